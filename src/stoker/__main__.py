@@ -1,0 +1,3 @@
+from stoker.cli import main
+
+main(prog_name="stoker")

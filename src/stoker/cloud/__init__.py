@@ -1,0 +1,1 @@
+"""HTTP to an OpenStack cloud: log-in, bounded requests, and what each error means."""

@@ -1,0 +1,219 @@
+"""Requests to one project of one cloud. Reads are retried here; a write never is."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from typing import Any, Self
+from urllib.parse import parse_qs, urlsplit
+
+import aiohttp
+
+from stoker import __version__
+from stoker.clock import Clock
+from stoker.cloud.errors import NoSuchService, NotDelivered, Refused, Unavailable, Unreachable
+from stoker.cloud.identity import Identity
+from stoker.cloud.services import SERVICES, Service
+from stoker.values import Json
+
+READS_IN_FLIGHT = 4
+WRITES_IN_FLIGHT = 4
+READ_TRIES = 3
+READ_TIMEOUT = 60
+WRITE_TIMEOUT = 180
+LONGEST_RETRY_AFTER = 300
+# Shorter than web servers keep an idle connection: a write on a dead one has an unknown fate.
+KEEP_ALIVE = 2
+
+Query = Mapping[str, str | Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Call:
+    service: Service
+    method: str
+    path: str
+    body: Json | None = None
+    query: Query | None = None
+    microversion: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+class _Lane:
+    """The load that we put on one service."""
+
+    def __init__(self) -> None:
+        self.reads = asyncio.Semaphore(READS_IN_FLIGHT)
+        self.writes = asyncio.Semaphore(WRITES_IN_FLIGHT)
+        self.writers: set[asyncio.Task[Any] | None] = set()
+        self.quiet_until = 0.0
+
+
+class Cloud:
+    def __init__(self, identity: Identity, clock: Clock, unix_socket: str | None = None) -> None:
+        self.identity = identity
+        self.project_id = identity.project_id
+        self.clock = clock
+        self._lanes = {service: _Lane() for service in SERVICES}
+        self._routes: dict[Service, tuple[str, str | None]] = {}
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.UnixConnector(unix_socket, keepalive_timeout=KEEP_ALIVE)
+            if unix_socket
+            else aiohttp.TCPConnector(ssl=identity.tls, keepalive_timeout=KEEP_ALIVE),
+            headers={"Accept": "application/json", "User-Agent": f"stoker/{__version__}"},
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+        # aiohttp resends PUT and DELETE on a dropped connection, and has no public switch.
+        self._session._retry_connection = False
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    @asynccontextmanager
+    async def write_slot(self, service: Service) -> AsyncIterator[None]:
+        """Hold a place for this task's writes, so that they leave at once and not from a queue."""
+        lane, task = self._lanes[service], asyncio.current_task()
+        if task in lane.writers:
+            yield
+            return
+        async with lane.writes:
+            await self._keep_quiet(lane)
+            await self.identity.token()
+            lane.writers.add(task)
+            try:
+                yield
+            finally:
+                lane.writers.discard(task)
+
+    async def send(self, call: Call) -> Json:
+        """Send a write, once."""
+        async with self.write_slot(call.service):
+            return await self._exchange(call, WRITE_TIMEOUT)
+
+    async def get(self, call: Call) -> Json:
+        lane, tries = self._lanes[call.service], 0
+        while True:
+            try:
+                async with lane.reads:
+                    await self._keep_quiet(lane)
+                    return await self._exchange(call, READ_TIMEOUT)
+            except Unavailable:
+                if (tries := tries + 1) == READ_TRIES:
+                    raise
+            await asyncio.sleep(self.clock.backoff(tries, first=0.2))
+
+    async def collect(
+        self, service: Service, path: str, key: str, query: Query, microversion: str = ""
+    ) -> list[Json]:
+        """Every page of a list."""
+        found: list[Json] = []
+        page: Query = {}
+        while True:
+            try:
+                body = await self.get(
+                    Call(service, "GET", path, query={**query, **page}, microversion=microversion)
+                )
+            except Refused as error:
+                if page:  # The object that marked our place was deleted meanwhile.
+                    raise Unavailable(str(error)) from error
+                raise
+            if not isinstance(body.get(key), list):
+                raise Unavailable(f"{service.name} sent something other than a list of {key}")
+            found += body[key]
+            previous, page = page, _next_page(body, key)
+            if not page:
+                return found
+            if page == previous:
+                raise Unavailable(f"{service.name} sends the same page of {key} again and again")
+
+    def route(self, service: Service) -> tuple[str, str | None]:
+        """The root of a service's API, and the proxy that leads there."""
+        if service not in self._routes:
+            if not (url := self.identity.endpoint(service)):
+                raise NoSuchService(
+                    f"the cloud has no {service.catalog_type} service ({service.name}) "
+                    f"in region {self.identity.region!r}"
+                )
+            self._routes[service] = service.root(url), self.identity.proxy(url)
+        return self._routes[service]
+
+    async def _keep_quiet(self, lane: _Lane) -> None:
+        while (left := lane.quiet_until - self.clock.now()) > 0:
+            await asyncio.sleep(left + 0.01)
+
+    async def _exchange(self, call: Call, timeout: float) -> Json:
+        service = call.service
+        root, proxy = self.route(service)
+        token = await self.identity.token()
+        headers = {"X-Auth-Token": token, **call.headers}
+        if version := call.microversion or service.microversion:
+            headers["OpenStack-API-Version"] = f"{service.microversion_name} {version}"
+        try:
+            async with self._session.request(
+                call.method,
+                root + call.path,
+                params=call.query,
+                json=call.body,
+                headers=headers,
+                proxy=proxy,
+                allow_redirects=False,  # A redirect would carry the token elsewhere.
+                timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=10),
+            ) as reply:
+                content = await reply.read()
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise Unreachable(f"cannot reach {service.name} at {root}: {error}") from error
+        except TimeoutError as error:
+            raise Unavailable(f"{service.name} did not answer in {timeout} s") from error
+        except aiohttp.ClientError as error:
+            raise Unavailable(f"the connection to {service.name} broke") from error
+        if reply.status == 401:
+            await self.identity.token(rejected=token)
+            raise NotDelivered(f"{service.name} did not accept the token")
+        if pause := self._retry_after(reply.headers.get("Retry-After")):
+            lane = self._lanes[service]
+            lane.quiet_until = max(lane.quiet_until, self.clock.now() + pause)
+        return _interpret(service, reply.status, content)
+
+    def _retry_after(self, header: str | None) -> float:
+        if not header:
+            return 0
+        try:
+            if header.isdigit():
+                return min(int(header), LONGEST_RETRY_AFTER)
+            pause = parsedate_to_datetime(header).timestamp() - self.clock.now()
+        except ValueError:
+            return 0
+        return min(pause, LONGEST_RETRY_AFTER)
+
+
+def _interpret(service: Service, status: int, content: bytes) -> Json:
+    try:
+        body = json.loads(content or b"{}")
+    except ValueError:
+        body = None
+    if 200 <= status < 300:
+        if isinstance(body, dict):
+            return body
+        if status == 202:  # Some actions are accepted in plain text.
+            return {}
+        raise Unavailable(f"{service.name} answered {status} with something other than JSON")
+    error = service.read_error(body) if isinstance(body, dict) else None
+    if status == 429:
+        raise NotDelivered(f"{service.name} asks us to slow down")
+    if status == 404 and not error:
+        raise Unavailable(f"a 404 that is not {service.name}'s own says nothing about the object")
+    if not 400 <= status < 500 or status == 408:
+        raise Unavailable(f"{service.name} answered {status}" + (f": {error[0]}" if error else ""))
+    raise Refused(service.name, status, *(error or ("no reason was given", "")))
+
+
+def _next_page(body: Json, key: str) -> Query:
+    """Only the position is taken from the link: its host and filters cannot be trusted."""
+    links = [link["href"] for link in body.get(f"{key}_links") or [] if link["rel"] == "next"]
+    query = parse_qs(urlsplit(links[0] if links else body.get("next") or "").query)
+    return {name: query[name] for name in ("marker", "limit", "offset") if name in query}

@@ -1,0 +1,163 @@
+"""Who we are in a cloud. Log-in is keystoneauth's, so every auth type that users have works."""
+
+import asyncio
+import logging
+import os
+import ssl
+from typing import Any, Protocol
+
+from stoker.clock import Clock
+from stoker.cloud.errors import NeedsCredentials, NotDelivered, Unreachable
+from stoker.cloud.services import SERVICES, Service
+from stoker.errors import BadInput
+
+# Nova passes our token on to Cinder and Neutron, so it must outlive the work that it starts.
+RENEW_AHEAD = 600
+LOG_IN_TIMEOUT = 20
+LOG_IN_TRIES = 6
+
+
+class Identity(Protocol):
+    label: str
+    project_id: str
+    project_name: str
+    region: str
+    tls: ssl.SSLContext | bool
+
+    def endpoint(self, service: Service) -> str | None: ...
+
+    def proxy(self, url: str) -> str | None: ...
+
+    async def token(self, rejected: str | None = None) -> str:
+        """A valid token other than the rejected one."""
+
+
+class CannotLogIn(BadInput):
+    pass
+
+
+class NoCloudChosen(CannotLogIn):
+    def __init__(self) -> None:
+        super().__init__(
+            "no cloud is chosen: pass --os-cloud NAME (from clouds.yaml), or set OS_CLOUD or the "
+            "OS_* variables of an openrc file"
+        )
+
+
+class KeystoneIdentity:
+    """An identity from `clouds.yaml` or the `OS_*` variables."""
+
+    def __init__(self, cloud_name: str | None, clock: Clock, *, environment: bool = True) -> None:
+        if not cloud_name and not {"OS_AUTH_URL", "OS_CLOUD"} & os.environ.keys():
+            raise NoCloudChosen
+        self.label = cloud_name or os.environ.get("OS_CLOUD") or os.environ["OS_AUTH_URL"]
+        self._clock = clock
+        self._lock = asyncio.Lock()
+        self._token = ""
+        self._renew_at = 0.0
+        self.project_id = self.project_name = self.region = ""
+        self._endpoints: dict[Service, str] = {}
+        # Imported here because they take most of a second.
+        import openstack.config
+        from keystoneauth1.session import Session
+
+        for library in ("keystoneauth", "openstack"):
+            logging.getLogger(library).addHandler(logging.NullHandler())
+        try:
+            loader = openstack.config.OpenStackConfig(load_envvars=environment)
+            self._config: Any = loader.get_one(cloud_name)
+            verify, cert = self._config.get_requests_verify_args()
+            self.tls: ssl.SSLContext | bool = _tls_context(verify, cert)
+            self._auth: Any = self._config.get_auth()
+        except Exception as error:  # The loader lets YAML, OS and plug-in errors through.
+            raise CannotLogIn(
+                f"cannot use the settings of cloud {self.label!r}: {error}"
+            ) from error
+        self._session = Session(self._auth, verify=verify, cert=cert, timeout=LOG_IN_TIMEOUT)
+
+    async def log_in(self) -> None:
+        """Get the first token, riding out a hiccup but not an outage."""
+        for tries in range(1, LOG_IN_TRIES + 1):
+            try:
+                await self.token()
+                return
+            except (NeedsCredentials, NotDelivered) as error:
+                hopeless = isinstance(error, NeedsCredentials | Unreachable)
+                if hopeless or tries == LOG_IN_TRIES:
+                    raise CannotLogIn(f"cannot log in to cloud {self.label!r}: {error}") from error
+            await asyncio.sleep(self._clock.backoff(tries, first=0.25))
+
+    def endpoint(self, service: Service) -> str | None:
+        return self._endpoints.get(service)
+
+    def proxy(self, url: str) -> str | None:
+        from requests.utils import get_environ_proxies, select_proxy
+
+        chosen: str | None = select_proxy(url, get_environ_proxies(url))
+        return chosen
+
+    async def token(self, rejected: str | None = None) -> str:
+        async with self._lock:
+            if self._token == rejected or self._clock.now() >= self._renew_at:
+                await asyncio.to_thread(self._renew)
+            return self._token
+
+    def _renew(self) -> None:
+        from keystoneauth1 import exceptions
+
+        try:
+            self._auth.invalidate()
+            access = self._auth.get_access(self._session)
+        except exceptions.HttpError as error:
+            # A deleted application credential is a 404, which a gateway can also send.
+            content_type = getattr(error.response, "headers", {}).get("Content-Type", "")
+            if error.http_status in (400, 401, 403, 404) and "json" in content_type:
+                message = f"Keystone refused the credentials: {error.message}"
+                raise NeedsCredentials(message) from error
+            raise NotDelivered(f"Keystone answered {error.http_status}") from error
+        except (exceptions.ConnectionError, exceptions.DiscoveryFailure) as error:
+            why = "its certificate is not trusted" if "CERTIFICATE" in str(error) else "no answer"
+            where = self._config.auth.get("auth_url")
+            raise Unreachable(f"cannot reach Keystone at {where}: {why}") from error
+        except (exceptions.ClientException, AttributeError) as error:
+            raise NeedsCredentials(f"these settings give no Keystone token: {error}") from error
+        if not access.project_id:
+            raise NeedsCredentials("the token is not scoped to a project: set project_name")
+        if self.project_id not in ("", access.project_id):
+            raise NeedsCredentials("the credentials now lead to another project")
+        if not self.project_id:
+            self._read_catalog(access)
+        life = (access.expires - access.issued).total_seconds()
+        self._token = access.auth_token
+        self._renew_at = self._clock.now() + max(life - RENEW_AHEAD, life / 2)
+
+    def _read_catalog(self, access: Any) -> None:
+        regions: list[str] = []
+        for service in SERVICES:
+            kind = service.catalog_type
+            listed = access.service_catalog.get_endpoint_data_list(
+                service_type=kind,
+                interface=self._config.get_interface(kind) or "public",
+                region_name=regions[0] if regions else self._config.get_region_name(kind) or None,
+            )
+            regions += [endpoint.region_name for endpoint in listed[:1]]
+            if url := self._config.get_endpoint(kind) or (listed and listed[0].catalog_url):
+                self._endpoints[service] = url.replace("%(project_id)s", access.project_id)
+        self.region = self._config.get_region_name() or next(iter(regions), None) or ""
+        if not self._endpoints:
+            raise NeedsCredentials(f"the catalog lists no service in region {self.region!r}")
+        self.project_id, self.project_name = access.project_id, access.project_name
+
+
+def _tls_context(verify: bool | str | None, cert: str | tuple[str, str] | None) -> ssl.SSLContext:
+    from requests.utils import DEFAULT_CA_BUNDLE_PATH
+
+    # The same trust as keystoneauth's, so that Keystone and the other services agree.
+    usual = os.environ.get("REQUESTS_CA_BUNDLE") or DEFAULT_CA_BUNDLE_PATH
+    context = ssl.create_default_context(cafile=verify if isinstance(verify, str) else usual)
+    if not verify:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    if cert:
+        context.load_cert_chain(*((cert,) if isinstance(cert, str) else cert))
+    return context

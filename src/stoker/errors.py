@@ -1,0 +1,18 @@
+"""Errors that end a command with a message rather than a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class StokerError(Exception):
+    """The command failed, perhaps after changing something."""
+
+
+class BadInput(StokerError):
+    """The command cannot start, and has changed nothing."""
+
+
+def suggestion(word: object, choices: Iterable[str]) -> str:
+    """The end of a message about a misspelt word."""
+    close = get_close_matches(str(word), list(choices), n=1, cutoff=0.75)
+    return f" (did you mean {close[0]!r}?)" if close else ""

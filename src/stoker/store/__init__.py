@@ -1,0 +1,1 @@
+"""The ledger's home: SQL, migrations and locks. No transaction spans a cloud call."""

@@ -1,0 +1,97 @@
+"""Opens a state file: checks that it is ours and whole, then brings it up to date."""
+
+import json
+import os
+import sqlite3
+from functools import partial
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from stoker.errors import BadInput
+from stoker.store import schema
+
+BUSY_TIMEOUT = 30
+
+
+def open_database(path: Path | None) -> sa.Engine:
+    """With no path, an empty database in memory."""
+    engine = sa.create_engine(
+        "sqlite://",
+        creator=partial(_connect, path),
+        poolclass=sa.StaticPool,
+        json_serializer=partial(json.dumps, separators=(",", ":")),
+    )
+    sa.event.listen(engine, "begin", _begin)
+    try:
+        if path and not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # It holds hidden parameters and user data.
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        with engine.connect() as connection:
+            revision = _check(connection, path)
+        if revision != schema.REVISION:
+            _migrate(engine, path, revision)
+    except (OSError, sa.exc.OperationalError, sqlite3.OperationalError) as error:
+        cause = getattr(error, "orig", None) or getattr(error, "strerror", error)
+        raise BadInput(f"cannot open the state file {path}: {cause}") from error
+    except (sa.exc.DatabaseError, sqlite3.DatabaseError) as error:
+        raise damaged(path, getattr(error, "orig", error)) from error
+    return engine
+
+
+def damaged(path: Path | None, cause: object) -> BadInput:
+    return BadInput(
+        f"the state file {path} is damaged, or is not Stoker's ({cause}). It was left as it is: "
+        "restore it from a backup, or choose another with --state"
+    )
+
+
+def _connect(path: Path | None) -> sqlite3.Connection:
+    connection = sqlite3.connect(path or ":memory:", timeout=BUSY_TIMEOUT, isolation_level=None)
+    connection.execute("PRAGMA foreign_keys = ON")
+    # An intent has to outlive a power cut, as the request that follows it will.
+    connection.execute("PRAGMA synchronous = FULL")
+    return connection
+
+
+def _begin(connection: sa.Connection) -> None:
+    # A transaction that starts as a reader cannot wait for the write lock; it would just fail.
+    writes = connection.get_execution_options().get("writes")
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+
+def _check(connection: sa.Connection, path: Path | None) -> str | None:
+    verdict = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar()
+    if verdict != "ok":
+        raise damaged(path, "its pages do not add up")
+    tables = sa.inspect(connection).get_table_names()
+    if not tables:
+        return None
+    if not {"alembic_version", "state"} <= set(tables):
+        raise damaged(path, "it holds other tables")
+    revision = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+    if not revision:
+        raise damaged(path, "it names no format")
+    return str(revision)
+
+
+def _migrate(engine: sa.Engine, path: Path | None, revision: str | None) -> None:
+    from alembic import command, config, script
+
+    settings = config.Config()
+    settings.set_main_option("script_location", "stoker.store:migrations")
+    known = {
+        step.revision for step in script.ScriptDirectory.from_config(settings).walk_revisions()
+    }
+    if revision and revision not in known:
+        raise BadInput(
+            f"the state file {path} is from a newer release of Stoker (format {revision}; this "
+            f"one reads up to {schema.REVISION}). Upgrade Stoker; the file was left as it is"
+        )
+    with engine.execution_options(writes=True).begin() as connection:
+        settings.attributes["connection"] = connection
+        command.upgrade(settings, "head")
+    raw = engine.raw_connection()
+    raw.cursor().execute("PRAGMA journal_mode = WAL")
+    raw.close()

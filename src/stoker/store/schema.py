@@ -1,0 +1,74 @@
+"""The tables as the newest migration leaves them."""
+
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+REVISION = "0001"
+metadata = MetaData()
+
+state = Table("state", metadata, Column("id", Text, primary_key=True))
+
+owners = Table(
+    "owners",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *(
+        Column(name, Text, nullable=False)
+        for name in ("sort", "name", "cloud", "region", "project_id", "project_name")
+    ),
+    *(Column(name, Text, nullable=False) for name in ("status", "status_reason")),
+    *(Column(name, Integer, nullable=False) for name in ("revision", "epoch", "good_revision")),
+    *(Column(name, JSON, nullable=False) for name in ("spec", "outputs", "good_spec")),
+    *(Column(name, Double, nullable=False) for name in ("created_at", "updated_at")),
+    Column("deleted_at", Double),
+    Index(
+        "owners_by_name",
+        *("sort", "name", "project_id", "region"),
+        unique=True,
+        sqlite_where=text("deleted_at IS NULL"),
+        postgresql_where=text("deleted_at IS NULL"),
+    ),
+)
+
+entries = Table(
+    "entries",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("owner_id", Text, ForeignKey("owners.id"), nullable=False, index=True),
+    *(
+        Column(name, Text, nullable=False)
+        for name in ("path", "kind", "label", "phase", "cloud_id", "status", "progress", "reason")
+    ),
+    *(Column(name, Integer, nullable=False) for name in ("revision", "attempt")),
+    *(
+        Column(name, JSON, nullable=False)
+        for name in ("fields", "seen", "names", "after", "tries", "blockers")
+    ),
+    *(
+        Column(name, Boolean, nullable=False)
+        for name in ("retain", "retired", "duplicate", "proven")
+    ),
+    Column("sent_at", Double, nullable=False),
+    *(Column(name, Double) for name in ("started_at", "finished_at")),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("owner_id", Text, ForeignKey("owners.id"), nullable=False, index=True),
+    Column("at", Double, nullable=False),
+    *(Column(name, Text, nullable=False) for name in ("path", "status", "reason", "cloud_id")),
+    Column("notice", Boolean, nullable=False),
+)

@@ -1,0 +1,192 @@
+"""Reads and writes owners, entries and events."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, Self
+
+import sqlalchemy as sa
+from filelock import FileLock, Timeout
+from sqlalchemy.dialects.sqlite import insert
+
+from stoker.errors import BadInput, StokerError
+from stoker.store import schema
+from stoker.store.database import damaged, open_database
+from stoker.store.records import Entry, Event, Owner, Phase, Progress
+from stoker.store.schema import entries, events, owners
+from stoker.values import Json
+
+_COLUMNS = {record: [field.name for field in fields(record)] for record in (Owner, Entry, Event)}
+_RESULT = ("status", "status_reason", "outputs", "good_spec", "good_revision", "deleted_at")
+_UPSERT_ENTRY = insert(entries).on_conflict_do_update(
+    index_elements=["id"], set_={name: insert(entries).excluded[name] for name in _COLUMNS[Entry]}
+)
+
+
+class StoreError(StokerError):
+    """The state could not be written. What was committed before still stands."""
+
+
+class Fenced(StokerError):
+    """Another process has taken the owner over, so this one may write no more."""
+
+
+def _row(record: Owner | Entry | Event) -> Json:
+    return {name: getattr(record, name) for name in _COLUMNS[type(record)]}
+
+
+class Store:
+    def __init__(self, location: str, *, create: bool = True) -> None:
+        """Without `create`, a file that is not there reads as an empty state."""
+        if "://" in location:
+            # The address is not repeated: it may hold a password.
+            raise BadInput("this release keeps its state in a file only, not at a URL")
+        self.path = Path(location).expanduser().resolve()
+        self._engine = open_database(self.path if create or self.path.exists() else None)
+        try:
+            self.id: str = self._read(sa.select(schema.state))[0]["id"]
+        except IndexError:
+            raise damaged(self.path, "it has lost its id") from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._engine.dispose()
+
+    def owners(self, sort: str, name: str | None = None) -> list[Owner]:
+        """Oldest first, deleted ones too. An id serves as a name."""
+        query = sa.select(owners).where(owners.c.sort == sort).order_by(owners.c.created_at)
+        if name is not None:
+            query = query.where((owners.c.name == name) | (owners.c.id == name))
+        return [Owner(**row) for row in self._read(query)]
+
+    def deleted_owners_with_entries(self, project_id: str, region: str) -> list[Owner]:
+        query = sa.select(owners).where(
+            owners.c.deleted_at.is_not(None),
+            owners.c.project_id == project_id,
+            owners.c.region == region,
+            sa.exists().where(entries.c.owner_id == owners.c.id),
+        )
+        return [Owner(**row) for row in self._read(query)]
+
+    def entries(self, owner_id: str) -> list[Entry]:
+        query = sa.select(entries).where(entries.c.owner_id == owner_id)
+        rows = self._read(query.order_by(entries.c.revision, entries.c.path, entries.c.id))
+        try:
+            return [
+                Entry(
+                    **{**row, "phase": Phase(row["phase"]), "progress": Progress(row["progress"])}
+                )
+                for row in rows
+            ]
+        except ValueError as error:
+            raise damaged(self.path, error) from error
+
+    def events(self, owner_id: str) -> list[Event]:
+        query = sa.select(*(events.c[name] for name in _COLUMNS[Event])).order_by(events.c.id)
+        return [Event(**row) for row in self._read(query.where(events.c.owner_id == owner_id))]
+
+    def wish(self, owner: Owner, event: Event) -> None:
+        """Record the owner's spec and status as its newest wish, whoever holds it."""
+        with self._write() as connection:
+            if owner.revision == 0:
+                owner.revision = 1
+                try:
+                    connection.execute(sa.insert(owners), _row(owner))
+                except sa.exc.IntegrityError:
+                    message = f"another command has just created {owner.sort} {owner.name!r}"
+                    raise BadInput(f"{message}; run this one again") from None
+            else:
+                revision = connection.scalar(
+                    sa.update(owners)
+                    .where(owners.c.id == owner.id, owners.c.deleted_at.is_(None))
+                    .values(spec=owner.spec, status=owner.status, status_reason="")
+                    .values(updated_at=event.at, revision=owners.c.revision + 1)
+                    .returning(owners.c.revision)
+                )
+                if revision is None:
+                    raise BadInput(f"another command has just deleted {owner.sort} {owner.name!r}")
+                owner.revision = revision
+            connection.execute(sa.insert(events), _row(event))
+
+    def fence(self, owner: Owner) -> None:
+        """Become the owner's only writer."""
+        with self._write() as connection:
+            epoch = connection.scalar(
+                sa.update(owners)
+                .where(owners.c.id == owner.id, owners.c.revision == owner.revision)
+                .values(epoch=owners.c.epoch + 1)
+                .returning(owners.c.epoch)
+            )
+        if epoch is None:
+            raise Fenced(f"a later command has taken over {owner.sort} {owner.name!r}")
+        owner.epoch = epoch
+
+    def commit(
+        self,
+        owner: Owner,
+        changed: Collection[Entry] = (),
+        dropped: Collection[str] = (),
+        happened: Sequence[Event] = (),
+        *,
+        conclude: bool = False,
+    ) -> bool:
+        """Write all or nothing, and say whether the owner's wish is still the newest.
+
+        With `conclude` the owner's status is written too, unless a later wish has replaced it.
+        """
+        with self._write() as connection:
+            this = owners.c.id == owner.id
+            epoch, revision = connection.execute(
+                sa.select(owners.c.epoch, owners.c.revision).where(this).with_for_update()
+            ).one()
+            if epoch != owner.epoch:
+                raise Fenced(f"another process has taken over {owner.sort} {owner.name!r}")
+            if changed:
+                connection.execute(_UPSERT_ENTRY, [_row(entry) for entry in changed])
+            if dropped:
+                removal = sa.delete(entries).where(entries.c.id == sa.bindparam("dropped"))
+                connection.execute(removal, [{"dropped": entry_id} for entry_id in dropped])
+            if happened:
+                connection.execute(sa.insert(events), [_row(event) for event in happened])
+            if conclude and revision == owner.revision:
+                result = {name: getattr(owner, name) for name in (*_RESULT, "spec")}
+                connection.execute(sa.update(owners).where(this).values(result))
+        return bool(revision == owner.revision)
+
+    def try_lock(self, owner: Owner) -> FileLock | None:
+        """The system frees this lock when its holder dies, however that happens."""
+        folder = self.path.with_name(self.path.name + ".locks")
+        lock = FileLock(folder / owner.id, thread_local=False)
+        try:
+            folder.mkdir(exist_ok=True)
+            lock.acquire(blocking=False)
+        except Timeout:
+            return None
+        except OSError as error:
+            raise StoreError(f"cannot make a lock in {folder}: {error.strerror}") from error
+        return lock
+
+    def is_held(self, owner: Owner) -> bool:
+        if lock := self.try_lock(owner):
+            lock.release()
+        return lock is None
+
+    def _read(self, query: sa.Select[Any]) -> Sequence[Any]:
+        try:
+            with self._engine.connect() as connection:
+                return connection.execute(query).mappings().all()
+        except (sa.exc.DatabaseError, ValueError) as error:
+            raise damaged(self.path, getattr(error, "orig", error)) from error
+
+    @contextmanager
+    def _write(self) -> Iterator[sa.Connection]:
+        try:
+            with self._engine.connect() as connection:
+                connection.execution_options(writes=True)
+                with connection.begin():
+                    yield connection
+        except sa.exc.DatabaseError as error:
+            raise StoreError(f"cannot write the state file {self.path}: {error.orig}") from error

@@ -1,0 +1,65 @@
+"""JSON-like data that may have holes: values that only the cloud can fill in."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A value that depends on something that does not exist yet."""
+
+
+@dataclass(frozen=True)
+class IdOf(Unknown):
+    """The future id of the entry at a path."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class Named:
+    """The id of an existing object that a user gave by name or id."""
+
+    kind: str
+    name: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}:{self.name}"
+
+
+class NotKnownYet(Exception):
+    """Raised where an unknown value decides the shape of things, and cannot be passed along."""
+
+
+UNKNOWN = Unknown()
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for part in value:
+            yield from leaves(part)
+    else:
+        yield value
+
+
+def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: map_leaves(part, change) for key, part in value.items()}
+    if isinstance(value, list):
+        return [map_leaves(part, change) for part in value]
+    return change(value)
+
+
+def is_known(value: Any) -> bool:
+    return not any(isinstance(leaf, Unknown) for leaf in leaves(value))
+
+
+def present(fields: Json) -> Json:
+    """The fields that have a value."""
+    return {name: value for name, value in fields.items() if value is not None}
