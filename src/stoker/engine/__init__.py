@@ -1,0 +1,1 @@
+"""Moves an owner's entries toward its wish. It knows entries and kinds, and no templates."""

@@ -1,0 +1,283 @@
+"""Brings one wanted entry into being, and keeps it as it is wanted."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from stoker.cloud.errors import Refused, Unavailable
+from stoker.engine.clearing import clear
+from stoker.engine.job import EntryJob
+from stoker.engine.outcome import AGAIN, Done, Failed, Outcome, Wait
+from stoker.engine.plan import Fact, Want
+from stoker.engine.scheduler import Edge
+from stoker.kinds.base import State
+from stoker.kinds.local import Record
+from stoker.kinds.marker import unmarked
+from stoker.store.records import Entry, Phase, Progress
+from stoker.values import Json
+
+if TYPE_CHECKING:
+    from stoker.engine.run import Run
+
+CREATE_TRIES = 5  # After refusals that may pass.
+UPDATE_TRIES = 6
+MOST_UNANSWERED = 8
+MOST_VANISHED = 3
+
+
+class Converge(EntryJob):
+    def __init__(self, run: "Run", want: Want) -> None:
+        entry = run.ledger.current(want.path, want.kind)
+        super().__init__(run, entry or run.ledger.add(want.path, want.kind, want.label))
+        self.want = want
+        self.entry.label, self.entry.retain = want.label, want.retain
+        self._creating = not self.entry.proven
+        self._fields: Json | None = None
+        self._unanswered = self._vanished = 0
+        self._replaced: set[Entry] = set()
+        self._why = self._trouble = ""
+
+    @property
+    def action(self) -> str:
+        return "CREATE" if self._creating else "UPDATE"
+
+    def is_as_wished(self, status: str) -> bool:
+        return status in ("CREATE_COMPLETE", "UPDATE_COMPLETE")
+
+    def prerequisites(self) -> Iterator[Edge]:
+        yield from (Edge(self.run.converging[path], True) for path in self.want.after)
+        yield from map(Edge._make, self.awaited.items())
+
+    async def advance(self) -> Outcome:
+        if self.want.unfold:
+            self.run.unfold(self.want)
+            return AGAIN
+        if self._fields is None:
+            self._fields = self.want.fields()
+        self.entry.after = [self.run.converging[path].entry.id for path in self.want.after]
+        if isinstance(self.kind, Record):
+            return self._note(self._fields)
+        if self.entry.phase is Phase.UNANSWERED:
+            return await self.recover(self.entry) or self._after_recovery()
+        if self.entry.phase is Phase.LIVE:
+            return await self._reconcile(self._fields)
+        return await self._create(self._fields)
+
+    def _note(self, fields: Json) -> Done:
+        if self.entry.proven and fields != self.entry.fields:
+            self.begin()
+        self.entry.phase, self.entry.seen = Phase.LIVE, fields
+        return self._settle(fields, {})
+
+    def _settle(self, fields: Json, names: Json) -> Done:
+        entry = self.entry
+        entry.fields, entry.names, entry.proven, entry.tries = fields, names, True, {}
+        self.ledger.save(entry)
+        seen = entry.seen if isinstance(self.kind, Record) else unmarked(entry.seen)
+        self.run.plan.facts[entry.path] = Fact(entry.cloud_id, seen)
+        return Done()
+
+    # An entry that has an object
+
+    async def _reconcile(self, template: Json) -> Outcome:
+        entry, kind = self.entry, self.kind
+        seen = await self.gateway.look(entry)
+        if seen is None:
+            return self._restore()
+        condition = kind.condition(seen)
+        if condition.state is State.GOING:
+            return self.poll(condition.reason)
+        wanted, names = await self.gateway.resolve(template, kind, entry.names)
+        if forcing := kind.forcing(entry.fields, wanted):
+            return self._replace(f"{', '.join(forcing)} cannot change in place")
+        if self.doubts(condition) or condition.state is State.BUSY:
+            return self.poll(condition.reason)
+        if condition.state is not State.READY:
+            if entry.revision == self.ledger.owner.revision:
+                return Failed(condition.reason)
+            if entry.proven and not kind.rebuilt_when_broken:
+                return Failed(f"{condition.reason}; have it repaired, or delete it to start afresh")
+            return self._replace(condition.reason, broken=True)
+        return await self._update(entry, wanted) or self._settle(wanted, names)
+
+    async def _update(self, entry: Entry, wanted: Json) -> Outcome | None:
+        kind, item = self.ledger.kind(entry), self.ledger.item(entry)
+        if not (changes := kind.changes(item, wanted)):
+            return None
+        reason = f"changing {', '.join(sorted(changes))}"
+        action = f"{reason} of {entry.id}"
+        if wait := self.until_next_try(action, reason):
+            return wait
+        if self.tries(action) >= UPDATE_TRIES:
+            return Failed(f"{reason} was accepted {UPDATE_TRIES} times, but has no effect")
+        self.begin("" if self._creating else reason)
+        try:
+            async with self.gateway.writing(entry):
+                await kind.update(item, changes)
+        except Refused as refusal:
+            self.spend(action)
+            if refusal.status not in kind.passing_refusals or self.tries(action) >= UPDATE_TRIES:
+                return Failed(str(refusal))
+            return Wait(str(refusal), self.next_try(action), trouble=True)
+        self.spend(action)
+        # What the cloud never shows counts as changed once it is accepted.
+        unseen = {
+            k: v for k, v in changes.items() if k not in entry.seen and k in wanted | entry.fields
+        }
+        entry.fields = entry.fields | unseen
+        self.ledger.save(entry)
+        self.run.changes += 1
+        return self.after_write(reason)
+
+    def _restore(self) -> Outcome:
+        if self.may_yet_appear():
+            return self.poll("it was created, but does not show yet")
+        old = self.entry
+        self._vanished += old.revision == self.ledger.owner.revision
+        old.phase = Phase.GONE
+        self._succeed(f"{old.kind} {old.cloud_id} is gone, so it is made again")
+        if self._vanished >= MOST_VANISHED:
+            return Failed(f"it was created {MOST_VANISHED} times, and vanished each time")
+        return AGAIN
+
+    def _replace(self, why: str, *, broken: bool = False) -> Outcome:
+        old = self.entry
+        if not self.run.may_destroy(old):
+            return Failed(f"it has to be replaced ({why}), which was not foreseen: apply again")
+        old.retired = True
+        self._replaced.add(old)
+        self._succeed(f"replaces {old.cloud_id}: {why}")
+        self.run.remove(old)
+        if broken:  # It serves nobody, and may use up what its successor needs.
+            self.run.hurry(old)
+        return AGAIN
+
+    def _succeed(self, why: str) -> None:
+        """Start a new generation. Both rows reach the store in one transaction."""
+        old = self.entry
+        old.progress, old.reason = Progress.QUEUED if old.retired else Progress.DONE, ""
+        self.ledger.save(old)
+        self.entry = self.ledger.add(old.path, old.kind, old.label)
+        self.entry.retain, self._creating, self._why = old.retain, True, why
+
+    def _after_recovery(self) -> Outcome:
+        if self.entry.phase is Phase.TOMBSTONE:
+            tombstone = self.entry
+            self._succeed("the last create never landed, so it is sent again")
+            self.run.remove(tombstone)
+            self._unanswered += 1
+            if self._unanswered >= MOST_UNANSWERED:
+                return Failed(
+                    f"{MOST_UNANSWERED} creates in a row came to nothing: {self._trouble}"
+                )
+        return AGAIN
+
+    # An entry that has none
+
+    async def _create(self, template: Json) -> Outcome:
+        entry, kind = self.entry, self.kind
+        entry.fields, entry.names = await self.gateway.resolve(template, kind, {})
+        if self._revive():
+            return AGAIN
+        if outcome := await self._make_room():
+            return outcome
+        if kind.natural and (found := await self.gateway.search(entry)):
+            return self._take_over(found[0])
+        self.begin(self._why)
+        try:
+            await self.gateway.create(entry)
+        except Refused as refusal:
+            return await self._refused(refusal)
+        except Unavailable as error:
+            self._trouble = str(error)
+            raise
+        self.run.changes += 1
+        return self.after_write("waiting for it to be ready")
+
+    def _revive(self) -> bool:
+        """Go back to a generation that was replaced but is still there, data and all."""
+        for old in self.ledger.at(self.entry.path):
+            removal = self.run.removals.get(old)
+            if (
+                removal
+                and not (removal.started or old in self._replaced)
+                and (old.kind, old.phase) == (self.entry.kind, Phase.LIVE)
+                and not self.kind.forcing(old.fields, self.entry.fields)
+            ):
+                self._switch_to(old)
+                return True
+        return False
+
+    def _switch_to(self, entry: Entry) -> None:
+        self.run.spare(entry)
+        self.entry.phase = Phase.GONE
+        self.ledger.save(self.entry)
+        entry.retired = entry.duplicate = False
+        entry.label, entry.retain = self.want.label, self.want.retain
+        self.entry, self._creating = entry, not entry.proven
+        self.ledger.save(entry)
+
+    async def _make_room(self) -> Outcome | None:
+        """Have exclusive things released by whichever of our entries holds them."""
+        claims = self.kind.claims(self.entry.fields)
+        rivals = self.ledger.holders(claims)
+        if self.kind.exclusive:
+            rivals += [old for old in self.ledger.at(self.entry.path) if old.phase is Phase.LIVE]
+        waiting = False
+        for rival in rivals:
+            removal = self.run.removals.get(rival)
+            if not removal:
+                other = self.run.job_of(rival)
+                waiting |= other is not None and self.wait_for(other, strict=False)
+            elif not removal.hurried and (fields := await self._without(rival, claims)) is not None:
+                if outcome := await self._update(rival, fields):
+                    return outcome
+                rival.fields = fields
+                self.ledger.save(rival)
+            else:
+                self.run.hurry(rival)
+                waiting |= self.wait_for(removal, strict=True)
+        return AGAIN if waiting else None
+
+    async def _without(self, rival: Entry, claims: set[str]) -> Json | None:
+        """Our predecessor lives on if it can, in case we fail."""
+        kind = self.ledger.kind(rival)
+        if rival.path != self.entry.path or rival.phase is not Phase.LIVE:
+            return None
+        seen = await self.gateway.look(rival)
+        if seen is None or kind.condition(seen).state is not State.READY:
+            return None
+        return kind.without(self.ledger.item(rival), claims)
+
+    def _take_over(self, found: Json) -> Outcome:
+        """What is already there can only be ours if it joins something of ours."""
+        entry = self.entry
+        if not any(map(self.ledger.with_id, self.kind.needs(entry.fields, {}))):
+            if not any(old.phase is Phase.TOMBSTONE for old in self.ledger.at(entry.path)):
+                return Failed(f"{entry.kind} {found['id']} exists already, and is someone else's")
+        entry.phase, entry.cloud_id, entry.seen = Phase.LIVE, found["id"], found
+        self.ledger.save(entry)
+        self.begin("it is there already")
+        return AGAIN
+
+    async def _refused(self, refusal: Refused) -> Outcome:
+        # An earlier attempt may have landed after all, and be what stands in the way.
+        for old in self.ledger.at(self.entry.path):
+            if old.phase is Phase.TOMBSTONE and old.kind == self.entry.kind:
+                await self.recover(old)
+                if old.cloud_id:
+                    self._switch_to(old)
+                    return AGAIN
+        if refusal.over_quota:
+            removals = self.run.removals.values()
+            if [job for job in removals if self.wait_for(job, strict=False)]:
+                return Wait("over quota until the deletes are done", 0, trouble=True)
+            if self.tries("quota") or not removals:
+                return Failed(str(refusal))
+            self.spend("quota")  # A delete may have ended while we were being refused.
+            return AGAIN
+        if outcome := await clear(self, await self.kind.leftovers(self.item)):
+            return outcome
+        self.spend("create")
+        if refusal.status not in self.kind.passing_refusals or self.tries("create") >= CREATE_TRIES:
+            return Failed(str(refusal))
+        return Wait(str(refusal), self.next_try("create"), trouble=True)

@@ -1,0 +1,161 @@
+"""One owner's entries in memory, with the indexes that the engine asks of them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Protocol
+
+from stoker.clock import Clock
+from stoker.kinds.base import Item, Kind
+from stoker.kinds.marker import Marker
+from stoker.store.records import Entry, Event, Owner, Phase
+from stoker.store.store import Store
+
+SHORTEST_SECRET = 4  # Masking anything shorter would garble ids and words.
+
+
+class Watcher(Protocol):
+    def __call__(self, changed: Sequence[Entry], events: Sequence[Event]) -> None:
+        """Told of rows once they are stored."""
+
+
+class Ledger:
+    def __init__(
+        self,
+        store: Store,
+        owner: Owner,
+        kinds: Mapping[str, Kind],
+        clock: Clock,
+        watcher: Watcher | None = None,
+        secrets: Iterable[str] = (),
+    ) -> None:
+        self.owner = owner
+        self.kinds = kinds
+        self.clock = clock
+        self.entries: dict[str, Entry] = {}
+        self.superseded = False
+        self._store = store
+        self._watcher = watcher
+        self._secrets = secrets
+        self._changed: dict[str, Entry] = {}
+        self._dropped: list[str] = []
+        self._events: list[Event] = []
+        # Dicts serve as ordered sets, so that a seeded run repeats exactly.
+        self._index: defaultdict[tuple[str, str], dict[Entry, None]] = defaultdict(dict)
+        self._keys: dict[Entry, set[tuple[str, str]]] = {}
+        for entry in store.entries(owner.id):
+            self.entries[entry.id] = entry
+            self._reindex(entry)
+
+    def add(self, path: str, kind: str, label: str) -> Entry:
+        entry = Entry(self.clock.new_id(), self.owner.id, path, kind, label, self.owner.revision)
+        self.entries[entry.id] = entry
+        self.save(entry)
+        return entry
+
+    def save(self, entry: Entry) -> None:
+        """After a change to what an entry stands for. It is stored by the next flush."""
+        self._reindex(entry)
+        self.touch(entry)
+
+    def touch(self, entry: Entry) -> None:
+        """After a change to its progress alone."""
+        self._changed[entry.id] = entry
+
+    def drop(self, entry: Entry) -> None:
+        entry.phase = Phase.GONE
+        self._reindex(entry)
+        del self.entries[entry.id]
+        self._changed.pop(entry.id, None)
+        self._dropped.append(entry.id)
+
+    def tell(self, entry: Entry | None, reason: str, *, notice: bool = False) -> None:
+        about = (entry.path, entry.status) if entry else ("", self.owner.status)
+        cloud_id = entry.cloud_id if entry else self.owner.id
+        self._events.append(
+            Event(self.owner.id, self.clock.now(), *about, self.mask(reason), cloud_id, notice)
+        )
+
+    def mask(self, text: str) -> str:
+        for secret in self._secrets:
+            if len(secret) >= SHORTEST_SECRET:
+                text = text.replace(secret, "******")
+        return text
+
+    def flush(self, *, conclude: bool = False) -> None:
+        """Commit. It raises `Fenced` if another process has taken over."""
+        changed, events = list(self._changed.values()), self._events
+        newest = self._store.commit(self.owner, changed, self._dropped, events, conclude=conclude)
+        self.superseded = not newest
+        self._changed, self._dropped, self._events = {}, [], []
+        if self._watcher:
+            self._watcher(changed, events)
+
+    def kind(self, entry: Entry) -> Kind:
+        return self.kinds[entry.kind]
+
+    def marker(self, entry_id: str = "", attempt: int = 0) -> Marker:
+        name = f"{self.owner.sort}/{self.owner.name}"
+        return Marker.of(self._store.id, name, self.owner.id, entry_id, attempt)
+
+    def item(self, entry: Entry) -> Item:
+        marker = self.marker(entry.id, entry.attempt)
+        return Item(entry.cloud_id, marker, entry.fields, entry.seen, "delete" in entry.tries)
+
+    def at(self, path: str) -> list[Entry]:
+        return list(self._index.get(("path", path), ()))
+
+    def current(self, path: str, kind: str) -> Entry | None:
+        """The generation that a want at this path speaks of."""
+        return next(
+            (
+                entry
+                for entry in self.at(path)
+                if entry.kind == kind
+                and not entry.retired
+                and entry.phase in (Phase.PLANNED, Phase.UNANSWERED, Phase.LIVE)
+            ),
+            None,
+        )
+
+    def with_id(self, cloud_id: str) -> list[Entry]:
+        return list(self._index.get(("id", cloud_id), ()))
+
+    def users(self, entry: Entry) -> list[Entry]:
+        """The entries whose objects cannot live without this one's."""
+        return [
+            user for user in self._index.get(("needs", entry.cloud_id), ()) if user is not entry
+        ]
+
+    def holders(self, claims: Iterable[str]) -> list[Entry]:
+        found = (
+            entry for claim in sorted(claims) for entry in self._index.get(("claim", claim), ())
+        )
+        return list(dict.fromkeys(found))
+
+    def keeper(self, entry: Entry, is_kept: Callable[[Entry], bool]) -> Entry | None:
+        """The entry on whose account this one stays: itself, or one that needs it."""
+        seen, unvisited = {entry}, [entry]
+        while unvisited:
+            if is_kept(candidate := unvisited.pop()):
+                return candidate
+            users = [user for user in self.users(candidate) if user not in seen]
+            seen.update(users)
+            unvisited += users
+        return None
+
+    def _reindex(self, entry: Entry) -> None:
+        for key in self._keys.pop(entry, ()):
+            del self._index[key][entry]
+        if entry.phase is Phase.GONE:
+            return
+        keys, kind = {("path", entry.path)}, self.kind(entry)
+        if entry.cloud_id:
+            keys.add(("id", entry.cloud_id))
+        if entry.phase is not Phase.PLANNED:
+            needs = kind.needs(entry.fields, entry.seen) | kind.carriers(entry.fields, entry.seen)
+            keys |= {("needs", cloud_id) for cloud_id in needs if cloud_id}
+        if entry.phase in (Phase.UNANSWERED, Phase.LIVE):
+            keys |= {("claim", claim) for claim in kind.claims(entry.fields)}
+        self._keys[entry] = keys
+        for key in keys:
+            self._index[key][entry] = None

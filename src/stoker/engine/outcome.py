@@ -1,0 +1,55 @@
+"""How a step ends."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Blocker:
+    kind: str
+    id: str
+    name: str
+    relation: str
+    command: str
+    cleared_by: str = ""  # The option with which Stoker would clear it: "force" or "admin-cloud".
+
+    def __str__(self) -> str:
+        name = f" ({self.name})" if self.name else ""
+        return f"{self.kind} {self.id}{name} {self.relation}"
+
+
+@dataclass(frozen=True)
+class Done:
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Wait:
+    reason: str
+    until: float
+    trouble: bool = False  # Worth telling at once.
+
+
+@dataclass(frozen=True)
+class Blocked:
+    blockers: tuple[Blocker, ...]
+
+    @property
+    def reason(self) -> str:
+        return "blocked: " + "; ".join(map(str, self.blockers))
+
+
+@dataclass(frozen=True)
+class Failed:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Held:
+    """No step's answer, but the scheduler's: something that must come first did not get done."""
+
+    reason: str
+
+
+Outcome = Done | Wait | Blocked | Failed
+Ending = Done | Blocked | Failed | Held
+AGAIN = Wait("", until=0)

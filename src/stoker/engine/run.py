@@ -1,0 +1,192 @@
+"""One attempt to make an owner's entries match its wish: the jobs, and how they find each other."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from stoker.cloud.client import Cloud
+from stoker.engine.converge import Converge
+from stoker.engine.gateway import Gateway, Readings
+from stoker.engine.job import EntryJob
+from stoker.engine.ledger import Ledger
+from stoker.engine.outcome import Blocked, Held
+from stoker.engine.plan import Goal, Plan, Want, Wish, is_under
+from stoker.engine.scheduler import Edge, Job, Scheduler
+from stoker.engine.teardown import Remove
+from stoker.kinds.base import State
+from stoker.store.records import Entry, Phase, Progress
+from stoker.values import Json
+
+
+class _AllConverged(Job):
+    def __init__(self, jobs: dict[str, Converge]) -> None:
+        super().__init__("the rest of the update")
+        self._jobs = jobs
+
+    def prerequisites(self) -> Iterator[Edge]:
+        return (Edge(job, strict=True) for job in self._jobs.values())
+
+
+def needs_consent(entry: Entry, ledger: Ledger) -> bool:
+    """Whether anything could be lost with this entry's object."""
+    kind = ledger.kind(entry)
+    if kind.expendable or entry.duplicate or entry.phase not in (Phase.LIVE, Phase.UNANSWERED):
+        return False
+    stillborn = not entry.proven and entry.seen and kind.condition(entry.seen).state is State.BROKEN
+    return not stillborn
+
+
+class Run:
+    def __init__(
+        self,
+        ledger: Ledger,
+        wish: Wish,
+        plan: Plan,
+        cloud: Cloud,
+        admin: Cloud | None = None,
+        readings: Readings | None = None,
+    ) -> None:
+        self.ledger = ledger
+        self.wish = wish
+        self.plan = plan
+        self.admin = admin
+        self.scheduler = Scheduler(ledger.clock)
+        self.gateway = Gateway(cloud, ledger, readings, lambda: self.scheduler.halted)
+        self.converging: dict[str, Converge] = {}
+        self.removals: dict[Entry, Remove] = {}
+        self.removed: set[str] = set()  # Cloud ids.
+        self.changes = 0  # Counts what may have cleared a blocker.
+        self.all_converged = _AllConverged(self.converging)
+        self._folded: list[Want] = []
+        self._followers: dict[str, list[Entry]] = {}
+        self._keeps_any = bool(wish.keep) or wish.goal is Goal.FORGOTTEN
+        for entry in list(ledger.entries.values()):
+            self._prepare(entry)
+
+    def _prepare(self, entry: Entry) -> None:
+        """Each wish starts with fresh tries, and a clean slate to show its progress on."""
+        if entry.phase is Phase.GONE:
+            self.ledger.drop(entry)
+        elif entry.phase is not Phase.KEPT:
+            entry.progress, entry.reason, entry.blockers, entry.tries = Progress.QUEUED, "", [], {}
+            entry.started_at = entry.finished_at = None
+            self.ledger.touch(entry)
+            self._keeps_any |= entry.retain
+            for leader in entry.after:
+                self._followers.setdefault(leader, []).append(entry)
+
+    async def finish(self) -> None:
+        """Returns when nothing more can be done, or the scheduler is halted."""
+        try:
+            self._add(self.plan.wants, scope=None)
+            if self.wish.cautious:
+                self.scheduler.add(self.all_converged)
+            await self.scheduler.run()
+            self._search_tombstones_again()
+            await self.scheduler.run()
+            while not self.scheduler.halted and self._retry_blocked():
+                await self.scheduler.run()
+        finally:
+            await self.gateway.close()
+
+    @property
+    def jobs(self) -> list[EntryJob]:
+        return [*self.converging.values(), *self.removals.values()]
+
+    def _add(self, wants: list[Want], scope: str | None) -> None:
+        self._folded += [want for want in wants if want.unfold]
+        self._keeps_any |= any(want.retain for want in wants)
+        for want in wants:
+            self.converging[want.path] = job = Converge(self, want)
+            self.scheduler.add(job)
+        for entry in list(self.ledger.entries.values()):
+            if (scope is None or is_under(entry.path, scope)) and self._is_unwanted(entry):
+                entry.retired |= entry.path in self.converging
+                self.remove(entry)
+
+    def _is_unwanted(self, entry: Entry) -> bool:
+        if entry.phase in (Phase.KEPT, Phase.GONE) or entry in self.removals:
+            return False
+        if job := self.converging.get(entry.path):
+            return job.entry is not entry
+        return not any(is_under(entry.path, want.scope) for want in self._folded)
+
+    def unfold(self, want: Want) -> None:
+        assert want.unfold
+        wants = want.unfold()
+        self._folded.remove(want)
+        want.unfold, want.after = None, [*want.after, *(each.path for each in wants)]
+        self._add(wants, want.scope)
+
+    def remove(self, entry: Entry) -> None:
+        self.removals[entry] = job = Remove(self, entry)
+        self.scheduler.add(job)
+
+    def remove_duplicate(self, original: Entry, found: Json) -> None:
+        twin = replace(original, id=self.ledger.clock.new_id(), cloud_id=found["id"], seen=found)
+        twin.retired, twin.duplicate, twin.tries = True, True, {}
+        self.ledger.entries[twin.id] = twin
+        self.ledger.save(twin)
+        self.remove(twin)
+
+    def spare(self, entry: Entry) -> None:
+        """It is wanted after all."""
+        if job := self.removals.pop(entry, None):
+            self.scheduler.reconsider(job)
+
+    def hurry(self, entry: Entry) -> None:
+        """Remove it now rather than last, and with it whatever is going and stands on it."""
+        job = self.removals.get(entry)
+        if job and not job.hurried:
+            job.hurried = True
+            self.scheduler.reconsider(job)
+            for user in self.ledger.users(entry):
+                self.hurry(user)
+
+    def job_of(self, entry: Entry) -> EntryJob | None:
+        if entry.phase is Phase.KEPT:
+            return None
+        if job := self.removals.get(entry) or self.converging.get(entry.path):
+            return job
+        gates = (want.path for want in self._folded if is_under(entry.path, want.scope))
+        return next((self.converging[path] for path in gates), None)
+
+    def followers(self, entry: Entry) -> list[Entry]:
+        """The entries that were ordered behind this one when they were made."""
+        return self._followers.get(entry.id, [])
+
+    def is_kept(self, entry: Entry) -> bool:
+        if self.wish.goal is Goal.FORGOTTEN:
+            return True
+        asked = entry.retain or entry.id in self.wish.keep
+        return asked and not entry.duplicate and entry in self.removals
+
+    def keeper(self, entry: Entry) -> Entry | None:
+        return self.ledger.keeper(entry, self.is_kept) if self._keeps_any else None
+
+    def may_destroy(self, entry: Entry) -> bool:
+        consent = self.wish.consent
+        if consent is None or entry.id in consent or entry.retain:
+            return True
+        return entry.revision == self.ledger.owner.revision or not needs_consent(entry, self.ledger)
+
+    def _search_tombstones_again(self) -> None:
+        for entry, job in self.removals.items():
+            if entry.phase is Phase.TOMBSTONE and job.ending is not None:
+                self.scheduler.add(job)
+
+    def _retry_blocked(self) -> bool:
+        """What has happened since an entry was blocked may have freed it."""
+        jobs = self.jobs
+        blocked = [
+            job
+            for job in jobs
+            if isinstance(job.ending, Blocked) and job.ended_at_change < self.changes
+        ]
+        if not blocked:
+            return False
+        for job in blocked:
+            job.entry.tries = {action: [n - 1, 0] for action, (n, _) in job.entry.tries.items()}
+        held = [job for job in (*jobs, self.all_converged) if isinstance(job.ending, Held)]
+        for again in (*blocked, *held):
+            self.scheduler.add(again)
+        return True

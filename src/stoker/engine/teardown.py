@@ -1,0 +1,270 @@
+"""Removes one entry's object, working from the ledger alone."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from stoker.cloud.errors import Refused
+from stoker.engine.clearing import Standing, clear, standing
+from stoker.engine.job import EntryJob
+from stoker.engine.outcome import AGAIN, Blocked, Blocker, Done, Failed, Held, Outcome, Wait
+from stoker.engine.plan import Goal
+from stoker.engine.scheduler import Edge, Job
+from stoker.kinds.base import Condition, State
+from stoker.kinds.local import Record
+from stoker.store.records import Entry, Phase, Progress
+
+if TYPE_CHECKING:
+    from stoker.engine.run import Run
+
+DELETE_TRIES = 6
+CURES = 3
+CURE_AFTER_TRIES = 2
+CURE_AFTER_SECONDS = 120.0
+OBSTACLES_LIFE = 15.0  # A look at the obstacles that is older than this is taken again.
+TOMBSTONE_LIFE = 24 * 3600.0
+# What a natural key finds much later is more likely someone's own work than our late request.
+NATURAL_TOMBSTONE_LIFE = 600.0
+
+
+class _Outdated(Exception):
+    """A delete has queued for so long that things may have changed."""
+
+
+class Remove(EntryJob):
+    def __init__(self, run: "Run", entry: Entry) -> None:
+        super().__init__(run, entry)
+        self.hurried = False  # Something is waiting for what it holds.
+        self.started = False
+        self._refusal: Refused | None = None
+
+    @property
+    def action(self) -> str:
+        return "DELETE"
+
+    # Order
+
+    def prerequisites(self) -> Iterator[Edge]:
+        entry, run = self.entry, self.run
+        if not self._still_unwanted or entry.phase is Phase.TOMBSTONE or run.is_kept(entry):
+            return
+        yield from map(Edge._make, self.awaited.items())
+        for user in self.ledger.users(entry):
+            if removal := run.removals.get(user):
+                if removal.carrier() is not self:
+                    yield Edge(removal, strict=user.phase is not Phase.TOMBSTONE)
+            elif not self.hurried and (job := run.job_of(user)):
+                yield Edge(job, strict=True)
+        if carrier := self.carrier():
+            yield Edge(carrier, strict=False)
+            return
+        for follower in run.followers(entry):
+            if removal := run.removals.get(follower):
+                if not (removal.carrier() or (self.hurried and not removal.hurried)):
+                    yield Edge(removal, strict=False)
+            elif not self.hurried and (job := run.converging.get(follower.path)):
+                yield Edge(job, strict=False)
+        if not self.hurried:
+            if entry.retired and (successor := run.converging.get(entry.path)):
+                yield Edge(successor, strict=not entry.duplicate)
+            if run.wish.cautious:
+                yield Edge(run.all_converged, strict=True)
+
+    def carrier(self) -> "Remove | None":
+        """The removal that will take this entry's object along, if there is one."""
+        entry = self.entry
+        if entry.phase is Phase.PLANNED:
+            return None
+        for cloud_id in self.kind.carriers(entry.fields, entry.seen):
+            for parent in self.ledger.with_id(cloud_id):
+                job = self.run.removals.get(parent)
+                if job and (job.hurried or not self.hurried) and not self.run.keeper(parent):
+                    return job
+        return None
+
+    @property
+    def _still_unwanted(self) -> bool:
+        return self.run.removals.get(self.entry) is self
+
+    # Steps
+
+    async def advance(self) -> Outcome:
+        entry = self.entry
+        if not self._still_unwanted:
+            return Done()
+        if entry.phase in (Phase.UNANSWERED, Phase.TOMBSTONE):
+            return await self._sweep()
+        self.started = True
+        shared = len(self.ledger.with_id(entry.cloud_id)) > 1 and self._leaves_it_to_a_twin()
+        if entry.phase is not Phase.LIVE or isinstance(self.kind, Record) or shared:
+            return self._gone()
+        seen = await self.gateway.look(entry)
+        if seen is None:
+            if self.may_yet_appear():
+                return self.poll("it was created, but does not show yet")
+            return self._gone("" if self.tries("delete") or self._rode() else "it was gone already")
+        if why := self._reason_to_stay():
+            return await self._keep(why)
+        if not self.run.may_destroy(entry):
+            return Failed("its removal was not foreseen: apply again")
+        return self._still_needed() or await self._destroy(self.kind.condition(seen))
+
+    async def _sweep(self) -> Outcome:
+        entry = self.entry
+        given_up = entry.phase is Phase.TOMBSTONE
+        if wait := await self.recover(entry):
+            return wait
+        if entry.phase is Phase.LIVE:
+            if given_up and self._still_unwanted:
+                entry.retired = entry.duplicate = True
+                self.begin("a create that was given up has landed after all")
+            return AGAIN
+        life = NATURAL_TOMBSTONE_LIFE if self.kind.natural else TOMBSTONE_LIFE
+        return self._gone() if self.clock.now() > entry.sent_at + life else Done()
+
+    def _leaves_it_to_a_twin(self) -> bool:
+        """Two entries can name one object, as two equal rules do. The last one deletes it."""
+        twins = self.ledger.with_id(self.entry.cloud_id)
+        return any(twin is not self.entry and twin.phase is Phase.LIVE for twin in twins)
+
+    def _rode(self) -> bool:
+        carriers = self.kind.carriers(self.entry.fields, self.entry.seen)
+        return any(cloud_id in self.run.removed for cloud_id in carriers)
+
+    def _gone(self, reason: str = "") -> Done:
+        if self.entry.cloud_id:
+            self.run.changes += 1
+            self.run.removed.add(self.entry.cloud_id)
+        if self.entry.phase is not Phase.KEPT:
+            self.entry.phase = Phase.GONE
+        self.ledger.save(self.entry)
+        return Done(reason)
+
+    def _reason_to_stay(self) -> str:
+        if self.run.is_kept(self.entry):
+            return "kept" if self.run.wish.goal is not Goal.FORGOTTEN else "left in the cloud"
+        for user in self.ledger.users(self.entry):
+            if user.phase is Phase.KEPT and user in self.run.removals and not user.duplicate:
+                return f"kept, because {user.path} needs it"
+        return ""
+
+    async def _keep(self, why: str) -> Done:
+        try:
+            async with self.gateway.writing(self.entry):
+                await self.kind.unmark(self.item)
+        except Refused as refusal:
+            why += f"; its marker could not be removed ({refusal})"
+        self.entry.phase = Phase.KEPT
+        self.ledger.save(self.entry)
+        return Done(why)
+
+    def _still_needed(self) -> Blocked | None:
+        """By an entry that is as it should be, and so will not let go."""
+        blockers = tuple(
+            Blocker(
+                user.kind,
+                user.cloud_id,
+                user.path,
+                f"is still wanted, and uses the {self.entry.kind}",
+                self.ledger.kind(user).delete_command(self.ledger.item(user)),
+            )
+            for user in self.ledger.users(self.entry)
+            if user not in self.run.removals
+            and (job := self.run.job_of(user))
+            and job.ending is not None
+        )
+        return Blocked(blockers) if blockers else None
+
+    async def _destroy(self, condition: Condition) -> Outcome:
+        kind, state = self.kind, condition.state
+        if state is State.GOING or (state is State.BUSY and not kind.deletes_while_busy):
+            overdue = self.waited_for(condition.reason) > CURE_AFTER_SECONDS
+            return (overdue and await self._cure(condition)) or self.poll(condition.reason)
+        if state is State.STUCK:
+            if self.doubts(condition):
+                return self.poll(condition.reason)
+            return await self._cure(condition) or self._blocked(condition.reason, condition)
+        self.doubts(condition)
+        why = str(self._refusal or condition.reason or "the delete shows no effect yet")
+        if wait := self.until_next_try("delete", why):
+            return wait
+        if kind.perilous or self.entry.duplicate or self.tries("delete"):
+            if outcome := await self._clear():
+                return outcome
+        if self.tries("delete") >= DELETE_TRIES:
+            if self._refusal:
+                return self._blocked(f"cannot be deleted: {self._refusal}", condition)
+            return Failed(f"still there after {DELETE_TRIES} deletes: {why}")
+        if self.tries("delete") >= CURE_AFTER_TRIES + self.tries("cure"):
+            if outcome := await self._cure(condition):
+                return outcome
+        self.begin(f"sending the delete again: {why}" if self.tries("delete") else "")
+        return await self._send()
+
+    async def _send(self) -> Outcome:
+        def check_age() -> None:
+            stale = self.kind.perilous and self.clock.now() - queued_at > OBSTACLES_LIFE
+            if stale or not self._still_unwanted:
+                raise _Outdated
+
+        queued_at = self.clock.now()
+        try:
+            async with self.gateway.writing(self.entry, check_age):
+                await self.kind.delete(self.item)
+        except _Outdated:
+            return AGAIN
+        except Refused as refusal:
+            self._refusal = refusal
+            self.spend("delete", weight=2 if refusal.status == 403 else 1)
+            if self.tries("delete") >= DELETE_TRIES or self.tries("delete") <= 2:
+                self.allow_now("delete")  # See at once whether it is gone, or what is in the way.
+            return AGAIN
+        self._refusal = None
+        self.spend("delete")
+        return self.after_write("waiting for it to go")
+
+    async def _clear(self) -> Outcome | None:
+        obstacles = await self.gateway.obstacles(self.entry)
+        if self.entry.duplicate:
+            users = [o for o in obstacles if standing(o, self.ledger) is not Standing.OURS]
+            if users or self.kind.in_use(self.item):
+                user = f" by {users[0]}" if users else ""
+                return await self._keep(f"kept: this duplicate is in use{user}")
+        return await clear(self, obstacles)
+
+    async def _cure(self, condition: Condition) -> Wait | None:
+        if not (condition.cure and self.run.admin) or self.tries("cure") >= CURES:
+            return None
+        if wait := self.until_next_try("cure", condition.reason):
+            return wait
+        try:
+            await self.gateway.apply(condition.cure, self.run.admin)
+        except Refused as refusal:
+            self.tell(f"the admin could not {condition.cure.verb}: {refusal}")
+        else:
+            self.tell(f"{condition.reason}: had the admin {condition.cure.verb}", notice=True)
+            self.allow_now("delete")
+        self.spend("cure")
+        return self.poll("waiting for the cure to show")
+
+    def _blocked(self, relation: str, condition: Condition) -> Blocked:
+        entry = self.entry
+        command = condition.command or self.kind.delete_command(self.item)
+        cleared_by = "admin-cloud" if condition.cure and not self.run.admin else ""
+        name = entry.seen.get("name") or ""
+        return Blocked((Blocker(entry.kind, entry.cloud_id, name, relation, command, cleared_by),))
+
+    # The record
+
+    def queue(self, behind: Job) -> None:
+        if self._still_unwanted:
+            super().queue(behind)
+
+    def record(self, outcome: Outcome | Held) -> None:
+        entry = self.entry
+        if not self._still_unwanted:
+            return
+        if isinstance(outcome, Done) and not (self.has_begun or entry.proven or entry.cloud_id):
+            entry.progress, entry.reason = Progress.DONE, ""  # It never came to anything.
+            self.ledger.touch(entry)
+        else:
+            super().record(outcome)

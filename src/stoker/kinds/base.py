@@ -1,0 +1,187 @@
+"""The contract between the engine and the driver for one sort of cloud object."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, ClassVar, TypeVar
+
+from stoker.cloud.client import Cloud
+from stoker.cloud.errors import CloudError
+from stoker.cloud.services import Service
+from stoker.kinds.compare import covers, merge_tags, metadata_changes
+from stoker.kinds.marker import Marker, unmarked
+from stoker.kinds.obstacle import Obstacle, Remedy, openstack
+from stoker.values import Json, leaves
+
+# There, confirmed gone, or unknown.
+Reading = Json | None | CloudError
+
+
+@dataclass(frozen=True)
+class Item:
+    """What a kind may know of an entry."""
+
+    id: str
+    marker: Marker
+    fields: Json
+    seen: Json = field(default_factory=dict)
+    deleting: bool = False  # A delete has been sent.
+
+
+class State(Enum):
+    READY = auto()
+    BUSY = auto()
+    GOING = auto()
+    BROKEN = auto()  # Of no use, but it can be deleted.
+    STUCK = auto()  # It cannot even be deleted.
+
+
+@dataclass(frozen=True)
+class Condition:
+    state: State
+    reason: str = ""
+    cure: Remedy | None = None  # What an admin can do if a delete makes no headway.
+    command: str = ""  # The same, for a person.
+
+
+READY = Condition(State.READY)
+K = TypeVar("K", bound="Kind")
+
+
+class Impeded(CloudError):
+    """No write can succeed until someone clears this obstacle."""
+
+    def __init__(self, obstacle: Obstacle) -> None:
+        super().__init__(f"{obstacle} {obstacle.relation}")
+        self.obstacle = obstacle
+
+
+class Kind:
+    """Knows API fields, and nothing of the store or of templates. An instance serves one run."""
+
+    name: ClassVar[str]  # Stored in the ledger.
+    service: ClassVar[Service]
+    cli: ClassVar[str] = ""  # Its noun in the `openstack` command, if not its name.
+    fixed: ClassVar[tuple[str, ...]] = ()  # Fields that only a replacement can change.
+    defaults: ClassVar[Mapping[str, Any]] = {}  # What a field returns to when it is dropped.
+    links: ClassVar[tuple[str, ...]] = ()  # Fields with the ids of what it cannot live without.
+    derived: ClassVar[tuple[str, ...]] = ()  # Fields that may change along with any update.
+    pace: ClassVar[float] = 1.0  # Seconds between the first polls.
+    synchronous: ClassVar[bool] = False  # A write has usually taken effect when it is answered.
+    bulk_size: ClassVar[int] = 1
+    passing_refusals: ClassVar[tuple[int, ...]] = (404, 409, 412)  # Worth another try.
+
+    natural: ClassVar[bool] = False  # Found by what it joins, not by a marker.
+    exclusive: ClassVar[bool] = False  # Must be gone before its replacement is made.
+    perilous: ClassVar[bool] = False  # Its delete harms others without being refused.
+    expendable: ClassVar[bool] = False  # Nothing is lost with it, so nobody need be asked.
+    holds_data: ClassVar[bool] = False
+    rebuilt_when_broken: ClassVar[bool] = True
+    deletes_while_busy: ClassVar[bool] = False
+
+    def __init__(self, cloud: Cloud, kinds: Mapping[str, "Kind"]) -> None:
+        self.cloud = cloud
+        self._kinds = kinds
+
+    def peer(self, name: str, sort: type[K]) -> K:
+        """Another kind of the same run."""
+        kind = self._kinds[name]
+        assert isinstance(kind, sort)
+        return kind
+
+    async def find(self, items: Sequence[Item]) -> list[list[Json]]:
+        """For each item, the objects that its create has made, oldest first."""
+        raise NotImplementedError
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        """Must not change the cloud. None is for an absence that the service itself confirms."""
+        raise NotImplementedError
+
+    async def create(self, items: Sequence[Item]) -> list[str]:
+        """Make all or none with one write. An id may be empty: the engine then finds it.
+
+        Nothing may follow that write here. Whatever it cannot carry shows up in `changes`.
+        """
+        raise NotImplementedError
+
+    async def update(self, item: Item, changes: Json) -> None:
+        """Start on the changes. It is called again for those that are left."""
+        raise NotImplementedError
+
+    async def delete(self, item: Item) -> None:
+        """Ask for the delete. Only a later read says that it happened."""
+        raise NotImplementedError
+
+    async def unmark(self, item: Item) -> None:
+        """Remove the marker from an object that is to stay."""
+
+    async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        """For each item, what is in the way of its delete or would go too, in clearing order."""
+        return [[] for _ in items]
+
+    async def leftovers(self, item: Item) -> list[Obstacle]:
+        """After a refused create: what a dead predecessor has left in the way."""
+        return []
+
+    async def survey(self) -> list[Marker]:
+        """The markers on this kind's objects in the project, whoever put them there."""
+        return []
+
+    @asynccontextmanager
+    async def turn(self, item: Item) -> AsyncIterator[None]:
+        """Held around each write, for a service that takes one at a time."""
+        yield
+
+    def condition(self, seen: Json) -> Condition:
+        return READY
+
+    def changes(self, item: Item, wanted: Json) -> Json:
+        """The fields that need an update in place, with their new values."""
+        live, sent = unmarked(item.seen), item.fields
+        dropped = {name: value for name, value in self.defaults.items() if name in sent}
+        found: Json = {}
+        for name, value in (dropped | wanted).items():
+            if name == "tags":
+                tags = item.seen.get("tags") or []
+                merged = merge_tags(tags, sent.get(name, []), value)
+                if set(merged) != set(tags):
+                    found[name] = merged
+            elif name == "metadata":
+                if keys := metadata_changes(live.get(name) or {}, sent.get(name, {}), value):
+                    found[name] = keys
+            # A field that the cloud does not show can only be compared with what was sent.
+            elif name not in self.fixed and not covers(live.get(name, sent.get(name)), value):
+                found[name] = value
+        return found
+
+    def forcing(self, sent: Json, wanted: Json) -> list[str]:
+        """The changed fields that call for a replacement."""
+        return [name for name in self.fixed if sent.get(name) != wanted.get(name)]
+
+    def needs(self, fields: Json, seen: Json) -> set[str]:
+        values = [source.get(name) for source in (fields, seen) for name in self.links]
+        return {leaf for leaf in leaves(values) if isinstance(leaf, str)}
+
+    def carriers(self, fields: Json, seen: Json) -> set[str]:
+        """The ids of the objects whose delete takes this one along."""
+        return set()
+
+    def claims(self, fields: Json) -> set[str]:
+        """Things that only one object can hold at a time."""
+        return set()
+
+    def without(self, item: Item, claims: set[str]) -> Json | None:
+        """The fields with which the object would let go of these claims and live on, if it can."""
+        return None
+
+    def bulk_key(self, fields: Json) -> str:
+        """Only items with the same key share a create."""
+        return ""
+
+    def in_use(self, item: Item) -> bool:
+        """Whether someone has taken up a duplicate, in a way that its obstacles do not show."""
+        return False
+
+    def delete_command(self, item: Item) -> str:
+        return openstack(f"{self.cli or self.name} delete", item.id)

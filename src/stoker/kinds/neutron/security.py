@@ -1,0 +1,158 @@
+"""Security groups and their rules."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from stoker.cloud.client import Call
+from stoker.cloud.services import NEUTRON
+from stoker.kinds.base import Item, Reading
+from stoker.kinds.collection import Listed
+from stoker.kinds.compare import canonical
+from stoker.kinds.marker import Marker
+from stoker.kinds.neutron.base import NeutronKind, where
+from stoker.kinds.obstacle import Nature, Obstacle, Remedy, openstack
+from stoker.values import Json
+
+RULES = "/security-group-rules"
+_MEANING = (
+    *("direction", "ethertype", "protocol", "port_range_min", "port_range_max"),
+    *("remote_ip_prefix", "remote_group_id"),
+)
+_OPEN_EGRESS = [{"direction": "egress", "ethertype": family} for family in ("IPv4", "IPv6")]
+_PROTOCOL_NAMES = {"1": "icmp", "6": "tcp", "17": "udp", "58": "ipv6-icmp", "icmpv6": "ipv6-icmp"}
+
+
+def _meaning(rule: Json) -> list[Any]:
+    """Equal for two rules that Neutron would call duplicates."""
+    plain = {name: canonical(rule.get(name)) for name in _MEANING}
+    if rule.get("remote_ip_prefix") in ("0.0.0.0/0", "::/0"):
+        plain["remote_ip_prefix"] = None
+    protocol = str(rule.get("protocol") or "").lower()
+    plain["protocol"] = _PROTOCOL_NAMES.get(protocol, protocol)
+    return list(plain.values())
+
+
+def _default_rules(group: Json) -> list[Json]:
+    return [
+        rule
+        for rule in group["security_group_rules"]
+        if _meaning(rule) in map(_meaning, _OPEN_EGRESS) and not Marker.on(rule)
+    ]
+
+
+class SecurityGroup(NeutronKind):
+    """Its own field `default_egress` says whether the rules that Neutron starts it with stay."""
+
+    name, path, key = "security group", "/security-groups", "security_group"
+    defaults: ClassVar[dict[str, Any]] = {"tags": [], "description": "", "default_egress": True}
+    afterwards = ("tags", "default_egress")
+    perilous = True  # It takes other groups' rules that name it.
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        return [
+            group | {"default_egress": bool(_default_rules(group))}
+            if isinstance(group, dict)
+            else group
+            for group in await super().read(items)
+        ]
+
+    def changes(self, item: Item, wanted: Json) -> Json:
+        found = super().changes(item, wanted)
+        if found.get("default_egress") and not self._missing_defaults(item):
+            del found["default_egress"]
+        return found
+
+    async def update(self, item: Item, changes: Json) -> None:
+        await super().update(item, changes)
+        if changes.get("default_egress"):
+            body = {"security_group_rules": self._missing_defaults(item)}
+            await self.cloud.send(Call(NEUTRON, "POST", RULES, body))
+        elif "default_egress" in changes:
+            for rule in _default_rules(item.seen):
+                await self.cloud.send(Call(NEUTRON, "DELETE", f"{RULES}/{rule['id']}"))
+
+    def _missing_defaults(self, item: Item) -> list[Json]:
+        have = [_meaning(rule) for rule in item.seen["security_group_rules"]]
+        return [
+            rule | {"security_group_id": item.id}
+            for rule in _OPEN_EGRESS
+            if _meaning(rule) not in have
+        ]
+
+    async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        ids = [item.id for item in items]
+        found: dict[str, list[Obstacle]] = {group: [] for group in ids}
+        ports = await self.cloud.collect(NEUTRON, "/ports", "ports", {"security_groups": ids})
+        ports = [port for port in ports if found.keys() & port["security_groups"]]
+        server_ids = {p["device_id"] for p in ports if p["device_owner"].startswith("compute:")}
+        servers = await self.peer("server", Listed).fetch(sorted(server_ids))
+        for port in ports:
+            for group in found.keys() & port["security_groups"]:
+                found[group].append(_member(port, group, servers.get(port["device_id"])))
+        rules = await where(self.cloud, RULES, "remote_group_id", ids)
+        rules += [rule for item in items for rule in item.seen["security_group_rules"]]
+        for rule in {rule["id"]: rule for rule in rules}.values():
+            home, remote = rule["security_group_id"], rule["remote_group_id"]
+            if remote in found and remote != home:
+                found[remote].append(_rule(rule, f"of group {home} names the group"))
+            if home in found and Marker.on(rule):
+                found[home].append(_rule(rule, "is in the group"))
+        return [found[group] for group in ids]
+
+
+def _member(port: Json, group: str, server: Json | None) -> Obstacle:
+    others = [other for other in port["security_groups"] if other != group]
+    cut = Call(NEUTRON, "PUT", f"/ports/{port['id']}", {"port": {"security_groups": others}})
+    user = f" for server {server['id']} ({server['name']})" if server else ""
+    return Obstacle.about(
+        port,
+        Nature.FOREIGN,
+        "port",
+        relation=f"uses the security group{user}",
+        command=openstack("port unset --security-group", group, port["id"]),
+        remedy=Remedy.cutting("take the group off it", cut),
+    )
+
+
+def _rule(rule: Json, relation: str) -> Obstacle:
+    command = openstack("security group rule delete", rule["id"])
+    return Obstacle.about(
+        rule, Nature.PART, "security group rule", relation=relation, command=command
+    )
+
+
+class SecurityGroupRule(NeutronKind):
+    name, path, key = "security group rule", RULES, "security_group_rule"
+    fixed = ("security_group_id", "description", *_MEANING)
+    # The remote group is no link: Neutron removes the rule with it, so groups may name each other.
+    links = ("security_group_id",)
+    natural = expendable = True
+    bulk_size = 20
+
+    def carriers(self, fields: Json, seen: Json) -> set[str]:
+        return {fields["security_group_id"]}
+
+    def bulk_key(self, fields: Json) -> str:
+        return str(fields["security_group_id"])
+
+    def claims(self, fields: Json) -> set[str]:
+        return {f"rule:{fields['security_group_id']}:{_meaning(fields)}"}
+
+    async def find(self, items: Sequence[Item]) -> list[list[Json]]:
+        groups = [item.fields["security_group_id"] for item in items]
+        rules = await where(self.cloud, RULES, "security_group_id", groups)
+        return [
+            [
+                rule
+                for rule in rules
+                if rule["security_group_id"] == item.fields["security_group_id"]
+                and (Marker.on(rule) == item.marker or _meaning(rule) == _meaning(item.fields))
+            ]
+            for item in items
+        ]
+
+    async def unmark(self, item: Item) -> None:
+        """Neutron cannot change a rule."""
+
+    async def survey(self) -> list[Marker]:
+        return []

@@ -1,0 +1,315 @@
+"""Load balancers and what is under them. A balancer takes one write at a time."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from stoker.cloud.client import Call, Cloud, Query
+from stoker.cloud.errors import NotDelivered, Refused
+from stoker.cloud.services import OCTAVIA
+from stoker.kinds.base import READY, Condition, Impeded, Item, Kind, Reading, State
+from stoker.kinds.collection import Listed, segment
+from stoker.kinds.compare import canonical
+from stoker.kinds.marker import Marker, unmarked
+from stoker.kinds.neutron.base import where
+from stoker.kinds.neutron.users import address_obstacle
+from stoker.kinds.obstacle import Nature, Obstacle, Remedy, openstack
+from stoker.values import Json
+
+STATUS = "provisioning_status"
+POLLS_IN_A_TURN = 8
+
+
+def _ids(references: Sequence[Json] | None) -> set[str]:
+    return {reference["id"] for reference in references or []}
+
+
+class OctaviaKind(Listed):
+    service = OCTAVIA
+
+    def body(self, item: Item) -> Json:
+        return item.fields | {"tags": item.marker.in_tags(item.fields.get("tags"))}
+
+    def project_query(self) -> Query:
+        return {"project_id": self.cloud.project_id}
+
+    def owner_query(self, marker: Marker) -> Query:
+        return {"tags": marker.owner_tag}
+
+    def condition(self, seen: Json) -> Condition:
+        status = seen[STATUS]
+        if status == "ACTIVE":
+            return READY
+        if status == "ERROR":
+            return Condition(State.BROKEN, "its provisioning status is ERROR")
+        state = State.GOING if status in ("PENDING_DELETE", "DELETED") else State.BUSY
+        return Condition(state, f"Octavia is working on it ({status})")
+
+    async def unmark(self, item: Item) -> None:
+        if Marker.on(item.seen):
+            await self.update(item, {"tags": unmarked(item.seen)["tags"]})
+
+    def part(self, found: Json, relation: str, *parents: str) -> Obstacle:
+        command = openstack(f"{self.cli} delete", *parents, found["id"])
+        return Obstacle.about(found, Nature.PART, self.name, relation=relation, command=command)
+
+    async def pool_parts(self, pools: Sequence[Json]) -> dict[str, list[Obstacle]]:
+        monitors, members = self.peer("health monitor", HealthMonitor), self.peer("member", Member)
+        checks = await monitors.fetch(
+            [p["healthmonitor_id"] for p in pools if p["healthmonitor_id"]]
+        )
+        found = {}
+        for pool in pools:
+            relation = f"is in pool {pool['id']}"
+            listed = await members.of_pool(pool["id"]) if pool["members"] else None
+            found[pool["id"]] = [members.part(each, relation, pool["id"]) for each in listed or []]
+            if monitor := checks.get(pool["healthmonitor_id"]):
+                found[pool["id"]].append(monitors.part(monitor, relation))
+        return found
+
+
+class LoadBalancer(OctaviaKind):
+    name, path, key = "load balancer", "/lbaas/loadbalancers", "loadbalancer"
+    cli = "loadbalancer"
+    fixed = ("vip_subnet_id", "vip_address", "provider", "flavor_id", "availability_zone")
+    defaults: ClassVar[dict[str, Any]] = {"description": ""}
+    links = ("vip_subnet_id", "vip_network_id")
+    pace = 2.0
+    perilous = True  # The cascade takes every child.
+
+    def __init__(self, cloud: Cloud, kinds: Mapping[str, Kind]) -> None:
+        super().__init__(cloud, kinds)
+        self.writers: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.above: dict[str, str] = {}  # A listener's or pool's id -> its balancer's.
+
+    def claims(self, fields: Json) -> set[str]:
+        address = fields.get("vip_address")
+        return {f"vip:{fields['vip_subnet_id']}:{address}"} if address else set()
+
+    async def delete(self, item: Item) -> None:
+        await self.cloud.send(replace(self.call("DELETE", item.id), query={"cascade": "true"}))
+
+    def delete_command(self, item: Item) -> str:
+        return openstack("loadbalancer delete --cascade", item.id)
+
+    async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        found: dict[str, list[Obstacle]] = {item.id: [] for item in items}
+        for name in ("listener", "pool"):
+            kind = self.peer(name, OctaviaKind)
+            listed = await kind.listing(self.project_query())
+            children = [each for each in listed if found.keys() & _ids(each["loadbalancers"])]
+            below = await self.pool_parts(children) if name == "pool" else {}
+            for child in children:
+                part = kind.part(child, "is under the load balancer")
+                found[child["loadbalancers"][0]["id"]] += [*below.get(child["id"], []), part]
+        ports = {item.seen["vip_port_id"]: item.id for item in items if item.seen["vip_port_id"]}
+        for address in await where(self.cloud, "/floatingips", "port_id", ports):
+            link = address_obstacle(address, Nature.LINK, "is associated with the load balancer")
+            found[ports[address["port_id"]]].append(link)
+        return [found[item.id] for item in items]
+
+
+class Child(OctaviaKind):
+    """Anything under a balancer."""
+
+    async def survey(self) -> list[Marker]:
+        return []
+
+    def carriers(self, fields: Json, seen: Json) -> set[str]:
+        parent = fields.get("pool_id") or fields.get("loadbalancer_id")
+        return {parent} if parent else _ids(seen.get("loadbalancers"))
+
+    @asynccontextmanager
+    async def turn(self, item: Item) -> AsyncIterator[None]:
+        balancers = self.peer("load balancer", LoadBalancer)
+        balancer_id = await self._balancer_id(balancers, item.fields)
+        async with balancers.writers[balancer_id]:
+            if balancer_id:
+                await self._until_mutable(balancers, balancer_id)
+            yield
+
+    async def _balancer_id(self, balancers: LoadBalancer, fields: Json) -> str:
+        if "loadbalancer_id" in fields:
+            return str(fields["loadbalancer_id"])
+        name = "pool" if "pool_id" in fields else "listener"
+        parent_id = fields[f"{name}_id"]
+        if parent_id not in balancers.above:
+            parent = await self.peer(name, Listed).one(parent_id)
+            balancers.above[parent_id] = parent["loadbalancers"][0]["id"] if parent else ""
+        return balancers.above[parent_id]
+
+    async def _until_mutable(self, balancers: LoadBalancer, balancer_id: str) -> None:
+        for polls in range(1, POLLS_IN_A_TURN + 1):
+            balancer = await balancers.one(balancer_id)
+            if balancer is None or balancer[STATUS] == "ACTIVE":
+                return
+            if balancer[STATUS] == "ERROR":
+                raise Impeded(
+                    Obstacle.about(
+                        balancer,
+                        Nature.FOREIGN,
+                        "load balancer",
+                        relation="is in ERROR, and takes no changes",
+                        command=openstack("loadbalancer failover", balancer_id),
+                    )
+                )
+            await asyncio.sleep(self.cloud.clock.backoff(polls, first=0.5, most=4))
+        raise NotDelivered(f"load balancer {balancer_id} is busy")
+
+
+def _policy(policy_id: str, relation: str, remedy: Remedy | None = None) -> Obstacle:
+    command = openstack("loadbalancer l7policy delete", policy_id)
+    return Obstacle(Nature.PART, "L7 policy", policy_id, relation, command, remedy)
+
+
+class Listener(Child):
+    name, path, key, cli = "listener", "/lbaas/listeners", "listener", "loadbalancer listener"
+    fixed = ("loadbalancer_id", "protocol", "protocol_port")
+    defaults: ClassVar[dict[str, Any]] = {
+        "description": "",
+        "default_pool_id": None,
+        "allowed_cidrs": None,
+        "default_tls_container_ref": None,
+        "sni_container_refs": [],
+    }
+    links = ("loadbalancer_id",)
+    perilous = True  # It takes its L7 policies.
+
+    def claims(self, fields: Json) -> set[str]:
+        family = fields["protocol"] if fields["protocol"] in ("UDP", "SCTP") else "TCP"
+        return {f"listener:{fields['loadbalancer_id']}:{family}:{fields['protocol_port']}"}
+
+    async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        return [
+            [_policy(policy["id"], "is on the listener") for policy in item.seen["l7policies"]]
+            for item in items
+        ]
+
+
+class Pool(Child):
+    name, path, key, cli = "pool", "/lbaas/pools", "pool", "loadbalancer pool"
+    fixed = ("listener_id", "loadbalancer_id", "protocol")
+    defaults: ClassVar[dict[str, Any]] = {"description": "", "session_persistence": None}
+    links = ("listener_id", "loadbalancer_id")
+    perilous = True  # It takes its members and monitor.
+
+    def claims(self, fields: Json) -> set[str]:
+        return {f"default pool:{fields['listener_id']}"} if "listener_id" in fields else set()
+
+    def changes(self, item: Item, wanted: Json) -> Json:
+        found = super().changes(item, wanted)
+        if (listener := wanted.get("listener_id")) and listener not in _ids(item.seen["listeners"]):
+            found["listeners"] = listener
+        return found
+
+    async def update(self, item: Item, changes: Json) -> None:
+        if fields := {name: value for name, value in changes.items() if name != "listeners"}:
+            await super().update(item, fields)
+        else:
+            body = {"listener": {"default_pool_id": item.id}}
+            await self.cloud.send(
+                self.peer("listener", Listed).call("PUT", changes["listeners"], body=body)
+            )
+
+    async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        found = await self.pool_parts([item.seen for item in items])
+        if any(item.deleting for item in items):  # Only a policy makes Octavia refuse.
+            path = "/lbaas/l7policies"
+            for policy in await self.cloud.collect(
+                OCTAVIA, path, "l7policies", self.project_query()
+            ):
+                remedy = Remedy.deleting(Call(OCTAVIA, "DELETE", f"{path}/{policy['id']}"))
+                found.get(policy["redirect_pool_id"], []).append(
+                    _policy(policy["id"], "redirects to the pool", remedy)
+                )
+        return [found[item.id] for item in items]
+
+
+class HealthMonitor(Child):
+    name, path, key = "health monitor", "/lbaas/healthmonitors", "healthmonitor"
+    cli = "loadbalancer healthmonitor"
+    fixed = ("pool_id", "type")
+    defaults: ClassVar[dict[str, Any]] = {
+        "http_method": "GET",
+        "url_path": "/",
+        "expected_codes": "200",
+    }
+    links = ("pool_id",)
+
+    def claims(self, fields: Json) -> set[str]:
+        return {f"monitor:{fields['pool_id']}"}
+
+
+def _endpoint(member: Json) -> str:
+    return f"{canonical(member['address'])}:{member['protocol_port']}"
+
+
+class Member(Child):
+    name, key, cli = "member", "member", "loadbalancer member"
+    fixed = ("pool_id", "address", "protocol_port", "subnet_id")
+    defaults: ClassVar[dict[str, Any]] = {"tags": [], "monitor_address": None, "monitor_port": None}
+    links = ("pool_id", "subnet_id")
+    bulk_size = 100
+
+    def _path(self, pool_id: str) -> str:
+        return f"/lbaas/pools/{segment(pool_id)}/members"
+
+    def _call(self, method: str, item: Item, body: Json | None = None) -> Call:
+        return Call(OCTAVIA, method, f"{self._path(item.fields['pool_id'])}/{item.id}", body)
+
+    def body(self, item: Item) -> Json:
+        return {name: value for name, value in super().body(item).items() if name != "pool_id"}
+
+    def claims(self, fields: Json) -> set[str]:
+        return {f"member:{fields['pool_id']}:{_endpoint(fields)}"}
+
+    def bulk_key(self, fields: Json) -> str:
+        return str(fields["pool_id"])
+
+    async def of_pool(self, pool_id: str) -> list[Json] | None:
+        """None if the pool itself is gone."""
+        try:
+            return await self.cloud.collect(OCTAVIA, self._path(pool_id), "members", {})
+        except Refused as error:
+            if error.says_gone(pool_id):
+                return None
+            raise
+
+    async def find(self, items: Sequence[Item]) -> list[list[Json]]:
+        pools = dict.fromkeys(item.fields["pool_id"] for item in items)
+        return self.marked(items, [m for pool in pools for m in await self.of_pool(pool) or []])
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        readings: dict[str, Reading] = {}
+        for pool in dict.fromkeys(item.fields["pool_id"] for item in items):
+            if (listed := await self.of_pool(pool)) is not None:
+                ids = [item.id for item in items if item.fields["pool_id"] == pool]
+                readings |= await self.confirm(ids, listed, self._path(pool))
+        return self.ours(items, readings)
+
+    async def create(self, items: Sequence[Item]) -> list[str]:
+        pool = items[0].fields["pool_id"]
+        if len(items) == 1:
+            return await self.post(self._path(pool), {"member": self.body(items[0])})
+        endpoints = [
+            _endpoint(m) for m in (*(i.fields for i in items), *(await self.of_pool(pool) or []))
+        ]
+        if len(set(endpoints)) < len(endpoints):  # The batch would take it over, not refuse.
+            raise Refused(OCTAVIA.name, 409, "the pool has such a member already")
+        body = {"members": [self.body(item) for item in items]}
+        await self.cloud.send(
+            Call(OCTAVIA, "PUT", self._path(pool), body, {"additive_only": "true"})
+        )
+        return [""] * len(items)
+
+    async def update(self, item: Item, changes: Json) -> None:
+        await self.cloud.send(self._call("PUT", item, {"member": changes}))
+
+    async def delete(self, item: Item) -> None:
+        await self.cloud.send(self._call("DELETE", item))
+
+    def delete_command(self, item: Item) -> str:
+        return openstack("loadbalancer member delete", item.fields["pool_id"], item.id)

@@ -1,0 +1,224 @@
+"""Nova's servers."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from stoker.cloud.client import Call, Query
+from stoker.cloud.services import NOVA
+from stoker.kinds.base import READY, Condition, Item, Reading, State
+from stoker.kinds.collection import Listed, segment
+from stoker.kinds.marker import Marker, unmarked
+from stoker.kinds.neutron.base import where
+from stoker.kinds.neutron.users import stale_binding
+from stoker.kinds.obstacle import Nature, Obstacle, Remedy, openstack
+from stoker.kinds.volume import attachment_obstacles
+from stoker.values import Json
+
+TASK = "OS-EXT-STS:task_state"
+VOLUMES = "os-extended-volumes:volumes_attached"
+_CAN_DETACH = ("ACTIVE", "PAUSED", "SHUTOFF")
+
+
+def lock_obstacle(server: Json) -> Obstacle:
+    """An admin's delete would pass through a lock, so we honour it ourselves."""
+    unlock = Call(NOVA, "POST", f"/servers/{server['id']}/action", {"unlock": None})
+    return Obstacle(
+        Nature.FOREIGN,
+        "lock",
+        server["id"],
+        "protects the server",
+        openstack("server unlock", server["id"]),
+        Remedy.cutting("unlock the server", unlock),
+        name=server["name"],
+    )
+
+
+def _volumes(fields: Json) -> list[str]:
+    devices = fields.get("block_device_mapping_v2", [])
+    return [device["uuid"] for device in devices if device["source_type"] == "volume"]
+
+
+class Server(Listed):
+    """Its own field `ports` lists the ids of its ports. `user_data` is plain text."""
+
+    name, path, key, service = "server", "/servers", "server", NOVA
+    list_suffix = "/detail"
+    read_microversion = "2.46"  # The last that shows the flavor's id.
+    fixed = (
+        *("imageRef", "key_name", "availability_zone", "user_data", "config_drive", "networks"),
+        *("block_device_mapping_v2", "os:scheduler_hints", "OS-DCF:diskConfig", "security_groups"),
+    )
+    defaults: ClassVar[dict[str, Any]] = {"tags": [], "metadata": {}}
+    links = ("ports", "block_device_mapping_v2", "security_groups")
+    derived = ("addresses", "port_details")
+    pace = 2.0
+    perilous = holds_data = deletes_while_busy = True
+
+    def owner_query(self, marker: Marker) -> Query:
+        return {"tags": marker.owner_tag}
+
+    def needs(self, fields: Json, seen: Json) -> set[str]:
+        # A port that was attached by hand is the port's obstacle, not the server's need.
+        return super().needs(fields, {})
+
+    def claims(self, fields: Json) -> set[str]:
+        ports = {f"port:{port}" for port in fields.get("ports", [])}
+        return ports | {f"volume:{volume}" for volume in _volumes(fields)}
+
+    def without(self, item: Item, claims: set[str]) -> Json | None:
+        if item.seen["status"] not in _CAN_DETACH or any(c.startswith("volume:") for c in claims):
+            return None
+        ports = [port for port in item.fields.get("ports", []) if f"port:{port}" not in claims]
+        return item.fields | {"ports": ports}
+
+    async def create(self, items: Sequence[Item]) -> list[str]:
+        (item,) = items
+        server: Json = item.fields | {"tags": item.marker.in_tags(item.fields.get("tags"))}
+        if ports := server.pop("ports", None):
+            server["networks"] = [{"port": port} for port in ports]
+        if "security_groups" in server:
+            server["security_groups"] = [{"name": group} for group in server["security_groups"]]
+        if "user_data" in server:
+            server["user_data"] = base64.b64encode(server["user_data"].encode()).decode()
+        hints = {key: server.pop(key) for key in ["os:scheduler_hints"] if key in server}
+        return await self.post(self.path, {"server": server, **hints})
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        readings = await super().read(items)
+        settled = {
+            server["id"]: server
+            for item, server in zip(items, readings, strict=True)
+            if isinstance(server, dict)
+            and not item.deleting
+            and self.condition(server).state is State.READY
+        }
+        # Nova's own list of addresses is a cache; Neutron knows.
+        for server in settled.values():
+            server |= {"ports": [], "port_details": [], "flavorRef": server["flavor"]["id"]}
+        for port in await where(self.cloud, "/ports", "device_id", settled):
+            settled[port["device_id"]]["ports"].append(port["id"])
+            details = {
+                name: port[name] for name in ("id", "mac_address", "network_id", "fixed_ips")
+            }
+            settled[port["device_id"]]["port_details"].append(details)
+        return readings
+
+    def condition(self, seen: Json) -> Condition:
+        status, task = seen["status"], seen.get(TASK)
+        if task in ("deleting", "soft-deleting"):
+            # Nova ignores another delete until an admin has cleared the task.
+            return Condition(State.GOING, "Nova is deleting it", *self._reset(seen, "error"))
+        if status == "ERROR":
+            fault = (seen.get("fault") or {}).get("message", "Nova gives no reason")
+            return Condition(State.BROKEN, f"it is in ERROR: {fault}", *self._reset(seen, "active"))
+        if status == "BUILD":
+            return Condition(State.BUSY, "Nova is building it")
+        if task or status in ("UNKNOWN", "RESIZE", "REBUILD", "REVERT_RESIZE"):
+            return Condition(State.BUSY, f"Nova is busy with it ({task or status})")
+        return READY
+
+    def _reset(self, server: Json, state: str) -> tuple[Remedy, str]:
+        call = self._action(server["id"], "os-resetState", {"state": state})
+        command = openstack(f"server set --state {state}", server["id"])
+        return Remedy("reset its state", (call,)), command
+
+    def changes(self, item: Item, wanted: Json) -> Json:
+        if item.seen["status"] == "SOFT_DELETED":
+            return {"restore": True}
+        if (
+            item.seen["status"] == "VERIFY_RESIZE"
+            and item.fields["flavorRef"] != wanted["flavorRef"]
+        ):
+            return {"confirmResize": True}
+        found = super().changes(item, {k: v for k, v in wanted.items() if k != "ports"})
+        live, ports = item.seen["ports"], wanted.get("ports", [])
+        detach = [
+            port for port in item.fields.get("ports", []) if port in live and port not in ports
+        ]
+        attach = [port for port in ports if port not in live]
+        if detach or attach:
+            found["ports"] = {"detach": detach, "attach": attach}
+        return found
+
+    async def update(self, item: Item, changes: Json) -> None:
+        send = self.cloud.send
+        for action in changes.keys() & {"restore", "confirmResize"}:
+            await send(self._action(item.id, action))
+        if "name" in changes:
+            await super().update(item, {"name": changes["name"]})
+        if "tags" in changes:
+            await send(self.call("PUT", item.id, "/tags", {"tags": changes["tags"]}))
+        await self.update_metadata(item, changes.get("metadata", {}))
+        # What follows takes time, and each must end before the next can start.
+        ports = changes.get("ports", {})
+        if ports.get("detach"):
+            for port in ports["detach"]:
+                await send(self.call("DELETE", item.id, f"/os-interface/{segment(port)}"))
+        elif ports:
+            for port in ports["attach"]:
+                body = {"interfaceAttachment": {"port_id": port}}
+                await send(self.call("POST", item.id, "/os-interface", body))
+        elif "flavorRef" in changes:
+            await send(self._action(item.id, "resize", {"flavorRef": changes["flavorRef"]}))
+
+    async def unmark(self, item: Item) -> None:
+        if Marker.on(item.seen):
+            await self.update(item, {"tags": unmarked(item.seen)["tags"]})
+
+    async def delete(self, item: Item) -> None:
+        if item.seen["status"] == "SOFT_DELETED":  # It would keep its ports and volumes.
+            await self.cloud.send(self._action(item.id, "forceDelete"))
+        else:
+            await super().delete(item)
+
+    async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        return [
+            [
+                *([lock_obstacle(item.seen)] if item.seen.get("locked") else []),
+                *(
+                    self._volume_link(item, volume)
+                    for volume in item.seen.get(VOLUMES, [])
+                    if self._is_link(item, volume)
+                ),
+            ]
+            for item in items
+        ]
+
+    def _is_link(self, item: Item, volume: Json) -> bool:
+        detachable = item.seen["status"] in _CAN_DETACH and volume["id"] not in _volumes(
+            item.fields
+        )
+        return bool(volume["delete_on_termination"] or detachable)
+
+    def _volume_link(self, item: Item, volume: Json) -> Obstacle:
+        """The flag goes first: unlike a detach, clearing it works on a server in ERROR."""
+        detach = self.call("DELETE", item.id, f"/os-volume_attachments/{volume['id']}")
+        doomed = volume["delete_on_termination"]
+        body = {"volumeAttachment": {"volumeId": volume["id"], "delete_on_termination": False}}
+        spare = replace(detach, method="PUT", body=body, microversion="2.85")
+        return Obstacle(
+            Nature.LINK,
+            "volume",
+            volume["id"],
+            "would be deleted with the server" if doomed else "is attached to the server",
+            openstack("server remove volume", item.id, volume["id"]),
+            Remedy.cutting("spare it", spare) if doomed else Remedy.cutting("detach it", detach),
+            optional=not doomed,
+        )
+
+    async def leftovers(self, item: Item) -> list[Obstacle]:
+        ports = await where(self.cloud, "/ports", "id", item.fields.get("ports", []))
+        bound = [
+            p for p in ports if p["device_owner"].startswith("compute:") and self.in_project(p)
+        ]
+        servers = await self.fetch([port["device_id"] for port in bound])
+        records = await attachment_obstacles(self, _volumes(item.fields))
+        return [
+            *(stale_binding(port) for port in bound if servers[port["device_id"]] is None),
+            *(record for of_volume in records.values() for record in of_volume),
+        ]
+
+    def _action(self, server_id: str, action: str, details: Json | None = None) -> Call:
+        return self.call("POST", server_id, "/action", {action: details})

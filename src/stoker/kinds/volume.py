@@ -1,0 +1,166 @@
+"""Cinder's volumes."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from stoker.cloud.client import Call, Cloud, Query
+from stoker.cloud.errors import CloudError
+from stoker.cloud.services import CINDER, NOVA
+from stoker.kinds.base import READY, Condition, Item, State
+from stoker.kinds.collection import Listed
+from stoker.kinds.marker import MARKER_KEY, OWNER_KEY, Marker
+from stoker.kinds.obstacle import Nature, Obstacle, Remedy, openstack
+from stoker.values import Json
+
+_ATTACH_STATES = ("in-use", "reserved", "attaching", "detaching")
+
+
+def reset_status(volume_id: str, status: str, **more: str) -> tuple[Remedy, str]:
+    body = {"os-reset_status": {"status": status, **more}}
+    call = Call(CINDER, "POST", f"/volumes/{volume_id}/action", body)
+    command = openstack(f"volume set --state {status}", volume_id)
+    return Remedy(f"reset the volume's status to {status}", (call,)), command
+
+
+def forget_command(record_id: str) -> str:
+    return openstack("--os-volume-api-version 3.44 volume attachment delete", record_id)
+
+
+async def _of_volumes(cloud: Cloud, key: str, path: str, ids: Sequence[str]) -> list[Json]:
+    """Cinder filters by one volume or not at all."""
+    if not ids:
+        return []
+    listed = await cloud.collect(CINDER, path, key, {"volume_id": ids[0]} if len(ids) == 1 else {})
+    wanted = set(ids)
+    return [found for found in listed if found["volume_id"] in wanted]
+
+
+async def attachment_records(cloud: Cloud, volume_ids: Sequence[str]) -> list[Json]:
+    """Unlike a volume's own list, this has the attachments that were only reserved."""
+    return await _of_volumes(cloud, "attachments", "/attachments", volume_ids)
+
+
+async def attachment_obstacles(kind: Listed, ids: Sequence[str]) -> dict[str, list[Obstacle]]:
+    records = await attachment_records(kind.cloud, ids)
+    server_ids = sorted({record["instance"] for record in records if record["instance"]})
+    servers = await kind.peer("server", Listed).fetch(server_ids)
+    found: dict[str, list[Obstacle]] = {volume_id: [] for volume_id in ids}
+    for record in records:
+        volume_id, server_id = record["volume_id"], record["instance"]
+        if server := servers.get(server_id):
+            detach = Call(NOVA, "DELETE", f"/servers/{server_id}/os-volume_attachments/{volume_id}")
+            obstacle = Obstacle.about(
+                server,
+                Nature.FOREIGN,
+                "server",
+                relation="has the volume attached",
+                command=openstack("server remove volume", server_id, volume_id),
+                remedy=Remedy.cutting("detach the volume from it", detach),
+                leaving=server.get("OS-EXT-STS:task_state") == "deleting",
+            )
+        else:
+            obstacle = Obstacle(
+                Nature.PART if server_id else Nature.FOREIGN,
+                "attachment record",
+                record["id"],
+                f"ties the volume to server {server_id}, which is gone"
+                if server_id
+                else "ties the volume to a host outside Nova",
+                forget_command(record["id"]),
+                Remedy.deleting(Call(CINDER, "DELETE", f"/attachments/{record['id']}")),
+            )
+        found[volume_id].append(obstacle)
+    return found
+
+
+class Volume(Listed):
+    name, path, key, service = "volume", "/volumes", "volume", CINDER
+    list_suffix = "/detail"
+    fixed = (
+        *("availability_zone", "volume_type", "imageRef", "snapshot_id", "source_volid"),
+        "OS-SCH-HNT:scheduler_hints",
+    )
+    defaults: ClassVar[dict[str, Any]] = {"metadata": {}, "description": None}
+    holds_data = True
+    rebuilt_when_broken = False  # An admin may yet save its data.
+
+    def owner_query(self, marker: Marker) -> Query:
+        return {"metadata": json.dumps({OWNER_KEY: marker.owner_tag})}
+
+    async def create(self, items: Sequence[Item]) -> list[str]:
+        (item,) = items
+        volume = item.fields | {"metadata": item.marker.in_metadata(item.fields.get("metadata"))}
+        hints = {key: volume.pop(key) for key in ["OS-SCH-HNT:scheduler_hints"] if key in volume}
+        return await self.post(self.path, {"volume": volume, **hints})
+
+    async def find(self, items: Sequence[Item]) -> list[list[Json]]:
+        sources = ("source_volid", "snapshot_id")  # A clone has the marker, but another source.
+        return [
+            [found for found in marked if all(found[s] == item.fields.get(s) for s in sources)]
+            for item, marked in zip(items, await super().find(items), strict=True)
+        ]
+
+    def condition(self, seen: Json) -> Condition:
+        status = seen["status"]
+        if status == "available" or (status in _ATTACH_STATES and seen["attachments"]):
+            return READY
+        if status in _ATTACH_STATES:
+            reset = reset_status(seen["id"], "available", attach_status="detached")
+            return Condition(State.READY, f"it is {status}", *reset)
+        if status == "deleting":
+            return Condition(State.GOING, "Cinder is deleting it")
+        if status == "error_deleting":
+            return Condition(
+                State.STUCK, "is in error_deleting", *reset_status(seen["id"], "error")
+            )
+        if status == "awaiting-transfer":
+            command = "openstack volume transfer request list  # then delete the request"
+            return Condition(State.STUCK, "is offered to another project", command=command)
+        if status.startswith("error"):
+            return Condition(State.BROKEN, f"its status is {status}")
+        return Condition(State.BUSY, f"Cinder is busy with it ({status})")
+
+    def changes(self, item: Item, wanted: Json) -> Json:
+        found = super().changes(item, wanted)
+        if found.get("size", item.seen["size"]) < item.seen["size"]:
+            if wanted["size"] >= item.fields.get("size", 0):  # It was grown by hand.
+                del found["size"]
+            else:
+                raise CloudError(f"a volume cannot shrink from {item.seen['size']} GB")
+        return found
+
+    async def update(self, item: Item, changes: Json) -> None:
+        if words := {k: v for k, v in changes.items() if k in ("name", "description")}:
+            await super().update(item, words)
+        await self.update_metadata(item, changes.get("metadata", {}))
+        if "size" in changes:
+            body = {"os-extend": {"new_size": changes["size"]}}
+            await self.cloud.send(self.call("POST", item.id, "/action", body))
+
+    async def unmark(self, item: Item) -> None:
+        keys = [key for key in (OWNER_KEY, MARKER_KEY) if key in item.seen["metadata"]]
+        await self.update_metadata(item, dict.fromkeys(keys))
+
+    async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        ids = [item.id for item in items]
+        found = await attachment_obstacles(self, ids)
+        for snapshot in await _of_volumes(self.cloud, "snapshots", "/snapshots/detail", ids):
+            found[snapshot["volume_id"]].append(
+                Obstacle.about(
+                    snapshot,
+                    Nature.FOREIGN,
+                    "snapshot",
+                    relation="was taken of the volume",
+                    command=openstack("volume snapshot delete", snapshot["id"]),
+                    remedy=Remedy.deleting(Call(CINDER, "DELETE", f"/snapshots/{snapshot['id']}")),
+                    leaving=snapshot["status"] == "deleting",
+                )
+            )
+        for item in items:
+            if group := item.seen.get("group_id"):
+                command = f"cinder group-update --remove-volumes {item.id} {group}"
+                found[item.id].append(
+                    Obstacle(Nature.FOREIGN, "volume group", group, "holds the volume", command)
+                )
+        return [found[volume_id] for volume_id in ids]
