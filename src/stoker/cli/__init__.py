@@ -1,0 +1,40 @@
+"""The `stoker` command. Heavy modules are imported inside commands, so that help is quick."""
+
+from typing import Any
+
+import click
+
+from stoker import __version__
+from stoker.cli.demo import demo
+from stoker.cli.options import ExitCode, printable
+from stoker.cli.stack import stack
+from stoker.errors import BadInput, StokerError
+
+
+class _Main(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except StokerError as error:
+            lines = "\n       ".join(map(printable, str(error).split("\n")))
+            click.echo(f"Error: {lines}", err=True)
+            ctx.exit(ExitCode.BAD_INPUT if isinstance(error, BadInput) else ExitCode.FAILED)
+        except (KeyboardInterrupt, click.Abort):
+            click.echo("\nInterrupted. The same command resumes.", err=True)
+            ctx.exit(ExitCode.INTERRUPTED)
+
+
+@click.group(cls=_Main, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="stoker")
+def main() -> None:
+    """Run HOT stacks on OpenStack, with a teardown that always finishes.
+
+    \b
+    Example:
+      stoker demo
+      stoker stack apply web -t web.yaml --os-cloud mycloud
+    """
+
+
+main.add_command(stack)
+main.add_command(demo)

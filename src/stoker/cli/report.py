@@ -1,0 +1,198 @@
+"""What is printed before a run, and after it."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.text import Text
+
+from stoker.cli.options import ExitCode, printable
+from stoker.cli.progress import duration, is_shown, state_word
+from stoker.engine.outcome import Blocker
+from stoker.engine.preview import Action, Change, Preview
+from stoker.engine.runner import Result, Verdict
+from stoker.stacks import view
+from stoker.store.records import Entry, Owner, Phase, Progress
+from stoker.values import Json
+
+MOST_LINES = 20
+_EXIT_CODES = {
+    Verdict.DONE: ExitCode.DONE,
+    Verdict.BLOCKED: ExitCode.BLOCKED,
+    Verdict.INTERRUPTED: ExitCode.INTERRUPTED,
+}
+_ACTIONS = {
+    Action.CREATE: ("+", "green"),
+    Action.UPDATE: ("~", "cyan"),
+    Action.REPLACE: ("±", "yellow"),
+    Action.DELETE: ("-", "red"),
+    Action.KEEP: ("=", "green"),
+}
+_OPTION_HINTS = {
+    "force": "or have Stoker clear it: stack delete --force",
+    "admin-cloud": "that takes an admin; or have Stoker do it: --admin-cloud NAME",
+}
+
+
+def results() -> Console:
+    return Console(highlight=False, markup=False, emoji=False)
+
+
+def errors() -> Console:
+    return Console(stderr=True, highlight=False, markup=False, emoji=False)
+
+
+def line(console: Console, text: str = "", style: str = "") -> None:
+    """Never wrapped, so that ids and commands can be copied."""
+    console.print(Text(printable(text), style), soft_wrap=True)
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def columns(rows: Sequence[Sequence[object]]) -> list[str]:
+    cells = [[printable("" if cell is None else cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def table(console: Console, heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    first, *rest = columns([heading, *rows])
+    line(console, first, "bold")
+    console.file.write("".join(f"{text}\n" for text in rest))
+
+
+def plain(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def show_preview(console: Console, preview: Preview) -> None:
+    for warning in preview.warnings:
+        line(console, f"Warning: {warning}", "yellow")
+    # New things are no cause for worry, and the progress view is about to list them.
+    listed = [c for c in preview.changes if c.action is not Action.CREATE or c.reason]
+    listed.sort(key=lambda change: view.path_order(change.path))
+    for change, text in zip(listed, columns([_change_row(c) for c in listed]), strict=True):
+        line(console, f"  {text}", _ACTIONS[change.action][1])
+    for encounter in preview.encounters:
+        if encounter.verb:
+            why = ", because of --force" if encounter.forced else ""
+            text = f"  ! {encounter.path}: {encounter.about}; Stoker will {encounter.verb}{why}"
+        else:
+            text = f"  ■ {encounter.path} will be blocked: {encounter.about}"
+        line(console, text, "red" if encounter.forced else "yellow")
+    counts = Counter(change.action for change in preview.changes)
+    tally = ", ".join(f"{counts[action]} to {action}" for action in Action if counts[action])
+    line(console, f"Plan: {tally or 'no cloud object has to change'}.", "bold")
+
+
+def _change_row(change: Change) -> list[str]:
+    notes = [change.reason, "its data will be lost" if change.loses_data else ""]
+    return [
+        f"{_ACTIONS[change.action][0]} {change.action}",
+        change.path,
+        change.kind,
+        change.entry.cloud_id if change.entry else "",
+        "; ".join(filter(None, notes)),
+    ]
+
+
+def show_blockers(console: Console, blockers: Sequence[Json]) -> None:
+    for each in blockers:
+        about = Blocker(**{name: value for name, value in each.items() if name != "path"})
+        line(console)
+        line(console, f"{each['path']} is blocked: {about}", "yellow")
+        line(console, f"    clear it with: {about.command}")
+        if about.cleared_by:
+            line(console, f"    {_OPTION_HINTS[about.cleared_by]}", "dim")
+
+
+def show_outputs(console: Console, outputs: Json) -> None:
+    if outputs:
+        line(console)
+        table(console, ["OUTPUT", "VALUE"], ((key, plain(value)) for key, value in outputs.items()))
+
+
+def late_arrival(entry: Entry) -> Text:
+    fate = "it is now deleted" if entry.phase is Phase.GONE else entry.reason
+    text = f"{entry.kind} {entry.cloud_id} appeared after its stack was deleted: {fate}"
+    return Text(printable(text), "yellow")
+
+
+def conclude(result: Result, seconds: float, *, as_json: bool) -> int:
+    described = view.describe(result.owner, result.entries)
+    if as_json:
+        print_json(described)
+    if not as_json or result.verdict is not Verdict.DONE or result.undoes:
+        _closing_report(errors() if as_json else results(), result, described, seconds)
+    code = _EXIT_CODES.get(result.verdict, ExitCode.FAILED)
+    return ExitCode.FAILED if result.undoes and code is ExitCode.DONE else code
+
+
+def _closing_report(console: Console, result: Result, described: Json, seconds: float) -> None:
+    owner, verdict = result.owner, result.verdict
+    if verdict is Verdict.SUPERSEDED:
+        line(console, f"Stack {owner.name}: a later command has taken over.", "bold yellow")
+        return
+    entries = sorted(filter(is_shown, result.entries), key=lambda e: view.path_order(e.path))
+    words = Counter(state_word(entry) for entry in entries)
+    tally = ", ".join(f"{count} {word}" for word, count in words.items())
+    style = {Verdict.DONE: "green", Verdict.FAILED: "red"}.get(verdict, "yellow")
+    status = {Verdict.TIMED_OUT: ", timed out", Verdict.INTERRUPTED: ", interrupted"}.get(
+        verdict, ""
+    )
+    summary = f"Stack {owner.name}: {owner.status}{status} after {duration(seconds)}"
+    line(console, f"{summary} ({tally})." if tally else f"{summary}.", f"bold {style}")
+    if result.undoes:
+        line(console, f"It was rolled back because of this: {result.undoes}", "red")
+    if verdict is Verdict.DONE or not entries or words.keys() <= {"created", "in place", "updated"}:
+        if owner.status_reason:
+            line(console, owner.status_reason)
+    _list(console, "Kept:", [e for e in entries if e.phase is Phase.KEPT and e.finished_at])
+    _list(console, "Failed:", [e for e in entries if e.progress is Progress.FAILED])
+    _list(console, "Still waiting for:", [e for e in entries if e.progress is Progress.WORKING])
+    show_blockers(console, described["blockers"])
+    _list(console, "Held up by that:", [e for e in entries if e.progress is Progress.HELD])
+    if verdict is Verdict.DONE:
+        show_outputs(console, described["outputs"])
+    else:
+        line(console)
+        then = "Clear the way, then run" if verdict is Verdict.BLOCKED else "To go on, run"
+        line(console, f"{then} the same command again.")
+
+
+def _list(console: Console, title: str, entries: Sequence[Entry]) -> None:
+    if not entries:
+        return
+    line(console)
+    line(console, title, "bold")
+    for text in columns([(e.path, e.kind, e.cloud_id, e.reason) for e in entries[:MOST_LINES]]):
+        line(console, f"  {text}")
+    if len(entries) > MOST_LINES:
+        line(console, f"  and {len(entries) - MOST_LINES} more: see `stoker stack events`")
+
+
+def show_stack(owner: Owner, described: Json, *, stalled: bool) -> None:
+    console = results()
+    facts = [
+        ("Stack", f"{owner.name} ({owner.id})"),
+        ("Status", owner.status),
+        ("Project", f"{owner.project_name} ({owner.project_id}) in {owner.region}"),
+        ("Updated", described["updated_at"]),
+        *([("Reason", owner.status_reason)] if owner.status_reason else []),
+    ]
+    for text in columns(facts):
+        line(console, text)
+    if stalled:
+        line(console, "Nothing is working on it. Run the last command again to resume.", "yellow")
+    if described["resources"]:
+        line(console)
+        keys = ("path", "type", "status", "id", "status_reason")
+        rows = ([resource[key] for key in keys] for resource in described["resources"])
+        table(console, ["PATH", "TYPE", "STATUS", "ID", "REASON"], rows)
+    show_blockers(console, described["blockers"])
+    show_outputs(console, described["outputs"])

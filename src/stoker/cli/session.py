@@ -1,0 +1,139 @@
+"""What a command that writes to a cloud sets up around its work."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import click
+
+from stoker.cli import report
+from stoker.cli.progress import ProgressView
+from stoker.clock import Clock
+from stoker.cloud.client import Cloud
+from stoker.cloud.identity import KeystoneIdentity
+from stoker.engine import runner
+from stoker.engine.preview import Preview
+from stoker.engine.runner import Context, Result, Verdict
+from stoker.errors import BadInput, StokerError
+from stoker.store.store import Store
+
+T = TypeVar("T")
+
+
+class Runtime:
+    """The world outside. The demo and the tests put a simulated one in its place."""
+
+    clock = Clock()
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run(work)
+
+    async def connect(self, cloud_name: str | None, *, as_admin: bool = False) -> Cloud:
+        # The OS_* variables are the user's own, and must not leak into the admin's settings.
+        identity = KeystoneIdentity(cloud_name, self.clock, environment=not as_admin)
+        await identity.log_in()
+        return Cloud(identity, self.clock)
+
+
+def current_runtime() -> Runtime:
+    runtime: Runtime = click.get_current_context().obj or Runtime()
+    return runtime
+
+
+class Declined(StokerError):
+    def __init__(self) -> None:
+        super().__init__("stopped at your word; nothing was changed")
+
+
+def ask(question: str) -> None:
+    if not click.confirm(question, err=True):
+        raise Declined
+
+
+@dataclass
+class Session:
+    os_cloud: str | None
+    state: str
+    as_json: bool
+    yes: bool
+    timeout: float
+    admin_cloud: str | None = None
+    runtime: Runtime = field(default_factory=current_runtime)
+
+    def __post_init__(self) -> None:
+        self._view = ProgressView(report.errors(), self.runtime.clock)
+        self._context: Context | None = None
+        self._working = False
+
+    def run(self, work: Callable[[Context], Awaitable[T]], *, creates_state: bool = False) -> T:
+        async def connected() -> T:
+            async with self._connect(creates_state) as context:
+                with self._interruptible(context), self._view:
+                    return await work(context)
+
+        return self.runtime.run(connected())
+
+    def operate(
+        self, work: Callable[[Context], Awaitable[Result]], *, creates_state: bool = False
+    ) -> int:
+        """Run an operation, report on it, and give the exit code."""
+
+        async def then_sweep(context: Context) -> Result:
+            result = await work(context)
+            if result.verdict not in (Verdict.INTERRUPTED, Verdict.TIMED_OUT):
+                for entry in await runner.sweep(context):
+                    self._view.say(report.late_arrival(entry))
+            return result
+
+        started = self.runtime.clock.now()
+        result = self.run(then_sweep, creates_state=creates_state)
+        return report.conclude(result, self.runtime.clock.now() - started, as_json=self.as_json)
+
+    def review(self, preview: Preview) -> None:
+        """Show what is about to happen, and have any destruction agreed to."""
+        report.show_preview(report.errors(), preview)
+        if (preview.consent or preview.forced) and not self.yes:
+            if not sys.stdin or not sys.stdin.isatty():
+                raise BadInput("this would destroy what is listed above: pass --yes to go ahead")
+            asked_at = self.runtime.clock.now()
+            ask("Go ahead?")
+            if self._context:
+                self._context.deadline += self.runtime.clock.now() - asked_at
+        self._working = True
+
+    @asynccontextmanager
+    async def _connect(self, creates_state: bool) -> AsyncIterator[Context]:
+        deadline = self.runtime.clock.now() + self.timeout
+        async with AsyncExitStack() as stack:
+            cloud = await stack.enter_async_context(await self.runtime.connect(self.os_cloud))
+            admin = None
+            if self.admin_cloud:
+                admin = await self.runtime.connect(self.admin_cloud, as_admin=True)
+                await stack.enter_async_context(admin)
+                if admin.identity.region != cloud.identity.region:
+                    raise BadInput(f"--admin-cloud must be for region {cloud.identity.region!r}")
+            store = stack.enter_context(Store(self.state, create=creates_state))
+            self._context = Context(store, cloud, deadline, admin, self._view.update)
+            yield self._context
+
+    @contextmanager
+    def _interruptible(self, context: Context) -> Iterator[None]:
+        """The first signal lets requests under way be answered. Nothing is lost by a second."""
+        loop = asyncio.get_running_loop()
+
+        def interrupt(*_: object) -> None:
+            if not self._working or context.stop.is_set():
+                raise KeyboardInterrupt
+            loop.call_soon_threadsafe(context.stop.set)
+
+        signals = (signal.SIGINT, signal.SIGTERM)
+        previous = [signal.signal(number, interrupt) for number in signals]
+        try:
+            yield
+        finally:
+            for number, handler in zip(signals, previous, strict=True):
+                signal.signal(number, handler)

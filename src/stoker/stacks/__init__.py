@@ -1,0 +1,1 @@
+"""Stacks: from a HOT template to wanted entries, and the operations on a stack."""
