@@ -1,0 +1,187 @@
+"""Volumes, snapshots and attachment records."""
+
+import ast
+from typing import TYPE_CHECKING
+
+from stoker.sim.api import (
+    ApiError,
+    Json,
+    Reply,
+    Request,
+    Service,
+    User,
+    matching,
+    require_admin,
+    route,
+)
+
+if TYPE_CHECKING:
+    from stoker.sim.cloud import SimulatedCloud
+
+_VOLUME: Json = {
+    **dict.fromkeys(("name", "description", "snapshot_id", "source_volid", "group_id")),
+    **dict.fromkeys(("encrypted", "multiattach"), False),
+    "metadata": {},
+    "availability_zone": "nova",
+    "volume_type": "__DEFAULT__",
+}
+
+
+class Cinder(Service):
+    name, catalog_type = "cinder", "block-storage"
+    version, catalog_path = "/v3/[0-9a-f]{32}", "/v3/{}"
+
+    def __init__(self, cloud: "SimulatedCloud") -> None:
+        super().__init__(cloud)
+        self.volumes: dict[str, Json] = {}
+        self.snapshots: dict[str, Json] = {}
+        self.records: dict[str, Json] = {}
+        self.tables = {
+            "volumes": self.volumes,
+            "snapshots": self.snapshots,
+            "attachments": self.records,
+        }
+
+    def get(self, user: User, table: str, object_id: str) -> Json:
+        found = self.tables[table].get(object_id)
+        if not found or not user.owns(found):
+            raise ApiError(404, f"{table[:-1].title()} {object_id} could not be found.")
+        return found
+
+    @route("GET", "/(volumes|snapshots|attachments)(?:/detail)?")
+    def index(self, request: Request, table: str) -> Reply:
+        metadata = ast.literal_eval(request.query.pop("metadata", ["{}"])[0])
+        found = [
+            each
+            for each in matching(request, self.tables[table].values())
+            if each["project_id"] == request.user.project_id
+            and metadata.items() <= each.get("metadata", {}).items()
+        ]
+        return self.page(request, table, found)
+
+    @route("GET", "/(volumes|snapshots|attachments)/*")
+    def show(self, request: Request, table: str, object_id: str) -> Reply:
+        return 200, {table[:-1]: self.get(request.user, table, object_id)}
+
+    @route("POST", "/volumes")
+    def create(self, request: Request) -> Reply:
+        state = {"status": "creating", "attachments": []}
+        volume = self.cloud.new_object(request.user, _VOLUME, request.body["volume"], state)
+        for table, field in (("volumes", "source_volid"), ("snapshots", "snapshot_id")):
+            if volume[field]:
+                volume.setdefault("size", self.get(request.user, table, volume[field])["size"])
+        if int(volume["size"]) < 1:
+            raise ApiError(400, "Invalid input for field/attribute size.")
+        volume["bootable"] = str("imageRef" in volume).lower()
+        self.volumes[volume["id"]] = volume
+        self.perform(
+            "create", volume, 1, lambda ok: volume.update(status="available" if ok else "error")
+        )
+        return 202, {"volume": volume}
+
+    @route("PUT", "/volumes/*")
+    def update(self, request: Request, volume_id: str) -> Reply:
+        volume = self.get(request.user, "volumes", volume_id)
+        volume |= request.body["volume"]
+        return 200, {"volume": volume}
+
+    @route("POST", "/volumes/*/metadata")
+    def set_metadata(self, request: Request, volume_id: str) -> Reply:
+        self.get(request.user, "volumes", volume_id)["metadata"] |= request.body["metadata"]
+        return 200, request.body
+
+    @route("DELETE", "/volumes/*/metadata/*")
+    def unset_metadata(self, request: Request, volume_id: str, key: str) -> Reply:
+        del self.get(request.user, "volumes", volume_id)["metadata"][key]
+        return 200, None
+
+    @route("POST", "/volumes/*/action")
+    def act(self, request: Request, volume_id: str) -> Reply:
+        volume = self.get(request.user, "volumes", volume_id)
+        if reset := request.body.get("os-reset_status"):
+            require_admin(request, "reset_status")
+            if reset.get("attach_status") == "detached":
+                for record in self.records_of(volume_id):
+                    self.forget(record)
+            volume["status"] = reset["status"]
+            return 202, None
+        size, before = request.body["os-extend"]["new_size"], volume["status"]
+        if before not in ("available", "in-use") or size <= volume["size"]:
+            raise ApiError(400, "Invalid volume: it cannot be extended to that size now.")
+        volume["status"] = "extending"
+        self.cloud.later(1, lambda: volume.update(status=before, size=size))
+        return 202, None
+
+    @route("DELETE", "/volumes/*")
+    def delete(self, request: Request, volume_id: str) -> Reply:
+        volume = self.get(request.user, "volumes", volume_id)
+        deletable = volume["status"] in ("available", "error", "error_extending")
+        snapshots = [each for each in self.snapshots.values() if each["volume_id"] == volume_id]
+        if not deletable or snapshots or volume["attachments"] or volume["group_id"]:
+            message = "status must be available or error, with no attachments, group or snapshots."
+            raise ApiError(400, f"Invalid volume: {message}")
+        self.destroy(volume)
+        return 202, None
+
+    def destroy(self, volume: Json) -> None:
+        def finish(works: bool) -> None:
+            volume["status"] = "error_deleting"
+            if works:
+                self.volumes.pop(volume["id"], None)
+
+        volume["status"] = "deleting"
+        self.perform("delete", volume, 1, finish)
+
+    @route("POST", "/snapshots")
+    def take_snapshot(self, request: Request) -> Reply:
+        asked = request.body["snapshot"]
+        volume = self.get(request.user, "volumes", asked["volume_id"])
+        if volume["status"] != "available" and not asked.get("force"):
+            raise ApiError(400, "Invalid volume: its status must be available.")
+        state = {"status": "creating", "size": volume["size"]}
+        snapshot = self.cloud.new_object(request.user, {"name": None}, asked, state)
+        self.snapshots[snapshot["id"]] = snapshot
+        self.cloud.later(1, lambda: snapshot.update(status="available"))
+        return 202, {"snapshot": snapshot}
+
+    @route("DELETE", "/snapshots/*")
+    def delete_snapshot(self, request: Request, snapshot_id: str) -> Reply:
+        snapshot = self.get(request.user, "snapshots", snapshot_id)
+        if snapshot["status"] not in ("available", "error"):
+            raise ApiError(400, "Invalid snapshot: its status must be available or error.")
+        snapshot["status"] = "deleting"
+        self.cloud.later(1, lambda: self.snapshots.pop(snapshot_id))
+        return 202, None
+
+    @route("DELETE", "/attachments/*")
+    def delete_record(self, request: Request, record_id: str) -> Reply:
+        record = self.get(request.user, "attachments", record_id)
+        server = self.cloud.nova.servers.get(record["instance"])
+        if server and record["volume_id"] in server["volumes"] and record["status"] == "attached":
+            raise ApiError(409, "Detach the volume from its instance using the Compute API")
+        self.forget(record)
+        return 200, {"attachments": []}
+
+    # What Nova asks of Cinder
+
+    def records_of(self, volume_id: str) -> list[Json]:
+        return [record for record in self.records.values() if record["volume_id"] == volume_id]
+
+    def reserve(self, user: User, volume_id: str, server_id: str) -> Json:
+        volume = self.get(user, "volumes", volume_id)
+        if volume["status"] != "available":
+            raise ApiError(400, f"Invalid volume: volume {volume_id} status must be available.")
+        volume["status"] = "reserved"
+        ends = {"volume_id": volume_id, "instance": server_id, "project_id": volume["project_id"]}
+        record = self.cloud.new_object(user, ends, {"status": "reserved"})
+        self.records[record["id"]] = record
+        return record
+
+    def complete(self, record: Json, device: str) -> None:
+        record["status"], volume = "attached", self.volumes[record["volume_id"]]
+        summary = {"attachment_id": record["id"], "server_id": record["instance"], "device": device}
+        volume |= {"status": "in-use", "attachments": [summary]}
+
+    def forget(self, record: Json) -> None:
+        if self.records.pop(record["id"], None) and record["volume_id"] in self.volumes:
+            self.volumes[record["volume_id"]] |= {"status": "available", "attachments": []}

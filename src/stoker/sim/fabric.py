@@ -1,0 +1,372 @@
+"""The rules of Neutron's objects: what each needs, what it refuses, and what goes with it."""
+
+from collections.abc import Callable
+from ipaddress import ip_address, ip_network
+from typing import TYPE_CHECKING, Any
+
+from stoker.sim.api import ApiError, Json, Service, User
+
+if TYPE_CHECKING:
+    from stoker.sim.cloud import SimulatedCloud
+
+INTERFACE = "network:router_interface"
+_UP = {"name": "", "admin_state_up": True, "status": "ACTIVE"}
+_RULE_KEYS = ("protocol", "port_range_min", "port_range_max", "remote_ip_prefix", "remote_group_id")
+# Each collection's word in errors, and its defaults.
+TABLES: dict[str, tuple[str, Json]] = {
+    "networks": (
+        "Network",
+        _UP
+        | {"shared": False, "router:external": False, "mtu": 1450, "port_security_enabled": True},
+    ),
+    "subnets": (
+        "Subnet",
+        {"name": "", "enable_dhcp": True, "dns_nameservers": [], "host_routes": []},
+    ),
+    "ports": (
+        "Port",
+        _UP
+        | {"device_id": "", "device_owner": "", "allowed_address_pairs": [], "fixed_ips": []}
+        | {"port_security_enabled": True, "binding:vnic_type": "normal", "status": "DOWN"},
+    ),
+    "routers": ("Router", _UP | {"external_gateway_info": None, "routes": []}),
+    "floatingips": ("FloatingIP", dict.fromkeys(("port_id", "router_id", "fixed_ip_address"))),
+    "security_groups": ("SecurityGroup", {"name": "", "stateful": True}),
+    "security_group_rules": (
+        "SecurityGroupRule",
+        dict.fromkeys(_RULE_KEYS) | {"ethertype": "IPv4"},
+    ),
+    "trunks": ("Trunk", _UP | {"sub_ports": []}),
+}
+
+
+def _refuse_if(condition: object, name: str, message: str, status: int = 409) -> None:
+    if condition:
+        raise ApiError(status, message, name)
+
+
+def _on_subnet(port: Json, subnet_id: str) -> bool:
+    return any(address["subnet_id"] == subnet_id for address in port["fixed_ips"])
+
+
+class Fabric(Service):
+    def __init__(self, cloud: "SimulatedCloud") -> None:
+        super().__init__(cloud)
+        self.tables: dict[str, dict[str, Json]] = {table: {} for table in TABLES}
+        self.quotas: dict[tuple[str, str], int] = {}
+        self.has_trunks = True
+        self._taken: set[tuple[str, str]] = set()
+        self._cursor: dict[str, int] = {}
+        self._adders: dict[str, Callable[[User, Json], None]] = {
+            "subnets": self._add_subnet,
+            "ports": self._add_port,
+            "routers": lambda user, router: self._set_gateway(user, router, router),
+            "floatingips": self._add_address,
+            "security_groups": self._add_group,
+            "security_group_rules": self._add_rule,
+            "trunks": self._add_trunk,
+        }
+        self._removers: dict[str, Callable[[User, Json], None]] = {
+            "networks": self._remove_network,
+            "subnets": self._remove_subnet,
+            "ports": self._remove_port,
+            "routers": self._remove_router,
+            "floatingips": lambda user, address: self._release_ports(address["id"]),
+            "security_groups": self._remove_group,
+            "trunks": self._remove_trunk,
+        }
+
+    def where(self, table: str, **fields: Any) -> list[Json]:
+        wanted = fields.items()
+        return [found for found in self.tables[table].values() if wanted <= found.items()]
+
+    def sees(self, user: User, found: Json) -> bool:
+        network = self.tables["networks"].get(found.get("network_id") or found["id"])
+        if user.owns(found) or not network:
+            return user.owns(found)
+        is_open = network["shared"] or network["router:external"]
+        return user.owns(network) or (is_open and "mac_address" not in found)
+
+    def get(self, user: User, table: str, object_id: str) -> Json:
+        found = self.tables[table].get(object_id)
+        if not found or not self.sees(user, found):
+            noun = TABLES[table][0]
+            raise ApiError(404, f"{noun} {object_id} could not be found.", f"{noun}NotFound")
+        return found
+
+    def add(self, user: User, table: str, fields: Json) -> Json:
+        common = {"description": "", "revision_number": 1}
+        made = self.cloud.new_object(user, common, TABLES[table][1], fields, {"tags": []})
+        _refuse_if(len(made["description"]) > 255, "BadRequest", "description is too long", 400)
+        if (limit := self.quotas.get((made["project_id"], table), -1)) >= 0:
+            used = len(self.where(table, project_id=made["project_id"]))
+            _refuse_if(
+                used >= limit, "OverQuota", f"Quota exceeded for resources: ['{table[:-1]}']."
+            )
+        if table in self._adders:
+            self._adders[table](user, made)
+        self.tables[table][made["id"]] = made
+        return made
+
+    def change(self, user: User, table: str, found: Json, fields: Json) -> None:
+        fields = dict(fields)
+        for fixed in fields.keys() & {"network_id", "cidr", "ip_version", "floating_network_id"}:
+            raise ApiError(400, f"Cannot update read-only attribute {fixed}")
+        if "external_gateway_info" in fields:
+            self._set_gateway(user, found, fields)
+        if table == "floatingips" and "port_id" in fields:
+            self._associate(user, found, fields)
+        if table == "ports" and "fixed_ips" in fields:
+            fields["fixed_ips"] = self._assign(user, found, fields["fixed_ips"])
+        for group in fields.get("security_groups", []):
+            self.get(user, "security_groups", group)
+        for extra in fields.get("routes", []):
+            reachable = any(self._behind(p, extra["nexthop"]) for p in self._interfaces(found))
+            _refuse_if(
+                not reachable, "InvalidRoutes", "the nexthop is not connected with router", 400
+            )
+        found |= fields | {"revision_number": found["revision_number"] + 1}
+
+    def remove(self, user: User, table: str, found: Json) -> None:
+        if table in self._removers:
+            self._removers[table](user, found)
+        self.discard(table, found)
+
+    def discard(self, table: str, found: Json) -> None:
+        self.tables[table].pop(found["id"], None)
+        if table == "ports":
+            self._taken -= {(each["subnet_id"], each["ip_address"]) for each in found["fixed_ips"]}
+            for address in self.where("floatingips", port_id=found["id"]):
+                address |= TABLES["floatingips"][1]
+
+    # Networks, subnets and ports
+
+    def _add_subnet(self, user: User, subnet: Json) -> None:
+        self.get(user, "networks", subnet["network_id"])
+        addresses = ip_network(subnet["cidr"], strict=False)
+        for other in self.where("subnets", network_id=subnet["network_id"]):
+            overlaps = addresses.overlaps(ip_network(other["cidr"]))
+            _refuse_if(overlaps, "InvalidInput", f"{addresses} overlaps with another subnet.", 400)
+        subnet["cidr"] = str(addresses)
+        subnet.setdefault("gateway_ip", str(addresses[1]))
+        subnet.setdefault(
+            "allocation_pools", [{"start": str(addresses[2]), "end": str(addresses[-2])}]
+        )
+
+    def _add_port(self, user: User, port: Json) -> None:
+        network = self.get(user, "networks", port["network_id"])
+        port.setdefault("mac_address", "fa:16:3e:" + bytes.fromhex(port["id"][:6]).hex(":"))
+        if "security_groups" not in port:
+            secured = port["port_security_enabled"] and not port["device_owner"].startswith(
+                "network:"
+            )
+            port["security_groups"] = [self._default_group(user)] if secured else []
+        for group in port["security_groups"]:
+            self.get(user, "security_groups", group)
+        first = self.where("subnets", network_id=network["id"])[:1]
+        asked, port["fixed_ips"] = port["fixed_ips"] or [{"subnet_id": s["id"]} for s in first], []
+        port["fixed_ips"] = self._assign(user, port, asked)
+
+    def _assign(self, user: User, port: Json, asked: list[Json]) -> list[Json]:
+        held = {(each["subnet_id"], each["ip_address"]) for each in port["fixed_ips"]}
+        given: list[tuple[str, str]] = []
+        for wish in asked:
+            address = wish.get("ip_address")
+            subnet = wish.get("subnet_id") and self.get(user, "subnets", wish["subnet_id"])
+            fitting = [
+                each
+                for each in ([subnet] if subnet else self.tables["subnets"].values())
+                if each["network_id"] == port["network_id"]
+                and (not address or ip_address(address) in ip_network(each["cidr"]))
+            ]
+            _refuse_if(
+                not fitting, "InvalidInput", "The address is not valid for the network.", 400
+            )
+            subnet_id = fitting[0]["id"]
+            kept = (a for s, a in sorted(held) if s == subnet_id and (s, a) not in given)
+            pair = subnet_id, address or next(kept, None) or self._free_address(fitting[0])
+            in_use = pair in self._taken and pair not in held
+            _refuse_if(
+                in_use, "IpAddressAlreadyAllocated", f"IP address {pair[1]} already allocated"
+            )
+            given.append(pair)
+        self._taken -= held
+        self._taken.update(given)
+        return [{"subnet_id": subnet_id, "ip_address": address} for subnet_id, address in given]
+
+    def _free_address(self, subnet: Json) -> str:
+        pool = subnet["allocation_pools"][0]
+        start = ip_address(pool["start"])
+        size = int(ip_address(pool["end"])) - int(start) + 1
+        for _ in range(min(size, 2**16)):
+            self._cursor[subnet["id"]] = offset = self._cursor.get(subnet["id"], size // 2) + 1
+            if (subnet["id"], address := str(start + offset % size)) not in self._taken:
+                return address
+        raise ApiError(409, "No more IP addresses available.", "IpAddressGenerationFailure")
+
+    def _remove_network(self, user: User, network: Json) -> None:
+        ports = ", ".join(port["id"] for port in self.where("ports", network_id=network["id"]))
+        _refuse_if(ports, "NetworkInUse", f"There are ports still in use on the network: {ports}")
+        for subnet in self.where("subnets", network_id=network["id"]):
+            self.discard("subnets", subnet)
+
+    def _remove_subnet(self, user: User, subnet: Json) -> None:
+        in_use = any(_on_subnet(port, subnet["id"]) for port in self.tables["ports"].values())
+        _refuse_if(
+            in_use, "SubnetInUse", "One or more ports have an IP allocation from this subnet."
+        )
+
+    def _remove_port(self, user: User, port: Json) -> None:
+        bound = port["device_owner"].startswith("compute:") and not user.admin
+        _refuse_if(bound, "PolicyNotAuthorized", "rule:delete_port is disallowed by policy", 403)
+        serves = port["device_owner"].startswith("network:")
+        _refuse_if(
+            serves, "ServicePortInUse", f"Port {port['id']} has owner {port['device_owner']}."
+        )
+        for trunk in self.tables["trunks"].values():
+            message = f"Port {port['id']} is in use by trunk {trunk['id']}."
+            _refuse_if(trunk["port_id"] == port["id"], "PortInUseAsTrunkParent", message)
+            is_sub = any(sub["port_id"] == port["id"] for sub in trunk["sub_ports"])
+            _refuse_if(is_sub, "PortInUseAsSubPort", message)
+
+    def _add_trunk(self, user: User, trunk: Json) -> None:
+        self.get(user, "ports", trunk["port_id"])
+
+    def _remove_trunk(self, user: User, trunk: Json) -> None:
+        _refuse_if(
+            not trunk["admin_state_up"], "TrunkDisabled", f"Trunk {trunk['id']} is disabled."
+        )
+
+    # Routers and floating IPs
+
+    def _service_port(self, device: Json, network_id: str, owner: str, asked: list[Json]) -> Json:
+        fields = {"network_id": network_id, "device_id": device["id"], "device_owner": owner}
+        project = device["project_id"] if owner == INTERFACE else ""
+        return self.add(
+            self.cloud.admin, "ports", fields | {"fixed_ips": asked, "project_id": project}
+        )
+
+    def _release_ports(self, device_id: str, **more: str) -> None:
+        for port in self.where("ports", device_id=device_id, **more):
+            self.discard("ports", port)
+
+    def _interfaces(self, router: Json) -> list[Json]:
+        return self.where("ports", device_id=router["id"], device_owner=INTERFACE)
+
+    def _behind(self, port: Json, address: str) -> bool:
+        subnets = (self.tables["subnets"][each["subnet_id"]] for each in port["fixed_ips"])
+        return any(ip_address(address) in ip_network(subnet["cidr"]) for subnet in subnets)
+
+    def _set_gateway(self, user: User, router: Json, fields: Json) -> None:
+        wanted = fields["external_gateway_info"] or None
+        in_use = self.where("floatingips", router_id=router["id"])
+        _refuse_if(
+            in_use, "RouterExternalGatewayInUseByFloatingIp", "Floating IPs need the gateway."
+        )
+        if wanted:
+            network = self.get(user, "networks", wanted["network_id"])
+            _refuse_if(not network["router:external"], "BadRequest", "It is not external.", 400)
+        owner = "network:router_gateway"
+        self._release_ports(router["id"], device_owner=owner)
+        if wanted:
+            port = self._service_port(
+                router, network["id"], owner, wanted.get("external_fixed_ips", [])
+            )
+            wanted = {"enable_snat": True} | wanted | {"external_fixed_ips": port["fixed_ips"]}
+        fields["external_gateway_info"] = wanted
+
+    def plug(self, user: User, router: Json, ends: Json) -> Json:
+        port = "port_id" in ends and self.get(user, "ports", ends["port_id"])
+        subnet = self.get(user, "subnets", (port["fixed_ips"][0] if port else ends)["subnet_id"])
+        there = any(_on_subnet(each, subnet["id"]) for each in self._interfaces(router))
+        _refuse_if(there, "BadRequest", f"Router already has a port on subnet {subnet['id']}.", 400)
+        if not port:
+            gateway = {"subnet_id": subnet["id"], "ip_address": subnet["gateway_ip"]}
+            return self._service_port(router, subnet["network_id"], INTERFACE, [gateway])
+        _refuse_if(port["device_id"], "PortInUse", f"Port {port['id']} has an attached device.")
+        self.change(user, "ports", port, {"device_id": router["id"], "device_owner": INTERFACE})
+        return port
+
+    def unplug(self, user: User, router: Json, ends: Json) -> Json:
+        for port in self._interfaces(router):
+            if port["id"] == ends.get("port_id") or _on_subnet(port, ends.get("subnet_id", "")):
+                break
+        else:
+            message = f"Router {router['id']} has no such interface."
+            raise ApiError(404, message, "RouterInterfaceNotFound")
+        for address in self.where("floatingips", router_id=router["id"]):
+            needed = self._behind(port, address["fixed_ip_address"])
+            _refuse_if(
+                needed, "RouterInterfaceInUseByFloatingIP", "Floating IPs need the interface."
+            )
+        for extra in router["routes"]:
+            needed = self._behind(port, extra["nexthop"])
+            _refuse_if(needed, "RouterInterfaceInUseByRoute", "Routes need the interface.")
+        self.discard("ports", port)
+        return port
+
+    def _remove_router(self, user: User, router: Json) -> None:
+        _refuse_if(
+            self._interfaces(router), "RouterInUse", f"Router {router['id']} still has ports"
+        )
+        self._set_gateway(user, router, {"external_gateway_info": None})
+
+    def _add_address(self, user: User, address: Json) -> None:
+        network = self.get(user, "networks", address["floating_network_id"])
+        _refuse_if(not network["router:external"], "BadRequest", "It is not external.", 400)
+        self._associate(user, address, address)
+        asked = [{"ip_address": a} for a in [address.get("floating_ip_address")] if a]
+        port = self._service_port(address, network["id"], "network:floatingip", asked)
+        address["floating_ip_address"] = port["fixed_ips"][0]["ip_address"]
+
+    def _associate(self, user: User, address: Json, fields: Json) -> None:
+        if not fields["port_id"]:
+            fields |= TABLES["floatingips"][1]
+            return
+        port = self.get(user, "ports", fields["port_id"])
+        others = [a for a in self.where("floatingips", port_id=port["id"]) if a is not address]
+        _refuse_if(others, "FloatingIPPortAlreadyAssociated", "That fixed IP has a floating IP.")
+        _refuse_if(not port["fixed_ips"], "BadRequest", "The port has no fixed IP.", 400)
+        fixed = port["fixed_ips"][0]
+        for router in self.tables["routers"].values():
+            gateway = (router["external_gateway_info"] or {}).get("network_id")
+            if gateway == address["floating_network_id"] and any(
+                _on_subnet(each, fixed["subnet_id"]) for each in self._interfaces(router)
+            ):
+                fields |= {"router_id": router["id"], "fixed_ip_address": fixed["ip_address"]}
+                return
+        message = f"The external network is not reachable from subnet {fixed['subnet_id']}."
+        raise ApiError(404, message, "ExternalGatewayForFloatingIPNotFound")
+
+    # Security groups
+
+    def _default_group(self, user: User) -> str:
+        found = self.where("security_groups", project_id=user.project_id, name="default")
+        return str((found or [self.add(user, "security_groups", {"name": "default"})])[0]["id"])
+
+    def _add_group(self, user: User, group: Json) -> None:
+        self.tables["security_groups"][group["id"]] = group
+        for family in ("IPv4", "IPv6"):
+            rule = {"security_group_id": group["id"], "direction": "egress", "ethertype": family}
+            self.add(user, "security_group_rules", rule)
+
+    def _add_rule(self, user: User, rule: Json) -> None:
+        for group in filter(None, (rule["security_group_id"], rule["remote_group_id"])):
+            self.get(user, "security_groups", group)
+        lone_port = rule["port_range_min"] is not None and not rule["protocol"]
+        _refuse_if(
+            lone_port, "BadRequest", "Must also specify protocol if port range is given.", 400
+        )
+        keys = (*_RULE_KEYS, "direction", "ethertype", "security_group_id")
+        for twin in self.where("security_group_rules", **{key: rule[key] for key in keys}):
+            message = f"Security group rule already exists. Rule id is {twin['id']}."
+            raise ApiError(409, message, "SecurityGroupRuleExists")
+
+    def _remove_group(self, user: User, group: Json) -> None:
+        in_use = any(
+            group["id"] in port["security_groups"] for port in self.tables["ports"].values()
+        )
+        _refuse_if(in_use, "SecurityGroupInUse", f"Security Group {group['id']} in use.")
+        for end in ("security_group_id", "remote_group_id"):
+            for rule in self.where("security_group_rules", **{end: group["id"]}):
+                self.discard("security_group_rules", rule)

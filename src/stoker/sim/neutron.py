@@ -1,0 +1,125 @@
+"""Neutron's API: the same few routes over every collection. `fabric` has the rules."""
+
+from stoker.sim.api import ApiError, Json, Reply, Request, matching, require_admin, route
+from stoker.sim.fabric import TABLES, Fabric
+
+_COLLECTION = "/(" + "|".join(name.replace("_", "-") for name in TABLES) + ")"
+
+
+def _table(collection: str) -> str:
+    return collection.replace("-", "_")
+
+
+class Neutron(Fabric):
+    name, catalog_type, version = "neutron", "network", "/v2.0"
+
+    def error_body(self, error: ApiError) -> Json:
+        name = error.name or "BadRequest"
+        return {"NeutronError": {"type": name, "message": error.message, "detail": ""}}
+
+    @route("GET", "/extensions")
+    def extensions(self, request: Request) -> Reply:
+        return 200, {"extensions": [{"alias": "trunk"}] * self.has_trunks}
+
+    @route("PUT", "/quotas/*")
+    def set_quota(self, request: Request, project_id: str) -> Reply:
+        require_admin(request, "update_quota")
+        self.quotas |= {(project_id, f"{k}s"): v for k, v in request.body["quota"].items()}
+        return 200, request.body
+
+    @route("GET", _COLLECTION)
+    def index(self, request: Request, collection: str) -> Reply:
+        table = _table(collection)
+        if table == "trunks" and not self.has_trunks:
+            raise ApiError(404, "The resource could not be found.", "HTTPNotFound")
+        rows = self.tables[table]
+        ids = request.query.get("id", rows)
+        found = matching(request, (rows[each] for each in ids if each in rows))
+        visible = [each for each in found if self.sees(request.user, each)]
+        return self.page(request, table, (self.view(table, each) for each in visible))
+
+    @route("GET", _COLLECTION + "/*")
+    def show(self, request: Request, collection: str, object_id: str) -> Reply:
+        table = _table(collection)
+        return 200, {table[:-1]: self.view(table, self.get(request.user, table, object_id))}
+
+    @route("POST", _COLLECTION)
+    def create(self, request: Request, collection: str) -> Reply:
+        table = _table(collection)
+        if table not in request.body:
+            made = self.add(request.user, table, request.body[table[:-1]])
+            return 201, {table[:-1]: self.view(table, made)}
+        batch: list[Json] = []
+        try:
+            batch.extend(self.add(request.user, table, each) for each in request.body[table])
+        except ApiError:
+            for made in batch:
+                self.discard(table, made)
+            raise
+        return 201, {table: [self.view(table, made) for made in batch]}
+
+    def _writable(self, request: Request, table: str, object_id: str) -> Json:
+        found = self.get(request.user, table, object_id)
+        if not request.user.owns(found):
+            require_admin(request, f"a change to {table}")
+        expected = request.headers.get("if-match", "").removeprefix("revision_number=")
+        if expected and int(expected) != found["revision_number"]:
+            message = (
+                f"Constrained to {expected}, but current revision is {found['revision_number']}"
+            )
+            raise ApiError(412, message, "RevisionNumberConstraintFailed")
+        return found
+
+    @route("PUT", _COLLECTION + "/*")
+    def update(self, request: Request, collection: str, object_id: str) -> Reply:
+        table = _table(collection)
+        found = self._writable(request, table, object_id)
+        self.change(request.user, table, found, request.body[table[:-1]])
+        return 200, {table[:-1]: self.view(table, found)}
+
+    @route("PUT", _COLLECTION + "/*/tags")
+    def set_tags(self, request: Request, collection: str, object_id: str) -> Reply:
+        self._writable(request, _table(collection), object_id)["tags"] = request.body["tags"]
+        return 200, request.body
+
+    @route("DELETE", _COLLECTION + "/*")
+    def delete(self, request: Request, collection: str, object_id: str) -> Reply:
+        table = _table(collection)
+        self.remove(request.user, table, self._writable(request, table, object_id))
+        return 204, None
+
+    @route("PUT", "/routers/*/(add|remove)_router_interface")
+    def interface(self, request: Request, router_id: str, verb: str) -> Reply:
+        router = self._writable(request, "routers", router_id)
+        port = (self.plug if verb == "add" else self.unplug)(request.user, router, request.body)
+        subnet_id = port["fixed_ips"][0]["subnet_id"]
+        return 200, {"id": router_id, "port_id": port["id"], "subnet_id": subnet_id}
+
+    @route("PUT", "/routers/*/(add|remove)_extraroutes")
+    def routes(self, request: Request, router_id: str, verb: str) -> Reply:
+        router, given = (
+            self._writable(request, "routers", router_id),
+            request.body["router"]["routes"],
+        )
+        others = [each for each in router["routes"] if each not in given]
+        self.change(request.user, "routers", router, {"routes": others + given * (verb == "add")})
+        return 200, {"router": router}
+
+    @route("PUT", "/trunks/*/remove_subports")
+    def remove_subports(self, request: Request, trunk_id: str) -> Reply:
+        trunk = self._writable(request, "trunks", trunk_id)
+        going = {each["port_id"] for each in request.body["sub_ports"]}
+        trunk["sub_ports"] = [each for each in trunk["sub_ports"] if each["port_id"] not in going]
+        return 200, trunk
+
+    def view(self, table: str, found: Json) -> Json:
+        shown = found | {"tenant_id": found["project_id"]}
+        if table == "networks":
+            shown["subnets"] = [s["id"] for s in self.where("subnets", network_id=found["id"])]
+        elif table == "security_groups":
+            rules = self.where("security_group_rules", security_group_id=found["id"])
+            shown["security_group_rules"] = rules
+        elif table == "ports":
+            for trunk in self.where("trunks", port_id=found["id"]):
+                shown["trunk_details"] = {"trunk_id": trunk["id"], "sub_ports": trunk["sub_ports"]}
+        return shown

@@ -1,0 +1,353 @@
+"""Servers, with their interfaces and volumes."""
+
+import string
+from typing import TYPE_CHECKING
+
+from stoker.sim.api import ApiError, Json, Reply, Request, Service, User, require_admin, route
+
+if TYPE_CHECKING:
+    from stoker.sim.cloud import SimulatedCloud
+
+TASK = "OS-EXT-STS:task_state"
+_PRIVATE = ("volumes", "own_ports", "project_id")
+
+
+class Nova(Service):
+    name, catalog_type = "nova", "compute"
+    version = catalog_path = "/v2.1"
+
+    def __init__(self, cloud: "SimulatedCloud") -> None:
+        super().__init__(cloud)
+        self.servers: dict[str, Json] = {}
+        sizes = ("tiny", "small", "medium", "large")
+        self.flavors = {cloud.new_id(): f"m1.{size}" for size in sizes}
+        self.key_pairs: set[str] = set()
+        self.sessions: set[tuple[str, str]] = set()  # Open on a hypervisor: server and volume.
+        self.soft_deletes = False
+        self.unlisted: set[str] = set()  # Servers in a cell that lists cannot reach.
+
+    def _get(self, user: User, server_id: str) -> Json:
+        server = self.servers.get(server_id)
+        if not server or not user.owns(server):
+            raise ApiError(404, f"Instance {server_id} could not be found.")
+        return server
+
+    def _changeable(self, user: User, server_id: str, *states: str) -> Json:
+        server = self._get(user, server_id)
+        if server["locked"] and not user.admin:
+            raise ApiError(409, f"Instance {server_id} is locked")
+        if states and (server["status"] not in states or server[TASK]):
+            state = server[TASK] or server["status"].lower()
+            raise ApiError(409, f"Cannot do that to instance {server_id} while it is {state}")
+        return server
+
+    def _views(self, servers: list[Json]) -> list[Json]:
+        addresses: dict[str, Json] = {server["id"]: {} for server in servers}
+        tables = self.cloud.neutron.tables
+        for port in tables["ports"].values():
+            if port["device_id"] in addresses:
+                name = tables["networks"][port["network_id"]]["name"]
+                addresses[port["device_id"]].setdefault(name, []).extend(
+                    {"addr": each["ip_address"], "OS-EXT-IPS-MAC:mac_addr": port["mac_address"]}
+                    for each in port["fixed_ips"]
+                )
+        return [
+            {key: value for key, value in server.items() if key not in _PRIVATE}
+            | {"tenant_id": server["project_id"], "addresses": addresses[server["id"]]}
+            | {"os-extended-volumes:volumes_attached": list(server["volumes"].values())}
+            for server in servers
+        ]
+
+    @route("GET", "/flavors(?:/detail)?")
+    def list_flavors(self, request: Request) -> Reply:
+        return 200, {"flavors": [{"id": key, "name": name} for key, name in self.flavors.items()]}
+
+    @route("GET", "/flavors/*")
+    def show_flavor(self, request: Request, flavor_id: str) -> Reply:
+        if flavor_id not in self.flavors:
+            raise ApiError(404, f"Flavor {flavor_id} could not be found.")
+        return 200, {"flavor": {"id": flavor_id, "name": self.flavors[flavor_id]}}
+
+    @route("GET", "/os-keypairs")
+    def list_keys(self, request: Request) -> Reply:
+        return 200, {"keypairs": [{"keypair": {"name": name}} for name in sorted(self.key_pairs)]}
+
+    @route("GET", "/servers(?:/detail)?")
+    def index(self, request: Request) -> Reply:
+        tag = request.param("tags")
+        found = [
+            server
+            for server in self.servers.values()
+            if server["project_id"] == request.user.project_id
+            and (not tag or tag in server["tags"])
+            and server["status"] != "SOFT_DELETED"
+            and server["id"] not in self.unlisted
+        ]
+        return self.page(request, "servers", self._views(found))
+
+    @route("GET", "/servers/*")
+    def show(self, request: Request, server_id: str) -> Reply:
+        return 200, {"server": self._views([self._get(request.user, server_id)])[0]}
+
+    @route("POST", "/servers")
+    def create(self, request: Request) -> Reply:
+        user, asked = request.user, request.body["server"]
+        devices = [
+            d for d in asked.get("block_device_mapping_v2", []) if d["source_type"] == "volume"
+        ]
+        image = asked.get("imageRef")
+        if asked["flavorRef"] not in self.flavors or not (
+            image in self.cloud.glance.images or devices
+        ):
+            raise ApiError(400, "Invalid flavorRef or imageRef provided.")
+        if any(len(tag) > 60 for tag in asked.get("tags", [])):
+            raise ApiError(400, "Invalid input for field/attribute tags: it is too long")
+        networks = asked["networks"] if isinstance(asked["networks"], list) else []
+        for network in networks:
+            self._usable(user, network)
+        server = self.cloud.new_object(
+            user,
+            {"metadata": {}, "tags": [], "key_name": None, "locked": False, TASK: "spawning"},
+            {
+                key: value
+                for key, value in asked.items()
+                if key in ("name", "metadata", "tags", "key_name")
+            },
+            {
+                "status": "BUILD",
+                "flavor": {"id": asked["flavorRef"]},
+                "image": image and {"id": image},
+            },
+            {"volumes": {}, "own_ports": [], "accessIPv4": "", "accessIPv6": ""},
+        )
+        records = [self._map(user, server, device["uuid"], device) for device in devices]
+        self.servers[server["id"]] = server
+
+        def finish(works: bool) -> None:
+            if server[TASK] != "spawning":
+                return
+            try:
+                if not works:
+                    raise ApiError(500, "hypervisor failed to spawn")
+                for network in networks:
+                    self._plug(user, server, network)
+            except ApiError as error:
+                self._unplug_all(server)
+                for volume_id in list(server["volumes"]):
+                    self._release(server, volume_id)
+                self._fail(server, error.message)
+                return
+            for record in records:
+                self._connect(server, record)
+            server.update({"status": "ACTIVE", TASK: None})
+
+        self.perform("spawn", server, 3, finish)
+        return 202, {"server": {"id": server["id"]}}
+
+    def _fail(self, server: Json, message: str) -> None:
+        server |= {"status": "ERROR", TASK: None, "fault": {"code": 500, "message": message}}
+
+    @route("PUT", "/servers/*")
+    def update(self, request: Request, server_id: str) -> Reply:
+        self._get(request.user, server_id)["name"] = request.body["server"]["name"]
+        return self.show(request, server_id)
+
+    @route("PUT", "/servers/*/tags")
+    def set_tags(self, request: Request, server_id: str) -> Reply:
+        server = self._get(request.user, server_id)
+        if server["status"] not in ("ACTIVE", "SHUTOFF"):
+            raise ApiError(409, f"Cannot 'update tag' instance {server_id} in its state")
+        server["tags"] = request.body["tags"]
+        return 200, request.body
+
+    @route("POST", "/servers/*/metadata")
+    def set_metadata(self, request: Request, server_id: str) -> Reply:
+        server = self._changeable(request.user, server_id, "ACTIVE", "SHUTOFF")
+        server["metadata"] |= request.body["metadata"]
+        return 200, request.body
+
+    @route("DELETE", "/servers/*/metadata/*")
+    def unset_metadata(self, request: Request, server_id: str, key: str) -> Reply:
+        del self._changeable(request.user, server_id, "ACTIVE", "SHUTOFF")["metadata"][key]
+        return 204, None
+
+    @route("DELETE", "/servers/*")
+    def delete(self, request: Request, server_id: str) -> Reply:
+        server = self._changeable(request.user, server_id)
+        if self.soft_deletes and server["status"] != "BUILD":
+            server["status"] = "SOFT_DELETED"
+        else:
+            self._destroy(server)
+        return 204, None
+
+    def _destroy(self, server: Json) -> None:
+        def finish(works: bool) -> None:
+            self._unplug_all(server)
+            if not works:
+                self._fail(server, "hypervisor failed to destroy")
+                return
+            for volume_id, mapping in list(server["volumes"].items()):
+                # Nova only logs what goes wrong here.
+                self.sessions.discard((server["id"], volume_id))
+                if self._release(server, volume_id) and mapping["delete_on_termination"]:
+                    self.cloud.cinder.destroy(self.cloud.cinder.volumes[volume_id])
+            self.servers.pop(server["id"], None)
+
+        if server[TASK] != "deleting":  # Otherwise it is accepted, and nothing more happens.
+            server[TASK] = "deleting"
+            self.perform("destroy", server, 1.5, finish)
+
+    @route("POST", "/servers/*/action")
+    def act(self, request: Request, server_id: str) -> Reply:
+        user, ((action, details),) = request.user, request.body.items()
+        if action in ("lock", "unlock"):
+            self._get(user, server_id)["locked"] = action == "lock"
+        elif action == "os-resetState":
+            require_admin(request, action)
+            self._get(user, server_id).update({"status": details["state"].upper(), TASK: None})
+        elif action == "forceDelete":
+            self._destroy(self._changeable(user, server_id))
+        elif action == "resize":
+            server = self._changeable(user, server_id, "ACTIVE", "SHUTOFF")
+            server |= {"status": "RESIZE", TASK: "resize_prep"}
+            done = {"status": "VERIFY_RESIZE", TASK: None, "flavor": {"id": details["flavorRef"]}}
+            self.cloud.later(3, lambda: server.update(done))
+        else:
+            before, after = {
+                "confirmResize": ("VERIFY_RESIZE", "ACTIVE"),
+                "restore": ("SOFT_DELETED", "ACTIVE"),
+                "os-stop": ("ACTIVE", "SHUTOFF"),
+            }[action]
+            self._changeable(user, server_id, before)["status"] = after
+        return 202, None
+
+    # Interfaces
+
+    def _usable(self, user: User, network: Json) -> Json | None:
+        neutron = self.cloud.neutron
+        try:
+            if "port" not in network:
+                neutron.get(user, "networks", network["uuid"])
+                return None
+            port = neutron.get(user, "ports", network["port"])
+        except ApiError as error:
+            raise ApiError(400, error.message) from None
+        if port["device_id"]:
+            raise ApiError(409, f"Port {port['id']} is still in use.")
+        return port
+
+    def _plug(self, user: User, server: Json, network: Json) -> None:
+        neutron = self.cloud.neutron
+        if not (port := self._usable(user, network)):
+            port = neutron.add(user, "ports", {"network_id": network["uuid"]})
+            server["own_ports"].append(port["id"])
+        binding = {"device_id": server["id"], "device_owner": "compute:nova", "status": "ACTIVE"}
+        neutron.change(user, "ports", port, binding)
+
+    def _unplug(self, server: Json, port: Json) -> None:
+        neutron, path = self.cloud.neutron, f"/v2.0/ports/{port['id']}"
+        if port["id"] in server["own_ports"]:
+            if self.cloud.inner_call_works("nova>neutron", server, "DELETE", path):
+                neutron.discard("ports", port)
+        elif self.cloud.inner_call_works("nova>neutron", server, "PUT", path):
+            unbound = {"device_id": "", "device_owner": "", "status": "DOWN"}
+            neutron.change(self.cloud.admin, "ports", port, unbound)
+
+    def _unplug_all(self, server: Json) -> None:
+        for port in self.cloud.neutron.where("ports", device_id=server["id"]):
+            self._unplug(server, port)
+
+    @route("POST", "/servers/*/os-interface")
+    def attach_port(self, request: Request, server_id: str) -> Reply:
+        server = self._changeable(request.user, server_id, "ACTIVE", "SHUTOFF")
+        self._plug(request.user, server, {"port": request.body["interfaceAttachment"]["port_id"]})
+        return 200, request.body
+
+    @route("DELETE", "/servers/*/os-interface/*")
+    def detach_port(self, request: Request, server_id: str, port_id: str) -> Reply:
+        server = self._changeable(request.user, server_id, "ACTIVE", "SHUTOFF")
+        ports = self.cloud.neutron.where("ports", id=port_id, device_id=server_id)
+        if not ports:
+            raise ApiError(404, f"Port {port_id} is not attached")
+
+        def finish() -> None:
+            if ports[0]["device_id"] == server_id:
+                self._unplug(server, ports[0])
+
+        self.cloud.later(1, finish)
+        return 202, None
+
+    # Volumes
+
+    def _map(self, user: User, server: Json, volume_id: str, asked: Json) -> Json:
+        record = self.cloud.cinder.reserve(user, volume_id, server["id"])
+        doomed = asked.get("delete_on_termination", False)
+        server["volumes"][volume_id] = {"id": volume_id, "delete_on_termination": doomed}
+        return record
+
+    def _connect(self, server: Json, record: Json) -> None:
+        # The hypervisor picks the name, whatever was asked for.
+        letter = string.ascii_lowercase[len(server["volumes"]) % 26]
+        self.cloud.cinder.complete(record, f"/dev/sd{letter}")
+        self.sessions.add((server["id"], record["volume_id"]))
+
+    def _release(self, server: Json, volume_id: str) -> bool:
+        cinder = self.cloud.cinder
+        for record in cinder.records_of(volume_id):
+            if record["instance"] == server["id"]:
+                path = f"/v3/{server['project_id']}/attachments/{record['id']}"
+                if not self.cloud.inner_call_works("nova>cinder", server, "DELETE", path):
+                    return False
+                cinder.forget(record)
+        server["volumes"].pop(volume_id, None)
+        return volume_id in cinder.volumes
+
+    @route("POST", "/servers/*/os-volume_attachments")
+    def attach_volume(self, request: Request, server_id: str) -> Reply:
+        server = self._changeable(request.user, server_id, "ACTIVE", "SHUTOFF")
+        asked = request.body["volumeAttachment"]
+        record = self._map(request.user, server, asked["volumeId"], asked)
+
+        def finish(works: bool) -> None:
+            if works and asked["volumeId"] in server["volumes"] and server_id in self.servers:
+                self._connect(server, record)
+            else:
+                self._release(server, asked["volumeId"])
+
+        self.perform("attach", server, 1.5, finish)
+        return 200, {"volumeAttachment": asked | {"serverId": server_id}}
+
+    def _mapping(self, server: Json, volume_id: str) -> Json:
+        if volume_id not in server["volumes"]:
+            raise ApiError(404, f"Instance {server['id']} is not attached to volume {volume_id}")
+        mapping: Json = server["volumes"][volume_id]
+        return mapping
+
+    @route("PUT", "/servers/*/os-volume_attachments/*")
+    def update_volume(self, request: Request, server_id: str, volume_id: str) -> Reply:
+        doomed = request.body["volumeAttachment"]["delete_on_termination"]
+        self._mapping(self._get(request.user, server_id), volume_id)["delete_on_termination"] = (
+            doomed
+        )
+        return 202, None
+
+    @route("DELETE", "/servers/*/os-volume_attachments/*")
+    def detach_volume(self, request: Request, server_id: str, volume_id: str) -> Reply:
+        self._mapping(self._get(request.user, server_id), volume_id)
+        server = self._changeable(request.user, server_id, "ACTIVE", "SHUTOFF")
+        volume = self.cloud.cinder.get(request.user, "volumes", volume_id)
+        if not server["image"] and next(iter(server["volumes"])) == volume_id:
+            raise ApiError(400, "Cannot detach a root device volume")
+        if volume["status"] != "in-use":
+            raise ApiError(400, "Invalid volume: its status must be 'in-use' to detach.")
+        volume["status"] = "detaching"
+
+        def finish(works: bool) -> None:
+            if works:
+                self.sessions.discard((server_id, volume_id))
+                self._release(server, volume_id)
+            elif volume["status"] == "detaching":
+                volume["status"] = "in-use"
+
+        self.perform("detach", server, 1.5, finish)
+        return 202, None

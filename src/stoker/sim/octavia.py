@@ -1,0 +1,248 @@
+"""Load balancers. A balancer's provisioning status is the lock on all that is under it."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from stoker.sim.api import ApiError, Json, Reply, Request, Service, User, matching, route
+
+if TYPE_CHECKING:
+    from stoker.sim.cloud import SimulatedCloud
+
+STATUS = "provisioning_status"
+_COMMON = {
+    "name": "",
+    "description": "",
+    "admin_state_up": True,
+    "tags": [],
+    STATUS: "PENDING_CREATE",
+}
+_DEFAULTS: dict[str, Json] = {
+    "loadbalancers": {"flavor_id": None},
+    "listeners": {"default_pool_id": None, "connection_limit": -1, "allowed_cidrs": None},
+    "pools": {"session_persistence": None, "tls_enabled": False},
+    "healthmonitors": {"http_method": "GET", "url_path": "/", "expected_codes": "200"},
+    "l7policies": {"redirect_pool_id": None},
+    "members": {"weight": 1, "subnet_id": None, "monitor_address": None, "monitor_port": None},
+}
+_COLLECTION = "/lbaas/(loadbalancers|listeners|pools|healthmonitors|l7policies)"
+
+
+def _key(table: str) -> str:
+    return "l7policy" if table == "l7policies" else table[:-1]
+
+
+class Octavia(Service):
+    name, catalog_type, version = "octavia", "load-balancer", "/v2"
+
+    def __init__(self, cloud: "SimulatedCloud") -> None:
+        super().__init__(cloud)
+        self.tables: dict[str, dict[str, Json]] = {table: {} for table in _DEFAULTS}
+
+    def error_body(self, error: ApiError) -> Json:
+        if error.name == "plain":
+            return {"code": error.status, "title": "Bad Request", "description": error.message}
+        return {"faultcode": "Client", "faultstring": error.message, "debuginfo": None}
+
+    def _get(self, user: User, table: str, object_id: str, style: str = "") -> Json:
+        found = self.tables[table].get(object_id)
+        if not found:
+            raise ApiError(404, f"{_key(table).title()} {object_id} not found.", style)
+        if not user.owns(found):
+            raise ApiError(403, "Policy does not allow this request to be performed.")
+        return found
+
+    def _where(self, table: str, field: str, value: str) -> list[Json]:
+        return [found for found in self.tables[table].values() if found.get(field) == value]
+
+    def _view(self, table: str, found: Json) -> Json:
+        def references(table: str, field: str) -> list[Json]:
+            return [{"id": each["id"]} for each in self._where(table, field, found["id"])]
+
+        more: Json = {"loadbalancers": [{"id": found["loadbalancer_id"]}]}
+        if table == "loadbalancers":
+            more = {name: references(name, "loadbalancer_id") for name in ("listeners", "pools")}
+        elif table == "listeners":
+            more["l7policies"] = references("l7policies", "listener_id")
+        elif table == "pools":
+            monitor = next(iter(references("healthmonitors", "pool_id")), {}).get("id")
+            more["listeners"] = references("listeners", "default_pool_id")
+            more |= {"members": references("members", "pool_id"), "healthmonitor_id": monitor}
+        return found | more
+
+    def _work(
+        self, balancer_id: str, subjects: list[Json], then: Callable[[], object] = dict
+    ) -> None:
+        """Hold the balancer's lock while the worker is busy."""
+        balancer = self.tables["loadbalancers"][balancer_id]
+        balancer[STATUS] = "PENDING_UPDATE"
+
+        def finish() -> None:
+            for found in (balancer, *subjects):
+                found[STATUS] = "ACTIVE"
+            then()
+
+        self.cloud.later(0.7, finish)
+
+    def _require_mutable(self, balancer_id: str) -> None:
+        if self.tables["loadbalancers"][balancer_id][STATUS] != "ACTIVE":
+            raise ApiError(409, f"Load Balancer {balancer_id} is immutable and cannot be updated.")
+
+    @route("GET", _COLLECTION)
+    def index(self, request: Request, table: str) -> Reply:
+        found = filter(request.user.owns, matching(request, self.tables[table].values()))
+        return self.page(request, table, (self._view(table, each) for each in found))
+
+    @route("GET", _COLLECTION + "/*")
+    def show(self, request: Request, table: str, object_id: str) -> Reply:
+        return 200, {_key(table): self._view(table, self._get(request.user, table, object_id))}
+
+    @route("POST", _COLLECTION)
+    def create(self, request: Request, table: str) -> Reply:
+        made = self.cloud.new_object(
+            request.user, _COMMON, _DEFAULTS[table], request.body[_key(table)]
+        )
+        if table == "loadbalancers":
+            self._add_balancer(request.user, made)
+        else:
+            self._add_child(request.user, table, made)
+            self._work(made["loadbalancer_id"], [made])
+        return 201, {_key(table): self._view(table, made)}
+
+    def _add_balancer(self, user: User, balancer: Json) -> None:
+        neutron = self.cloud.neutron
+        try:
+            subnet = neutron.get(user, "subnets", balancer["vip_subnet_id"])
+        except ApiError as error:
+            raise ApiError(400, f"Validation failure: {error.message}") from None
+        address = {"subnet_id": subnet["id"], "ip_address": balancer.get("vip_address")}
+        device = {"device_id": f"lb-{balancer['id']}", "device_owner": "Octavia"}
+        fields = {
+            "name": f"octavia-lb-{balancer['id']}",
+            "fixed_ips": [address],
+            "security_groups": [],
+        }
+        port = neutron.add(user, "ports", {"network_id": subnet["network_id"], **fields, **device})
+        balancer |= {"vip_port_id": port["id"], "vip_address": port["fixed_ips"][0]["ip_address"]}
+        balancer |= {"vip_network_id": subnet["network_id"], "loadbalancer_id": balancer["id"]}
+        self.tables["loadbalancers"][balancer["id"]] = balancer
+        self.cloud.later(3, lambda: balancer.update({STATUS: "ACTIVE"}))
+
+    def _add_child(self, user: User, table: str, child: Json) -> None:
+        parent_table = next(
+            t for t in ("pools", "listeners", "loadbalancers") if f"{_key(t)}_id" in child
+        )
+        parent = self._get(user, parent_table, child[f"{_key(parent_table)}_id"])
+        child["loadbalancer_id"] = parent["loadbalancer_id"]
+        self._require_mutable(child["loadbalancer_id"])
+        unique = {
+            "listeners": ("loadbalancer_id", "protocol_port"),
+            "members": ("pool_id", "address", "protocol_port"),
+            "healthmonitors": ("pool_id",),
+        }.get(table, ("id",))
+        takes_listener = table == "pools" and parent_table == "listeners"
+        if (takes_listener and parent["default_pool_id"]) or any(
+            all(other[field] == child[field] for field in unique)
+            for other in self.tables[table].values()
+        ):
+            raise ApiError(409, f"Duplicate {_key(table)}.")
+        if takes_listener:
+            parent["default_pool_id"] = child["id"]
+            del child["listener_id"]
+        self.tables[table][child["id"]] = child
+
+    @route("PUT", _COLLECTION + "/*")
+    def update(self, request: Request, table: str, object_id: str) -> Reply:
+        found = self._get(request.user, table, object_id)
+        self._require_mutable(found["loadbalancer_id"])
+        found[STATUS] = "PENDING_UPDATE"
+        self._work(
+            found["loadbalancer_id"], [found], lambda: found.update(request.body[_key(table)])
+        )
+        return 200, {_key(table): self._view(table, found)}
+
+    @route("DELETE", _COLLECTION + "/*")
+    def delete(self, request: Request, table: str, object_id: str) -> Reply:
+        found = self._get(request.user, table, object_id)
+        if table == "loadbalancers":
+            self._delete_balancer(found, cascade=request.param("cascade") in ("true", "True"))
+            return 204, None
+        if table == "pools" and self._where("l7policies", "redirect_pool_id", object_id):
+            raise ApiError(409, f"Pool {object_id} is in use by an L7 policy")
+        self._require_mutable(found["loadbalancer_id"])
+        found[STATUS] = "PENDING_DELETE"
+        self._work(found["loadbalancer_id"], [], lambda: self._discard(table, object_id))
+        return 204, None
+
+    def _delete_balancer(self, balancer: Json, *, cascade: bool) -> None:
+        shown = self._view("loadbalancers", balancer)
+        if not cascade and (shown["listeners"] or shown["pools"]):
+            raise ApiError(400, f"Cannot delete Load Balancer {balancer['id']} - it has children")
+        if balancer[STATUS].startswith("PENDING"):
+            raise ApiError(
+                409, f"Invalid state {balancer[STATUS]} of loadbalancer {balancer['id']}"
+            )
+        balancer[STATUS] = "PENDING_DELETE"
+
+        def finish() -> None:
+            self._discard("loadbalancers", balancer["id"])
+            for port in self.cloud.neutron.where("ports", id=balancer["vip_port_id"]):
+                self.cloud.neutron.discard("ports", port)
+
+        self.cloud.later(2, finish)
+
+    def _discard(self, table: str, object_id: str) -> None:
+        del self.tables[table][object_id]
+        for listener in self._where("listeners", "default_pool_id", object_id):
+            listener["default_pool_id"] = None
+        for other, rows in self.tables.items():
+            for child in self._where(other, f"{_key(table)}_id", object_id):
+                del rows[child["id"]]
+
+    # Members live under their pool's path.
+
+    @route("GET", "/lbaas/pools/*/members")
+    def list_members(self, request: Request, pool_id: str) -> Reply:
+        self._get(request.user, "pools", pool_id, "plain")
+        return self.page(request, "members", self._where("members", "pool_id", pool_id))
+
+    @route("GET", "/lbaas/pools/*/members/*")
+    def show_member(self, request: Request, pool_id: str, member_id: str) -> Reply:
+        self._get(request.user, "pools", pool_id, "plain")
+        return self.show(request, "members", member_id)
+
+    @route("POST", "/lbaas/pools/*/members")
+    def create_member(self, request: Request, pool_id: str) -> Reply:
+        request.body["member"] = request.body["member"] | {"pool_id": pool_id}
+        return self.create(request, "members")
+
+    @route("PUT", "/lbaas/pools/*/members/*")
+    def update_member(self, request: Request, pool_id: str, member_id: str) -> Reply:
+        return self.update(request, "members", member_id)
+
+    @route("DELETE", "/lbaas/pools/*/members/*")
+    def delete_member(self, request: Request, pool_id: str, member_id: str) -> Reply:
+        return self.delete(request, "members", member_id)
+
+    @route("PUT", "/lbaas/pools/*/members")
+    def set_members(self, request: Request, pool_id: str) -> Reply:
+        pool = self._get(request.user, "pools", pool_id, "plain")
+        self._require_mutable(pool["loadbalancer_id"])
+        known = {
+            (m["address"], m["protocol_port"]): m
+            for m in self._where("members", "pool_id", pool_id)
+        }
+        place = {"pool_id": pool_id, "loadbalancer_id": pool["loadbalancer_id"]}
+        listed = []
+        for asked in request.body["members"]:
+            member = known.pop((asked["address"], asked["protocol_port"]), None)
+            member = member or self.cloud.new_object(
+                request.user, _COMMON, _DEFAULTS["members"], place
+            )
+            member |= asked
+            self.tables["members"][member["id"]] = member
+            listed.append(member)
+        if request.param("additive_only") not in ("true", "True"):
+            for member in known.values():
+                self._discard("members", member["id"])
+        self._work(pool["loadbalancer_id"], listed)
+        return 202, None
