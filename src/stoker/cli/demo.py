@@ -1,5 +1,20 @@
+"""`stoker demo`: the real commands, run against the simulated cloud."""
+
 import click
 
 
 @click.command()
-def demo() -> None: ...
+@click.argument("subject", type=click.Choice(["stack"]), default="stack")
+@click.pass_context
+def demo(ctx: click.Context, subject: str) -> None:
+    """Build a web tier in a simulated cloud, sabotage it, and tear it down.
+
+    It needs no credentials, and touches no real cloud and none of your state.
+
+    \b
+    Example:
+      stoker demo
+    """
+    from stoker.cli.simulated import play_demo
+
+    play_demo(ctx.find_root().command)

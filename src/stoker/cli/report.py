@@ -96,7 +96,8 @@ def _change_row(change: Change) -> list[str]:
         f"{_ACTIONS[change.action][0]} {change.action}",
         change.path,
         change.kind,
-        change.entry.cloud_id if change.entry else "",
+        # The id of a link is just those of its two ends, which have their own lines.
+        change.entry.cloud_id if change.entry and len(change.entry.cloud_id) <= 36 else "",
         "; ".join(filter(None, notes)),
     ]
 

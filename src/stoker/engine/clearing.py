@@ -7,6 +7,7 @@ from stoker.cloud.errors import Refused
 from stoker.engine.job import EntryJob, blocker
 from stoker.engine.ledger import Ledger
 from stoker.engine.outcome import AGAIN, Blocked, Blocker, Outcome
+from stoker.engine.scheduler import Need
 from stoker.kinds.obstacle import Nature, Obstacle
 from stoker.store.records import Entry, Phase
 
@@ -91,7 +92,7 @@ async def clear(job: EntryJob, obstacles: Iterable[Obstacle]) -> Outcome | None:
 def _waits_for_ours(job: EntryJob, obstacle: Obstacle) -> bool:
     entry = entry_of(obstacle, job.ledger)
     other = job.run.job_of(entry) if entry else None
-    return other is not None and other is not job and job.wait_for(other, strict=False)
+    return other is not None and other is not job and job.wait_for(other, Need.ENDING)
 
 
 def _may_cut_ours(job: EntryJob, obstacle: Obstacle) -> bool:

@@ -8,7 +8,7 @@ from stoker.engine.clearing import clear
 from stoker.engine.job import EntryJob
 from stoker.engine.outcome import AGAIN, Done, Failed, Outcome, Wait
 from stoker.engine.plan import Fact, Want
-from stoker.engine.scheduler import Edge
+from stoker.engine.scheduler import Edge, Need
 from stoker.kinds.base import State
 from stoker.kinds.local import Record
 from stoker.kinds.marker import unmarked
@@ -44,7 +44,7 @@ class Converge(EntryJob):
         return status in ("CREATE_COMPLETE", "UPDATE_COMPLETE")
 
     def prerequisites(self) -> Iterator[Edge]:
-        yield from (Edge(self.run.converging[path], True) for path in self.want.after)
+        yield from (Edge(self.run.converging[path], Need.SUCCESS) for path in self.want.after)
         yield from map(Edge._make, self.awaited.items())
 
     async def advance(self) -> Outcome:
@@ -145,7 +145,7 @@ class Converge(EntryJob):
             return Failed(f"it has to be replaced ({why}), which was not foreseen: apply again")
         old.retired = True
         self._replaced.add(old)
-        self._succeed(f"replaces {old.cloud_id}: {why}")
+        self._succeed(f"replacing the old one: {why}")
         self.run.remove(old)
         if broken:  # It serves nobody, and may use up what its successor needs.
             self.run.hurry(old)
@@ -227,7 +227,7 @@ class Converge(EntryJob):
             removal = self.run.removals.get(rival)
             if not removal:
                 other = self.run.job_of(rival)
-                waiting |= other is not None and self.wait_for(other, strict=False)
+                waiting |= other is not None and self.wait_for(other, Need.ENDING)
             elif not removal.hurried and (fields := await self._without(rival, claims)) is not None:
                 if outcome := await self._update(rival, fields):
                     return outcome
@@ -235,7 +235,7 @@ class Converge(EntryJob):
                 self.ledger.save(rival)
             else:
                 self.run.hurry(rival)
-                waiting |= self.wait_for(removal, strict=True)
+                waiting |= self.wait_for(removal, Need.SUCCESS)
         return AGAIN if waiting else None
 
     async def _without(self, rival: Entry, claims: set[str]) -> Json | None:
@@ -269,7 +269,7 @@ class Converge(EntryJob):
                     return AGAIN
         if refusal.over_quota:
             removals = self.run.removals.values()
-            if [job for job in removals if self.wait_for(job, strict=False)]:
+            if [job for job in removals if self.wait_for(job, Need.ENDING)]:
                 return Wait("over quota until the deletes are done", 0, trouble=True)
             if self.tries("quota") or not removals:
                 return Failed(str(refusal))

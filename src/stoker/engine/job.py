@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from stoker.cloud.errors import NeedsCredentials, Refused, Unavailable
 from stoker.engine.outcome import AGAIN, Blocked, Blocker, Done, Failed, Held, Outcome, Wait
-from stoker.engine.scheduler import Halted, Job
+from stoker.engine.scheduler import Halted, Job, Need
 from stoker.errors import StokerError
 from stoker.kinds.base import Condition, Impeded, Item, Kind, State
 from stoker.kinds.obstacle import Obstacle
@@ -40,7 +40,7 @@ class EntryJob(Job):
         self.gateway = run.gateway
         self.clock = run.ledger.clock
         self.entry = entry
-        self.awaited: dict[Job, bool] = {}  # Prerequisites that a step has discovered.
+        self.awaited: dict[Job, Need] = {}  # Prerequisites that a step has discovered.
         self.ended_at_change = 0
         self._begun: Entry | None = None
         self._errors = self._refused_reads = 0
@@ -106,13 +106,13 @@ class EntryJob(Job):
     def waited_for(self, reason: str) -> float:
         return self.clock.now() - self._reason_since if reason == self._reason else 0.0
 
-    def wait_for(self, other: Job, *, strict: bool) -> bool:
+    def wait_for(self, other: Job, need: Need) -> bool:
         """Go behind another job, unless that cannot help any more."""
-        if other.ending is not None and (not strict or isinstance(other.ending, Done)):
+        if isinstance(other.ending, Done):
             return False
-        if other in self.waived and not strict:
+        if (other.ending and need is not Need.SUCCESS) or need <= self.waived.get(other, 0):
             return False
-        self.awaited[other] = strict
+        self.awaited[other] = need
         return True
 
     def doubts(self, condition: Condition) -> bool:

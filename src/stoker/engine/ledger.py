@@ -62,8 +62,7 @@ class Ledger:
         self._changed[entry.id] = entry
 
     def drop(self, entry: Entry) -> None:
-        entry.phase = Phase.GONE
-        self._reindex(entry)
+        self._unindex(entry)
         del self.entries[entry.id]
         self._changed.pop(entry.id, None)
         self._dropped.append(entry.id)
@@ -143,9 +142,12 @@ class Ledger:
             unvisited += users
         return None
 
-    def _reindex(self, entry: Entry) -> None:
+    def _unindex(self, entry: Entry) -> None:
         for key in self._keys.pop(entry, ()):
             del self._index[key][entry]
+
+    def _reindex(self, entry: Entry) -> None:
+        self._unindex(entry)
         if entry.phase is Phase.GONE:
             return
         keys, kind = {("path", entry.path)}, self.kind(entry)

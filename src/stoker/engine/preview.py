@@ -171,7 +171,8 @@ class _Forecast:
                 self.note(Action.DELETE, entry)
         ending = (Action.DELETE, Action.REPLACE)
         going = [c.entry for c in self.preview.changes if c.entry and c.action in ending]
-        going = [entry for entry in going if self.was_seen(entry)]
+        # A network meets all that its subnets meet. The innermost is the one to name.
+        going = sorted(filter(self.was_seen, going), key=lambda e: len(self.ledger.users(e)))
         found = await asyncio.gather(*(self.ask(partial(self.gateway.obstacles, e)) for e in going))
         met: dict[tuple[str, str], Encounter] = {}
         for entry, obstacles in zip(going, found, strict=True):

@@ -10,7 +10,7 @@ from stoker.engine.job import EntryJob
 from stoker.engine.ledger import Ledger
 from stoker.engine.outcome import Blocked, Held
 from stoker.engine.plan import Goal, Plan, Want, Wish, is_under
-from stoker.engine.scheduler import Edge, Job, Scheduler
+from stoker.engine.scheduler import Edge, Job, Need, Scheduler
 from stoker.engine.teardown import Remove
 from stoker.kinds.base import State
 from stoker.store.records import Entry, Phase, Progress
@@ -23,7 +23,7 @@ class _AllConverged(Job):
         self._jobs = jobs
 
     def prerequisites(self) -> Iterator[Edge]:
-        return (Edge(job, strict=True) for job in self._jobs.values())
+        return (Edge(job, Need.SUCCESS) for job in self._jobs.values())
 
 
 def needs_consent(entry: Entry, ledger: Ledger) -> bool:

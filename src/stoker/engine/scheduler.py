@@ -3,26 +3,36 @@
 import asyncio
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
+from enum import IntEnum
 from typing import NamedTuple
 
 from stoker.clock import Clock
 from stoker.engine.outcome import Done, Ending, Failed, Held, Outcome, Wait
+
+LULL = 15.0
 
 
 class Halted(Exception):
     """Raised in a step that was about to write after the run was told to stop."""
 
 
+class Need(IntEnum):
+    PREFERENCE = 1  # As ENDING, and it is also skipped once nothing has ended for a while.
+    ENDING = 2  # The other job must end, however. This is skipped to break a cycle.
+    SUCCESS = 3
+
+
 class Edge(NamedTuple):
     job: "Job"
-    strict: bool  # It must succeed. Otherwise it need only end, and a cycle may skip it.
+    need: Need
 
 
 class Job:
     def __init__(self, name: str) -> None:
         self.name = name
         self.ending: Ending | None = None
-        self.waived: set[Job] = set()
+        self.waived: dict[Job, Need] = {}  # Edges up to this strength are skipped.
 
     def prerequisites(self) -> Iterable[Edge]:
         """Asked before every step, as the answer may change."""
@@ -44,10 +54,11 @@ class Scheduler:
         self._ready: deque[Job] = deque()
         self._running: dict[Job, asyncio.Task[Outcome]] = {}
         self._timers: dict[Job, asyncio.TimerHandle] = {}
-        self._parked: dict[Job, dict[Job, bool]] = {}  # Job -> what it awaits -> strictly?
+        self._parked: dict[Job, dict[Job, Need]] = {}  # With what each awaits.
         self._waiters: dict[Job, list[Job]] = {}
         self._stepped: deque[Job] = deque()
         self._wake = asyncio.Event()
+        self._lull_ends = clock.now() + LULL
         self.halted = False
 
     def add(self, job: Job) -> None:
@@ -73,7 +84,7 @@ class Scheduler:
                 while self._ready and not self.halted:
                     self._consider(self._ready.popleft())
                 if self._running or (self._timers and not self.halted):
-                    await self._wake.wait()
+                    await self._idle()
                 elif self._parked and not self.halted:
                     self._break_cycle()
                 else:
@@ -85,19 +96,34 @@ class Scheduler:
                 task.cancel()
             await asyncio.gather(*self._running.values(), return_exceptions=True)
 
+    async def _idle(self) -> None:
+        """One slow job must not hold up those that merely prefer to come after it."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(max(self._lull_ends - self._clock.now(), 0.01)):
+                await self._wake.wait()
+        if self._clock.now() >= self._lull_ends:
+            self._lull_ends = self._clock.now() + LULL
+            for job, awaited in list(self._parked.items()):
+                if max(awaited.values()) is Need.PREFERENCE:
+                    job.waived.update(awaited)
+                    self.reconsider(job)
+
     def _consider(self, job: Job) -> None:
-        edges = [edge for edge in job.prerequisites() if edge.job not in job.waived or edge.strict]
-        awaited: dict[Job, bool] = {}
-        for other, strict in edges:
-            if other.ending is None:
-                awaited[other] = strict or awaited.get(other, False)
+        awaited: dict[Job, Need] = {}
+        stuck = None
+        for other, need in job.prerequisites():
+            if other.ending is None and need > job.waived.get(other, 0):
+                awaited[other] = max(need, awaited.get(other, need))
+            elif need is Need.SUCCESS and not isinstance(other.ending, Done):
+                stuck = stuck or other
         if awaited:
             self._parked[job] = awaited
             for other in awaited:
                 self._waiters.setdefault(other, []).append(job)
             job.queue(next(iter(awaited)))
-        elif stuck := next((e.job for e in edges if e.strict and not _is_done(e.job)), None):
-            self._end(job, stuck.ending if isinstance(stuck.ending, Held) else _behind(stuck))
+        elif stuck:
+            held = stuck.ending if isinstance(stuck.ending, Held) else None
+            self._end(job, held or Held(f"held up by {stuck.name}"))
         else:
             self._running[job] = asyncio.create_task(job.step())
             self._running[job].add_done_callback(lambda _: self._notice(job))
@@ -128,6 +154,7 @@ class Scheduler:
     def _end(self, job: Job, ending: Ending) -> None:
         job.ending = ending
         job.record(ending)
+        self._lull_ends = self._clock.now() + LULL
         for waiter in self._waiters.pop(job, []):
             awaited = self._parked.get(waiter, {})
             if awaited.pop(job, None) is None:
@@ -138,7 +165,7 @@ class Scheduler:
                 self.reconsider(waiter)
 
     def _break_cycle(self) -> None:
-        """All that is left waits for itself. Orders of mere preference give way."""
+        """All that is left waits for itself. An edge that can give way does."""
         job = next(iter(self._parked))
         trail: dict[Job, Job] = {}
         while job not in trail:
@@ -147,17 +174,9 @@ class Scheduler:
         while trail[cycle[-1]] is not job:
             cycle.append(trail[cycle[-1]])
         for member in cycle:
-            if not self._parked[member][trail[member]]:
-                member.waived.add(trail[member])
+            if self._parked[member][trail[member]] is not Need.SUCCESS:
+                member.waived[trail[member]] = Need.ENDING
                 self.reconsider(member)
                 return
         del self._parked[job]
         self._end(job, Failed("these wait for each other: " + ", ".join(j.name for j in cycle)))
-
-
-def _is_done(job: Job) -> bool:
-    return isinstance(job.ending, Done)
-
-
-def _behind(job: Job) -> Held:
-    return Held(f"held up by {job.name}")

@@ -8,8 +8,8 @@ from stoker.engine.clearing import Standing, clear, standing
 from stoker.engine.job import EntryJob
 from stoker.engine.outcome import AGAIN, Blocked, Blocker, Done, Failed, Held, Outcome, Wait
 from stoker.engine.plan import Goal
-from stoker.engine.scheduler import Edge, Job
-from stoker.kinds.base import Condition, State
+from stoker.engine.scheduler import Edge, Job, Need
+from stoker.kinds.base import Condition, Impeded, State
 from stoker.kinds.local import Record
 from stoker.store.records import Entry, Phase, Progress
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from stoker.engine.run import Run
 
 DELETE_TRIES = 6
+UNMARK_TRIES = 3
 CURES = 3
 CURE_AFTER_TRIES = 2
 CURE_AFTER_SECONDS = 120.0
@@ -51,23 +52,25 @@ class Remove(EntryJob):
         for user in self.ledger.users(entry):
             if removal := run.removals.get(user):
                 if removal.carrier() is not self:
-                    yield Edge(removal, strict=user.phase is not Phase.TOMBSTONE)
+                    yield Edge(
+                        removal, Need.ENDING if user.phase is Phase.TOMBSTONE else Need.SUCCESS
+                    )
             elif not self.hurried and (job := run.job_of(user)):
-                yield Edge(job, strict=True)
+                yield Edge(job, Need.SUCCESS)
         if carrier := self.carrier():
-            yield Edge(carrier, strict=False)
+            yield Edge(carrier, Need.ENDING)
             return
         for follower in run.followers(entry):
             if removal := run.removals.get(follower):
                 if not (removal.carrier() or (self.hurried and not removal.hurried)):
-                    yield Edge(removal, strict=False)
+                    yield Edge(removal, Need.PREFERENCE)
             elif not self.hurried and (job := run.converging.get(follower.path)):
-                yield Edge(job, strict=False)
+                yield Edge(job, Need.ENDING)
         if not self.hurried:
             if entry.retired and (successor := run.converging.get(entry.path)):
-                yield Edge(successor, strict=not entry.duplicate)
+                yield Edge(successor, Need.ENDING if entry.duplicate else Need.SUCCESS)
             if run.wish.cautious:
-                yield Edge(run.all_converged, strict=True)
+                yield Edge(run.all_converged, Need.SUCCESS)
 
     def carrier(self) -> "Remove | None":
         """The removal that will take this entry's object along, if there is one."""
@@ -147,11 +150,14 @@ class Remove(EntryJob):
                 return f"kept, because {user.path} needs it"
         return ""
 
-    async def _keep(self, why: str) -> Done:
+    async def _keep(self, why: str) -> Done | Wait:
         try:
             async with self.gateway.writing(self.entry):
                 await self.kind.unmark(self.item)
-        except Refused as refusal:
+        except (Refused, Impeded) as refusal:
+            self.spend("unmark")
+            if self.tries("unmark") < UNMARK_TRIES:
+                return Wait(str(refusal), self.next_try("unmark"))
             why += f"; its marker could not be removed ({refusal})"
         self.entry.phase = Phase.KEPT
         self.ledger.save(self.entry)
@@ -197,7 +203,8 @@ class Remove(EntryJob):
         if self.tries("delete") >= CURE_AFTER_TRIES + self.tries("cure"):
             if outcome := await self._cure(condition):
                 return outcome
-        self.begin(f"sending the delete again: {why}" if self.tries("delete") else "")
+        because = f", as {condition.reason}" if state is State.BROKEN else ""
+        self.begin(f"sending the delete again{because}" if self.tries("delete") else "")
         return await self._send()
 
     async def _send(self) -> Outcome:
@@ -241,7 +248,7 @@ class Remove(EntryJob):
         except Refused as refusal:
             self.tell(f"the admin could not {condition.cure.verb}: {refusal}")
         else:
-            self.tell(f"{condition.reason}: had the admin {condition.cure.verb}", notice=True)
+            self.tell(f"the admin was asked to {condition.cure.verb}", notice=True)
             self.allow_now("delete")
         self.spend("cure")
         return self.poll("waiting for the cure to show")

@@ -25,7 +25,9 @@ def _joint_view(fields: Json, server: Json | None, volume: Json | None) -> Json 
     if volume is None:
         return None
     mapped = any(each["id"] == volume["id"] for each in (server or {}).get(VOLUMES, []))
-    record: Json = next((r for r in volume["attachments"] if r["server_id"] == fields["server_id"]), {})
+    record: Json = next(
+        (r for r in volume["attachments"] if r["server_id"] == fields["server_id"]), {}
+    )
     if not mapped and not record:
         return None
     return {

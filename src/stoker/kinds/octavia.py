@@ -82,8 +82,39 @@ class LoadBalancer(OctaviaKind):
 
     def __init__(self, cloud: Cloud, kinds: Mapping[str, Kind]) -> None:
         super().__init__(cloud, kinds)
-        self.writers: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self.above: dict[str, str] = {}  # A listener's or pool's id -> its balancer's.
+        self._writers: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._above: dict[str, str] = {}
+
+    async def above(self, child: Json) -> str:
+        """The id of the balancer that a child is under, or nothing if its parent is gone."""
+        if "loadbalancer_id" in child:
+            return str(child["loadbalancer_id"])
+        name = "pool" if "pool_id" in child else "listener"
+        parent_id = child[f"{name}_id"]
+        if parent_id not in self._above:
+            parent = await self.peer(name, Listed).one(parent_id)
+            self._above[parent_id] = parent["loadbalancers"][0]["id"] if parent else ""
+        return self._above[parent_id]
+
+    @asynccontextmanager
+    async def idle(self, balancer_id: str) -> AsyncIterator[Json | None]:
+        """Be the balancer's one writer. Only the first in line polls it."""
+        if not balancer_id:
+            yield None
+            return
+        async with self._writers[balancer_id]:
+            for polls in range(1, POLLS_IN_A_TURN + 1):
+                balancer = await self.one(balancer_id)
+                if not balancer or not balancer[STATUS].startswith("PENDING"):
+                    yield balancer
+                    return
+                await asyncio.sleep(self.cloud.clock.backoff(polls, first=0.5, most=4))
+        raise NotDelivered(f"load balancer {balancer_id} is busy")
+
+    @asynccontextmanager
+    async def turn(self, item: Item) -> AsyncIterator[None]:
+        async with self.idle(item.id):
+            yield
 
     def claims(self, fields: Json) -> set[str]:
         address = fields.get("vip_address")
@@ -125,39 +156,18 @@ class Child(OctaviaKind):
     @asynccontextmanager
     async def turn(self, item: Item) -> AsyncIterator[None]:
         balancers = self.peer("load balancer", LoadBalancer)
-        balancer_id = await self._balancer_id(balancers, item.fields)
-        async with balancers.writers[balancer_id]:
-            if balancer_id:
-                await self._until_mutable(balancers, balancer_id)
-            yield
-
-    async def _balancer_id(self, balancers: LoadBalancer, fields: Json) -> str:
-        if "loadbalancer_id" in fields:
-            return str(fields["loadbalancer_id"])
-        name = "pool" if "pool_id" in fields else "listener"
-        parent_id = fields[f"{name}_id"]
-        if parent_id not in balancers.above:
-            parent = await self.peer(name, Listed).one(parent_id)
-            balancers.above[parent_id] = parent["loadbalancers"][0]["id"] if parent else ""
-        return balancers.above[parent_id]
-
-    async def _until_mutable(self, balancers: LoadBalancer, balancer_id: str) -> None:
-        for polls in range(1, POLLS_IN_A_TURN + 1):
-            balancer = await balancers.one(balancer_id)
-            if balancer is None or balancer[STATUS] == "ACTIVE":
-                return
-            if balancer[STATUS] == "ERROR":
+        async with balancers.idle(await balancers.above(item.fields)) as balancer:
+            if balancer and balancer[STATUS] == "ERROR":
                 raise Impeded(
                     Obstacle.about(
                         balancer,
                         Nature.FOREIGN,
                         "load balancer",
                         relation="is in ERROR, and takes no changes",
-                        command=openstack("loadbalancer failover", balancer_id),
+                        command=openstack("loadbalancer failover", balancer["id"]),
                     )
                 )
-            await asyncio.sleep(self.cloud.clock.backoff(polls, first=0.5, most=4))
-        raise NotDelivered(f"load balancer {balancer_id} is busy")
+            yield
 
 
 def _policy(policy_id: str, relation: str, remedy: Remedy | None = None) -> Obstacle:

@@ -1,0 +1,74 @@
+"""Runs commands in this process, with the simulated cloud for a world."""
+
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from stoker.cli import report
+from stoker.cli.options import ExitCode
+from stoker.cli.session import Runtime
+from stoker.cloud.client import Cloud
+from stoker.demo.simulation import Simulation
+from stoker.demo.story import TEMPLATE, USER, Story
+
+T = TypeVar("T")
+SPEED = 6  # Slow enough to watch.
+READING_TIME = 4.0  # In the simulation's seconds.
+
+
+class SimulatedRuntime(Runtime):
+    def __init__(self, simulation: Simulation) -> None:
+        self.clock = simulation.clock
+        self._simulation = simulation
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        return self._simulation.loop.run_until_complete(work)
+
+    async def connect(self, cloud_name: str | None, *, as_admin: bool = False) -> Cloud:
+        return self._simulation.connect(cloud_name or USER)
+
+
+class _Stage:
+    def __init__(self, main: click.Command, simulation: Simulation, state: Path) -> None:
+        self._main = main
+        self._simulation = simulation
+        self._state = state
+        self._console = report.results()
+
+    def _say(self, text: str, style: str) -> None:
+        report.line(self._console, text, style)
+        if self._console.is_terminal:
+            self._simulation.sleep(READING_TIME)
+
+    def heading(self, text: str) -> None:
+        report.line(self._console)
+        self._say(text, "bold underline")
+
+    def sabotage(self, text: str) -> None:
+        self._say(f"Sabotage: {text}", "magenta")
+
+    def confirm(self, text: str) -> None:
+        report.line(self._console)
+        self._say(f"Checked: {text}", "bold green")
+
+    def stoker(self, *arguments: str) -> int:
+        self._say("$ stoker " + " ".join(arguments).replace(str(TEMPLATE), TEMPLATE.name), "bold")
+        try:
+            self._main.main(
+                [*arguments, "--state", str(self._state)], obj=SimulatedRuntime(self._simulation)
+            )
+        except SystemExit as ending:
+            if ending.code == ExitCode.INTERRUPTED:
+                raise
+            return int(ending.code or 0)
+
+
+def play_demo(main: click.Command) -> None:
+    report.line(
+        report.results(), f"This cloud is simulated, and its clock runs {SPEED} times too fast."
+    )
+    with Simulation(speed=SPEED) as simulation:
+        state = simulation.folder / "state.db"
+        Story(simulation, state, _Stage(main, simulation, state)).tell()

@@ -1,0 +1,82 @@
+"""A simulated cloud in virtual time, and connections to it."""
+
+import asyncio
+import math
+import random
+import ssl
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+from stoker.clock import Clock
+from stoker.cloud.client import Cloud
+from stoker.cloud.errors import NeedsCredentials
+from stoker.cloud.services import Service
+from stoker.sim.cloud import SimulatedCloud
+from stoker.sim.keystone import REGION
+from stoker.sim.loop import VirtualLoop
+
+EPOCH = 1_800_000_000.0
+
+
+@dataclass
+class _Identity:
+    """It asks the simulated Keystone directly: keystoneauth would need a thread, and real time."""
+
+    cloud: SimulatedCloud
+    base_url: str
+    label: str
+    project_id: str
+    project_name: str
+    region: str = REGION
+    tls: ssl.SSLContext | bool = False
+    _token: str | None = None
+
+    def endpoint(self, service: Service) -> str | None:
+        endpoints = self.cloud.keystone.endpoints(self.project_id, self.base_url)
+        return endpoints.get(service.catalog_type)
+
+    def proxy(self, url: str) -> str | None:
+        return None
+
+    async def token(self, rejected: str | None = None) -> str:
+        if self._token is None or self._token == rejected:
+            if self.label not in self.cloud.keystone.users:
+                raise NeedsCredentials("Keystone refused the credentials")
+            self._token = self.cloud.keystone.issue(self.cloud.keystone.users[self.label])
+        return self._token
+
+
+class Simulation:
+    def __init__(self, seed: int = 0, speed: float = math.inf) -> None:
+        self.loop = VirtualLoop(speed)
+        self.clock = Clock(lambda: EPOCH + self.loop.time(), random.Random(f"stoker {seed}"))
+        self.cloud = SimulatedCloud(self.loop, self.clock.now, seed)
+        self._folder = TemporaryDirectory(prefix="stoker-")
+        self.folder = Path(self._folder.name)
+        self._socket = str(self.folder / "cloud")
+        self._base_url = self.loop.run_until_complete(self.cloud.serve(self._socket))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.loop.run_until_complete(self._close())
+        self.loop.close()
+        self._folder.cleanup()
+
+    async def _close(self) -> None:
+        await self.cloud.close()
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+
+    def sleep(self, seconds: float) -> None:
+        self.loop.run_until_complete(asyncio.sleep(seconds))
+
+    def connect(self, user_name: str) -> Cloud:
+        user = self.cloud.keystone.users[user_name]
+        identity = _Identity(self.cloud, self._base_url, user.name, user.project_id, user.name)
+        return Cloud(identity, self.clock, self._socket)

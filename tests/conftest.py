@@ -1,0 +1,35 @@
+import os
+from contextlib import closing
+
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("worlds")
+
+from worlds import LabWorld, SimWorld  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_settings_of_the_developer(monkeypatch, tmp_path, request):
+    if not request.node.get_closest_marker("lab"):
+        for name in [name for name in os.environ if name.startswith("OS_")]:
+            monkeypatch.delenv(name)
+    for name in ("FORCE_COLOR", "TTY_COMPATIBLE", "TTY_INTERACTIVE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("STOKER_STATE", str(tmp_path / "default.db"))
+
+
+@pytest.fixture
+def sim(tmp_path):
+    with closing(SimWorld(tmp_path)) as world:
+        yield world
+
+
+@pytest.fixture(params=["sim", pytest.param("lab", marks=pytest.mark.lab)])
+def world(request, tmp_path):
+    """The simulated cloud in `make test`, and a new project of the lab in `make test-cloud`."""
+    with closing({"sim": SimWorld, "lab": LabWorld}[request.param](tmp_path)) as world:
+        yield world

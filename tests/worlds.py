@@ -1,0 +1,415 @@
+"""One interface over the simulated cloud and the lab, so that a test can run on both.
+
+A test acts by hand through `api`, which no fault touches, and judges by what the cloud holds.
+"""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import requests
+import yaml
+from click.testing import CliRunner
+
+from stoker.cli import main
+from stoker.cli.simulated import SimulatedRuntime
+from stoker.demo.simulation import Simulation
+from stoker.sim.faults import Rule
+from stoker.store.store import Store
+
+TEMPLATES = Path(__file__).parent / "templates"
+ROOTS = {
+    "nova": "/v2.1",
+    "cinder": "/v3/{}",
+    "neutron": "/v2.0",
+    "octavia": "/v2/lbaas",
+    "glance": "/v2",
+}
+COLLECTIONS = {
+    "nova": ["servers"],
+    "cinder": ["volumes", "snapshots", "attachments"],
+    "neutron": [
+        *("networks", "subnets", "ports", "routers", "floatingips", "security-groups", "trunks"),
+    ],
+    "octavia": ["loadbalancers", "listeners", "pools", "healthmonitors"],
+}
+SERVICE_OF = {name: service for service, names in COLLECTIONS.items() for name in names}
+SERVICE_OF |= {"security-group-rules": "neutron", "l7policies": "octavia"}
+READ_ONLY = ("list", "show", "output", "events")
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def text(self):
+        return self.out + self.err
+
+    def expect(self, code):
+        assert self.code == code, self.text
+        assert "Traceback" not in self.text
+        return self
+
+    def json(self):
+        return json.loads(self.expect(0).out)
+
+
+class World:
+    project: str
+    project_id: str
+    admin_cloud: str
+    other_cloud: str
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.state = folder / "state.db"
+
+    # Stoker
+
+    def stack(self, command, *arguments, cloud=None, state=None):
+        return self.run(self._words(command, arguments, cloud, state))
+
+    def _words(self, command, arguments, cloud=None, state=None):
+        words = ["stack", command, "--state", str(state or self.state)]
+        if command not in READ_ONLY:
+            words += ["--os-cloud", cloud or self.project, "--timeout", "8m"]
+        return [*words, *map(str, arguments)]
+
+    def template(self, resources, name="template.yaml", **sections):
+        path = self.folder / name
+        body = {"heat_template_version": "2018-08-31", "resources": resources, **sections}
+        path.write_text(yaml.safe_dump(body))
+        return path
+
+    def apply_arguments(self, template, *more, name="web", **parameters):
+        path = self.template(template) if isinstance(template, dict) else TEMPLATES / template
+        pairs = [word for k, v in parameters.items() for word in ("--parameter", f"{k}={v}")]
+        return [name, "-t", path, *pairs, *more]
+
+    def apply(self, template, *more, code=0, **parameters):
+        return self.stack("apply", *self.apply_arguments(template, *more, **parameters)).expect(
+            code
+        )
+
+    def delete(self, *more, code=0, name="web"):
+        return self.stack("delete", name, "--yes", *more).expect(code)
+
+    def show(self, name="web"):
+        return self.stack("show", name, "--json").json()
+
+    def ids(self, name="web"):
+        return {resource["path"]: resource["id"] for resource in self.show(name)["resources"]}
+
+    def kill_at(self, method, path, command, *arguments):
+        """Kill a command without warning, once the cloud has been sent such a request."""
+        start = len(self.log())
+
+        def is_time():
+            return any(
+                re.fullmatch(method, each["method"]) and re.search(path, each["path"])
+                for each in self.log()[start:]
+            )
+
+        self.kill(is_time, self._words(command, arguments))
+
+    # The cloud
+
+    def api(self, service, method, path, body=None, *, by="user", ok=True):
+        status, reply = self.send(by, service, method, path, body)
+        assert status < 400 or not ok, (method, path, status, reply)
+        return reply if ok else status
+
+    def _call(self, collection, method, tail="", body=None, **options):
+        return self.api(SERVICE_OF[collection], method, f"/{collection}{tail}", body, **options)
+
+    def get(self, collection, object_id, by="user"):
+        status, reply = self.send(by, SERVICE_OF[collection], "GET", f"/{collection}/{object_id}")
+        assert status in (200, 404), reply
+        return next(iter(reply.values())) if status == 200 else None
+
+    def make(self, collection, by="user", **fields):
+        reply = self._call(collection, "POST", body={_singular(collection): fields}, by=by)
+        made = reply[_singular(collection)]["id"]
+        self.settle(collection, made, by)
+        return made
+
+    def change(self, collection, object_id, **fields):
+        self._call(collection, "PUT", f"/{object_id}", {_singular(collection): fields})
+
+    def destroy(self, collection, object_id, query="", by="user"):
+        self._call(collection, "DELETE", f"/{object_id}{query}", by=by)
+        self.until(lambda: not self.get(collection, object_id, by))
+
+    def act(self, collection, object_id, action, details=None, by="user"):
+        self._call(collection, "POST", f"/{object_id}/action", {action: details}, by=by)
+
+    def set_metadata(self, collection, object_id, **metadata):
+        self._call(collection, "POST", f"/{object_id}/metadata", {"metadata": metadata})
+
+    def settle(self, collection, object_id, by="user"):
+        def is_settled():
+            found = self.get(collection, object_id, by)
+            balancers = [self.get("loadbalancers", b["id"]) for b in found.get("loadbalancers", [])]
+            statuses = {
+                each.get("provisioning_status") or each.get("status")
+                for each in [found, *balancers]
+            }
+            return not statuses & {"BUILD", "creating", "PENDING_CREATE", "PENDING_UPDATE"}
+
+        self.until(is_settled)
+
+    def boot(self, by="user", **network):
+        flavors = self.api("nova", "GET", "/flavors")["flavors"]
+        return self.make(
+            "servers",
+            by,
+            name="strangers",
+            flavorRef=next(flavor["id"] for flavor in flavors if flavor["name"] == "m1.tiny"),
+            imageRef=self.api("glance", "GET", "/images?name=cirros")["images"][0]["id"],
+            networks=[network],
+        )
+
+    def attach(self, server, volume, **more):
+        body = {"volumeAttachment": {"volumeId": volume, **more}}
+        self._call("servers", "POST", f"/{server}/os-volume_attachments", body)
+        self.until(lambda: self.get("volumes", volume)["status"] == "in-use")
+
+    def all(self, collection):
+        key = collection.replace("-", "_")
+        detail = "/detail" if SERVICE_OF[collection] in ("nova", "cinder") else ""
+        return [
+            found
+            for found in self._call(collection, "GET", detail)[key]
+            if found.get("project_id", self.project_id) == self.project_id
+            and found.get("name") != "default"
+        ]
+
+    def holds(self):
+        """How many of each sort of object the project has, leaving out the zeros."""
+        counts = {name: len(self.all(name)) for names in COLLECTIONS.values() for name in names}
+        return {name: count for name, count in counts.items() if count}
+
+    def flavor_of(self, server):
+        flavor = self.get("servers", server)["flavor"]
+        flavors = {
+            each["id"]: each["name"] for each in self.api("nova", "GET", "/flavors")["flavors"]
+        }
+        return flavor.get("original_name") or flavors[flavor["id"]]
+
+    def members(self, pool):
+        return self.api("octavia", "GET", f"/pools/{pool}/members")["members"]
+
+    def until(self, condition):
+        for _ in range(360):
+            if condition():
+                return
+            self.sleep(0.5)
+        raise AssertionError("the cloud never got there")
+
+    def writes(self, since=0):
+        return [
+            (each["method"], each["path"])
+            for each in self.log()[since:]
+            if each["method"] != "GET" and ">" not in each["service"]
+        ]
+
+
+def _singular(collection):
+    return "l7policy" if collection == "l7policies" else collection[:-1].replace("-", "_")
+
+
+class Killed(BaseException):
+    """No handler in Stoker catches this, as none would run after a SIGKILL."""
+
+
+class SimWorld(World):
+    project, admin_cloud, other_cloud = "demo", "admin", "other"
+
+    def __init__(self, folder, seed=0):
+        super().__init__(folder)
+        self.simulation = Simulation(seed)
+        self.cloud = self.simulation.cloud
+        self._users = {
+            "user": self.cloud.keystone.add_user("demo"),
+            "other": self.cloud.keystone.add_user("other"),
+            "admin": self.cloud.admin,
+        }
+        self.project_id = self._users["user"].project_id
+        self.sleep, self.now = self.simulation.sleep, self.simulation.clock.now
+        self.later = self.cloud.later
+
+    def close(self):
+        self.simulation.__exit__()
+
+    def run(self, words):
+        runtime = SimulatedRuntime(self.simulation)
+        result = CliRunner().invoke(main, words, obj=runtime, catch_exceptions=False)
+        return Ran(result.exit_code, result.stdout, result.stderr)
+
+    def kill(self, is_time, words):
+        """From the chosen moment the store is dead, and with it every cloud write."""
+        commit, dead = Store.commit, []
+
+        def commit_unless_dead(*arguments, **options):
+            if dead or is_time():
+                dead.append(True)
+                raise Killed
+            return commit(*arguments, **options)
+
+        with mock.patch.object(Store, "commit", commit_unless_dead):
+            try:
+                ran = self.run(words)
+            except Killed:
+                return
+        raise Survived(ran.text)
+
+    def send(self, by, service, method, path, body=None):
+        user = self._users[by]
+        return self.cloud.request(
+            user, service, method, ROOTS[service].format(user.project_id) + path, body
+        )
+
+    def fault(self, action, **rule):
+        self.cloud.faults.rules.append(Rule(action, project=self.project, **rule))
+
+    def fired(self):
+        return [rule.fired for rule in self.cloud.faults.rules]
+
+    def heal(self, after=0):
+        if after:
+            self.later(after, self.heal)
+        else:
+            self.cloud.faults.rules.clear()
+
+    def log(self):
+        return [vars(each) for each in self.cloud.faults.log if each.project == self.project]
+
+    def sessions(self, volume):
+        return [server for server, other in self.cloud.nova.sessions if other == volume]
+
+
+class Survived(AssertionError):
+    """The command ended before the moment at which it was to be killed."""
+
+
+class LabWorld(World):
+    admin_cloud, other_cloud = "lab-admin", "lab-other"
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self._control = os.environ["LAB_CONTROL"]
+        self._clouds = yaml.safe_load(Path(os.environ["OS_CLIENT_CONFIG_FILE"]).read_text())[
+            "clouds"
+        ]
+        self._keystone = self._clouds["lab-admin-direct"]["auth"]["auth_url"]
+        self._tokens = {"admin": self._log_in("admin"), "other": self._log_in("other")}
+        self.project = f"test-{uuid.uuid4().hex[:12]}"
+        self._create_project()
+        self._tokens["user"] = self._log_in(self.project)
+        usual = self._clouds["lab-demo"]
+        own = {"username": self.project, "project_name": self.project}
+        self._clouds[self.project] = usual | {"auth": usual["auth"] | own}
+        (folder / "clouds.yaml").write_text(json.dumps({"clouds": self._clouds}))
+        self._environment = {k: v for k, v in os.environ.items() if not k.startswith("OS_")}
+        self._environment["OS_CLIENT_CONFIG_FILE"] = str(folder / "clouds.yaml")
+        self._timers = []
+
+    sleep, now = staticmethod(time.sleep), staticmethod(time.time)
+
+    def close(self):
+        for timer in self._timers:
+            timer.cancel()
+        self.heal()
+
+    def _log_in(self, name):
+        domain = {"name": "Default"}
+        user = {"user": {"name": name, "domain": domain, "password": "lab"}}
+        identity = {"methods": ["password"], "password": user}
+        auth = {"identity": identity, "scope": {"project": {"name": name, "domain": domain}}}
+        reply = requests.post(f"{self._keystone}/auth/tokens", json={"auth": auth})
+        reply.raise_for_status()
+        return reply.headers["X-Subject-Token"], reply.json()["token"]
+
+    def _create_project(self):
+        def keystone(method, path, **options):
+            headers = {"X-Auth-Token": self._tokens["admin"][0]}
+            reply = requests.request(method, self._keystone + path, headers=headers, **options)
+            reply.raise_for_status()
+            return reply.json() if reply.content else None
+
+        named = {"name": self.project, "domain_id": "default"}
+        self.project_id = keystone("POST", "/projects", json={"project": named})["project"]["id"]
+        user = keystone("POST", "/users", json={"user": named | {"password": "lab"}})["user"]["id"]
+        for role in keystone("GET", "/roles")["roles"]:
+            if role["name"] in ("member", "load-balancer_member"):
+                keystone("PUT", f"/projects/{self.project_id}/users/{user}/roles/{role['id']}")
+
+    def _command(self, words):
+        return {
+            "args": [sys.executable, "-m", "stoker", *words],
+            "env": self._environment,
+            "stdin": subprocess.DEVNULL,
+            "text": True,
+        }
+
+    def run(self, words):
+        done = subprocess.run(**self._command(words), capture_output=True)
+        return Ran(done.returncode, done.stdout, done.stderr)
+
+    def kill(self, is_time, words):
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen(**self._command(words), **quiet) as process:
+            while process.poll() is None and not is_time():
+                time.sleep(0.1)
+            process.kill()
+        if process.returncode != -signal.SIGKILL:
+            raise Survived
+
+    def send(self, by, service, method, path, body=None):
+        token, about = self._tokens[by]
+        endpoints = next(each for each in about["catalog"] if each["name"] == service)["endpoints"]
+        url = next(each["url"] for each in endpoints if each["interface"] == "internal")
+        root = re.match(r"http://[^/]+", url)[0] + ROOTS[service].format(about["project"]["id"])
+        versions = {"nova": "compute 2.85", "cinder": "volume 3.44"}
+        headers = {"X-Auth-Token": token, "Accept": "application/json"}
+        if service in versions:
+            headers["OpenStack-API-Version"] = versions[service]
+        reply = requests.request(method, root + path, json=body, headers=headers)
+        is_json = reply.content and "json" in reply.headers.get("Content-Type", "")
+        return reply.status_code, reply.json() if is_json else None
+
+    def _proxy(self, method, path, **options):
+        url = f"{self._control}/{path}?project={self.project}"
+        return requests.request(method, url, **options).json()
+
+    def fault(self, action, **rule):
+        self._proxy("POST", "rules", json={"action": action, "project": self.project, **rule})
+
+    def fired(self):
+        return [rule["fired"] for rule in self._proxy("GET", "rules")]
+
+    def heal(self, after=0):
+        if after:
+            self._timers.append(threading.Timer(after, self.heal))
+            self._timers[-1].start()
+        else:
+            self._proxy("DELETE", "rules")
+
+    def log(self):
+        return self._proxy("GET", "log")
+
+    def sessions(self, volume):
+        found = Path(os.environ["LAB_SESSIONS"]).glob(f"*_{volume}")
+        return [path.name.partition("_")[0] for path in found]
