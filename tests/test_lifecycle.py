@@ -76,7 +76,9 @@ def test_values_need_no_cloud_call(world):
 def test_a_server_whose_delete_left_its_port_and_volume_tied_is_restored(world):
     world.apply(server_with_volume())
     ids = world.ids()
-    world.fault("reject", service="nova>.*", method="PUT|DELETE")
+    unbinding = {"path": world.all("ports")[0]["id"], "body": '"device_id": ""'}
+    world.fault("reject", service="nova>neutron", project="service", **unbinding)
+    world.fault("reject", service="nova>cinder", method="DELETE")
     world.destroy("servers", ids["server"])
     world.heal()
     assert [each["device_id"] for each in world.all("ports")] == [ids["server"]]
@@ -86,7 +88,8 @@ def test_a_server_whose_delete_left_its_port_and_volume_tied_is_restored(world):
     new = world.ids()["server"]
     assert [each["device_id"] for each in world.all("ports")] == [new]
     assert [each["instance"] for each in world.all("attachments")] == [new]
-    world.fault("reject", service="nova>.*", method="PUT|DELETE")
+    world.fault("reject", service="nova>neutron", project="service", **unbinding)
+    world.fault("reject", service="nova>cinder", method="DELETE")
     world.delete()
     assert world.holds() == {}
 

@@ -79,9 +79,9 @@ class World:
     # Stoker
 
     def stack(self, command, *arguments, cloud=None, state=None):
-        return self.run(self._words(command, arguments, cloud, state))
+        return self.run(self.words(command, arguments, cloud, state))
 
-    def _words(self, command, arguments, cloud=None, state=None):
+    def words(self, command, arguments, cloud=None, state=None):
         words = ["stack", command, "--state", str(state or self.state)]
         if command not in READ_ONLY:
             words += ["--os-cloud", cloud or self.project, "--timeout", "8m"]
@@ -122,7 +122,7 @@ class World:
                 for each in self.log()[start:]
             )
 
-        self.kill(is_time, self._words(command, arguments))
+        self.kill(is_time, self.words(command, arguments))
 
     # The cloud
 
@@ -131,7 +131,7 @@ class World:
         assert status < 400 or not ok, (method, path, status, reply)
         return reply if ok else status
 
-    def _call(self, collection, method, tail="", body=None, **options):
+    def call(self, collection, method, tail="", body=None, **options):
         return self.api(SERVICE_OF[collection], method, f"/{collection}{tail}", body, **options)
 
     def get(self, collection, object_id, by="user"):
@@ -140,23 +140,23 @@ class World:
         return next(iter(reply.values())) if status == 200 else None
 
     def make(self, collection, by="user", **fields):
-        reply = self._call(collection, "POST", body={_singular(collection): fields}, by=by)
+        reply = self.call(collection, "POST", body={_singular(collection): fields}, by=by)
         made = reply[_singular(collection)]["id"]
         self.settle(collection, made, by)
         return made
 
     def change(self, collection, object_id, **fields):
-        self._call(collection, "PUT", f"/{object_id}", {_singular(collection): fields})
+        self.call(collection, "PUT", f"/{object_id}", {_singular(collection): fields})
 
     def destroy(self, collection, object_id, query="", by="user"):
-        self._call(collection, "DELETE", f"/{object_id}{query}", by=by)
+        self.call(collection, "DELETE", f"/{object_id}{query}", by=by)
         self.until(lambda: not self.get(collection, object_id, by))
 
     def act(self, collection, object_id, action, details=None, by="user"):
-        self._call(collection, "POST", f"/{object_id}/action", {action: details}, by=by)
+        self.call(collection, "POST", f"/{object_id}/action", {action: details}, by=by)
 
     def set_metadata(self, collection, object_id, **metadata):
-        self._call(collection, "POST", f"/{object_id}/metadata", {"metadata": metadata})
+        self.call(collection, "POST", f"/{object_id}/metadata", {"metadata": metadata})
 
     def settle(self, collection, object_id, by="user"):
         def is_settled():
@@ -183,7 +183,7 @@ class World:
 
     def attach(self, server, volume, **more):
         body = {"volumeAttachment": {"volumeId": volume, **more}}
-        self._call("servers", "POST", f"/{server}/os-volume_attachments", body)
+        self.call("servers", "POST", f"/{server}/os-volume_attachments", body)
         self.until(lambda: self.get("volumes", volume)["status"] == "in-use")
 
     def all(self, collection):
@@ -191,7 +191,7 @@ class World:
         detail = "/detail" if SERVICE_OF[collection] in ("nova", "cinder") else ""
         return [
             found
-            for found in self._call(collection, "GET", detail)[key]
+            for found in self.call(collection, "GET", detail)[key]
             if found.get("project_id", self.project_id) == self.project_id
             and found.get("name") != "default"
         ]
@@ -281,8 +281,14 @@ class SimWorld(World):
             user, service, method, ROOTS[service].format(user.project_id) + path, body
         )
 
+    def census(self):
+        """Like `holds`, from the inside: it has members too, and servers that lists hide."""
+        return {
+            name: len(found) for name, found in self.cloud.inventory(self._users["user"]).items()
+        }
+
     def fault(self, action, **rule):
-        self.cloud.faults.rules.append(Rule(action, project=self.project, **rule))
+        self.cloud.faults.rules.append(Rule(action, **{"project": self.project} | rule))
 
     def fired(self):
         return [rule.fired for rule in self.cloud.faults.rules]

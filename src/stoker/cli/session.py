@@ -32,9 +32,8 @@ class Runtime:
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run(work)
 
-    async def connect(self, cloud_name: str | None, *, as_admin: bool = False) -> Cloud:
-        # The OS_* variables are the user's own, and must not leak into the admin's settings.
-        identity = KeystoneIdentity(cloud_name, self.clock, environment=not as_admin)
+    async def connect(self, cloud_name: str | None, admin_of: str | None = None) -> Cloud:
+        identity = KeystoneIdentity(cloud_name, self.clock, admin_of)
         await identity.log_in()
         return Cloud(identity, self.clock)
 
@@ -112,10 +111,8 @@ class Session:
             cloud = await stack.enter_async_context(await self.runtime.connect(self.os_cloud))
             admin = None
             if self.admin_cloud:
-                admin = await self.runtime.connect(self.admin_cloud, as_admin=True)
+                admin = await self.runtime.connect(self.admin_cloud, cloud.identity.region)
                 await stack.enter_async_context(admin)
-                if admin.identity.region != cloud.identity.region:
-                    raise BadInput(f"--admin-cloud must be for region {cloud.identity.region!r}")
             store = stack.enter_context(Store(self.state, create=creates_state))
             self._context = Context(store, cloud, deadline, admin, self._view.update)
             yield self._context

@@ -26,7 +26,7 @@ class SimulatedRuntime(Runtime):
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         return self._simulation.loop.run_until_complete(work)
 
-    async def connect(self, cloud_name: str | None, *, as_admin: bool = False) -> Cloud:
+    async def connect(self, cloud_name: str | None, admin_of: str | None = None) -> Cloud:
         return self._simulation.connect(cloud_name or USER)
 
 

@@ -13,7 +13,14 @@ import aiohttp
 
 from stoker import __version__
 from stoker.clock import Clock
-from stoker.cloud.errors import NoSuchService, NotDelivered, Refused, Unavailable, Unreachable
+from stoker.cloud.errors import (
+    NoRoute,
+    NoSuchService,
+    NotDelivered,
+    Refused,
+    Unavailable,
+    Unreachable,
+)
 from stoker.cloud.identity import Identity
 from stoker.cloud.services import SERVICES, Service
 from stoker.values import Json
@@ -206,7 +213,7 @@ def _interpret(service: Service, status: int, content: bytes) -> Json:
     if status == 429:
         raise NotDelivered(f"{service.name} asks us to slow down")
     if status == 404 and not error:
-        raise Unavailable(f"a 404 that is not {service.name}'s own says nothing about the object")
+        raise NoRoute(f"a 404 that is not {service.name}'s own says nothing about the object")
     if not 400 <= status < 500 or status == 408:
         raise Unavailable(f"{service.name} answered {status}" + (f": {error[0]}" if error else ""))
     raise Refused(service.name, status, *(error or ("no reason was given", "")))

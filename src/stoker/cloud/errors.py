@@ -13,6 +13,10 @@ class Unavailable(CloudError):
     """No answer that can be trusted. A write may or may not have happened, or may yet."""
 
 
+class NoRoute(Unavailable):
+    """A 404 that is not about an object: a gateway's, or that of a feature that is not offered."""
+
+
 class NotDelivered(Unavailable):
     """The request was certainly not carried out, so it is safe to send again."""
 

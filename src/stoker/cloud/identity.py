@@ -10,6 +10,7 @@ from stoker.clock import Clock
 from stoker.cloud.errors import NeedsCredentials, NotDelivered, Unreachable
 from stoker.cloud.services import SERVICES, Service
 from stoker.errors import BadInput
+from stoker.values import Json
 
 # Nova passes our token on to Cinder and Neutron, so it must outlive the work that it starts.
 RENEW_AHEAD = 600
@@ -47,7 +48,8 @@ class NoCloudChosen(CannotLogIn):
 class KeystoneIdentity:
     """An identity from `clouds.yaml` or the `OS_*` variables."""
 
-    def __init__(self, cloud_name: str | None, clock: Clock, *, environment: bool = True) -> None:
+    def __init__(self, cloud_name: str | None, clock: Clock, admin_of: str | None = None) -> None:
+        """`admin_of` is the region for an admin, to whom the user's variables do not apply."""
         if not cloud_name and not {"OS_AUTH_URL", "OS_CLOUD"} & os.environ.keys():
             raise NoCloudChosen
         self.label = cloud_name or os.environ.get("OS_CLOUD") or os.environ["OS_AUTH_URL"]
@@ -64,8 +66,13 @@ class KeystoneIdentity:
         for library in ("keystoneauth", "openstack"):
             logging.getLogger(library).addHandler(logging.NullHandler())
         try:
-            loader = openstack.config.OpenStackConfig(load_envvars=environment)
-            self._config: Any = loader.get_one(cloud_name)
+            loader = openstack.config.OpenStackConfig()
+            # As with the `openstack` command, these two variables add to a named cloud.
+            more: Json = {"region_name": admin_of or os.environ.get("OS_REGION_NAME")}
+            listed = loader.cloud_config["clouds"].get(self.label, {}).get("auth", {})
+            if admin_of is None and "username" in listed and "password" not in listed:
+                more["password"] = os.environ.get("OS_PASSWORD")
+            self._config: Any = loader.get_one(cloud_name, **more)
             verify, cert = self._config.get_requests_verify_args()
             self.tls: ssl.SSLContext | bool = _tls_context(verify, cert)
             self._auth: Any = self._config.get_auth()
@@ -116,6 +123,8 @@ class KeystoneIdentity:
                 raise NeedsCredentials(message) from error
             raise NotDelivered(f"Keystone answered {error.http_status}") from error
         except (exceptions.ConnectionError, exceptions.DiscoveryFailure) as error:
+            if isinstance(cause := error.__context__, exceptions.HttpError):
+                raise NotDelivered(f"Keystone answered {cause.http_status}") from error
             why = "its certificate is not trusted" if "CERTIFICATE" in str(error) else "no answer"
             where = self._config.auth.get("auth_url")
             raise Unreachable(f"cannot reach Keystone at {where}: {why}") from error

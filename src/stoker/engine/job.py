@@ -244,5 +244,7 @@ class EntryJob(Job):
         self.begin()
         if wait.reason != self._reason:
             self._reason, self._reason_since = wait.reason, self.clock.now()
-        self.entry.progress, self.entry.reason = Progress.WORKING, self.ledger.mask(wait.reason)
-        self.ledger.touch(self.entry)
+        shown = Progress.WORKING, self.ledger.mask(wait.reason)
+        if shown != (self.entry.progress, self.entry.reason):
+            self.entry.progress, self.entry.reason = shown
+            self.ledger.touch(self.entry)

@@ -10,6 +10,7 @@ from stoker.kinds.marker import Marker
 from stoker.store.records import Entry, Event, Owner, Phase
 from stoker.store.store import Store
 
+IDLE_CHECK = 1.0
 SHORTEST_SECRET = 4  # Masking anything shorter would garble ids and words.
 
 
@@ -34,6 +35,7 @@ class Ledger:
         self.entries: dict[str, Entry] = {}
         self.superseded = False
         self._store = store
+        self._flushed_at = 0.0
         self._watcher = watcher
         self._secrets = secrets
         self._changed: dict[str, Entry] = {}
@@ -80,11 +82,18 @@ class Ledger:
                 text = text.replace(secret, "******")
         return text
 
+    def tick(self) -> None:
+        """Commit what has piled up. With nothing to write, look for a newer wish now and then."""
+        if self._changed or self._events or self.clock.now() >= self._flushed_at + IDLE_CHECK:
+            self.flush()
+        elif self._watcher:
+            self._watcher([], [])
+
     def flush(self, *, conclude: bool = False) -> None:
         """Commit. It raises `Fenced` if another process has taken over."""
         changed, events = list(self._changed.values()), self._events
         newest = self._store.commit(self.owner, changed, self._dropped, events, conclude=conclude)
-        self.superseded = not newest
+        self.superseded, self._flushed_at = not newest, self.clock.now()
         self._changed, self._dropped, self._events = {}, [], []
         if self._watcher:
             self._watcher(changed, events)

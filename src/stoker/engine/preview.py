@@ -122,8 +122,8 @@ class _Forecast:
             try:
                 async with asyncio.timeout(left if self._patient else min(left, GLANCE)):
                     return await question()
-            except (CloudError, TimeoutError) as error:
-                why = str(error) or "the cloud is slow to answer"
+            except Exception as error:  # Not even a bug here may stand in the way of a delete.
+                why = str(error) if isinstance(error, CloudError) else repr(error)
                 if isinstance(error, NotFound | Unreachable | NoSuchService):
                     self.problems[why] = None
                 if not self._patient or not isinstance(error, Unavailable | TimeoutError):
@@ -248,6 +248,8 @@ class _ApplyForecast(_Forecast):
         fields = want.fields()
         if isinstance(kind, Record):
             return Fact("", fields)
+        if entry and self.was_seen(entry) and kind.condition(entry.seen).state is State.GOING:
+            self.gone.add(entry)
         if entry is None or entry.phase is Phase.PLANNED or entry in self.gone:
             await self._resolve(fields, kind, {})
             why = "it was deleted outside Stoker" if entry in self.gone else ""
@@ -265,9 +267,10 @@ class _ApplyForecast(_Forecast):
         changed = self._changed_fields(entry, wanted)
         if changed:
             self.note(Action.UPDATE, entry, ", ".join(changed))
-        seen = unmarked(entry.seen) if entry.seen else UNKNOWN
-        if isinstance(seen, dict) and changed:
-            seen |= dict.fromkeys([*changed, *kind.derived], UNKNOWN)
+        if not entry.proven:
+            return Fact(entry.cloud_id, UNKNOWN)
+        following = [name for cause in changed for name in kind.derived.get(cause, ())]
+        seen = unmarked(entry.seen) | dict.fromkeys([*changed, *following], UNKNOWN)
         return Fact(entry.cloud_id, seen)
 
     def _reason_to_replace(self, entry: Entry, wanted: Json) -> str:
@@ -277,9 +280,7 @@ class _ApplyForecast(_Forecast):
         if self.was_seen(entry):
             condition = kind.condition(entry.seen)
             spared = entry.proven and not kind.rebuilt_when_broken
-            if condition.state is State.GOING or (
-                condition.state in (State.BROKEN, State.STUCK) and not spared
-            ):
+            if condition.state in (State.BROKEN, State.STUCK) and not spared:
                 return condition.reason
         return ""
 

@@ -107,7 +107,7 @@ async def _supervise(run: Run, deadline: float, stop: asyncio.Event) -> Verdict:
     try:
         while not work.done() and not cut_short:
             await asyncio.wait([work], timeout=FLUSH_EVERY)
-            ledger.flush()
+            ledger.tick()
             if ledger.superseded:
                 cut_short = Verdict.SUPERSEDED
             elif stop.is_set():

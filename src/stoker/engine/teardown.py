@@ -185,11 +185,10 @@ class Remove(EntryJob):
         if state is State.GOING or (state is State.BUSY and not kind.deletes_while_busy):
             overdue = self.waited_for(condition.reason) > CURE_AFTER_SECONDS
             return (overdue and await self._cure(condition)) or self.poll(condition.reason)
+        if self.doubts(condition) and (state is State.STUCK or self.tries("delete")):
+            return self.poll(condition.reason)
         if state is State.STUCK:
-            if self.doubts(condition):
-                return self.poll(condition.reason)
             return await self._cure(condition) or self._blocked(condition.reason, condition)
-        self.doubts(condition)
         why = str(self._refusal or condition.reason or "the delete shows no effect yet")
         if wait := self.until_next_try("delete", why):
             return wait

@@ -66,7 +66,7 @@ class Kind:
     fixed: ClassVar[tuple[str, ...]] = ()  # Fields that only a replacement can change.
     defaults: ClassVar[Mapping[str, Any]] = {}  # What a field returns to when it is dropped.
     links: ClassVar[tuple[str, ...]] = ()  # Fields with the ids of what it cannot live without.
-    derived: ClassVar[tuple[str, ...]] = ()  # Fields that may change along with any update.
+    derived: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # Fields that change with another.
     pace: ClassVar[float] = 1.0  # Seconds between the first polls.
     synchronous: ClassVar[bool] = False  # A write has usually taken effect when it is answered.
     bulk_size: ClassVar[int] = 1

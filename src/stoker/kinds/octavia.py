@@ -59,14 +59,14 @@ class OctaviaKind(Listed):
     async def pool_parts(self, pools: Sequence[Json]) -> dict[str, list[Obstacle]]:
         monitors, members = self.peer("health monitor", HealthMonitor), self.peer("member", Member)
         checks = await monitors.fetch(
-            [p["healthmonitor_id"] for p in pools if p["healthmonitor_id"]]
+            [p["healthmonitor_id"] for p in pools if p.get("healthmonitor_id")]
         )
         found = {}
         for pool in pools:
             relation = f"is in pool {pool['id']}"
             listed = await members.of_pool(pool["id"]) if pool["members"] else None
             found[pool["id"]] = [members.part(each, relation, pool["id"]) for each in listed or []]
-            if monitor := checks.get(pool["healthmonitor_id"]):
+            if monitor := checks.get(pool.get("healthmonitor_id", "")):
                 found[pool["id"]].append(monitors.part(monitor, relation))
         return found
 
@@ -232,7 +232,7 @@ class Pool(Child):
                 OCTAVIA, path, "l7policies", self.project_query()
             ):
                 remedy = Remedy.deleting(Call(OCTAVIA, "DELETE", f"{path}/{policy['id']}"))
-                found.get(policy["redirect_pool_id"], []).append(
+                found.get(policy.get("redirect_pool_id", ""), []).append(
                     _policy(policy["id"], "redirects to the pool", remedy)
                 )
         return [found[item.id] for item in items]
@@ -248,6 +248,7 @@ class HealthMonitor(Child):
         "expected_codes": "200",
     }
     links = ("pool_id",)
+    expendable = True
 
     def claims(self, fields: Json) -> set[str]:
         return {f"monitor:{fields['pool_id']}"}
@@ -262,6 +263,7 @@ class Member(Child):
     fixed = ("pool_id", "address", "protocol_port", "subnet_id")
     defaults: ClassVar[dict[str, Any]] = {"tags": [], "monitor_address": None, "monitor_port": None}
     links = ("pool_id", "subnet_id")
+    expendable = True
     bulk_size = 100
 
     def _path(self, pool_id: str) -> str:

@@ -52,7 +52,7 @@ class Server(Listed):
     )
     defaults: ClassVar[dict[str, Any]] = {"tags": [], "metadata": {}}
     links = ("ports", "block_device_mapping_v2", "security_groups")
-    derived = ("addresses", "port_details")
+    derived: ClassVar[dict[str, tuple[str, ...]]] = {"ports": ("addresses", "port_details")}
     pace = 2.0
     perilous = holds_data = deletes_while_busy = True
 

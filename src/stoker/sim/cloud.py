@@ -65,10 +65,14 @@ class SimulatedCloud:
     def later(self, seconds: float, work: Callable[[], object]) -> None:
         self._loop.call_later(seconds, work)
 
-    def inner_call_works(self, service: str, found: Json, method: str, path: str) -> bool:
+    def inner_call_works(
+        self, service: str, found: Json, method: str, path: str, body: Json | None = None
+    ) -> bool:
         """Whether a call from one service to another gets through."""
-        project = self.keystone.project_name(found["project_id"])
-        rule = self.faults.take(self.now(), service, project, method, path)
+        # Nova speaks to Cinder as the user, and to Neutron as itself.
+        as_user = service == "nova>cinder"
+        project = self.keystone.project_name(found["project_id"]) if as_user else "service"
+        rule = self.faults.take(self.now(), service, project, method, path, json.dumps(body))
         return rule is None or rule.action not in ("reject", "swallow")
 
     def request(

@@ -17,10 +17,6 @@ class Neutron(Fabric):
         name = error.name or "BadRequest"
         return {"NeutronError": {"type": name, "message": error.message, "detail": ""}}
 
-    @route("GET", "/extensions")
-    def extensions(self, request: Request) -> Reply:
-        return 200, {"extensions": [{"alias": "trunk"}] * self.has_trunks}
-
     @route("PUT", "/quotas/*")
     def set_quota(self, request: Request, project_id: str) -> Reply:
         require_admin(request, "update_quota")

@@ -246,11 +246,11 @@ class Nova(Service):
 
     def _unplug(self, server: Json, port: Json) -> None:
         neutron, path = self.cloud.neutron, f"/v2.0/ports/{port['id']}"
+        unbound = {"device_id": "", "device_owner": "", "status": "DOWN"}
         if port["id"] in server["own_ports"]:
             if self.cloud.inner_call_works("nova>neutron", server, "DELETE", path):
                 neutron.discard("ports", port)
-        elif self.cloud.inner_call_works("nova>neutron", server, "PUT", path):
-            unbound = {"device_id": "", "device_owner": "", "status": "DOWN"}
+        elif self.cloud.inner_call_works("nova>neutron", server, "PUT", path, unbound):
             neutron.change(self.cloud.admin, "ports", port, unbound)
 
     def _unplug_all(self, server: Json) -> None:

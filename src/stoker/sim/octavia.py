@@ -64,9 +64,10 @@ class Octavia(Service):
         elif table == "listeners":
             more["l7policies"] = references("l7policies", "listener_id")
         elif table == "pools":
-            monitor = next(iter(references("healthmonitors", "pool_id")), {}).get("id")
             more["listeners"] = references("listeners", "default_pool_id")
-            more |= {"members": references("members", "pool_id"), "healthmonitor_id": monitor}
+            more["members"] = references("members", "pool_id")
+            for monitor in references("healthmonitors", "pool_id"):
+                more["healthmonitor_id"] = monitor["id"]
         return found | more
 
     def _work(

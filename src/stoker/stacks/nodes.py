@@ -19,6 +19,7 @@ from stoker.hot.evaluate import dig
 from stoker.hot.source import Map, TemplateError
 from stoker.stacks.implicit import add_implicit_edges
 from stoker.stacks.schema import (
+    Computed,
     PropertyError,
     Site,
     shaping,
@@ -180,6 +181,7 @@ class Leaf(Node):
         if not path:
             return {name: self.attribute([name]) for name in attributes}
         source = attributes.get(path[0])
-        if callable(source):
-            return dig(source(fact.seen), path[1:]) if is_known(fact.seen) else UNKNOWN
+        if isinstance(source, Computed):
+            values = [fact.seen.get(name) for name in source.sources]
+            return dig(source.compute(*values), path[1:]) if is_known(values) else UNKNOWN
         return dig(fact.seen.get(source) if source else fact.seen, path[1:])

@@ -138,12 +138,18 @@ class Site:
 
 
 @dataclass(frozen=True)
+class Computed:
+    compute: Callable[..., Any]
+    sources: tuple[str, ...]  # The fields that it takes as arguments.
+
+
+@dataclass(frozen=True)
 class ResourceType:
     name: str
     kind: str
     properties: Schema
-    # Each is a field of the object, or computed from it.
-    attributes: Mapping[str, str | Callable[[Json], Any]] = field(default_factory=dict)
+    # Each is a field of the object, or computed from some.
+    attributes: Mapping[str, str | Computed] = field(default_factory=dict)
     # Turns the translated properties into the kind's fields. It runs once with unknown values and
     # once without, and must ask for the same number of helpers both times.
     finish: Callable[[Json, Site], Json] = lambda fields, site: fields

@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -93,5 +94,6 @@ def _migrate(engine: sa.Engine, path: Path | None, revision: str | None) -> None
         settings.attributes["connection"] = connection
         command.upgrade(settings, "head")
     raw = engine.raw_connection()
-    raw.cursor().execute("PRAGMA journal_mode = WAL")
+    with suppress(sqlite3.OperationalError):  # Another first user is doing the same.
+        raw.cursor().execute("PRAGMA journal_mode = WAL")
     raw.close()

@@ -115,6 +115,7 @@ class FloatingIp(NeutronKind):
     fixed = ("floating_network_id", "subnet_id", "floating_ip_address", "dns_name", "dns_domain")
     defaults: ClassVar[dict[str, Any]] = {"port_id": None}
     links = ("floating_network_id",)
+    derived: ClassVar[dict[str, tuple[str, ...]]] = {"port_id": ("fixed_ip_address", "router_id")}
 
     def claims(self, fields: Json) -> set[str]:
         return {

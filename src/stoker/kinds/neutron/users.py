@@ -3,10 +3,12 @@
 import ipaddress
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
 from stoker.cloud.client import Call, Cloud
+from stoker.cloud.errors import NoRoute
 from stoker.cloud.services import NEUTRON, NOVA, OCTAVIA
 from stoker.kinds.collection import Listed
 from stoker.kinds.neutron.base import where
@@ -92,8 +94,8 @@ class PortUsers:
         plain = [port["id"] for port in ports if not port["device_owner"].startswith("network:")]
         users.addresses = await where(cloud, "/floatingips", "port_id", plain)
         if plain and (trunks or any(port.get("trunk_details") for port in ports)):
-            extensions = await cloud.collect(NEUTRON, "/extensions", "extensions", {})
-            if any(extension["alias"] == "trunk" for extension in extensions):
+            # Not every cloud has trunks. Missing one is safe: Neutron guards a trunk's ports.
+            with suppress(NoRoute):
                 users.trunks = await cloud.collect(NEUTRON, "/trunks", "trunks", {})
         return users
 

@@ -6,6 +6,7 @@ from typing import Any
 from stoker.hot import coerce
 from stoker.stacks.schema import (
     TEXT,
+    Computed,
     Prop,
     PropertyError,
     ResourceType,
@@ -58,9 +59,9 @@ TYPES = [
             "metadata_values": "metadata",
             "attachments_list": "attachments",
             # Heat gives these as strings.
-            "size": lambda volume: str(volume["size"]),
-            "encrypted": lambda volume: str(volume["encrypted"]),
-            "metadata": lambda volume: json.dumps(volume["metadata"]),
+            "size": Computed(str, ("size",)),
+            "encrypted": Computed(str, ("encrypted",)),
+            "metadata": Computed(json.dumps, ("metadata",)),
         },
         _volume,
     ),

@@ -7,6 +7,7 @@ from stoker.stacks.schema import (
     TEXT,
     TEXTS,
     WHOLE,
+    Computed,
     Prop,
     PropertyError,
     ResourceType,
@@ -125,10 +126,11 @@ def _server(fields: Json, site: Site) -> Json:
     return {"name": site.default_name} | fields
 
 
-def _addresses(server: Json) -> Json:
-    ports = {port["mac_address"]: port for port in server["port_details"]}
+def _addresses(by_network: Json, port_details: list[Json] | None) -> Json:
+    """Under each network's name, and again under its id."""
+    ports = {port["mac_address"]: port for port in port_details or []}
     found: Json = {}
-    for name, addresses in server["addresses"].items():
+    for name, addresses in by_network.items():
         for address in addresses:
             port = ports.get(address.get("OS-EXT-IPS-MAC:mac_addr"), {})
             for key in filter(None, (name, port.get("network_id"))):
@@ -136,8 +138,13 @@ def _addresses(server: Json) -> Json:
     return found
 
 
-def _networks(server: Json) -> Json:
-    return {key: [each["addr"] for each in found] for key, found in _addresses(server).items()}
+def _networks(by_network: Json, port_details: list[Json] | None) -> Json:
+    addresses = _addresses(by_network, port_details)
+    return {key: [each["addr"] for each in found] for key, found in addresses.items()}
+
+
+def _first_address(by_network: Json) -> str:
+    return next((each["addr"] for found in by_network.values() for each in found), "")
 
 
 TYPES = [
@@ -170,9 +177,9 @@ TYPES = [
         {
             **same("name", "accessIPv4", "accessIPv6", "tags"),
             "instance_name": "OS-EXT-SRV-ATTR:instance_name",
-            "addresses": _addresses,
-            "networks": _networks,
-            "first_address": lambda server: next((a[0] for a in _networks(server).values()), ""),
+            "addresses": Computed(_addresses, ("addresses", "port_details")),
+            "networks": Computed(_networks, ("addresses", "port_details")),
+            "first_address": Computed(_first_address, ("addresses",)),
         },
         _server,
     )

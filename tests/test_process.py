@@ -1,0 +1,186 @@
+"""The real program in real time: `clouds.yaml`, Keystone, signals and a terminal."""
+
+import asyncio
+import json
+import os
+import pty
+import re
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+
+import pytest
+from parts import network, volume
+from worlds import Ran, World
+
+from stoker.sim.cloud import SimulatedCloud
+from stoker.sim.faults import Rule
+from stoker.sim.keystone import PASSWORD
+
+
+class ServedWorld(World):
+    """The simulated cloud on a loopback port."""
+
+    project = "demo"
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.loop = asyncio.new_event_loop()
+        self.cloud = SimulatedCloud(self.loop, time.time)
+        self.user = self.cloud.keystone.add_user("demo")
+        url = self.loop.run_until_complete(self.cloud.serve())
+        self.thread = threading.Thread(target=self.loop.run_forever)
+        self.thread.start()
+        self.auth = {
+            "auth_url": f"{url}/keystone/v3",
+            "username": "demo",
+            "password": PASSWORD,
+            "project_name": "demo",
+            "user_domain_name": "Default",
+            "project_domain_name": "Default",
+        }
+        self.configure()
+        self.environment = os.environ | {"OS_CLIENT_CONFIG_FILE": str(folder / "clouds.yaml")}
+        self.processes = []
+
+    sleep = staticmethod(lambda seconds: time.sleep(seconds / 5))
+
+    def close(self):
+        for process in self.processes:
+            process.kill()
+            process.communicate()
+        asyncio.run_coroutine_threadsafe(self.cloud.close(), self.loop).result()
+        self.loop.call_soon_threadsafe(self.loop.stop)
+        self.thread.join()
+        self.loop.close()
+
+    def configure(self, auth=None, **settings):
+        cloud = {"auth": self.auth | (auth or {}), **settings}
+        (self.folder / "clouds.yaml").write_text(json.dumps({"clouds": {"demo": cloud}}))
+
+    def start(self, words, **streams):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        command = [sys.executable, "-m", "stoker", *words]
+        # A shell that runs the tests in the background leaves SIGINT ignored.
+        previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+        self.processes.append(
+            subprocess.Popen(command, env=self.environment, text=True, **pipes | streams)
+        )
+        signal.signal(signal.SIGINT, previous)
+        return self.processes[-1]
+
+    def run(self, words):
+        return finish(self.start(words))
+
+    def census(self):
+        async def count():
+            return {name: len(found) for name, found in self.cloud.inventory(self.user).items()}
+
+        return asyncio.run_coroutine_threadsafe(count(), self.loop).result()
+
+    def start_stalled_apply(self):
+        """An apply that has made its network, and cannot get on with its subnet."""
+        rule = Rule("reject", method="POST", path="/subnets$", status=429)
+        self.cloud.faults.rules.append(rule)
+        process = self.start(self.words("apply", self.apply_arguments(network())))
+        self.until(lambda: rule.fired)
+        return process
+
+
+def finish(process):
+    out, err = process.communicate()
+    return Ran(process.returncode, out, err)
+
+
+@pytest.fixture
+def served(tmp_path):
+    world = ServedWorld(tmp_path)
+    yield world
+    world.close()
+
+
+@pytest.fixture
+def dead_url():
+    """A port that is ours, and on which nothing listens."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{reserved.getsockname()[1]}"
+
+
+def test_a_cloud_that_cannot_be_used_changes_nothing(served, dead_url):
+    for message, settings in {
+        "Keystone refused the credentials": {"auth": {"password": "wrong"}},
+        "cannot reach Keystone": {"auth": {"auth_url": f"{dead_url}/v3"}},
+        "no service in region 'Mars'": {"region_name": "Mars"},
+        "cannot reach Neutron": {"network_endpoint_override": dead_url},
+    }.items():
+        served.configure(**settings)
+        ran = served.apply(network(), code=2)
+        assert message in ran.err
+        assert len(ran.text.splitlines()) == 1
+    arguments = served.apply_arguments(network())
+    assert "'typo'" in served.stack("apply", *arguments, cloud="typo").expect(2).err
+    assert (
+        "no cloud is chosen" in served.run(["stack", "apply", *map(str, arguments)]).expect(2).err
+    )
+    assert (served.census(), served.stack("list", "--json").json()) == ({}, [])
+
+
+def test_the_variables_of_an_openrc_file_and_a_hiccup_of_keystone(served):
+    served.environment |= {f"OS_{name.upper()}": value for name, value in served.auth.items()}
+    served.cloud.faults.rules.append(Rule("reject", service="keystone", times=2))
+    served.run(["stack", "apply", *map(str, served.apply_arguments(network()))]).expect(0)
+    assert served.census() == {"networks": 1, "subnets": 1}
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_apply_is_resumed_by_the_same_command(served, stop):
+    process = served.start_stalled_apply()
+    process.send_signal(stop)
+    assert "the same command again" in finish(process).expect(130).out
+    assert "Nothing is working on it" in served.stack("show", "web").out
+
+    served.cloud.faults.rules.clear()
+    assert served.apply(network(), "--json").json()["status"] == "CREATE_COMPLETE"
+    assert served.census() == {"networks": 1, "subnets": 1}
+
+
+def test_a_delete_takes_over_from_an_apply_that_is_running(served):
+    process = served.start_stalled_apply()
+    served.delete()
+    assert "a later command has taken over" in finish(process).expect(1).out
+    assert served.census() == {}
+
+
+def on_a_terminal(served, words, typed=""):
+    ours, theirs = pty.openpty()
+    served.environment |= {"TERM": "xterm", "COLUMNS": "100", "LINES": "30"}
+    process = served.start(words, stdin=theirs, stdout=theirs, stderr=theirs)
+    os.close(theirs)
+    os.write(ours, typed.encode())
+    screen = b""
+    with suppress(OSError):  # The end of a terminal's output.
+        while chunk := os.read(ours, 65536):
+            screen += chunk
+    os.close(ours)
+    return Ran(process.wait(), re.sub(r"\x1b\[[0-9;?]*\w", "", screen.decode()), "")
+
+
+def test_on_a_terminal_there_is_a_live_tree_and_a_question(served):
+    stack = {"first": volume(), "second": volume(depends_on="first")}
+    screen = (
+        on_a_terminal(served, served.words("apply", served.apply_arguments(stack))).expect(0).out
+    )
+    assert re.search(r"├─. first +creating +\d\.\ds", screen)
+    assert re.search(r"└─○ second +waiting +waiting for first", screen)
+    assert "2 of 2 done" in screen
+
+    delete = served.words("delete", ["web"])
+    assert "nothing was changed" in on_a_terminal(served, delete, "n\n").expect(1).out
+    assert served.census() == {"volumes": 2}
+    on_a_terminal(served, delete, "y\n").expect(0)
+    assert served.census() == {}
