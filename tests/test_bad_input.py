@@ -18,9 +18,7 @@ TEMPLATES = {
     "t.yaml:2: unknown section 'resource' (did you mean 'resources'?)": HEAD + "resource: {}\n",
     "resources must be a mapping": HEAD + "resources: [a]\n",
     "resource 'a' needs a type": HEAD + "resources: {a: }\n",
-    "t.yaml:4: net: unknown or unsupported type 'OS::Neutron::Nett' (did you mean": NET.replace(
-        "::Net\n", "::Nett\n"
-    ),
+    "t.yaml:4: net: unknown or unsupported type 'OS::Neutron::Ne'": NET[:-2],
     "t.yaml:6: net (OS::Neutron::Net): property 'nmae' is unknown (did you mean 'name'?)": NET
     + "    properties:\n      nmae: x\n",
     "property 'dhcp_agent_ids' is not supported": NET + "    properties: {dhcp_agent_ids: [a]}\n",

@@ -36,11 +36,12 @@ def test_a_kill_after_each_write_of_a_create(tmp_path, then):
 
 def test_a_kill_after_every_write_of_an_update_and_of_a_delete(sim):
     def to_the_end(words):
-        for kills in itertools.count():
-            try:
+        kills = 0
+        with suppress(Survived):
+            while True:
                 sim.kill(after_writes(sim, 1), words)
-            except Survived:
-                return kills
+                kills += 1
+        return kills
 
     sim.apply("server-volume.yaml")
     ids, held = sim.ids(), sim.holds()

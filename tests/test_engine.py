@@ -112,7 +112,7 @@ def test_a_soft_deleted_server_is_restored_by_apply_and_reclaimed_by_delete(sim)
 def test_a_delete_that_nova_has_lost_is_cured_only_by_an_admin(sim):
     sim.apply(network() | {"server": server()})
     sim.cloud.nova.servers[sim.ids()["server"]]["OS-EXT-STS:task_state"] = "deleting"
-    assert "Nova is deleting it" in sim.delete("--timeout", "5m", code=1).out
+    assert "seems stuck: Nova is deleting it" in sim.delete(code=3).out
     sim.delete("--admin-cloud", "admin")
     assert sim.census() == {}
 
@@ -278,7 +278,7 @@ def test_credentials_that_die_block_and_forget_nothing(sim):
 def test_a_failed_first_apply_rolls_back_to_nothing(sim):
     ran = sim.apply(server_with_volume(metadata={"lab_fail_spawn": 1}), "--rollback", code=1)
     assert "failed to spawn" in ran.out
-    assert sim.census() == {}
+    assert (sim.census(), sim.show()["status"]) == ({}, "ROLLBACK_COMPLETE")
 
 
 def test_requests_in_flight_are_bounded_and_reads_are_shared(sim):

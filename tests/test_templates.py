@@ -1,5 +1,7 @@
 """What templates mean, seen through `stack apply`."""
 
+import json
+
 import pytest
 import yaml
 from parts import address, network, port, ref, resource, routed_network, server, volume
@@ -197,6 +199,14 @@ outputs:
     shown = sim.apply(path, "--json").json()
     assert shown["outputs"] == {"it": [420, True, "2024-01-01"]}
     assert [each["path"] for each in shown["resources"]] == ["copy", "größe"]
+
+
+def test_a_template_in_json(sim):
+    text = "😀\t\\ud83d\\ude00"
+    template = {"heat_template_version": "rocky", "outputs": {"it": {"value": text}}}
+    path = sim.folder / "saved.json"
+    path.write_text(json.dumps(template, indent="\t"))
+    assert sim.apply(path, "--json").json()["outputs"] == {"it": text}
 
 
 def test_a_hidden_parameter_appears_in_no_message(sim):

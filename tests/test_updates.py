@@ -173,3 +173,24 @@ def test_at_the_quota_a_create_waits_for_a_delete(world):
 
     both = {name: resource("OS::Neutron::Net", name=name) for name in ("after", "more")}
     assert "Quota exceeded" in world.apply(both, code=1).out
+
+
+def test_a_subnet_is_replaced_under_a_running_server(world):
+    def stack(cidr, **port_properties):
+        on_subnet = port(fixed_ips=[{"subnet": ref("subnet")}], **port_properties)
+        users = {"server": server(networks=[{"port": ref("port")}]), "address": address()}
+        return routed_network() | network(cidr) | {"port": on_subnet} | users
+
+    group = {"group": resource("OS::Neutron::SecurityGroup")}
+    world.apply(stack("10.1.0.0/24", security_groups=[ref("group")]) | group)
+    ids = world.ids()
+
+    world.apply(stack("10.2.0.0/24"), "--yes")
+
+    assert [each["cidr"] for each in world.all("subnets")] == ["10.2.0.0/24"]
+    assert world.get("floatingips", ids["address"])["fixed_ip_address"].startswith("10.2.0.")
+    found = world.get("ports", ids["port"])
+    assert found["device_id"] == ids["server"]
+    assert [world.get("security-groups", g)["name"] for g in found["security_groups"]] == [
+        "default"
+    ]

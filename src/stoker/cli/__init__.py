@@ -1,5 +1,7 @@
 """The `stoker` command. Heavy modules are imported inside commands, so that help is quick."""
 
+import io
+import sys
 from typing import Any
 
 import click
@@ -13,6 +15,8 @@ from stoker.errors import BadInput, StokerError
 
 class _Main(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # A narrow locale must not cost a report.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except StokerError as error:

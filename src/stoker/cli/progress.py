@@ -24,6 +24,7 @@ LOOKS = {
     Progress.QUEUED: ("○", "dim"),
     Progress.DONE: ("✓", "green"),
 }
+FEW = 10
 _URGENCY = list(LOOKS)
 _VERBS = {
     "CREATE": ("creating", "created"),
@@ -88,6 +89,8 @@ def _unfold(root: _Branch, room: int) -> dict[int, list[_Branch]]:
         branch = min(folded, key=lambda branch: _URGENCY.index(branch.progress))
         folded = [other for other in folded if other is not branch]
         children = list(branch.children.values())
+        if room < len(children) <= FEW and branch is not root:
+            continue  # Its one line says more than half of it would.
         if len(children) > room:
             urgent = sorted(children, key=lambda child: _URGENCY.index(child.progress))
             chosen = {id(child) for child in urgent[: room - 1]}

@@ -150,12 +150,13 @@ def _closing_report(console: Console, result: Result, described: Json, seconds: 
     line(console, f"{summary} ({tally})." if tally else f"{summary}.", f"bold {style}")
     if result.undoes:
         line(console, f"It was rolled back because of this: {result.undoes}", "red")
-    if verdict is Verdict.DONE or not entries or words.keys() <= {"created", "in place", "updated"}:
-        if owner.status_reason:
-            line(console, owner.status_reason)
+    failed = [entry for entry in entries if entry.progress is Progress.FAILED]
+    if owner.status_reason and verdict in (Verdict.DONE, Verdict.FAILED) and not failed:
+        line(console, owner.status_reason)
     _list(console, "Kept:", [e for e in entries if e.phase is Phase.KEPT and e.finished_at])
-    _list(console, "Failed:", [e for e in entries if e.progress is Progress.FAILED])
-    _list(console, "Still waiting for:", [e for e in entries if e.progress is Progress.WORKING])
+    _list(console, "Failed:", failed)
+    if verdict is Verdict.TIMED_OUT:
+        _list(console, "Still waiting for:", [e for e in entries if e.progress is Progress.WORKING])
     show_blockers(console, described["blockers"])
     _list(console, "Held up by that:", [e for e in entries if e.progress is Progress.HELD])
     if verdict is Verdict.DONE:

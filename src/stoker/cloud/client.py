@@ -184,6 +184,9 @@ class Cloud:
         if pause := self._retry_after(reply.headers.get("Retry-After")):
             lane = self._lanes[service]
             lane.quiet_until = max(lane.quiet_until, self.clock.now() + pause)
+        # Older rate limiters say 413, as Cinder does for a quota, but they name a time.
+        if reply.status == 429 or (reply.status == 413 and pause):
+            raise NotDelivered(f"{service.name} asks us to slow down")
         return _interpret(service, reply.status, content)
 
     def _retry_after(self, header: str | None) -> float:
@@ -210,8 +213,6 @@ def _interpret(service: Service, status: int, content: bytes) -> Json:
             return {}
         raise Unavailable(f"{service.name} answered {status} with something other than JSON")
     error = service.read_error(body) if isinstance(body, dict) else None
-    if status == 429:
-        raise NotDelivered(f"{service.name} asks us to slow down")
     if status == 404 and not error:
         raise NoRoute(f"a 404 that is not {service.name}'s own says nothing about the object")
     if not 400 <= status < 500 or status == 408:

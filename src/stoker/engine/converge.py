@@ -114,16 +114,19 @@ class Converge(EntryJob):
             async with self.gateway.writing(entry):
                 await kind.update(item, changes)
         except Refused as refusal:
+            if outcome := await clear(self, await kind.hindrances(item, refusal)):
+                return outcome
             self.spend(action)
             if refusal.status not in kind.passing_refusals or self.tries(action) >= UPDATE_TRIES:
                 return Failed(str(refusal))
             return Wait(str(refusal), self.next_try(action), trouble=True)
         self.spend(action)
-        # What the cloud never shows counts as changed once it is accepted.
-        unseen = {
-            k: v for k, v in changes.items() if k not in entry.seen and k in wanted | entry.fields
-        }
-        entry.fields = entry.fields | unseen
+        for name in changes:
+            # What a later read cannot show, or need not, counts as changed once it is accepted.
+            if name in wanted and name not in entry.seen:
+                entry.fields = entry.fields | {name: wanted[name]}
+            elif name not in wanted and (kind.synchronous or name not in entry.seen):
+                entry.fields = {k: v for k, v in entry.fields.items() if k != name}
         self.ledger.save(entry)
         self.run.changes += 1
         return self.after_write(reason)
@@ -275,7 +278,7 @@ class Converge(EntryJob):
                 return Failed(str(refusal))
             self.spend("quota")  # A delete may have ended while we were being refused.
             return AGAIN
-        if outcome := await clear(self, await self.kind.leftovers(self.item)):
+        if outcome := await clear(self, await self.kind.hindrances(self.item, refusal)):
             return outcome
         self.spend("create")
         if refusal.status not in self.kind.passing_refusals or self.tries("create") >= CREATE_TRIES:

@@ -40,6 +40,7 @@ class Plan:
 
 class Goal(StrEnum):
     PRESENT = "present"
+    EMPTY = "empty"  # The owner stays, with nothing in it.
     ABSENT = "absent"
     FORGOTTEN = "forgotten"
 

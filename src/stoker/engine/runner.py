@@ -145,7 +145,7 @@ def _conclude(run: Run, verdict: Verdict, action: str, outputs: Callable[[], Jso
     owner.status, owner.status_reason = f"{action}_{ending}", reason
     if verdict is Verdict.DONE and run.wish.goal is Goal.PRESENT:
         owner.good_spec, owner.good_revision = owner.spec, owner.revision
-    elif verdict is Verdict.DONE:
+    elif verdict is Verdict.DONE and run.wish.goal is not Goal.EMPTY:
         owner.deleted_at, owner.spec, owner.good_spec = ledger.clock.now(), {}, None
     ledger.tell(None, reason)
     ledger.flush()

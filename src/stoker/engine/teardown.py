@@ -21,6 +21,7 @@ UNMARK_TRIES = 3
 CURES = 3
 CURE_AFTER_TRIES = 2
 CURE_AFTER_SECONDS = 120.0
+STUCK_AFTER_SECONDS = 300.0
 OBSTACLES_LIFE = 15.0  # A look at the obstacles that is older than this is taken again.
 TOMBSTONE_LIFE = 24 * 3600.0
 # What a natural key finds much later is more likely someone's own work than our late request.
@@ -183,8 +184,7 @@ class Remove(EntryJob):
     async def _destroy(self, condition: Condition) -> Outcome:
         kind, state = self.kind, condition.state
         if state is State.GOING or (state is State.BUSY and not kind.deletes_while_busy):
-            overdue = self.waited_for(condition.reason) > CURE_AFTER_SECONDS
-            return (overdue and await self._cure(condition)) or self.poll(condition.reason)
+            return await self._wait_out(condition)
         if self.doubts(condition) and (state is State.STUCK or self.tries("delete")):
             return self.poll(condition.reason)
         if state is State.STUCK:
@@ -205,6 +205,15 @@ class Remove(EntryJob):
         because = f", as {condition.reason}" if state is State.BROKEN else ""
         self.begin(f"sending the delete again{because}" if self.tries("delete") else "")
         return await self._send()
+
+    async def _wait_out(self, condition: Condition) -> Outcome:
+        """A state that is known to get stuck, and has a cure, is not waited out for ever."""
+        waited = self.waited_for(condition.reason)
+        if waited > CURE_AFTER_SECONDS and (wait := await self._cure(condition)):
+            return wait
+        if waited > STUCK_AFTER_SECONDS and condition.cure:
+            return self._blocked(f"seems stuck: {condition.reason}", condition)
+        return self.poll(condition.reason)
 
     async def _send(self) -> Outcome:
         def check_age() -> None:

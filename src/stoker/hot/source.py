@@ -1,6 +1,8 @@
 """YAML as Heat reads it (1.1, dates as text), with line numbers and a bound on aliases."""
 
+import json
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -75,7 +77,7 @@ def describe(value: Any) -> str:
 
 def load(text: str, file: str) -> Map:
     if text.lstrip().startswith("{"):
-        text = text.replace("\t", " ")  # JSON may be indented with tabs, and has none in strings.
+        text = _json_as_yaml(text)
     try:
         _check_depth(text, file)
         node = yaml.compose(text, _Loader)
@@ -94,6 +96,16 @@ def load(text: str, file: str) -> Map:
     if not isinstance(value, Map):
         raise TemplateError(Place(file, 1), f"it must hold a mapping, not {describe(value)}")
     return value
+
+
+def _json_as_yaml(text: str) -> str:
+    """JSON is YAML, but for tabs as indentation and for characters escaped in two halves."""
+
+    def whole(escape: re.Match[str]) -> str:
+        return escape[0] if escape[0] == "\\\\" else str(json.loads(f'"{escape[0]}"'))
+
+    text = re.sub(r"(?m)^[ \t]+", " ", text)
+    return re.sub(r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}", whole, text)
 
 
 def _check_depth(text: str, file: str) -> None:

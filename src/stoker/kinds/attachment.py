@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from stoker.cloud.client import Call
+from stoker.cloud.errors import Refused
 from stoker.cloud.services import CINDER, NOVA
 from stoker.kinds.base import READY, Condition, Item, Kind, Reading, State
 from stoker.kinds.collection import Listed
@@ -131,9 +132,10 @@ class VolumeAttachment(Kind):
             ]
         return []
 
-    async def leftovers(self, item: Item) -> list[Obstacle]:
+    async def hindrances(self, item: Item, refusal: Refused) -> list[Obstacle]:
         volume_id = item.fields["volume_id"]
-        return (await attachment_obstacles(self.peer("volume", Listed), [volume_id]))[volume_id]
+        found = await attachment_obstacles(self.peer("volume", Listed), [volume_id])
+        return [each for each in found[volume_id] if each.id != item.fields["server_id"]]
 
     def delete_command(self, item: Item) -> str:
         return openstack("server remove volume", item.fields["server_id"], item.fields["volume_id"])

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import Any, ClassVar, TypeVar
 
 from stoker.cloud.client import Cloud
-from stoker.cloud.errors import CloudError
+from stoker.cloud.errors import CloudError, Refused
 from stoker.cloud.services import Service
 from stoker.kinds.compare import covers, merge_tags, metadata_changes
 from stoker.kinds.marker import Marker, unmarked
@@ -120,8 +120,8 @@ class Kind:
         """For each item, what is in the way of its delete or would go too, in clearing order."""
         return [[] for _ in items]
 
-    async def leftovers(self, item: Item) -> list[Obstacle]:
-        """After a refused create: what a dead predecessor has left in the way."""
+    async def hindrances(self, item: Item, refusal: Refused) -> list[Obstacle]:
+        """After a refused create or update: what is in the way, such as a dead server's ties."""
         return []
 
     async def survey(self) -> list[Marker]:

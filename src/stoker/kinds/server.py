@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from stoker.cloud.client import Call, Query
+from stoker.cloud.errors import Refused
 from stoker.cloud.services import NOVA
 from stoker.kinds.base import READY, Condition, Item, Reading, State
 from stoker.kinds.collection import Listed, segment
@@ -208,13 +209,13 @@ class Server(Listed):
             optional=not doomed,
         )
 
-    async def leftovers(self, item: Item) -> list[Obstacle]:
+    async def hindrances(self, item: Item, refusal: Refused) -> list[Obstacle]:
         ports = await where(self.cloud, "/ports", "id", item.fields.get("ports", []))
         bound = [
             p for p in ports if p["device_owner"].startswith("compute:") and self.in_project(p)
         ]
         servers = await self.fetch([port["device_id"] for port in bound])
-        records = await attachment_obstacles(self, _volumes(item.fields))
+        records = await attachment_obstacles(self, [] if item.id else _volumes(item.fields))
         return [
             *(stale_binding(port) for port in bound if servers[port["device_id"]] is None),
             *(record for of_volume in records.values() for record in of_volume),

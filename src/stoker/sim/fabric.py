@@ -57,7 +57,8 @@ class Fabric(Service):
         self.has_trunks = True
         self._taken: set[tuple[str, str]] = set()
         self._cursor: dict[str, int] = {}
-        self._adders: dict[str, Callable[[User, Json], None]] = {
+        self._adders: dict[str, Callable[[User, Json], object]] = {
+            "networks": lambda user, network: self._default_group(user),
             "subnets": self._add_subnet,
             "ports": self._add_port,
             "routers": lambda user, router: self._set_gateway(user, router, router),
@@ -117,6 +118,11 @@ class Fabric(Service):
         if table == "floatingips" and "port_id" in fields:
             self._associate(user, found, fields)
         if table == "ports" and "fixed_ips" in fields:
+            moves = not all(
+                any(a.items() <= b.items() for b in found["fixed_ips"]) for a in fields["fixed_ips"]
+            )
+            pinned = moves and self.where("floatingips", port_id=found["id"])
+            _refuse_if(pinned, "BadRequest", "Its fixed_ip is associated to a floating ip.", 400)
             fields["fixed_ips"] = self._assign(user, found, fields["fixed_ips"])
         for group in fields.get("security_groups", []):
             self.get(user, "security_groups", group)

@@ -130,7 +130,7 @@ async def _roll_back(context: Context, failure: Result, wish: Wish) -> Result:
             context, owner, "ROLLBACK", Bundle(**owner.good_spec["bundle"]), wish
         )
     else:
-        result = await runner.carry_out(context, owner, "ROLLBACK", Wish(Goal.ABSENT), Plan())
+        result = await runner.carry_out(context, owner, "ROLLBACK", Wish(Goal.EMPTY), Plan())
     return replace(result, undoes=cause)
 
 

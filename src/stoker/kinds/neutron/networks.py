@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from stoker.cloud.errors import Refused
 from stoker.kinds.base import Item
 from stoker.kinds.marker import Marker
 from stoker.kinds.neutron.base import NeutronKind, where
-from stoker.kinds.neutron.users import PortUsers, subnets_of, unchanged
+from stoker.kinds.neutron.users import PortUsers, address_obstacle, subnets_of, unchanged
 from stoker.kinds.obstacle import Nature, Obstacle, openstack
 from stoker.values import Json
 
@@ -97,6 +98,25 @@ class Port(NeutronKind):
         addresses = [each.get("ip_address") for each in fields.get("fixed_ips", [])]
         addresses.append(fields.get("mac_address"))
         return {f"address:{fields['network_id']}:{address}" for address in addresses if address}
+
+    def changes(self, item: Item, wanted: Json) -> Json:
+        dropped = "security_groups" in item.fields and "security_groups" not in wanted
+        return super().changes(item, wanted) | ({"security_groups": None} if dropped else {})
+
+    async def update(self, item: Item, changes: Json) -> None:
+        if changes.get("security_groups", []) is None:  # Back to what a new port would get.
+            secured = (item.seen | changes).get("port_security_enabled", True)
+            groups = await where(self.cloud, "/security-groups", "name", ["default"] * secured)
+            changes = changes | {"security_groups": [g["id"] for g in groups if self.in_project(g)]}
+        await super().update(item, changes)
+
+    async def hindrances(self, item: Item, refusal: Refused) -> list[Obstacle]:
+        if not item.id or "floating ip" not in refusal.message.lower():
+            return []
+        return [
+            address_obstacle(address, Nature.FOREIGN, "holds on to the port's old address")
+            for address in await where(self.cloud, "/floatingips", "port_id", [item.id])
+        ]
 
     async def delete(self, item: Item) -> None:
         await self.cloud.send(replace(self.call("DELETE", item.id), headers=unchanged(item.seen)))
