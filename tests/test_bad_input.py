@@ -26,7 +26,8 @@ TEMPLATES = {
     "property 'tags.0' must be a string, not a list": NET + "    properties: {tags: [[a]]}\n",
     "property 'network' is required": NET + "  port: {type: OS::Neutron::Port}\n",
     "dependency cycle: net -> other -> net": NET
-    + "    depends_on: other\n  other: {type: OS::Neutron::Net, properties: {name: {get_resource: net}}}\n",
+    + "    depends_on: other\n"
+    + "  other: {type: OS::Neutron::Net, properties: {name: {get_resource: net}}}\n",
     "depends_on: there is no resource 'nett' (did you mean 'net'?)": NET + "    depends_on: nett\n",
     "has no attribute 'nmae'": NET + "outputs: {o: {value: {get_attr: [net, nmae]}}}\n",
     "there is no parameter 'p'": NET + "    properties: {name: {get_param: p}}\n",
@@ -118,6 +119,12 @@ def test_a_state_file_that_cannot_be_used_is_left_as_it_is(world, damage):
     assert message in refused(world, "web", "--yes", command="delete")
     assert message in refused(world, command="list")
     assert world.state.read_bytes() == before
+
+
+def test_a_stack_with_a_kind_from_a_newer_release_is_left_alone(sim):
+    sim.apply("values.yaml", count=1)
+    run_sql(sim.state, "UPDATE entries SET kind = 'spaceship'")
+    assert "from a newer release" in refused(sim, "web", "--yes", command="delete")
 
 
 def test_a_state_that_is_not_a_file(sim):

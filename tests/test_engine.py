@@ -326,3 +326,49 @@ def test_a_servers_address_can_be_used_while_it_builds_and_while_it_changes(sim)
     ids = sim.ids()
     assert "1 to update." in sim.apply(stack(changed="yes")).err
     assert sim.ids() == ids
+
+
+def test_a_create_that_a_proxy_repeated_leaves_one_object(sim):
+    sim.kill_at("POST", "/networks$", "apply", *sim.apply_arguments(network()))
+    sim.sleep(1)
+    (first,) = sim.all("networks")
+    sim.make("networks", description=first["description"])
+    sim.apply(network())
+    assert [each["id"] for each in sim.all("networks")] == [first["id"]]
+
+
+def test_objects_whose_markers_were_wiped_are_still_ours(sim):
+    sim.apply(server_with_volume())
+    ids = sim.ids()
+    sim.change("networks", ids["network"], description="")
+    sim.api("nova", "PUT", f"/servers/{ids['server']}/tags", {"tags": []})
+    sim.api("cinder", "DELETE", f"/volumes/{ids['volume']}/metadata/stoker_owner")
+    sim.make("ports", network_id=ids["network"])
+    sim.apply(server_with_volume())
+    assert sim.ids() == ids
+    sim.delete()
+    assert sim.census() == {}
+
+
+def test_a_bare_port_on_a_network_that_is_not_ours_is_no_part(sim):
+    theirs = sim.make("networks")
+    sim.apply({"subnet": resource("OS::Neutron::Subnet", network=theirs, cidr="10.1.0.0/24")})
+    reserved = sim.make("ports", network_id=theirs)
+    assert f"openstack port delete {reserved}" in sim.delete(code=3).out
+
+
+def test_a_spell_of_novas_own_404_is_waited_out(sim):
+    sim.apply(server_with_volume())
+    message = f"Instance {sim.ids()['server']} could not be found."
+    reply = json.dumps({"itemNotFound": {"code": 404, "message": message}})
+    sim.fault("reject", service="nova", status=404, reply=reply)
+    sim.heal(after=90)
+    sim.delete()
+    assert sim.census() == {}
+
+
+def test_an_admin_does_not_follow_a_volume_into_another_project(sim):
+    sim.stack("apply", *sim.apply_arguments({"volume": volume()}), cloud="admin").expect(0)
+    sim.cloud.cinder.volumes[sim.ids()["volume"]]["project_id"] = sim.project_id
+    sim.stack("delete", "web", "--yes", cloud="admin").expect(0)
+    assert sim.census() == {"volumes": 1}

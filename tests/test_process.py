@@ -149,6 +149,15 @@ def test_an_interrupted_apply_is_resumed_by_the_same_command(served, stop):
     assert served.census() == {"networks": 1, "subnets": 1}
 
 
+def test_ctrl_c_while_planning_changes_nothing(served):
+    served.cloud.faults.rules.append(rule := Rule("delay", service="neutron", seconds=60))
+    process = served.start(served.words("apply", served.apply_arguments(network())))
+    served.until(lambda: rule.fired)
+    process.send_signal(signal.SIGINT)
+    finish(process).expect(130)
+    assert served.stack("list", "--json").json() == []
+
+
 def test_a_delete_takes_over_from_an_apply_that_is_running(served):
     process = served.start_stalled_apply()
     served.delete()

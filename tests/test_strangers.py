@@ -59,7 +59,7 @@ def test_a_strangers_volume_and_address_on_our_server_survive(world):
     world.change("floatingips", ids["address"], port_id=None)
     theirs = world.make("floatingips", floating_network_id=public, port_id=ids["port"])
 
-    world.delete()
+    assert "will be blocked" not in world.delete().err
 
     assert world.holds() == {"volumes": 2, "floatingips": 1}
     assert [world.get("volumes", each)["status"] for each in volumes] == ["available"] * 2

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, RenderableType
+from rich.console import Group as Stacked
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
 from stoker.cli.options import printable
 from stoker.clock import Clock
+from stoker.kinds.local import Group
 from stoker.stacks.view import path_order
 from stoker.store.records import Entry, Event, Phase, Progress
 
@@ -49,8 +51,11 @@ def state_word(entry: Entry) -> str:
 
 
 def is_shown(entry: Entry) -> bool:
-    came_to_nothing = entry.phase is Phase.GONE and not entry.status.startswith("DELETE")
-    return entry.kind != "group" and entry.phase is not Phase.TOMBSTONE and not came_to_nothing
+    if entry.phase is Phase.GONE:
+        return entry.kind != Group.name and entry.status.startswith("DELETE")
+    if entry.phase is Phase.KEPT:
+        return entry.finished_at is not None  # By this run.
+    return entry.kind != Group.name and entry.phase is not Phase.TOMBSTONE
 
 
 @dataclass
@@ -186,4 +191,4 @@ class ProgressView:
         entries, now = list(filter(is_shown, self._order)), self._clock.now()
         done = sum(entry.progress is Progress.DONE for entry in entries)
         title = Text(f"{done} of {len(entries)} done, {duration(now - self._started)}", "bold")
-        return Group(title, tree(entries, now, self._console.height - 4))
+        return Stacked(title, tree(entries, now, self._console.height - 4))

@@ -153,7 +153,7 @@ def _closing_report(console: Console, result: Result, described: Json, seconds: 
     failed = [entry for entry in entries if entry.progress is Progress.FAILED]
     if owner.status_reason and verdict in (Verdict.DONE, Verdict.FAILED) and not failed:
         line(console, owner.status_reason)
-    _list(console, "Kept:", [e for e in entries if e.phase is Phase.KEPT and e.finished_at])
+    _list(console, "Kept:", [e for e in entries if e.phase is Phase.KEPT])
     _list(console, "Failed:", failed)
     if verdict is Verdict.TIMED_OUT:
         _list(console, "Still waiting for:", [e for e in entries if e.progress is Progress.WORKING])

@@ -4,7 +4,7 @@ import asyncio
 import signal
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -74,7 +74,10 @@ class Session:
                 with self._interruptible(context), self._view:
                     return await work(context)
 
-        return self.runtime.run(connected())
+        try:
+            return self.runtime.run(connected())
+        except asyncio.CancelledError:
+            raise KeyboardInterrupt from None
 
     def operate(
         self, work: Callable[[Context], Awaitable[Result]], *, creates_state: bool = False
@@ -99,7 +102,8 @@ class Session:
             if not sys.stdin or not sys.stdin.isatty():
                 raise BadInput("this would destroy what is listed above: pass --yes to go ahead")
             asked_at = self.runtime.clock.now()
-            ask("Go ahead?")
+            with _handling_signals(signal.default_int_handler):
+                ask("Go ahead?")
             if self._context:
                 self._context.deadline += self.runtime.clock.now() - asked_at
         self._working = True
@@ -117,20 +121,23 @@ class Session:
             self._context = Context(store, cloud, deadline, admin, self._view.update)
             yield self._context
 
-    @contextmanager
-    def _interruptible(self, context: Context) -> Iterator[None]:
+    def _interruptible(self, context: Context) -> AbstractContextManager[None]:
         """The first signal lets requests under way be answered. Nothing is lost by a second."""
-        loop = asyncio.get_running_loop()
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        assert task
 
         def interrupt(*_: object) -> None:
-            if not self._working or context.stop.is_set():
-                raise KeyboardInterrupt
-            loop.call_soon_threadsafe(context.stop.set)
+            gently = self._working and not context.stop.is_set()
+            loop.call_soon_threadsafe(context.stop.set if gently else task.cancel)
 
-        signals = (signal.SIGINT, signal.SIGTERM)
-        previous = [signal.signal(number, interrupt) for number in signals]
-        try:
-            yield
-        finally:
-            for number, handler in zip(signals, previous, strict=True):
-                signal.signal(number, handler)
+        return _handling_signals(interrupt)
+
+
+@contextmanager
+def _handling_signals(handler: Callable[..., None]) -> Iterator[None]:
+    previous = {each: signal.signal(each, handler) for each in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)

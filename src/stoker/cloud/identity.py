@@ -15,7 +15,7 @@ from stoker.values import Json
 # Nova passes our token on to Cinder and Neutron, so it must outlive the work that it starts.
 RENEW_AHEAD = 600
 LOG_IN_TIMEOUT = 20
-LOG_IN_TRIES = 6
+LOG_IN_TRIES = 9  # About half a minute.
 
 
 class Identity(Protocol):
@@ -92,7 +92,7 @@ class KeystoneIdentity:
                 hopeless = isinstance(error, NeedsCredentials | Unreachable)
                 if hopeless or tries == LOG_IN_TRIES:
                     raise CannotLogIn(f"cannot log in to cloud {self.label!r}: {error}") from error
-            await asyncio.sleep(self._clock.backoff(tries, first=0.25))
+            await asyncio.sleep(self._clock.backoff(tries, first=0.25, most=8))
 
     def endpoint(self, service: Service) -> str | None:
         return self._endpoints.get(service)

@@ -40,8 +40,15 @@ def standing(obstacle: Obstacle, ledger: Ledger) -> Standing:
         return Standing.FORCEABLE if cuts else Standing.UNTOUCHABLE
     if obstacle.nature is Nature.FOREIGN:
         return Standing.FORCEABLE if obstacle.remedy else Standing.UNTOUCHABLE
-    another_owners = obstacle.marker and obstacle.marker.owner != ledger.marker().owner
-    return Standing.FORCEABLE if another_owners else Standing.CLEARABLE
+    homes = ledger.with_id(obstacle.part_of)
+    lives_elsewhere = obstacle.part_of and not any(home.phase is Phase.LIVE for home in homes)
+    if lives_elsewhere or _is_another_owners(obstacle, ledger):
+        return Standing.FORCEABLE
+    return Standing.CLEARABLE
+
+
+def _is_another_owners(obstacle: Obstacle, ledger: Ledger) -> bool:
+    return obstacle.marker is not None and obstacle.marker.owner != ledger.marker().owner
 
 
 def as_blocker(obstacle: Obstacle, ledger: Ledger) -> Blocker:
@@ -50,7 +57,7 @@ def as_blocker(obstacle: Obstacle, ledger: Ledger) -> Blocker:
         whose = f"was kept from {entry.path}" if entry.phase is Phase.KEPT else f"is {entry.path}"
     elif obstacle.project not in (None, ledger.owner.project_id):
         whose = f"belongs to project {obstacle.project}"
-    elif obstacle.marker and obstacle.marker.owner != ledger.marker().owner:
+    elif obstacle.marker and _is_another_owners(obstacle, ledger):
         whose = f"belongs to another stack, whose id starts {obstacle.marker.owner[:8]}"
     else:
         return blocker(obstacle, cleared_by)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from stoker.engine.run import Run
 
 GRACE = 30.0  # How long after it was sent a create may still land, as far as we wait for it.
-REFUSED_READS = 3
+REFUSED_READS = 8
 NOTABLE_WAIT = 10.0
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class EntryJob(Job):
         self.awaited: dict[Job, Need] = {}  # Prerequisites that a step has discovered.
         self.ended_at_change = 0
         self._begun: Entry | None = None
-        self._errors = self._refused_reads = 0
+        self._errors = 0
         self._told: set[str] = set()
         self._reason, self._reason_since = "", 0.0
         self._doubted: State | None = None
@@ -67,13 +67,12 @@ class EntryJob(Job):
     async def step(self) -> Outcome:
         try:
             outcome = await self.advance()
-        except Unavailable as error:
+        except (Unavailable, Refused) as error:  # Writes handle their own refusals.
             self._errors += 1
+            # A 404 that gets this far is not about our object, and so says nothing.
+            if isinstance(error, Refused) and error.status != 404 and self._errors >= REFUSED_READS:
+                return Failed(str(error))
             return self.pause(str(error), self.clock.backoff(self._errors, first=0.5, most=8))
-        except Refused as error:  # Writes handle their own refusals.
-            self._refused_reads += 1
-            hopeless = self._refused_reads >= REFUSED_READS
-            return Failed(str(error)) if hopeless else self.pause(str(error), 2)
         except NeedsCredentials as error:
             cloud, command = self.ledger.owner.cloud, "openstack token issue"
             return Blocked((Blocker("credentials for", cloud, "", f"fail: {error}", command),))
@@ -219,6 +218,7 @@ class EntryJob(Job):
             entry.progress = Progress.DONE
             if self.has_begun or not self.is_as_wished(previous[0]):
                 entry.status = f"{self.action}_COMPLETE"
+                entry.started_at = entry.started_at or entry.finished_at
                 self.ledger.tell(entry, reason)
         else:
             entry.status, entry.progress = f"{self.action}_FAILED", Progress.FAILED

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Protocol
 
 from stoker.clock import Clock
+from stoker.errors import BadInput
 from stoker.kinds.base import Item, Kind
 from stoker.kinds.marker import Marker
 from stoker.store.records import Entry, Event, Owner, Phase
@@ -45,6 +46,11 @@ class Ledger:
         self._index: defaultdict[tuple[str, str], dict[Entry, None]] = defaultdict(dict)
         self._keys: dict[Entry, set[tuple[str, str]]] = {}
         for entry in store.entries(owner.id):
+            if entry.kind not in kinds:
+                raise BadInput(
+                    f"{owner.sort} {owner.name!r} is from a newer release of Stoker: this one "
+                    f"does not know what a {entry.kind} is"
+                )
             self.entries[entry.id] = entry
             self._reindex(entry)
 

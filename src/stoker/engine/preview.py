@@ -179,7 +179,9 @@ class _Forecast:
             for obstacle in obstacles or []:
                 if encounter := self._encounter(entry, obstacle, force):
                     met.setdefault((obstacle.key, encounter.verb), encounter)
-        self.preview.encounters = list(met.values())
+        # What one delete clears on its way blocks no other.
+        cleared = {key for key, verb in met if verb}
+        self.preview.encounters = [e for e in met.values() if e.verb or e.key not in cleared]
 
     def _encounter(self, entry: Entry, obstacle: Obstacle, force: bool) -> Encounter | None:
         whose = standing(obstacle, self.ledger)

@@ -66,7 +66,9 @@ class Run:
         """Each wish starts with fresh tries, and a clean slate to show its progress on."""
         if entry.phase is Phase.GONE:
             self.ledger.drop(entry)
-        elif entry.phase is not Phase.KEPT:
+        elif entry.phase is Phase.KEPT:
+            entry.finished_at = None
+        else:
             entry.progress, entry.reason, entry.blockers, entry.tries = Progress.QUEUED, "", [], {}
             entry.started_at = entry.finished_at = None
             self.ledger.touch(entry)

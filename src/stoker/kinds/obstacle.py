@@ -42,6 +42,7 @@ class Obstacle:
     name: str = ""
     project: str | None = None
     marker: Marker | None = None
+    part_of: str = ""  # It is a part only if the object with this id is ours too.
     optional: bool = False  # The delete is safe even if the remedy fails.
     leaving: bool = False  # It is already on its way out.
 

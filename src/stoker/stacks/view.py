@@ -29,6 +29,8 @@ def summary(owner: Owner) -> Json:
 
 def describe(owner: Owner, entries: Iterable[Entry]) -> Json:
     entries = sorted(entries, key=lambda entry: path_order(entry.path))
+    if owner.deleted_at is None:
+        entries = [entry for entry in entries if entry.phase not in (Phase.GONE, Phase.KEPT)]
     return summary(owner) | {
         "outputs": owner.outputs if owner.deleted_at is None else {},
         "resources": _resources(entries),

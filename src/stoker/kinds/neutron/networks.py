@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 from stoker.cloud.errors import Refused
 from stoker.kinds.base import Item
-from stoker.kinds.marker import Marker
 from stoker.kinds.neutron.base import NeutronKind, where
 from stoker.kinds.neutron.users import PortUsers, address_obstacle, subnets_of, unchanged
 from stoker.kinds.obstacle import Nature, Obstacle, openstack
@@ -29,7 +28,7 @@ class Network(NeutronKind):
         users = await PortUsers.of(self, ports, trunks=True)
         found: dict[str, list[Obstacle]] = {network: [] for network in ids}
         for port in ports:
-            found[port["network_id"]] += users.of_any_port(port, "network", network_is_ours=True)
+            found[port["network_id"]] += users.of_any_port(port, "network")
         for subnet in subnets:
             command = openstack("subnet delete", subnet["id"])
             found[subnet["network_id"]].append(
@@ -58,8 +57,6 @@ class Subnet(NeutronKind):
 
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         network_ids = [item.seen["network_id"] for item in items]
-        networks = await where(self.cloud, "/networks", "id", network_ids)
-        owners = {each["id"]: marker.owner for each in networks if (marker := Marker.on(each))}
         ids = {item.id for item in items}
         ports = await where(self.cloud, "/ports", "network_id", network_ids)
         ports = [port for port in ports if ids.intersection(subnets_of(port))]
@@ -69,11 +66,7 @@ class Subnet(NeutronKind):
                 obstacle
                 for port in ports
                 if item.id in subnets_of(port)
-                for obstacle in users.of_any_port(
-                    port,
-                    "subnet",
-                    network_is_ours=owners.get(port["network_id"]) == item.marker.owner,
-                )
+                for obstacle in users.of_any_port(port, "subnet")
             ]
             for item in items
         ]

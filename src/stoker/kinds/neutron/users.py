@@ -4,7 +4,7 @@ import ipaddress
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from stoker.cloud.client import Call, Cloud
@@ -111,7 +111,7 @@ class PortUsers:
             found += self._device(port, "uses the port")
         return found + self._trunks(port)
 
-    def of_any_port(self, port: Json, noun: str, *, network_is_ours: bool) -> list[Obstacle]:
+    def of_any_port(self, port: Json, noun: str) -> list[Obstacle]:
         """What a port means for the subnet or network that it is on."""
         relation = f"uses the {noun}"
         if port["device_owner"] in (*AUTOMATIC_OWNERS, *_FOLLOWER_OWNERS):
@@ -125,9 +125,8 @@ class PortUsers:
             return self._device(port, relation)
         if any(address["port_id"] == port["id"] for address in self.addresses):
             return [_port_obstacle(port, Nature.FOREIGN, f"{relation}, and has a floating IP")]
-        if not network_is_ours:
-            return [_port_obstacle(port, Nature.FOREIGN, relation)]
-        return [*self._trunks(port), _port_obstacle(port, Nature.PART, relation)]
+        parts = [*self._trunks(port), _port_obstacle(port, Nature.PART, relation)]
+        return [replace(part, part_of=port["network_id"]) for part in parts]
 
     def _has_device(self, port: Json) -> bool:
         if port["device_owner"] == "trunk:subport":
