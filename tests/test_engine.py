@@ -372,3 +372,16 @@ def test_an_admin_does_not_follow_a_volume_into_another_project(sim):
     sim.cloud.cinder.volumes[sim.ids()["volume"]]["project_id"] = sim.project_id
     sim.stack("delete", "web", "--yes", cloud="admin").expect(0)
     assert sim.census() == {"volumes": 1}
+
+
+@pytest.mark.parametrize("ours", [True, False])
+def test_a_detach_that_hangs_is_cured_only_if_the_volume_is_ours(sim, ours):
+    stack = server_with_volume()
+    if not ours:
+        del stack["volume"]
+        stack["attachment"]["properties"]["volume_id"] = sim.make("volumes", size=1)
+    sim.apply(stack)
+    del stack["attachment"]
+    sim.fault("reject", service="nova>cinder", times=1)
+    sim.apply(stack, "--admin-cloud", "admin", code=0 if ours else 3)
+    assert [each["status"] for each in sim.all("volumes")] == ["available" if ours else "detaching"]

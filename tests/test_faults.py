@@ -51,8 +51,8 @@ def test_a_gateways_404_makes_nothing_forgotten_or_doubled(world):
     ids, held = world.ids(), world.holds()
     world.fault("reject", status=404, reply="<html><h1>404 Not Found</h1></html>")
 
-    assert "404" in world.apply("server-volume.yaml", "--timeout", "8s", code=1).out
-    assert "Still waiting for" in world.delete("--timeout", "8s", code=1).out
+    assert "404" in world.apply("server-volume.yaml", "--timeout", "15s", code=1).out
+    assert "Still waiting for" in world.delete("--timeout", "15s", code=1).out
     assert (world.ids(), world.holds()) == (ids, held)
 
     world.heal(after=20)

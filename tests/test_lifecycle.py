@@ -233,3 +233,23 @@ def test_names_that_the_cloud_lacks_are_refused_before_anything_is_made(world):
     assert "no flavor 'm1.tinny' (did you mean 'm1.tiny'?)" in ran.err
     assert world.writes() == []
     assert world.stack("list", "--json").json() == []
+
+
+def test_the_less_common_properties_take_effect_and_are_not_drift(world):
+    world.apply("variety.yaml")
+    ids = world.ids()
+    assert world.get("networks", ids["network"])["mtu"] == 1400
+    assert world.get("subnets", ids["six"])["gateway_ip"] is None
+    assert world.get("ports", ids["gateway"])["device_id"] == ids["router"]
+    assert world.get("floatingips", ids["address"])["fixed_ip_address"] == "10.7.0.8"
+    assert world.get("listeners", ids["listener"])["default_pool_id"] == ids["pool"]
+    assert world.get("volumes", ids["copy"])["attachments"][0]["server_id"] == ids["server"]
+    ports = [each for each in world.all("ports") if each["device_id"] == ids["server"]]
+    assert [each["security_groups"] for each in ports] == [[ids["front"]]] * 2
+    start = len(world.log())
+
+    world.apply("variety.yaml")
+
+    assert world.writes(start) == []
+    world.delete()
+    assert world.holds() == {}

@@ -125,6 +125,20 @@ def test_a_volume_that_is_already_deleting_is_waited_for(world):
     assert world.writes(start) == []
 
 
+def test_volumes_that_are_held_for_nobody(world):
+    world.apply({"reserved": volume(), "limbo": volume()})
+    ids = world.ids()
+    gone = "11111111-2222-4333-8444-555555555555"
+    world.make("attachments", volume_uuid=ids["reserved"], instance_uuid=gone)
+    world.act("volumes", ids["limbo"], "os-reset_status", {"status": "detaching"}, by="admin")
+
+    assert "cannot be deleted: it is detaching" in world.delete(code=3).out
+
+    assert world.holds() == {"volumes": 1}
+    world.delete("--admin-cloud", world.admin_cloud)
+    assert world.holds() == {}
+
+
 def test_a_volume_in_error_deleting_blocks_until_an_admin_cures_it(world):
     world.apply(network() | {"volume": volume(metadata={"lab_fail_delete": 2})})
     volume_id = world.ids()["volume"]

@@ -76,6 +76,30 @@ def test_a_strangers_volume_survives_a_server_in_error(world):
     assert world.get("volumes", theirs)["status"] == "available"
 
 
+def test_a_shelved_server_is_not_drift_and_spares_a_strangers_volume(world):
+    world.apply(server_with_volume())
+    server, theirs = world.ids()["server"], world.make("volumes", size=1)
+    world.attach(server, theirs, delete_on_termination=True)
+    world.act("servers", server, "shelve")
+    world.until(lambda: world.get("servers", server)["status"] == "SHELVED_OFFLOADED")
+    start = len(world.log())
+    world.apply(server_with_volume(), "--timeout", "2m")
+    assert world.writes(start) == []
+    world.delete()
+    assert world.holds() == {"volumes": 1}
+    assert world.get("volumes", theirs)["status"] == "available"
+
+
+def test_a_trunk_on_a_port_that_nova_made_does_not_keep_the_server(world):
+    world.apply(server_with_volume())
+    ids = world.ids()
+    plug = {"interfaceAttachment": {"net_id": ids["network"]}}
+    plugged = world.api("nova", "POST", f"/servers/{ids['server']}/os-interface", plug)
+    world.make("trunks", port_id=plugged["interfaceAttachment"]["port_id"])
+    world.delete()
+    assert world.holds() == {}
+
+
 def test_force_cuts_the_links_of_a_stranger_that_uses_our_port_and_volume(world):
     world.apply(network() | {"port": port(), "volume": volume()})
     ids = world.ids()

@@ -50,28 +50,36 @@ class Remove(EntryJob):
         if not self._still_unwanted or entry.phase is Phase.TOMBSTONE or run.is_kept(entry):
             return
         yield from map(Edge._make, self.awaited.items())
-        for user in self.ledger.users(entry):
-            if removal := run.removals.get(user):
-                if removal.carrier() is not self:
-                    yield Edge(
-                        removal, Need.ENDING if user.phase is Phase.TOMBSTONE else Need.SUCCESS
-                    )
-            elif not self.hurried and (job := run.job_of(user)):
-                yield Edge(job, Need.SUCCESS)
+        yield from self._users_let_go()
         if carrier := self.carrier():
             yield Edge(carrier, Need.ENDING)
             return
-        for follower in run.followers(entry):
-            if removal := run.removals.get(follower):
-                if not (removal.carrier() or (self.hurried and not removal.hurried)):
-                    yield Edge(removal, Need.PREFERENCE)
-            elif not self.hurried and (job := run.converging.get(follower.path)):
-                yield Edge(job, Need.ENDING)
+        yield from self._template_order()
         if not self.hurried:
             if entry.retired and (successor := run.converging.get(entry.path)):
                 yield Edge(successor, Need.ENDING if entry.duplicate else Need.SUCCESS)
             if run.wish.cautious:
                 yield Edge(run.all_converged, Need.SUCCESS)
+
+    def _users_let_go(self) -> Iterator[Edge]:
+        """By going, or by being updated. A hurried entry's obstacles deal with the second sort."""
+        for user in self.ledger.users(self.entry):
+            if removal := self.run.removals.get(user):
+                if user.phase is Phase.TOMBSTONE:
+                    yield Edge(removal, Need.ENDING)
+                elif removal.carrier() is not self:
+                    yield Edge(removal, Need.SUCCESS)
+            elif not self.hurried and (job := self.run.job_of(user)):
+                yield Edge(job, Need.SUCCESS)
+
+    def _template_order(self) -> Iterator[Edge]:
+        """What came after this entry goes before it."""
+        for follower in self.run.followers(self.entry):
+            if removal := self.run.removals.get(follower):
+                if not removal.carrier() and (removal.hurried or not self.hurried):
+                    yield Edge(removal, Need.PREFERENCE)
+            elif not self.hurried and (job := self.run.converging.get(follower.path)):
+                yield Edge(job, Need.ENDING)
 
     def carrier(self) -> "Remove | None":
         """The removal that will take this entry's object along, if there is one."""
@@ -98,8 +106,7 @@ class Remove(EntryJob):
         if entry.phase in (Phase.UNANSWERED, Phase.TOMBSTONE):
             return await self._sweep()
         self.started = True
-        shared = len(self.ledger.with_id(entry.cloud_id)) > 1 and self._leaves_it_to_a_twin()
-        if entry.phase is not Phase.LIVE or isinstance(self.kind, Record) or shared:
+        if entry.phase is not Phase.LIVE or isinstance(self.kind, Record) or self._has_a_twin():
             return self._gone()
         seen = await self.gateway.look(entry)
         if seen is None:
@@ -125,7 +132,7 @@ class Remove(EntryJob):
         life = NATURAL_TOMBSTONE_LIFE if self.kind.natural else TOMBSTONE_LIFE
         return self._gone() if self.clock.now() > entry.sent_at + life else Done()
 
-    def _leaves_it_to_a_twin(self) -> bool:
+    def _has_a_twin(self) -> bool:
         """Two entries can name one object, as two equal rules do. The last one deletes it."""
         twins = self.ledger.with_id(self.entry.cloud_id)
         return any(twin is not self.entry and twin.phase is Phase.LIVE for twin in twins)
@@ -138,8 +145,7 @@ class Remove(EntryJob):
         if self.entry.cloud_id:
             self.run.changes += 1
             self.run.removed.add(self.entry.cloud_id)
-        if self.entry.phase is not Phase.KEPT:
-            self.entry.phase = Phase.GONE
+        self.entry.phase = Phase.GONE
         self.ledger.save(self.entry)
         return Done(reason)
 
@@ -197,7 +203,8 @@ class Remove(EntryJob):
                 return outcome
         if self.tries("delete") >= DELETE_TRIES:
             if self._refusal:
-                return self._blocked(f"cannot be deleted: {self._refusal}", condition)
+                cause = condition.reason if condition.cure and state is State.READY else why
+                return self._blocked(f"cannot be deleted: {cause}", condition)
             return Failed(f"still there after {DELETE_TRIES} deletes: {why}")
         if self.tries("delete") >= CURE_AFTER_TRIES + self.tries("cure"):
             if outcome := await self._cure(condition):
@@ -246,8 +253,13 @@ class Remove(EntryJob):
                 return await self._keep(f"kept: this duplicate is in use{user}")
         return await clear(self, obstacles)
 
+    def _curable(self, condition: Condition) -> bool:
+        """An admin's power is for our own objects alone."""
+        ours = self.ledger.with_id(condition.patient or self.entry.cloud_id)
+        return bool(condition.cure and ours) and self.tries("cure") < CURES
+
     async def _cure(self, condition: Condition) -> Wait | None:
-        if not (condition.cure and self.run.admin) or self.tries("cure") >= CURES:
+        if not (condition.cure and self.run.admin and self._curable(condition)):
             return None
         if wait := self.until_next_try("cure", condition.reason):
             return wait
@@ -264,7 +276,7 @@ class Remove(EntryJob):
     def _blocked(self, relation: str, condition: Condition) -> Blocked:
         entry = self.entry
         command = condition.command or self.kind.delete_command(self.item)
-        cleared_by = "admin-cloud" if condition.cure and not self.run.admin else ""
+        cleared_by = "admin-cloud" if self._curable(condition) and not self.run.admin else ""
         name = entry.seen.get("name") or ""
         return Blocked((Blocker(entry.kind, entry.cloud_id, name, relation, command, cleared_by),))
 

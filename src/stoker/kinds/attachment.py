@@ -84,11 +84,12 @@ class VolumeAttachment(Kind):
             return Condition(State.GOING, "Nova is deleting its server")
         if seen["volume_status"] == "detaching":
             reset = reset_status(seen["volume_id"], "in-use")
-            return Condition(State.GOING, "Nova is detaching the volume", *reset)
+            return Condition(State.GOING, "Nova is detaching the volume", *reset, seen["volume_id"])
         if not seen["mapped"]:
             reason = "is known to Cinder but not to Nova, although the server is still there"
             return Condition(State.STUCK, reason, command=forget_command(seen["record"]))
-        if seen["record"]:
+        # A shelved server is on no hypervisor, so its volumes are only reserved.
+        if seen["record"] or seen["server"]["status"] == "SHELVED_OFFLOADED":
             return READY
         if seen["volume_status"] == "available" or seen["volume_status"].startswith("error"):
             return Condition(State.BROKEN, "Nova has it, but Cinder does not")

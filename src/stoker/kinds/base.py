@@ -43,6 +43,7 @@ class Condition:
     reason: str = ""
     cure: Remedy | None = None  # What an admin can do if a delete makes no headway.
     command: str = ""  # The same, for a person.
+    patient: str = ""  # The id of the object that the cure touches, if that is another.
 
 
 READY = Condition(State.READY)

@@ -12,7 +12,7 @@ from stoker.kinds.base import READY, Condition, Item, Reading, State
 from stoker.kinds.collection import Listed, segment
 from stoker.kinds.marker import Marker, unmarked
 from stoker.kinds.neutron.base import where
-from stoker.kinds.neutron.users import stale_binding
+from stoker.kinds.neutron.users import PortUsers, stale_binding
 from stoker.kinds.obstacle import Nature, Obstacle, Remedy, openstack
 from stoker.kinds.volume import attachment_obstacles
 from stoker.values import Json
@@ -79,6 +79,12 @@ class Server(Listed):
         server: Json = item.fields | {"tags": item.marker.in_tags(item.fields.get("tags"))}
         if ports := server.pop("ports", None):
             server["networks"] = [{"port": port} for port in ports]
+        devices = server.get("block_device_mapping_v2")
+        if devices and "imageRef" in server and all(each["boot_index"] for each in devices):
+            # Once there is a mapping, Nova wants the root disk in it too.
+            root = {"source_type": "image", "destination_type": "local", "boot_index": 0}
+            root |= {"uuid": server["imageRef"], "delete_on_termination": True}
+            server["block_device_mapping_v2"] = [root, *devices]
         if "security_groups" in server:
             server["security_groups"] = [{"name": group} for group in server["security_groups"]]
         if "user_data" in server:
@@ -175,17 +181,23 @@ class Server(Listed):
             await super().delete(item)
 
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
-        return [
-            [
-                *([lock_obstacle(item.seen)] if item.seen.get("locked") else []),
-                *(
-                    self._volume_link(item, volume)
-                    for volume in item.seen.get(VOLUMES, [])
-                    if self._is_link(item, volume)
-                ),
+        # A delete fails if a trunk is on a port that Nova made, and only such ports stay bound.
+        failed = [item.id for item in items if item.deleting and item.seen["status"] == "ERROR"]
+        ports = await where(self.cloud, "/ports", "device_id", failed)
+        ports = [port for port in ports if port.get("trunk_details")]
+        users = await PortUsers.of(self, ports, trunks=True)
+        found = {
+            item.id: [
+                self._volume_link(item, volume)
+                for volume in item.seen.get(VOLUMES, [])
+                if self._is_link(item, volume)
             ]
+            + ([lock_obstacle(item.seen)] if item.seen.get("locked") else [])
             for item in items
-        ]
+        }
+        for port in ports:
+            found[port["device_id"]] += users.trunks_on(port, part_of=port["network_id"])
+        return [found[item.id] for item in items]
 
     def _is_link(self, item: Item, volume: Json) -> bool:
         detachable = item.seen["status"] in _CAN_DETACH and volume["id"] not in _volumes(

@@ -153,6 +153,12 @@ class Cinder(Service):
         self.cloud.later(1, lambda: self.snapshots.pop(snapshot_id))
         return 202, None
 
+    @route("POST", "/attachments")
+    def create_record(self, request: Request) -> Reply:
+        asked = request.body["attachment"]
+        record = self.reserve(request.user, asked["volume_uuid"], asked["instance_uuid"])
+        return 200, {"attachment": record}
+
     @route("DELETE", "/attachments/*")
     def delete_record(self, request: Request, record_id: str) -> Reply:
         record = self.get(request.user, "attachments", record_id)

@@ -58,7 +58,7 @@ class Fabric(Service):
         self._taken: set[tuple[str, str]] = set()
         self._cursor: dict[str, int] = {}
         self._adders: dict[str, Callable[[User, Json], object]] = {
-            "networks": lambda user, network: self._default_group(user),
+            "networks": lambda user, network: self.default_group(user),
             "subnets": self._add_subnet,
             "ports": self._add_port,
             "routers": lambda user, router: self._set_gateway(user, router, router),
@@ -166,7 +166,7 @@ class Fabric(Service):
             secured = port["port_security_enabled"] and not port["device_owner"].startswith(
                 "network:"
             )
-            port["security_groups"] = [self._default_group(user)] if secured else []
+            port["security_groups"] = [self.default_group(user)] if secured else []
         for group in port["security_groups"]:
             self.get(user, "security_groups", group)
         first = self.where("subnets", network_id=network["id"])[:1]
@@ -346,7 +346,7 @@ class Fabric(Service):
 
     # Security groups
 
-    def _default_group(self, user: User) -> str:
+    def default_group(self, user: User) -> str:
         found = self.where("security_groups", project_id=user.project_id, name="default")
         return str((found or [self.add(user, "security_groups", {"name": "default"})])[0]["id"])
 

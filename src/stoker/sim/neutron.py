@@ -28,6 +28,8 @@ class Neutron(Fabric):
         table = _table(collection)
         if table == "trunks" and not self.has_trunks:
             raise ApiError(404, "The resource could not be found.", "HTTPNotFound")
+        if table == "security_groups":
+            self.default_group(request.user)
         rows = self.tables[table]
         ids = request.query.get("id", rows)
         found = matching(request, (rows[each] for each in ids if each in rows))

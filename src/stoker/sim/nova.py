@@ -100,6 +100,9 @@ class Nova(Service):
             image in self.cloud.glance.images or devices
         ):
             raise ApiError(400, "Invalid flavorRef or imageRef provided.")
+        boot_order = [each["boot_index"] for each in asked.get("block_device_mapping_v2", [])]
+        if boot_order and 0 not in boot_order:
+            raise ApiError(400, "Block Device Mapping is Invalid: Boot sequence is not valid.")
         if any(len(tag) > 60 for tag in asked.get("tags", [])):
             raise ApiError(400, "Invalid input for field/attribute tags: it is too long")
         networks = asked["networks"] if isinstance(asked["networks"], list) else []
@@ -137,8 +140,8 @@ class Nova(Service):
                     self._release(server, volume_id)
                 self._fail(server, error.message)
                 return
-            for record in records:
-                self._connect(server, record)
+            for letter, record in zip(string.ascii_lowercase, records, strict=False):
+                self.cloud.cinder.complete(record, f"/dev/sd{letter}")
             server.update({"status": "ACTIVE", TASK: None})
 
         self.perform("spawn", server, 3, finish)
@@ -183,8 +186,9 @@ class Nova(Service):
     def _destroy(self, server: Json) -> None:
         def finish(works: bool) -> None:
             self._unplug_all(server)
-            if not works:
-                self._fail(server, "hypervisor failed to destroy")
+            ports = self.cloud.neutron.where("ports", device_id=server["id"])
+            if not works or any(port["id"] in server["own_ports"] for port in ports):
+                self._fail(server, "Conflict" if works else "hypervisor failed to destroy")
                 return
             for volume_id, mapping in list(server["volumes"].items()):
                 # Nova only logs what goes wrong here.
@@ -207,6 +211,12 @@ class Nova(Service):
             self._get(user, server_id).update({"status": details["state"].upper(), TASK: None})
         elif action == "forceDelete":
             self._destroy(self._changeable(user, server_id))
+        elif action == "shelve":
+            server = self._changeable(user, server_id, "ACTIVE", "SHUTOFF")
+            server["status"] = "SHELVED_OFFLOADED"
+            for volume_id in server["volumes"]:
+                self.sessions.discard((server_id, volume_id))
+                self.cloud.cinder.volumes[volume_id] |= {"status": "reserved", "attachments": []}
         elif action == "resize":
             server = self._changeable(user, server_id, "ACTIVE", "SHUTOFF")
             server |= {"status": "RESIZE", TASK: "resize_prep"}
@@ -236,19 +246,21 @@ class Nova(Service):
             raise ApiError(409, f"Port {port['id']} is still in use.")
         return port
 
-    def _plug(self, user: User, server: Json, network: Json) -> None:
+    def _plug(self, user: User, server: Json, network: Json) -> str:
         neutron = self.cloud.neutron
         if not (port := self._usable(user, network)):
             port = neutron.add(user, "ports", {"network_id": network["uuid"]})
             server["own_ports"].append(port["id"])
         binding = {"device_id": server["id"], "device_owner": "compute:nova", "status": "ACTIVE"}
         neutron.change(user, "ports", port, binding)
+        return str(port["id"])
 
     def _unplug(self, server: Json, port: Json) -> None:
         neutron, path = self.cloud.neutron, f"/v2.0/ports/{port['id']}"
         unbound = {"device_id": "", "device_owner": "", "status": "DOWN"}
         if port["id"] in server["own_ports"]:
-            if self.cloud.inner_call_works("nova>neutron", server, "DELETE", path):
+            pinned = neutron.where("trunks", port_id=port["id"])
+            if self.cloud.inner_call_works("nova>neutron", server, "DELETE", path) and not pinned:
                 neutron.discard("ports", port)
         elif self.cloud.inner_call_works("nova>neutron", server, "PUT", path, unbound):
             neutron.change(self.cloud.admin, "ports", port, unbound)
@@ -260,8 +272,9 @@ class Nova(Service):
     @route("POST", "/servers/*/os-interface")
     def attach_port(self, request: Request, server_id: str) -> Reply:
         server = self._changeable(request.user, server_id, "ACTIVE", "SHUTOFF")
-        self._plug(request.user, server, {"port": request.body["interfaceAttachment"]["port_id"]})
-        return 200, request.body
+        asked = request.body["interfaceAttachment"]
+        network = {"port": asked["port_id"]} if "port_id" in asked else {"uuid": asked["net_id"]}
+        return 200, {"interfaceAttachment": {"port_id": self._plug(request.user, server, network)}}
 
     @route("DELETE", "/servers/*/os-interface/*")
     def detach_port(self, request: Request, server_id: str, port_id: str) -> Reply:

@@ -109,7 +109,7 @@ class PortUsers:
             found.append(stale_binding(port))
         elif self._has_device(port) and port["device_id"] != sent.get("device_id", ""):
             found += self._device(port, "uses the port")
-        return found + self._trunks(port)
+        return found + self.trunks_on(port)
 
     def of_any_port(self, port: Json, noun: str) -> list[Obstacle]:
         """What a port means for the subnet or network that it is on."""
@@ -125,8 +125,8 @@ class PortUsers:
             return self._device(port, relation)
         if any(address["port_id"] == port["id"] for address in self.addresses):
             return [_port_obstacle(port, Nature.FOREIGN, f"{relation}, and has a floating IP")]
-        parts = [*self._trunks(port), _port_obstacle(port, Nature.PART, relation)]
-        return [replace(part, part_of=port["network_id"]) for part in parts]
+        bare = replace(_port_obstacle(port, Nature.PART, relation), part_of=port["network_id"])
+        return [*self.trunks_on(port, bare.part_of), bare]
 
     def _has_device(self, port: Json) -> bool:
         if port["device_owner"] == "trunk:subport":
@@ -180,7 +180,7 @@ class PortUsers:
             )
         ]
 
-    def _trunks(self, port: Json) -> list[Obstacle]:
+    def trunks_on(self, port: Json, part_of: str = "") -> list[Obstacle]:
         found = []
         for trunk in self.trunks:
             path = f"/trunks/{trunk['id']}"
@@ -203,7 +203,7 @@ class PortUsers:
                     trunk, nature, "trunk", relation=relation, command=command, remedy=remedy
                 )
             )
-        return found
+        return [replace(obstacle, part_of=part_of) for obstacle in found]
 
 
 def stale_binding(port: Json) -> Obstacle:
