@@ -115,6 +115,8 @@ def test_a_cloud_that_cannot_be_used_changes_nothing(served, dead_url):
     for message, settings in {
         "Keystone refused the credentials": {"auth": {"password": "wrong"}},
         "cannot reach Keystone": {"auth": {"auth_url": f"{dead_url}/v3"}},
+        "missing.pem": {"cacert": str(served.folder / "missing.pem")},
+        "give no Keystone token": {"auth": {"password": None}},
         "no service in region 'Mars'": {"region_name": "Mars"},
         "cannot reach Neutron": {"network_endpoint_override": dead_url},
     }.items():

@@ -162,7 +162,7 @@ class ProgressView:
             self._live.stop()
 
     def say(self, line: Text) -> None:
-        self._console.print(line, soft_wrap=True)
+        self._console.print(line, soft_wrap=not self._console.is_terminal)
 
     def update(self, changed: Sequence[Entry], events: Sequence[Event]) -> None:
         if not self._console.is_interactive:

@@ -46,8 +46,13 @@ def errors() -> Console:
 
 
 def line(console: Console, text: str = "", style: str = "") -> None:
-    """Never wrapped, so that ids and commands can be copied."""
+    """Never wrapped, so that commands can be copied and tables stay straight."""
     console.print(Text(printable(text), style), soft_wrap=True)
+
+
+def prose(console: Console, text: str, style: str = "") -> None:
+    """Wrapped between words on a terminal. In a log it stays one line."""
+    console.print(Text(printable(text), style), soft_wrap=not console.is_terminal)
 
 
 def print_json(value: Any) -> None:
@@ -72,11 +77,14 @@ def plain(value: Any) -> str:
 
 def show_preview(console: Console, preview: Preview) -> None:
     for warning in preview.warnings:
-        line(console, f"Warning: {warning}", "yellow")
+        prose(console, f"Warning: {warning}", "yellow")
     # New things are no cause for worry, and the progress view is about to list them.
     listed = [c for c in preview.changes if c.action is not Action.CREATE or c.reason]
     listed.sort(key=lambda change: view.path_order(change.path))
-    for change, text in zip(listed, columns([_change_row(c) for c in listed]), strict=True):
+    rows = [_change_row(change) for change in listed]
+    if console.is_terminal and max(map(len, columns(rows)), default=0) + 2 > console.width:
+        rows = [[action, path, kind, notes] for action, path, kind, _, notes in rows]
+    for change, text in zip(listed, columns(rows), strict=True):
         line(console, f"  {text}", _ACTIONS[change.action][1])
     for encounter in preview.encounters:
         if encounter.verb:
@@ -84,7 +92,7 @@ def show_preview(console: Console, preview: Preview) -> None:
             text = f"  ! {encounter.path}: {encounter.about}; Stoker will {encounter.verb}{why}"
         else:
             text = f"  ■ {encounter.path} will be blocked: {encounter.about}"
-        line(console, text, "red" if encounter.forced else "yellow")
+        prose(console, text, "red" if encounter.forced else "yellow")
     counts = Counter(change.action for change in preview.changes)
     tally = ", ".join(f"{counts[action]} to {action}" for action in Action if counts[action])
     line(console, f"Plan: {tally or 'no cloud object has to change'}.", "bold")
@@ -106,7 +114,7 @@ def show_blockers(console: Console, blockers: Sequence[Json]) -> None:
     for each in blockers:
         about = Blocker(**{name: value for name, value in each.items() if name != "path"})
         line(console)
-        line(console, f"{each['path']} is blocked: {about}", "yellow")
+        prose(console, f"{each['path']} is blocked: {about}", "yellow")
         line(console, f"    clear it with: {about.command}")
         if about.cleared_by:
             line(console, f"    {_OPTION_HINTS[about.cleared_by]}", "dim")
@@ -149,7 +157,7 @@ def _closing_report(console: Console, result: Result, described: Json, seconds: 
     summary = f"Stack {owner.name}: {owner.status}{status} after {duration(seconds)}"
     line(console, f"{summary} ({tally})." if tally else f"{summary}.", f"bold {style}")
     if result.undoes:
-        line(console, f"It was rolled back because of this: {result.undoes}", "red")
+        prose(console, f"It was rolled back because of this: {result.undoes}", "red")
     failed = [entry for entry in entries if entry.progress is Progress.FAILED]
     if owner.status_reason and verdict in (Verdict.DONE, Verdict.FAILED) and not failed:
         line(console, owner.status_reason)

@@ -14,8 +14,8 @@ from stoker.demo.simulation import Simulation
 from stoker.demo.story import TEMPLATE, USER, Story
 
 T = TypeVar("T")
-SPEED = 6  # Slow enough to watch.
-READING_TIME = 4.0  # In the simulation's seconds.
+SPEED = 10  # Slow enough to watch.
+READING_TIME = 6.0  # In the simulation's seconds.
 
 
 class SimulatedRuntime(Runtime):
@@ -38,7 +38,7 @@ class _Stage:
         self._console = report.results()
 
     def _say(self, text: str, style: str) -> None:
-        report.line(self._console, text, style)
+        report.prose(self._console, text, style)
         if self._console.is_terminal:
             self._simulation.sleep(READING_TIME)
 

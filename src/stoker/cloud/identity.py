@@ -4,6 +4,8 @@ import asyncio
 import logging
 import os
 import ssl
+import warnings
+from pathlib import Path
 from typing import Any, Protocol
 
 from stoker.clock import Clock
@@ -74,6 +76,8 @@ class KeystoneIdentity:
                 more["password"] = os.environ.get("OS_PASSWORD")
             self._config: Any = loader.get_one(cloud_name, **more)
             verify, cert = self._config.get_requests_verify_args()
+            if not verify:  # The user has said so, and needs no reminder in mid-progress.
+                warnings.filterwarnings("ignore", "Unverified HTTPS request")
             self.tls: ssl.SSLContext | bool = _tls_context(verify, cert)
             self._auth: Any = self._config.get_auth()
         except Exception as error:  # The loader lets YAML, OS and plug-in errors through.
@@ -128,7 +132,7 @@ class KeystoneIdentity:
             why = "its certificate is not trusted" if "CERTIFICATE" in str(error) else "no answer"
             where = self._config.auth.get("auth_url")
             raise Unreachable(f"cannot reach Keystone at {where}: {why}") from error
-        except (exceptions.ClientException, AttributeError) as error:
+        except Exception as error:  # Plug-ins raise all sorts for a setting that is missing.
             raise NeedsCredentials(f"these settings give no Keystone token: {error}") from error
         if not access.project_id:
             raise NeedsCredentials("the token is not scoped to a project: set project_name")
@@ -163,10 +167,14 @@ def _tls_context(verify: bool | str | None, cert: str | tuple[str, str] | None) 
 
     # The same trust as keystoneauth's, so that Keystone and the other services agree.
     usual = os.environ.get("REQUESTS_CA_BUNDLE") or DEFAULT_CA_BUNDLE_PATH
-    context = ssl.create_default_context(cafile=verify if isinstance(verify, str) else usual)
+    trusted = verify if isinstance(verify, str) else usual
+    own = (cert,) if isinstance(cert, str) else cert or ()
+    for file in (trusted, *own):
+        Path(file).stat()  # The error of `ssl` would not name the file.
+    context = ssl.create_default_context(cafile=trusted)
     if not verify:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
-    if cert:
-        context.load_cert_chain(*((cert,) if isinstance(cert, str) else cert))
+    if own:
+        context.load_cert_chain(*own)
     return context
