@@ -142,6 +142,14 @@ def test_a_shape_that_depends_on_a_resource_is_planned_once_that_exists(sim):
     assert sim.census() == {}
 
 
+def test_a_misspelling_is_refused_at_once_also_where_the_shape_is_not_yet_known(sim):
+    sim.template({"disk": volume(sise=1)}, name="inner.yaml")
+    for count in (0, {"get_attr": ["seed", "size"]}):
+        ran = sim.apply({"seed": volume(), "many": group(count, resource("inner.yaml"))}, code=2)
+        assert "many/0/disk (OS::Cinder::Volume): property 'sise' is unknown" in ran.err
+    assert sim.writes() == []
+
+
 def test_implicit_orders_reach_across_nested_templates(sim):
     inner = {"port": port(network={"get_param": "network"}), "address": address()}
     sim.template(inner, name="inner.yaml", parameters={"network": {"type": "string"}})

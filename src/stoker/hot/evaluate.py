@@ -37,6 +37,11 @@ def dig(value: Any, path: Sequence[Any]) -> Any:
     return value
 
 
+def is_call(expression: Map) -> bool:
+    names = ("get_param", "get_resource", "get_attr", "get_file", "if", *FUNCTIONS)
+    return len(expression) == 1 and next(iter(expression)) in names
+
+
 class Evaluator:
     def __init__(self, template: Template, surroundings: Surroundings) -> None:
         self._template = template

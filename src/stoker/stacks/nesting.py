@@ -53,6 +53,11 @@ class Container(Node):
 
     members: dict[str, Node] | None = None  # Until its shape is known.
 
+    def _check_member(self, name: str, written: Any, file: str, depth: int) -> None:
+        if isinstance(written, Map) and isinstance(written.get("type"), str):
+            spot = Spot(self.stack, f"{self.path}/{name}", file, written, lambda _: UNKNOWN, depth)
+            make_node(written["type"], spot).check_spelling()
+
     def _member_path(self, path: Sequence[Any]) -> tuple[Node, list[Any]] | None:
         """Reads Heat's `resource.NAME` and `resource.NAME.ATTRIBUTE`."""
         if not (path and str(path[0]).startswith("resource.") and self.members is not None):
@@ -92,14 +97,12 @@ class Group(Container):
     def _shape(self, *, final: bool) -> list[Want]:
         settings = cache(self._settings)
         known = settings(final)
-        type_name, placeholder = (
-            shaping(shaping(known["resource_def"])["type"]),
-            shaping(known["index_var"]),
-        )
+        type_name = shaping(shaping(known["resource_def"])["type"])
+        placeholder = shaping(known["index_var"])
         written = dig(self.spot.written, ["properties", "resource_def"])
 
-        def properties(index: str, finally_: bool) -> Any:
-            given = settings(final or finally_)["resource_def"].get("properties", {})
+        def properties(index: str, as_final: bool) -> Any:
+            given = settings(final or as_final)["resource_def"].get("properties", {})
             return map_leaves(
                 given, lambda x: x.replace(placeholder, index) if isinstance(x, str) else x
             )
@@ -117,11 +120,16 @@ class Group(Container):
             )
             return make_node(type_name, spot)
 
-        member("0")  # Its type must be known, however many there turn out to be.
         members = {name: member(name) for name in map(str, range(shaping(known["count"])))}
         wants = [want for node in members.values() for want in node.expand()]
         self.members = members
+        if not members:
+            self.check_spelling()
         return self._gate(wants)
+
+    def check_spelling(self) -> None:
+        written = dig(self.spot.written, ["properties", "resource_def"])
+        self._check_member("0", written, self.spot.file, self.spot.depth)
 
     def check_attribute(self, path: Sequence[Any]) -> None:
         if found := self._member_path(path):
@@ -177,6 +185,12 @@ class Nested(Container):
         self._scope, self.members = scope, scope.nodes
         return self._gate(wants)
 
+    def check_spelling(self) -> None:
+        # Past the limit, a template that uses itself under a condition may yet stop in time.
+        if self.spot.depth < DEEPEST_NESTING:
+            for name, resource in self._template.resources.items():
+                self._check_member(name, resource.body, self.target, self.spot.depth + 1)
+
     def reference(self, *, final: bool) -> Any:
         if final and "OS::stack_id" in self._template.outputs:
             return self.attribute(["OS::stack_id"])
@@ -219,9 +233,7 @@ class Scope:
         stack, parent = self.stack, self._parent
         given = stack.bundle.parameter_defaults | self._arguments(final)
         values = {
-            "OS::stack_name": f"{stack.name}-{parent.path}".replace("/", "-")
-            if parent
-            else stack.name,
+            "OS::stack_name": "-".join([stack.name, *(parent.path.split("/") if parent else ())]),
             "OS::stack_id": parent.own_id if parent else stack.id,
             "OS::project_id": stack.project_id,
         }

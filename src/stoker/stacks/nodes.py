@@ -15,13 +15,14 @@ from typing import Any
 from stoker.engine.plan import Plan, Want
 from stoker.errors import suggestion
 from stoker.hot.bundle import Bundle
-from stoker.hot.evaluate import dig
+from stoker.hot.evaluate import dig, is_call
 from stoker.hot.source import Map, TemplateError
 from stoker.stacks.implicit import add_implicit_edges
 from stoker.stacks.schema import (
     Computed,
     PropertyError,
     Site,
+    check_names,
     shaping,
     translate,
 )
@@ -74,12 +75,17 @@ class Node:
         try:
             return self._shape(final=False)
         except NotKnownYet:
+            self.check_spelling()
             gate = Want(self.path + "/", "group", "", self.spot.after, dict, scope=self.path)
             gate.unfold = lambda: self.stack.admit(self._shape(final=True))
             self.exits = [gate.path]
             return [gate]
 
     def _shape(self, *, final: bool) -> list[Want]:
+        raise NotImplementedError
+
+    def check_spelling(self) -> None:
+        """Refuse unknown types and properties now, although the rest has to wait."""
         raise NotImplementedError
 
     def reference(self, *, final: bool) -> Any:
@@ -157,6 +163,12 @@ class Leaf(Node):
                 for index, helper in enumerate(site.helpers, 1)
             ),
         ]
+
+    def check_spelling(self) -> None:
+        written = self.spot.written.get("properties")
+        if isinstance(written, Map) and not is_call(written):
+            with self._blaming_properties():
+                check_names(TYPES[self.target].properties, written)
 
     def _fill(self, value: Any) -> Any:
         return self._id_at(value.path) if isinstance(value, IdOf) else value

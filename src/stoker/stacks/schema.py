@@ -60,16 +60,20 @@ TEXTS = Prop(items=TEXT)
 ADMIN_STATE = Prop(coerce.boolean, default=True)
 
 
-def translate(schema: Schema, values: Any, path: Sequence[Any] = ()) -> Json:
-    """Check properties, and give them as API fields."""
-    if not isinstance(values, dict):
-        raise PropertyError(path, f"must be a mapping, not {describe(values)}")
+def check_names(schema: Schema, values: Json, path: Sequence[Any] = ()) -> None:
     old_names = {prop.old_name for prop in schema.values() if prop and prop.old_name}
     for name, value in values.items():
         if name not in schema and name not in old_names:
             raise PropertyError([*path, name], f"is unknown{suggestion(name, schema)}")
         if name in schema and not schema[name] and value not in (None, "", [], {}):
             raise PropertyError([*path, name], "is not supported")
+
+
+def translate(schema: Schema, values: Any, path: Sequence[Any] = ()) -> Json:
+    """Check properties, and give them as API fields."""
+    if not isinstance(values, dict):
+        raise PropertyError(path, f"must be a mapping, not {describe(values)}")
+    check_names(schema, values, path)
     fields = {}
     for name, prop in schema.items():
         if not prop:
