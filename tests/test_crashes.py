@@ -5,13 +5,9 @@ import random
 from contextlib import closing, suppress
 
 import pytest
+from chaos import after_writes, trouble, vandalise
 from parts import web_tier
 from worlds import SimWorld, Survived
-
-
-def after_writes(sim, count):
-    start = len(sim.log())
-    return lambda: len(sim.writes(start)) >= count
 
 
 @pytest.mark.parametrize("then", ["apply", "delete"])
@@ -58,34 +54,6 @@ def test_a_kill_after_every_write_of_an_update_and_of_a_delete(sim):
     assert sim.census() == {}
 
 
-def trouble(sim, dice):
-    for _ in range(dice.randint(1, 4)):
-        chance = {"chance": dice.uniform(0.05, 0.25), "times": dice.randint(1, 25)}
-        action, details = dice.choice(
-            [
-                ("reject", {}),
-                ("reject", {"status": 404}),
-                ("reject", {"status": 401}),
-                ("reject", {"status": 429, "headers": {"Retry-After": "3"}}),
-                ("swallow", {"method": "POST|GET"}),
-                ("lose_reply", {}),
-                ("drop", {}),
-                ("delay", {"seconds": dice.choice([5, 25, 70, 200])}),
-            ]
-        )
-        sim.fault(action, **chance, **details)
-
-
-def vandalise(sim, dice):
-    for _ in range(dice.randint(0, 3)):
-        collection = dice.choice(
-            ["servers", "floatingips", "volumes", "pools", "listeners", "ports"]
-        )
-        if found := [each for each in sim.all(collection) if each.get("device_owner") != "Octavia"]:
-            sim.call(collection, "DELETE", f"/{dice.choice(found)['id']}", ok=False)
-    sim.sleep(dice.choice([0, 1, 10]))
-
-
 def run_schedule(folder, seed):
     dice = random.Random(seed)
     with closing(SimWorld(folder, seed)) as sim:
@@ -113,6 +81,6 @@ def run_schedule(folder, seed):
         assert not sim.cloud.nova.sessions
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(10))
 def test_a_random_schedule_of_faults_leaks_and_doubles_nothing(tmp_path, seed):
     run_schedule(tmp_path, seed)

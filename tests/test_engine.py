@@ -3,7 +3,18 @@
 import json
 
 import pytest
-from parts import balancer, network, port, ref, resource, server, server_with_volume, volume
+from parts import (
+    address,
+    balancer,
+    network,
+    port,
+    ref,
+    resource,
+    routed_network,
+    server,
+    server_with_volume,
+    volume,
+)
 
 
 def times_of(sim, method, ending):
@@ -385,3 +396,36 @@ def test_a_detach_that_hangs_is_cured_only_if_the_volume_is_ours(sim, ours):
     sim.fault("reject", service="nova>cinder", times=1)
     sim.apply(stack, "--admin-cloud", "admin", code=0 if ours else 3)
     assert [each["status"] for each in sim.all("volumes")] == ["available" if ours else "detaching"]
+
+
+def test_an_address_that_the_cloud_chose_is_released_for_its_new_holder(sim):
+    sim.apply(network() | {"before": port(), "server": server(networks=[{"port": ref("before")}])})
+    fixed = [{"ip_address": sim.all("ports")[0]["fixed_ips"][0]["ip_address"]}]
+    changed = {"after": port(fixed_ips=fixed), "server": server(networks=[{"port": ref("after")}])}
+    sim.apply(network() | changed, "--yes")
+    assert [each["id"] for each in sim.all("ports")] == [sim.ids()["after"]]
+
+
+def test_a_port_from_an_update_that_was_cut_short_is_let_go_again(sim):
+    def stack(*names):
+        ports = [{"port": ref(name)} for name in names]
+        return network() | {"a": port(), "b": port(), "server": server(networks=ports)}
+
+    sim.apply(stack("a"))
+    sim.kill_at("POST", "/os-interface$", "apply", *sim.apply_arguments(stack("a", "b")))
+    sim.sleep(1)
+    assert sim.get("ports", sim.ids()["b"])["device_id"]
+    sim.apply(stack("a"))
+    assert not sim.get("ports", sim.ids()["b"])["device_id"]
+
+
+def test_our_own_unanswered_address_is_not_taken_for_a_strangers(sim):
+    def stack(cidr):
+        on_subnet = port(fixed_ips=[{"subnet": ref("subnet")}])
+        return routed_network() | network(cidr) | {"port": on_subnet, "address": address()}
+
+    sim.fault("delay", method="POST", path="/floatingips$", seconds=2, times=1)
+    sim.kill_at("POST", "/floatingips$", "apply", *sim.apply_arguments(stack("10.1.0.0/24")))
+    sim.sleep(5)
+    sim.apply(stack("10.2.0.0/24"), "--yes")
+    assert [each["fixed_ip_address"][:5] for each in sim.all("floatingips")] == ["10.2."]

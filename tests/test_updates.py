@@ -194,3 +194,16 @@ def test_a_subnet_is_replaced_under_a_running_server(world):
     assert [world.get("security-groups", g)["name"] for g in found["security_groups"]] == [
         "default"
     ]
+
+
+def test_a_resize_that_was_cut_short_is_undone_when_the_template_goes_back(world):
+    world.apply(network() | {"server": server()})
+    bigger = world.apply_arguments(network() | {"server": server(flavor="m1.small")})
+    world.fault("reject", body="confirmResize", status=429)
+    world.kill_at("POST", "/action$", "apply", *bigger)
+    ours = world.ids()["server"]
+    world.until(lambda: world.get("servers", ours)["status"] == "VERIFY_RESIZE")
+
+    world.apply(network() | {"server": server()})
+
+    assert (world.get("servers", ours)["status"], world.flavor_of(ours)) == ("ACTIVE", "m1.tiny")

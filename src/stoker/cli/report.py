@@ -32,7 +32,7 @@ _ACTIONS = {
     Action.KEEP: ("=", "green"),
 }
 _OPTION_HINTS = {
-    "force": "or have Stoker clear it: stack delete --force",
+    "force": "or, in a delete, have Stoker clear it: --force",
     "admin-cloud": "that takes an admin; or have Stoker do it: --admin-cloud NAME",
 }
 

@@ -98,7 +98,7 @@ class Session:
     def review(self, preview: Preview) -> None:
         """Show what is about to happen, and have any destruction agreed to."""
         report.show_preview(report.errors(), preview)
-        if (preview.consent or preview.forced) and not self.yes:
+        if preview.destroys and not self.yes:
             if not sys.stdin or not sys.stdin.isatty():
                 raise BadInput("this would destroy what is listed above: pass --yes to go ahead")
             asked_at = self.runtime.clock.now()

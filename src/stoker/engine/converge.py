@@ -1,6 +1,7 @@
 """Brings one wanted entry into being, and keeps it as it is wanted."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 from stoker.cloud.errors import Refused, Unavailable
@@ -10,6 +11,7 @@ from stoker.engine.outcome import AGAIN, Done, Failed, Outcome, Wait
 from stoker.engine.plan import Fact, Want
 from stoker.engine.scheduler import Edge, Need
 from stoker.kinds.base import State
+from stoker.kinds.compare import either
 from stoker.kinds.local import Record
 from stoker.kinds.marker import unmarked
 from stoker.store.records import Entry, Phase, Progress
@@ -44,10 +46,14 @@ class Converge(EntryJob):
         return status in ("CREATE_COMPLETE", "UPDATE_COMPLETE")
 
     def prerequisites(self) -> Iterator[Edge]:
+        if self.entry.phase is Phase.UNANSWERED:
+            return  # Until its id is known, its object would pass for a stranger's.
         yield from (Edge(self.run.converging[path], Need.SUCCESS) for path in self.want.after)
         yield from map(Edge._make, self.awaited.items())
 
     async def advance(self) -> Outcome:
+        if self.entry.phase is Phase.UNANSWERED:
+            return await self.recover(self.entry) or self._after_recovery()
         if self.want.unfold:
             self.run.unfold(self.want)
             return AGAIN
@@ -56,8 +62,6 @@ class Converge(EntryJob):
         self.entry.after = [self.run.converging[path].entry.id for path in self.want.after]
         if isinstance(self.kind, Record):
             return self._note(self._fields)
-        if self.entry.phase is Phase.UNANSWERED:
-            return await self.recover(self.entry) or self._after_recovery()
         if self.entry.phase is Phase.LIVE:
             return await self._reconcile(self._fields)
         return await self._create(self._fields)
@@ -97,6 +101,8 @@ class Converge(EntryJob):
             if entry.proven and not kind.rebuilt_when_broken:
                 return Failed(f"{condition.reason}; have it repaired, or delete it to start afresh")
             return self._replace(condition.reason, broken=True)
+        if kind.changes(self.item, wanted) and (outcome := await self._make_room(wanted)):
+            return outcome
         return await self._update(entry, wanted) or self._settle(wanted, names)
 
     async def _update(self, entry: Entry, wanted: Json) -> Outcome | None:
@@ -111,7 +117,7 @@ class Converge(EntryJob):
             return Failed(f"{reason} was accepted {UPDATE_TRIES} times, but has no effect")
         self.begin("" if self._creating else reason)
         try:
-            async with self.gateway.writing(entry):
+            async with self.gateway.writing(entry, partial(self._intend, entry, wanted)):
                 await kind.update(item, changes)
         except Refused as refusal:
             if outcome := await clear(self, await kind.hindrances(item, refusal)):
@@ -130,6 +136,12 @@ class Converge(EntryJob):
         self.ledger.save(entry)
         self.run.changes += 1
         return self.after_write(reason)
+
+    def _intend(self, entry: Entry, wanted: Json) -> None:
+        """Until an update has settled, the object may hold its old things, its new, or both."""
+        shown = {k: v for k, v in wanted.items() if k in entry.seen and k not in self.kind.fixed}
+        entry.fields = either(entry.fields, shown)
+        self.ledger.save(entry)
 
     def _restore(self) -> Outcome:
         if self.may_yet_appear():
@@ -181,7 +193,7 @@ class Converge(EntryJob):
         entry.fields, entry.names = await self.gateway.resolve(template, kind, {})
         if self._revive():
             return AGAIN
-        if outcome := await self._make_room():
+        if outcome := await self._make_room(entry.fields):
             return outcome
         if kind.natural and (found := await self.gateway.search(entry)):
             return self._take_over(found[0])
@@ -219,14 +231,14 @@ class Converge(EntryJob):
         self.entry, self._creating = entry, not entry.proven
         self.ledger.save(entry)
 
-    async def _make_room(self) -> Outcome | None:
+    async def _make_room(self, wanted: Json) -> Outcome | None:
         """Have exclusive things released by whichever of our entries holds them."""
-        claims = self.kind.claims(self.entry.fields)
+        claims = self.kind.claims(wanted)
         rivals = self.ledger.holders(claims)
         if self.kind.exclusive:
             rivals += [old for old in self.ledger.at(self.entry.path) if old.phase is Phase.LIVE]
         waiting = False
-        for rival in rivals:
+        for rival in (rival for rival in rivals if rival is not self.entry):
             removal = self.run.removals.get(rival)
             if not removal:
                 other = self.run.job_of(rival)

@@ -156,6 +156,7 @@ class EntryJob(Job):
         if found and not (overtaken and entry.phase is Phase.TOMBSTONE):
             entry.phase, entry.cloud_id, entry.seen = Phase.LIVE, found[0]["id"], found[0]
             self.ledger.save(entry)
+            self.run.changes += 1
             for twin in found[1:]:
                 self.run.remove_duplicate(entry, twin)
         elif (left := entry.sent_at + GRACE - searched_at) > 0:

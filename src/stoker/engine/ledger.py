@@ -172,7 +172,9 @@ class Ledger:
             needs = kind.needs(entry.fields, entry.seen) | kind.carriers(entry.fields, entry.seen)
             keys |= {("needs", cloud_id) for cloud_id in needs if cloud_id}
         if entry.phase in (Phase.UNANSWERED, Phase.LIVE):
-            keys |= {("claim", claim) for claim in kind.claims(entry.fields)}
+            # It also holds what it was never asked to, such as an address that the cloud chose.
+            live = entry.fields | {k: v for k, v in entry.seen.items() if k not in kind.fixed}
+            keys |= {("claim", claim) for claim in kind.claims(entry.fields) | kind.claims(live)}
         self._keys[entry] = keys
         for key in keys:
             self._index[key][entry] = None

@@ -67,7 +67,12 @@ class Preview:
 
     @property
     def consent(self) -> frozenset[str]:
-        return frozenset(c.entry.id for c in self.changes if c.destroys and c.entry)
+        ending = (Action.REPLACE, Action.DELETE)
+        return frozenset(c.entry.id for c in self.changes if c.action in ending and c.entry)
+
+    @property
+    def destroys(self) -> bool:
+        return bool(self.forced) or any(change.destroys for change in self.changes)
 
     @property
     def forced(self) -> frozenset[str]:

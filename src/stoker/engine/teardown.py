@@ -47,7 +47,8 @@ class Remove(EntryJob):
 
     def prerequisites(self) -> Iterator[Edge]:
         entry, run = self.entry, self.run
-        if not self._still_unwanted or entry.phase is Phase.TOMBSTONE or run.is_kept(entry):
+        only_searching = entry.phase in (Phase.UNANSWERED, Phase.TOMBSTONE)
+        if not self._still_unwanted or only_searching or run.is_kept(entry):
             return
         yield from map(Edge._make, self.awaited.items())
         yield from self._users_let_go()
@@ -115,7 +116,7 @@ class Remove(EntryJob):
             return self._gone("" if self.tries("delete") or self._rode() else "it was gone already")
         if why := self._reason_to_stay():
             return await self._keep(why)
-        if not self.run.may_destroy(entry):
+        if not (self.tries("delete") or self.run.may_destroy(entry)):
             return Failed("its removal was not foreseen: apply again")
         return self._still_needed() or await self._destroy(self.kind.condition(seen))
 

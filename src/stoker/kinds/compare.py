@@ -34,6 +34,15 @@ def canonical(value: Any) -> Any:
         return value
 
 
+def either(old: Any, new: Any) -> Any:
+    """All the keys and items of both. Where only one value fits, the old one stays."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return new | old | {key: either(old[key], new[key]) for key in old.keys() & new.keys()}
+    if isinstance(old, list) and isinstance(new, list):
+        return [*old, *(item for item in new if item not in old)]
+    return old
+
+
 def merge_tags(live: list[str], sent: list[str], wanted: list[str]) -> list[str]:
     """Tags that someone else added stay."""
     kept = [tag for tag in live if tag in wanted or tag not in sent]

@@ -62,7 +62,9 @@ class Directory:
             try:
                 # A list may leave out what a read by id shows, such as a community image.
                 reply = await self._cloud.get(Call(service, "GET", f"{path}/{named.name}"))
-                return reply if service is GLANCE else next(iter(reply.values()))
+                for found in (reply, *reply.values()):  # Glance alone does not wrap it.
+                    if isinstance(found, dict) and found.get("id") == named.name:
+                        return found
             except Refused:
                 pass
         # Nova reads a name as a pattern, and cannot filter flavors or keys by it.

@@ -134,11 +134,9 @@ class Server(Listed):
     def changes(self, item: Item, wanted: Json) -> Json:
         if item.seen["status"] == "SOFT_DELETED":
             return {"restore": True}
-        if (
-            item.seen["status"] == "VERIFY_RESIZE"
-            and item.fields["flavorRef"] != wanted["flavorRef"]
-        ):
-            return {"confirmResize": True}
+        if item.seen["status"] == "VERIFY_RESIZE":
+            is_right = item.seen["flavorRef"] == wanted["flavorRef"]
+            return {"confirmResize" if is_right else "revertResize": True}
         found = super().changes(item, {k: v for k, v in wanted.items() if k != "ports"})
         live, ports = item.seen["ports"], wanted.get("ports", [])
         detach = [
@@ -151,7 +149,7 @@ class Server(Listed):
 
     async def update(self, item: Item, changes: Json) -> None:
         send = self.cloud.send
-        for action in changes.keys() & {"restore", "confirmResize"}:
+        for action in changes.keys() & {"restore", "confirmResize", "revertResize"}:
             await send(self._action(item.id, action))
         if "name" in changes:
             await super().update(item, {"name": changes["name"]})

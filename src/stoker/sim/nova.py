@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from stoker.sim.cloud import SimulatedCloud
 
 TASK = "OS-EXT-STS:task_state"
-_PRIVATE = ("volumes", "own_ports", "project_id")
+_PRIVATE = ("volumes", "own_ports", "old_flavor", "project_id")
 
 
 class Nova(Service):
@@ -211,6 +211,9 @@ class Nova(Service):
             self._get(user, server_id).update({"status": details["state"].upper(), TASK: None})
         elif action == "forceDelete":
             self._destroy(self._changeable(user, server_id))
+        elif action == "revertResize":
+            server = self._changeable(user, server_id, "VERIFY_RESIZE")
+            server |= {"status": "ACTIVE", "flavor": server["old_flavor"]}
         elif action == "shelve":
             server = self._changeable(user, server_id, "ACTIVE", "SHUTOFF")
             server["status"] = "SHELVED_OFFLOADED"
@@ -219,7 +222,7 @@ class Nova(Service):
                 self.cloud.cinder.volumes[volume_id] |= {"status": "reserved", "attachments": []}
         elif action == "resize":
             server = self._changeable(user, server_id, "ACTIVE", "SHUTOFF")
-            server |= {"status": "RESIZE", TASK: "resize_prep"}
+            server |= {"status": "RESIZE", TASK: "resize_prep", "old_flavor": server["flavor"]}
             done = {"status": "VERIFY_RESIZE", TASK: None, "flavor": {"id": details["flavorRef"]}}
             self.cloud.later(3, lambda: server.update(done))
         else:
