@@ -1,9 +1,10 @@
 PYTHON ?= python3
 LAB ?= ../shared/lab/lab
+CORPUS ?= ../shared/corpus
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test test-cloud lint install
+.PHONY: demo test test-cloud test-corpus heat-answers docs lint install
 
 install: $(READY)
 
@@ -21,7 +22,16 @@ test: $(READY)
 
 # These tests mostly wait for the cloud, so more run at once than there are cores.
 test-cloud: $(READY)
-	settings="$$($(LAB) up)" && eval "$$settings" && $(BIN)/pytest -q -n 4 -m lab $(ARGS)
+	settings="$$($(LAB) up heat)" && eval "$$settings" && $(BIN)/pytest -q -n 4 -m lab $(ARGS)
+
+test-corpus: $(READY)
+	test -f $(CORPUS)/cases.jsonl && CORPUS=$(CORPUS) $(BIN)/pytest -q -n 2 -m corpus $(ARGS)
+
+heat-answers: $(READY)
+	settings="$$($(LAB) up heat)" && eval "$$settings" && PYTHONPATH=tests $(BIN)/python -m heat.ask
+
+docs: $(READY)
+	$(BIN)/python tools/reference.py > docs/types.md
 
 lint: $(READY)
 	$(BIN)/ruff check .

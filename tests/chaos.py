@@ -1,5 +1,7 @@
 """Seeded bad luck for the simulated cloud."""
 
+from stoker.sim.faults import bad_luck
+
 
 def after_writes(sim, count):
     start = len(sim.log())
@@ -7,21 +9,7 @@ def after_writes(sim, count):
 
 
 def trouble(sim, dice):
-    for _ in range(dice.randint(1, 4)):
-        chance = {"chance": dice.uniform(0.05, 0.25), "times": dice.randint(1, 25)}
-        action, details = dice.choice(
-            [
-                ("reject", {}),
-                ("reject", {"status": 404}),
-                ("reject", {"status": 401}),
-                ("reject", {"status": 429, "headers": {"Retry-After": "3"}}),
-                ("swallow", {"method": "POST|GET"}),
-                ("lose_reply", {}),
-                ("drop", {}),
-                ("delay", {"seconds": dice.choice([5, 25, 70, 200])}),
-            ]
-        )
-        sim.fault(action, **chance, **details)
+    sim.cloud.faults.rules += bad_luck(dice, sim.project)
 
 
 def vandalise(sim, dice):

@@ -1,12 +1,15 @@
 """Short ways to write resources."""
 
+KEYS = ("depends_on", "deletion_policy", "update_policy", "external_id")
+PUBLIC_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIPz04jn9BYBaqsIDPM2b5mLOG6Es0t8MhE7qAeP6lAMG"
+
 
 def ref(name):
     return {"get_resource": name}
 
 
 def resource(type_name, /, **properties):
-    keys = {k: properties.pop(k) for k in ("depends_on", "deletion_policy") if k in properties}
+    keys = {k: properties.pop(k) for k in KEYS if k in properties}
     return {"type": type_name, "properties": properties, **keys}
 
 
@@ -95,3 +98,15 @@ def web_tier(count):
         | dict.fromkeys(each, count)
         | {"ports": count + 2}  # The router and the balancer have one each.
     )
+
+
+def value(expression, **more):
+    return resource("OS::Heat::Value", value=expression) | more
+
+
+def attr(*path):
+    return {"get_attr": list(path)}
+
+
+def group(count, member, **more):
+    return resource("OS::Heat::ResourceGroup", count=count, resource_def=member, **more)

@@ -33,10 +33,11 @@ TEMPLATES = {
     "there is no parameter 'p'": NET + "    properties: {name: {get_param: p}}\n",
     "there is no condition 'c'": NET + "    condition: c\n",
     "conditions form a cycle": NET + "    condition: c\nconditions: {c: {not: c}}\n",
-    "list_join takes [delimiter, list, ...]": NET + "    properties: {name: {list_join: a}}\n",
-    "the function yaql is not supported": NET + "    properties: {name: {yaql: {}}}\n",
-    "external_id is not supported": NET + "    external_id: abc\n",
-    "deletion policies are Delete and Retain": NET + "    deletion_policy: Snapshot\n",
+    "list_join: it takes [delimiter, list, ...]": NET + "    properties: {name: {list_join: a}}\n",
+    "Fn::Join: heat_template_version 2014-10-16 and later no longer": NET
+    + "    properties: {name: {'Fn::Join': []}}\n",
+    "OS::Neutron::Net takes no update_policy": NET + "    update_policy: {a: b}\n",
+    "OS::Neutron::Net takes no Snapshot policy": NET + "    deletion_policy: Snapshot\n",
     "t.yaml:5: parameter 'p' has no value: pass --parameter p=VALUE": NET
     + "parameters: {p: {type: string}}\n",
     "parameter 'p' must be a number": NET + "parameters: {p: {type: number, default: x}}\n",

@@ -3,68 +3,24 @@
 import json
 
 import pytest
-import yaml
-from parts import address, network, port, ref, resource, routed_network, server, volume
-
-PARAMETERS = {
-    "text": {"type": "string", "default": "a,b"},
-    "number": {"type": "number", "default": "2"},
-    "flag": {"type": "boolean", "default": "yes"},
-    "list": {"type": "comma_delimited_list", "default": "x,y"},
-    "json": {"type": "json", "default": '{"k": [1, {"deep": true}]}'},
-}
-CONDITIONS = {
-    "on": {"get_param": "flag"},
-    "off": {"not": "on"},
-    "both": {"and": ["on", {"equals": [{"get_param": "number"}, 2]}]},
-    "either": {"or": ["off", {"contains": ["z", {"get_param": "list"}]}]},
-}
-EXPRESSIONS = [
-    ("{get_param: number}", 2),
-    ("{get_param: flag}", True),
-    ("{get_param: list}", ["x", "y"]),
-    ("{get_param: [json, k, 1, deep]}", True),
-    ("{get_param: [json, missing]}", ""),
-    ("{get_param: 'OS::stack_name'}", "web"),
-    ("{if: [both, one, two]}", "one"),
-    ("{if: [either, {get_attr: [absent, value]}, two]}", "two"),
-    ("{get_resource: absent}", None),
-    ("{get_attr: [present, value, 1]}", "b"),
-    ("{list_join: ['-', [a, 1], {get_param: list}]}", "a-1-x-y"),
-    ("{str_replace: {template: $a $ab, params: {$a: $ab, $ab: [1]}}}", "$ab [1]"),
-    ("{str_split: [',', {get_param: text}, 1]}", "b"),
-    (
-        "{repeat: {for_each: {<a>: [1, 2], <b>: [x]}, template: {<a>: <b>}}}",
-        [{"1": "x"}, {"2": "x"}],
-    ),
-    ("{map_merge: [{a: 1, b: 1}, null, {b: 2}]}", {"a": 1, "b": 2}),
-    ("{list_concat: [[1], {get_attr: [present, value]}]}", [1, "a", "b"]),
-]
-
-
-def value(expression, **more):
-    return resource("OS::Heat::Value", value=expression) | more
-
-
-def group(count, member, **more):
-    return resource("OS::Heat::ResourceGroup", count=count, resource_def=member, **more)
+from parts import (
+    address,
+    group,
+    network,
+    port,
+    ref,
+    resource,
+    routed_network,
+    server,
+    value,
+    volume,
+)
 
 
 def outputs(sim, resources, expressions, *more, **sections):
     wanted = {name: {"value": expression} for name, expression in expressions.items()}
     path = sim.template(resources, outputs=wanted, **sections)
     return sim.apply(path, "--json", *more).json()["outputs"]
-
-
-def test_expressions(sim):
-    resources = {
-        "present": value({"str_split": [",", {"get_param": "text"}]}, condition="on"),
-        "absent": value(1, condition="off"),
-    }
-    expressions = {text: yaml.safe_load(text) for text, _ in EXPRESSIONS}
-    found = outputs(sim, resources, expressions, parameters=PARAMETERS, conditions=CONDITIONS)
-    assert found == dict(EXPRESSIONS)
-    assert list(sim.ids()) == ["present"]
 
 
 def test_a_groups_attributes(sim):

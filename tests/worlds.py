@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from unittest import mock
 
@@ -35,16 +35,18 @@ ROOTS = {
     "glance": "/v2",
 }
 COLLECTIONS = {
-    "nova": ["servers"],
+    "nova": ["servers", "os-server-groups"],
     "cinder": ["volumes", "snapshots", "attachments"],
     "neutron": [
         *("networks", "subnets", "ports", "routers", "floatingips", "security-groups", "trunks"),
+        "subnetpools",
     ],
     "octavia": ["loadbalancers", "listeners", "pools", "healthmonitors"],
 }
 SERVICE_OF = {name: service for service, names in COLLECTIONS.items() for name in names}
-SERVICE_OF |= {"security-group-rules": "neutron", "l7policies": "octavia"}
-READ_ONLY = ("list", "show", "output", "events")
+SERVICE_OF |= {"security-group-rules": "neutron", "l7policies": "octavia", "backups": "cinder"}
+SERVICE_OF |= dict.fromkeys(("flavors", "os-aggregates", "os-keypairs"), "nova")
+READ_ONLY = ("list", "show", "output", "events", "graph", "validate", "rehearse")
 
 
 @dataclass
@@ -102,6 +104,19 @@ class World:
         return self.stack("apply", *self.apply_arguments(template, *more, **parameters)).expect(
             code
         )
+
+    def plan(self, template, *more, **parameters):
+        """The changes, by path."""
+        ran = self.stack("plan", *self.apply_arguments(template, "--json", *more, **parameters))
+        return {change["path"]: change for change in ran.json()["changes"]}
+
+    def assert_settled(self, template, *more, **parameters):
+        """There is no drift, nothing is planned, and another apply writes nothing."""
+        start = len(self.log())
+        self.stack("check", "web").expect(0)
+        assert self.plan(template, *more, **parameters) == {}
+        self.apply(template, *more, **parameters)
+        assert self.writes(start) == []
 
     def delete(self, *more, code=0, name="web"):
         return self.stack("delete", name, "--yes", *more).expect(code)
@@ -187,8 +202,8 @@ class World:
         self.until(lambda: self.get("volumes", volume)["status"] == "in-use")
 
     def all(self, collection):
-        key = collection.replace("-", "_")
-        detail = "/detail" if SERVICE_OF[collection] in ("nova", "cinder") else ""
+        key = collection.removeprefix("os-").replace("-", "_")
+        detail = "/detail" if SERVICE_OF[collection] == "cinder" or key == "servers" else ""
         return [
             found
             for found in self.call(collection, "GET", detail)[key]
@@ -199,6 +214,7 @@ class World:
     def holds(self):
         """How many of each sort of object the project has, leaving out the zeros."""
         counts = {name: len(self.all(name)) for names in COLLECTIONS.values() for name in names}
+        counts["keypairs"] = len(self.all("os-keypairs"))
         return {name: count for name, count in counts.items() if count}
 
     def flavor_of(self, server):
@@ -227,7 +243,8 @@ class World:
 
 
 def _singular(collection):
-    return "l7policy" if collection == "l7policies" else collection[:-1].replace("-", "_")
+    plural = collection.removeprefix("os-").replace("-", "_")
+    return "l7policy" if plural == "l7policies" else plural[:-1]
 
 
 class Killed(BaseException):
@@ -252,6 +269,10 @@ class SimWorld(World):
 
     def close(self):
         self.simulation.__exit__()
+
+    def become_admin(self):
+        users = self.cloud.keystone.users
+        self._users["user"] = users[self.project] = replace(users[self.project], admin=True)
 
     def run(self, words):
         runtime = SimulatedRuntime(self.simulation)
@@ -348,19 +369,32 @@ class LabWorld(World):
         reply.raise_for_status()
         return reply.headers["X-Subject-Token"], reply.json()["token"]
 
-    def _create_project(self):
-        def keystone(method, path, **options):
-            headers = {"X-Auth-Token": self._tokens["admin"][0]}
-            reply = requests.request(method, self._keystone + path, headers=headers, **options)
-            reply.raise_for_status()
-            return reply.json() if reply.content else None
+    def _ask_keystone(self, method, path, **options):
+        headers = {"X-Auth-Token": self._tokens["admin"][0]}
+        reply = requests.request(method, self._keystone + path, headers=headers, **options)
+        reply.raise_for_status()
+        return reply.json() if reply.content else None
 
+    def _create_project(self):
         named = {"name": self.project, "domain_id": "default"}
-        self.project_id = keystone("POST", "/projects", json={"project": named})["project"]["id"]
-        user = keystone("POST", "/users", json={"user": named | {"password": "lab"}})["user"]["id"]
-        for role in keystone("GET", "/roles")["roles"]:
-            if role["name"] in ("member", "load-balancer_member"):
-                keystone("PUT", f"/projects/{self.project_id}/users/{user}/roles/{role['id']}")
+        self.project_id = self._ask_keystone("POST", "/projects", json={"project": named})[
+            "project"
+        ]["id"]
+        self._user_id = self._ask_keystone(
+            "POST", "/users", json={"user": named | {"password": "lab"}}
+        )["user"]["id"]
+        self._grant("member", "load-balancer_member")
+
+    def _grant(self, *names):
+        for role in self._ask_keystone("GET", "/roles")["roles"]:
+            if role["name"] in names:
+                self._ask_keystone(
+                    "PUT", f"/projects/{self.project_id}/users/{self._user_id}/roles/{role['id']}"
+                )
+
+    def become_admin(self):
+        self._grant("admin")
+        self._tokens["user"] = self._log_in(self.project)
 
     def _command(self, words):
         return {
@@ -383,13 +417,17 @@ class LabWorld(World):
         if process.returncode != -signal.SIGKILL:
             raise Survived
 
-    def send(self, by, service, method, path, body=None):
+    def endpoint(self, service, by="user"):
         token, about = self._tokens[by]
         endpoints = next(each for each in about["catalog"] if each["name"] == service)["endpoints"]
         url = next(each["url"] for each in endpoints if each["interface"] == "internal")
-        root = re.match(r"http://[^/]+", url)[0] + ROOTS[service].format(about["project"]["id"])
+        return url, {"X-Auth-Token": token, "Accept": "application/json"}
+
+    def send(self, by, service, method, path, body=None):
+        url, headers = self.endpoint(service, by)
+        project_id = self._tokens[by][1]["project"]["id"]
+        root = re.match(r"http://[^/]+", url)[0] + ROOTS[service].format(project_id)
         versions = {"nova": "compute 2.85", "cinder": "volume 3.44"}
-        headers = {"X-Auth-Token": token, "Accept": "application/json"}
         if service in versions:
             headers["OpenStack-API-Version"] = versions[service]
         reply = requests.request(method, root + path, json=body, headers=headers)

@@ -12,7 +12,7 @@ class BadInput(StokerError):
     """The command cannot start, and has changed nothing."""
 
 
-def suggestion(word: object, choices: Iterable[str]) -> str:
+def suggestion(word: object, choices: Iterable[str], cutoff: float = 0.75) -> str:
     """The end of a message about a misspelt word."""
-    close = get_close_matches(str(word), list(choices), n=1, cutoff=0.75)
+    close = get_close_matches(str(word), list(choices), n=1, cutoff=cutoff)
     return f" (did you mean {close[0]!r}?)" if close else ""

@@ -20,6 +20,22 @@ class IdOf(Unknown):
 
 
 @dataclass(frozen=True)
+class FieldOf(Unknown):
+    """A field that the entry at a path will have."""
+
+    path: str
+    name: str
+
+
+# Sorts of `Named` that are no kinds: each stands for an id that follows from a name.
+NETWORK_OF_SUBNET, EXTERNAL_NETWORK, OWN_PROJECT = (
+    "network of subnet",
+    "external network",
+    "own project",
+)
+
+
+@dataclass(frozen=True)
 class Named:
     """The id of an existing object that a user gave by name or id."""
 
@@ -36,6 +52,13 @@ class NotKnownYet(Exception):
 
 
 UNKNOWN = Unknown()
+
+
+def shaping(value: Any) -> Any:
+    """A value that decides the shape of things. Whatever rests on it waits until it is known."""
+    if isinstance(value, Unknown):
+        raise NotKnownYet
+    return value
 
 
 def leaves(value: Any) -> Iterator[Any]:

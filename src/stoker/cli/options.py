@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from enum import IntEnum
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -16,6 +17,7 @@ class ExitCode(IntEnum):
     FAILED = 1
     BAD_INPUT = 2
     BLOCKED = 3
+    DRIFT = 4
     INTERRUPTED = 130
 
 
@@ -61,12 +63,19 @@ _state = click.option(
 )
 _json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
-reading = _together(
-    _state,
-    _json,
-    # So that one set of options can be passed to every command.
-    click.option("--os-cloud", hidden=True, expose_value=False),
+timeout = click.option(
+    "--timeout",
+    type=Duration(),
+    default="60",
+    help="Give up after this long: 90s, 10m; a bare number is minutes.  [default: 60]",
 )
+# So that one set of options can be passed to every command.
+_idle_cloud = click.option("--os-cloud", hidden=True, expose_value=False)
+_idle_yes = click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)
+offline = _together(
+    _json, _idle_cloud, _idle_yes, click.option("--state", hidden=True, expose_value=False)
+)
+reading = _together(_state, _json, _idle_cloud, _idle_yes)
 writing = _together(
     click.option(
         "--os-cloud",
@@ -76,12 +85,7 @@ writing = _together(
     _state,
     _json,
     click.option("--yes", "-y", is_flag=True, help="Do not ask."),
-    click.option(
-        "--timeout",
-        type=Duration(),
-        default="60",
-        help="Give up after this long: 90s, 10m; a bare number is minutes.  [default: 60]",
-    ),
+    timeout,
 )
 deleting = _together(
     writing,
@@ -90,4 +94,64 @@ deleting = _together(
         metavar="NAME",
         help="An admin's cloud in clouds.yaml, used only to reset stuck objects of this stack.",
     ),
+)
+
+
+def _parameters(
+    ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, str]:
+    parts = [pair.partition("=") for pair in pairs]
+    if not all(name and equals for name, equals, _ in parts):
+        raise click.BadParameter("each must be written KEY=VALUE")
+    return {name: value for name, _, value in parts}
+
+
+def template(*, required: bool = True) -> Callable[[F], F]:
+    return _together(
+        click.option(
+            "-t",
+            "--template",
+            type=Path,
+            required=required,
+            metavar="FILE",
+            help="The HOT template.",
+        ),
+        click.option(
+            "-e",
+            "--environment",
+            "environments",
+            type=Path,
+            multiple=True,
+            metavar="FILE",
+            help="An environment file. Later ones win.",
+        ),
+        click.option(
+            "--parameter",
+            "parameters",
+            multiple=True,
+            callback=_parameters,
+            metavar="KEY=VALUE",
+            help="A parameter's value. It wins over environment files.",
+        ),
+    )
+
+
+def _signal_url(ctx: click.Context, param: click.Parameter, url: str | None) -> str | None:
+    # It ends up in servers' shell scripts.
+    if url is not None and not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./%~-]*)?", url, re.ASCII):
+        raise click.BadParameter("it must be a plain http:// or https:// address")
+    return url
+
+
+skip_signals = click.option(
+    "--skip-signals", is_flag=True, help="Wait for no signal from any server."
+)
+signals = _together(
+    click.option(
+        "--signal-url",
+        callback=_signal_url,
+        metavar="URL",
+        help="Where servers can reach a `stoker serve` on the same state.",
+    ),
+    skip_signals,
 )

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from stoker.cli.options import printable
 from stoker.clock import Clock
-from stoker.kinds.local import Group
+from stoker.kinds.local import Group, Pause
 from stoker.stacks.view import path_order
 from stoker.store.records import Entry, Event, Phase, Progress
 
@@ -51,6 +51,8 @@ def state_word(entry: Entry) -> str:
 
 
 def is_shown(entry: Entry) -> bool:
+    if entry.kind == Pause.name:
+        return entry.progress is Progress.WORKING
     if entry.phase is Phase.GONE:
         return entry.kind != Group.name and entry.status.startswith("DELETE")
     if entry.phase is Phase.KEPT:

@@ -1,4 +1,4 @@
-"""What is printed before a run, and after it."""
+"""What is printed after a run, and of a stack as it stands."""
 
 import json
 from collections import Counter
@@ -12,8 +12,8 @@ from rich.text import Text
 from stoker.cli.options import ExitCode, printable
 from stoker.cli.progress import duration, is_shown, state_word
 from stoker.engine.outcome import Blocker
-from stoker.engine.preview import Action, Change, Preview
 from stoker.engine.runner import Result, Verdict
+from stoker.masking import MASK, Secrets
 from stoker.stacks import view
 from stoker.store.records import Entry, Owner, Phase, Progress
 from stoker.values import Json
@@ -23,13 +23,6 @@ _EXIT_CODES = {
     Verdict.DONE: ExitCode.DONE,
     Verdict.BLOCKED: ExitCode.BLOCKED,
     Verdict.INTERRUPTED: ExitCode.INTERRUPTED,
-}
-_ACTIONS = {
-    Action.CREATE: ("+", "green"),
-    Action.UPDATE: ("~", "cyan"),
-    Action.REPLACE: ("±", "yellow"),
-    Action.DELETE: ("-", "red"),
-    Action.KEEP: ("=", "green"),
 }
 _OPTION_HINTS = {
     "force": "or, in a delete, have Stoker clear it: --force",
@@ -75,41 +68,6 @@ def plain(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def show_preview(console: Console, preview: Preview) -> None:
-    for warning in preview.warnings:
-        prose(console, f"Warning: {warning}", "yellow")
-    # New things are no cause for worry, and the progress view is about to list them.
-    listed = [c for c in preview.changes if c.action is not Action.CREATE or c.reason]
-    listed.sort(key=lambda change: view.path_order(change.path))
-    rows = [_change_row(change) for change in listed]
-    if console.is_terminal and max(map(len, columns(rows)), default=0) + 2 > console.width:
-        rows = [[action, path, kind, notes] for action, path, kind, _, notes in rows]
-    for change, text in zip(listed, columns(rows), strict=True):
-        line(console, f"  {text}", _ACTIONS[change.action][1])
-    for encounter in preview.encounters:
-        if encounter.verb:
-            why = ", because of --force" if encounter.forced else ""
-            text = f"  ! {encounter.path}: {encounter.about}; Stoker will {encounter.verb}{why}"
-        else:
-            text = f"  ■ {encounter.path} will be blocked: {encounter.about}"
-        prose(console, text, "red" if encounter.forced else "yellow")
-    counts = Counter(change.action for change in preview.changes)
-    tally = ", ".join(f"{counts[action]} to {action}" for action in Action if counts[action])
-    line(console, f"Plan: {tally or 'no cloud object has to change'}.", "bold")
-
-
-def _change_row(change: Change) -> list[str]:
-    notes = [change.reason, "its data will be lost" if change.loses_data else ""]
-    return [
-        f"{_ACTIONS[change.action][0]} {change.action}",
-        change.path,
-        change.kind,
-        # The id of a link is just those of its two ends, which have their own lines.
-        change.entry.cloud_id if change.entry and len(change.entry.cloud_id) <= 36 else "",
-        "; ".join(filter(None, notes)),
-    ]
-
-
 def show_blockers(console: Console, blockers: Sequence[Json]) -> None:
     for each in blockers:
         about = Blocker(**{name: value for name, value in each.items() if name != "path"})
@@ -120,10 +78,22 @@ def show_blockers(console: Console, blockers: Sequence[Json]) -> None:
             line(console, f"    {_OPTION_HINTS[about.cleared_by]}", "dim")
 
 
-def show_outputs(console: Console, outputs: Json) -> None:
+def show_outputs(console: Console, outputs: Json, secrets: Iterable[str]) -> None:
+    """This ends up in logs, so a secret is shown only to one who asks for it."""
     if outputs:
+        hidden = Secrets(list(secrets))
+        masked = f"{MASK} (holds a secret; --json shows it)"
         line(console)
-        table(console, ["OUTPUT", "VALUE"], ((key, plain(value)) for key, value in outputs.items()))
+        rows = (
+            (key, masked if hidden.taint(value) else plain(value)) for key, value in outputs.items()
+        )
+        table(console, ["OUTPUT", "VALUE"], rows)
+
+
+def show_resources(console: Console, resources: list[Json], keys: Sequence[str]) -> None:
+    if resources:
+        heading = [key.removeprefix("status_").upper() for key in keys]
+        table(console, heading, ([resource[key] for key in keys] for resource in resources))
 
 
 def late_arrival(entry: Entry) -> Text:
@@ -137,12 +107,21 @@ def conclude(result: Result, seconds: float, *, as_json: bool) -> int:
     if as_json:
         print_json(described)
     if not as_json or result.verdict is not Verdict.DONE or result.undoes:
-        _closing_report(errors() if as_json else results(), result, described, seconds)
+        console, secrets = errors() if as_json else results(), result.owner.spec.get("secrets", ())
+        closing_report(console, result, described, seconds, secrets)
+        if result.verdict not in (Verdict.DONE, Verdict.SUPERSEDED):
+            line(console)
+            then = (
+                "Clear the way, then run" if result.verdict is Verdict.BLOCKED else "To go on, run"
+            )
+            line(console, f"{then} the same command again.")
     code = _EXIT_CODES.get(result.verdict, ExitCode.FAILED)
     return ExitCode.FAILED if result.undoes and code is ExitCode.DONE else code
 
 
-def _closing_report(console: Console, result: Result, described: Json, seconds: float) -> None:
+def closing_report(
+    console: Console, result: Result, described: Json, seconds: float, secrets: Iterable[str]
+) -> None:
     owner, verdict = result.owner, result.verdict
     if verdict is Verdict.SUPERSEDED:
         line(console, f"Stack {owner.name}: a later command has taken over.", "bold yellow")
@@ -168,11 +147,7 @@ def _closing_report(console: Console, result: Result, described: Json, seconds: 
     show_blockers(console, described["blockers"])
     _list(console, "Held up by that:", [e for e in entries if e.progress is Progress.HELD])
     if verdict is Verdict.DONE:
-        show_outputs(console, described["outputs"])
-    else:
-        line(console)
-        then = "Clear the way, then run" if verdict is Verdict.BLOCKED else "To go on, run"
-        line(console, f"{then} the same command again.")
+        show_outputs(console, described["outputs"], secrets)
 
 
 def _list(console: Console, title: str, entries: Sequence[Entry]) -> None:
@@ -201,8 +176,8 @@ def show_stack(owner: Owner, described: Json, *, stalled: bool) -> None:
         line(console, "Nothing is working on it. Run the last command again to resume.", "yellow")
     if described["resources"]:
         line(console)
-        keys = ("path", "type", "status", "id", "status_reason")
-        rows = ([resource[key] for key in keys] for resource in described["resources"])
-        table(console, ["PATH", "TYPE", "STATUS", "ID", "REASON"], rows)
+    show_resources(
+        console, described["resources"], ("path", "type", "status", "id", "status_reason")
+    )
     show_blockers(console, described["blockers"])
-    show_outputs(console, described["outputs"])
+    show_outputs(console, described["outputs"], owner.spec.get("secrets", ()))

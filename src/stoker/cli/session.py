@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import click
 
-from stoker.cli import report
+from stoker.cli import plans, report
 from stoker.cli.progress import ProgressView
 from stoker.clock import Clock
 from stoker.cloud.client import Cloud
@@ -97,7 +97,7 @@ class Session:
 
     def review(self, preview: Preview) -> None:
         """Show what is about to happen, and have any destruction agreed to."""
-        report.show_preview(report.errors(), preview)
+        plans.show_preview(report.errors(), preview)
         if preview.destroys and not self.yes:
             if not sys.stdin or not sys.stdin.isatty():
                 raise BadInput("this would destroy what is listed above: pass --yes to go ahead")

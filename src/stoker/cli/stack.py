@@ -1,18 +1,20 @@
 """`stoker stack`: parse, call, print."""
 
 import sys
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from stoker.cli import options
-from stoker.errors import BadInput, suggestion
+from stoker.cli import inspection, options, templates
+from stoker.errors import BadInput
+
+if TYPE_CHECKING:
+    from stoker.stacks.operations import Request
 
 
 @click.group()
 def stack() -> None:
-    """Apply, inspect and delete stacks.
+    """Check templates, and plan, apply, inspect and delete stacks.
 
     \b
     Example:
@@ -20,68 +22,95 @@ def stack() -> None:
     """
 
 
-def _parameters(
-    ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]
-) -> dict[str, str]:
-    parts = [pair.partition("=") for pair in pairs]
-    if not all(name and equals for name, equals, _ in parts):
-        raise click.BadParameter("each must be written KEY=VALUE")
-    return {name: value for name, _, value in parts}
+def _request(name: str, given: dict[str, Any], *, insists: bool) -> "Request":
+    """It takes its own options out of `given`."""
+    source = {key: given.pop(key) for key in ("template", "environments", "parameters")}
+    url, skips = given.pop("signal_url"), given.pop("skip_signals")
+    if url and skips:
+        raise click.UsageError("--signal-url and --skip-signals do not go together")
+    stack = templates.checked(name, **source).stack
+    if insists and stack.signal_users and not (url or skips):
+        users = list(dict.fromkeys(stack.signal_users))
+        some = ", ".join(users[:5] + ["..."] * (len(users) > 5))
+        raise BadInput(
+            f"these need an address that servers can reach: {some}\n"
+            "Pass --signal-url with the address of a `stoker serve` on this state, "
+            "or --skip-signals to wait for none"
+        )
+    from stoker.stacks.operations import Request
+
+    return Request(name, stack.bundle, url, skips, given.pop("rollback"))
 
 
 @stack.command()
 @click.argument("name")
-@click.option(
-    "-t", "--template", type=Path, required=True, metavar="FILE", help="The HOT template."
-)
-@click.option(
-    "-e",
-    "--environment",
-    "environments",
-    type=Path,
-    multiple=True,
-    metavar="FILE",
-    help="An environment file. Later ones win.",
-)
-@click.option(
-    "--parameter",
-    "parameters",
-    multiple=True,
-    callback=_parameters,
-    metavar="KEY=VALUE",
-    help="A parameter's value. It wins over environment files.",
-)
+@options.template()
 @click.option("--rollback", is_flag=True, help="On failure, go back to the last good state.")
+@options.signals
 @options.deleting
-def apply(
-    name: str,
-    template: Path,
-    environments: tuple[Path, ...],
-    parameters: dict[str, str],
-    rollback: bool,
-    **common: Any,
-) -> None:
+def apply(name: str, **given: Any) -> None:
     """Create a stack, update it, or repair its drift.
 
     \b
     Example:
       stoker stack apply web -t web-tier.yaml --parameter count=3
     """
+    request = _request(name, given, insists=True)
+
     from stoker.cli.session import Session
-    from stoker.hot.bundle import Bundle
     from stoker.stacks import operations
 
-    bundle = Bundle.read(template, environments, parameters)
-    operations.validate(name, bundle)
-    session = Session(**common)
+    session = Session(**given)
     sys.exit(
         session.operate(
-            lambda context: operations.apply(
-                context, name, bundle, session.review, rollback=rollback
-            ),
-            creates_state=True,
+            lambda context: operations.apply(context, request, session.review), creates_state=True
         )
     )
+
+
+@stack.command()
+@click.argument("name")
+@options.template()
+@click.option("--rollback", is_flag=True, hidden=True)  # So that it takes whatever apply does.
+@options.signals
+@options.writing
+def plan(name: str, **given: Any) -> None:
+    """Show what apply would do, judging by the live cloud. It changes nothing.
+
+    \b
+    Example:
+      stoker stack plan web -t web-tier.yaml --parameter count=5
+    """
+    request = _request(name, given, insists=False)
+
+    from stoker.cli import plans
+    from stoker.cli.session import Session
+    from stoker.stacks import operations
+
+    session = Session(**given)
+    plans.print_preview(
+        session.run(lambda context: operations.plan(context, request)), as_json=session.as_json
+    )
+
+
+@stack.command()
+@click.argument("name")
+@options.writing
+def check(name: str, **common: Any) -> None:
+    """Report how the cloud has drifted from what was applied. It exits with 4 if it has.
+
+    \b
+    Example:
+      stoker stack check web
+    """
+    from stoker.cli import plans
+    from stoker.cli.session import Session
+    from stoker.stacks import operations
+
+    session = Session(**common)
+    drift = session.run(lambda context: operations.check(context, name))
+    plans.print_drift(name, drift, as_json=session.as_json)
+    sys.exit(options.ExitCode.DRIFT if drift.changes else options.ExitCode.DONE)
 
 
 @stack.command()
@@ -94,34 +123,34 @@ def apply(
     metavar="PATH",
     help="Leave this resource, and what it needs, in the cloud.",
 )
+@options.skip_signals
 @options.deleting
-def delete(name: str, dry_run: bool, force: bool, keep: tuple[str, ...], **common: Any) -> None:
+def delete(
+    name: str, dry_run: bool, force: bool, keep: tuple[str, ...], skip_signals: bool, **common: Any
+) -> None:
     """Delete a stack, whatever has happened to it.
 
     \b
     Example:
       stoker stack delete web --keep nodes/0/volume
     """
-    from stoker.cli import report
+    from stoker.cli import plans
     from stoker.cli.session import Session
-    from stoker.stacks import operations, view
+    from stoker.stacks import operations
 
     session = Session(**common)
     if not dry_run:
         sys.exit(
             session.operate(
                 lambda context: operations.delete(
-                    context, name, session.review, keep=keep, force=force
+                    context, name, session.review, keep=keep, force=force, skip_signals=skip_signals
                 )
             )
         )
     preview = session.run(
         lambda context: operations.plan_delete(context, name, keep=keep, force=force)
     )
-    if session.as_json:
-        report.print_json(view.describe_preview(preview))
-    else:
-        report.show_preview(report.results(), preview)
+    plans.print_preview(preview, as_json=session.as_json)
 
 
 @stack.command()
@@ -160,103 +189,14 @@ def forget(name: str, force: bool, **common: Any) -> None:
     report.conclude(result, 0, as_json=session.as_json)
 
 
-@stack.command("list")
-@options.reading
-def list_stacks(state: str, as_json: bool) -> None:
-    """List the stacks in the state.
-
-    \b
-    Example:
-      stoker stack list --json
-    """
-    from stoker.cli import report
-    from stoker.stacks import operations, view
-    from stoker.store.store import Store
-
-    with Store(state, create=False) as store:
-        owners = operations.living(store)
-    if as_json:
-        report.print_json([view.summary(owner) for owner in owners])
-    elif owners:
-        rows = ((o.name, o.status, o.cloud, view.timestamp(o.updated_at), o.id) for o in owners)
-        report.table(report.results(), ["NAME", "STATUS", "CLOUD", "UPDATED", "ID"], rows)
-    else:
-        report.line(report.errors(), f"There are no stacks in {store.path}.")
-
-
-@stack.command()
-@click.argument("name")
-@options.reading
-def show(name: str, state: str, as_json: bool) -> None:
-    """Show a stack as it was last seen: status, resources, blockers and outputs.
-
-    \b
-    Example:
-      stoker stack show web
-    """
-    from stoker.cli import report
-    from stoker.stacks import operations, view
-    from stoker.store.store import Store
-
-    with Store(state, create=False) as store:
-        owner = operations.find(store, name)
-        described = view.describe(owner, store.entries(owner.id))
-        stalled = owner.status.endswith("_IN_PROGRESS") and not store.is_held(owner)
-    if as_json:
-        report.print_json(described)
-    else:
-        report.show_stack(owner, described, stalled=stalled)
-
-
-@stack.command()
-@click.argument("name")
-@click.argument("key")
-@options.reading
-def output(name: str, key: str, state: str, as_json: bool) -> None:
-    """Print one output: a string as it is, and anything else as JSON.
-
-    \b
-    Example:
-      curl "http://$(stoker stack output web vip)/"
-    """
-    from stoker.cli import report
-    from stoker.stacks import operations
-    from stoker.store.store import Store
-
-    with Store(state, create=False) as store:
-        owner = operations.find(store, name)
-    if owner.good_spec is None:
-        raise BadInput(f"stack {name!r} has no outputs yet: it is {owner.status}")
-    if key not in owner.outputs:
-        hint = suggestion(key, owner.outputs) or f"; it has {', '.join(owner.outputs) or 'none'}"
-        raise BadInput(f"stack {name!r} has no output {key!r}{hint}")
-    if as_json:
-        report.print_json(owner.outputs[key])
-    elif sys.stdout.isatty():
-        click.echo("\n".join(map(options.printable, report.plain(owner.outputs[key]).split("\n"))))
-    else:
-        print(report.plain(owner.outputs[key]))
-
-
-@stack.command()
-@click.argument("name")
-@options.reading
-def events(name: str, state: str, as_json: bool) -> None:
-    """List what has happened to a stack, also a deleted one.
-
-    \b
-    Example:
-      stoker stack events web
-    """
-    from stoker.cli import report
-    from stoker.stacks import operations, view
-    from stoker.store.store import Store
-
-    with Store(state, create=False) as store:
-        owner = operations.find(store, name, deleted_too=True)
-        found = [view.describe_event(event) for event in store.events(owner.id)]
-    if as_json:
-        report.print_json(found)
-    else:
-        rows = ((e["time"], e["path"] or "(stack)", e["status"], e["status_reason"]) for e in found)
-        report.table(report.results(), ["TIME", "PATH", "STATUS", "REASON"], rows)
+for _command in (
+    *(templates.validate, templates.rehearse),
+    *(
+        inspection.list_stacks,
+        inspection.show,
+        inspection.output,
+        inspection.events,
+        inspection.graph,
+    ),
+):
+    stack.add_command(_command)

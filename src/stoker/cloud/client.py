@@ -42,7 +42,7 @@ class Call:
     service: Service
     method: str
     path: str
-    body: Json | None = None
+    body: Json | list[Json] | None = None
     query: Query | None = None
     microversion: str = ""
     headers: Mapping[str, str] = field(default_factory=dict)

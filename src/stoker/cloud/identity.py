@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from stoker.clock import Clock
 from stoker.cloud.errors import NeedsCredentials, NotDelivered, Unreachable
-from stoker.cloud.services import SERVICES, Service
+from stoker.cloud.services import KEYSTONE, SERVICES, Service
 from stoker.errors import BadInput
 from stoker.values import Json
 
@@ -157,7 +157,7 @@ class KeystoneIdentity:
             if url := self._config.get_endpoint(kind) or (listed and listed[0].catalog_url):
                 self._endpoints[service] = url.replace("%(project_id)s", access.project_id)
         self.region = self._config.get_region_name() or next(iter(regions), None) or ""
-        if not self._endpoints:
+        if not self._endpoints.keys() - {KEYSTONE}:
             raise NeedsCredentials(f"the catalog lists no service in region {self.region!r}")
         self.project_id, self.project_name = access.project_id, access.project_name
 

@@ -32,6 +32,13 @@ def _octavia_fault(body: Json) -> tuple[str, str] | None:
     return None
 
 
+def _keystone_error(body: Json) -> tuple[str, str] | None:
+    match body:
+        case {"error": {"code": int(), "message": str(text)}}:
+            return text, ""
+    return None
+
+
 @dataclass(frozen=True)
 class Service:
     name: str
@@ -52,4 +59,5 @@ CINDER = Service("Cinder", "block-storage", "/v3", _named_fault, "volume", "3.44
 NEUTRON = Service("Neutron", "network", "/v2.0", _neutron_error)
 OCTAVIA = Service("Octavia", "load-balancer", "/v2", _octavia_fault)
 GLANCE = Service("Glance", "image", "/v2", lambda body: None)
-SERVICES = (NOVA, CINDER, NEUTRON, OCTAVIA, GLANCE)
+KEYSTONE = Service("Keystone", "identity", "/v3", _keystone_error)
+SERVICES = (NOVA, CINDER, NEUTRON, OCTAVIA, GLANCE, KEYSTONE)

@@ -1,1 +1,1 @@
-"""The simulated cloud, wired to the engine, and the story that `stoker demo` tells in it."""
+"""The simulated cloud, wired to the engine, for `stoker demo` and `stoker stack rehearse`."""

@@ -8,11 +8,11 @@ from stoker.cloud.errors import Refused, Unavailable
 from stoker.engine.clearing import clear
 from stoker.engine.job import EntryJob
 from stoker.engine.outcome import AGAIN, Done, Failed, Outcome, Wait
-from stoker.engine.plan import Fact, Want
+from stoker.engine.plan import Fact, Want, is_under
 from stoker.engine.scheduler import Edge, Need
-from stoker.kinds.base import State
+from stoker.kinds.base import READY, State
 from stoker.kinds.compare import either
-from stoker.kinds.local import Record
+from stoker.kinds.local import Pause, Record
 from stoker.kinds.marker import unmarked
 from stoker.store.records import Entry, Phase, Progress
 from stoker.values import Json
@@ -31,12 +31,18 @@ class Converge(EntryJob):
         entry = run.ledger.current(want.path, want.kind)
         super().__init__(run, entry or run.ledger.add(want.path, want.kind, want.label))
         self.want = want
-        self.entry.label, self.entry.retain = want.label, want.retain
+        self._adopt_terms()
         self._creating = not self.entry.proven
         self._fields: Json | None = None
         self._unanswered = self._vanished = 0
         self._replaced: set[Entry] = set()
         self._why = self._trouble = ""
+        self._started: Entry | None = None
+        self._extras: Json = {}
+
+    def _adopt_terms(self) -> None:
+        entry, want = self.entry, self.want
+        entry.label, entry.retain, entry.snapshot = want.label, want.retain, want.snapshot
 
     @property
     def action(self) -> str:
@@ -59,26 +65,69 @@ class Converge(EntryJob):
             return AGAIN
         if self._fields is None:
             self._fields = self.want.fields()
-        self.entry.after = [self.run.converging[path].entry.id for path in self.want.after]
+        leaders = (self.run.converging[path].entry for path in self.want.after)
+        # Batches are for bringing things up. They do not slow a delete.
+        self.entry.after = [leader.id for leader in leaders if leader.kind != Pause.name]
+        if self._waits_for_outgoing():
+            return AGAIN
         if isinstance(self.kind, Record):
-            return self._note(self._fields)
+            return await self._note(self.kind, self._fields)
         if self.entry.phase is Phase.LIVE:
             return await self._reconcile(self._fields)
         return await self._create(self._fields)
 
-    def _note(self, fields: Json) -> Done:
-        if self.entry.proven and fields != self.entry.fields:
-            self.begin()
-        self.entry.phase, self.entry.seen = Phase.LIVE, fields
-        return self._settle(fields, {})
+    def _waits_for_outgoing(self) -> bool:
+        run, scopes = self.run, [*self.want.clears, *self.want.dismisses]
+        for job in list(run.converging.values()) if self.want.dismisses else ():
+            if (
+                any(is_under(job.name, s) for s in self.want.dismisses)
+                and job.entry not in run.removals
+            ):
+                run.remove(job.entry)
+        waiting = False
+        for entry, removal in (
+            list(run.removals.items()) if scopes and not run.wish.cautious else ()
+        ):
+            if removal.ending is None and any(is_under(entry.path, scope) for scope in scopes):
+                run.hurry(entry)
+                waiting |= self.wait_for(removal, Need.ENDING)
+        return waiting
 
     def _settle(self, fields: Json, names: Json) -> Done:
         entry = self.entry
         entry.fields, entry.names, entry.proven, entry.tries = fields, names, True, {}
         self.ledger.save(entry)
-        seen = entry.seen if isinstance(self.kind, Record) else unmarked(entry.seen)
-        self.run.plan.facts[entry.path] = Fact(entry.cloud_id, seen)
+        self.publish()
         return Done()
+
+    def publish(self) -> None:
+        entry = self.entry
+        seen = entry.seen if isinstance(self.kind, Record) else unmarked(entry.seen) | self._extras
+        self.run.plan.facts[entry.path] = Fact(entry.cloud_id, seen)
+
+    # An entry that never has an object
+
+    async def _note(self, kind: Record, template: Json) -> Outcome:
+        entry = self.entry
+        if self._started is not entry:
+            wanted, _ = await self.gateway.resolve(template, kind, {})
+            if entry.phase is Phase.PLANNED:
+                entry.fields = wanted
+                if self._revive():
+                    return AGAIN
+            elif forcing := kind.forcing(entry.fields, wanted):
+                return self._replace_for(forcing)
+            if entry.phase is Phase.PLANNED or kind.is_stale(self.item, wanted):
+                seen = await kind.start(self.item, wanted, self.ledger.signals(entry, wanted))
+                if entry.proven and entry.label and wanted != entry.fields:
+                    self.begin()
+                entry.phase, entry.seen = Phase.LIVE, seen
+            entry.fields, self._started = wanted, entry
+            self.ledger.save(entry)
+        condition = self.follow(kind)
+        if condition.state is State.BUSY:
+            return self.poll(condition.reason)
+        return self._settle(entry.fields, {}) if condition is READY else Failed(condition.reason)
 
     # An entry that has an object
 
@@ -92,7 +141,7 @@ class Converge(EntryJob):
             return self.poll(condition.reason)
         wanted, names = await self.gateway.resolve(template, kind, entry.names)
         if forcing := kind.forcing(entry.fields, wanted):
-            return self._replace(f"{', '.join(forcing)} cannot change in place")
+            return self._replace_for(forcing)
         if self.doubts(condition) or condition.state is State.BUSY:
             return self.poll(condition.reason)
         if condition.state is not State.READY:
@@ -101,16 +150,22 @@ class Converge(EntryJob):
             if entry.proven and not kind.rebuilt_when_broken:
                 return Failed(f"{condition.reason}; have it repaired, or delete it to start afresh")
             return self._replace(condition.reason, broken=True)
-        if kind.changes(self.item, wanted) and (outcome := await self._make_room(wanted)):
+        changes = kind.changes(self.item, wanted)
+        if changes.keys() & kind.erasing and not self.run.may_erase(entry):
+            return Failed("it would lose its data, which was not foreseen: apply again")
+        if changes and (outcome := await self._make_room(wanted)):
             return outcome
-        return await self._update(entry, wanted) or self._settle(wanted, names)
+        if outcome := await self._update(entry, wanted):
+            return outcome
+        self._extras = {name: await kind.extra(self.item, name) for name in self.want.extras}
+        return self._settle(wanted, names)
 
     async def _update(self, entry: Entry, wanted: Json) -> Outcome | None:
         kind, item = self.ledger.kind(entry), self.ledger.item(entry)
-        if not (changes := kind.changes(item, wanted)):
+        if not (changes := kind.first(kind.changes(item, wanted))):
             return None
-        reason = f"changing {', '.join(sorted(changes))}"
-        action = f"{reason} of {entry.id}"
+        reason = f"changing {self.want.naming(changes)}"
+        action = f"changing {', '.join(sorted(changes))} of {entry.id}"
         if wait := self.until_next_try(action, reason):
             return wait
         if self.tries(action) >= UPDATE_TRIES:
@@ -154,6 +209,9 @@ class Converge(EntryJob):
             return Failed(f"it was created {MOST_VANISHED} times, and vanished each time")
         return AGAIN
 
+    def _replace_for(self, forcing: list[str]) -> Outcome:
+        return self._replace(f"{self.want.naming(forcing)} cannot change in place")
+
     def _replace(self, why: str, *, broken: bool = False) -> Outcome:
         old = self.entry
         if not self.run.may_destroy(old):
@@ -172,7 +230,8 @@ class Converge(EntryJob):
         old.progress, old.reason = Progress.QUEUED if old.retired else Progress.DONE, ""
         self.ledger.save(old)
         self.entry = self.ledger.add(old.path, old.kind, old.label)
-        self.entry.retain, self._creating, self._why = old.retain, True, why
+        self._creating, self._why = True, why
+        self._adopt_terms()
 
     def _after_recovery(self) -> Outcome:
         if self.entry.phase is Phase.TOMBSTONE:
@@ -195,6 +254,9 @@ class Converge(EntryJob):
             return AGAIN
         if outcome := await self._make_room(entry.fields):
             return outcome
+        for other in self.ledger.holders(kind.claims(entry.fields)) if kind.shareable else ():
+            if other.proven and other.fields == entry.fields and other not in self.run.removals:
+                return self._take_over(other.seen)
         if kind.natural and (found := await self.gateway.search(entry)):
             return self._take_over(found[0])
         self.begin(self._why)
@@ -227,8 +289,8 @@ class Converge(EntryJob):
         self.entry.phase = Phase.GONE
         self.ledger.save(self.entry)
         entry.retired = entry.duplicate = False
-        entry.label, entry.retain = self.want.label, self.want.retain
         self.entry, self._creating = entry, not entry.proven
+        self._adopt_terms()
         self.ledger.save(entry)
 
     async def _make_room(self, wanted: Json) -> Outcome | None:

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -35,7 +36,9 @@ def pinned_id(kind: Kind, field: str, named: Named, pinned: dict[str, str]) -> s
 
     An image that is uploaded anew must not replace every server that was made from the old one.
     """
-    return pinned.get(named.key) if field in kind.fixed or named.kind == "flavor" else None
+    return (
+        pinned.get(named.key) if field in kind.fixed or named.kind in ("flavor", "image") else None
+    )
 
 
 class Gateway:
@@ -43,13 +46,14 @@ class Gateway:
         self,
         cloud: Cloud,
         ledger: Ledger,
+        directory: Directory,
         readings: Readings | None = None,
         halted: Callable[[], bool] = lambda: False,
     ) -> None:
         self._cloud = cloud
         self._ledger = ledger
         self._halted = halted
-        self._directory = Directory(cloud)
+        self._directory = directory
         self._batchers: dict[tuple[str, ...], Batcher[Any, Any]] = {}
         self._writes: Counter[str] = Counter()
         fresh = readings and cloud.clock.now() - readings.taken_at < PREVIEW_LIFE
@@ -152,10 +156,14 @@ class Gateway:
         return [True] * len(entries)
 
     async def _create(self, entries: list[Entry]) -> None:
-        ledger = self._ledger
+        ledger, kind = self._ledger, self._ledger.kind(entries[0])
+        prepared = [await kind.prepare(ledger.item(entry)) for entry in entries]
         async with self.writing(entries[0], partial(self._intend, entries)):
+            items = (
+                replace(ledger.item(e), prepared=p) for e, p in zip(entries, prepared, strict=True)
+            )
             try:
-                ids = await ledger.kind(entries[0]).create([ledger.item(e) for e in entries])
+                ids = await kind.create(list(items))
             except (Refused, NotDelivered, NeedsCredentials):
                 for entry in entries:
                     entry.phase = Phase.PLANNED

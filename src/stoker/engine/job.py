@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from stoker.cloud.errors import NeedsCredentials, Refused, Unavailable
@@ -10,6 +10,7 @@ from stoker.engine.outcome import AGAIN, Blocked, Blocker, Done, Failed, Held, O
 from stoker.engine.scheduler import Halted, Job, Need
 from stoker.errors import StokerError
 from stoker.kinds.base import Condition, Impeded, Item, Kind, State
+from stoker.kinds.local import Record
 from stoker.kinds.obstacle import Obstacle
 from stoker.store.records import Entry, Phase, Progress
 from stoker.store.store import Fenced, StoreError
@@ -176,6 +177,17 @@ class EntryJob(Job):
         entry = self.entry
         return not (entry.seen or self.kind.natural) and self.clock.now() < entry.sent_at + GRACE
 
+    # Entries with no cloud object
+
+    def follow(self, kind: Record) -> Condition:
+        entry = self.entry
+        if kind.condition(entry.seen).state is State.BUSY:
+            seen = kind.follow(self.item, self.ledger.signals(entry, entry.fields))
+            if seen != entry.seen:
+                entry.seen = seen
+                self.ledger.save(entry)
+        return kind.condition(entry.seen)
+
     # The record
 
     @property
@@ -225,9 +237,7 @@ class EntryJob(Job):
             entry.status, entry.progress = f"{self.action}_FAILED", Progress.FAILED
             if isinstance(outcome, Blocked):
                 entry.progress = Progress.BLOCKED
-                masked = (
-                    replace(b, relation=self.ledger.mask(b.relation)) for b in outcome.blockers
-                )
+                masked = (each.masked(self.ledger.mask) for each in outcome.blockers)
                 entry.blockers = [asdict(each) for each in masked]
             if reason not in self._told:
                 self._told.add(reason)

@@ -2,17 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from stoker.clock import Clock
+from stoker.engine.plan import is_under
 from stoker.errors import BadInput
 from stoker.kinds.base import Item, Kind
+from stoker.kinds.local import Record
 from stoker.kinds.marker import Marker
+from stoker.masking import Secrets
 from stoker.store.records import Entry, Event, Owner, Phase
 from stoker.store.store import Store
+from stoker.values import Json
 
 IDLE_CHECK = 1.0
-SHORTEST_SECRET = 4  # Masking anything shorter would garble ids and words.
 
 
 class Watcher(Protocol):
@@ -28,7 +31,7 @@ class Ledger:
         kinds: Mapping[str, Kind],
         clock: Clock,
         watcher: Watcher | None = None,
-        secrets: Iterable[str] = (),
+        secrets: Secrets | None = None,
     ) -> None:
         self.owner = owner
         self.kinds = kinds
@@ -38,7 +41,9 @@ class Ledger:
         self._store = store
         self._flushed_at = 0.0
         self._watcher = watcher
-        self._secrets = secrets
+        self._secrets = Secrets() if secrets is None else secrets
+        # Objects may still hold those of earlier wishes.
+        self._old_secrets = Secrets(owner.spec.get("secrets"))
         self._changed: dict[str, Entry] = {}
         self._dropped: list[str] = []
         self._events: list[Event] = []
@@ -77,16 +82,30 @@ class Ledger:
 
     def tell(self, entry: Entry | None, reason: str, *, notice: bool = False) -> None:
         about = (entry.path, entry.status) if entry else ("", self.owner.status)
-        cloud_id = entry.cloud_id if entry else self.owner.id
+        cloud_id = self.mask(entry.cloud_id) if entry else self.owner.id
         self._events.append(
             Event(self.owner.id, self.clock.now(), *about, self.mask(reason), cloud_id, notice)
         )
 
     def mask(self, text: str) -> str:
-        for secret in self._secrets:
-            if len(secret) >= SHORTEST_SECRET:
-                text = text.replace(secret, "******")
-        return text
+        return self._old_secrets.mask(self._secrets.mask(text))
+
+    def is_secret(self, value: Any) -> bool:
+        return self._secrets.taint(value) or self._old_secrets.taint(value)
+
+    def signals(self, entry: Entry, fields: Json) -> list[Json]:
+        kind = self.kind(entry)
+        path = kind.listens_to(entry.path, fields) if isinstance(kind, Record) else ""
+        source = (
+            entry if path == entry.path else next((e for e in self.at(path) if not e.retired), None)
+        )
+        return self._store.signals(source.id) if source else []
+
+    def let_go(self, cloud_ids: Iterable[str]) -> None:
+        """Have these objects stay when their entries go, along with their helpers."""
+        for entry in (entry for cloud_id in cloud_ids for entry in self.with_id(cloud_id)):
+            for part in self.entries.values():
+                part.retain |= is_under(part.path, entry.path)
 
     def tick(self) -> None:
         """Commit what has piled up. With nothing to write, look for a newer wish now and then."""
@@ -166,6 +185,8 @@ class Ledger:
         if entry.phase is Phase.GONE:
             return
         keys, kind = {("path", entry.path)}, self.kind(entry)
+        for name in kind.secret:
+            self._secrets.add([entry.fields.get(name), entry.seen.get(name)])
         if entry.cloud_id:
             keys.add(("id", entry.cloud_id))
         if entry.phase is not Phase.PLANNED:

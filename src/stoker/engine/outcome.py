@@ -1,6 +1,7 @@
 """How a step ends."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import astuple, dataclass
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,9 @@ class Blocker:
     def __str__(self) -> str:
         name = f" ({self.name})" if self.name else ""
         return f"{self.kind} {self.id}{name} {self.relation}"
+
+    def masked(self, mask: Callable[[str], str]) -> "Blocker":
+        return Blocker(*map(mask, astuple(self)))
 
 
 @dataclass(frozen=True)

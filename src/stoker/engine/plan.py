@@ -1,10 +1,12 @@
 """What an owner asks of the engine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from graphlib import TopologicalSorter
 
-from stoker.values import Json, Unknown
+from stoker.masking import Secrets
+from stoker.values import Json, Named, Unknown
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,16 +28,30 @@ class Want:
     fields: Callable[[], Json]  # Called once they have.
     draft: Json = field(default_factory=dict)  # The fields, as far as is known beforehand.
     retain: bool = False
+    snapshot: bool = False  # Before it is ever deleted, a copy of its data is made.
+    extras: Sequence[str] = ()  # What its fact has to hold beyond what a read shows.
+    origin: str = ""  # Where it was asked for, for a message.
+    words: Mapping[str, str] = field(default_factory=dict)  # The user's name for each field.
+    clears: Sequence[str] = ()  # Whatever is outgoing under these paths goes before it starts.
+    dismisses: Sequence[str] = ()  # What is under these paths is wanted only until then.
     # For a part of the plan whose very shape is unknown until then: gives the wants under `scope`.
     unfold: Callable[[], list["Want"]] | None = None
     scope: str = ""
+
+    def naming(self, fields: Iterable[str]) -> str:
+        return ", ".join(sorted({self.words.get(name, name) for name in fields}))
 
 
 @dataclass
 class Plan:
     wants: list[Want] = field(default_factory=list)
     facts: dict[str, Fact] = field(default_factory=dict)  # The engine fills it in; wants read it.
-    secrets: set[str] = field(default_factory=set)  # Never to appear in a message.
+    secrets: Secrets = field(default_factory=Secrets)
+    lookups: dict[Named, str] = field(default_factory=dict)  # What must exist, and who says so.
+    borrowed: set[str] = field(default_factory=set)  # Objects that are no longer to be ours.
+    # Gives the outputs and their flaws. It adds the paths that it reads to `consulted`.
+    outputs: Callable[[], tuple[Json, list[str]]] = lambda: ({}, [])
+    consulted: set[str] = field(default_factory=set)
 
 
 class Goal(StrEnum):
@@ -50,10 +66,12 @@ class Wish:
     """The part of an owner's spec that the engine reads."""
 
     goal: Goal
-    consent: frozenset[str] | None = None  # The entries that may be destroyed; None for all.
+    # The entries that may be destroyed, and the `erasure` of each that may be wiped. None for all.
+    consent: frozenset[str] | None = None
     keep: frozenset[str] = frozenset()  # Entries to leave in the cloud.
     forced: frozenset[str] = frozenset()  # Foreign obstacles that the user has agreed to clear.
     cautious: bool = False  # Remove nothing that can wait until all else has worked.
+    deaf: bool = False  # Wait for no signal from what is going.
 
     def to_json(self) -> Json:
         return {
@@ -62,7 +80,18 @@ class Wish:
             "keep": sorted(self.keep),
             "forced": sorted(self.forced),
             "cautious": self.cautious,
+            "deaf": self.deaf,
         }
+
+
+def in_order(wants: Iterable[Want]) -> list[Want]:
+    by_path = {want.path: want for want in wants}
+    order = TopologicalSorter({path: want.after for path, want in by_path.items()}).static_order()
+    return [by_path[path] for path in order if path in by_path]
+
+
+def erasure(entry_id: str) -> str:
+    return f"{entry_id}:data"
 
 
 def is_under(path: str, scope: str) -> bool:

@@ -1,6 +1,8 @@
 """One attempt to make an owner's entries match its wish: the jobs, and how they find each other."""
 
+import asyncio
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from stoker.cloud.client import Cloud
@@ -8,13 +10,18 @@ from stoker.engine.converge import Converge
 from stoker.engine.gateway import Gateway, Readings
 from stoker.engine.job import EntryJob
 from stoker.engine.ledger import Ledger
-from stoker.engine.outcome import Blocked, Held
-from stoker.engine.plan import Goal, Plan, Want, Wish, is_under
+from stoker.engine.outcome import Blocked, Done, Held
+from stoker.engine.plan import Goal, Plan, Want, Wish, erasure, is_under
+from stoker.engine.preserve import copy_of
 from stoker.engine.scheduler import Edge, Job, Need, Scheduler
 from stoker.engine.teardown import Remove
 from stoker.kinds.base import State
+from stoker.kinds.directory import Directory
 from stoker.store.records import Entry, Phase, Progress
 from stoker.values import Json
+
+LAST_LOOK = 15.0
+MOST_ROUNDS = 10  # Of trying blocked entries again. A try can itself count as a change.
 
 
 class _AllConverged(Job):
@@ -42,6 +49,7 @@ class Run:
         wish: Wish,
         plan: Plan,
         cloud: Cloud,
+        directory: Directory,
         admin: Cloud | None = None,
         readings: Readings | None = None,
     ) -> None:
@@ -50,7 +58,7 @@ class Run:
         self.plan = plan
         self.admin = admin
         self.scheduler = Scheduler(ledger.clock)
-        self.gateway = Gateway(cloud, ledger, readings, lambda: self.scheduler.halted)
+        self.gateway = Gateway(cloud, ledger, directory, readings, lambda: self.scheduler.halted)
         self.converging: dict[str, Converge] = {}
         self.removals: dict[Entry, Remove] = {}
         self.removed: set[str] = set()  # Cloud ids.
@@ -85,10 +93,32 @@ class Run:
             await self.scheduler.run()
             self._search_tombstones_again()
             await self.scheduler.run()
-            while not self.scheduler.halted and self._retry_blocked():
+            for _ in range(MOST_ROUNDS):
+                if self.scheduler.halted or not self._retry_blocked():
+                    break
                 await self.scheduler.run()
+            if all(isinstance(job.ending, Done) for job in self.converging.values()):
+                await self._look_again()
         finally:
             await self.gateway.close()
+
+    async def _look_again(self) -> None:
+        """Later entries change earlier ones, as a floating IP does its server. Outputs show it."""
+
+        async def at(job: Converge) -> None:
+            seen = await self.gateway.look(job.entry)
+            if seen and job.kind.condition(seen).state is State.READY:
+                job.publish()
+
+        self.plan.consulted.clear()
+        self.plan.outputs()
+        jobs = (self.converging[path] for path in sorted(self.plan.consulted))
+        outdated = [
+            job for job in jobs if job.entry.cloud_id and job.ended_at_change < self.changes
+        ]
+        with suppress(TimeoutError):  # What was seen before will do.
+            async with asyncio.timeout(LAST_LOOK):
+                await asyncio.gather(*map(at, outdated), return_exceptions=True)
 
     @property
     def jobs(self) -> list[EntryJob]:
@@ -96,12 +126,19 @@ class Run:
 
     def _add(self, wants: list[Want], scope: str | None) -> None:
         self._folded += [want for want in wants if want.unfold]
-        self._keeps_any |= any(want.retain for want in wants)
+        self._keeps_any |= bool(self.plan.borrowed) or any(want.retain for want in wants)
+        self.ledger.let_go(self.plan.borrowed)
         for want in wants:
             self.converging[want.path] = job = Converge(self, want)
             self.scheduler.add(job)
-        for entry in list(self.ledger.entries.values()):
-            if (scope is None or is_under(entry.path, scope)) and self._is_unwanted(entry):
+        unwanted = [
+            entry
+            for entry in self.ledger.entries.values()
+            if (scope is None or is_under(entry.path, scope)) and self._is_unwanted(entry)
+        ]
+        copies = {copy_of(entry, self.ledger) for entry in unwanted}  # Each stays with its source.
+        for entry in unwanted:
+            if entry not in copies:
                 entry.retired |= entry.path in self.converging
                 self.remove(entry)
 
@@ -170,6 +207,12 @@ class Run:
         if consent is None or entry.id in consent or entry.retain:
             return True
         return entry.revision == self.ledger.owner.revision or not needs_consent(entry, self.ledger)
+
+    def may_erase(self, entry: Entry) -> bool:
+        consent = self.wish.consent
+        if consent is None or {entry.id, erasure(entry.id)} & consent:
+            return True
+        return entry.revision == self.ledger.owner.revision or not entry.proven
 
     def _search_tombstones_again(self) -> None:
         for entry, job in self.removals.items():

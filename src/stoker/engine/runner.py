@@ -13,10 +13,9 @@ from stoker.engine.ledger import Ledger, Watcher
 from stoker.engine.outcome import Blocked, Done, Failed
 from stoker.engine.plan import Goal, Plan, Wish
 from stoker.engine.run import Run
-from stoker.errors import StokerError
+from stoker.kinds.directory import Directory
 from stoker.store.records import Entry, Event, Owner, Phase, Progress
 from stoker.store.store import Fenced, Store
-from stoker.values import Json
 
 FLUSH_EVERY = 0.25
 DRAIN = 5.0  # For requests under way at a stop: an unanswered create costs the next run 30 s.
@@ -44,9 +43,10 @@ class Context:
     admin: Cloud | None = None
     watcher: Watcher | None = None
     stop: asyncio.Event = field(default_factory=asyncio.Event)
+    directory: Callable[[Cloud], Directory] = Directory
 
     def ledger(self, owner: Owner, plan: Plan | None = None) -> Ledger:
-        secrets = plan.secrets if plan else ()
+        secrets = plan.secrets if plan else None
         drivers = kinds.bind(self.cloud)
         return Ledger(self.store, owner, drivers, self.cloud.clock, self.watcher, secrets)
 
@@ -67,20 +67,28 @@ async def carry_out(
     plan: Plan,
     *,
     readings: Readings | None = None,
-    outputs: Callable[[], Json] = dict,
 ) -> Result:
     """Make this the owner's newest wish, and work on it. `action` starts the owner's status."""
     now = context.cloud.clock.now
-    owner.spec = owner.spec | {"wish": wish.to_json()}
+    secrets = sorted({*owner.spec.get("secrets", ()), *plan.secrets})
+    owner.spec = owner.spec | {"wish": wish.to_json(), "secrets": secrets}
     owner.status, owner.status_reason, owner.updated_at = f"{action}_IN_PROGRESS", "", now()
     context.store.wish(owner, Event(owner.id, now(), "", owner.status, "", owner.id))
     try:
         async with holding(context.store, owner):
             ledger = context.ledger(owner, plan)
-            run = Run(ledger, wish, plan, context.cloud, context.admin, readings)
+            run = Run(
+                ledger,
+                wish,
+                plan,
+                context.cloud,
+                context.directory(context.cloud),
+                context.admin,
+                readings,
+            )
             verdict = await _supervise(run, context.deadline, context.stop)
             entries = list(ledger.entries.values())
-            verdict = _conclude(run, verdict, action, outputs)
+            verdict = _conclude(run, verdict, action)
     except Fenced:
         return Result(Verdict.SUPERSEDED, owner, [])
     return Result(verdict, owner, entries)
@@ -130,20 +138,20 @@ async def _supervise(run: Run, deadline: float, stop: asyncio.Event) -> Verdict:
     return Verdict.BLOCKED if blocked and not failed else Verdict.FAILED
 
 
-def _conclude(run: Run, verdict: Verdict, action: str, outputs: Callable[[], Json]) -> Verdict:
+def _conclude(run: Run, verdict: Verdict, action: str) -> Verdict:
     ledger, owner = run.ledger, run.ledger.owner
     if verdict is Verdict.SUPERSEDED:
         ledger.flush()
         return verdict
     reason = _reason(verdict, list(ledger.entries.values()))
     if verdict is Verdict.DONE:
-        try:
-            owner.outputs = outputs()
-        except StokerError as error:
-            verdict, reason = Verdict.FAILED, ledger.mask(str(error))
+        # As in Heat, an output that cannot be had does not fail what has been built.
+        owner.outputs, flaws = run.plan.outputs()
+        reason = ledger.mask("; ".join(flaws[:REASONS_IN_A_STATUS]))
     ending = {Verdict.DONE: "COMPLETE", Verdict.INTERRUPTED: "IN_PROGRESS"}.get(verdict, "FAILED")
     owner.status, owner.status_reason = f"{action}_{ending}", reason
     if verdict is Verdict.DONE and run.wish.goal is Goal.PRESENT:
+        owner.spec["secrets"] = sorted(run.plan.secrets)
         owner.good_spec, owner.good_revision = owner.spec, owner.revision
     elif verdict is Verdict.DONE and run.wish.goal is not Goal.EMPTY:
         owner.deleted_at, owner.spec, owner.good_spec = ledger.clock.now(), {}, None
@@ -185,7 +193,14 @@ async def sweep(context: Context) -> list[Entry]:
         try:
             context.store.fence(owner)
             ledger = Ledger(context.store, owner, kinds.bind(context.cloud), context.cloud.clock)
-            run = Run(ledger, Wish(Goal.ABSENT), Plan(), context.cloud, context.admin)
+            run = Run(
+                ledger,
+                Wish(Goal.ABSENT),
+                Plan(),
+                context.cloud,
+                Directory(context.cloud),
+                context.admin,
+            )
             deadline = min(context.deadline, context.cloud.clock.now() + SWEEP_PATIENCE)
             await _supervise(run, deadline, context.stop)
             found += [entry for entry in ledger.entries.values() if entry.cloud_id]

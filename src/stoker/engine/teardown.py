@@ -8,6 +8,7 @@ from stoker.engine.clearing import Standing, clear, standing
 from stoker.engine.job import EntryJob
 from stoker.engine.outcome import AGAIN, Blocked, Blocker, Done, Failed, Held, Outcome, Wait
 from stoker.engine.plan import Goal
+from stoker.engine.preserve import copy_of, needs_copy, preserve
 from stoker.engine.scheduler import Edge, Job, Need
 from stoker.kinds.base import Condition, Impeded, State
 from stoker.kinds.local import Record
@@ -37,6 +38,7 @@ class Remove(EntryJob):
         super().__init__(run, entry)
         self.hurried = False  # Something is waiting for what it holds.
         self.started = False
+        self.copy_trouble = ""
         self._refusal: Refused | None = None
 
     @property
@@ -107,8 +109,10 @@ class Remove(EntryJob):
         if entry.phase in (Phase.UNANSWERED, Phase.TOMBSTONE):
             return await self._sweep()
         self.started = True
-        if entry.phase is not Phase.LIVE or isinstance(self.kind, Record) or self._has_a_twin():
+        if entry.phase is not Phase.LIVE or self._has_a_twin():
             return self._gone()
+        if isinstance(self.kind, Record):
+            return await self._take_leave(self.kind) or self._gone()
         seen = await self.gateway.look(entry)
         if seen is None:
             if self.may_yet_appear():
@@ -119,6 +123,22 @@ class Remove(EntryJob):
         if not (self.tries("delete") or self.run.may_destroy(entry)):
             return Failed("its removal was not foreseen: apply again")
         return self._still_needed() or await self._destroy(self.kind.condition(seen))
+
+    async def _take_leave(self, kind: Record) -> Wait | None:
+        entry = self.entry
+        if self.run.is_kept(entry) or (
+            self.run.wish.deaf and kind.listens_to(entry.path, entry.fields)
+        ):
+            return None
+        if not entry.seen.get("leaving"):
+            if not (seen := await kind.leave(self.item, self.ledger.signals(entry, entry.fields))):
+                return None
+            entry.seen = seen
+            self.ledger.save(entry)
+        condition = self.follow(kind)
+        if condition.state is State.BROKEN:  # No state forbids a delete.
+            self.tell(f"going on, although {condition.reason}", notice=True)
+        return self.poll(condition.reason) if condition.state is State.BUSY else None
 
     async def _sweep(self) -> Outcome:
         entry = self.entry
@@ -144,11 +164,19 @@ class Remove(EntryJob):
 
     def _gone(self, reason: str = "") -> Done:
         if self.entry.cloud_id:
-            self.run.changes += 1
+            # What this run made in vain was in nobody's way.
+            self.run.changes += (
+                self.entry.proven or self.entry.revision < self.ledger.owner.revision
+            )
             self.run.removed.add(self.entry.cloud_id)
         self.entry.phase = Phase.GONE
         self.ledger.save(self.entry)
+        self._release_copy()
         return Done(reason)
+
+    def _release_copy(self) -> None:
+        if (copy := copy_of(self.entry, self.ledger)) and copy not in self.run.removals:
+            self.run.remove(copy)
 
     def _reason_to_stay(self) -> str:
         if self.run.is_kept(self.entry):
@@ -169,6 +197,7 @@ class Remove(EntryJob):
             why += f"; its marker could not be removed ({refusal})"
         self.entry.phase = Phase.KEPT
         self.ledger.save(self.entry)
+        self._release_copy()
         return Done(why)
 
     def _still_needed(self) -> Blocked | None:
@@ -182,7 +211,8 @@ class Remove(EntryJob):
                 self.ledger.kind(user).delete_command(self.ledger.item(user)),
             )
             for user in self.ledger.users(self.entry)
-            if user not in self.run.removals
+            if user.cloud_id
+            and user not in self.run.removals
             and (job := self.run.job_of(user))
             and job.ending is not None
         )
@@ -199,9 +229,13 @@ class Remove(EntryJob):
         why = str(self._refusal or condition.reason or "the delete shows no effect yet")
         if wait := self.until_next_try("delete", why):
             return wait
-        if kind.perilous or self.entry.duplicate or self.tries("delete"):
+        copies = needs_copy(self.entry) and not self.tries("delete")
+        if kind.perilous or self.entry.duplicate or self.tries("delete") or copies:
+            # The copy comes after this, so that it is not stale by the time that the way is free.
             if outcome := await self._clear():
                 return outcome
+        if copies and (outcome := await preserve(self)):
+            return outcome
         if self.tries("delete") >= DELETE_TRIES:
             if self._refusal:
                 cause = condition.reason if condition.cure and state is State.READY else why
@@ -291,8 +325,9 @@ class Remove(EntryJob):
         entry = self.entry
         if not self._still_unwanted:
             return
-        if isinstance(outcome, Done) and not (self.has_begun or entry.proven or entry.cloud_id):
-            entry.progress, entry.reason = Progress.DONE, ""  # It never came to anything.
+        mattered = self.has_begun or entry.cloud_id or (entry.proven and entry.label)
+        if isinstance(outcome, Done) and not mattered:
+            entry.progress, entry.reason = Progress.DONE, ""
             self.ledger.touch(entry)
         else:
             super().record(outcome)

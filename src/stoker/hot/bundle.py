@@ -1,131 +1,161 @@
 """A template with every file and value that it needs. The state keeps one, whole."""
 
-import io
+import base64
 import os
-import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from stoker.errors import BadInput
-from stoker.hot.source import Map, Place, TemplateError, load
+from stoker.errors import BadInput, suggestion
+from stoker.hot.environment import Environment, Registry, beside, is_template
+from stoker.hot.findings import Findings, Place, TemplateError
+from stoker.hot.limits import LARGEST_FILE
+from stoker.hot.source import Map, load
 from stoker.hot.template import Template
-from stoker.values import Json
+from stoker.masking import Secrets
+from stoker.values import Json, leaves
 
-LARGEST_FILE = 16 * 2**20
-_TEMPLATE_ENDINGS = (".yaml", ".yml", ".template", ".json")
-_ENVIRONMENT_SECTIONS = ("parameters", "parameter_defaults", "resource_registry")
-
-
-def is_template(type_name: str) -> bool:
-    return type_name.endswith(_TEMPLATE_ENDINGS)
-
-
-def beside(file: str, reference: str) -> str:
-    """The name of a file that another refers to."""
-    return posixpath.normpath(posixpath.join(posixpath.dirname(file), reference))
+ANY_ATTRIBUTE = "*"
 
 
 @dataclass
 class Bundle:
     root: str
-    files: dict[str, str]
+    templates: dict[str, str] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)  # For `get_file`.
     parameters: Json = field(default_factory=dict)
     parameter_defaults: Json = field(default_factory=dict)
-    registry: dict[str, str] = field(default_factory=dict)  # A type -> another, or a file.
+    registry: dict[str, str] = field(default_factory=dict)
+    resource_registry: Json = field(default_factory=dict)  # The entries for single resources.
 
     def __post_init__(self) -> None:
-        self._templates: dict[str, Template] = {}
+        self.findings = Findings(Secrets())
+        self._parsed: dict[str, tuple[Template | None, Findings]] = {}
 
-    def template(self, file: str) -> Template:
-        if file not in self._templates:
-            self._templates[file] = Template.parse(self.files[file], file)
-        return self._templates[file]
+    @property
+    def root_registry(self) -> Registry:
+        return Registry(self.registry, self.resource_registry)
 
-    def resolve_type(self, name: str, file: str) -> str:
-        """A built-in type's name, or the name of a template in `files`."""
-        if is_template(name):
-            return beside(file, name)
-        for _ in self.registry:
-            name = self.registry.get(name, name)
-        return name
+    def template(self, file: str, through: Sequence[Place] = ()) -> Template | None:
+        """None if it is beyond reading. A template's faults count only once it is used."""
+        if file not in self.templates and file not in self._parsed:
+            raise TemplateError(through[-1], f"a template's name cannot be computed: {file}")
+        template, own = self._parse(file)
+        self.findings.include(own, through)
+        return template
+
+    def _parse(self, file: str) -> tuple[Template | None, Findings]:
+        if file not in self._parsed:
+            template, own = None, Findings(self.findings.secrets)
+            with own.noting():
+                template = Template.parse(self.templates[file], file, own)
+            self._parsed[file] = template, own
+        return self._parsed[file]
+
+    @cached_property
+    def mentions(self) -> set[str]:
+        """The attributes that may be asked for, and `Fn::GetAZs`. Some cost a call each."""
+        found = set()
+        for file in self.templates:
+            for written in _maps_of(self._parse(file)[0]):
+                match list(written.items()):
+                    case [("get_attr", [_, *path])]:
+                        found |= {word for step in path for word in str(step).split(".")}
+                        if not path or not isinstance(path[0], str):
+                            found.add(ANY_ATTRIBUTE)
+                    case [("Fn::GetAZs", _)]:
+                        found.add("Fn::GetAZs")
+        return found
 
     @classmethod
     def read(
         cls, template: Path, environments: Sequence[Path], parameters: Mapping[str, str]
     ) -> Self:
-        bundle = cls(_name(template), {})
-        for path in environments:
-            bundle._merge_environment(load(_read_text(_name(path), None), _name(path)))
-        bundle.parameters |= parameters
+        """What is wrong inside the files is noted in `findings`."""
+        bundle, environment = cls(_name(template)), Environment()
+        findings = bundle.findings
         bundle._gather(bundle.root, None)
+        root = bundle.template(bundle.root)
+        declared = root.parameters if root else {}
+        for file in map(_name, environments):
+            with findings.noting():
+                environment.add(load(_read(file, None), file, findings), declared, findings)
+        bundle.parameters = environment.parameters | dict(parameters)
+        bundle.parameter_defaults = environment.parameter_defaults
+        bundle.registry, bundle.resource_registry = environment.types, environment.resources
+        for name in bundle.parameters if root else ():
+            if name not in declared:
+                message = f"there is no parameter {name!r}{suggestion(name, declared)}"
+                place = Place("--parameter") if name in parameters else environment.places[name]
+                findings.error(TemplateError(place, message))
+        for target in leaves([bundle.registry, bundle.resource_registry]):
+            if target and is_template(target):
+                bundle._gather(target, environment.places[target])
         return bundle
 
-    def _merge_environment(self, top: Map) -> None:
-        top.allow_only(_ENVIRONMENT_SECTIONS, "or unsupported environment section")
-        self.parameters |= {str(k): v for k, v in top.section("parameters").items()}
-        self.parameter_defaults |= {str(k): v for k, v in top.section("parameter_defaults").items()}
-        registry = top.section("resource_registry")
-        for name, target in registry.items():
-            if not isinstance(target, str) or "*" in str(name):
-                message = f"{name!r}: only a plain mapping to a type or a file is supported"
-                raise TemplateError(registry.at(name), message)
-            self.registry[name] = beside(top.place.file, target) if is_template(target) else target
-
-    def _gather(self, file: str, wanted_at: Place | None) -> None:
-        if file in self._templates:
-            return
-        self.files[file] = _read_text(file, wanted_at)
-        template = self.template(file)
-        for resource in template.resources.values():
-            for definition in _definitions(resource.body):
-                if is_template(target := self.resolve_type(definition["type"], file)):
-                    _refuse_url(definition["type"], definition.at("type"))
-                    self._gather(target, definition.at("type"))
-        bodies = [resource.body for resource in template.resources.values()]
-        for call in _maps([*bodies, *(output.value for output in template.outputs.values())]):
-            if len(call) == 1 and isinstance(name := call.get("get_file"), str):
-                _refuse_url(name, call.place)
-                self.files[beside(file, name)] = _read_text(beside(file, name), call.place)
+    def _gather(self, first: str, wanted_at: Place | None) -> None:
+        unread = [(first, wanted_at)]
+        while unread:
+            file, wanted_at = unread.pop()
+            if file in self._parsed:
+                continue
+            try:
+                self.templates[file] = _read(file, wanted_at)
+            except TemplateError as error:
+                self._parsed[file] = None, Findings(self.findings.secrets)
+                self._parsed[file][1].error(error)
+                continue
+            template, own = self._parse(file)
+            for written in _maps_of(template):
+                unread += [(beside(file, name), at) for name, at in _templates_named_in(written)]
+                if len(written) == 1 and isinstance(name := written.get("get_file"), str):
+                    if (name := beside(file, name)) not in self.files:
+                        with own.noting():
+                            self.files[name] = _read(name, written.place, any_bytes=True)
 
 
-def _definitions(body: Any) -> Iterator[Map]:
-    """A resource, and the members' definition if it is a group."""
-    while isinstance(body, Map) and isinstance(body.get("type"), str):
-        yield body
-        properties = body.get("properties")
-        body = properties.get("resource_def") if isinstance(properties, Map) else None
+def _templates_named_in(written: Map) -> Iterator[tuple[str, Place]]:
+    """As a resource's or a member's type, or in a chain's list."""
+    for key in ("type", "resources"):
+        for name in leaves(written.get(key)):
+            if isinstance(name, str) and is_template(name):
+                yield name, written.at(key)
 
 
-def _maps(value: Any) -> Iterator[Map]:
-    if isinstance(value, Map):
-        yield value
-    for part in (
-        value.values() if isinstance(value, Map) else value if isinstance(value, list) else ()
-    ):
-        yield from _maps(part)
+def _maps_of(template: Template | None) -> Iterator[Map]:
+    unvisited: list[Any] = []
+    if template:
+        unvisited = [each.body for each in template.resources.values()]
+        unvisited += template.outputs.values()
+    while unvisited:
+        if isinstance(value := unvisited.pop(), Map):
+            yield value
+            unvisited += value.values()
+        elif isinstance(value, list):
+            unvisited += value
 
 
 def _name(path: Path) -> str:
     return Path(os.path.normpath(path)).as_posix()
 
 
-def _refuse_url(name: str, place: Place) -> None:
-    if "://" in name:
-        raise TemplateError(place, f"{name} is a URL, and only local files are read")
-
-
-def _read_text(file: str, wanted_at: Place | None) -> str:
+def _read(file: str, wanted_at: Place | None, *, any_bytes: bool = False) -> str:
     try:
+        if "://" in file:
+            raise ValueError("it is a URL, and only local files are read")
         with Path(file).open("rb") as stream:
             content = stream.read(LARGEST_FILE + 1)
-        if len(content) <= LARGEST_FILE:
-            # YAML's own rule: UTF-16 if it starts with that mark, and otherwise UTF-8.
-            encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-            return io.TextIOWrapper(io.BytesIO(content), encoding).read()
-        problem = f"it is larger than {LARGEST_FILE // 2**20} MB"
-    except UnicodeError:
+        if len(content) > LARGEST_FILE:
+            raise ValueError(f"it is larger than {LARGEST_FILE // 2**20} MB")
+        # YAML's own rule: UTF-16 if it starts with that mark, and otherwise UTF-8.
+        return content.decode(
+            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        )
+    except UnicodeDecodeError:
+        if any_bytes:  # As Heat's client sends it.
+            return base64.b64encode(content).decode()
         problem = "it is not text in UTF-8 or UTF-16"
     except (OSError, ValueError) as error:
         problem = getattr(error, "strerror", None) or str(error)

@@ -9,7 +9,7 @@ from stoker.hot.source import describe
 
 
 def text(value: Any) -> str:
-    if isinstance(value, dict | list) or value is None:
+    if isinstance(value, dict | list | None):
         raise ValueError(f"must be a string, not {describe(value)}")
     return str(value)
 
@@ -44,19 +44,19 @@ def boolean(value: Any) -> bool:
 
 def delimited_list(value: Any) -> list[Any]:
     if isinstance(value, list):
-        return [item if isinstance(item, dict | list) else str(item) for item in value]
-    return text(value).split(",") if value != "" else []
+        return [str(item) for item in value]
+    if not isinstance(value, str):
+        raise ValueError(f"must be a list or a string, not {describe(value)}")
+    return value.split(",") if value else []
 
 
 def structure(value: Any) -> Any:
-    if isinstance(value, str) and value:
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            raise ValueError("must be valid JSON") from None
-    if value != "" and not isinstance(value, dict | list):
-        raise ValueError(f"must be a mapping or a list, not {describe(value)}")
-    return value
+    """As JSON gives it, so its keys are strings."""
+    try:
+        written = value if isinstance(value, str) else json.dumps(value)
+        return written and json.loads(written, parse_constant=number)
+    except (ValueError, RecursionError):
+        raise ValueError("must be valid JSON") from None
 
 
 BY_TYPE: dict[str, Callable[[Any], Any]] = {

@@ -1,104 +1,124 @@
 """A template's parameters: their types, defaults and constraints."""
 
-import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from stoker.errors import suggestion
-from stoker.hot import coerce
-from stoker.hot.source import Map, Place, TemplateError
-from stoker.values import is_known
+from stoker.hot import coerce, formats
+from stoker.hot.constraints import CONSTRAINTS, Check
+from stoker.hot.findings import Findings, Place, TemplateError, TooMuch
+from stoker.hot.limits import Excess
+from stoker.hot.source import Map
+from stoker.hot.versions import OCATA, QUEENS
+from stoker.values import UNKNOWN, Named, is_known, leaves
 
 _KEYS = ("type", "label", "description", "default", "hidden", "constraints", "immutable", "tags")
 
 
-def _within(size: float, bounds: Map, what: str) -> str | None:
-    low, high = (
-        None if bounds.get(k) is None else coerce.number(bounds[k]) for k in ("min", "max")
-    )
-    if low is not None and size < low:
-        return f"{what}must be at least {low}"
-    return f"{what}must be at most {high}" if high is not None and size > high else None
-
-
-def _allowed(value: Any, choices: list[Any]) -> str | None:
-    words = [str(choice) for choice in choices]
-    values = value if isinstance(value, list) else [value]
-    fine = all(each in choices or str(each) in words for each in values)
-    return None if fine else f"must be one of {', '.join(words)}"
-
-
-def _modulo(value: float, rule: Map) -> str | None:
-    step, offset = coerce.number(rule["step"]), coerce.number(rule["offset"])
-    return None if value % step == offset % step else f"must be {offset} plus a multiple of {step}"
-
-
-# Each gives its objection to a value, if it has one.
-_CONSTRAINTS: dict[str, Callable[[Any, Any], str | None]] = {
-    "length": lambda value, bounds: _within(len(value), bounds, "in length "),
-    "range": lambda value, bounds: _within(value, bounds, ""),
-    "modulo": _modulo,
-    "allowed_values": _allowed,
-    "allowed_pattern": lambda value, rule: (
-        None if re.fullmatch(rule, value) else f"must match {rule}"
-    ),
-    # The names that these are about get looked up where a property uses them.
-    "custom_constraint": lambda value, name: None,
-}
-
-
-@dataclass(frozen=True)
+@dataclass
 class Parameter:
     name: str
-    type: str
+    type: str  # Empty if it has none, which has been noted.
     default: Any
     hidden: bool
     immutable: bool
-    constraints: list[Map]
     place: Place
+    _checks: list[tuple[Check, Map]] = field(default_factory=list)
+    _sorts: list[str] = field(default_factory=list)  # Of the objects that its value must name.
 
     @classmethod
-    def parse(cls, name: str, body: Map) -> Self:
-        body.allow_only(_KEYS, f"key in parameter {name!r}:")
+    def parse(cls, name: str, body: Map, version: str, findings: Findings) -> Self:
+        body.allow_only(_KEYS, f"key in parameter {name!r}:", findings)
+        if "tags" in body and (version < QUEENS or not isinstance(body["tags"], list)):
+            message = f"tags must be a list, and need heat_template_version {QUEENS} or later"
+            findings.error(TemplateError(body.at("tags"), message))
         sort = body.get("type")
         if not isinstance(sort, str) or sort not in coerce.BY_TYPE:
             hint = suggestion(sort, coerce.BY_TYPE) or f": one of {', '.join(coerce.BY_TYPE)}"
-            raise TemplateError(body.at("type"), f"parameter {name!r} needs a known type{hint}")
+            findings.error(
+                TemplateError(body.at("type"), f"parameter {name!r} needs a known type{hint}")
+            )
+            sort = ""
+        hidden, immutable = (_is_set(body.get(key)) for key in ("hidden", "immutable"))
+        parameter = cls(name, sort, body.get("default"), hidden, immutable, body.place)
+        if hidden:
+            findings.secrets.add(parameter.default)
         constraints = body.get("constraints") or []
         if not isinstance(constraints, list) or not all(isinstance(c, Map) for c in constraints):
-            raise TemplateError(body.at("constraints"), "constraints must be a list of mappings")
-        for constraint in constraints:
-            constraint.allow_only([*_CONSTRAINTS, "description"], "constraint")
-        hidden, immutable = (str(body.get(k)).lower() == "true" for k in ("hidden", "immutable"))
-        return cls(name, sort, body.get("default"), hidden, immutable, constraints, body.place)
+            message = "constraints must be a list of mappings"
+            findings.error(TemplateError(body.at("constraints"), message))
+        elif sort:
+            for constraint in constraints:
+                with findings.noting():
+                    parameter._constrain(constraint, version, findings)
+            if parameter.default is not None and parameter._checks and sort != "json":
+                with findings.noting():  # As in Heat, it must fit even if it is not used.
+                    parameter.accept(parameter.default, custom=False)
+        return parameter
 
-    def accept(self, value: Any) -> Any:
+    def _constrain(self, constraint: Map, version: str, findings: Findings) -> None:
+        constraint.allow_only([*CONSTRAINTS, "description"], "constraint", findings)
+        if not constraint.keys() - {"description"}:
+            raise TemplateError(constraint.place, f"a constraint of {self.name!r} says nothing")
+        for name, (read, sorts) in CONSTRAINTS.items():
+            if name not in constraint:
+                continue
+            try:
+                if self.type not in sorts:
+                    raise ValueError(f"does not go with the type {self.type}")
+                if name == "modulo" and version < OCATA:
+                    raise ValueError(f"needs heat_template_version {OCATA} or later")
+                self._checks.append((read(constraint[name], self.type), constraint))
+            except ValueError as error:
+                message = f"parameter {self.name!r}: its {name} {error}"
+                raise TemplateError(constraint.at(name), message) from None
+        if (custom := constraint.get("custom_constraint")) in formats.OBJECTS:
+            self._sorts.append(formats.OBJECTS[custom])
+        elif custom in formats.UNCHECKED:
+            message = f"the constraint {custom} of parameter {self.name!r} is not checked"
+            findings.warn(TemplateError(constraint.place, message))
+
+    def accept(self, value: Any, *, custom: bool = True) -> Any:
         """The value in the parameter's type. A message never repeats it, as it may be hidden."""
+        if not self.type:
+            return UNKNOWN
         if not is_known(value):
             return value
         try:
-            value = coerce.BY_TYPE[self.type](value)
+            value = self._coerced(value)
         except ValueError as error:
             raise TemplateError(self.place, f"parameter {self.name!r} {error}") from None
-        for constraint in self.constraints:
-            for name in constraint.keys() & _CONSTRAINTS:
-                try:
-                    objection = _CONSTRAINTS[name](value, constraint[name])
-                except (
-                    TypeError,
-                    ValueError,
-                    LookupError,
-                    ArithmeticError,
-                    AttributeError,
-                    re.error,
-                ):
-                    objection = (
-                        f"has a {name} constraint that is malformed or does not fit its type"
-                    )
-                if objection:
-                    why = f" ({constraint['description']})" if "description" in constraint else ""
-                    raise TemplateError(
-                        constraint.place, f"parameter {self.name!r} {objection}{why}"
-                    )
+        for check, constraint in self._checks:
+            try:
+                if custom or "custom_constraint" not in constraint:
+                    check(value)
+            except ValueError as error:
+                why = f" ({constraint['description']})" if "description" in constraint else ""
+                message = f"parameter {self.name!r} {error}{why.replace(chr(10), ' ')}"
+                raise TemplateError(constraint.place, message) from None
+            except Excess as excess:
+                message = f"matching the pattern of parameter {self.name!r} {excess}"
+                raise TooMuch(constraint.place, message) from None
         return value
+
+    def _coerced(self, value: Any) -> Any:
+        """Templates lean on Heat's leniency here, as with `default: []` for a string."""
+        if self.type == "string":
+            return str(value)
+        return (
+            value
+            if self.type == "number" and isinstance(value, bool)
+            else coerce.BY_TYPE[self.type](value)
+        )
+
+    def names(self, value: Any) -> list[Named]:
+        """The objects that must exist for this value to meet its constraints."""
+        given = [str(each) for each in leaves(value) if is_known(each) and each != ""]
+        return [Named(sort, name) for sort in self._sorts for name in given]
+
+
+def _is_set(flag: Any) -> bool:
+    try:
+        return flag is not None and coerce.boolean(flag)
+    except ValueError:
+        return True  # The safer reading.

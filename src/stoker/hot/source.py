@@ -3,17 +3,16 @@
 import json
 import math
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection
 from typing import Any
 
 import yaml
 from yaml.constructor import SafeConstructor
 
-from stoker.errors import BadInput, suggestion
+from stoker.errors import suggestion
+from stoker.hot.findings import Findings, Place, TemplateError, TooMuch
+from stoker.hot.limits import DEEPEST_VALUE, MOST_VALUES, Excess, weigh
 
-MOST_VALUES = 2_000_000  # After aliases are expanded.
-DEEPEST = 100
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 _SCALARS = {
@@ -21,22 +20,6 @@ _SCALARS = {
     for name in ("null", "bool", "int", "float")
 }
 _TEXT_TAGS = {_TAG + name for name in ("str", "timestamp", "value", "merge")}
-
-
-@dataclass(frozen=True, slots=True)
-class Place:
-    file: str
-    line: int = 0
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}" if self.line else self.file
-
-
-class TemplateError(BadInput):
-    def __init__(self, place: Place, message: str) -> None:
-        super().__init__(f"{place}: {message}")
-        self.place = place
-        self.message = message
 
 
 class Map(dict[Any, Any]):
@@ -62,10 +45,24 @@ class Map(dict[Any, Any]):
             raise TemplateError(self.at(key), message)
         return value
 
-    def allow_only(self, keys: Iterable[str], what: str) -> None:
+    def allow_only(self, keys: Collection[str], what: str, findings: Findings) -> None:
         for key in self:
             if key not in keys:
-                raise TemplateError(self.at(key), f"unknown {what} {key!r}{suggestion(key, keys)}")
+                message = f"unknown {what} {key!r}{suggestion(key, keys)}"
+                findings.error(TemplateError(self.at(key), message))
+
+    def named(self, key: str, what: str, findings: Findings) -> dict[str, "Map"]:
+        """A section's definitions. One that is no mapping is noted, and comes back empty."""
+        found = {}
+        with findings.noting():
+            section = self.section(key)
+            for name in section:
+                found[str(name)] = body = Map(section.at(name))
+                with findings.noting():
+                    written = section.section(name, f"{what} {name!r}")
+                    body.update(written)
+                    body.lines = written.lines
+        return found
 
 
 def describe(value: Any) -> str:
@@ -75,7 +72,7 @@ def describe(value: Any) -> str:
     return next(named, "nothing" if value is None else "a number")
 
 
-def load(text: str, file: str) -> Map:
+def load(text: str, file: str, findings: Findings) -> Map:
     if text.lstrip().startswith("{"):
         text = _json_as_yaml(text)
     try:
@@ -85,12 +82,18 @@ def load(text: str, file: str) -> Map:
         mark = error.problem_mark
         line = mark.line + 1 if mark else 0
         written = "".join(text.split("\n")[line - 1 : line])
-        tab = "\t" in written[: len(written) - len(written.lstrip())]
+        tab = "\t" in written[: len(written) - len(written.lstrip(" \t-"))]
         problem = "a tab is used for indentation; use spaces" if tab else error.problem
         raise TemplateError(Place(file, line), f"broken YAML: {problem}") from None
     except yaml.YAMLError as error:
         raise TemplateError(Place(file), f"broken YAML: {str(error).splitlines()[0]}") from None
-    value = _Builder(file).build(node, 0) if node else None
+    builder = _Builder(file, findings)
+    value = builder.build(node) if node else None
+    try:
+        if builder.has_aliases:
+            weigh(value)
+    except Excess as excess:
+        raise TooMuch(Place(file), f"its aliases expand too far: it {excess}") from None
     if value is None:
         return Map(Place(file))
     if not isinstance(value, Map):
@@ -114,26 +117,38 @@ def _check_depth(text: str, file: str) -> None:
     for event in yaml.parse(text, _Loader):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > DEEPEST:
-            raise TemplateError(Place(file), f"it is nested more than {DEEPEST} deep")
+        if depth > DEEPEST_VALUE:
+            raise TooMuch(Place(file), f"it is nested more than {DEEPEST_VALUE} deep")
 
 
 class _Builder:
-    def __init__(self, file: str) -> None:
+    """An alias gives the very value of its anchor, so a file costs no more than its size."""
+
+    def __init__(self, file: str, findings: Findings) -> None:
+        self.has_aliases = False
         self._file = file
-        self._budget = MOST_VALUES
+        self._findings = findings
+        self._built: dict[yaml.Node, Any] = {}
+        self._merges_left = MOST_VALUES
 
     def _place(self, node: yaml.Node) -> Place:
         return Place(self._file, node.start_mark.line + 1)
 
-    def build(self, node: yaml.Node, depth: int) -> Any:
-        self._budget -= 1
-        if self._budget < 0 or depth > DEEPEST:
-            raise TemplateError(self._place(node), "its aliases expand too far")
+    def build(self, node: yaml.Node) -> Any:
+        if node not in self._built:
+            self._built[node] = node
+            self._built[node] = self._construct(node)
+        elif self._built[node] is node:
+            raise TemplateError(self._place(node), "its aliases expand too far: one holds itself")
+        else:
+            self.has_aliases = True
+        return self._built[node]
+
+    def _construct(self, node: yaml.Node) -> Any:
         if node.tag == _TAG + "map" and isinstance(node, yaml.MappingNode):
-            return self._mapping(node, depth)
+            return self._mapping(node)
         if node.tag == _TAG + "seq" and isinstance(node, yaml.SequenceNode):
-            return [self.build(item, depth + 1) for item in node.value]
+            return [self.build(item) for item in node.value]
         if isinstance(node, yaml.ScalarNode) and node.tag in _TEXT_TAGS:
             return node.value
         try:
@@ -143,18 +158,33 @@ class _Builder:
         # JSON has no infinity, and all values end up in JSON.
         return node.value if isinstance(value, float) and not math.isfinite(value) else value
 
-    def _mapping(self, node: yaml.MappingNode, depth: int) -> Map:
+    def _mapping(self, node: yaml.MappingNode) -> Map:
         result = Map(self._place(node))
+        written: dict[Any, int] = {}
         for key_node, value_node in node.value:
-            key, value = self.build(key_node, depth + 1), self.build(value_node, depth + 1)
+            key, value = self.build(key_node), self.build(value_node)
             if isinstance(key, Map | list):
                 raise TemplateError(self._place(key_node), f"a key cannot be {describe(key)}")
-            if key_node.tag != _TAG + "merge":
-                result[key], result.lines[key] = value, key_node.start_mark.line + 1
+            if key_node.tag == _TAG + "merge":
+                self._merge(result, value, self._place(key_node))
                 continue
-            for base in value if isinstance(value, list) else [value]:
-                if not isinstance(base, Map):
-                    raise TemplateError(self._place(key_node), "only mappings can be merged")
-                result.update({k: v for k, v in base.items() if k not in result})
-                result.lines = base.lines | result.lines
+            # Heat's clients send a template as JSON, whose keys are all strings.
+            key = key if isinstance(key, str) else json.dumps(key)
+            line = key_node.start_mark.line + 1
+            if key in written:
+                message = f"duplicate key {key!r}: line {line} wins over line {written[key]}"
+                self._findings.warn(TemplateError(self._place(key_node), message))
+            result[key], written[key] = value, line
+        result.lines |= written
         return result
+
+    def _merge(self, result: Map, bases: Any, place: Place) -> None:
+        for base in bases if isinstance(bases, list) else [bases]:
+            if not isinstance(base, Map):
+                raise TemplateError(place, "only mappings can be merged")
+            self._merges_left -= len(base)
+            if self._merges_left < 0:
+                raise TooMuch(place, "its aliases expand too far")
+            for key in base.keys() - result.keys():
+                result.lines[key] = base.lines[key]
+            result.update({key: value for key, value in base.items() if key not in result})

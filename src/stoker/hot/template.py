@@ -3,75 +3,29 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from stoker.errors import suggestion
+from stoker.hot.findings import Findings, Place, TemplateError
 from stoker.hot.parameters import Parameter
-from stoker.hot.source import Map, Place, TemplateError, load
+from stoker.hot.source import Map, load
+from stoker.hot.versions import NEWTON, VERSIONS
 
-VERSIONS = {
-    **{
-        date: date
-        for date in ("2013-05-23", "2014-10-16", "2015-04-30", "2015-10-15", "2016-04-08")
-    },
-    **{
-        spelling: date
-        for date, name in {
-            "2016-10-14": "newton",
-            "2017-02-24": "ocata",
-            "2017-09-01": "pike",
-            "2018-03-02": "queens",
-            "2018-08-31": "rocky",
-            "2021-04-16": "wallaby",
-        }.items()
-        for spelling in (date, name)
-    },
-}
 _SECTIONS = (
     *("heat_template_version", "description", "parameter_groups", "parameters"),
     *("resources", "outputs", "conditions"),
 )
-_RESOURCE_KEYS = ("type", "properties", "depends_on", "condition", "deletion_policy", "description")
-_UNSUPPORTED_RESOURCE_KEYS = ("external_id", "update_policy", "metadata")
+_RESOURCE_KEYS = (
+    *("type", "properties", "metadata", "depends_on", "deletion_policy", "update_policy"),
+    *("description", "condition", "external_id"),
+)
+_SINCE_NEWTON = ("conditions", "condition", "external_id")
 
 
 @dataclass(frozen=True)
 class Resource:
     name: str
-    type: str
-    properties: Any  # An expression, as are the next two.
-    condition: Any
-    deletion_policy: Any
+    type: str  # Empty if it has none, which has been noted.
     depends_on: list[str]
-    body: Map
-
-    @classmethod
-    def parse(cls, name: str, body: Map) -> Self:
-        if "/" in name or not name:
-            raise TemplateError(body.place, f"a resource cannot be called {name!r}")
-        for key in _UNSUPPORTED_RESOURCE_KEYS:
-            if body.get(key):
-                raise TemplateError(body.at(key), f"resource {name!r}: {key} is not supported")
-        body.allow_only(_RESOURCE_KEYS + _UNSUPPORTED_RESOURCE_KEYS, f"key in resource {name!r}:")
-        if not isinstance(body.get("type"), str):
-            raise TemplateError(body.at("type"), f"resource {name!r} needs a type")
-        depends_on = body.get("depends_on") or []
-        return cls(
-            name,
-            body["type"],
-            body.section("properties"),
-            body.get("condition", True),
-            body.get("deletion_policy"),
-            [
-                str(other)
-                for other in (depends_on if isinstance(depends_on, list) else [depends_on])
-            ],
-            body,
-        )
-
-
-@dataclass(frozen=True)
-class Output:
-    value: Any
-    condition: Any
-    place: Place
+    body: Map  # The rest of it is expressions.
 
 
 @dataclass(frozen=True)
@@ -81,40 +35,99 @@ class Template:
     parameters: dict[str, Parameter]
     conditions: Map
     resources: dict[str, Resource]
-    outputs: dict[str, Output]
+    outputs: dict[str, Map]
 
     @classmethod
-    def parse(cls, text: str, file: str) -> Self:
-        top = load(text, file)
-        if "heat_template_version" not in top:
-            raise TemplateError(
-                Place(file), "it is not a HOT template: heat_template_version is missing"
-            )
-        version = str(top["heat_template_version"])
-        if version not in VERSIONS:
-            message = f"unknown heat_template_version {version!r}: use one of {', '.join(VERSIONS)}"
-            raise TemplateError(top.at("heat_template_version"), message)
-        top.allow_only(_SECTIONS, "section")
+    def parse(cls, text: str, file: str, findings: Findings) -> Self:
+        """It raises only if nothing at all can be made of the text."""
+        top = load(text, file, findings)
+        parser = _Parser(_version(top), findings)
+        parser.allow_only(top, _SECTIONS, "section")
+        parameters = {
+            name: Parameter.parse(name, body, parser.version, findings)
+            for name, body in top.named("parameters", "parameter", findings).items()
+        }
+        conditions = Map(top.place)
+        with findings.noting():
+            conditions = top.section("conditions")
+        parser.check_groups(top, parameters)
+        resources, outputs = (
+            top.named(f"{what}s", what, findings) for what in ("resource", "output")
+        )
         return cls(
             file,
-            VERSIONS[version],
-            {name: Parameter.parse(name, body) for name, body in _items(top, "parameter")},
-            top.section("conditions"),
-            {name: Resource.parse(name, body) for name, body in _items(top, "resource")},
-            {name: _output(name, body) for name, body in _items(top, "output")},
+            parser.version,
+            parameters,
+            conditions,
+            {name: parser.resource(name, body) for name, body in resources.items()},
+            {name: parser.output(name, body) for name, body in outputs.items()},
         )
 
 
-def _items(top: Map, what: str) -> list[tuple[str, Map]]:
-    section = top.section(f"{what}s")
-    items = [(str(name), section.section(name, f"{what} {name!r}")) for name in section]
-    for name, (_, body) in zip(section, items, strict=True):
-        body.place = section.at(name)
-    return items
+def _version(top: Map) -> str:
+    if "heat_template_version" not in top:
+        is_aws = top.keys() & {"AWSTemplateFormatVersion", "HeatTemplateFormatVersion"}
+        why = (
+            "CloudFormation's format is not read" if is_aws else "heat_template_version is missing"
+        )
+        raise TemplateError(Place(top.place.file), f"it is not a HOT template: {why}")
+    version = str(top["heat_template_version"])
+    if version not in VERSIONS:
+        message = f"unknown heat_template_version {version!r}: use one of {', '.join(VERSIONS)}"
+        raise TemplateError(top.at("heat_template_version"), message)
+    return VERSIONS[version]
 
 
-def _output(name: str, body: Map) -> Output:
-    body.allow_only(("value", "description", "condition"), f"key in output {name!r}:")
-    if "value" not in body:
-        raise TemplateError(body.place, f"output {name!r} needs a value")
-    return Output(body["value"], body.get("condition", True), body.place)
+@dataclass(frozen=True)
+class _Parser:
+    version: str
+    findings: Findings
+
+    def _note(self, place: Place, message: str) -> None:
+        self.findings.error(TemplateError(place, message))
+
+    def allow_only(self, body: Map, keys: tuple[str, ...], what: str) -> None:
+        body.allow_only(keys, what, self.findings)
+        for key in _SINCE_NEWTON if self.version < NEWTON else ():
+            if key in body and key in keys:
+                self._note(body.at(key), f"{key} needs heat_template_version {NEWTON} or later")
+
+    def resource(self, name: str, body: Map) -> Resource:
+        if "/" in name or not name:
+            self._note(body.place, f"a resource cannot be called {name!r}")
+        self.allow_only(body, _RESOURCE_KEYS, f"key in resource {name!r}:")
+        for key in ("properties", "metadata", "update_policy"):
+            if not isinstance(body.get(key) or None, Map | None):
+                self._note(body.at(key), f"the {key} of resource {name!r} must be a mapping")
+                del body[key]
+        type_name = body.get("type")
+        if not (type_name and isinstance(type_name, str)):
+            self._note(body.at("type"), f"resource {name!r} needs a type")
+            type_name = ""
+        depends_on: Any = body.get("depends_on") or []
+        others = depends_on if isinstance(depends_on, list) else [depends_on]
+        if any(isinstance(other, dict | list) for other in others):
+            self._note(body.at("depends_on"), "depends_on takes the plain names of resources")
+            others = []
+        return Resource(name, type_name, list(map(str, others)), body)
+
+    def output(self, name: str, body: Map) -> Map:
+        self.allow_only(body, ("value", "description", "condition"), f"key in output {name!r}:")
+        if "value" not in body:
+            self._note(body.place, f"output {name!r} needs a value")
+        return body
+
+    def check_groups(self, top: Map, parameters: dict[str, Parameter]) -> None:
+        groups, grouped = top.get("parameter_groups") or [], set()
+        for group in groups if isinstance(groups, list) else [None]:
+            if not (isinstance(group, Map) and isinstance(group.get("parameters"), list)):
+                message = "parameter_groups must be a list of mappings, each with its parameters"
+                self._note(top.at("parameter_groups"), message)
+                continue
+            for name in map(str, group["parameters"]):
+                if name not in parameters:
+                    hint = suggestion(name, parameters)
+                    self._note(group.at("parameters"), f"there is no parameter {name!r}{hint}")
+                elif name in grouped:
+                    self._note(group.at("parameters"), f"parameter {name!r} is in two groups")
+                grouped.add(name)

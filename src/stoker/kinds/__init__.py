@@ -1,29 +1,51 @@
 """Drivers for the sorts of cloud object. A new kind is one class, and one line here."""
 
 from stoker.cloud.client import Cloud
-from stoker.kinds import attachment, local, octavia, server, volume
+from stoker.kinds import attachment, compute, copies, local, octavia, server, signalled, volume
 from stoker.kinds.base import Kind
-from stoker.kinds.neutron import networks, routers, security
+from stoker.kinds.neutron import addresses, networks, routers, security
 
 KINDS: tuple[type[Kind], ...] = (
     local.Record,
     local.Group,
+    local.External,
+    local.RandomString,
+    local.GeneratedKey,
+    local.Pause,
+    local.Trial,
+    signalled.WaitHandle,
+    signalled.WaitCondition,
+    signalled.Deployment,
+    signalled.ScalingPolicy,
     networks.Network,
     networks.Subnet,
+    networks.SubnetPool,
     networks.Port,
-    networks.FloatingIp,
+    networks.Trunk,
+    addresses.FloatingIp,
+    addresses.Association,
     routers.Router,
     routers.RouterInterface,
+    routers.RouterGateway,
+    routers.Route,
     security.SecurityGroup,
     security.SecurityGroupRule,
     server.Server,
+    compute.KeyPair,
+    compute.ServerGroup,
+    compute.Flavor,
+    compute.Aggregate,
     volume.Volume,
     attachment.VolumeAttachment,
+    copies.Backup,
+    copies.ServerImage,
     octavia.LoadBalancer,
     octavia.Listener,
     octavia.Pool,
     octavia.Member,
     octavia.HealthMonitor,
+    octavia.L7Policy,
+    octavia.L7Rule,
 )
 
 

@@ -27,6 +27,7 @@ class Item:
     fields: Json
     seen: Json = field(default_factory=dict)
     deleting: bool = False  # A delete has been sent.
+    prepared: Json = field(default_factory=dict)  # For a create: what `prepare` gave.
 
 
 class State(Enum):
@@ -68,12 +69,17 @@ class Kind:
     defaults: ClassVar[Mapping[str, Any]] = {}  # What a field returns to when it is dropped.
     links: ClassVar[tuple[str, ...]] = ()  # Fields with the ids of what it cannot live without.
     derived: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # Fields that change with another.
+    erasing: ClassVar[tuple[str, ...]] = ()  # Fields whose change in place loses data.
+    secret: ClassVar[tuple[str, ...]] = ()  # Fields whose values are never shown.
+    fleeting: ClassVar[tuple[str, ...]] = ()  # Extras that it takes a write to get.
+    copied_as: ClassVar[str] = ""  # The kind that can keep its data once it is gone.
     pace: ClassVar[float] = 1.0  # Seconds between the first polls.
     synchronous: ClassVar[bool] = False  # A write has usually taken effect when it is answered.
     bulk_size: ClassVar[int] = 1
     passing_refusals: ClassVar[tuple[int, ...]] = (404, 409, 412)  # Worth another try.
 
     natural: ClassVar[bool] = False  # Found by what it joins, not by a marker.
+    shareable: ClassVar[bool] = False  # Two entries that ask for the very same get one object.
     exclusive: ClassVar[bool] = False  # Must be gone before its replacement is made.
     perilous: ClassVar[bool] = False  # Its delete harms others without being refused.
     expendable: ClassVar[bool] = False  # Nothing is lost with it, so nobody need be asked.
@@ -99,6 +105,10 @@ class Kind:
         """Must not change the cloud. None is for an absence that the service itself confirms."""
         raise NotImplementedError
 
+    async def prepare(self, item: Item) -> Json:
+        """Read what a create has to know. It raises `Impeded` if the create would do harm."""
+        return {}
+
     async def create(self, items: Sequence[Item]) -> list[str]:
         """Make all or none with one write. An id may be empty: the engine then finds it.
 
@@ -107,7 +117,7 @@ class Kind:
         raise NotImplementedError
 
     async def update(self, item: Item, changes: Json) -> None:
-        """Start on the changes. It is called again for those that are left."""
+        """Start on the changes. It is called again for any that a read still shows."""
         raise NotImplementedError
 
     async def delete(self, item: Item) -> None:
@@ -124,6 +134,10 @@ class Kind:
     async def hindrances(self, item: Item, refusal: Refused) -> list[Obstacle]:
         """After a refused create or update: what is in the way, such as a dead server's ties."""
         return []
+
+    async def extra(self, item: Item, name: str) -> Any:
+        """Something about the object that a read leaves out, as it costs a call of its own."""
+        raise NotImplementedError
 
     async def survey(self) -> list[Marker]:
         """The markers on this kind's objects in the project, whoever put them there."""
@@ -156,9 +170,21 @@ class Kind:
                 found[name] = value
         return found
 
+    def first(self, changes: Json) -> Json:
+        """The part of them to start on, if some must end before others can begin."""
+        return changes
+
     def forcing(self, sent: Json, wanted: Json) -> list[str]:
         """The changed fields that call for a replacement."""
         return [name for name in self.fixed if sent.get(name) != wanted.get(name)]
+
+    def ignored(self, wanted: Json) -> set[str]:
+        """The fields whose change is no reason to do anything."""
+        return set()
+
+    def summary(self, fields: Json) -> str:
+        """For a plan, if an entry's path says too little."""
+        return ""
 
     def needs(self, fields: Json, seen: Json) -> set[str]:
         values = [source.get(name) for source in (fields, seen) for name in self.links]

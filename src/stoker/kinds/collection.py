@@ -23,6 +23,7 @@ def segment(text: str) -> str:
 class Listed(Kind):
     path: ClassVar[str]
     key: ClassVar[str]  # The JSON key of one object; that of a list adds an "s".
+    list_key: ClassVar[str] = ""  # Unless it is this.
     list_suffix: ClassVar[str] = ""
     read_microversion: ClassVar[str] = ""
 
@@ -36,7 +37,7 @@ class Listed(Kind):
 
     def owner_query(self, marker: Marker) -> Query:
         """A filter that lets through at least all of an owner's objects."""
-        raise NotImplementedError
+        return self.project_query()
 
     def project_query(self) -> Query:
         return {}
@@ -52,7 +53,7 @@ class Listed(Kind):
         return await self.cloud.collect(
             self.service,
             self.path + self.list_suffix,
-            f"{self.key}s",
+            self.list_key or f"{self.key}s",
             query,
             self.read_microversion,
         )
@@ -72,7 +73,7 @@ class Listed(Kind):
             self._gone.add(object_id)
             return None
         found = reply.get(self.key)
-        if not isinstance(found, dict) or found.get("id") != object_id:
+        if not isinstance(found, dict) or str(found.get("id")) != object_id:
             raise Unavailable(f"{self.service.name} sent something other than the {self.name}")
         return found
 
@@ -137,22 +138,24 @@ class Listed(Kind):
         (item,) = items
         return await self.post(self.path, {self.key: self.body(item)})
 
-    async def post(self, path: str, body: Json) -> list[str]:
-        reply = await self.cloud.send(Call(self.service, "POST", path, body))
+    async def post(self, path: str, body: Json, microversion: str = "") -> list[str]:
+        reply = await self.cloud.send(Call(self.service, "POST", path, body, None, microversion))
         if not (object_id := (reply.get(self.key) or {}).get("id")):
             raise Unavailable(f"{self.service.name} did not say what it had created")
-        return [object_id]
+        return [str(object_id)]
 
     async def update(self, item: Item, changes: Json) -> None:
         await self.cloud.send(self.call("PUT", item.id, body={self.key: changes}))
 
-    async def update_metadata(self, item: Item, keys: Json) -> None:
+    async def update_metadata(
+        self, item: Item, keys: Json, step: str = "metadata", key: str = "metadata"
+    ) -> None:
         """Nova's and Cinder's way to change some keys and spare the rest."""
-        if added := {key: value for key, value in keys.items() if value is not None}:
-            await self.cloud.send(self.call("POST", item.id, "/metadata", {"metadata": added}))
-        for key in keys:
-            if key not in added:
-                await self.cloud.send(self.call("DELETE", item.id, f"/metadata/{segment(key)}"))
+        if added := {name: value for name, value in keys.items() if value is not None}:
+            await self.cloud.send(self.call("POST", item.id, f"/{step}", {key: added}))
+        for name in keys:
+            if name not in added:
+                await self.cloud.send(self.call("DELETE", item.id, f"/{step}/{segment(name)}"))
 
     async def delete(self, item: Item) -> None:
         await self.cloud.send(self.call("DELETE", item.id))

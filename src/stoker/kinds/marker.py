@@ -36,6 +36,8 @@ class Marker:
             found.get("description"),
             (found.get("metadata") or {}).get(MARKER_KEY),
             *(found.get("tags") or []),
+            found.get(MARKER_KEY),
+            found.get("name"),
         ]
         for text in texts:
             if match := re.search(_PATTERN, text or ""):
@@ -65,8 +67,9 @@ class Marker:
 def unmarked(found: Json) -> Json:
     """An object as its user thinks of it."""
     plain = dict(found)
-    if description := found.get("description"):
-        plain["description"] = _IN_DESCRIPTION.sub("", description)
+    for name in ("description", "name"):
+        if text := found.get(name):
+            plain[name] = _IN_DESCRIPTION.sub("", text)
     if tags := found.get("tags"):
         plain["tags"] = [
             tag for tag in tags if not (re.fullmatch(_PATTERN, tag) or _OWNER_TAG.fullmatch(tag))

@@ -64,7 +64,7 @@ class OctaviaKind(Listed):
         found = {}
         for pool in pools:
             relation = f"is in pool {pool['id']}"
-            listed = await members.of_pool(pool["id"]) if pool["members"] else None
+            listed = await members.under(pool["id"]) if pool["members"] else None
             found[pool["id"]] = [members.part(each, relation, pool["id"]) for each in listed or []]
             if monitor := checks.get(pool.get("healthmonitor_id", "")):
                 found[pool["id"]].append(monitors.part(monitor, relation))
@@ -89,6 +89,9 @@ class LoadBalancer(OctaviaKind):
         """The id of the balancer that a child is under, or nothing if its parent is gone."""
         if "loadbalancer_id" in child:
             return str(child["loadbalancer_id"])
+        if "l7policy_id" in child:
+            policy = await self.peer("L7 policy", Listed).one(child["l7policy_id"])
+            return await self.above({"listener_id": policy["listener_id"]}) if policy else ""
         name = "pool" if "pool_id" in child else "listener"
         parent_id = child[f"{name}_id"]
         if parent_id not in self._above:
@@ -254,26 +257,99 @@ class HealthMonitor(Child):
         return {f"monitor:{fields['pool_id']}"}
 
 
+class L7Policy(Child):
+    name, path, key = "L7 policy", "/lbaas/l7policies", "l7policy"
+    list_key, cli = "l7policies", "loadbalancer l7policy"
+    fixed = ("listener_id",)
+    defaults: ClassVar[dict[str, Any]] = {"description": ""}
+    links = ("listener_id", "redirect_pool_id")
+    expendable = True
+
+    def carriers(self, fields: Json, seen: Json) -> set[str]:
+        return {fields["listener_id"]}
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        # Octavia closes the gaps between positions, so only what was sent can be compared.
+        return [
+            {k: v for k, v in policy.items() if k != "position"}
+            if isinstance(policy, dict)
+            else policy
+            for policy in await super().read(items)
+        ]
+
+
+class Grandchild(Child):
+    """It is reached only through the path of its parent."""
+
+    parent: ClassVar[str]  # The field with the parent's id.
+    expendable = True
+
+    def _path(self, parent_id: str) -> str:
+        return self.path.format(segment(parent_id))
+
+    def _call(self, method: str, item: Item, body: Json | None = None) -> Call:
+        return Call(OCTAVIA, method, f"{self._path(item.fields[self.parent])}/{item.id}", body)
+
+    def body(self, item: Item) -> Json:
+        return {name: value for name, value in super().body(item).items() if name != self.parent}
+
+    def carriers(self, fields: Json, seen: Json) -> set[str]:
+        return {fields[self.parent]}
+
+    async def under(self, parent_id: str) -> list[Json] | None:
+        """None if the parent itself is gone."""
+        try:
+            return await self.cloud.collect(OCTAVIA, self._path(parent_id), f"{self.key}s", {})
+        except Refused as error:
+            if error.says_gone(parent_id):
+                return None
+            raise
+
+    async def find(self, items: Sequence[Item]) -> list[list[Json]]:
+        parents = dict.fromkeys(item.fields[self.parent] for item in items)
+        return self.marked(items, [m for each in parents for m in await self.under(each) or []])
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        readings: dict[str, Reading] = {}
+        for parent in dict.fromkeys(item.fields[self.parent] for item in items):
+            if (listed := await self.under(parent)) is not None:
+                ids = [item.id for item in items if item.fields[self.parent] == parent]
+                readings |= await self.confirm(ids, listed, self._path(parent))
+        return self.ours(items, readings)
+
+    async def create(self, items: Sequence[Item]) -> list[str]:
+        (item,) = items
+        return await self.post(self._path(item.fields[self.parent]), {self.key: self.body(item)})
+
+    async def update(self, item: Item, changes: Json) -> None:
+        await self.cloud.send(self._call("PUT", item, {self.key: changes}))
+
+    async def delete(self, item: Item) -> None:
+        await self.cloud.send(self._call("DELETE", item))
+
+    def delete_command(self, item: Item) -> str:
+        return openstack(f"{self.cli} delete", item.fields[self.parent], item.id)
+
+
+class L7Rule(Grandchild):
+    name, path, key = "L7 rule", "/lbaas/l7policies/{}/rules", "rule"
+    parent, cli = "l7policy_id", "loadbalancer l7rule"
+    fixed = links = (parent,)
+    defaults: ClassVar[dict[str, Any]] = {"key": None}
+
+
 def _endpoint(member: Json) -> str:
     return f"{canonical(member['address'])}:{member['protocol_port']}"
 
 
-class Member(Child):
-    name, key, cli = "member", "member", "loadbalancer member"
+class Member(Grandchild):
+    name, path, key = "member", "/lbaas/pools/{}/members", "member"
+    parent, cli = "pool_id", "loadbalancer member"
     fixed = ("pool_id", "address", "protocol_port", "subnet_id")
     defaults: ClassVar[dict[str, Any]] = {"tags": [], "monitor_address": None, "monitor_port": None}
     links = ("pool_id", "subnet_id")
-    expendable = True
+    shareable = True
     bulk_size = 100
-
-    def _path(self, pool_id: str) -> str:
-        return f"/lbaas/pools/{segment(pool_id)}/members"
-
-    def _call(self, method: str, item: Item, body: Json | None = None) -> Call:
-        return Call(OCTAVIA, method, f"{self._path(item.fields['pool_id'])}/{item.id}", body)
-
-    def body(self, item: Item) -> Json:
-        return {name: value for name, value in super().body(item).items() if name != "pool_id"}
 
     def claims(self, fields: Json) -> set[str]:
         return {f"member:{fields['pool_id']}:{_endpoint(fields)}"}
@@ -281,33 +357,12 @@ class Member(Child):
     def bulk_key(self, fields: Json) -> str:
         return str(fields["pool_id"])
 
-    async def of_pool(self, pool_id: str) -> list[Json] | None:
-        """None if the pool itself is gone."""
-        try:
-            return await self.cloud.collect(OCTAVIA, self._path(pool_id), "members", {})
-        except Refused as error:
-            if error.says_gone(pool_id):
-                return None
-            raise
-
-    async def find(self, items: Sequence[Item]) -> list[list[Json]]:
-        pools = dict.fromkeys(item.fields["pool_id"] for item in items)
-        return self.marked(items, [m for pool in pools for m in await self.of_pool(pool) or []])
-
-    async def read(self, items: Sequence[Item]) -> list[Reading]:
-        readings: dict[str, Reading] = {}
-        for pool in dict.fromkeys(item.fields["pool_id"] for item in items):
-            if (listed := await self.of_pool(pool)) is not None:
-                ids = [item.id for item in items if item.fields["pool_id"] == pool]
-                readings |= await self.confirm(ids, listed, self._path(pool))
-        return self.ours(items, readings)
-
     async def create(self, items: Sequence[Item]) -> list[str]:
-        pool = items[0].fields["pool_id"]
         if len(items) == 1:
-            return await self.post(self._path(pool), {"member": self.body(items[0])})
+            return await super().create(items)
+        pool = items[0].fields["pool_id"]
         endpoints = [
-            _endpoint(m) for m in (*(i.fields for i in items), *(await self.of_pool(pool) or []))
+            _endpoint(m) for m in (*(i.fields for i in items), *(await self.under(pool) or []))
         ]
         if len(set(endpoints)) < len(endpoints):  # The batch would take it over, not refuse.
             raise Refused(OCTAVIA.name, 409, "the pool has such a member already")
@@ -316,12 +371,3 @@ class Member(Child):
             Call(OCTAVIA, "PUT", self._path(pool), body, {"additive_only": "true"})
         )
         return [""] * len(items)
-
-    async def update(self, item: Item, changes: Json) -> None:
-        await self.cloud.send(self._call("PUT", item, {"member": changes}))
-
-    async def delete(self, item: Item) -> None:
-        await self.cloud.send(self._call("DELETE", item))
-
-    def delete_command(self, item: Item) -> str:
-        return openstack("loadbalancer member delete", item.fields["pool_id"], item.id)

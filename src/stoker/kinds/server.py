@@ -2,11 +2,12 @@
 
 import base64
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar
 
 from stoker.cloud.client import Call, Query
-from stoker.cloud.errors import Refused
+from stoker.cloud.errors import CloudError, Refused
 from stoker.cloud.services import NOVA
 from stoker.kinds.base import READY, Condition, Item, Reading, State
 from stoker.kinds.collection import Listed, segment
@@ -20,6 +21,8 @@ from stoker.values import Json
 TASK = "OS-EXT-STS:task_state"
 VOLUMES = "os-extended-volumes:volumes_attached"
 _CAN_DETACH = ("ACTIVE", "PAUSED", "SHUTOFF")
+_POLICIES = {"imageRef": "REBUILD", "flavorRef": "RESIZE", "user_data": "REPLACE"}
+_CONSOLES = {"novnc": "vnc", "spice-html5": "spice", "serial": "serial", "webmks": "mks"}
 
 
 def lock_obstacle(server: Json) -> Obstacle:
@@ -41,18 +44,36 @@ def _volumes(fields: Json) -> list[str]:
     return [device["uuid"] for device in devices if device["source_type"] == "volume"]
 
 
+def _policy(fields: Json, name: str) -> str:
+    return str((_POLICIES | fields.get("policies", {}))[name])
+
+
+def _tagged(fields: Json, port: str) -> Json:
+    return next(({"tag": e["tag"]} for e in fields.get("port_tags", []) if e["port"] == port), {})
+
+
+def _encoded(text: str | None) -> str | None:
+    return text and base64.b64encode(text.encode()).decode()
+
+
 class Server(Listed):
-    """Its own field `ports` lists the ids of its ports. `user_data` is plain text."""
+    """`user_data` is plain text. Three fields are not Nova's: `ports` lists the ids of its ports,
+    `port_tags` has their device tags, and `policies` says how a field's change is carried out.
+    """
 
     name, path, key, service = "server", "/servers", "server", NOVA
     list_suffix = "/detail"
     read_microversion = "2.46"  # The last that shows the flavor's id.
     fixed = (
-        *("imageRef", "key_name", "availability_zone", "user_data", "config_drive", "networks"),
+        *("key_name", "availability_zone", "config_drive", "networks"),
         *("block_device_mapping_v2", "os:scheduler_hints", "OS-DCF:diskConfig", "security_groups"),
     )
     defaults: ClassVar[dict[str, Any]] = {"tags": [], "metadata": {}}
-    links = ("ports", "block_device_mapping_v2", "security_groups")
+    links = ("ports", "block_device_mapping_v2", "security_groups", "os:scheduler_hints")
+    erasing = ("imageRef", "user_data")
+    secret = ("adminPass",)
+    fleeting = ("console_urls",)
+    copied_as = "server image"
     derived: ClassVar[dict[str, tuple[str, ...]]] = {"ports": ("addresses", "port_details")}
     pace = 2.0
     perilous = holds_data = deletes_while_busy = True
@@ -63,6 +84,23 @@ class Server(Listed):
     def needs(self, fields: Json, seen: Json) -> set[str]:
         # A port that was attached by hand is the port's obstacle, not the server's need.
         return super().needs(fields, {})
+
+    def forcing(self, sent: Json, wanted: Json) -> list[str]:
+        strict = [name for name in _POLICIES if _policy(wanted, name) == "REPLACE"]
+        if ("imageRef" in sent) != ("imageRef" in wanted):  # It boots in another way.
+            strict.append("imageRef")
+        changed = {name for name in strict if sent.get(name) != wanted.get(name)}
+        kept = [port for port in wanted.get("ports", []) if port in sent.get("ports", [])]
+        if any(_tagged(sent, port) != _tagged(wanted, port) for port in kept):
+            changed.add("port_tags")
+        return [*super().forcing(sent, wanted), *sorted(changed)]
+
+    def ignored(self, wanted: Json) -> set[str]:
+        return {
+            "policies",
+            "port_tags",
+            *["user_data"] * (_policy(wanted, "user_data") != "REBUILD"),
+        }
 
     def claims(self, fields: Json) -> set[str]:
         ports = {f"port:{port}" for port in fields.get("ports", [])}
@@ -77,8 +115,9 @@ class Server(Listed):
     async def create(self, items: Sequence[Item]) -> list[str]:
         (item,) = items
         server: Json = item.fields | {"tags": item.marker.in_tags(item.fields.get("tags"))}
+        server = {k: v for k, v in server.items() if k not in ("policies", "port_tags")}
         if ports := server.pop("ports", None):
-            server["networks"] = [{"port": port} for port in ports]
+            server["networks"] = [{"port": port} | _tagged(item.fields, port) for port in ports]
         devices = server.get("block_device_mapping_v2")
         if devices and "imageRef" in server and all(each["boot_index"] for each in devices):
             # Once there is a mapping, Nova wants the root disk in it too.
@@ -88,7 +127,7 @@ class Server(Listed):
         if "security_groups" in server:
             server["security_groups"] = [{"name": group} for group in server["security_groups"]]
         if "user_data" in server:
-            server["user_data"] = base64.b64encode(server["user_data"].encode()).decode()
+            server["user_data"] = _encoded(server["user_data"])
         hints = {key: server.pop(key) for key in ["os:scheduler_hints"] if key in server}
         return await self.post(self.path, {"server": server, **hints})
 
@@ -104,6 +143,7 @@ class Server(Listed):
         # Nova's own list of addresses is a cache; Neutron knows.
         for server in settled.values():
             server |= {"ports": [], "port_details": [], "flavorRef": server["flavor"]["id"]}
+            server["imageRef"] = server["image"] and server["image"]["id"]
         for port in await where(self.cloud, "/ports", "device_id", settled):
             settled[port["device_id"]]["ports"].append(port["id"])
             details = {
@@ -124,7 +164,7 @@ class Server(Listed):
             return Condition(State.BUSY, "Nova is building it")
         if task or status in ("UNKNOWN", "RESIZE", "REBUILD", "REVERT_RESIZE"):
             return Condition(State.BUSY, f"Nova is busy with it ({task or status})")
-        return READY
+        return READY if status == "ACTIVE" else Condition(State.READY, f"it is {status}")
 
     def _reset(self, server: Json, state: str) -> tuple[Remedy, str]:
         call = self._action(server["id"], "os-resetState", {"state": state})
@@ -137,36 +177,71 @@ class Server(Listed):
         if item.seen["status"] == "VERIFY_RESIZE":
             is_right = item.seen["flavorRef"] == wanted["flavorRef"]
             return {"confirmResize" if is_right else "revertResize": True}
-        found = super().changes(item, {k: v for k, v in wanted.items() if k != "ports"})
+        apart = {"ports", "user_data", *self.ignored(wanted)}
+        if not item.seen["imageRef"]:  # It boots from a volume, whatever image it was given.
+            apart.add("imageRef")
+        found = super().changes(item, {k: v for k, v in wanted.items() if k not in apart})
+        text = wanted.get("user_data")
+        if "user_data" not in self.ignored(wanted) and text != item.fields.get("user_data"):
+            found["user_data"] = text
         live, ports = item.seen["ports"], wanted.get("ports", [])
         detach = [
             port for port in item.fields.get("ports", []) if port in live and port not in ports
         ]
         attach = [port for port in ports if port not in live]
         if detach or attach:
-            found["ports"] = {"detach": detach, "attach": attach}
+            tagged = [{"port_id": port} | _tagged(wanted, port) for port in attach]
+            found["ports"] = {"detach": detach, "attach": tagged}
+        if found.keys() & set(self.erasing) and _policy(wanted, "imageRef").endswith("EPHEMERAL"):
+            found["preserve_ephemeral"] = True
         return found
+
+    def first(self, changes: Json) -> Json:
+        slow = [["ports"], [*self.erasing, "preserve_ephemeral"], ["flavorRef"], ["adminPass"]]
+        later = [name for step in [s for s in slow if changes.keys() & s][1:] for name in step]
+        return {name: value for name, value in changes.items() if name not in later}
 
     async def update(self, item: Item, changes: Json) -> None:
         send = self.cloud.send
         for action in changes.keys() & {"restore", "confirmResize", "revertResize"}:
-            await send(self._action(item.id, action))
+            try:
+                await send(self._action(item.id, action))
+            except Refused as refusal:
+                # Nothing shows that a confirmation is under way, but for this answer to another.
+                if refusal.status != 400:
+                    raise
         if "name" in changes:
             await super().update(item, {"name": changes["name"]})
         if "tags" in changes:
             await send(self.call("PUT", item.id, "/tags", {"tags": changes["tags"]}))
         await self.update_metadata(item, changes.get("metadata", {}))
-        # What follows takes time, and each must end before the next can start.
         ports = changes.get("ports", {})
-        if ports.get("detach"):
-            for port in ports["detach"]:
-                await send(self.call("DELETE", item.id, f"/os-interface/{segment(port)}"))
-        elif ports:
-            for port in ports["attach"]:
-                body = {"interfaceAttachment": {"port_id": port}}
-                await send(self.call("POST", item.id, "/os-interface", body))
-        elif "flavorRef" in changes:
+        for port in ports.get("detach", []):
+            await send(self.call("DELETE", item.id, f"/os-interface/{segment(port)}"))
+        for port in ports["attach"] if ports and not ports["detach"] else []:
+            await send(self.call("POST", item.id, "/os-interface", {"interfaceAttachment": port}))
+        if changes.keys() & set(self.erasing):
+            details = {"imageRef": changes.get("imageRef", item.seen["imageRef"])}
+            details |= {"preserve_ephemeral": True} if "preserve_ephemeral" in changes else {}
+            details |= (
+                {"user_data": _encoded(changes["user_data"])} if "user_data" in changes else {}
+            )
+            details |= {name: item.fields[name] for name in ["adminPass"] if name in item.fields}
+            await send(self._action(item.id, "rebuild", details))
+        if "flavorRef" in changes:
             await send(self._action(item.id, "resize", {"flavorRef": changes["flavorRef"]}))
+        if "adminPass" in changes:
+            await send(self._action(item.id, "changePassword", {"adminPass": changes["adminPass"]}))
+
+    async def extra(self, item: Item, name: str) -> Any:
+        """Its `console_urls`, with None for each sort that the cloud does not offer."""
+        urls: Json = dict.fromkeys(_CONSOLES)
+        for sort, protocol in _CONSOLES.items():
+            body = {"remote_console": {"protocol": protocol, "type": sort}}
+            with suppress(CloudError):
+                reply = await self.cloud.send(self.call("POST", item.id, "/remote-consoles", body))
+                urls[sort] = reply["remote_console"]["url"]
+        return urls
 
     async def unmark(self, item: Item) -> None:
         if Marker.on(item.seen):

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 from stoker.cloud.client import Call, Cloud, Query
 from stoker.cloud.errors import CloudError
 from stoker.cloud.services import CINDER, NOVA
-from stoker.kinds.base import READY, Condition, Item, State
+from stoker.kinds.base import READY, Condition, Item, Reading, State
 from stoker.kinds.collection import Listed
-from stoker.kinds.marker import MARKER_KEY, OWNER_KEY, Marker
+from stoker.kinds.marker import MARKER_KEY, OWNER_KEY, Marker, unmarked
 from stoker.kinds.obstacle import Nature, Obstacle, Remedy, openstack
 from stoker.values import Json
 
@@ -75,13 +75,16 @@ async def attachment_obstacles(kind: Listed, ids: Sequence[str]) -> dict[str, li
 
 
 class Volume(Listed):
+    """Its own field `read_only` is Cinder's flag of that meaning."""
+
     name, path, key, service = "volume", "/volumes", "volume", CINDER
     list_suffix = "/detail"
     fixed = (
-        *("availability_zone", "volume_type", "imageRef", "snapshot_id", "source_volid"),
+        *("availability_zone", "imageRef", "snapshot_id", "source_volid", "backup_id"),
         "OS-SCH-HNT:scheduler_hints",
     )
-    defaults: ClassVar[dict[str, Any]] = {"metadata": {}, "description": None}
+    defaults: ClassVar[dict[str, Any]] = {"metadata": {}, "description": None, "read_only": False}
+    copied_as = "backup"
     holds_data = True
     rebuilt_when_broken = False  # An admin may yet save its data.
 
@@ -90,15 +93,30 @@ class Volume(Listed):
 
     async def create(self, items: Sequence[Item]) -> list[str]:
         (item,) = items
-        volume = item.fields | {"metadata": item.marker.in_metadata(item.fields.get("metadata"))}
+        volume: Json = item.fields | {
+            "metadata": item.marker.in_metadata(item.fields.get("metadata"))
+        }
         hints = {key: volume.pop(key) for key in ["OS-SCH-HNT:scheduler_hints"] if key in volume}
-        return await self.post(self.path, {"volume": volume, **hints})
+        volume.pop("read_only", None)
+        if "backup_id" in volume:  # The restore will overwrite its metadata.
+            volume["description"] = item.marker.in_description(volume.get("description"))
+        return await self.post(self.path, {"volume": volume, **hints}, "3.47")
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        return [
+            found | {"read_only": found["metadata"].get("readonly") == "True"}
+            if isinstance(found, dict)
+            else found
+            for found in await super().read(items)
+        ]
 
     async def find(self, items: Sequence[Item]) -> list[list[Json]]:
+        restores = any("backup_id" in item.fields for item in items)
+        listed = await self.listing({} if restores else self.owner_query(items[0].marker))
         sources = ("source_volid", "snapshot_id")  # A clone has the marker, but another source.
         return [
             [found for found in marked if all(found[s] == item.fields.get(s) for s in sources)]
-            for item, marked in zip(items, await super().find(items), strict=True)
+            for item, marked in zip(items, self.marked(items, listed), strict=True)
         ]
 
     def condition(self, seen: Json) -> Condition:
@@ -130,15 +148,30 @@ class Volume(Listed):
                 raise CloudError(f"a volume cannot shrink from {item.seen['size']} GB")
         return found
 
+    def first(self, changes: Json) -> Json:
+        return {k: v for k, v in changes.items() if k != "volume_type" or "size" not in changes}
+
     async def update(self, item: Item, changes: Json) -> None:
         if words := {k: v for k, v in changes.items() if k in ("name", "description")}:
             await super().update(item, words)
         await self.update_metadata(item, changes.get("metadata", {}))
-        if "size" in changes:
-            body = {"os-extend": {"new_size": changes["size"]}}
-            await self.cloud.send(self.call("POST", item.id, "/action", body))
+        actions = {
+            "read_only": {"os-update_readonly_flag": {"readonly": changes.get("read_only")}},
+            "size": {"os-extend": {"new_size": changes.get("size")}},
+            "volume_type": {
+                "os-retype": {
+                    "new_type": changes.get("volume_type"),
+                    "migration_policy": "on-demand",
+                }
+            },
+        }
+        for name, body in actions.items():
+            if name in changes:
+                await self.cloud.send(self.call("POST", item.id, "/action", body))
 
     async def unmark(self, item: Item) -> None:
+        if (description := unmarked(item.seen)["description"]) != item.seen["description"]:
+            await super().update(item, {"description": description})
         keys = [key for key in (OWNER_KEY, MARKER_KEY) if key in item.seen["metadata"]]
         await self.update_metadata(item, dict.fromkeys(keys))
 

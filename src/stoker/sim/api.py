@@ -96,7 +96,7 @@ class Service:
         return 200, body
 
     def perform(
-        self, step: str, subject: Json, seconds: float, then: Callable[[bool], None]
+        self, step: str, subject: Json, seconds: float, then: Callable[[bool], object]
     ) -> None:
         """Slow work on hardware. The subject's metadata can make it slower, or fail."""
         metadata, key = subject["metadata"], (subject["id"], step)
@@ -104,6 +104,11 @@ class Service:
         works = failures >= int(metadata.get(f"lab_fail_{step}", 0))
         self._failures[key] = failures + (not works)
         self.cloud.later(seconds + float(metadata.get(f"lab_slow_{step}", 0)), lambda: then(works))
+
+
+def is_assumed(*objects: Json | None) -> bool:
+    """An object that is only taken to exist is taken to fit whatever is asked of it, too."""
+    return any(each and each.get("assumed") for each in objects)
 
 
 def require_admin(request: Request, action: str) -> None:
@@ -118,8 +123,6 @@ def matching(request: Request, found: Iterable[Json]) -> list[Json]:
     filters = {name: set(values) for name, values in request.query.items()}
 
     def fits(value: Any, wanted: set[str]) -> bool:
-        return (
-            not wanted.isdisjoint(map(str, value)) if isinstance(value, list) else value in wanted
-        )
+        return not wanted.isdisjoint(map(str, value if isinstance(value, list) else [value]))
 
     return [f for f in found if all(fits(f[k], v) for k, v in filters.items() if k in f)]

@@ -1,4 +1,4 @@
-"""Volumes, snapshots and attachment records."""
+"""Volumes, with their snapshots, backups and attachment records."""
 
 import ast
 from typing import TYPE_CHECKING
@@ -10,6 +10,7 @@ from stoker.sim.api import (
     Request,
     Service,
     User,
+    is_assumed,
     matching,
     require_admin,
     route,
@@ -36,10 +37,13 @@ class Cinder(Service):
         self.volumes: dict[str, Json] = {}
         self.snapshots: dict[str, Json] = {}
         self.records: dict[str, Json] = {}
+        self.backups: dict[str, Json] = {}
+        self.types = ["__DEFAULT__", "multiattach"]
         self.tables = {
             "volumes": self.volumes,
             "snapshots": self.snapshots,
             "attachments": self.records,
+            "backups": self.backups,
         }
 
     def get(self, user: User, table: str, object_id: str) -> Json:
@@ -48,7 +52,7 @@ class Cinder(Service):
             raise ApiError(404, f"{table[:-1].title()} {object_id} could not be found.")
         return found
 
-    @route("GET", "/(volumes|snapshots|attachments)(?:/detail)?")
+    @route("GET", "/(volumes|snapshots|attachments|backups)(?:/detail)?")
     def index(self, request: Request, table: str) -> Reply:
         metadata = ast.literal_eval(request.query.pop("metadata", ["{}"])[0])
         found = [
@@ -59,23 +63,35 @@ class Cinder(Service):
         ]
         return self.page(request, table, found)
 
-    @route("GET", "/(volumes|snapshots|attachments)/*")
+    @route("GET", "/(volumes|snapshots|attachments|backups)/*")
     def show(self, request: Request, table: str, object_id: str) -> Reply:
         return 200, {table[:-1]: self.get(request.user, table, object_id)}
+
+    @route("GET", "/types")
+    def list_types(self, request: Request) -> Reply:
+        return 200, {
+            "volume_types": [{"id": f"type-{n}", "name": name} for n, name in enumerate(self.types)]
+        }
 
     @route("POST", "/volumes")
     def create(self, request: Request) -> Reply:
         state = {"status": "creating", "attachments": []}
         volume = self.cloud.new_object(request.user, _VOLUME, request.body["volume"], state)
-        for table, field in (("volumes", "source_volid"), ("snapshots", "snapshot_id")):
-            if volume[field]:
+        sources = {"volumes": "source_volid", "snapshots": "snapshot_id", "backups": "backup_id"}
+        for table, field in sources.items():
+            if volume.get(field):
                 volume.setdefault("size", self.get(request.user, table, volume[field])["size"])
         if int(volume["size"]) < 1:
             raise ApiError(400, "Invalid input for field/attribute size.")
+        if backup := self.backups.get(volume.get("backup_id", "")):  # It brings its own metadata.
+            self.cloud.later(0.5, lambda: volume.update(metadata=dict(backup["volume_metadata"])))
         volume["bootable"] = str("imageRef" in volume).lower()
         self.volumes[volume["id"]] = volume
         self.perform(
-            "create", volume, 1, lambda ok: volume.update(status="available" if ok else "error")
+            "create",
+            volume,
+            1,
+            lambda ok: is_assumed(volume) or volume.update(status="available" if ok else "error"),
         )
         return 202, {"volume": volume}
 
@@ -105,11 +121,52 @@ class Cinder(Service):
                     self.forget(record)
             volume["status"] = reset["status"]
             return 202, None
-        size, before = request.body["os-extend"]["new_size"], volume["status"]
-        if before not in ("available", "in-use") or size <= volume["size"]:
-            raise ApiError(400, "Invalid volume: it cannot be extended to that size now.")
-        volume["status"] = "extending"
-        self.cloud.later(1, lambda: volume.update(status=before, size=size))
+        before = volume["status"]
+        if flag := request.body.get("os-update_readonly_flag"):
+            if before != "available":
+                raise ApiError(400, "Invalid volume: it must be available to update readonly flag.")
+            volume["metadata"]["readonly"] = str(flag["readonly"])
+            return 202, None
+        if retype := request.body.get("os-retype"):
+            change, meanwhile = {"volume_type": retype["new_type"]}, "retyping"
+            is_new = retype["new_type"] != volume["volume_type"]
+        else:
+            change, meanwhile = {"size": request.body["os-extend"]["new_size"]}, "extending"
+            is_new = change["size"] > volume["size"]
+        if before not in ("available", "in-use") or not is_new:
+            raise ApiError(400, "Invalid volume: it cannot be changed in that way now.")
+        volume["status"] = meanwhile
+        self.cloud.later(1, lambda: volume.update(change, status=before))
+        return 202, None
+
+    @route("POST", "/backups")
+    def back_up(self, request: Request) -> Reply:
+        volume = self.get(request.user, "volumes", request.body["backup"]["volume_id"])
+        if volume["status"] != "available":
+            raise ApiError(400, "Invalid volume: to be backed up, it must be available.")
+        state = {
+            "status": "creating",
+            "size": volume["size"],
+            "volume_metadata": volume["metadata"],
+        }
+        backup = self.cloud.new_object(request.user, {"name": None}, request.body["backup"], state)
+        self.backups[backup["id"]], volume["status"] = backup, "backing-up"
+
+        def finish(works: bool) -> None:
+            volume["status"], backup["status"] = "available", "available" if works else "error"
+
+        self.perform("backup", volume, 5, finish)
+        return 202, {"backup": {"id": backup["id"]}}
+
+    @route("PUT", "/backups/*")
+    def update_backup(self, request: Request, backup_id: str) -> Reply:
+        self.get(request.user, "backups", backup_id).update(request.body["backup"])
+        return 200, {"backup": {"id": backup_id}}
+
+    @route("DELETE", "/backups/*")
+    def delete_backup(self, request: Request, backup_id: str) -> Reply:
+        self.get(request.user, "backups", backup_id)["status"] = "deleting"
+        self.cloud.later(1, lambda: self.backups.pop(backup_id, None))
         return 202, None
 
     @route("DELETE", "/volumes/*")
@@ -175,9 +232,10 @@ class Cinder(Service):
 
     def reserve(self, user: User, volume_id: str, server_id: str) -> Json:
         volume = self.get(user, "volumes", volume_id)
-        if volume["status"] != "available":
+        if volume["status"] == "available":
+            volume["status"] = "reserved"
+        elif not (volume["volume_type"] == "multiattach" or is_assumed(volume)):
             raise ApiError(400, f"Invalid volume: volume {volume_id} status must be available.")
-        volume["status"] = "reserved"
         ends = {"volume_id": volume_id, "instance": server_id, "project_id": volume["project_id"]}
         record = self.cloud.new_object(user, ends, {"status": "reserved"})
         self.records[record["id"]] = record
@@ -186,8 +244,12 @@ class Cinder(Service):
     def complete(self, record: Json, device: str) -> None:
         record["status"], volume = "attached", self.volumes[record["volume_id"]]
         summary = {"attachment_id": record["id"], "server_id": record["instance"], "device": device}
-        volume |= {"status": "in-use", "attachments": [summary]}
+        volume |= {"status": "in-use", "attachments": [*volume["attachments"], summary]}
 
     def forget(self, record: Json) -> None:
         if self.records.pop(record["id"], None) and record["volume_id"] in self.volumes:
-            self.volumes[record["volume_id"]] |= {"status": "available", "attachments": []}
+            volume = self.volumes[record["volume_id"]]
+            others = [
+                each for each in volume["attachments"] if each["attachment_id"] != record["id"]
+            ]
+            volume |= {"status": "in-use" if others else "available", "attachments": others}

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import re
 import uuid
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -45,9 +46,16 @@ class SimulatedCloud:
         self.octavia = Octavia(self)
         self.services: dict[str, Service] = {
             service.name: service
-            for service in (self.glance, self.neutron, self.cinder, self.nova, self.octavia)
+            for service in (
+                self.glance,
+                self.neutron,
+                self.cinder,
+                self.nova,
+                self.octavia,
+                self.keystone,
+            )
         }
-        public = {"name": "public", "router:external": True}
+        public = {"name": "public", "router:external": True, "is_default": True}
         network = self.neutron.add(self.admin, "networks", public)
         subnet = {"name": "public-subnet", "cidr": "198.18.0.0/16", "ip_version": 4}
         self.neutron.add(self.admin, "subnets", subnet | {"network_id": network["id"]})
@@ -94,13 +102,25 @@ class SimulatedCloud:
     def inventory(self, user: User) -> dict[str, list[Json]]:
         """All that a project holds, but for its default security group."""
         tables = {**self.neutron.tables, **self.cinder.tables, **self.octavia.tables}
+        nova = self.nova
+        tables |= {
+            "servers": nova.servers,
+            "server_groups": nova.groups,
+            "keypairs": nova.key_pairs,
+        }
+        tables |= {
+            "flavors": nova.flavors,
+            "aggregates": nova.aggregates,
+            "images": self.glance.images,
+        }
         held = {
             name: [
                 found
                 for found in table.values()
-                if found["project_id"] == user.project_id and found.get("name") != "default"
+                if user.project_id in map(found.get, ("project_id", "user_id", "made_by"))
+                and found.get("name") != "default"
             ]
-            for name, table in (tables | {"servers": self.nova.servers}).items()
+            for name, table in tables.items()
             if name != "security_group_rules"
         }
         return {name: found for name, found in held.items() if found}
@@ -138,7 +158,7 @@ class SimulatedCloud:
             return web.Response(status=rule.status or 204)
         headers, body = {}, json.loads(text or "{}")
         reply: Reply
-        if service == "keystone":
+        if service == "keystone" and not re.match("v3/(projects|users)", rest):
             reply, headers = self.keystone.answer(request.method, body, str(request.url.origin()))
         elif user:
             sent = {name.lower(): value for name, value in request.headers.items()}

@@ -1,10 +1,10 @@
 """The rules of Neutron's objects: what each needs, what it refuses, and what goes with it."""
 
 from collections.abc import Callable
-from ipaddress import ip_address, ip_network
+from ipaddress import collapse_addresses, ip_address, ip_network
 from typing import TYPE_CHECKING, Any
 
-from stoker.sim.api import ApiError, Json, Service, User
+from stoker.sim.api import ApiError, Json, Service, User, is_assumed
 
 if TYPE_CHECKING:
     from stoker.sim.cloud import SimulatedCloud
@@ -21,7 +21,13 @@ TABLES: dict[str, tuple[str, Json]] = {
     ),
     "subnets": (
         "Subnet",
-        {"name": "", "enable_dhcp": True, "dns_nameservers": [], "host_routes": []},
+        {
+            "name": "",
+            "enable_dhcp": True,
+            "dns_nameservers": [],
+            "host_routes": [],
+            "subnetpool_id": None,
+        },
     ),
     "ports": (
         "Port",
@@ -37,6 +43,14 @@ TABLES: dict[str, tuple[str, Json]] = {
         dict.fromkeys(_RULE_KEYS) | {"ethertype": "IPv4"},
     ),
     "trunks": ("Trunk", _UP | {"sub_ports": []}),
+    "subnetpools": (
+        "SubnetPool",
+        {"name": "", "shared": False, "is_default": False, "min_prefixlen": 8, "max_prefixlen": 32}
+        | dict.fromkeys(("address_scope_id", "default_quota")),
+    ),
+    "address_scopes": ("AddressScope", {}),
+    "segments": ("Segment", {}),
+    "policies": ("QosPolicy", {}),
 }
 
 
@@ -58,14 +72,17 @@ class Fabric(Service):
         self._taken: set[tuple[str, str]] = set()
         self._cursor: dict[str, int] = {}
         self._adders: dict[str, Callable[[User, Json], object]] = {
-            "networks": lambda user, network: self.default_group(user),
+            "networks": self._add_network,
             "subnets": self._add_subnet,
             "ports": self._add_port,
             "routers": lambda user, router: self._set_gateway(user, router, router),
             "floatingips": self._add_address,
             "security_groups": self._add_group,
             "security_group_rules": self._add_rule,
-            "trunks": self._add_trunk,
+            "trunks": lambda user, trunk: self.add_to_trunk(
+                user, trunk, [trunk, *trunk["sub_ports"]]
+            ),
+            "subnetpools": lambda user, pool: self._shape_pool(pool, pool),
         }
         self._removers: dict[str, Callable[[User, Json], None]] = {
             "networks": self._remove_network,
@@ -75,6 +92,7 @@ class Fabric(Service):
             "floatingips": lambda user, address: self._release_ports(address["id"]),
             "security_groups": self._remove_group,
             "trunks": self._remove_trunk,
+            "subnetpools": self._remove_pool,
         }
 
     def where(self, table: str, **fields: Any) -> list[Json]:
@@ -115,6 +133,8 @@ class Fabric(Service):
             raise ApiError(400, f"Cannot update read-only attribute {fixed}")
         if "external_gateway_info" in fields:
             self._set_gateway(user, found, fields)
+        if table == "subnetpools":
+            self._shape_pool(found, fields)
         if table == "floatingips" and "port_id" in fields:
             self._associate(user, found, fields)
         if table == "ports" and "fixed_ips" in fields:
@@ -127,7 +147,10 @@ class Fabric(Service):
         for group in fields.get("security_groups", []):
             self.get(user, "security_groups", group)
         for extra in fields.get("routes", []):
-            reachable = any(self._behind(p, extra["nexthop"]) for p in self._interfaces(found))
+            ports = self.where("ports", device_id=found["id"])
+            reachable = is_assumed(found, *map(self._subnet_of, ports)) or any(
+                self._behind(port, extra["nexthop"]) for port in ports
+            )
             _refuse_if(
                 not reachable, "InvalidRoutes", "the nexthop is not connected with router", 400
             )
@@ -147,11 +170,66 @@ class Fabric(Service):
 
     # Networks, subnets and ports
 
+    def _add_network(self, user: User, network: Json) -> None:
+        for_admins = (
+            network["shared"] or network["router:external"] or "provider:network_type" in network
+        )
+        _refuse_if(
+            for_admins and not user.admin, "PolicyNotAuthorized", "disallowed by policy", 403
+        )
+        self.default_group(user)
+
+    def _shape_pool(self, pool: Json, fields: Json) -> None:
+        old, new = (
+            list(collapse_addresses(ip_network(p, strict=False) for p in prefixes))  # type: ignore[type-var]
+            for prefixes in (
+                pool["prefixes"] + fields.get("prefixes", []),
+                (pool | fields)["prefixes"],
+            )
+        )
+        _refuse_if(old != new, "IllegalSubnetPoolPrefixUpdate", "Existing prefixes must stay.", 400)
+        fields |= {"prefixes": list(map(str, new))}
+        pool.setdefault("default_prefixlen", pool["min_prefixlen"])
+        for name in ("default_prefixlen", "min_prefixlen", "max_prefixlen"):
+            fields[name] = str((pool | fields)[name])
+
+    def _remove_pool(self, user: User, pool: Json) -> None:
+        in_use = self.where("subnets", subnetpool_id=pool["id"])
+        _refuse_if(in_use, "SubnetPoolDeleteError", "Subnet pool has existing allocations.", 400)
+
+    def _from_pool(self, user: User, subnet: Json) -> str:
+        pool = self.get(user, "subnetpools", subnet["subnetpool_id"])
+        prefixes, length = (
+            pool["prefixes"],
+            int(subnet.get("prefixlen") or pool["default_prefixlen"]),
+        )
+        if is_assumed(pool) and subnet["ip_version"] == 6:
+            prefixes, length = ["2001:db8::/32"], subnet.get("prefixlen", 64)
+        taken = [
+            ip_network(each["cidr"]) for each in self.where("subnets", subnetpool_id=pool["id"])
+        ]
+        for whole in map(ip_network, prefixes):
+            for part in whole.subnets(new_prefix=length) if whole.prefixlen <= length else ():
+                if not any(part.overlaps(other) for other in taken):
+                    return str(part)
+        raise ApiError(
+            409, "Insufficient prefix space to allocate subnet.", "SubnetAllocationError"
+        )
+
+    def _subnet_of(self, port: Json) -> Json | None:
+        return next((self.tables["subnets"][each["subnet_id"]] for each in port["fixed_ips"]), None)
+
     def _add_subnet(self, user: User, subnet: Json) -> None:
         self.get(user, "networks", subnet["network_id"])
-        addresses = ip_network(subnet["cidr"], strict=False)
+        addresses = ip_network(subnet.get("cidr") or self._from_pool(user, subnet), strict=False)
+        _refuse_if(
+            addresses.version != subnet["ip_version"],
+            "InvalidInput",
+            "Cidr and ip_version differ.",
+            400,
+        )
         for other in self.where("subnets", network_id=subnet["network_id"]):
-            overlaps = addresses.overlaps(ip_network(other["cidr"]))
+            overlaps = addresses.overlaps(ip_network(other["cidr"])) and not is_assumed(other)
             _refuse_if(overlaps, "InvalidInput", f"{addresses} overlaps with another subnet.", 400)
         subnet["cidr"] = str(addresses)
         subnet.setdefault("gateway_ip", str(addresses[1]))
@@ -169,7 +247,8 @@ class Fabric(Service):
             port["security_groups"] = [self.default_group(user)] if secured else []
         for group in port["security_groups"]:
             self.get(user, "security_groups", group)
-        first = self.where("subnets", network_id=network["id"])[:1]
+        subnets = self.where("subnets", network_id=network["id"])
+        first = {each["ip_version"]: each for each in reversed(subnets)}.values()
         asked, port["fixed_ips"] = port["fixed_ips"] or [{"subnet_id": s["id"]} for s in first], []
         port["fixed_ips"] = self._assign(user, port, asked)
 
@@ -185,6 +264,10 @@ class Fabric(Service):
                 if each["network_id"] == port["network_id"]
                 and (not address or ip_address(address) in ip_network(each["cidr"]))
             ]
+            on_network = (
+                [subnet] if subnet else self.where("subnets", network_id=port["network_id"])
+            )
+            fitting = fitting or [each for each in on_network if is_assumed(each)]
             _refuse_if(
                 not fitting, "InvalidInput", "The address is not valid for the network.", 400
             )
@@ -235,8 +318,15 @@ class Fabric(Service):
             is_sub = any(sub["port_id"] == port["id"] for sub in trunk["sub_ports"])
             _refuse_if(is_sub, "PortInUseAsSubPort", message)
 
-    def _add_trunk(self, user: User, trunk: Json) -> None:
-        self.get(user, "ports", trunk["port_id"])
+    def add_to_trunk(self, user: User, trunk: Json, ends: list[Json]) -> None:
+        taken = [p["port_id"] for t in self.tables["trunks"].values() for p in (t, *t["sub_ports"])]
+        for end in ends:
+            port = self.get(user, "ports", end["port_id"])
+            _refuse_if(
+                port["id"] in taken,
+                "TrunkPortInUse",
+                f"Port {port['id']} is in use by another trunk.",
+            )
 
     def _remove_trunk(self, user: User, trunk: Json) -> None:
         _refuse_if(
@@ -330,17 +420,32 @@ class Fabric(Service):
             fields |= TABLES["floatingips"][1]
             return
         port = self.get(user, "ports", fields["port_id"])
-        others = [a for a in self.where("floatingips", port_id=port["id"]) if a is not address]
-        _refuse_if(others, "FloatingIPPortAlreadyAssociated", "That fixed IP has a floating IP.")
-        _refuse_if(not port["fixed_ips"], "BadRequest", "The port has no fixed IP.", 400)
-        fixed = port["fixed_ips"][0]
+        asked = fields.get("fixed_ip_address")
+        fitting = [
+            e
+            for e in port["fixed_ips"]
+            if asked in (None, e["ip_address"]) and "." in e["ip_address"]
+        ]
+        _refuse_if(not fitting, "BadRequest", "The port has no such fixed IPv4 address.", 400)
+        fixed = fitting[0]
+        others = self.where("floatingips", port_id=port["id"], fixed_ip_address=fixed["ip_address"])
+        is_taken = any(other is not address for other in others)
+        _refuse_if(is_taken, "FloatingIPPortAlreadyAssociated", "That fixed IP has a floating IP.")
         for router in self.tables["routers"].values():
             gateway = (router["external_gateway_info"] or {}).get("network_id")
-            if gateway == address["floating_network_id"] and any(
+            ends = [
+                self.tables["networks"].get(each or "")
+                for each in (gateway, address["floating_network_id"])
+            ]
+            leads_out = ends[0] is ends[1] or is_assumed(router) or (gateway and is_assumed(*ends))
+            if leads_out and any(
                 _on_subnet(each, fixed["subnet_id"]) for each in self._interfaces(router)
             ):
                 fields |= {"router_id": router["id"], "fixed_ip_address": fixed["ip_address"]}
                 return
+        if is_assumed(self._subnet_of(port)):
+            fields |= {"router_id": None, "fixed_ip_address": fixed["ip_address"]}
+            return
         message = f"The external network is not reachable from subnet {fixed['subnet_id']}."
         raise ApiError(404, message, "ExternalGatewayForFloatingIPNotFound")
 

@@ -3,7 +3,7 @@
 import random
 import re
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass
@@ -71,3 +71,26 @@ class Faults:
         fires = rule.seen > rule.skip and (rule.times is None or rule.fired < rule.times)
         rule.fired += fires
         return fires
+
+
+def bad_luck(dice: random.Random, project: str) -> list[Rule]:
+    """A few sorts of fault. Each fires only so often, so a run that insists gets through."""
+    sorts: list[dict[str, Any]] = [
+        {"action": "reject"},
+        {"action": "reject", "status": 404},
+        {"action": "reject", "status": 401},
+        {"action": "reject", "status": 429, "headers": {"Retry-After": "3"}},
+        {"action": "swallow", "method": "POST|GET"},
+        {"action": "lose_reply"},
+        {"action": "drop"},
+        {"action": "delay", "seconds": dice.choice([5, 25, 70, 200])},
+    ]
+    return [
+        Rule(
+            **dice.choice(sorts),
+            project=project,
+            chance=dice.uniform(0.05, 0.25),
+            times=dice.randint(1, 25),
+        )
+        for _ in range(dice.randint(2, 4))
+    ]

@@ -1,8 +1,8 @@
-"""Images, to be looked up and no more."""
+"""Images: those that are there from the start, and those that Nova saves."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from stoker.sim.api import Reply, Request, Service, matching, route
+from stoker.sim.api import Json, Reply, Request, Service, User, matching, route
 
 if TYPE_CHECKING:
     from stoker.sim.cloud import SimulatedCloud
@@ -18,10 +18,30 @@ class Glance(Service):
 
     @route("GET", "/images")
     def index(self, request: Request) -> Reply:
-        return 200, {"images": matching(request, self.images.values())}
+        if (ids := request.param("id") or "").startswith("in:"):
+            request.query["id"] = ids.removeprefix("in:").split(",")
+        listed = matching(request, self.images.values())
+        return 200, {"images": [each for each in listed if each.keys() >= request.query.keys()]}
 
     @route("GET", "/images/*")
     def show(self, request: Request, image_id: str) -> Reply:
         if image_id not in self.images:
             return 404, {"message": f"No image found with ID {image_id}", "code": "404 Not Found"}
         return 200, self.images[image_id]
+
+    @route("PATCH", "/images/*")
+    def patch(self, request: Request, image_id: str) -> Reply:
+        steps: Any = request.body
+        for step in steps:
+            del self.images[image_id][step["path"].removeprefix("/")]
+        return self.show(request, image_id)
+
+    @route("DELETE", "/images/*")
+    def delete(self, request: Request, image_id: str) -> Reply:
+        return (204, None) if self.images.pop(image_id, None) else self.show(request, image_id)
+
+    def reserve(self, user: User, asked: Json) -> Json:
+        state = {"name": asked["name"], "status": "queued", "owner": user.project_id}
+        image = self.cloud.new_object(user, asked.get("metadata", {}), state)
+        self.images[image["id"]] = image
+        return image

@@ -3,11 +3,15 @@
 from stoker.sim.api import ApiError, Json, Reply, Request, matching, require_admin, route
 from stoker.sim.fabric import TABLES, Fabric
 
-_COLLECTION = "/(" + "|".join(name.replace("_", "-") for name in TABLES) + ")"
+_COLLECTION = "(?:/qos)?/(" + "|".join(name.replace("_", "-") for name in TABLES) + ")"
 
 
 def _table(collection: str) -> str:
     return collection.replace("-", "_")
+
+
+def _key(table: str) -> str:
+    return "policy" if table == "policies" else table[:-1]
 
 
 class Neutron(Fabric):
@@ -39,7 +43,7 @@ class Neutron(Fabric):
     @route("GET", _COLLECTION + "/*")
     def show(self, request: Request, collection: str, object_id: str) -> Reply:
         table = _table(collection)
-        return 200, {table[:-1]: self.view(table, self.get(request.user, table, object_id))}
+        return 200, {_key(table): self.view(table, self.get(request.user, table, object_id))}
 
     @route("POST", _COLLECTION)
     def create(self, request: Request, collection: str) -> Reply:
@@ -103,11 +107,16 @@ class Neutron(Fabric):
         self.change(request.user, "routers", router, {"routes": others + given * (verb == "add")})
         return 200, {"router": router}
 
-    @route("PUT", "/trunks/*/remove_subports")
-    def remove_subports(self, request: Request, trunk_id: str) -> Reply:
-        trunk = self._writable(request, "trunks", trunk_id)
-        going = {each["port_id"] for each in request.body["sub_ports"]}
-        trunk["sub_ports"] = [each for each in trunk["sub_ports"] if each["port_id"] not in going]
+    @route("PUT", "/trunks/*/(add|remove)_subports")
+    def subports(self, request: Request, trunk_id: str, verb: str) -> Reply:
+        trunk, given = self._writable(request, "trunks", trunk_id), request.body["sub_ports"]
+        if not trunk["admin_state_up"]:
+            raise ApiError(409, f"Trunk {trunk_id} is currently disabled.", "TrunkDisabled")
+        if verb == "add":
+            self.add_to_trunk(request.user, trunk, given)
+        named = {each["port_id"] for each in given}
+        others = [each for each in trunk["sub_ports"] if each["port_id"] not in named]
+        trunk["sub_ports"] = others + given * (verb == "add")
         return 200, trunk
 
     def view(self, table: str, found: Json) -> Json:

@@ -3,25 +3,34 @@
 import string
 from typing import TYPE_CHECKING
 
-from stoker.sim.api import ApiError, Json, Reply, Request, Service, User, require_admin, route
+from stoker.sim.api import ApiError, Json, Reply, Request, User, require_admin, route
+from stoker.sim.compute import Compute
 
 if TYPE_CHECKING:
     from stoker.sim.cloud import SimulatedCloud
 
 TASK = "OS-EXT-STS:task_state"
-_PRIVATE = ("volumes", "own_ports", "old_flavor", "project_id")
+_PRIVATE = (
+    "volumes",
+    "own_ports",
+    "old_flavor",
+    "project_id",
+    "group",
+    "user_data",
+    "adminPass",
+    "port_tags",
+)
+LARGEST_USER_DATA = 65535
 
 
-class Nova(Service):
+class Nova(Compute):
     name, catalog_type = "nova", "compute"
     version = catalog_path = "/v2.1"
 
     def __init__(self, cloud: "SimulatedCloud") -> None:
         super().__init__(cloud)
-        self.servers: dict[str, Json] = {}
-        sizes = ("tiny", "small", "medium", "large")
-        self.flavors = {cloud.new_id(): f"m1.{size}" for size in sizes}
-        self.key_pairs: set[str] = set()
+        self.servers = {}
+        self.usual_network = ""  # For a server that asks for none in particular.
         self.sessions: set[tuple[str, str]] = set()  # Open on a hypervisor: server and volume.
         self.soft_deletes = False
         self.unlisted: set[str] = set()  # Servers in a cell that lists cannot reach.
@@ -44,12 +53,18 @@ class Nova(Service):
     def _views(self, servers: list[Json]) -> list[Json]:
         addresses: dict[str, Json] = {server["id"]: {} for server in servers}
         tables = self.cloud.neutron.tables
+        floating = {
+            each["port_id"]: each["floating_ip_address"] for each in tables["floatingips"].values()
+        }
         for port in tables["ports"].values():
             if port["device_id"] in addresses:
                 name = tables["networks"][port["network_id"]]["name"]
+                held = [("fixed", each["ip_address"]) for each in port["fixed_ips"]]
+                held += [("floating", floating[port["id"]])] if port["id"] in floating else []
                 addresses[port["device_id"]].setdefault(name, []).extend(
-                    {"addr": each["ip_address"], "OS-EXT-IPS-MAC:mac_addr": port["mac_address"]}
-                    for each in port["fixed_ips"]
+                    {"addr": address, "version": 6 if ":" in address else 4}
+                    | {"OS-EXT-IPS:type": sort, "OS-EXT-IPS-MAC:mac_addr": port["mac_address"]}
+                    for sort, address in held
                 )
         return [
             {key: value for key, value in server.items() if key not in _PRIVATE}
@@ -57,20 +72,6 @@ class Nova(Service):
             | {"os-extended-volumes:volumes_attached": list(server["volumes"].values())}
             for server in servers
         ]
-
-    @route("GET", "/flavors(?:/detail)?")
-    def list_flavors(self, request: Request) -> Reply:
-        return 200, {"flavors": [{"id": key, "name": name} for key, name in self.flavors.items()]}
-
-    @route("GET", "/flavors/*")
-    def show_flavor(self, request: Request, flavor_id: str) -> Reply:
-        if flavor_id not in self.flavors:
-            raise ApiError(404, f"Flavor {flavor_id} could not be found.")
-        return 200, {"flavor": {"id": flavor_id, "name": self.flavors[flavor_id]}}
-
-    @route("GET", "/os-keypairs")
-    def list_keys(self, request: Request) -> Reply:
-        return 200, {"keypairs": [{"keypair": {"name": name}} for name in sorted(self.key_pairs)]}
 
     @route("GET", "/servers(?:/detail)?")
     def index(self, request: Request) -> Reply:
@@ -105,7 +106,13 @@ class Nova(Service):
             raise ApiError(400, "Block Device Mapping is Invalid: Boot sequence is not valid.")
         if any(len(tag) > 60 for tag in asked.get("tags", [])):
             raise ApiError(400, "Invalid input for field/attribute tags: it is too long")
+        if len(asked.get("user_data", "")) > LARGEST_USER_DATA:
+            raise ApiError(400, "Invalid input for field/attribute user_data: it is too long")
+        if "key_name" in asked and f"{user.project_id}/{asked['key_name']}" not in self.key_pairs:
+            raise ApiError(400, "Invalid key_name provided.")
         networks = asked["networks"] if isinstance(asked["networks"], list) else []
+        if asked["networks"] == "auto" and self.usual_network:
+            networks = [{"uuid": self.usual_network}]
         for network in networks:
             self._usable(user, network)
         server = self.cloud.new_object(
@@ -114,12 +121,14 @@ class Nova(Service):
             {
                 key: value
                 for key, value in asked.items()
-                if key in ("name", "metadata", "tags", "key_name")
+                if key in ("name", "metadata", "tags", "key_name", "user_data", "adminPass")
             },
             {
                 "status": "BUILD",
                 "flavor": {"id": asked["flavorRef"]},
-                "image": image and {"id": image},
+                "image": {"id": image} if image else "",
+                "group": request.body.get("os:scheduler_hints", {}).get("group"),
+                "port_tags": {each["port"]: each["tag"] for each in networks if "tag" in each},
             },
             {"volumes": {}, "own_ports": [], "accessIPv4": "", "accessIPv6": ""},
         )
@@ -213,13 +222,41 @@ class Nova(Service):
             self._destroy(self._changeable(user, server_id))
         elif action == "revertResize":
             server = self._changeable(user, server_id, "VERIFY_RESIZE")
-            server |= {"status": "ACTIVE", "flavor": server["old_flavor"]}
+            if "old_flavor" not in server:
+                raise ApiError(400, "Instance has not been resized.")
+            server |= {"status": "ACTIVE", "flavor": server.pop("old_flavor")}
         elif action == "shelve":
             server = self._changeable(user, server_id, "ACTIVE", "SHUTOFF")
             server["status"] = "SHELVED_OFFLOADED"
             for volume_id in server["volumes"]:
                 self.sessions.discard((server_id, volume_id))
                 self.cloud.cinder.volumes[volume_id] |= {"status": "reserved", "attachments": []}
+        elif action == "confirmResize":
+            server = self._changeable(user, server_id, "VERIFY_RESIZE")
+            if not server.pop("old_flavor", None):
+                raise ApiError(400, "Instance has not been resized.")
+            self._after(server, 2.5, {"status": "ACTIVE"})
+        elif action == "changePassword":
+            self._changeable(user, server_id, "ACTIVE")["adminPass"] = details["adminPass"]
+        elif action == "rebuild":
+            server = self._changeable(user, server_id, "ACTIVE", "SHUTOFF", "ERROR")
+            server |= {key: details[key] for key in details.keys() & {"user_data", "adminPass"}}
+            server |= {
+                "status": "REBUILD",
+                TASK: "rebuilding",
+                "image": {"id": details["imageRef"]},
+            }
+            self._after(server, 3, {"status": "ACTIVE"})
+            return 202, {"server": {"id": server_id}}
+        elif action == "createImage":
+            server = self._changeable(user, server_id, "ACTIVE", "SHUTOFF")
+            server[TASK] = "image_snapshot"
+            self._after(server, 3, {})
+            image = self.cloud.glance.reserve(user, details)
+            self.perform(
+                "upload", server, 2.5, lambda works: works and image.update(status="active")
+            )
+            return 202, {"image_id": image["id"]}
         elif action == "resize":
             server = self._changeable(user, server_id, "ACTIVE", "SHUTOFF")
             server |= {"status": "RESIZE", TASK: "resize_prep", "old_flavor": server["flavor"]}
@@ -227,12 +264,26 @@ class Nova(Service):
             self.cloud.later(3, lambda: server.update(done))
         else:
             before, after = {
-                "confirmResize": ("VERIFY_RESIZE", "ACTIVE"),
                 "restore": ("SOFT_DELETED", "ACTIVE"),
                 "os-stop": ("ACTIVE", "SHUTOFF"),
             }[action]
             self._changeable(user, server_id, before)["status"] = after
         return 202, None
+
+    def _after(self, server: Json, seconds: float, result: Json) -> None:
+        task = server[TASK]
+        self.cloud.later(
+            seconds, lambda: server[TASK] == task and server.update(result | {TASK: None})
+        )
+
+    @route("POST", "/servers/*/remote-consoles")
+    def open_console(self, request: Request, server_id: str) -> Reply:
+        self._get(request.user, server_id)
+        if (sort := request.body["remote_console"]["type"]) != "novnc":
+            raise ApiError(400, f"Unavailable console type {sort}.")
+        return 200, {
+            "remote_console": {"url": f"http://console.invalid/?token={self.cloud.new_id()}"}
+        }
 
     # Interfaces
 
@@ -277,7 +328,9 @@ class Nova(Service):
         server = self._changeable(request.user, server_id, "ACTIVE", "SHUTOFF")
         asked = request.body["interfaceAttachment"]
         network = {"port": asked["port_id"]} if "port_id" in asked else {"uuid": asked["net_id"]}
-        return 200, {"interfaceAttachment": {"port_id": self._plug(request.user, server, network)}}
+        port_id = self._plug(request.user, server, network)
+        server["port_tags"] |= {port_id: asked["tag"]} if "tag" in asked else {}
+        return 200, {"interfaceAttachment": {"port_id": port_id}}
 
     @route("DELETE", "/servers/*/os-interface/*")
     def detach_port(self, request: Request, server_id: str, port_id: str) -> Reply:

@@ -21,10 +21,12 @@ _DEFAULTS: dict[str, Json] = {
     "listeners": {"default_pool_id": None, "connection_limit": -1, "allowed_cidrs": None},
     "pools": {"session_persistence": None, "tls_enabled": False},
     "healthmonitors": {"http_method": "GET", "url_path": "/", "expected_codes": "200"},
-    "l7policies": {"redirect_pool_id": None},
+    "l7policies": {"redirect_pool_id": None, "redirect_url": None},
+    "rules": {"key": None, "invert": False},
     "members": {"weight": 1, "subnet_id": None, "monitor_address": None, "monitor_port": None},
 }
 _COLLECTION = "/lbaas/(loadbalancers|listeners|pools|healthmonitors|l7policies)"
+_BELOW = "/lbaas/(pools|l7policies)/*/(members|rules)"
 
 
 def _key(table: str) -> str:
@@ -37,6 +39,7 @@ class Octavia(Service):
     def __init__(self, cloud: "SimulatedCloud") -> None:
         super().__init__(cloud)
         self.tables: dict[str, dict[str, Json]] = {table: {} for table in _DEFAULTS}
+        self.flavors: list[Json] = []
 
     def error_body(self, error: ApiError) -> Json:
         if error.name == "plain":
@@ -63,6 +66,8 @@ class Octavia(Service):
             more = {name: references(name, "loadbalancer_id") for name in ("listeners", "pools")}
         elif table == "listeners":
             more["l7policies"] = references("l7policies", "listener_id")
+        elif table == "l7policies":
+            more["rules"] = references("rules", "l7policy_id")
         elif table == "pools":
             more["listeners"] = references("listeners", "default_pool_id")
             more["members"] = references("members", "pool_id")
@@ -87,6 +92,10 @@ class Octavia(Service):
     def _require_mutable(self, balancer_id: str) -> None:
         if self.tables["loadbalancers"][balancer_id][STATUS] != "ACTIVE":
             raise ApiError(409, f"Load Balancer {balancer_id} is immutable and cannot be updated.")
+
+    @route("GET", "/lbaas/flavors")
+    def list_flavors(self, request: Request) -> Reply:
+        return 200, {"flavors": matching(request, self.flavors)}
 
     @route("GET", _COLLECTION)
     def index(self, request: Request, table: str) -> Reply:
@@ -130,7 +139,9 @@ class Octavia(Service):
 
     def _add_child(self, user: User, table: str, child: Json) -> None:
         parent_table = next(
-            t for t in ("pools", "listeners", "loadbalancers") if f"{_key(t)}_id" in child
+            t
+            for t in ("l7policies", "pools", "listeners", "loadbalancers")
+            if f"{_key(t)}_id" in child
         )
         parent = self._get(user, parent_table, child[f"{_key(parent_table)}_id"])
         child["loadbalancer_id"] = parent["loadbalancer_id"]
@@ -150,15 +161,30 @@ class Octavia(Service):
             parent["default_pool_id"] = child["id"]
             del child["listener_id"]
         self.tables[table][child["id"]] = child
+        if table == "l7policies":
+            self._renumber(child, child.get("position"))
+
+    def _renumber(self, policy: Json, position: int | None) -> None:
+        others = [
+            each
+            for each in self._where("l7policies", "listener_id", policy["listener_id"])
+            if each is not policy
+        ]
+        others.sort(key=lambda each: each["position"])
+        others.insert(position - 1 if position else len(others), policy)
+        for number, each in enumerate(others, 1):
+            each["position"] = number
 
     @route("PUT", _COLLECTION + "/*")
     def update(self, request: Request, table: str, object_id: str) -> Reply:
         found = self._get(request.user, table, object_id)
         self._require_mutable(found["loadbalancer_id"])
-        found[STATUS] = "PENDING_UPDATE"
-        self._work(
-            found["loadbalancer_id"], [found], lambda: found.update(request.body[_key(table)])
-        )
+        found[STATUS], changes = "PENDING_UPDATE", dict(request.body[_key(table)])
+        if "position" in changes:
+            self._renumber(found, changes.pop("position"))
+        if "action" in changes:
+            changes = _DEFAULTS[table] | changes
+        self._work(found["loadbalancer_id"], [found], lambda: found.update(changes))
         return 200, {_key(table): self._view(table, found)}
 
     @route("DELETE", _COLLECTION + "/*")
@@ -197,32 +223,33 @@ class Octavia(Service):
             listener["default_pool_id"] = None
         for other, rows in self.tables.items():
             for child in self._where(other, f"{_key(table)}_id", object_id):
-                del rows[child["id"]]
+                if child["id"] in rows:
+                    self._discard(other, child["id"])
 
-    # Members live under their pool's path.
+    # Members and rules live under their parent's path.
 
-    @route("GET", "/lbaas/pools/*/members")
-    def list_members(self, request: Request, pool_id: str) -> Reply:
-        self._get(request.user, "pools", pool_id, "plain")
-        return self.page(request, "members", self._where("members", "pool_id", pool_id))
+    @route("GET", _BELOW)
+    def list_below(self, request: Request, above: str, parent_id: str, table: str) -> Reply:
+        self._get(request.user, above, parent_id, "plain")
+        return self.page(request, table, self._where(table, f"{_key(above)}_id", parent_id))
 
-    @route("GET", "/lbaas/pools/*/members/*")
-    def show_member(self, request: Request, pool_id: str, member_id: str) -> Reply:
-        self._get(request.user, "pools", pool_id, "plain")
-        return self.show(request, "members", member_id)
+    @route("GET", _BELOW + "/*")
+    def show_below(self, request: Request, above: str, parent_id: str, *child: str) -> Reply:
+        self._get(request.user, above, parent_id, "plain")
+        return self.show(request, *child)
 
-    @route("POST", "/lbaas/pools/*/members")
-    def create_member(self, request: Request, pool_id: str) -> Reply:
-        request.body["member"] = request.body["member"] | {"pool_id": pool_id}
-        return self.create(request, "members")
+    @route("POST", _BELOW)
+    def create_below(self, request: Request, above: str, parent_id: str, table: str) -> Reply:
+        request.body[_key(table)] = request.body[_key(table)] | {f"{_key(above)}_id": parent_id}
+        return self.create(request, table)
 
-    @route("PUT", "/lbaas/pools/*/members/*")
-    def update_member(self, request: Request, pool_id: str, member_id: str) -> Reply:
-        return self.update(request, "members", member_id)
+    @route("PUT", _BELOW + "/*")
+    def update_below(self, request: Request, above: str, parent_id: str, *child: str) -> Reply:
+        return self.update(request, *child)
 
-    @route("DELETE", "/lbaas/pools/*/members/*")
-    def delete_member(self, request: Request, pool_id: str, member_id: str) -> Reply:
-        return self.delete(request, "members", member_id)
+    @route("DELETE", _BELOW + "/*")
+    def delete_below(self, request: Request, above: str, parent_id: str, *child: str) -> Reply:
+        return self.delete(request, *child)
 
     @route("PUT", "/lbaas/pools/*/members")
     def set_members(self, request: Request, pool_id: str) -> Reply:

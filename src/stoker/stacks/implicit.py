@@ -8,38 +8,73 @@ from stoker.engine.plan import Want, is_under
 from stoker.values import UNKNOWN, IdOf, Named, leaves
 
 
+class _Index:
+    def __init__(self, wants: Mapping[str, Want]) -> None:
+        self._wants = wants
+        self._of_kind: defaultdict[str, list[Want]] = defaultdict(list)
+        self._subnets: defaultdict[Any, list[Want]] = defaultdict(list)
+        self._by_name: dict[Named, Want] = {}
+        for want in wants.values():
+            self._of_kind[want.kind].append(want)
+            if want.kind == "subnet" and (network := _network(want.draft["network_id"])) != UNKNOWN:
+                self._subnets[network].append(want)
+            if isinstance(name := want.draft.get("name"), str):
+                self._by_name[Named(want.kind, name)] = want
+
+    def leaders(self, want: Want) -> Iterator[Want]:
+        draft = want.draft
+        yield from (
+            self._by_name[x] for x in leaves(draft) if isinstance(x, Named) and x in self._by_name
+        )
+        match want.kind, draft:
+            case "port", _ if not _names_its_subnets(draft.get("fixed_ips")):
+                yield from self._subnets.get(_network(draft["network_id"]), ())
+            case ("router", {"external_gateway_info": {"network_id": network}}) | (
+                "router gateway",
+                {"network_id": network},
+            ):
+                yield from self._subnets.get(_network(network), ())
+            case "floating ip", _:
+                yield from self._subnets.get(_network(draft["floating_network_id"]), ())
+                if "port_id" in draft or self._of_kind["floating ip association"]:
+                    yield from self._way_out(draft.get("port_id"))
+            case "floating ip association", _:
+                yield from self._way_out(draft.get("port_id"))
+            case "route", {"router_id": router}:
+                for other in (*self._of_kind["router interface"], *self._of_kind["router gateway"]):
+                    if _may_be_same(router, other.draft["router_id"]):
+                        yield other
+            case "server", {"ports": list(ports)}:  # A port that is bound can get no trunk.
+                yield from (
+                    each for each in self._of_kind["trunk"] if each.draft["port_id"] in ports
+                )
+            case "L7 policy", {"position": int(position)}:  # Octavia closes any gap at once.
+                for other in self._of_kind["L7 policy"]:
+                    earlier = (
+                        isinstance(place := other.draft.get("position"), int) and place < position
+                    )
+                    if earlier and _may_be_same(draft["listener_id"], other.draft["listener_id"]):
+                        yield other
+
+    def _way_out(self, port: Any) -> Iterator[Want]:
+        network = _network_of(port, self._wants)
+        yield from self._of_kind["router gateway"]
+        for interface in self._of_kind["router interface"]:
+            end = interface.draft.get("subnet_id") or interface.draft["port_id"]
+            if _may_be_same(network, _network_of(end, self._wants)):
+                yield interface
+
+
+def _may_be_same(one: Any, other: Any) -> bool:
+    return bool(one == other or UNKNOWN in (one, other))
+
+
 def add_implicit_edges(new: Sequence[Want], wants: Mapping[str, Want]) -> None:
     """Order each new want behind those that it needs, unless they are themselves behind it."""
-    subnets, interfaces = defaultdict(list), defaultdict(list)
-    by_name: dict[Named, Want] = {}
-    for want in wants.values():
-        if want.kind == "subnet":
-            subnets[_network(want.draft["network_id"])].append(want)
-        elif want.kind == "router interface":
-            end = want.draft.get("subnet_id") or want.draft["port_id"]
-            interfaces[_network_of(end, wants)].append(want)
-        if isinstance(name := want.draft.get("name"), str):
-            by_name[Named(want.kind, name)] = want
-    subnets.pop(UNKNOWN, None)
-
-    def leaders(want: Want) -> Iterator[Want]:
-        draft = want.draft
-        yield from (by_name[x] for x in leaves(draft) if isinstance(x, Named) and x in by_name)
-        if want.kind == "port" and not _names_its_subnets(draft.get("fixed_ips")):
-            yield from subnets.get(_network(draft["network_id"]), ())
-        elif want.kind == "router" and isinstance(gate := draft.get("external_gateway_info"), dict):
-            yield from subnets.get(_network(gate["network_id"]), ())
-        elif want.kind == "floating ip":
-            yield from subnets.get(_network(draft["floating_network_id"]), ())
-            if "port_id" in draft:
-                network = _network_of(draft["port_id"], wants)
-                for other, found in interfaces.items():
-                    if network == other or UNKNOWN in (network, other):
-                        yield from found
-
+    index = _Index(wants)
     followers: defaultdict[Want, list[Want]] = defaultdict(list)
     for want in new:
-        for leader in leaders(want):
+        for leader in index.leaders(want):
             followers[leader].append(want)
     for leader, behind in followers.items():
         ahead = _ahead_of(leader, wants)
@@ -71,5 +106,5 @@ def _ahead_of(want: Want, wants: Mapping[str, Want]) -> set[str]:
     while unvisited:
         fresh = set(unvisited.pop().after) - ahead
         ahead |= fresh
-        unvisited += [wants[path] for path in fresh]
+        unvisited += [wants[path] for path in fresh if path in wants]
     return ahead

@@ -1,20 +1,23 @@
 """What can be done to a stack. Commands, and any other front door, share these."""
 
-import re
-import uuid
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import dataclass, replace
 
 from stoker.clock import Clock
 from stoker.engine import runner
+from stoker.engine.forecast import find_drift, foresee_delete
 from stoker.engine.gateway import Readings
 from stoker.engine.plan import Goal, Plan, Wish, is_under
-from stoker.engine.preview import Preview, preview_apply, preview_delete
+from stoker.engine.prediction import foresee_apply
+from stoker.engine.preview import Preview
 from stoker.engine.runner import Context, Result, Verdict
 from stoker.errors import BadInput, suggestion
 from stoker.hot.bundle import Bundle
 from stoker.stacks.planner import StackPlan, plan_stack
-from stoker.store.records import Event, Owner
+from stoker.stacks.spec import Spec, Standing, own_id
+from stoker.stacks.types import TYPES
+from stoker.store.records import Event, Owner, Phase
 from stoker.store.store import Store
 
 SORT = "stack"
@@ -22,14 +25,13 @@ SORT = "stack"
 Review = Callable[[Preview], None]
 
 
-def validate(name: str, bundle: Bundle) -> None:
-    """All that can be checked without a cloud."""
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]{0,254}", name):
-        raise BadInput(
-            f"{name!r} cannot be a stack's name: start with a letter, then use letters, digits, "
-            "'_', '.' and '-'"
-        )
-    plan_stack(bundle, name, str(uuid.UUID(int=0)), "0" * 32)
+@dataclass(frozen=True)
+class Request:
+    name: str
+    bundle: Bundle
+    signal_url: str | None = None
+    skip_signals: bool = False
+    rollback: bool = False
 
 
 def living(store: Store) -> list[Owner]:
@@ -72,47 +74,96 @@ def _new_owner(context: Context, name: str) -> Owner:
     return Owner(clock.new_id(), SORT, name, *binding, clock.now(), clock.now())
 
 
-def _plan(owner: Owner, bundle: Bundle) -> StackPlan:
-    return plan_stack(bundle, owner.name, owner.id, owner.project_id)
+def _standing(store: Store, owner: Owner, preview: Preview | None = None) -> Standing:
+    members: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    entries = [e for e in store.entries(owner.id) if e.phase in (Phase.LIVE, Phase.UNANSWERED)]
+    for entry in sorted(entries, key=lambda entry: not entry.retired):
+        group, _, name = entry.path.rpartition("/")
+        if group and entry.label:
+            members[group][name] = entry.cloud_id or own_id(owner.id, entry.path)
+    for entry in entries:
+        references = entry.fields.get("references", {}) if entry.kind == "group" else {}
+        members[entry.path] |= {k: v for k, v in references.items() if k in members[entry.path]}
+    steps = (change.path.split("/") for change in (preview.changes if preview else ()))
+    changing = {"/".join(each[: n + 1]) for each in steps for n in range(len(each))}
+    return Standing({path: found for path, found in members.items() if found}, changing)
 
 
-async def apply(
-    context: Context, name: str, bundle: Bundle, review: Review, *, rollback: bool = False
-) -> Result:
-    owner = _bound(context, name) or _new_owner(context, name)
-    planned = _plan(owner, bundle)
+def _plan(store: Store, owner: Owner, spec: Spec, preview: Preview | None = None) -> StackPlan:
+    return plan_stack(
+        spec, owner.name, owner.id, owner.project_id, _standing(store, owner, preview)
+    )
+
+
+@dataclass(frozen=True)
+class Proposal:
+    owner: Owner
+    spec: Spec
+    planned: StackPlan  # With the batches that the preview calls for.
+    preview: Preview
+
+
+async def propose(context: Context, owner: Owner, spec: Spec, *, patient: bool) -> Proposal:
+    first = _plan(context.store, owner, spec)
+    preview = await foresee_apply(context, owner, first.plan, patient=patient)
+    planned = _plan(context.store, owner, spec, preview)
+    planned.stack.memory |= first.stack.memory  # The preview has seen what comes later.
+    preview.notes += planned.stack.notices
+    return Proposal(owner, spec, planned, preview)
+
+
+async def _propose_request(context: Context, request: Request, *, patient: bool) -> Proposal:
+    owner = _bound(context, request.name) or _new_owner(context, request.name)
+    before = owner.spec.get("stack", {})
+    spec = Spec(request.bundle, request.signal_url, groups=before.get("groups", {}))
+    if not (request.signal_url or request.skip_signals):
+        spec.signal_url = before.get("signal_url")
+    spec.signal_key = (
+        before.get("signal_key") or f"{context.cloud.clock.dice.getrandbits(256):064x}"
+    )
+    if "Fn::GetAZs" in request.bundle.mentions:
+        spec.zones = await context.directory(context.cloud).zones()
     if owner.good_spec:
-        _check_immutable(_plan(owner, Bundle(**owner.good_spec["bundle"])), planned)
-    preview = await preview_apply(context, owner, planned.plan)
+        _check_immutable(
+            *(_plan(context.store, owner, s) for s in (Spec.from_json(owner.good_spec), spec))
+        )
+    return await propose(context, owner, spec, patient=patient)
+
+
+def _check_immutable(before: StackPlan, after: StackPlan) -> None:
+    old, new = before.root.parameters(False), after.root.parameters(False)
+    for name in before.immutable_parameters() | after.immutable_parameters():
+        if name in old and name in new and old[name] != new[name]:
+            raise BadInput(f"parameter {name!r} is immutable, and cannot be changed")
+
+
+async def plan(context: Context, request: Request) -> Preview:
+    return (await _propose_request(context, request, patient=True)).preview
+
+
+async def apply(context: Context, request: Request, review: Review) -> Result:
+    proposal = await _propose_request(context, request, patient=False)
+    owner, preview = proposal.owner, proposal.preview
     review(preview)
-    wish = Wish(Goal.PRESENT, preview.consent, cautious=rollback)
+    wish = Wish(Goal.PRESENT, preview.consent, cautious=request.rollback, deaf=request.skip_signals)
     action = "UPDATE" if owner.good_spec else "CREATE"
-    result = await _converge(context, owner, action, bundle, wish, preview.readings)
-    if rollback and result.verdict in (Verdict.FAILED, Verdict.BLOCKED, Verdict.TIMED_OUT):
+    result = await converge(context, owner, action, proposal.planned, wish, preview.readings)
+    if request.rollback and result.verdict in (Verdict.FAILED, Verdict.BLOCKED, Verdict.TIMED_OUT):
         return await _roll_back(context, result, wish)
     return result
 
 
-def _check_immutable(before: StackPlan, after: StackPlan) -> None:
-    now = after.root.parameters(False)
-    for name, value in before.immutable_parameters().items():
-        if now.get(name, value) != value:
-            raise BadInput(f"parameter {name!r} is immutable, and cannot be changed")
-
-
-async def _converge(
+async def converge(
     context: Context,
     owner: Owner,
     action: str,
-    bundle: Bundle,
+    planned: StackPlan,
     wish: Wish,
     readings: Readings | None = None,
 ) -> Result:
-    owner.spec = {"bundle": asdict(bundle)}
-    planned = _plan(owner, bundle)
-    return await runner.carry_out(
-        context, owner, action, wish, planned.plan, readings=readings, outputs=planned.outputs
-    )
+    owner.spec = owner.spec | planned.stack.spec.to_json()
+    owner.spec["stack"]["groups"] = planned.stack.memory  # Groups that unfold later add to it.
+    return await runner.carry_out(context, owner, action, wish, planned.plan, readings=readings)
 
 
 async def _roll_back(context: Context, failure: Result, wish: Wish) -> Result:
@@ -126,12 +177,25 @@ async def _roll_back(context: Context, failure: Result, wish: Wish) -> Result:
         wish = replace(
             wish, consent=frozenset(made_since | (wish.consent or set())), cautious=False
         )
-        result = await _converge(
-            context, owner, "ROLLBACK", Bundle(**owner.good_spec["bundle"]), wish
-        )
+        good = _plan(context.store, owner, Spec.from_json(owner.good_spec))
+        result = await converge(context, owner, "ROLLBACK", good, wish)
     else:
-        result = await runner.carry_out(context, owner, "ROLLBACK", Wish(Goal.EMPTY), Plan())
+        result = await runner.carry_out(
+            context, owner, "ROLLBACK", Wish(Goal.EMPTY, deaf=wish.deaf), Plan()
+        )
     return replace(result, undoes=cause)
+
+
+async def check(context: Context, name: str) -> Preview:
+    owner = _bound(context, name) or find(context.store, name)
+    preview = await find_drift(
+        context, owner, {name: each.property_names for name, each in TYPES.items()}
+    )
+    if not owner.status.endswith("_COMPLETE"):
+        preview.warnings.append(
+            f"the stack is {owner.status}: only what it has finished is checked"
+        )
+    return preview
 
 
 def _entries_to_keep(context: Context, owner: Owner, paths: Sequence[str]) -> frozenset[str]:
@@ -157,19 +221,25 @@ async def plan_delete(
         _ended_before(context, name)
         return Preview()
     kept = _entries_to_keep(context, owner, keep)
-    return await preview_delete(context, owner, kept, force=force, patient=True)
+    return await foresee_delete(context, owner, kept, force=force, patient=True)
 
 
 async def delete(
-    context: Context, name: str, review: Review, *, keep: Sequence[str] = (), force: bool = False
+    context: Context,
+    name: str,
+    review: Review,
+    *,
+    keep: Sequence[str] = (),
+    force: bool = False,
+    skip_signals: bool = False,
 ) -> Result:
     if not (owner := _bound(context, name)):
         return _ended_before(context, name)
     kept = _entries_to_keep(context, owner, keep)
     # Only what was shown is forced, so then the list has to be whole.
-    preview = await preview_delete(context, owner, kept, force=force, patient=force)
+    preview = await foresee_delete(context, owner, kept, force=force, patient=force)
     review(preview)
-    wish = Wish(Goal.ABSENT, keep=kept, forced=preview.forced)
+    wish = Wish(Goal.ABSENT, keep=kept, forced=preview.forced, deaf=skip_signals)
     return await runner.carry_out(context, owner, "DELETE", wish, Plan())
 
 

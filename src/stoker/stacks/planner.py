@@ -1,41 +1,139 @@
 """From a stack's spec to its wanted entries. It reads nothing and writes nothing."""
 
+import re
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
-from stoker.engine.plan import Plan
+from stoker.engine.plan import Fact, Plan, Want, in_order
 from stoker.errors import BadInput, suggestion
 from stoker.hot.bundle import Bundle
-from stoker.hot.source import Place, TemplateError
-from stoker.stacks.nesting import Scope
-from stoker.stacks.nodes import Stack
-from stoker.values import Json, NotKnownYet
+from stoker.hot.environment import is_template
+from stoker.hot.findings import TemplateError, TooMuch
+from stoker.hot.limits import MOST_RESOURCES
+from stoker.stacks.group_types import GROUPS
+from stoker.stacks.leaves import External, Leaf
+from stoker.stacks.nesting import Nested
+from stoker.stacks.nodes import Faulty, Node, Spot, Stack
+from stoker.stacks.scope import Scope
+from stoker.stacks.spec import Spec, Standing
+from stoker.stacks.types import TYPES
+from stoker.values import UNKNOWN, Json, NotKnownYet
 
 
 @dataclass(frozen=True)
 class StackPlan:
-    plan: Plan
+    stack: Stack
     root: Scope
 
-    def outputs(self) -> Json:
-        """To be asked once the engine has filled in the plan's facts."""
-        return self.root.outputs()
+    @property
+    def plan(self) -> Plan:
+        return self.stack.plan
+
+    def outputs(self) -> tuple[Json, list[TemplateError]]:
+        """With the facts that the plan has by now. One that cannot be had is null."""
+        values: Json = dict.fromkeys(self.root.template.outputs)
+        flaws = []
+        self.stack.outputs.clear()
+        for name in values:
+            try:
+                values[name] = self.root.output(name)
+            except TemplateError as error:
+                flaws.append(error)
+        return values, flaws
 
     def immutable_parameters(self) -> Json:
         values, declared = self.root.parameters(False), self.root.template.parameters
         return {name: values[name] for name, parameter in declared.items() if parameter.immutable}
 
 
-def plan_stack(bundle: Bundle, name: str, stack_id: str, project_id: str) -> StackPlan:
-    template = bundle.template(bundle.root)
-    for given in bundle.parameters:
-        if given not in template.parameters:
-            hint = suggestion(given, template.parameters)
-            raise BadInput(f"{bundle.root} has no parameter {given!r}{hint}")
-    stack = Stack(name, stack_id, project_id, bundle)
-    root = Scope(stack, template, lambda final: bundle.parameters)
-    try:
-        stack.plan.wants = stack.admit(root.expand())
-    except NotKnownYet as error:
-        place = next(iter(error.args), Place(bundle.root))
-        raise TemplateError(place, "a name or policy cannot depend on a resource") from None
-    return StackPlan(stack.plan, root)
+def _make_node(type_name: str, spot: Spot) -> Node:
+    stack = spot.stack
+    stack.resources += 1
+    if stack.resources > MOST_RESOURCES:
+        message = f"the stack would have more than {MOST_RESOURCES} resources"
+        stack.findings.error(TooMuch(spot.written.place, message))
+    node: Node = Faulty(spot, type_name, "")
+    with stack.findings.noting(spot.path, spot.through):
+        node = _of_type(type_name, spot) if type_name else node
+    stack.nodes[spot.path] = node
+    return node
+
+
+def _of_type(type_name: str, spot: Spot) -> Node:
+    target, registry = spot.registry.resolve(type_name, spot.path.rpartition("/")[2], spot.file)
+    if is_template(target):
+        if not (
+            template := spot.stack.bundle.template(target, (*spot.through, spot.written.at("type")))
+        ):
+            return Faulty(spot, type_name, target)
+        nested = Nested(spot, type_name, target, registry)
+        nested.template = template
+        return nested
+    if target in GROUPS:
+        return GROUPS[target](spot, type_name, target, registry)
+    if target not in TYPES:
+        hint = suggestion(target, [*TYPES, *GROUPS, *spot.registry.types], cutoff=0.87)
+        raise spot.error("type", f"unknown or unsupported type {target!r}{hint}")
+    if TYPES[target].needs_signals:
+        spot.stack.signal_users.append(spot.path)
+    is_external = spot.written.get("external_id") and spot.given("external_id", False)
+    return (External if is_external else Leaf)(spot, type_name, target)
+
+
+def plan_stack(
+    spec: Spec, name: str, stack_id: str, project_id: str, standing: Standing | None = None
+) -> StackPlan:
+    """It raises all that is wrong at once."""
+    stack = Stack(name, stack_id, project_id, spec, standing or Standing(), _make_node)
+    # A group whose shape comes later must not forget meanwhile.
+    stack.memory = {
+        path: each for path, each in spec.groups.items() if path in stack.standing.members
+    }
+    if not (template := stack.bundle.template(stack.bundle.root)):
+        stack.findings.check()
+    assert template
+    planned = StackPlan(stack, Scope(stack, template, lambda final: stack.bundle.parameters))
+    wants = planned.root.expand()
+    stack.findings.check()
+    stack.plan.wants = stack.admit(wants)
+
+    def outputs() -> tuple[Json, list[str]]:
+        values, flaws = planned.outputs()
+        return values, [f"{flaw}, so it is null" for flaw in flaws]
+
+    stack.plan.outputs = outputs
+    return planned
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]{0,254}", name):
+        raise BadInput(
+            f"{name!r} cannot be a stack's name: start with a letter, then use letters, digits, "
+            "'_', '.' and '-'"
+        )
+
+
+def validate(bundle: Bundle, name: str) -> StackPlan:
+    """All that can be checked without a cloud, which takes in what follows from plain values."""
+    check_name(name)
+    planned = plan_stack(Spec(bundle, signal_url=""), name, str(uuid.UUID(int=0)), "0" * 32)
+    findings, facts = bundle.findings, planned.plan.facts
+
+    def settle(want: Want, unfold: Callable[[], list[Want]] | None) -> None:
+        facts[want.path] = Fact(UNKNOWN, UNKNOWN)
+        with findings.noting(), suppress(NotKnownYet):
+            for inner in in_order(unfold()) if unfold else ():
+                settle(inner, inner.unfold)
+            fields = want.fields()
+            if want.kind == "record":
+                facts[want.path] = Fact("", fields)
+
+    for want in in_order(planned.plan.wants):
+        settle(want, want.unfold)
+    findings.check()
+    with suppress(NotKnownYet):
+        for flaw in planned.outputs()[1]:
+            findings.warn(flaw)
+    return planned

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from datetime import UTC, datetime
 
-from stoker.engine.preview import Preview
-from stoker.kinds.local import Group, Record
+from stoker.engine.preview import Action, Difference, Preview
+from stoker.kinds.local import External, Group
+from stoker.stacks.spec import own_id
 from stoker.store.records import Entry, Event, Owner, Phase, Progress
-from stoker.values import Json
+from stoker.values import Json, is_known, map_leaves
 
 
 def timestamp(at: float) -> str:
@@ -57,9 +58,12 @@ def describe_preview(preview: Preview) -> Json:
                 "action": change.action.value,
                 "path": change.path,
                 "kind": change.kind,
-                "id": change.entry and change.entry.cloud_id,
+                "type": change.label or None,
+                "id": change.id or None,
                 "reason": change.reason,
                 "loses_data": change.loses_data,
+                "drift": change.drift,
+                "differences": list(map(_describe_difference, change.differences)),
             }
             for change in sorted(preview.changes, key=lambda change: path_order(change.path))
         ],
@@ -73,6 +77,37 @@ def describe_preview(preview: Preview) -> Json:
             for each in preview.encounters
             if not each.verb
         ],
+        "warnings": preview.warnings,
+    }
+
+
+def _describe_difference(difference: Difference) -> Json:
+    return {
+        "property": difference.name,
+        "old": difference.old,
+        "new": map_leaves(difference.new, lambda leaf: leaf if is_known(leaf) else None),
+        "known": is_known(difference.new),
+        "forces_replacement": difference.forces,
+        "drift": difference.drift,
+    }
+
+
+def describe_drift(name: str, preview: Preview) -> Json:
+    states = {Action.CREATE: "gone", Action.REPLACE: "broken", Action.UPDATE: "changed"}
+    return {
+        "name": name,
+        "drift": [
+            {key: change[key] for key in ("path", "type", "kind", "id", "reason")}
+            | {
+                "state": states[change["action"]],
+                "differences": [
+                    {"property": each["property"], "expected": each["new"], "actual": each["old"]}
+                    for each in change["differences"]
+                ],
+            }
+            for change in describe_preview(preview)["changes"]
+        ],
+        "warnings": preview.warnings,
     }
 
 
@@ -96,11 +131,15 @@ def _resources(entries: list[Entry]) -> list[Json]:
 
 
 def _resource(entry: Entry) -> Json:
-    is_made_record = entry.kind == Record.name and entry.phase is Phase.LIVE
+    shown_id = entry.cloud_id or None
+    if entry.phase is Phase.LIVE and not shown_id:
+        shown_id = (
+            entry.seen["id"] if entry.kind == External.name else own_id(entry.owner_id, entry.path)
+        )
     return {
         "path": entry.path,
         "type": entry.label,
-        "id": entry.id if is_made_record else entry.cloud_id or None,
+        "id": shown_id,
         "status": entry.status,
         "status_reason": entry.reason,
     }

@@ -71,6 +71,7 @@ class Entry:
     names: dict[str, str] = field(default_factory=dict)  # What users' names meant at the time.
     after: list[str] = field(default_factory=list)  # The entries that it was ordered behind.
     retain: bool = False
+    snapshot: bool = False  # A copy of its data is to stay when it goes.
     retired: bool = False  # A newer generation has taken its path.
     duplicate: bool = False  # A second result of one create.
     proven: bool = False  # It has been seen in working order.

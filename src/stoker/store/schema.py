@@ -57,7 +57,7 @@ entries = Table(
     ),
     *(
         Column(name, Boolean, nullable=False)
-        for name in ("retain", "retired", "duplicate", "proven")
+        for name in ("retain", "snapshot", "retired", "duplicate", "proven")
     ),
     Column("sent_at", Double, nullable=False),
     *(Column(name, Double) for name in ("started_at", "finished_at")),
@@ -71,4 +71,14 @@ events = Table(
     Column("at", Double, nullable=False),
     *(Column(name, Text, nullable=False) for name in ("path", "status", "reason", "cloud_id")),
     Column("notice", Boolean, nullable=False),
+)
+
+signals = Table(
+    "signals",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column(
+        "entry_id", Text, ForeignKey("entries.id", ondelete="CASCADE"), nullable=False, index=True
+    ),
+    Column("body", JSON, nullable=False),
 )

@@ -1,4 +1,4 @@
-"""Reads and writes owners, entries and events."""
+"""Reads and writes owners, entries, events and signals."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from stoker.errors import BadInput, StokerError
 from stoker.store import schema
 from stoker.store.database import damaged, open_database
 from stoker.store.records import Entry, Event, Owner, Phase, Progress
-from stoker.store.schema import entries, events, owners
+from stoker.store.schema import entries, events, owners, signals
 from stoker.values import Json
 
 _COLUMNS = {record: [field.name for field in fields(record)] for record in (Owner, Entry, Event)}
@@ -71,8 +71,10 @@ class Store:
         )
         return [Owner(**row) for row in self._read(query)]
 
-    def entries(self, owner_id: str) -> list[Entry]:
+    def entries(self, owner_id: str, path: str | None = None) -> list[Entry]:
         query = sa.select(entries).where(entries.c.owner_id == owner_id)
+        if path is not None:
+            query = query.where(entries.c.path == path)
         rows = self._read(query.order_by(entries.c.revision, entries.c.path, entries.c.id))
         try:
             return [
@@ -87,6 +89,15 @@ class Store:
     def events(self, owner_id: str) -> list[Event]:
         query = sa.select(*(events.c[name] for name in _COLUMNS[Event])).order_by(events.c.id)
         return [Event(**row) for row in self._read(query.where(events.c.owner_id == owner_id))]
+
+    def signals(self, entry_id: str) -> list[Json]:
+        query = sa.select(signals.c.body).where(signals.c.entry_id == entry_id)
+        return [row["body"] for row in self._read(query.order_by(signals.c.id))]
+
+    def add_signal(self, entry_id: str, body: Json) -> None:
+        """Any process may, whoever holds the owner."""
+        with self._write() as connection:
+            connection.execute(sa.insert(signals), {"entry_id": entry_id, "body": body})
 
     def wish(self, owner: Owner, event: Event) -> None:
         """Record the owner's spec and status as its newest wish, whoever holds it."""

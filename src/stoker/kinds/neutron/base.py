@@ -36,9 +36,6 @@ class NeutronKind(Listed):
     def project_query(self) -> Query:
         return {"project_id": self.cloud.project_id}
 
-    def owner_query(self, marker: Marker) -> Query:
-        return self.project_query()
-
     async def read(self, items: Sequence[Item]) -> list[Reading]:
         listed = await where(self.cloud, self.path, "id", [item.id for item in items])
         # This list is a read by id. After a delete of ours, its silence needs no second opinion.

@@ -1,15 +1,17 @@
-"""Networks, subnets, ports and floating IPs."""
+"""Networks, subnets and their pools, ports and trunks."""
 
+import ipaddress
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
 from stoker.cloud.errors import Refused
-from stoker.kinds.base import Item
+from stoker.kinds.base import Item, Reading
+from stoker.kinds.marker import unmarked
 from stoker.kinds.neutron.base import NeutronKind, where
 from stoker.kinds.neutron.users import PortUsers, address_obstacle, subnets_of, unchanged
 from stoker.kinds.obstacle import Nature, Obstacle, openstack
-from stoker.values import Json
+from stoker.values import Json, is_known
 
 
 class Network(NeutronKind):
@@ -46,7 +48,7 @@ class Subnet(NeutronKind):
         *("ipv6_ra_mode", "ipv6_address_mode"),
     )
     defaults: ClassVar[dict[str, Any]] = {"tags": [], "dns_nameservers": [], "host_routes": []}
-    links = ("network_id",)
+    links = ("network_id", "subnetpool_id")
 
     def changes(self, item: Item, wanted: Json) -> Json:
         found = super().changes(item, wanted)
@@ -67,6 +69,53 @@ class Subnet(NeutronKind):
                 for port in ports
                 if item.id in subnets_of(port)
                 for obstacle in users.of_any_port(port, "subnet")
+            ]
+            for item in items
+        ]
+
+
+def _merged(prefixes: list[str]) -> list[str]:
+    ranges: list[Any] = [ipaddress.ip_network(prefix, strict=False) for prefix in prefixes]
+    return [str(each) for each in ipaddress.collapse_addresses(ranges)]
+
+
+class SubnetPool(NeutronKind):
+    name, path, key = "subnet pool", "/subnetpools", "subnetpool"
+    fixed = ("shared",)
+    defaults: ClassVar[dict[str, Any]] = {"tags": [], "address_scope_id": None}
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        lengths = ("default_prefixlen", "min_prefixlen", "max_prefixlen")  # Shown as strings.
+        return [
+            pool | {name: int(pool[name]) for name in lengths} if isinstance(pool, dict) else pool
+            for pool in await super().read(items)
+        ]
+
+    def changes(self, item: Item, wanted: Json) -> Json:
+        # Neutron joins prefixes that touch.
+        return super().changes(item, wanted | {"prefixes": _merged(wanted["prefixes"])})
+
+    def forcing(self, sent: Json, wanted: Json) -> list[str]:
+        old, new = sent["prefixes"], wanted["prefixes"]
+        try:
+            grows = is_known(new) and _merged([*old, *new]) == _merged(new)
+        except TypeError:  # They are of the other IP version.
+            grows = False
+        return super().forcing(sent, wanted) + ["prefixes"] * (not grows)
+
+    async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        subnets = await where(self.cloud, "/subnets", "subnetpool_id", [item.id for item in items])
+        return [
+            [
+                Obstacle.about(
+                    subnet,
+                    Nature.FOREIGN,
+                    "subnet",
+                    relation="has its addresses from the pool",
+                    command=openstack("subnet delete", subnet["id"]),
+                )
+                for subnet in subnets
+                if subnet["subnetpool_id"] == item.id
             ]
             for item in items
         ]
@@ -103,6 +152,13 @@ class Port(NeutronKind):
             changes = changes | {"security_groups": [g["id"] for g in groups if self.in_project(g)]}
         await super().update(item, changes)
 
+    async def extra(self, item: Item, name: str) -> Any:
+        """Its `network`, or its `subnets`."""
+        ids = [item.seen["network_id"]] if name == "network" else subnets_of(item.seen)
+        peers = await self.peer(name.removesuffix("s"), NeutronKind).fetch(ids, {"id": ids})
+        found = [unmarked(peers[each] or {}) for each in ids]
+        return found[0] if name == "network" else found
+
     async def hindrances(self, item: Item, refusal: Refused) -> list[Obstacle]:
         if not item.id or "floating ip" not in refusal.message.lower():
             return []
@@ -123,26 +179,54 @@ class Port(NeutronKind):
         return [users.of_our_port(item.seen, item.fields) for item in items]
 
 
-class FloatingIp(NeutronKind):
-    name, path, key = "floating ip", "/floatingips", "floatingip"
-    fixed = ("floating_network_id", "subnet_id", "floating_ip_address", "dns_name", "dns_domain")
-    defaults: ClassVar[dict[str, Any]] = {"port_id": None}
-    links = ("floating_network_id",)
-    derived: ClassVar[dict[str, tuple[str, ...]]] = {"port_id": ("fixed_ip_address", "router_id")}
+class Trunk(NeutronKind):
+    name, path, key, cli = "trunk", "/trunks", "trunk", "network trunk"
+    fixed = ("port_id",)
+    defaults: ClassVar[dict[str, Any]] = {
+        "sub_ports": [],
+        "description": "",
+        "admin_state_up": True,
+    }
+    links = ("port_id", "sub_ports")
+    perilous = True  # Some drivers let it go while a server sends through it.
 
     def claims(self, fields: Json) -> set[str]:
-        return {
-            f"floating:{fields['floating_network_id']}:{fields[name]}"
-            for name in ("floating_ip_address", "port_id")
-            if fields.get(name)
-        }
+        return {f"trunk:{each['port_id']}" for each in (fields, *fields.get("sub_ports", []))}
 
-    def changes(self, item: Item, wanted: Json) -> Json:
-        found = super().changes(item, wanted)
-        together = ("port_id", "fixed_ip_address")  # Neutron takes the address only with the port.
-        if found.keys() & together:
-            found |= {name: wanted[name] for name in together if name in wanted}
-        return found
+    async def update(self, item: Item, changes: Json) -> None:
+        fields = {name: value for name, value in changes.items() if name != "sub_ports"}
+        if "sub_ports" in changes:
+            live, wanted = item.seen["sub_ports"], changes["sub_ports"]
+            if await self._enable(item):
+                fields.setdefault("admin_state_up", False)
+            for verb, these, those in (("remove", live, wanted), ("add", wanted, live)):
+                if ports := [each for each in these if each not in those]:
+                    await self.cloud.send(
+                        self.call("PUT", item.id, f"/{verb}_subports", {"sub_ports": ports})
+                    )
+        await super().update(item, fields)
 
-    def in_use(self, item: Item) -> bool:
-        return item.seen["port_id"] not in (None, item.fields.get("port_id"))
+    async def delete(self, item: Item) -> None:
+        await self._enable(item)
+        await super().delete(item)
+
+    async def _enable(self, item: Item) -> bool:
+        """One that is disabled takes no other change."""
+        if was_disabled := not item.seen["admin_state_up"]:
+            await super().update(item, {"admin_state_up": True})
+        return was_disabled
+
+    async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        ports = await where(self.cloud, "/ports", "id", [item.seen["port_id"] for item in items])
+        users = await PortUsers.of(self, ports, trunks=False)
+        found = {port["id"]: users.of_our_port(port, {}) for port in ports}
+        # Our own server may stay: it is the template that takes the trunk from under it.
+        return [
+            [
+                each
+                for each in found.get(item.seen["port_id"], [])
+                if each.kind == "server"
+                and (each.marker and each.marker.owner) != item.marker.owner
+            ]
+            for item in items
+        ]

@@ -135,6 +135,16 @@ class SecurityGroupRule(NeutronKind):
     def bulk_key(self, fields: Json) -> str:
         return str(fields["security_group_id"])
 
+    def summary(self, fields: Json) -> str:
+        ports = dict.fromkeys(
+            str(fields[k]) for k in ("port_range_min", "port_range_max") if k in fields
+        )
+        remote = (
+            "a group" if "remote_group_id" in fields else fields.get("remote_ip_prefix", "anywhere")
+        )
+        way = "to" if fields["direction"] == "egress" else "from"
+        return " ".join(filter(None, (fields.get("protocol", "all"), "-".join(ports), way, remote)))
+
     def claims(self, fields: Json) -> set[str]:
         return {f"rule:{fields['security_group_id']}:{_meaning(fields)}"}
 

@@ -35,6 +35,10 @@ def interface_id(router_id: str, subnet_id: str) -> str:
     return f"{router_id}:subnet_id={subnet_id}"
 
 
+def route_id(router_id: str, route: Json) -> str:
+    return f"{router_id}:{route['destination']}:{route['nexthop']}"
+
+
 def _server_of(port: Json) -> str:
     return str(port["device_id"]) if port["device_owner"].startswith("compute:") else ""
 
@@ -282,13 +286,16 @@ def _route(router: Json, route: Json) -> Obstacle:
     return Obstacle(
         Nature.PART,
         "route",
-        f"{destination} via {gateway}",
-        f"of router {router['id']} leads through the router interface",
+        route_id(router["id"], route),
+        "leads through the router interface",
         openstack(
             "router remove route --route",
             f"destination={destination},gateway={gateway}",
             router["id"],
         ),
-        Remedy.deleting(Call(NEUTRON, "PUT", f"/routers/{router['id']}/remove_extraroutes", body)),
+        Remedy.cutting(
+            "delete it", Call(NEUTRON, "PUT", f"/routers/{router['id']}/remove_extraroutes", body)
+        ),
+        name=f"{destination} via {gateway}",
         project=router["project_id"],
     )

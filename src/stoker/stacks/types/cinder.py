@@ -5,19 +5,24 @@ from typing import Any
 
 from stoker.hot import coerce
 from stoker.stacks.schema import (
+    FLAG,
     TEXT,
     Computed,
     Prop,
     PropertyError,
     ResourceType,
     Site,
+    Unsupported,
     mapping,
-    same,
-    unsupported,
+    with_name,
 )
 from stoker.values import UNKNOWN, Json, is_known
 
 SIZE = Prop(coerce.integer, bounds=(1, 2**31 - 1))
+_AS_STRINGS = (
+    *("availability_zone", "size", "snapshot_id", "volume_type", "source_volid", "status"),
+    *("created_at", "bootable", "encrypted", "attachments", "multiattach"),
+)
 
 
 def metadata(value: Any) -> Json:
@@ -29,9 +34,22 @@ def metadata(value: Any) -> Json:
 
 
 def _volume(fields: Json, site: Site) -> Json:
-    if not fields.keys() & {"size", "snapshot_id", "source_volid"}:
-        raise PropertyError(["size"], "is required, unless there is a snapshot_id or source_volid")
-    return {"name": site.default_name} | fields
+    if not fields.keys() & {"size", "snapshot_id", "source_volid", "backup_id"}:
+        raise PropertyError(
+            ["size"], "is required, unless there is a snapshot, volume or backup to copy"
+        )
+    if (
+        len(
+            sources := sorted(
+                fields.keys() & {"imageRef", "snapshot_id", "source_volid", "backup_id"}
+            )
+        )
+        > 1
+    ):
+        raise PropertyError(
+            [], f"can hold only one of {' and '.join(sources).replace('imageRef', 'image')}"
+        )
+    return with_name(fields, site)
 
 
 TYPES = [
@@ -43,27 +61,28 @@ TYPES = [
             "description": TEXT,
             "size": SIZE,
             "availability_zone": TEXT,
-            "volume_type": TEXT,
+            "volume_type": Prop(names="volume type"),
             "metadata": Prop(metadata),
             "image": Prop(api="imageRef", names="image", old_name="imageRef"),
             "snapshot_id": Prop(names="snapshot"),
             "source_volid": Prop(names="volume"),
             "scheduler_hints": Prop(mapping, api="OS-SCH-HNT:scheduler_hints"),
-            **unsupported("backup_id", "read_only", "multiattach"),
+            "backup_id": Prop(names="backup"),
+            "read_only": FLAG,
+            "multiattach": Unsupported("Cinder now takes that from the volume's type"),
         },
         {
-            **same("availability_zone", "snapshot_id", "volume_type", "source_volid", "status"),
-            **same("created_at", "bootable", "multiattach"),
             "display_name": "name",
             "display_description": "description",
             "metadata_values": "metadata",
             "attachments_list": "attachments",
             # Heat gives these as strings.
-            "size": Computed(str, ("size",)),
-            "encrypted": Computed(str, ("encrypted",)),
+            **{name: Computed(str, (name,)) for name in _AS_STRINGS},
             "metadata": Computed(json.dumps, ("metadata",)),
         },
         _volume,
+        can_snapshot=True,
+        can_be_external=True,
     ),
     ResourceType(
         "OS::Cinder::VolumeAttachment",

@@ -1,28 +1,34 @@
 """OS::Neutron:: types."""
 
-import hashlib
 import ipaddress
 from typing import Any
 
 from stoker.hot import coerce
 from stoker.stacks.schema import (
+    ADDRESS,
     ADMIN_STATE,
     FLAG,
+    MAPPING,
+    REQUIRED,
+    TENANT,
     TEXT,
     TEXTS,
     WHOLE,
+    Extra,
     Prop,
     PropertyError,
     ResourceType,
     Schema,
     Site,
+    Unsupported,
+    at_least,
+    formatted,
     mapping,
     one_of,
     same,
-    shaping,
-    unsupported,
+    with_name,
 )
-from stoker.values import IdOf, Json
+from stoker.values import Json, shaping
 
 
 def address_range(value: Any) -> str:
@@ -47,7 +53,7 @@ def _with_extras(fields: Json, site: Site) -> Json:
 
 
 def _ordinary(fields: Json, site: Site) -> Json:
-    return {"name": site.default_name} | _with_extras(fields, site)
+    return with_name(_with_extras(fields, site), site)
 
 
 def _subnet(fields: Json, site: Site) -> Json:
@@ -68,34 +74,48 @@ def finish_port(fields: Json, site: Site) -> Json:
     fields.pop("replacement_policy", None)
     if shaping(fields.pop("no_fixed_ips", False)):
         fields["fixed_ips"] = []
-    elif not fields.get("fixed_ips"):
-        fields.pop("fixed_ips", None)
+    elif isinstance(addresses := fields.pop("fixed_ips", []), list):
+        fields |= {"fixed_ips": kept} if (kept := list(filter(None, addresses))) else {}
+    else:
+        fields["fixed_ips"] = addresses
+    if fields.get("port_security_enabled") is False:  # Neutron would refuse the default group.
+        fields.setdefault("security_groups", [])
     return _ordinary(fields, site)
 
 
 def _security_group(fields: Json, site: Site) -> Json:
-    names = set()
     for given in map(shaping, shaping(fields.pop("rules", []))):
-        rule = given | {"security_group_id": IdOf(site.path)}
+        rule = given | {"security_group_id": site.id}
         if shaping(rule.pop("remote_mode")) == "remote_group_id":
             rule.pop("remote_ip_prefix", None)
-            rule.setdefault("remote_group_id", IdOf(site.path))
+            rule.setdefault("remote_group_id", site.id)
         if shaping(rule["direction"]) == "egress":  # As in Heat, one of its own ends the default.
             fields["default_egress"] = False
-        # Named for what it says, so that editing the list leaves the other rules alone.
-        digest = hashlib.sha256(repr(sorted(given.items())).encode()).hexdigest()
-        name = f"rule-{digest[:6]}"
-        while name in names:
-            name += "+"
-        names.add(name)
-        site.add(name, "security group rule", rule)
-    return {"name": site.default_name} | fields
+        site.add_like("rule", given, "security group rule", rule)
+    return with_name(fields, site)
 
 
-_COMMON: Schema = {"name": TEXT, "tags": TEXTS, "value_specs": Prop(mapping), "tenant_id": None}
+def _route_set(fields: Json, site: Site) -> Json:
+    for route in map(shaping, shaping(fields.get("routes", []))):
+        site.add_like("route", route, "route", route | {"router_id": fields["router_id"]})
+    return {}
+
+
+_COMMON: Schema = {"name": TEXT, "tags": TEXTS, "value_specs": MAPPING, "tenant_id": TENANT}
+_AGENTS = Unsupported("Neutron's own scheduler picks the agents")
+_ROUTE: Schema = {
+    "destination": Prop(address_range, required=True),
+    "nexthop": formatted("ip_addr", required=True),
+}
+_NETWORK: Schema = {
+    "admin_state_up": ADMIN_STATE,
+    "port_security_enabled": FLAG,
+    "dns_domain": formatted("dns_domain"),
+    "availability_zone_hints": TEXTS,
+}
+_LENGTH = at_least(0)
 _QOS = Prop(api="qos_policy_id", names="QoS policy")
-_FIXED_IPS = Prop(items=Prop(keys={"subnet": _named("subnet"), "ip_address": TEXT}))
-_REQUIRED = Prop(required=True)
+_FIXED_IPS = Prop(items=Prop(keys={"subnet": _named("subnet"), "ip_address": ADDRESS}))
 _IPV6_MODE = one_of("dhcpv6-stateful", "dhcpv6-stateless", "slaac")
 _PORT_NUMBER = Prop(coerce.integer, bounds=(0, 65535))
 _RULE: Schema = {
@@ -109,8 +129,10 @@ _RULE: Schema = {
 PORT_EXTRAS: Schema = {
     "value_specs": Prop(mapping),
     "admin_state_up": ADMIN_STATE,
-    "mac_address": TEXT,
-    "allowed_address_pairs": Prop(items=Prop(keys={"ip_address": _REQUIRED, "mac_address": TEXT})),
+    "mac_address": formatted("mac_addr"),
+    "allowed_address_pairs": Prop(
+        items=Prop(keys={"ip_address": REQUIRED, "mac_address": formatted("mac_addr")})
+    ),
     "binding:vnic_type": TEXT,
     "port_security_enabled": FLAG,
     "qos_policy": _QOS,
@@ -124,17 +146,60 @@ TYPES = [
         "network",
         {
             **_COMMON,
-            "admin_state_up": ADMIN_STATE,
+            **_NETWORK,
             "shared": FLAG,
-            "port_security_enabled": FLAG,
             "qos_policy": _QOS,
-            "dns_domain": TEXT,
-            "availability_zone_hints": TEXTS,
-            "dhcp_agent_ids": None,
+            "dhcp_agent_ids": _AGENTS,
         },
         same("status", "name", "subnets", "admin_state_up", "tenant_id", "mtu")
-        | same("port_security_enabled", "qos_policy_id", "l2_adjacency"),
+        | same("port_security_enabled", "qos_policy_id", "l2_adjacency", "segments"),
         _ordinary,
+        can_be_external=True,
+    ),
+    ResourceType(
+        "OS::Neutron::ProviderNet",
+        "network",
+        {
+            **_NETWORK,
+            "name": TEXT,
+            "tags": TEXTS,
+            "tenant_id": TENANT,
+            "network_type": one_of(
+                "local",
+                "vlan",
+                "vxlan",
+                "gre",
+                "geneve",
+                "flat",
+                api="provider:network_type",
+                required=True,
+            ),
+            "physical_network": Prop(api="provider:physical_network"),
+            "segmentation_id": Prop(coerce.integer, api="provider:segmentation_id"),
+            "shared": Prop(coerce.boolean, default=True),
+            "router_external": Prop(coerce.boolean, api="router:external", default=False),
+        },
+        same("status", "subnets", "segments"),
+        with_name,
+        can_be_external=True,
+    ),
+    ResourceType(
+        "OS::Neutron::SubnetPool",
+        "subnet pool",
+        {
+            "name": TEXT,
+            "tags": TEXTS,
+            "tenant_id": TENANT,
+            "prefixes": Prop(items=Prop(address_range), required=True),
+            "address_scope": Prop(api="address_scope_id", names="address scope"),
+            **dict.fromkeys(
+                ("default_quota", "default_prefixlen", "min_prefixlen", "max_prefixlen"), _LENGTH
+            ),
+            "is_default": FLAG,
+            "shared": FLAG,
+        },
+        finish=with_name,
+        can_be_external=True,
     ),
     ResourceType(
         "OS::Neutron::Subnet",
@@ -149,15 +214,16 @@ TYPES = [
             "gateway_ip": Prop(blank_counts=True),
             "enable_dhcp": Prop(coerce.boolean, default=True),
             "dns_nameservers": TEXTS,
-            "allocation_pools": Prop(items=Prop(keys={"start": _REQUIRED, "end": _REQUIRED})),
-            "host_routes": Prop(items=Prop(keys={"destination": _REQUIRED, "nexthop": _REQUIRED})),
+            "allocation_pools": Prop(items=Prop(keys={"start": REQUIRED, "end": REQUIRED})),
+            "host_routes": Prop(items=Prop(keys=_ROUTE)),
             "ipv6_ra_mode": _IPV6_MODE,
             "ipv6_address_mode": _IPV6_MODE,
-            "segment": None,
+            "segment": Prop(api="segment_id", names="segment"),
         },
         same("name", "network_id", "tenant_id", "allocation_pools", "gateway_ip", "host_routes")
         | same("ip_version", "cidr", "dns_nameservers", "enable_dhcp"),
         _subnet,
+        can_be_external=True,
     ),
     ResourceType(
         "OS::Neutron::Router",
@@ -175,10 +241,12 @@ TYPES = [
             "distributed": FLAG,
             "ha": FLAG,
             "availability_zone_hints": TEXTS,
-            **unsupported("l3_agent_id", "l3_agent_ids"),
+            "l3_agent_id": _AGENTS,
+            "l3_agent_ids": _AGENTS,
         },
         same("status", "external_gateway_info", "name", "admin_state_up", "tenant_id"),
         _ordinary,
+        can_be_external=True,
     ),
     ResourceType(
         "OS::Neutron::RouterInterface",
@@ -189,6 +257,28 @@ TYPES = [
             "port": _named("port"),
         },
         finish=_interface,
+    ),
+    ResourceType(
+        "OS::Neutron::RouterGateway",
+        "router gateway",
+        {
+            "router_id": Prop(names="router", required=True),
+            "network": _named("network", required=True),
+        },
+    ),
+    ResourceType(
+        "OS::Neutron::ExtraRoute",
+        "route",
+        {"router_id": Prop(names="router", required=True), **_ROUTE},
+    ),
+    ResourceType(
+        "OS::Neutron::ExtraRouteSet",
+        "record",
+        {
+            "router": Prop(api="router_id", names="router", required=True),
+            "routes": Prop(items=Prop(keys=_ROUTE)),
+        },
+        finish=_route_set,
     ),
     ResourceType(
         "OS::Neutron::SecurityGroup",
@@ -211,6 +301,7 @@ TYPES = [
             ),
         },
         finish=_security_group,
+        can_be_external=True,
     ),
     ResourceType(
         "OS::Neutron::SecurityGroupRule",
@@ -238,8 +329,34 @@ TYPES = [
         },
         same("admin_state_up", "device_id", "device_owner", "fixed_ips", "mac_address", "name")
         | same("network_id", "security_groups", "status", "tenant_id", "allowed_address_pairs")
-        | same("port_security_enabled", "qos_policy_id", "dns_assignment"),
+        | same(
+            "port_security_enabled", "qos_policy_id", "dns_assignment", "propagate_uplink_status"
+        )
+        | {"subnets": Extra(), "network": Extra()},
         finish_port,
+        can_be_external=True,
+    ),
+    ResourceType(
+        "OS::Neutron::Trunk",
+        "trunk",
+        {
+            "name": TEXT,
+            "description": TEXT,
+            "admin_state_up": FLAG,
+            "port": Prop(api="port_id", names="port", required=True),
+            "sub_ports": Prop(
+                items=Prop(
+                    keys={
+                        "port": Prop(api="port_id", names="port", required=True),
+                        "segmentation_type": one_of("vlan", required=True),
+                        "segmentation_id": Prop(coerce.integer, required=True, bounds=(1, 4094)),
+                    }
+                )
+            ),
+        },
+        same("port_id"),
+        with_name,
+        can_be_external=True,
     ),
     ResourceType(
         "OS::Neutron::FloatingIP",
@@ -248,8 +365,8 @@ TYPES = [
             "floating_network": _named("network", field="floating_network", required=True),
             "floating_subnet": Prop(api="subnet_id", names="subnet"),
             "port_id": Prop(names="port"),
-            "fixed_ip_address": TEXT,
-            "floating_ip_address": TEXT,
+            "fixed_ip_address": ADDRESS,
+            "floating_ip_address": ADDRESS,
             "dns_name": TEXT,
             "dns_domain": TEXT,
             "value_specs": Prop(mapping),
@@ -257,5 +374,15 @@ TYPES = [
         same("router_id", "tenant_id", "floating_network_id", "fixed_ip_address", "port_id")
         | same("floating_ip_address"),
         _with_extras,
+        can_be_external=True,
+    ),
+    ResourceType(
+        "OS::Neutron::FloatingIPAssociation",
+        "floating ip association",
+        {
+            "floatingip_id": Prop(names="floating ip", required=True),
+            "port_id": Prop(names="port", required=True),
+            "fixed_ip_address": ADDRESS,
+        },
     ),
 ]

@@ -1,186 +1,128 @@
-"""OS::Nova:: types. A server's ports and volumes are made by us, so that each has a marker."""
+"""OS::Nova:: types, but for the server."""
+
+from typing import Any
 
 from stoker.hot import coerce
-from stoker.kinds.directory import NETWORK_OF_SUBNET
+from stoker.hot.evaluate import dig
 from stoker.stacks.schema import (
     FLAG,
+    REQUIRED,
     TEXT,
     TEXTS,
-    WHOLE,
-    Computed,
     Prop,
     PropertyError,
     ResourceType,
-    Schema,
     Site,
-    mapping,
+    Sited,
+    Surroundings,
+    at_least,
     one_of,
-    same,
-    shaping,
-    unsupported,
+    with_name,
 )
-from stoker.stacks.types.cinder import SIZE, metadata
-from stoker.stacks.types.neutron import PORT_EXTRAS, finish_port
-from stoker.values import UNKNOWN, Json, Named, present
-
-_NETWORK: Schema = {
-    "network": Prop(names="network", old_name="uuid"),
-    "subnet": Prop(names="subnet"),
-    "port": Prop(names="port"),
-    "fixed_ip": TEXT,
-    "port_extra_properties": Prop(keys=PORT_EXTRAS),
-    "allocate_network": one_of("none", "auto"),
-    **unsupported("floating_ip", "tag"),
-}
-_OLD_DEVICE: Schema = {
-    "device_name": TEXT,
-    "volume_id": Prop(names="volume"),
-    "snapshot_id": Prop(names="snapshot"),
-    "volume_size": SIZE,
-    "delete_on_termination": FLAG,
-}
-_DEVICE: Schema = {
-    **_OLD_DEVICE,
-    "image": Prop(names="image", old_name="image_id"),
-    "volume_type": TEXT,
-    "boot_index": WHOLE,
-    "device_type": one_of("cdrom", "disk"),
-    "disk_bus": TEXT,
-    "swap_size": SIZE,
-    "ephemeral_size": SIZE,
-    "ephemeral_format": TEXT,
-}
+from stoker.stacks.types.cinder import metadata
+from stoker.values import EXTERNAL_NETWORK, OWN_PROJECT, FieldOf, Json, Named, shaping
 
 
-def _port(index: int, network: Json, groups: object, site: Site) -> object:
-    if "port" in network:
-        if groups or network.keys() - {"port", "network", "subnet"}:
-            message = "takes no fixed_ip, extra properties or security_groups: set them on the port"
-            raise PropertyError(["networks", index, "port"], message)
-        return network["port"]
-    subnet = network.get("subnet")
-    if not subnet and "network" not in network:
-        raise PropertyError(["networks", index], "needs a network, a subnet or a port")
-    of_subnet = Named(NETWORK_OF_SUBNET, subnet.name) if isinstance(subnet, Named) else UNKNOWN
-    address = present({"subnet_id": subnet, "ip_address": network.get("fixed_ip")})
-    port = {
-        **shaping(network.get("port_extra_properties", {})),
-        "name": f"{site.default_name}-port-{index}",
-        "network_id": network.get("network", of_subnet),
-        "fixed_ips": [address] if address else [],
-        "security_groups": groups or None,
-    }
-    return site.add(f"port-{index}", "port", finish_port(present(port), site))
+def _key_pair(fields: Json, site: Site) -> Json:
+    saves = fields.pop("save_private_key", False)
+    if "public_key" not in fields:
+        if fields.get("type") == "x509":
+            raise PropertyError(["public_key"], "is required for the type x509")
+        key = site.add("key", "generated key", {"save_private_key": saves})
+        fields["public_key"] = FieldOf(key.path, "public_key")
+    return fields
 
 
-def _device(index: int, device: Json, site: Site) -> Json:
-    common = {
-        key: device[key] for key in ("device_name", "device_type", "disk_bus") if key in device
-    }
-    sources = device.keys() & {"volume_id", "snapshot_id", "image", "swap_size", "ephemeral_size"}
-    if len(sources) != 1:
-        message = "needs just one of volume_id, snapshot_id, image, swap_size and ephemeral_size"
-        raise PropertyError(["block_device_mapping_v2", index], message)
-    if size := device.get("swap_size") or device.get("ephemeral_size"):
-        style = "swap" if "swap_size" in device else device.get("ephemeral_format")
-        local = {"source_type": "blank", "destination_type": "local", "boot_index": -1}
-        return common | local | present({"volume_size": size, "guest_format": style})
-    volume = device.get("volume_id")
-    if not volume:
-        if "image" in device and "volume_size" not in device:
-            raise PropertyError(["block_device_mapping_v2", index, "volume_size"], "is required")
-        fields = {
-            "name": f"{site.default_name}-volume-{index}",
-            "size": device.get("volume_size"),
-            "imageRef": device.get("image"),
-            "snapshot_id": device.get("snapshot_id"),
-            "volume_type": device.get("volume_type"),
-        }
-        retain = shaping(device.get("delete_on_termination")) is False
-        volume = site.add(f"volume-{index}", "volume", present(fields), retain=retain)
-    # Nova is never told to delete a volume: a replacement of the server would take it along.
-    kind = {"source_type": "volume", "destination_type": "volume", "delete_on_termination": False}
-    return common | kind | {"uuid": volume, "boot_index": device.get("boot_index", 0)}
+def _private_key(here: Surroundings) -> Any:
+    return dig(here.helper("key") or {"private_key": ""}, ["private_key"])
 
 
-def _server(fields: Json, site: Site) -> Json:
-    # The only choices that these allow are what happens anyway.
-    fields = {k: v for k, v in fields.items() if not k.endswith(("_update_policy", "_format"))}
-    networks = [shaping(network) for network in shaping(fields.pop("networks", []))]
-    allocation = next((n["allocate_network"] for n in networks if "allocate_network" in n), None)
-    if allocation and networks != [{"allocate_network": allocation}]:
-        raise PropertyError(["networks"], "can hold nothing else beside allocate_network")
-    if allocation or not networks:
-        fields["networks"] = allocation or "auto"
-    else:
-        groups = fields.pop("security_groups", None)
-        fields["ports"] = [_port(n, network, groups, site) for n, network in enumerate(networks)]
-    devices = [shaping(device) for device in shaping(fields.pop("block_device_mapping_v2", []))]
-    for device in map(shaping, shaping(fields.pop("block_device_mapping", []))):
-        boots = str(shaping(device.get("device_name"))).removeprefix("/dev/") in ("vda", "sda")
-        devices.append(device | {"boot_index": 0 if boots else -1})
-    if devices:
-        fields["block_device_mapping_v2"] = [_device(n, d, site) for n, d in enumerate(devices)]
-    elif "imageRef" not in fields:
-        raise PropertyError(["image"], "is required, unless the server boots from a volume")
-    return {"name": site.default_name} | fields
+def _server_group(fields: Json, site: Site) -> Json:
+    policies = shaping(fields.pop("policies"))
+    if len(policies) != 1:
+        raise PropertyError(["policies"], "must hold just one policy")
+    if not fields.get("rules"):
+        fields.pop("rules", None)
+    return with_name(fields, site) | {"policy": policies[0]}
 
 
-def _addresses(by_network: Json, port_details: list[Json] | None) -> Json:
-    """Under each network's name, and again under its id."""
-    ports = {port["mac_address"]: port for port in port_details or []}
-    found: Json = {}
-    for name, addresses in by_network.items():
-        for address in addresses:
-            port = ports.get(address.get("OS-EXT-IPS-MAC:mac_addr"), {})
-            for key in filter(None, (name, port.get("network_id"))):
-                found.setdefault(key, []).append(address | {"port": port.get("id")})
-    return found
+def _flavor(fields: Json, site: Site) -> Json:
+    if not shaping(fields["os-flavor-access:is_public"]):
+        fields["projects"] = fields.get("projects") or [Named(OWN_PROJECT, "")]
+    elif fields.pop("projects", None):
+        raise PropertyError(["tenants"], "goes only with is_public: false")
+    return with_name(fields, site)
 
 
-def _networks(by_network: Json, port_details: list[Json] | None) -> Json:
-    addresses = _addresses(by_network, port_details)
-    return {key: [each["addr"] for each in found] for key, found in addresses.items()}
-
-
-def _first_address(by_network: Json) -> str:
-    return next((each["addr"] for found in by_network.values() for each in found), "")
-
+_POLICY = one_of("anti-affinity", "affinity", "soft-anti-affinity", "soft-affinity")
 
 TYPES = [
     ResourceType(
-        "OS::Nova::Server",
-        "server",
+        "OS::Nova::KeyPair",
+        "key pair",
+        {
+            "name": REQUIRED,
+            "public_key": TEXT,
+            "save_private_key": FLAG,
+            "type": one_of("ssh", "x509"),
+            "user": Prop(api="user_id", names="user"),
+        },
+        {"public_key": "public_key", "private_key": Sited(_private_key)},
+        _key_pair,
+        reference="name",
+        can_be_external=True,
+    ),
+    ResourceType(
+        "OS::Nova::ServerGroup",
+        "server group",
         {
             "name": TEXT,
-            "image": Prop(api="imageRef", names="image"),
-            "flavor": Prop(api="flavorRef", names="flavor", required=True),
-            "key_name": Prop(names="key pair"),
-            "availability_zone": TEXT,
-            "networks": Prop(items=Prop(keys=_NETWORK)),
-            "security_groups": Prop(items=Prop(names="security group")),
-            "block_device_mapping": Prop(items=Prop(keys=_OLD_DEVICE)),
-            "block_device_mapping_v2": Prop(items=Prop(keys=_DEVICE)),
-            "metadata": Prop(metadata),
-            "tags": TEXTS,
-            "user_data": TEXT,
-            "user_data_format": one_of("RAW", "HEAT_CFNTOOLS"),
-            "config_drive": Prop(coerce.boolean),
-            "diskConfig": one_of("AUTO", "MANUAL", api="OS-DCF:diskConfig"),
-            "scheduler_hints": Prop(mapping, api="os:scheduler_hints"),
-            "user_data_update_policy": one_of("REPLACE"),
-            "flavor_update_policy": one_of("RESIZE"),
-            "image_update_policy": one_of("REPLACE"),
-            **unsupported("admin_user", "admin_pass", "personality", "reservation_id"),
-            **unsupported("software_config_transport", "deployment_swift_data"),
+            "policies": Prop(items=_POLICY, default=["anti-affinity"]),
+            "rules": Prop(keys={"max_server_per_host": at_least(1)}),
         },
+        finish=_server_group,
+        can_be_external=True,
+        words={"policy": "policies"},
+    ),
+    ResourceType(
+        "OS::Nova::Flavor",
+        "flavor",
         {
-            **same("name", "accessIPv4", "accessIPv6", "tags"),
-            "instance_name": "OS-EXT-SRV-ATTR:instance_name",
-            "addresses": Computed(_addresses, ("addresses", "port_details")),
-            "networks": Computed(_networks, ("addresses", "port_details")),
-            "first_address": Computed(_first_address, ("addresses",)),
+            "name": TEXT,
+            "flavorid": Prop(api="id"),
+            "ram": at_least(1, required=True),
+            "vcpus": at_least(1, required=True),
+            "disk": at_least(0, default=0),
+            "swap": at_least(0, default=0),
+            "ephemeral": at_least(0, api="OS-FLV-EXT-DATA:ephemeral", default=0),
+            "rxtx_factor": Prop(coerce.number, default=1.0),
+            "extra_specs": Prop(metadata),
+            "is_public": Prop(coerce.boolean, api="os-flavor-access:is_public", default=True),
+            "tenants": Prop(api="projects", items=Prop(names="project")),
         },
-        _server,
-    )
+        {"is_public": "os-flavor-access:is_public", "extra_specs": "extra_specs"},
+        _flavor,
+        can_be_external=True,
+    ),
+    ResourceType(
+        "OS::Nova::HostAggregate",
+        "aggregate",
+        {"name": REQUIRED, "availability_zone": TEXT, "hosts": TEXTS, "metadata": Prop(metadata)},
+    ),
+    ResourceType(
+        "OS::Nova::FloatingIP",
+        "floating ip",
+        {"pool": Prop(api="floating_network_id", names="network")},
+        {"pool": "floating_network_id", "ip": "floating_ip_address"},
+        lambda fields, site: {"floating_network_id": Named(EXTERNAL_NETWORK, "")} | fields,
+        can_be_external=True,
+    ),
+    ResourceType(
+        "OS::Nova::FloatingIPAssociation",
+        "floating ip association",
+        {
+            "server_id": Prop(names="server", required=True),
+            "floating_ip": Prop(api="floatingip_id", names="floating ip", required=True),
+        },
+    ),
 ]

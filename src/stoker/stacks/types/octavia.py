@@ -1,9 +1,14 @@
-"""OS::Octavia:: types."""
+"""OS::Octavia:: types, which also go by their old OS::Neutron::LBaaS:: names."""
+
+from dataclasses import replace
 
 from stoker.hot import coerce
 from stoker.stacks.schema import (
+    ADDRESS,
     ADMIN_STATE,
     FLAG,
+    REQUIRED,
+    TENANT,
     TEXT,
     TEXTS,
     Prop,
@@ -11,21 +16,36 @@ from stoker.stacks.schema import (
     ResourceType,
     Schema,
     Site,
+    at_least,
+    formatted,
     one_of,
     same,
+    with_name,
 )
 from stoker.stacks.types.neutron import address_range
-from stoker.values import Json
-
-
-def _with_name(fields: Json, site: Site) -> Json:
-    return {"name": site.default_name} | fields
+from stoker.values import Json, is_known
 
 
 def _pool(fields: Json, site: Site) -> Json:
     if not fields.keys() & {"listener_id", "loadbalancer_id"}:
         raise PropertyError(["listener"], "or loadbalancer is required")
-    return _with_name(fields, site)
+    return with_name(fields, site)
+
+
+def _policy(fields: Json, site: Site) -> Json:
+    targets = {"REDIRECT_TO_POOL": "redirect_pool_id", "REDIRECT_TO_URL": "redirect_url"}
+    for action, field in targets.items() if is_known(fields["action"]) else ():
+        if (fields["action"] == action) != (field in fields):
+            raise PropertyError(
+                [field.removesuffix("_id")], f"goes with the action {action}, which needs it"
+            )
+    return with_name(fields, site)
+
+
+def _rule(fields: Json, site: Site) -> Json:
+    if fields["type"] in ("HEADER", "COOKIE") and "key" not in fields:
+        raise PropertyError(["key"], f"is required for the type {fields['type']}")
+    return fields
 
 
 _COMMON: Schema = {"name": TEXT, "description": TEXT, "admin_state_up": ADMIN_STATE}
@@ -34,21 +54,22 @@ _PORT = Prop(coerce.integer, required=True, bounds=(1, 65535))
 _POOL = Prop(api="pool_id", names="pool", required=True)
 _COUNT = Prop(coerce.integer, required=True, bounds=(0, 2**31 - 1))
 
-TYPES = [
+_TYPES = [
     ResourceType(
         "OS::Octavia::LoadBalancer",
         "load balancer",
         {
             **_COMMON,
             "vip_subnet": Prop(api="vip_subnet_id", names="subnet", required=True),
-            "vip_address": TEXT,
+            "vip_address": ADDRESS,
             "provider": TEXT,
             "flavor": Prop(api="flavor_id", names="load balancer flavor"),
             "availability_zone": TEXT,
-            "tenant_id": None,
+            "tenant_id": TENANT,
         },
         same("vip_address", "vip_port_id", "vip_subnet_id", "pools", "flavor_id"),
-        _with_name,
+        with_name,
+        can_be_external=True,
     ),
     ResourceType(
         "OS::Octavia::Listener",
@@ -63,10 +84,11 @@ TYPES = [
             "allowed_cidrs": Prop(items=Prop(address_range)),
             "default_tls_container_ref": TEXT,
             "sni_container_refs": TEXTS,
-            "tenant_id": None,
+            "tenant_id": TENANT,
         },
         same("loadbalancers", "default_pool_id"),
-        _with_name,
+        with_name,
+        can_be_external=True,
     ),
     ResourceType(
         "OS::Octavia::Pool",
@@ -89,17 +111,18 @@ TYPES = [
         },
         same("healthmonitor_id", "listeners", "members"),
         _pool,
+        can_be_external=True,
     ),
     ResourceType(
         "OS::Octavia::PoolMember",
         "member",
         {
             "pool": _POOL,
-            "address": Prop(required=True),
+            "address": formatted("ip_addr", required=True),
             "protocol_port": _PORT,
             "subnet": Prop(api="subnet_id", names="subnet"),
             "weight": Prop(coerce.integer, default=1, bounds=(0, 256)),
-            "monitor_address": TEXT,
+            "monitor_address": ADDRESS,
             "monitor_port": Prop(coerce.integer, bounds=(1, 65535)),
             "admin_state_up": ADMIN_STATE,
             "tags": TEXTS,
@@ -118,8 +141,42 @@ TYPES = [
             "url_path": TEXT,
             "expected_codes": TEXT,
             "admin_state_up": ADMIN_STATE,
-            "tenant_id": None,
+            "tenant_id": TENANT,
         },
         same("pools"),
     ),
+    ResourceType(
+        "OS::Octavia::L7Policy",
+        "L7 policy",
+        {
+            **_COMMON,
+            "listener": Prop(api="listener_id", names="listener", required=True),
+            "action": one_of("REJECT", "REDIRECT_TO_POOL", "REDIRECT_TO_URL", required=True),
+            "redirect_pool": Prop(api="redirect_pool_id", names="pool"),
+            "redirect_url": TEXT,
+            "position": at_least(1),
+        },
+        same("rules"),
+        _policy,
+        can_be_external=True,
+    ),
+    ResourceType(
+        "OS::Octavia::L7Rule",
+        "L7 rule",
+        {
+            "l7policy": Prop(api="l7policy_id", names="L7 policy", required=True),
+            "type": one_of("HOST_NAME", "PATH", "FILE_TYPE", "HEADER", "COOKIE", required=True),
+            "compare_type": one_of(
+                "REGEX", "STARTS_WITH", "ENDS_WITH", "CONTAINS", "EQUAL_TO", required=True
+            ),
+            "key": TEXT,
+            "value": REQUIRED,
+            "invert": Prop(coerce.boolean, default=False),
+            "admin_state_up": ADMIN_STATE,
+        },
+        finish=_rule,
+    ),
+]
+TYPES = [
+    replace(each, aliases=(each.name.replace("Octavia", "Neutron::LBaaS"),)) for each in _TYPES
 ]

@@ -1,4 +1,4 @@
-"""Owners, their entries and their events."""
+"""Owners, their entries and events, and the signals that servers send."""
 
 import uuid
 from typing import Any
@@ -46,7 +46,7 @@ def upgrade() -> None:
         *_required(sa.Text, "path kind label phase cloud_id status progress reason"),
         *_required(sa.Integer, "revision attempt"),
         *_required(sa.JSON, "fields seen names after tries blockers"),
-        *_required(sa.Boolean, "retain retired duplicate proven"),
+        *_required(sa.Boolean, "retain snapshot retired duplicate proven"),
         *_required(sa.Double, "sent_at"),
         sa.Column("started_at", sa.Double),
         sa.Column("finished_at", sa.Double),
@@ -58,4 +58,11 @@ def upgrade() -> None:
         *_required(sa.Double, "at"),
         *_required(sa.Text, "path status reason cloud_id"),
         *_required(sa.Boolean, "notice"),
+    )
+    entry = sa.ForeignKey("entries.id", ondelete="CASCADE")
+    op.create_table(
+        "signals",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("entry_id", sa.Text, entry, nullable=False, index=True),
+        *_required(sa.JSON, "body"),
     )

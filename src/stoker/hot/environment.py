@@ -1,0 +1,167 @@
+"""Environment files: parameter values, how those of several files merge, and the registry."""
+
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any
+
+from stoker.errors import suggestion
+from stoker.hot import coerce
+from stoker.hot.findings import Findings, Place, TemplateError
+from stoker.hot.parameters import Parameter
+from stoker.hot.source import Map, describe
+from stoker.values import Json
+
+_VALUE_SECTIONS = ("parameters", "parameter_defaults")
+_STRATEGIES = ("overwrite", "merge", "deep_merge")
+_SECTIONS = (*_VALUE_SECTIONS, "parameter_merge_strategies", "resource_registry")
+_UNSUPPORTED_SECTIONS = ("event_sinks", "encrypted_param_names")
+_UNSUPPORTED_ENTRIES = ("base_url", "hooks", "restricted_actions")
+_BUILT_IN = {"OS::Quantum*": "OS::Neutron*"}
+
+
+def is_template(type_name: str) -> bool:
+    return type_name.endswith((".yaml", ".yml", ".template", ".json"))
+
+
+def beside(file: str, reference: str) -> str:
+    """The name of a file that another refers to."""
+    if "://" in (reference := reference.removeprefix("file://")):
+        return reference
+    return posixpath.normpath(posixpath.join(posixpath.dirname(file), reference))
+
+
+@dataclass(frozen=True)
+class Registry:
+    """The registry as one template sees it."""
+
+    types: Mapping[str, str]  # A type or a pattern -> another, or a file.
+    resources: Json  # A resource's name or a pattern -> its own types, and its members' entries.
+
+    def resolve(self, type_name: str, resource: str, file: str) -> tuple[str, "Registry"]:
+        """A built-in type or a file, and the registry for the resources inside that."""
+        own: Json = {}
+        for pattern in sorted(self.resources, key=lambda pattern: pattern == resource):
+            if isinstance(self.resources[pattern], dict) and fnmatchcase(resource, pattern):
+                own |= self.resources[pattern]
+        if is_template(type_name):
+            return beside(file, type_name), Registry(self.types, own) if self.resources else self
+        types = {**_BUILT_IN, **self.types, **{k: v for k, v in own.items() if isinstance(v, str)}}
+        key = None
+        while not is_template(type_name) and (key := _best_key(types, type_name)):
+            target = types.pop(key)  # Each serves once, so that a ring of names comes to an end.
+            is_prefix = key.endswith("*") and target.endswith("*")
+            type_name = target[:-1] + type_name[len(key) - 1 :] if is_prefix else target
+        # A template that stands in for a type may use the real one.
+        rest = {k: v for k, v in self.types.items() if k != key} if key else self.types
+        return type_name, Registry(rest, own)
+
+
+def _best_key(types: Mapping[str, str], name: str) -> str | None:
+    """As in Heat, of those that match, the first in the alphabet wins."""
+    patterns = (
+        k for k, to in types.items() if k.endswith("*") and name.startswith(k[:-1]) and to != name
+    )
+    return min([*patterns, *([name] if name in types else [])], default=None)
+
+
+@dataclass
+class Environment:
+    parameters: Json = field(default_factory=dict)
+    parameter_defaults: Json = field(default_factory=dict)
+    types: dict[str, str] = field(default_factory=dict)
+    resources: Json = field(default_factory=dict)
+    places: dict[str, Place] = field(default_factory=dict)  # Of each parameter and each file.
+    _strategies: dict[str, str] = field(default_factory=dict)
+
+    def add(self, top: Map, declared: Mapping[str, Parameter], findings: Findings) -> None:
+        """Lay one more file over those before it."""
+        top.allow_only(_SECTIONS + _UNSUPPORTED_SECTIONS, "environment section", findings)
+        for key in filter(top.get, _UNSUPPORTED_SECTIONS):
+            findings.error(TemplateError(top.at(key), f"{key} is not supported"))
+        for key, values in zip(
+            _VALUE_SECTIONS, (self.parameters, self.parameter_defaults), strict=True
+        ):
+            with findings.noting():
+                strategies = top.section("parameter_merge_strategies")
+                section = top.section(key)
+                for name, value in section.items():
+                    with findings.noting():
+                        parameter = declared.get(str(name))
+                        self._set(values, str(name), value, parameter, strategies, section.at(name))
+                self.places |= {
+                    str(name): section.at(name) for name in section if key == "parameters"
+                }
+        with findings.noting():
+            registry = top.section("resource_registry")
+            for name, target in self._entries(registry, findings).items():
+                if name == "resources" and isinstance(target, dict):
+                    self.resources |= target
+                elif isinstance(target, dict):
+                    message = f"{name!r} must map to a type or a file, not to a mapping"
+                    findings.error(TemplateError(registry.at(name), message))
+                elif target:
+                    self.types[name] = target
+                else:
+                    self.types.pop(name, None)
+
+    def _entries(self, registry: Map, findings: Findings) -> Json:
+        entries: Json = {}
+        for name, target in registry.items():
+            if name in _UNSUPPORTED_ENTRIES and not isinstance(target, Map):
+                findings.error(TemplateError(registry.at(name), f"{name} is not supported"))
+            elif isinstance(target, Map):
+                entries[str(name)] = self._entries(target, findings)
+            elif not isinstance(target, str | None):
+                message = f"{name!r} must map to a type or a file, not to {describe(target)}"
+                findings.error(TemplateError(registry.at(name), message))
+            elif target and is_template(target):
+                entries[str(name)] = file = beside(registry.place.file, target)
+                self.places[file] = registry.at(name)
+            else:
+                entries[str(name)] = target
+        return entries
+
+    def _set(
+        self,
+        values: Json,
+        name: str,
+        value: Any,
+        parameter: Parameter | None,
+        strategies: Map,
+        place: Place,
+    ) -> None:
+        earlier = self._strategies.get(name)
+        strategy = strategies.get(name) or earlier or strategies.get("default") or "overwrite"
+        if strategy not in _STRATEGIES:
+            message = f"unknown merge strategy {strategy!r}{suggestion(strategy, _STRATEGIES)}"
+            raise TemplateError(strategies.at(name if name in strategies else "default"), message)
+        if value is None:
+            return
+        if earlier not in (None, strategy):
+            message = f"an earlier file gave parameter {name!r} the merge strategy {earlier}"
+            raise TemplateError(place, message)
+        self._strategies[name] = strategy
+        if name not in values or strategy == "overwrite":
+            values[name] = value
+            return
+        read = coerce.BY_TYPE.get(parameter.type if parameter else "", lambda value: value)
+        try:
+            values[name] = _merged(read(values[name]), read(value), strategy == "deep_merge")
+        except ValueError as error:
+            raise TemplateError(place, f"parameter {name!r} {error}") from None
+
+
+def _merged(old: Any, new: Any, deep: bool) -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        given = {key: part for key, part in new.items() if part is not None}
+        return old | {
+            key: _merged(old[key], part, deep)
+            if deep and old.get(key) and isinstance(part, dict | list | str)
+            else part
+            for key, part in given.items()
+        }
+    if describe(old) != describe(new) or isinstance(new, bool):
+        raise ValueError(f"cannot be merged: it is {describe(old)}, and then {describe(new)}")
+    return old + new

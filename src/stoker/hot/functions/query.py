@@ -1,0 +1,56 @@
+"""The `yaql` function. Its library takes a while to load, so only templates that use it pay."""
+
+import collections.abc  # noqa: F401  (yaql uses it without importing it)
+import json
+from datetime import datetime, timedelta
+from functools import cache, lru_cache
+from typing import Any
+
+from stoker.hot import limits
+
+LONGEST_NUMBER = 2**16  # In bits.
+
+
+@cache
+def _library() -> tuple[Any, Any]:
+    import yaql
+
+    options = {"yaql.limitIterators": limits.MOST_REPEATS, "yaql.memoryQuota": limits.LARGEST_TEXT}
+    context = yaql.create_context().create_child_context()
+    # One step of the real one can fill the memory, and no quota or timer would see it in time.
+    context.register_function(_shift_left, name="shiftBitsLeft", exclusive=True)
+    return yaql.YaqlFactory().create(options), context
+
+
+def _shift_left(value: int, bits_number: int) -> int:
+    if bits_number > LONGEST_NUMBER:
+        raise limits.Excess(f"makes a number of more than {LONGEST_NUMBER} bits")
+    return value << bits_number
+
+
+@lru_cache(maxsize=1000)
+def parse(expression: str) -> Any:
+    engine, _ = _library()
+    try:
+        with limits.briefly():
+            return engine(expression)
+    except Exception as error:
+        raise ValueError(f"its expression is broken: {error}") from None
+
+
+def evaluate(argument: Any) -> Any:
+    if argument.keys() - {"expression", "data"} or not isinstance(argument["expression"], str):
+        raise TypeError
+    statement, context = parse(argument["expression"]), _library()[1].create_child_context()
+    try:
+        with limits.briefly():
+            result = statement.evaluate({"data": argument.get("data", {})}, context)
+            return json.loads(json.dumps(result, default=_plain, allow_nan=False))
+    except Exception as error:  # An expression can make the library raise anything.
+        raise ValueError(f"{type(error).__name__}: {str(error)[:200]}") from None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return value.strftime("%Y-%m-%dT%H:%M:%S.%f")
+    return str(value) if isinstance(value, timedelta) else list(value)

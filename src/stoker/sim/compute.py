@@ -1,0 +1,251 @@
+"""What Nova has beside servers: flavors, key pairs, server groups, aggregates and zones."""
+
+import re
+from typing import TYPE_CHECKING
+
+from stoker.sim.api import ApiError, Json, Reply, Request, Service, require_admin, route
+
+if TYPE_CHECKING:
+    from stoker.sim.cloud import SimulatedCloud
+
+PUBLIC = "os-flavor-access:is_public"
+
+
+def _found(table: dict[str, Json], key: str, noun: str) -> Json:
+    if key not in table:
+        raise ApiError(404, f"{noun} {key} could not be found.")
+    return table[key]
+
+
+class Compute(Service):
+    servers: dict[str, Json]
+
+    def __init__(self, cloud: "SimulatedCloud") -> None:
+        super().__init__(cloud)
+        self.flavors: dict[str, Json] = {}
+        self.key_pairs: dict[str, Json] = {}  # By user and name.
+        self.groups: dict[str, Json] = {}
+        self.aggregates: dict[str, Json] = {}
+        self.hosts: set[str] | None = {f"host{n}" for n in range(1, 7)}  # None for any.
+        self._aggregates_made = 0
+        for size in ("tiny", "small", "medium", "large"):
+            self.add_flavor({"name": f"m1.{size}"})
+
+    @route("GET", "/os-availability-zone")
+    def list_zones(self, request: Request) -> Reply:
+        return 200, {"availabilityZoneInfo": [{"zoneName": "nova"}]}
+
+    # Flavors
+
+    def add_flavor(self, asked: Json) -> Json:
+        usual = {"id": self.cloud.new_id(), PUBLIC: True, "description": None, "project_id": ""}
+        flavor: Json = usual | {"extra_specs": {}, "access": []} | asked
+        if any(
+            flavor[key] == other[key] for other in self.flavors.values() for key in ("id", "name")
+        ):
+            raise ApiError(409, f"Flavor with name {flavor['name']} already exists.")
+        self.flavors[flavor["id"]] = flavor
+        return flavor
+
+    def _flavor(self, request: Request, flavor_id: str) -> Json:
+        require_admin(request, "flavor-manage")
+        return _found(self.flavors, flavor_id, "Flavor")
+
+    @route("GET", "/flavors(?:/detail)?")
+    def list_flavors(self, request: Request) -> Reply:
+        sees_all = request.user.admin and request.param("is_public") == "None"
+        listed = [
+            flavor
+            for flavor in self.flavors.values()
+            if flavor[PUBLIC] or sees_all or request.user.project_id in flavor["access"]
+        ]
+        return self.page(request, "flavors", listed)
+
+    @route("GET", "/flavors/*")
+    def show_flavor(self, request: Request, flavor_id: str) -> Reply:
+        return 200, {"flavor": _found(self.flavors, flavor_id, "Flavor")}
+
+    @route("POST", "/flavors")
+    def create_flavor(self, request: Request) -> Reply:
+        require_admin(request, "flavor-manage")
+        return 200, {
+            "flavor": self.add_flavor(request.body["flavor"] | {"made_by": request.user.project_id})
+        }
+
+    @route("PUT", "/flavors/*")
+    def update_flavor(self, request: Request, flavor_id: str) -> Reply:
+        self._flavor(request, flavor_id)["description"] = request.body["flavor"]["description"]
+        return self.show_flavor(request, flavor_id)
+
+    @route("DELETE", "/flavors/*")
+    def delete_flavor(self, request: Request, flavor_id: str) -> Reply:
+        del self.flavors[self._flavor(request, flavor_id)["id"]]
+        return 202, None
+
+    @route("POST", "/flavors/*/os-extra_specs")
+    def set_specs(self, request: Request, flavor_id: str) -> Reply:
+        self._flavor(request, flavor_id)["extra_specs"] |= request.body["extra_specs"]
+        return 200, request.body
+
+    @route("DELETE", "/flavors/*/os-extra_specs/*")
+    def unset_spec(self, request: Request, flavor_id: str, key: str) -> Reply:
+        del self._flavor(request, flavor_id)["extra_specs"][key]
+        return 200, None
+
+    @route("GET", "/flavors/*/os-flavor-access")
+    def list_access(self, request: Request, flavor_id: str) -> Reply:
+        return 200, {
+            "flavor_access": [{"tenant_id": p} for p in self._flavor(request, flavor_id)["access"]]
+        }
+
+    @route("POST", "/flavors/*/action")
+    def change_access(self, request: Request, flavor_id: str) -> Reply:
+        flavor, ((action, details),) = self._flavor(request, flavor_id), request.body.items()
+        others = [project for project in flavor["access"] if project != details["tenant"]]
+        flavor["access"] = others + [details["tenant"]] * (action == "addTenantAccess")
+        return self.list_access(request, flavor_id)
+
+    # Key pairs. Here a user's id is that of their project.
+
+    def _user(self, request: Request, named: str | None) -> str:
+        if named not in (None, request.user.project_id):
+            require_admin(request, "os-keypairs")
+        return named or request.user.project_id
+
+    def _key(self, request: Request, name: str) -> str:
+        user = self._user(request, request.param("user_id"))
+        if f"{user}/{name}" not in self.key_pairs:
+            raise ApiError(404, f"Keypair {name} not found for user {user}")
+        return f"{user}/{name}"
+
+    def add_key(self, user: str, asked: Json) -> Json:
+        if f"{user}/{asked['name']}" in self.key_pairs:
+            raise ApiError(409, f"Key pair '{asked['name']}' already exists.")
+        self.key_pairs[f"{user}/{asked['name']}"] = key = (
+            {"type": "ssh"} | asked | {"user_id": user}
+        )
+        return key
+
+    @route("GET", "/os-keypairs")
+    def list_keys(self, request: Request) -> Reply:
+        own = [key for key in self.key_pairs.values() if key["user_id"] == request.user.project_id]
+        return 200, {"keypairs": [{"keypair": key} for key in own]}
+
+    @route("GET", "/os-keypairs/*")
+    def show_key(self, request: Request, name: str) -> Reply:
+        return 200, {"keypair": self.key_pairs[self._key(request, name)]}
+
+    @route("POST", "/os-keypairs")
+    def create_key(self, request: Request) -> Reply:
+        asked = request.body["keypair"]
+        if not re.fullmatch(r"[_\- a-zA-Z0-9]+", asked["name"]):
+            raise ApiError(400, "Invalid input for field/attribute name.")
+        return 201, {"keypair": self.add_key(self._user(request, asked.get("user_id")), asked)}
+
+    @route("DELETE", "/os-keypairs/*")
+    def delete_key(self, request: Request, name: str) -> Reply:
+        del self.key_pairs[self._key(request, name)]
+        return 204, None
+
+    # Server groups
+
+    def _group_view(self, group: Json) -> Json:
+        return group | {
+            "members": [s["id"] for s in self.servers.values() if s["group"] == group["id"]]
+        }
+
+    def group(self, request: Request, group_id: str) -> Json:
+        own = {key: group for key, group in self.groups.items() if request.user.owns(group)}
+        return _found(own, group_id, "Instance group")
+
+    @route("GET", "/os-server-groups")
+    def list_groups(self, request: Request) -> Reply:
+        own = [
+            each for each in self.groups.values() if each["project_id"] == request.user.project_id
+        ]
+        return 200, {"server_groups": list(map(self._group_view, own))}
+
+    @route("GET", "/os-server-groups/*")
+    def show_group(self, request: Request, group_id: str) -> Reply:
+        return 200, {"server_group": self._group_view(self.group(request, group_id))}
+
+    @route("POST", "/os-server-groups")
+    def create_group(self, request: Request) -> Reply:
+        group = self.cloud.new_object(request.user, {"rules": {}}, request.body["server_group"])
+        self.groups[group["id"]] = group
+        return 200, {"server_group": self._group_view(group)}
+
+    @route("DELETE", "/os-server-groups/*")
+    def delete_group(self, request: Request, group_id: str) -> Reply:
+        del self.groups[self.group(request, group_id)["id"]]
+        return 204, None
+
+    # Aggregates
+
+    def _aggregate(self, request: Request, aggregate_id: str) -> Json:
+        require_admin(request, "os-aggregates")
+        return _found(self.aggregates, aggregate_id, "Aggregate")
+
+    def _aggregate_view(self, aggregate: Json) -> Json:
+        return aggregate | {"availability_zone": aggregate["metadata"].get("availability_zone")}
+
+    def _require_free(self, name: str) -> None:
+        if any(other["name"] == name for other in self.aggregates.values()):
+            raise ApiError(409, f"Aggregate {name} already exists.")
+
+    @route("GET", "/os-aggregates")
+    def list_aggregates(self, request: Request) -> Reply:
+        require_admin(request, "os-aggregates")
+        return 200, {"aggregates": list(map(self._aggregate_view, self.aggregates.values()))}
+
+    @route("GET", "/os-aggregates/*")
+    def show_aggregate(self, request: Request, aggregate_id: str) -> Reply:
+        return 200, {"aggregate": self._aggregate_view(self._aggregate(request, aggregate_id))}
+
+    @route("POST", "/os-aggregates")
+    def create_aggregate(self, request: Request) -> Reply:
+        require_admin(request, "os-aggregates")
+        asked = dict(request.body["aggregate"])
+        self._require_free(name := asked.pop("name"))
+        self._aggregates_made += 1
+        made = {"id": self._aggregates_made, "name": name, "hosts": [], "metadata": asked}
+        self.aggregates[str(made["id"])] = made | {"made_by": request.user.project_id}
+        return self.show_aggregate(request, str(made["id"]))
+
+    @route("PUT", "/os-aggregates/*")
+    def rename_aggregate(self, request: Request, aggregate_id: str) -> Reply:
+        aggregate = self._aggregate(request, aggregate_id)
+        self._require_free(request.body["aggregate"]["name"])
+        aggregate["name"] = request.body["aggregate"]["name"]
+        return self.show_aggregate(request, aggregate_id)
+
+    @route("POST", "/os-aggregates/*/action")
+    def change_aggregate(self, request: Request, aggregate_id: str) -> Reply:
+        aggregate, ((action, details),) = (
+            self._aggregate(request, aggregate_id),
+            request.body.items(),
+        )
+        hosts, host = aggregate["hosts"], details.get("host")
+        if action == "set_metadata":
+            merged = aggregate["metadata"] | details["metadata"]
+            aggregate["metadata"] = {
+                key: value for key, value in merged.items() if value is not None
+            }
+        elif host not in (hosts if action == "remove_host" else self.hosts or [host]):
+            raise ApiError(404, f"Cannot find host {host} for aggregate {aggregate_id}")
+        elif action == "remove_host":
+            hosts.remove(host)
+        elif host in hosts:
+            raise ApiError(409, f"Aggregate {aggregate_id} already has host {host}.")
+        else:
+            hosts.append(host)
+        return self.show_aggregate(request, aggregate_id)
+
+    @route("DELETE", "/os-aggregates/*")
+    def delete_aggregate(self, request: Request, aggregate_id: str) -> Reply:
+        if self._aggregate(request, aggregate_id)["hosts"]:
+            raise ApiError(
+                400, f"Cannot remove host from aggregate {aggregate_id}: it is not empty."
+            )
+        del self.aggregates[aggregate_id]
+        return 200, None

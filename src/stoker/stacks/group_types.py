@@ -1,0 +1,266 @@
+"""The types of group: what each takes, how it names its members, and what it tells of them."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from stoker.hot import coerce
+from stoker.hot.evaluate import dig
+from stoker.hot.limits import MOST_RESOURCES
+from stoker.hot.source import Map
+from stoker.stacks.containers import NoSuchMember
+from stoker.stacks.groups import Group
+from stoker.stacks.nodes import Node
+from stoker.stacks.schema import (
+    FLAG,
+    MAPPING,
+    REQUIRED,
+    TEXT,
+    TEXTS,
+    Prop,
+    PropertyError,
+    Schema,
+    at_least,
+    mapping,
+    one_of,
+)
+from stoker.stacks.types import TYPES
+from stoker.values import Json, map_leaves, shaping
+
+_BATCH: Schema = {
+    "max_batch_size": at_least(1, default=1),
+    "pause_time": at_least(0, coerce.number, default=0),
+}
+_ROLLING = Prop(keys={"min_in_service": at_least(0, default=0), **_BATCH})
+_MEMBER: Schema = {"type": REQUIRED, "properties": MAPPING, "metadata": MAPPING}
+_SIZE = Prop(coerce.integer, required=True, bounds=(0, MOST_RESOURCES))
+
+
+def _index_var(value: Any) -> str:
+    if len(text := coerce.text(value)) < 3:
+        raise ValueError("must be at least 3 characters long")
+    return text
+
+
+class ResourceGroup(Group):
+    name, definition_key = "OS::Heat::ResourceGroup", "resource_def"
+    properties: ClassVar[Schema] = {
+        "count": replace(_SIZE, required=False, default=1),
+        "index_var": Prop(_index_var, default="%index%"),
+        "resource_def": Prop(keys=_MEMBER, required=True),
+        "removal_policies": Prop(items=Prop(keys={"resource_list": TEXTS})),
+        "removal_policies_mode": one_of("append", "update", default="append"),
+    }
+    update_policy: ClassVar[Schema] = {
+        "rolling_update": _ROLLING,
+        "batch_create": Prop(keys=_BATCH),
+    }
+    attributes = ("refs", "refs_map", "attributes", "removed_rsrc_list")
+
+    def _roster(self, settings: Json) -> tuple[int, Iterator[str]]:
+        # Each index that is not to be used again, with the word by which it was named.
+        before = self.stack.spec.groups.get(self.path, {}).get("removed", {})
+        removed = dict(before) if shaping(settings["removal_policies_mode"]) == "append" else {}
+        existing = self._existing
+        by_word = {word: name for name, word in (*before.items(), *existing.items())}
+        for policy in map(shaping, shaping(settings.get("removal_policies", []))):
+            for word in map(shaping, shaping(policy.get("resource_list", []))):
+                is_name = word in existing or word in before or (word.isdecimal() and not existing)
+                if name := word if is_name else by_word.get(word):
+                    removed[name] = word
+        self.stack.memory[self.path] = {"removed": removed}
+        return shaping(settings["count"]), (
+            n for n in map(str, itertools.count()) if n not in removed
+        )
+
+    def _definition(self, settings: Json, name: str) -> Json:
+        placeholder, definition = (
+            shaping(settings["index_var"]),
+            super()._definition(settings, name),
+        )
+        numbered = map_leaves(
+            definition.get("properties"),
+            lambda x: x.replace(placeholder, name) if isinstance(x, str) else x,
+        )
+        return definition | {"properties": numbered}
+
+    def _own_attribute(self, members: dict[str, Node], path: Sequence[Any]) -> Any:
+        if path[:1] == ["removed_rsrc_list"]:
+            return dig(sorted(self.stack.memory[self.path]["removed"]), path[1:])
+        return super()._own_attribute(members, path)
+
+
+class ResourceChain(Group):
+    name = "OS::Heat::ResourceChain"
+    properties: ClassVar[Schema] = {
+        "resources": Prop(items=TEXT, required=True),
+        "concurrent": FLAG,
+        "resource_properties": MAPPING,
+    }
+    attributes = ("refs", "attributes")
+
+    def _roster(self, settings: Json) -> tuple[int, Iterator[str]]:
+        size = len(shaping(settings["resources"]))
+        return size, map(str, range(size))
+
+    def _definition(self, settings: Json, name: str) -> Json:
+        return {
+            "type": settings["resources"][int(name)],
+            "properties": settings.get("resource_properties"),
+        }
+
+    def _written(self) -> Map:
+        written = Map(self.spot.written.place)
+        if isinstance(own := self.spot.written.get("properties"), Map):
+            written["properties"] = own.get("resource_properties")
+            written.lines = {
+                "type": own.at("resources").line,
+                "properties": own.at("resource_properties").line,
+            }
+        return written
+
+    def _is_chained(self, settings: Json) -> bool:
+        return not shaping(settings.get("concurrent"))
+
+    def check_spelling(self) -> None:
+        self._check_names(self.properties)
+        types = dig(self._properties(False), ["resources"])
+        for index, type_name in enumerate(types if isinstance(types, list) else ()):
+            self._check_member(
+                str(index), type_name, self._written(), self.spot.file, self.spot.through
+            )
+
+
+class AutoScalingGroup(Group):
+    """Its members are numbered as they come, and the oldest goes first."""
+
+    name, definition_key = "OS::Heat::AutoScalingGroup", "resource"
+    properties: ClassVar[Schema] = {
+        "resource": Prop(
+            keys={
+                **_MEMBER,
+                "description": TEXT,
+                "update_policy": MAPPING,
+                "deletion_policy": one_of("Delete", "Retain", "Snapshot"),
+            },
+            required=True,
+        ),
+        "min_size": _SIZE,
+        "max_size": at_least(0, required=True),
+        "desired_capacity": replace(_SIZE, required=False),
+        "cooldown": Prop(coerce.integer, default=0),
+        "rolling_updates": replace(_ROLLING, default={}),
+    }
+    attributes = ("outputs", "outputs_list", "current_size", "refs", "refs_map")
+
+    def _roster(self, settings: Json) -> tuple[int, Iterator[str]]:
+        keys = ("min_size", "max_size", "desired_capacity", "cooldown")
+        terms = {key: shaping(settings.get(key)) for key in keys}
+        least, most, desired, _ = terms.values()
+        if most < least:
+            raise PropertyError(["max_size"], "cannot be less than min_size")
+        if desired is not None and not least <= desired <= most:
+            raise PropertyError(["desired_capacity"], "must be from min_size to max_size")
+        before = self.stack.spec.groups.get(self.path, {})
+        before = before if "size" in before else {"first": 0, "size": 0}
+        # What a policy has made of its size stands, until the template asks for another.
+        asked = desired is not None and desired != before.get("desired_capacity")
+        memory = resized(before | terms, desired if asked else before["size"])
+        self.stack.memory[self.path] = memory
+        return memory["size"], map(str, itertools.count(memory["first"]))
+
+    def _pacing(self, settings: Json, final: bool) -> Json:
+        return {"rolling_update": settings["rolling_updates"]}
+
+    def _member(self, members: dict[str, Node], name: str) -> Node | None:
+        return {str(index): node for index, node in enumerate(members.values())}.get(name)
+
+    def _check_own_attribute(self, path: Sequence[Any]) -> None:
+        if path[0] in ("outputs", "outputs_list"):
+            self._check_of_members(path[1:])
+        elif path[0] not in (*self.attributes, "show"):
+            raise NoSuchMember(str(self._refuse_attribute(path[0], self.attributes)))
+
+    def _own_attribute(self, members: dict[str, Node], path: Sequence[Any]) -> Any:
+        match path:
+            case ["current_size", *_]:
+                return len(members)
+            case ["outputs" | "outputs_list" | "show"]:
+                return None
+            case ["outputs", *rest]:
+                return super()._own_attribute(members, ["attributes", *rest])
+            case ["outputs_list", *rest]:
+                return [node.attribute(rest) for node in members.values()]
+        return super()._own_attribute(members, path)
+
+
+def resized(memory: Json, size: int) -> Json:
+    """What a scaling group remembers once it has been asked for this size."""
+    size = max(memory["min_size"], min(size, memory["max_size"], MOST_RESOURCES))
+    return memory | {"size": size, "first": memory["first"] + max(memory["size"] - size, 0)}
+
+
+def _for_many(type_name: str) -> Schema:
+    shared = {k: v for k, v in (TYPES[type_name].properties or {}).items() if k != "server"}
+    return {"servers": Prop(mapping, required=True), **shared}
+
+
+class SoftwareDeploymentGroup(Group):
+    name, aliases = "OS::Heat::SoftwareDeploymentGroup", ("OS::Heat::SoftwareDeployments",)
+    member_type: ClassVar[str] = "OS::Heat::SoftwareDeployment"
+    properties = _for_many(member_type)
+    update_policy: ClassVar[Schema] = {
+        "rolling_update": Prop(keys=_BATCH),
+        "batch_create": Prop(keys=_BATCH),
+    }
+    attributes = ("deploy_stdouts", "deploy_stderrs", "deploy_status_codes")
+
+    def _settings(self, final: bool) -> Json:
+        super()._settings(final)
+        return dict(self._properties(final))  # The members translate them again.
+
+    def _roster(self, settings: Json) -> tuple[int, Iterator[str]]:
+        servers = shaping(settings["servers"])
+        if any("/" in name or not name for name in servers):
+            raise PropertyError(["servers"], "cannot have a key that is empty or holds a '/'")
+        return len(servers), iter(servers)
+
+    def _definition(self, settings: Json, name: str) -> Json:
+        shared = {key: value for key, value in settings.items() if key != "servers"}
+        return {
+            "type": self.member_type,
+            "properties": shared | {"server": dig(settings["servers"], [name])},
+        }
+
+    def check_spelling(self) -> None:
+        self._check_names(self.properties)
+        self.stack.signal_users.append(self.path)
+
+    def _check_own_attribute(self, path: Sequence[Any]) -> None:
+        """Any name will do, as configs declare their own outputs."""
+
+    def _own_attribute(self, members: dict[str, Node], path: Sequence[Any]) -> Any:
+        if not path:
+            return super()._own_attribute(members, path)
+        name = path[0].removesuffix("s") if path[0] in self.attributes else path[0]
+        return dig({key: node.attribute([name]) for key, node in members.items()}, path[1:])
+
+
+class StructuredDeploymentGroup(SoftwareDeploymentGroup):
+    name, aliases = "OS::Heat::StructuredDeploymentGroup", ("OS::Heat::StructuredDeployments",)
+    member_type = "OS::Heat::StructuredDeployment"
+    properties = _for_many(member_type)
+
+
+GROUPS = {
+    name: group
+    for group in (
+        ResourceGroup,
+        ResourceChain,
+        AutoScalingGroup,
+        SoftwareDeploymentGroup,
+        StructuredDeploymentGroup,
+    )
+    for name in (group.name, *group.aliases)
+}

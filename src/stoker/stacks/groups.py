@@ -1,0 +1,188 @@
+"""Resources that are made of members which are all alike."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any, ClassVar
+
+from stoker.engine.plan import Want
+from stoker.errors import BadInput
+from stoker.hot.evaluate import dig
+from stoker.hot.findings import TooMuch
+from stoker.hot.limits import MOST_RESOURCES
+from stoker.hot.source import Map
+from stoker.stacks.batches import Rollout, roll_out
+from stoker.stacks.containers import Container
+from stoker.stacks.nodes import Node
+from stoker.stacks.schema import (
+    Schema,
+    mapping,
+    translate,
+)
+from stoker.values import Json, leaves, shaping
+
+
+class Group(Container):
+    name: ClassVar[str]
+    aliases: ClassVar[tuple[str, ...]] = ()
+    properties: ClassVar[Schema]
+    update_policy: ClassVar[Schema] = {}
+    attributes: ClassVar[tuple[str, ...]]
+    definition_key: ClassVar[str] = ""  # The property that defines a member, if one does.
+
+    def _roster(self, settings: Json) -> tuple[int, Iterator[str]]:
+        """How many members it has, and their names. More names may follow those."""
+        raise NotImplementedError
+
+    def _definition(self, settings: Json, name: str) -> Json:
+        return mapping(shaping(settings[self.definition_key]))
+
+    def _written(self) -> Map:
+        written = dig(self.spot.written, ["properties", self.definition_key])
+        return written if isinstance(written, Map) else self.spot.written
+
+    def _takes(self, term: str) -> bool:
+        return term == "update_policy" and bool(self.update_policy)
+
+    def _settings(self, final: bool) -> Json:
+        with self._blaming():
+            return translate(self.properties, shaping(self._properties(final)))
+
+    def _pacing(self, settings: Json, final: bool) -> Json:
+        with self._blaming("update_policy"):
+            return translate(
+                self.update_policy, shaping(self.spot.given("update_policy", final) or {})
+            )
+
+    def _is_chained(self, settings: Json) -> bool:
+        return False
+
+    @property
+    def _existing(self) -> dict[str, str]:
+        return dict(self.stack.standing.members.get(self.path, {}))
+
+    def _shape(self, *, final: bool) -> list[Want]:
+        settings = cache(self._settings)
+        known = settings(final)
+        with self._blaming():
+            size, roster = self._roster(known)
+        names = list(itertools.islice(roster, size))
+        rollout = self._rollout(names, roster, self._pacing(known, final))
+
+        @cache
+        def definition(name: str, as_final: bool) -> Json:
+            return self._definition(settings(final or as_final), name)
+
+        members: dict[str, Node] = {}
+        wants: list[Want] = []
+        counted = self.stack.resources
+
+        def add(name: str, after: list[str]) -> list[Want]:
+            members[name] = node = self._node(name, partial(definition, name), after)
+            own = node.expand()
+            wants.extend(own)
+            if (
+                len(members) == 1
+                and counted + (self.stack.resources - counted) * size > MOST_RESOURCES
+            ):
+                message = f"the stack would have more than {MOST_RESOURCES} resources"
+                raise TooMuch(self.spot.written.place, message)
+            return own
+
+        batched, after = (
+            {name for batch in rollout.batches for name in batch.names},
+            self.spot.after,
+        )
+        for name in (name for name in names if name not in batched):
+            add(name, after)
+            after = members[name].exits if self._is_chained(known) else after
+        for number, batch in enumerate(rollout.batches, 1):
+            is_last = number == len(rollout.batches)
+            done = [want.path for name in batch.names for want in add(name, after)]
+            fields = {"seconds": 0 if is_last else batch.pause}
+            pause = Want(f"{self.path}/(batch {number})", "pause", "", done, fields.copy)
+            pause.clears = [f"{self.path}/{name}" for name in batch.names]
+            pause.dismisses = [f"{self.path}/{name}" for name in rollout.stand_ins] * is_last
+            wants.append(pause)
+            after = [*self.spot.after, pause.path]
+        self.members = {name: members[name] for name in names}
+        if not names:
+            self.check_spelling()
+        return self._gate(wants, self._references)
+
+    def _rollout(self, names: list[str], spare: Iterator[str], policy: Json) -> Rollout:
+        for setting in leaves(policy):
+            shaping(setting)
+        existing, changing = self._existing, self.stack.standing.changing
+        rollout = roll_out(
+            len(names),
+            [name for name in names if name not in existing],
+            [name for name in names if name in existing and f"{self.path}/{name}" in changing],
+            list(itertools.islice(spare, len(names))),
+            policy,
+        )
+        if batches := len(rollout.batches) > 1 and len(rollout.batches):
+            extra = ", ".join(f"{self.path}/{name}" for name in rollout.stand_ins)
+            more = f"; to keep enough in service, it has {extra} until the last is done" * bool(
+                extra
+            )
+            self.stack.notices.append(f"{self.path} goes in {batches} batches{more}")
+        return rollout
+
+    def _node(self, name: str, definition: Callable[[bool], Json], after: list[str]) -> Node:
+        policy = shaping(definition(False).get("deletion_policy", "")).lower()
+        spot = replace(
+            self.spot,
+            path=f"{self.path}/{name}",
+            written=self._written(),
+            given=lambda key, final: definition(final).get(key),
+            registry=self.registry,
+            policy="retain" if self.spot.policy == "retain" else policy or "delete",
+            after=after,
+        )
+        return self.stack.make_node(shaping(definition(False)["type"]), spot)
+
+    def _references(self) -> Json:
+        """What members go by that have no id of their own. A removal policy may name it later."""
+        found = {}
+        for name, node in (self.members or {}).items():
+            with suppress(BadInput, ValueError):
+                if isinstance(node, Container) and isinstance(
+                    given := node.reference(final=True), str
+                ):
+                    found[name] = given
+        return {"references": found}
+
+    def check_spelling(self) -> None:
+        self._check_names(self.properties)
+        if (written := self._written()) is not self.spot.written:
+            self._check_member("0", written.get("type"), written, self.spot.file, self.spot.through)
+
+    def _check_of_members(self, path: Sequence[Any]) -> None:
+        for member in itertools.islice((self.members or {}).values(), 1):
+            member.check_attribute(path)
+
+    def _check_own_attribute(self, path: Sequence[Any]) -> None:
+        if path[0] == "attributes" and not path[1:]:
+            raise ValueError("'attributes' must be followed by the name of one")
+        if path[0] == "attributes" or path[0] not in (*self.attributes, "show"):
+            self._check_of_members(path[1:] if path[0] == "attributes" else path)
+
+    def _own_attribute(self, members: dict[str, Node], path: Sequence[Any]) -> Any:
+        match path:
+            case []:
+                return {
+                    name: None if name == "attributes" else self.attribute([name])
+                    for name in self.attributes
+                }
+            case ["refs", *rest]:
+                return dig([node.reference(final=True) for node in members.values()], rest)
+            case ["refs_map", *rest]:
+                return dig(
+                    {name: node.reference(final=True) for name, node in members.items()}, rest
+                )
+            case ["attributes", *rest]:
+                return {name: node.attribute(rest) for name, node in members.items()}
+        return [node.attribute(path) for node in members.values()]

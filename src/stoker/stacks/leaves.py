@@ -1,0 +1,221 @@
+"""Plain resources: each is one entry, with any helpers that its type asks for."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cache, cached_property, partial
+from typing import Any
+
+from stoker.engine.plan import Want
+from stoker.hot import limits
+from stoker.hot.bundle import ANY_ATTRIBUTE
+from stoker.hot.evaluate import dig
+from stoker.hot.findings import TooMuch
+from stoker.stacks.nodes import Node
+from stoker.stacks.schema import (
+    Computed,
+    Extra,
+    Neighbour,
+    PropertyError,
+    ResourceType,
+    Site,
+    Sited,
+    translate,
+)
+from stoker.stacks.types import TYPES
+from stoker.values import (
+    UNKNOWN,
+    FieldOf,
+    IdOf,
+    Json,
+    Named,
+    Unknown,
+    is_known,
+    leaves,
+    map_leaves,
+    shaping,
+)
+
+
+class Leaf(Node):
+    @property
+    def type(self) -> ResourceType:
+        return TYPES[self.target]
+
+    # What its type may ask of it
+
+    @cached_property
+    def default_name(self) -> str:
+        words = f"{self.stack.name}-{self.path}".replace("/", "-")[:54]  # It becomes a host name.
+        digest = hashlib.sha256(f"{self.stack.id}/{self.path}".encode()).hexdigest()
+        return f"{words}-{digest[:8]}"
+
+    @property
+    def address(self) -> str:
+        self.stack.findings.secrets.add(self.stack.spec.signature(self.path))
+        return self.stack.spec.address(self.stack.id, self.path)
+
+    @property
+    def listens(self) -> bool:
+        return self.stack.spec.signal_url is not None
+
+    def neighbour(self, reference: Any) -> Neighbour | None:
+        stack, node = self.stack, None
+        if isinstance(reference, IdOf):
+            node = stack.nodes.get(reference.path)
+        elif isinstance(reference, str):
+            node = stack.by_reference.get(reference)
+        if not node:
+            return None
+        fact, properties = stack.plan.facts.get(node.path), node.spot.given("properties", False)
+        name = node.type.name if isinstance(node, Leaf) else node.target
+        return Neighbour(
+            node.path,
+            name,
+            properties if isinstance(properties, dict) else {},
+            fact.seen if fact else UNKNOWN,
+        )
+
+    def helper(self, name: str) -> Json | Unknown | None:
+        fact = self.stack.plan.facts.get(f"{self.path}/{name}")
+        return fact.seen if fact else None
+
+    def warn(self, warning: PropertyError) -> None:
+        self.stack.findings.warn(self._located(warning))
+
+    # Its entries
+
+    def _takes(self, term: str) -> bool:
+        return self.type.properties is None or (term == "snapshot" and self.type.can_snapshot)
+
+    def _entries(self, final: bool) -> tuple[Json, Site]:
+        site, schema = Site(self), self.type.properties
+        if schema is None:
+            return {}, site
+        properties = shaping(self._properties(final))
+        try:
+            limits.weigh(properties)
+        except limits.Excess as excess:
+            place = self.spot.written.at("properties")
+            raise TooMuch(place, f"a property {excess}").about(
+                self.path, self.spot.through
+            ) from None
+        with self._blaming():
+            fields = self.type.finish(translate(schema, properties), site)
+        if self.spot.given("metadata", False):
+            site.add("metadata", "record", {"metadata": self.spot.given("metadata", final)})
+        if self.spot.policy == "snapshot" and "block_device_mapping_v2" in fields:
+            message = "a server with block devices takes no Snapshot policy: give it to its volumes"
+            raise self.spot.error("deletion_policy", message)
+        return fields, site
+
+    def _shape(self, *, final: bool) -> list[Want]:
+        draft, site = self._entries(final)
+        finished = partial(self._entries, True)
+        finish = cache(finished) if site.helpers else finished
+        paths = [self.path, *(f"{self.path}/{helper.name}" for helper in site.helpers)]
+
+        def fields(index: int) -> Json:
+            main, site = finish()
+            filled: Json = map_leaves(site.helpers[index - 1].fields if index else main, self._fill)
+            return filled
+
+        def want(index: int, kind: str, draft: Json, retain: bool) -> Want:
+            holes = (x.path for x in leaves(draft) if isinstance(x, IdOf | FieldOf))
+            after = [*self.spot.after, *dict.fromkeys(path for path in holes if path in paths)]
+            return Want(
+                paths[index], kind, "", after, partial(fields, index), draft, retain, origin=origin
+            )
+
+        if not final:
+            self.exits = paths
+        origin, retain = f"{self.spot.written.place}: {self.path}", self.spot.policy == "retain"
+        main = want(0, self.type.kind, draft, retain)
+        main.after += [path for path in paths if path == f"{self.path}/metadata"]
+        main.label, main.words = self.label, self.type.property_names
+        main.snapshot = self.spot.policy == "snapshot" and self.type.can_snapshot
+        main.extras = [
+            name
+            for name, source in self.type.attributes.items()
+            if isinstance(source, Extra) and self.stack.bundle.mentions & {name, ANY_ATTRIBUTE}
+        ]
+        helpers = enumerate(site.helpers, 1)
+        return [
+            main,
+            *(want(n, each.kind, each.fields, retain or each.retain) for n, each in helpers),
+        ]
+
+    def check_spelling(self) -> None:
+        if self.type.properties is not None:
+            self._check_names(self.type.properties)
+
+    def _fill(self, value: Any) -> Any:
+        if not isinstance(value, IdOf | FieldOf):
+            return value
+        if not (fact := self.stack.plan.facts.get(value.path)):
+            return UNKNOWN
+        return fact.id or self.own_id if isinstance(value, IdOf) else dig(fact.seen, [value.name])
+
+    # What others may ask of it
+
+    def reference(self, *, final: bool) -> Any:
+        if self.type.reference == "name":  # It is known before the object is.
+            name = dig(self._properties(final), ["name"])
+            return name if isinstance(name, Unknown) else str(name)
+        if not final:
+            return UNKNOWN if self.type.reference else IdOf(self.path)
+        if not self.type.reference:
+            return self._fill(IdOf(self.path))
+        if isinstance(reference := self._fill(FieldOf(self.path, self.type.reference)), str):
+            self.stack.by_reference[reference] = self
+        return reference
+
+    def check_attribute(self, path: Sequence[Any]) -> None:
+        known = [*self.type.attributes, "show"]
+        if path and path[0] not in known and not self.type.other_attributes:
+            raise self._refuse_attribute(path[0], known)
+
+    def attribute(self, path: Sequence[Any]) -> Any:
+        self.check_attribute(path)
+        attributes, fact = self.type.attributes, self.stack.plan.facts.get(self.path)
+        if not fact or isinstance(fact.seen, Unknown):
+            return UNKNOWN
+        self.stack.plan.consulted.add(self.path)
+        if not path:
+            return {name: self.attribute([name]) for name in attributes}
+        value: Any
+        match attributes.get(name := path[0]):
+            case Computed(compute, sources):
+                values = [fact.seen.get(source) for source in sources]
+                value = compute(*values) if is_known(values) else UNKNOWN
+            case Sited(compute):
+                value = compute(self)
+            case None if name == "show":
+                value = fact.seen if fact.id or self.type.can_be_external else None
+            case None:
+                value = dig(fact.seen, [self.type.other_attributes, name])
+            case source:
+                value = fact.seen.get(source if isinstance(source, str) else name)
+        return dig(value, path[1:])
+
+
+class External(Leaf):
+    """It has an `external_id`: it is only read. As in Heat, its properties are idle."""
+
+    def _takes(self, term: str) -> bool:
+        return term != "update_policy"
+
+    def _shape(self, *, final: bool) -> list[Want]:
+        if not self.type.can_be_external:
+            raise self.spot.error("external_id", f"{self.label} takes no external_id")
+        if not isinstance(given := self.spot.given("external_id", False), str):
+            message = "external_id must be a string, and cannot depend on a resource"
+            raise self.spot.error("external_id", message)
+        self.stack.plan.borrowed.add(given)
+        fields = {"kind": self.type.kind, "id": Named(self.type.kind, given)}
+        origin = f"{self.spot.written.at('external_id')}: {self.path}"
+        return [
+            Want(self.path, "external", self.label, self.spot.after, fields.copy, origin=origin)
+        ]
+
+    def reference(self, *, final: bool) -> Any:
+        return self._fill(FieldOf(self.path, "id")) if final else UNKNOWN

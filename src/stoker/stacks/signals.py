@@ -1,0 +1,167 @@
+"""What a request to one of a stack's signed URLs does. Whoever serves the URLs calls this."""
+
+import hmac
+import math
+import re
+from dataclasses import dataclass
+from typing import Any, Self
+from urllib.parse import unquote, urlsplit
+
+from stoker.engine.plan import Goal, Wish, is_under
+from stoker.engine.preview import Action
+from stoker.engine.runner import Context, Result
+from stoker.errors import BadInput
+from stoker.kinds.signalled import Deployment, ScalingPolicy, WaitHandle
+from stoker.stacks import operations
+from stoker.stacks.group_types import resized
+from stoker.stacks.spec import Spec
+from stoker.store.records import Entry, Owner, Phase
+from stoker.store.store import Store
+from stoker.values import Json
+
+MOST_SIGNALS = 10_000  # For one resource, as any server may be the one that sends them.
+
+
+class NoSuchAddress(BadInput):
+    """It says no more, lest it help with guessing."""
+
+    def __init__(self) -> None:
+        super().__init__("there is no such address")
+
+
+class NotNow(BadInput):
+    pass
+
+
+@dataclass(frozen=True)
+class Target:
+    store: Store
+    owner: Owner
+    entry: Entry
+
+    @classmethod
+    def at(cls, store: Store, url: str) -> Self:
+        match = re.search(r"/signals/([0-9a-f-]{36})/(.+)/([0-9a-f]{64})$", urlsplit(url).path)
+        if not match:
+            raise NoSuchAddress
+        path = unquote(match[2])
+        for owner in store.owners(operations.SORT, match[1]):
+            if "stack" in owner.spec and hmac.compare_digest(
+                Spec.from_json(owner.spec).signature(path), match[3]
+            ):
+                for entry in store.entries(owner.id, path):
+                    if entry.phase is Phase.LIVE and not entry.retired:
+                        return cls(store, owner, entry)
+        raise NoSuchAddress
+
+    def receive(self, body: Any) -> None:
+        """Store a server's signal. Whoever holds the stack sees it within a second."""
+        if not isinstance(body, dict | None):
+            raise BadInput("a signal must be a JSON object")
+        if self.entry.kind == WaitHandle.name:
+            body = _handle_signal(body or {})
+        elif self.entry.kind != Deployment.name:
+            raise NoSuchAddress
+        if len(self.store.signals(self.entry.id)) >= MOST_SIGNALS:
+            raise NotNow(f"it has had {MOST_SIGNALS} signals already")
+        self.store.add_signal(self.entry.id, body or {})
+
+    def metadata(self) -> Json:
+        """For a server: what `os-collect-config` polls."""
+        if self.entry.kind != "server":
+            raise NoSuchAddress
+        entries = [e for e in self.store.entries(self.owner.id) if e.phase is Phase.LIVE]
+        own: Json = next(
+            (e.fields["metadata"] for e in entries if e.path == f"{self.entry.path}/metadata"), {}
+        )
+        offered = [
+            self._as_config(entry)
+            for entry in entries
+            if entry.kind == Deployment.name
+            and entry.fields["server"] == self.entry.cloud_id
+            and "action" in entry.seen
+        ]
+        return {**own, "deployments": sorted(offered, key=lambda config: config["name"])}
+
+    def _as_config(self, deployment: Entry) -> Json:
+        fields = deployment.fields
+        told = {
+            "deploy_server_id": fields["server"],
+            "deploy_action": deployment.seen["action"],
+            "deploy_stack_id": f"{self.owner.name}/{self.owner.id}",
+            "deploy_resource_name": deployment.path.rpartition("/")[2],
+            "deploy_signal_transport": fields["signal_transport"],
+        }
+        if fields["signal_transport"] != "NO_SIGNAL":
+            told |= {
+                "deploy_signal_transport": "CFN_SIGNAL",
+                "deploy_signal_id": fields["url"],
+                "deploy_signal_verb": "POST",
+            }
+        inputs = [{"name": name, "type": "String", "value": value} for name, value in told.items()]
+        shown = {name: fields[name] for name in ("name", "group", "config", "options", "outputs")}
+        return shown | {"id": deployment.seen["run"], "inputs": [*fields["inputs"], *inputs]}
+
+    async def scale(self, context: Context, body: Any = None) -> Result | None:
+        """Carry out a scaling policy. None if that leaves the size as it is."""
+        if self.entry.kind != ScalingPolicy.name:
+            raise NoSuchAddress
+        said = body if isinstance(body, dict) else {}
+        if str(said.get("current", said.get("state", "alarm"))).lower() != "alarm":
+            return None
+        owner, policy, spec = self.owner, self.entry.fields, Spec.from_json(self.owner.spec)
+        before, now = spec.groups.get(policy["group"], {}), context.cloud.clock.now()
+        if "size" not in before:
+            raise BadInput("the policy names no scaling group of its stack")
+        # Otherwise an alarm could finish an update that its author has broken off.
+        if (
+            not owner.good_spec
+            or owner.spec["stack"]["bundle"] != owner.good_spec["stack"]["bundle"]
+            or self.store.is_held(owner)
+            or owner.spec["wish"]["goal"] != Goal.PRESENT
+        ):
+            raise NotNow(f"the stack is {owner.status}")
+        if now < before.get("cool_at", 0):
+            raise NotNow(f"the group is cooling down for {before['cool_at'] - now:.0f} s more")
+        after = resized(before, adjusted(before["size"], policy))
+        if after["size"] == before["size"]:
+            return None
+        spec.groups[policy["group"]] = after | {
+            "cool_at": now + float((before | policy)["cooldown"])
+        }
+        proposal = await operations.propose(context, owner, spec, patient=False)
+        # Nobody is there to ask, so nothing is destroyed but the members that are to go.
+        consent = frozenset(
+            change.entry.id
+            for change in proposal.preview.changes
+            if change.entry
+            and change.action is Action.DELETE
+            and is_under(change.path, policy["group"])
+        )
+        return await operations.converge(
+            context, owner, "UPDATE", proposal.planned, Wish(Goal.PRESENT, consent)
+        )
+
+
+def _handle_signal(body: Json) -> Json:
+    """Heat's words or CloudFormation's."""
+    said = {{"uniqueid": "id"}.get(key.lower(), key.lower()): value for key, value in body.items()}
+    signal = {"status": "SUCCESS", "reason": "", "data": None} | said
+    if signal.keys() - {"status", "reason", "data", "id"} or signal["status"] not in (
+        "SUCCESS",
+        "FAILURE",
+    ):
+        raise BadInput("a signal may have a status (SUCCESS or FAILURE), a reason, data and an id")
+    return signal
+
+
+def adjusted(size: int, policy: Json) -> int:
+    amount = policy["scaling_adjustment"]
+    if policy["adjustment_type"] == "exact_capacity":
+        return int(amount)
+    if policy["adjustment_type"] == "percent_change_in_capacity":
+        change = size * amount / 100
+        # Towards zero, but a change that is asked for is at least one step.
+        step = max(int(abs(change)), policy.get("min_adjustment_step", 0), bool(change))
+        amount = math.copysign(step, amount) if amount else 0
+    return size + int(amount)

@@ -1,0 +1,310 @@
+"""Types that configure servers, and those that servers and alarms send signals to."""
+
+import json
+import shlex
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Any
+
+import yaml
+
+from stoker.hot import coerce
+from stoker.stacks import mime
+from stoker.stacks.schema import (
+    MAPPING,
+    REQUIRED,
+    TEXT,
+    Computed,
+    Prop,
+    PropertyError,
+    ResourceType,
+    Schema,
+    Site,
+    anything,
+    at_least,
+    one_of,
+    same,
+)
+from stoker.values import UNKNOWN, Json, Unknown, is_known
+
+_CONFIGS = tuple(
+    f"OS::Heat::{n}" for n in ("SoftwareConfig", "StructuredConfig", "CloudConfig", "MultipartMime")
+)
+_HANDLES = ("OS::Heat::WaitConditionHandle", "AWS::CloudFormation::WaitConditionHandle")
+_UNGROUPED = "Heat::Ungrouped"
+# All of these come down to one signed URL, which agents use whatever the transport is called.
+_TRANSPORTS = ("CFN_SIGNAL", "TEMP_URL_SIGNAL", "HEAT_SIGNAL", "NO_SIGNAL", "ZAQAR_SIGNAL")
+
+
+def config_text(given: Any, site: Site, *path: Any) -> Any:
+    """The text of the config that this refers to, or else the text itself."""
+    found = site.here.neighbour(given)
+    if not found or found.type not in _CONFIGS:
+        return given
+    if found.type == "OS::Heat::StructuredConfig":
+        raise PropertyError(path, "needs a config that is text, which a StructuredConfig is not")
+    return UNKNOWN if isinstance(found.seen, Unknown) else found.seen.get("config", "")
+
+
+def _path_of(given: Any, site: Site, name: str, *types: str) -> Any:
+    found = site.here.neighbour(given)
+    if found and found.type in types:
+        return found.path
+    if isinstance(given, Unknown) and not found:
+        return UNKNOWN
+    raise PropertyError([name], f"must be the get_resource of an {types[0]} of this stack")
+
+
+def _cloud_config(fields: Json, site: Site) -> Json:
+    if not is_known(fields):
+        return {"config": UNKNOWN}
+    plain = json.loads(json.dumps(fields.get("cloud_config")))  # Shared parts would be aliases.
+    return {"config": "#cloud-config\n" + yaml.safe_dump(plain)}
+
+
+def _multipart(fields: Json, site: Site) -> Json:
+    parts: list[mime.Part] = []
+    for index, given in enumerate(fields["parts"] if is_known(fields) else ()):
+        if not is_known(
+            text := config_text(given.get("config", ""), site, "parts", index, "config")
+        ):
+            return {"group": fields["group"], "config": UNKNOWN}
+        if not all(given.get(key, "").isprintable() for key in ("filename", "subtype")):
+            raise PropertyError(
+                ["parts", index], "cannot have a line break in its filename or subtype"
+            )
+        if given["type"] == "multipart":
+            parts += mime.parts_of(text)
+        else:
+            name = given.get("filename")
+            subtype = given.get("subtype") or (
+                name and name.removesuffix(PurePosixPath(name).suffix)
+            )
+            parts.append(mime.Part(text, subtype or "plain", name))
+    return {
+        "group": fields["group"],
+        "config": mime.combine(parts) if is_known(fields) else UNKNOWN,
+    }
+
+
+def _with_inputs(config: Any, key: str, values: Json, strict: bool) -> Any:
+    match config:
+        case dict() if list(config) == [key] and isinstance(name := config[key], str):
+            if strict and name not in values:
+                raise PropertyError(["input_values"], f"has no {name!r}, which the config asks for")
+            return values.get(name)
+        case dict():
+            return {name: _with_inputs(part, key, values, strict) for name, part in config.items()}
+        case list():
+            return [_with_inputs(part, key, values, strict) for part in config]
+    return config
+
+
+def _deployment(fields: Json, site: Site) -> Json:
+    here = site.here
+    if (server := here.neighbour(fields["server"])) and server.type == "OS::Nova::Server":
+        style = server.properties.get("user_data_format")
+        if is_known(style) and style != "SOFTWARE_CONFIG":
+            raise PropertyError(
+                ["server"], f"needs {server.path} to have user_data_format: SOFTWARE_CONFIG"
+            )
+    source: Json | Unknown = {}
+    if "config" in fields:
+        _path_of(fields["config"], site, "config", *_CONFIGS)
+        source = found.seen if (found := here.neighbour(fields["config"])) else UNKNOWN
+    terms = {name: fields[name] for name in ("server", "actions", "signal_transport")}
+    terms |= {
+        "name": fields.get("name", here.default_name),
+        "url": here.address,
+        "listens": here.listens,
+    }
+    given = fields.get("input_values", {})
+    if (
+        isinstance(source, Unknown)
+        or isinstance(given, Unknown)
+        or isinstance(source.get("inputs"), Unknown)
+    ):
+        return terms | dict.fromkeys(("config", "inputs", "fixed_inputs"), UNKNOWN)
+    declared = {each["name"]: each for each in source.get("inputs", [])}
+    values = {name: each.get("default") for name, each in declared.items()} | given
+    config = source.get("config", "")
+    if "input_key" in fields:
+        known = values | {"deploy_server_id": fields["server"]}
+        config = _with_inputs(
+            config or {}, fields["input_key"], known, fields["input_values_validate"] == "STRICT"
+        )
+    return terms | {
+        "group": source.get("group", _UNGROUPED),
+        "config": config,
+        "options": source.get("options", {}),
+        "inputs": [
+            declared.get(name, {"name": name, "type": "String"}) | {"value": values[name]}
+            for name in values
+        ],
+        "fixed_inputs": {
+            name: values[name] for name, each in declared.items() if each["replace_on_change"]
+        },
+        "outputs": source.get("outputs", []),
+    }
+
+
+def _handle(fields: Json, site: Site) -> Json:
+    url, transport = site.here.address, fields.get("signal_transport")
+    found: Json = {"url": url, "signal": json.dumps({"alarm_url": url})}
+    if transport == "TOKEN_SIGNAL" or isinstance(transport, Unknown):
+        token = url.rpartition("/")[2]
+        headers = (
+            f"X-Auth-Token: {token}",
+            "Content-Type: application/json",
+            "Accept: application/json",
+        )
+        # As in Heat, the URL comes bare. It holds nothing that a shell would read.
+        command = " ".join(
+            ["curl -i -X POST", *(f"-H {shlex.quote(each)}" for each in headers), url]
+        )
+        found |= {"endpoint": url, "token": token, "curl_cli": command}
+    return found
+
+
+def _condition(fields: Json, site: Site) -> Json:
+    return fields | {
+        "handle": _path_of(fields["handle"], site, "handle", *_HANDLES),
+        "listens": site.here.listens,
+    }
+
+
+def _scaling_policy(fields: Json, site: Site) -> Json:
+    if "min_adjustment_step" in fields and fields["adjustment_type"] in _ADJUSTMENTS[:2]:
+        raise PropertyError(["min_adjustment_step"], f"goes only with {_ADJUSTMENTS[2]}")
+    group = fields["group"]
+    # Templates in the wild name one that is not there, and Heat minds only when it is signalled.
+    found = site.here.neighbour(group)
+    if found and found.type == "OS::Heat::AutoScalingGroup":
+        group = found.path
+    elif is_known(group):
+        site.here.warn(
+            PropertyError(["auto_scaling_group_id"], "names no scaling group of this stack")
+        )
+    return fields | {"group": group, "url": site.here.address}
+
+
+_ADJUSTMENTS = ("change_in_capacity", "exact_capacity", "percent_change_in_capacity")
+_NO = Prop(coerce.boolean, default=False)
+_TERM: Schema = {
+    "name": REQUIRED,
+    "description": TEXT,
+    "type": one_of("String", "Number", "CommaDelimitedList", "Json", "Boolean", default="String"),
+}
+_CONFIG: Schema = {
+    "group": Prop(default=_UNGROUPED),
+    "options": MAPPING,
+    "inputs": Prop(
+        items=Prop(
+            keys={**_TERM, "default": Prop(anything, blank_counts=True), "replace_on_change": _NO}
+        )
+    ),
+    "outputs": Prop(items=Prop(keys={**_TERM, "error_output": _NO})),
+}
+_PART: Schema = {
+    "config": Prop(required=True, blank_counts=True),
+    "filename": TEXT,
+    "type": one_of("text", "multipart", default="text"),
+    "subtype": TEXT,
+}
+_DEPLOYMENT: Schema = {
+    "server": Prop(names="server", required=True),
+    "config": TEXT,
+    "name": TEXT,
+    "input_values": MAPPING,
+    "actions": Prop(
+        items=one_of("CREATE", "UPDATE", "DELETE", "SUSPEND", "RESUME"),
+        default=["CREATE", "UPDATE"],
+    ),
+    "signal_transport": one_of(*_TRANSPORTS, default=_TRANSPORTS[0]),
+}
+_STRUCTURED: Schema = {
+    "input_key": Prop(default="get_input"),
+    "input_values_validate": one_of("LAX", "STRICT", default="LAX"),
+}
+_RESULTS = {
+    name: Computed(lambda outputs, name=name: outputs.get(name), ("outputs",))
+    for name in ("deploy_stdout", "deploy_stderr", "deploy_status_code")
+}
+_WAIT = {
+    "handle": REQUIRED,
+    "timeout": Prop(coerce.number, required=True, bounds=(1, 43200)),
+    "count": at_least(1, default=1),
+}
+
+TYPES = [
+    ResourceType("OS::Heat::SoftwareConfig", "record", {"config": TEXT, **_CONFIG}, same("config")),
+    ResourceType(
+        "OS::Heat::StructuredConfig", "record", {"config": MAPPING, **_CONFIG}, same("config")
+    ),
+    ResourceType(
+        "OS::Heat::CloudConfig", "record", {"cloud_config": MAPPING}, same("config"), _cloud_config
+    ),
+    ResourceType(
+        "OS::Heat::MultipartMime",
+        "record",
+        {"group": _CONFIG["group"], "parts": Prop(items=Prop(keys=_PART), default=[])},
+        same("config"),
+        _multipart,
+    ),
+    *(
+        ResourceType(
+            f"OS::Heat::{name}",
+            "deployment",
+            schema,
+            _RESULTS,
+            _deployment,
+            other_attributes="outputs",
+            needs_signals=True,
+        )
+        for name, schema in {
+            "SoftwareDeployment": _DEPLOYMENT,
+            "StructuredDeployment": {**_DEPLOYMENT, **_STRUCTURED},
+        }.items()
+    ),
+    ResourceType(
+        _HANDLES[0],
+        "wait handle",
+        {"signal_transport": one_of(*_TRANSPORTS, "TOKEN_SIGNAL", default="TOKEN_SIGNAL")},
+        same("token", "endpoint", "curl_cli", "signal"),
+        _handle,
+        needs_signals=True,
+    ),
+    ResourceType(
+        _HANDLES[1], "wait handle", {}, finish=_handle, reference="url", needs_signals=True
+    ),
+    ResourceType(
+        "OS::Heat::WaitCondition",
+        "wait condition",
+        _WAIT,
+        same("data"),
+        _condition,
+        needs_signals=True,
+    ),
+    ResourceType(
+        "AWS::CloudFormation::WaitCondition",
+        "wait condition",
+        {name.title(): replace(prop, api=name) for name, prop in _WAIT.items()},
+        {"Data": "data"},
+        _condition,
+        needs_signals=True,
+    ),
+    ResourceType(
+        "OS::Heat::ScalingPolicy",
+        "scaling policy",
+        {
+            "auto_scaling_group_id": Prop(api="group", required=True),
+            "scaling_adjustment": Prop(coerce.number, required=True),
+            "adjustment_type": one_of(*_ADJUSTMENTS, required=True),
+            "cooldown": Prop(coerce.number),
+            "min_adjustment_step": at_least(0),
+        },
+        {"alarm_url": "url", "signal_url": "url"},
+        _scaling_policy,
+        needs_signals=True,
+    ),
+]

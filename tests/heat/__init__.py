@@ -1,0 +1,1 @@
+"""Questions for real Heat, and its stored answers."""
