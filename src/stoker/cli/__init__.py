@@ -1,5 +1,6 @@
 """The `stoker` command. Heavy modules are imported inside commands, so that help is quick."""
 
+import gc
 import io
 import sys
 from typing import Any
@@ -17,6 +18,7 @@ class _Main(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # A narrow locale must not cost a report.
             sys.stdout.reconfigure(errors="backslashreplace")
+        gc.set_threshold(100_000)  # Nearly all that a command makes lives until it ends.
         try:
             return super().invoke(ctx)
         except StokerError as error:

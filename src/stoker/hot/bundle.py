@@ -12,6 +12,7 @@ from stoker.errors import BadInput, suggestion
 from stoker.hot.environment import Environment, Registry, beside, is_template
 from stoker.hot.findings import Findings, Place, TemplateError
 from stoker.hot.limits import LARGEST_FILE
+from stoker.hot.parameters import Parameter
 from stoker.hot.source import Map, load
 from stoker.hot.template import Template
 from stoker.masking import Secrets
@@ -53,6 +54,11 @@ class Bundle:
                 template = Template.parse(self.templates[file], file, own)
             self._parsed[file] = template, own
         return self._parsed[file]
+
+    def root_values(self) -> dict[str, tuple[Parameter, Any]]:
+        root, given = self.template(self.root), self.parameter_defaults | self.parameters
+        declared = root.parameters.items() if root else ()
+        return {name: (each, given.get(name, each.default)) for name, each in declared}
 
     @cached_property
     def mentions(self) -> set[str]:

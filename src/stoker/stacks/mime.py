@@ -1,10 +1,7 @@
 """Multipart documents for cloud-init. The same parts give the same text, so that none is drift."""
 
-import email
 import hashlib
 from collections.abc import Sequence
-from email.mime.multipart import MIMEMultipart
-from email.mime.text import MIMEText
 from typing import NamedTuple
 
 
@@ -16,6 +13,8 @@ class Part(NamedTuple):
 
 def parts_of(document: str) -> list[Part]:
     """Empty, if it is no multipart document."""
+    import email
+
     message = email.message_from_string(document)
     return [
         Part(
@@ -31,6 +30,10 @@ def parts_of(document: str) -> list[Part]:
 
 
 def combine(parts: Sequence[Part]) -> str:
+    # Imported here, as most templates can be checked without them.
+    from email.mime.multipart import MIMEMultipart
+    from email.mime.text import MIMEText
+
     digest = hashlib.sha256(ascii(parts).encode()).hexdigest()
     document = MIMEMultipart(boundary=f"==============={digest[:19]}==")
     for text, subtype, filename in parts:

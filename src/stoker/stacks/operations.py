@@ -124,16 +124,17 @@ async def _propose_request(context: Context, request: Request, *, patient: bool)
     if "Fn::GetAZs" in request.bundle.mentions:
         spec.zones = await context.directory(context.cloud).zones()
     if owner.good_spec:
-        _check_immutable(
-            *(_plan(context.store, owner, s) for s in (Spec.from_json(owner.good_spec), spec))
-        )
+        _check_immutable(Spec.from_json(owner.good_spec).bundle, request.bundle)
     return await propose(context, owner, spec, patient=patient)
 
 
-def _check_immutable(before: StackPlan, after: StackPlan) -> None:
-    old, new = before.root.parameters(False), after.root.parameters(False)
-    for name in before.immutable_parameters() | after.immutable_parameters():
-        if name in old and name in new and old[name] != new[name]:
+def _check_immutable(before: Bundle, after: Bundle) -> None:
+    old, new = before.root_values(), after.root_values()
+    for name in old.keys() & new.keys():
+        (was, old_value), (now, new_value) = old[name], new[name]
+        if (was.immutable or now.immutable) and was.accept(old_value, custom=False) != now.accept(
+            new_value
+        ):
             raise BadInput(f"parameter {name!r} is immutable, and cannot be changed")
 
 

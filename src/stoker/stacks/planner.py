@@ -43,10 +43,6 @@ class StackPlan:
                 flaws.append(error)
         return values, flaws
 
-    def immutable_parameters(self) -> Json:
-        values, declared = self.root.parameters(False), self.root.template.parameters
-        return {name: values[name] for name, parameter in declared.items() if parameter.immutable}
-
 
 def _make_node(type_name: str, spot: Spot) -> Node:
     stack = spot.stack
