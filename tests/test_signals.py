@@ -7,7 +7,7 @@ import re
 import pytest
 from parts import attr, network, ref, resource, server, volume
 
-from stoker.engine.runner import Context
+from stoker.engine.context import Context
 from stoker.errors import BadInput
 from stoker.stacks.signals import NoSuchAddress, NotNow, Target
 from stoker.store.store import Store

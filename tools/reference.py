@@ -6,11 +6,11 @@ from functools import partial
 
 from stoker.hot import coerce
 from stoker.hot.formats import FORMATS
+from stoker.hot.properties import Prop, Schema, Unsupported, anything, mapping
 from stoker.kinds import KINDS
-from stoker.stacks import schema
 from stoker.stacks.group_types import GROUPS
 from stoker.stacks.groups import Group
-from stoker.stacks.schema import Prop, ResourceType, Schema, Unsupported
+from stoker.stacks.schema import ResourceType
 from stoker.stacks.types import TYPES, cinder, neutron
 from stoker.values import OWN_PROJECT
 
@@ -26,8 +26,8 @@ _SORTS: dict[object, str] = {
     coerce.integer: "integer",
     coerce.number: "number",
     coerce.boolean: "boolean",
-    schema.mapping: "mapping",
-    schema.anything: "anything",
+    mapping: "mapping",
+    anything: "anything",
     cinder.metadata: "mapping",
     neutron.address_range: "a CIDR",
 }

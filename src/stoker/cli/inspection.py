@@ -24,7 +24,7 @@ def list_stacks(state: str, as_json: bool) -> None:
     from stoker.store.store import Store
 
     with Store(state, create=False) as store:
-        owners = operations.living(store)
+        owners = operations.STACKS.living(store)
     if as_json:
         report.print_json([view.summary(owner) for owner in owners])
     elif owners:
@@ -49,9 +49,9 @@ def show(name: str, state: str, as_json: bool) -> None:
     from stoker.store.store import Store
 
     with Store(state, create=False) as store:
-        owner = operations.find(store, name)
+        owner = operations.STACKS.find(store, name)
         described = view.describe(owner, store.entries(owner.id))
-        stalled = owner.status.endswith("_IN_PROGRESS") and not store.is_held(owner)
+        stalled = owner.status.endswith("_IN_PROGRESS") and not store.locks.is_taken(owner.id)
     if as_json:
         report.print_json(described)
     else:
@@ -74,7 +74,7 @@ def output(name: str, key: str, state: str, as_json: bool) -> None:
     from stoker.store.store import Store
 
     with Store(state, create=False) as store:
-        owner = operations.find(store, name)
+        owner = operations.STACKS.find(store, name)
     if owner.good_spec is None:
         raise BadInput(f"stack {name!r} has no outputs yet: it is {owner.status}")
     if key not in owner.outputs:
@@ -103,7 +103,7 @@ def events(name: str, state: str, as_json: bool) -> None:
     from stoker.store.store import Store
 
     with Store(state, create=False) as store:
-        owner = operations.find(store, name, deleted_too=True)
+        owner = operations.STACKS.find(store, name, deleted_too=True)
         found = [view.describe_event(event) for event in store.events(owner.id)]
     if as_json:
         report.print_json(found)
@@ -139,7 +139,7 @@ def graph(name: str | None, style: str, state: str, as_json: bool, **source: Any
         drawn = Graph.of_wants(wants, {path: node.label for path, node in stack.nodes.items()})
     elif name:
         with Store(state, create=False) as store:
-            drawn = Graph.of_entries(store.entries(operations.find(store, name).id))
+            drawn = Graph.of_entries(store.entries(operations.STACKS.find(store, name).id))
     else:
         raise click.UsageError("give a stack's name, or a template with -t")
     if as_json:

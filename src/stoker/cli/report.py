@@ -11,8 +11,8 @@ from rich.text import Text
 
 from stoker.cli.options import ExitCode, printable
 from stoker.cli.progress import duration, is_shown, state_word
-from stoker.engine.outcome import Blocker
-from stoker.engine.runner import Result, Verdict
+from stoker.engine.outcome import Blocker, Verdict
+from stoker.engine.runner import Result
 from stoker.masking import MASK, Secrets
 from stoker.stacks import view
 from stoker.store.records import Entry, Owner, Phase, Progress

@@ -16,8 +16,10 @@ from stoker.clock import Clock
 from stoker.cloud.client import Cloud
 from stoker.cloud.identity import KeystoneIdentity
 from stoker.engine import runner
+from stoker.engine.context import Context
+from stoker.engine.outcome import Verdict
 from stoker.engine.preview import Preview
-from stoker.engine.runner import Context, Result, Verdict
+from stoker.engine.runner import Result
 from stoker.errors import BadInput, StokerError
 from stoker.store.store import Store
 

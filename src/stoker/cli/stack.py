@@ -142,13 +142,13 @@ def delete(
     if not dry_run:
         sys.exit(
             session.operate(
-                lambda context: operations.delete(
+                lambda context: operations.STACKS.delete(
                     context, name, session.review, keep=keep, force=force, skip_signals=skip_signals
                 )
             )
         )
     preview = session.run(
-        lambda context: operations.plan_delete(context, name, keep=keep, force=force)
+        lambda context: operations.STACKS.plan_delete(context, name, keep=keep, force=force)
     )
     plans.print_preview(preview, as_json=session.as_json)
 
@@ -172,12 +172,12 @@ def forget(name: str, force: bool, **common: Any) -> None:
 
     session = Session(**common)
     with Store(session.state, create=False) as store:
-        owner = operations.find(store, name, deleted_too=True)
+        owner = operations.STACKS.find(store, name, deleted_too=True)
         if not session.yes and sys.stdin and sys.stdin.isatty():
             ask(f"Stoker will no longer be able to update or delete {owner.name}. Go ahead?")
         try:
             if not force:
-                sys.exit(session.operate(lambda context: operations.forget(context, name)))
+                sys.exit(session.operate(lambda context: operations.STACKS.forget(context, name)))
         except NoCloudChosen:
             pass
         except CannotLogIn as error:
@@ -185,7 +185,7 @@ def forget(name: str, force: bool, **common: Any) -> None:
                 f"{error}\nTo forget the stack without the cloud, pass --force"
             ) from error
         runtime = session.runtime
-        result = runtime.run(operations.forget_offline(store, runtime.clock, name))
+        result = runtime.run(operations.STACKS.forget_offline(store, runtime.clock, name))
     report.conclude(result, 0, as_json=session.as_json)
 
 

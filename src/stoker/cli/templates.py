@@ -95,7 +95,7 @@ def rehearse(chaos: int | None, timeout: float, as_json: bool, **source: Any) ->
 
     from stoker.cli import report
     from stoker.demo import rehearsal
-    from stoker.engine.runner import Verdict
+    from stoker.engine.outcome import Verdict
 
     review = rehearsal.rehearse(bundle, chaos, timeout)
     create, delete = review.create, review.delete

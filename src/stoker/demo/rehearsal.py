@@ -9,7 +9,9 @@ from functools import partial
 from stoker.cloud.client import Cloud
 from stoker.demo.simulation import Simulation
 from stoker.engine import runner
-from stoker.engine.runner import Context, Result, Verdict
+from stoker.engine.context import Context
+from stoker.engine.outcome import Verdict
+from stoker.engine.runner import Result
 from stoker.hot.bundle import Bundle
 from stoker.kinds.directory import Directory
 from stoker.kinds.marker import Marker
@@ -86,7 +88,7 @@ class _Rehearsal:
                 context, lambda: operations.apply(context, request, lambda _: None)
             )
             delete = await self._act(
-                context, lambda: operations.delete(context, NAME, lambda _: None)
+                context, lambda: operations.STACKS.delete(context, NAME, lambda _: None)
             )
             faults = sum(rule.fired for rule in sim.faults.rules)
             if (

@@ -122,7 +122,9 @@ class Story:
 
     def _ids(self) -> dict[str, str]:
         with Store(str(self._state)) as store:
-            return {e.path: e.cloud_id for e in store.entries(operations.find(store, "web").id)}
+            return {
+                e.path: e.cloud_id for e in store.entries(operations.STACKS.find(store, "web").id)
+            }
 
     def _held(self) -> dict[str, int]:
         return {name: len(found) for name, found in self._cloud.inventory(self._user).items()}

@@ -145,7 +145,9 @@ class Converge(EntryJob):
         if self.doubts(condition) or condition.state is State.BUSY:
             return self.poll(condition.reason)
         if condition.state is not State.READY:
-            if entry.revision == self.ledger.owner.revision:
+            if kind.mends(self.item, wanted) and (outcome := await self._update(entry, wanted)):
+                return outcome
+            if self.run.is_new(entry) or not self.want.replaced_when_broken:
                 return Failed(condition.reason)
             if entry.proven and not kind.rebuilt_when_broken:
                 return Failed(f"{condition.reason}; have it repaired, or delete it to start afresh")
@@ -202,7 +204,7 @@ class Converge(EntryJob):
         if self.may_yet_appear():
             return self.poll("it was created, but does not show yet")
         old = self.entry
-        self._vanished += old.revision == self.ledger.owner.revision
+        self._vanished += self.run.is_new(old)
         old.phase = Phase.GONE
         self._succeed(f"{old.kind} {old.cloud_id} is gone, so it is made again")
         if self._vanished >= MOST_VANISHED:
@@ -297,7 +299,7 @@ class Converge(EntryJob):
         """Have exclusive things released by whichever of our entries holds them."""
         claims = self.kind.claims(wanted)
         rivals = self.ledger.holders(claims)
-        if self.kind.exclusive:
+        if self.kind.exclusive or self.want.exclusive:
             rivals += [old for old in self.ledger.at(self.entry.path) if old.phase is Phase.LIVE]
         waiting = False
         for rival in (rival for rival in rivals if rival is not self.entry):
@@ -318,7 +320,7 @@ class Converge(EntryJob):
     async def _without(self, rival: Entry, claims: set[str]) -> Json | None:
         """Our predecessor lives on if it can, in case we fail."""
         kind = self.ledger.kind(rival)
-        if rival.path != self.entry.path or rival.phase is not Phase.LIVE:
+        if rival.path != self.entry.path or rival.phase is not Phase.LIVE or self.want.exclusive:
             return None
         seen = await self.gateway.look(rival)
         if seen is None or kind.condition(seen).state is not State.READY:

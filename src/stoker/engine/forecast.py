@@ -7,13 +7,12 @@ from typing import Any, Self, TypeVar
 
 from stoker.cloud.errors import CloudError, NoSuchService, Unavailable, Unreachable
 from stoker.engine.clearing import Standing, as_blocker, standing
-from stoker.engine.gateway import Gateway
+from stoker.engine.context import Context
 from stoker.engine.outcome import Blocker
 from stoker.engine.plan import Plan
 from stoker.engine.preserve import needs_copy, waiver
 from stoker.engine.preview import Action, Change, Difference, Encounter, Preview
 from stoker.engine.run import needs_consent
-from stoker.engine.runner import Context
 from stoker.errors import StokerError
 from stoker.kinds.base import State
 from stoker.kinds.directory import NotFound
@@ -58,7 +57,7 @@ class Forecast:
         self.context = context
         self.plan = plan
         self.ledger = context.ledger(owner, plan)
-        self.gateway = Gateway(context.cloud, self.ledger, context.directory(context.cloud))
+        self.gateway = context.gateway(self.ledger)
         self.preview = Preview()
         self.gone: set[Entry] = set()
         self.problems: dict[str, str] = {}  # Each with where it first came up.

@@ -48,11 +48,10 @@ class Gateway:
         ledger: Ledger,
         directory: Directory,
         readings: Readings | None = None,
-        halted: Callable[[], bool] = lambda: False,
     ) -> None:
         self._cloud = cloud
         self._ledger = ledger
-        self._halted = halted
+        self.halted = False  # From then on, no write starts.
         self._directory = directory
         self._batchers: dict[tuple[str, ...], Batcher[Any, Any]] = {}
         self._writes: Counter[str] = Counter()
@@ -129,7 +128,7 @@ class Gateway:
             await (cloud or self._cloud).send(call)
 
     def _before_write(self, intent: Callable[[], None] = lambda: None) -> None:
-        if self._halted():
+        if self.halted:
             raise Halted
         self._previewed = {}
         intent()

@@ -12,8 +12,9 @@ from stoker.errors import StokerError
 from stoker.kinds.base import Condition, Impeded, Item, Kind, State
 from stoker.kinds.local import Record
 from stoker.kinds.obstacle import Obstacle
+from stoker.store.database import StoreError
 from stoker.store.records import Entry, Phase, Progress
-from stoker.store.store import Fenced, StoreError
+from stoker.store.store import Fenced
 
 if TYPE_CHECKING:
     from stoker.engine.run import Run

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import accumulate
 from typing import Any, Protocol
 
 from stoker.clock import Clock
@@ -23,6 +24,10 @@ class Watcher(Protocol):
         """Told of rows once they are stored."""
 
 
+def _scopes(path: str) -> Iterable[str]:
+    return accumulate(path.split("/"), lambda above, step: f"{above}/{step}")
+
+
 class Ledger:
     def __init__(
         self,
@@ -41,14 +46,16 @@ class Ledger:
         self._store = store
         self._flushed_at = 0.0
         self._watcher = watcher
-        self._secrets = Secrets() if secrets is None else secrets
+        self.secrets = Secrets() if secrets is None else secrets
         # Objects may still hold those of earlier wishes.
         self._old_secrets = Secrets(owner.spec.get("secrets"))
         self._changed: dict[str, Entry] = {}
         self._dropped: list[str] = []
+        self._parting: list[Entry] = []  # Dropped before the watcher had seen their end.
         self._events: list[Event] = []
         # Dicts serve as ordered sets, so that a seeded run repeats exactly.
         self._index: defaultdict[tuple[str, str], dict[Entry, None]] = defaultdict(dict)
+        self._within: defaultdict[str, dict[Entry, None]] | None = None
         self._keys: dict[Entry, set[tuple[str, str]]] = {}
         for entry in store.entries(owner.id):
             if entry.kind not in kinds:
@@ -65,9 +72,19 @@ class Ledger:
         self.save(entry)
         return entry
 
+    def claim(self, path: str, kind: str, label: str, found: Json, why: str) -> Entry:
+        """Make an object ours that we did not create."""
+        entry = self.add(path, kind, label)
+        entry.phase, entry.cloud_id, entry.seen, entry.proven = Phase.LIVE, found["id"], found, True
+        entry.status = "ADOPT_COMPLETE"
+        self.save(entry)
+        self.tell(entry, why)
+        return entry
+
     def save(self, entry: Entry) -> None:
         """After a change to what an entry stands for. It is stored by the next flush."""
         self._reindex(entry)
+        self._file(entry)
         self.touch(entry)
 
     def touch(self, entry: Entry) -> None:
@@ -76,8 +93,14 @@ class Ledger:
 
     def drop(self, entry: Entry) -> None:
         self._unindex(entry)
+        if self._within is not None:
+            for scope in _scopes(entry.path):
+                del self._within[scope][entry]
+                if not self._within[scope]:
+                    del self._within[scope]
         del self.entries[entry.id]
-        self._changed.pop(entry.id, None)
+        if self._changed.pop(entry.id, None):
+            self._parting.append(entry)
         self._dropped.append(entry.id)
 
     def tell(self, entry: Entry | None, reason: str, *, notice: bool = False) -> None:
@@ -87,11 +110,18 @@ class Ledger:
             Event(self.owner.id, self.clock.now(), *about, self.mask(reason), cloud_id, notice)
         )
 
+    def announce(self, path: str, status: str, reason: str, cloud_id: str = "") -> None:
+        """An event about something that is made of several entries."""
+        at = self.clock.now()
+        self._events.append(
+            Event(self.owner.id, at, path, status, self.mask(reason), cloud_id, True)
+        )
+
     def mask(self, text: str) -> str:
-        return self._old_secrets.mask(self._secrets.mask(text))
+        return self._old_secrets.mask(self.secrets.mask(text))
 
     def is_secret(self, value: Any) -> bool:
-        return self._secrets.taint(value) or self._old_secrets.taint(value)
+        return self.secrets.taint(value) or self._old_secrets.taint(value)
 
     def signals(self, entry: Entry, fields: Json) -> list[Json]:
         kind = self.kind(entry)
@@ -109,7 +139,12 @@ class Ledger:
 
     def tick(self) -> None:
         """Commit what has piled up. With nothing to write, look for a newer wish now and then."""
-        if self._changed or self._events or self.clock.now() >= self._flushed_at + IDLE_CHECK:
+        if (
+            self._changed
+            or self._dropped
+            or self._events
+            or self.clock.now() >= self._flushed_at + IDLE_CHECK
+        ):
             self.flush()
         elif self._watcher:
             self._watcher([], [])
@@ -119,7 +154,8 @@ class Ledger:
         changed, events = list(self._changed.values()), self._events
         newest = self._store.commit(self.owner, changed, self._dropped, events, conclude=conclude)
         self.superseded, self._flushed_at = not newest, self.clock.now()
-        self._changed, self._dropped, self._events = {}, [], []
+        changed += self._parting
+        self._changed, self._dropped, self._parting, self._events = {}, [], [], []
         if self._watcher:
             self._watcher(changed, events)
 
@@ -136,6 +172,21 @@ class Ledger:
 
     def at(self, path: str) -> list[Entry]:
         return list(self._index.get(("path", path), ()))
+
+    def under(self, scope: str | None) -> list[Entry]:
+        """With those that are gone. Only owners that work in parts pay for this index."""
+        if scope is None:
+            return list(self.entries.values())
+        if self._within is None:
+            self._within = defaultdict(dict)
+            for entry in self.entries.values():
+                self._file(entry)
+        return list(self._within.get(scope, ()))
+
+    def _file(self, entry: Entry) -> None:
+        if self._within is not None:
+            for scope in _scopes(entry.path):
+                self._within[scope][entry] = None
 
     def current(self, path: str, kind: str) -> Entry | None:
         """The generation that a want at this path speaks of."""
@@ -179,6 +230,8 @@ class Ledger:
     def _unindex(self, entry: Entry) -> None:
         for key in self._keys.pop(entry, ()):
             del self._index[key][entry]
+            if not self._index[key]:
+                del self._index[key]
 
     def _reindex(self, entry: Entry) -> None:
         self._unindex(entry)
@@ -186,7 +239,7 @@ class Ledger:
             return
         keys, kind = {("path", entry.path)}, self.kind(entry)
         for name in kind.secret:
-            self._secrets.add([entry.fields.get(name), entry.seen.get(name)])
+            self.secrets.add([entry.fields.get(name), entry.seen.get(name)])
         if entry.cloud_id:
             keys.add(("id", entry.cloud_id))
         if entry.phase is not Phase.PLANNED:

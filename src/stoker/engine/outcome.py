@@ -1,7 +1,8 @@
-"""How a step ends."""
+"""How a step ends, and how a run does."""
 
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
+from enum import Enum, auto
 
 
 @dataclass(frozen=True)
@@ -57,3 +58,12 @@ class Held:
 Outcome = Done | Wait | Blocked | Failed
 Ending = Done | Blocked | Failed | Held
 AGAIN = Wait("", until=0)
+
+
+class Verdict(Enum):
+    DONE = auto()
+    FAILED = auto()
+    BLOCKED = auto()
+    TIMED_OUT = auto()
+    INTERRUPTED = auto()
+    SUPERSEDED = auto()

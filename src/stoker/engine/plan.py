@@ -1,9 +1,10 @@
 """What an owner asks of the engine."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from graphlib import TopologicalSorter
+from typing import Self
 
 from stoker.masking import Secrets
 from stoker.values import Json, Named, Unknown
@@ -29,6 +30,8 @@ class Want:
     draft: Json = field(default_factory=dict)  # The fields, as far as is known beforehand.
     retain: bool = False
     snapshot: bool = False  # Before it is ever deleted, a copy of its data is made.
+    exclusive: bool = False  # An old one is confirmed gone before its replacement is made.
+    replaced_when_broken: bool = True
     extras: Sequence[str] = ()  # What its fact has to hold beyond what a read shows.
     origin: str = ""  # Where it was asked for, for a message.
     words: Mapping[str, str] = field(default_factory=dict)  # The user's name for each field.
@@ -45,7 +48,7 @@ class Want:
 @dataclass
 class Plan:
     wants: list[Want] = field(default_factory=list)
-    facts: dict[str, Fact] = field(default_factory=dict)  # The engine fills it in; wants read it.
+    facts: MutableMapping[str, Fact] = field(default_factory=dict)  # The engine fills it in.
     secrets: Secrets = field(default_factory=Secrets)
     lookups: dict[Named, str] = field(default_factory=dict)  # What must exist, and who says so.
     borrowed: set[str] = field(default_factory=set)  # Objects that are no longer to be ours.
@@ -82,6 +85,12 @@ class Wish:
             "cautious": self.cautious,
             "deaf": self.deaf,
         }
+
+    @classmethod
+    def from_json(cls, stored: Json) -> Self:
+        sets: Json = {k: frozenset(v) for k, v in stored.items() if isinstance(v, list)}
+        fields: Json = stored | sets | {"goal": Goal(stored["goal"])}
+        return cls(**fields)
 
 
 def in_order(wants: Iterable[Want]) -> list[Want]:

@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 from stoker.cloud.errors import CloudError, NoSuchService
+from stoker.engine.context import Context
 from stoker.engine.forecast import VANISHED, Forecast
 from stoker.engine.gateway import pinned_id
 from stoker.engine.plan import Fact, Plan, Want, in_order, is_under
 from stoker.engine.preview import Action, Change, Preview
-from stoker.engine.runner import Context
 from stoker.errors import BadInput
 from stoker.kinds.base import Item, Kind, State
 from stoker.kinds.local import Record
@@ -216,9 +216,8 @@ class _Prediction(Forecast):
         for name, value in fields.items():
             for leaf in leaves(value):
                 if isinstance(leaf, Named):
-                    found = await self._id_of(
-                        leaf, pinned_id(kind, name, leaf, pinned), want.origin
-                    )
+                    origin = want.origin or self.plan.lookups.get(leaf, "")
+                    found = await self._id_of(leaf, pinned_id(kind, name, leaf, pinned), origin)
                     ids[leaf] = found or pinned.get(leaf.key, UNKNOWN)
         resolved: Json = map_leaves(fields, lambda x: ids[x] if isinstance(x, Named) else x)
         return resolved

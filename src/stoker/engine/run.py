@@ -7,16 +7,15 @@ from dataclasses import replace
 
 from stoker.cloud.client import Cloud
 from stoker.engine.converge import Converge
-from stoker.engine.gateway import Gateway, Readings
+from stoker.engine.gateway import Gateway
 from stoker.engine.job import EntryJob
 from stoker.engine.ledger import Ledger
-from stoker.engine.outcome import Blocked, Done, Held
+from stoker.engine.outcome import Blocked, Done, Failed, Held, Verdict
 from stoker.engine.plan import Goal, Plan, Want, Wish, erasure, is_under
 from stoker.engine.preserve import copy_of
 from stoker.engine.scheduler import Edge, Job, Need, Scheduler
 from stoker.engine.teardown import Remove
 from stoker.kinds.base import State
-from stoker.kinds.directory import Directory
 from stoker.store.records import Entry, Phase, Progress
 from stoker.values import Json
 
@@ -48,17 +47,18 @@ class Run:
         ledger: Ledger,
         wish: Wish,
         plan: Plan,
-        cloud: Cloud,
-        directory: Directory,
+        gateway: Gateway,
         admin: Cloud | None = None,
-        readings: Readings | None = None,
+        scope: str | None = None,
     ) -> None:
+        """With a scope it leaves all other paths alone, and other runs may work on those."""
         self.ledger = ledger
         self.wish = wish
         self.plan = plan
         self.admin = admin
+        self.scope = scope
         self.scheduler = Scheduler(ledger.clock)
-        self.gateway = Gateway(cloud, ledger, directory, readings, lambda: self.scheduler.halted)
+        self.gateway = gateway
         self.converging: dict[str, Converge] = {}
         self.removals: dict[Entry, Remove] = {}
         self.removed: set[str] = set()  # Cloud ids.
@@ -67,7 +67,8 @@ class Run:
         self._folded: list[Want] = []
         self._followers: dict[str, list[Entry]] = {}
         self._keeps_any = bool(wish.keep) or wish.goal is Goal.FORGOTTEN
-        for entry in list(ledger.entries.values()):
+        self._inherited = {e for e in ledger.under(scope) if e.phase is not Phase.PLANNED}
+        for entry in ledger.under(scope):
             self._prepare(entry)
 
     def _prepare(self, entry: Entry) -> None:
@@ -86,21 +87,34 @@ class Run:
 
     async def finish(self) -> None:
         """Returns when nothing more can be done, or the scheduler is halted."""
-        try:
-            self._add(self.plan.wants, scope=None)
-            if self.wish.cautious:
-                self.scheduler.add(self.all_converged)
+        self._add(self.plan.wants, self.scope)
+        if self.wish.cautious:
+            self.scheduler.add(self.all_converged)
+        await self.scheduler.run()
+        self._search_tombstones_again()
+        await self.scheduler.run()
+        for _ in range(MOST_ROUNDS):
+            if self.scheduler.halted or not self._retry_blocked():
+                break
             await self.scheduler.run()
-            self._search_tombstones_again()
-            await self.scheduler.run()
-            for _ in range(MOST_ROUNDS):
-                if self.scheduler.halted or not self._retry_blocked():
-                    break
-                await self.scheduler.run()
-            if all(isinstance(job.ending, Done) for job in self.converging.values()):
-                await self._look_again()
-        finally:
-            await self.gateway.close()
+        if all(isinstance(job.ending, Done) for job in self.converging.values()):
+            await self._look_again()
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """None while any job has not ended."""
+        endings = [job.ending for job in self.jobs]
+        if None in endings:
+            return None
+        if all(isinstance(ending, Done) for ending in endings):
+            return Verdict.DONE
+        failed = any(isinstance(ending, Failed) for ending in endings)
+        blocked = any(isinstance(ending, Blocked) for ending in endings)
+        return Verdict.BLOCKED if blocked and not failed else Verdict.FAILED
+
+    def is_new(self, entry: Entry) -> bool:
+        """Whether this very run has asked for its object."""
+        return entry not in self._inherited
 
     async def _look_again(self) -> None:
         """Later entries change earlier ones, as a floating IP does its server. Outputs show it."""
@@ -133,7 +147,7 @@ class Run:
             self.scheduler.add(job)
         unwanted = [
             entry
-            for entry in self.ledger.entries.values()
+            for entry in self.ledger.under(self.scope)
             if (scope is None or is_under(entry.path, scope)) and self._is_unwanted(entry)
         ]
         copies = {copy_of(entry, self.ledger) for entry in unwanted}  # Each stays with its source.
@@ -206,13 +220,13 @@ class Run:
         consent = self.wish.consent
         if consent is None or entry.id in consent or entry.retain:
             return True
-        return entry.revision == self.ledger.owner.revision or not needs_consent(entry, self.ledger)
+        return self.is_new(entry) or not needs_consent(entry, self.ledger)
 
     def may_erase(self, entry: Entry) -> bool:
         consent = self.wish.consent
         if consent is None or {entry.id, erasure(entry.id)} & consent:
             return True
-        return entry.revision == self.ledger.owner.revision or not entry.proven
+        return self.is_new(entry) or not entry.proven
 
     def _search_tombstones_again(self) -> None:
         for entry, job in self.removals.items():

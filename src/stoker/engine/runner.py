@@ -1,19 +1,16 @@
 """Carries out a wish in this process: takes the owner over, runs, and says how it ended."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
-from enum import Enum, auto
+from dataclasses import dataclass
 
-from stoker import kinds
-from stoker.cloud.client import Cloud
+from stoker.engine.context import Context
 from stoker.engine.gateway import Readings
-from stoker.engine.ledger import Ledger, Watcher
-from stoker.engine.outcome import Blocked, Done, Failed
+from stoker.engine.ledger import Ledger
+from stoker.engine.outcome import Verdict
 from stoker.engine.plan import Goal, Plan, Wish
 from stoker.engine.run import Run
-from stoker.kinds.directory import Directory
 from stoker.store.records import Entry, Event, Owner, Phase, Progress
 from stoker.store.store import Fenced, Store
 
@@ -22,33 +19,6 @@ DRAIN = 5.0  # For requests under way at a stop: an unanswered create costs the 
 HANDOVER = 15.0  # After this, a holder that has not stepped aside is fenced off.
 SWEEP_PATIENCE = 30.0
 REASONS_IN_A_STATUS = 5
-
-
-class Verdict(Enum):
-    DONE = auto()
-    FAILED = auto()
-    BLOCKED = auto()
-    TIMED_OUT = auto()
-    INTERRUPTED = auto()
-    SUPERSEDED = auto()
-
-
-@dataclass
-class Context:
-    """What a run works with."""
-
-    store: Store
-    cloud: Cloud
-    deadline: float
-    admin: Cloud | None = None
-    watcher: Watcher | None = None
-    stop: asyncio.Event = field(default_factory=asyncio.Event)
-    directory: Callable[[Cloud], Directory] = Directory
-
-    def ledger(self, owner: Owner, plan: Plan | None = None) -> Ledger:
-        secrets = plan.secrets if plan else None
-        drivers = kinds.bind(self.cloud)
-        return Ledger(self.store, owner, drivers, self.cloud.clock, self.watcher, secrets)
 
 
 @dataclass(frozen=True)
@@ -69,37 +39,42 @@ async def carry_out(
     readings: Readings | None = None,
 ) -> Result:
     """Make this the owner's newest wish, and work on it. `action` starts the owner's status."""
-    now = context.cloud.clock.now
+    make_wish(context, owner, action, wish, plan)
+    return await pursue(context, owner, plan, readings)
+
+
+def make_wish(context: Context, owner: Owner, action: str, wish: Wish, plan: Plan) -> None:
+    now = context.cloud.clock.now()
     secrets = sorted({*owner.spec.get("secrets", ()), *plan.secrets})
     owner.spec = owner.spec | {"wish": wish.to_json(), "secrets": secrets}
-    owner.status, owner.status_reason, owner.updated_at = f"{action}_IN_PROGRESS", "", now()
-    context.store.wish(owner, Event(owner.id, now(), "", owner.status, "", owner.id))
+    owner.status, owner.status_reason, owner.updated_at = f"{action}_IN_PROGRESS", "", now
+    context.store.wish(owner, Event(owner.id, now, "", owner.status, "", owner.id))
+
+
+async def pursue(
+    context: Context, owner: Owner, plan: Plan, readings: Readings | None = None
+) -> Result:
+    """Work on the wish that the owner has, whoever made it."""
     try:
-        async with holding(context.store, owner):
-            ledger = context.ledger(owner, plan)
-            run = Run(
-                ledger,
-                wish,
-                plan,
-                context.cloud,
-                context.directory(context.cloud),
-                context.admin,
-                readings,
-            )
-            verdict = await _supervise(run, context.deadline, context.stop)
+        async with holding(context.store, owner, defers=context.defers):
+            ledger, wish = context.ledger(owner, plan), Wish.from_json(owner.spec["wish"])
+            run = Run(ledger, wish, plan, context.gateway(ledger, readings), context.admin)
+            verdict = await _supervise(run, context, context.deadline)
             entries = list(ledger.entries.values())
-            verdict = _conclude(run, verdict, action)
+            verdict = _conclude(run, verdict, owner.status.partition("_")[0])
     except Fenced:
         return Result(Verdict.SUPERSEDED, owner, [])
     return Result(verdict, owner, entries)
 
 
 @asynccontextmanager
-async def holding(store: Store, owner: Owner) -> AsyncIterator[None]:
+async def holding(store: Store, owner: Owner, *, defers: bool = False) -> AsyncIterator[None]:
     """A holder steps aside when it sees a newer wish. The epoch deals with one that cannot."""
     for _ in range(round(HANDOVER / FLUSH_EVERY)):
-        if lock := store.try_lock(owner):
+        if lock := store.locks.take(owner.id):
             break
+        if defers:
+            raise Fenced(f"another process holds {owner.sort} {owner.name!r}")
         await asyncio.sleep(FLUSH_EVERY)
     try:
         store.fence(owner)
@@ -109,33 +84,36 @@ async def holding(store: Store, owner: Owner) -> AsyncIterator[None]:
             lock.release()
 
 
-async def _supervise(run: Run, deadline: float, stop: asyncio.Event) -> Verdict:
+def reason_to_stop(context: Context, ledger: Ledger, deadline: float) -> Verdict | None:
+    if ledger.superseded:
+        return Verdict.SUPERSEDED
+    if context.stop.is_set():
+        return Verdict.INTERRUPTED
+    return Verdict.TIMED_OUT if ledger.clock.now() >= deadline else None
+
+
+async def _supervise(run: Run, context: Context, deadline: float) -> Verdict:
     work = asyncio.create_task(run.finish())
-    ledger, cut_short = run.ledger, None
+    cut_short = None
     try:
         while not work.done() and not cut_short:
             await asyncio.wait([work], timeout=FLUSH_EVERY)
-            ledger.tick()
-            if ledger.superseded:
-                cut_short = Verdict.SUPERSEDED
-            elif stop.is_set():
-                cut_short = Verdict.INTERRUPTED
-            elif ledger.clock.now() >= deadline:
-                cut_short = Verdict.TIMED_OUT
+            run.ledger.tick()
+            cut_short = reason_to_stop(context, run.ledger, deadline)
         run.scheduler.halt()
+        run.gateway.halted = True
         await asyncio.wait([work], timeout=DRAIN)
     finally:
         work.cancel()
-        with suppress(asyncio.CancelledError):
-            await work
-    endings = [job.ending for job in run.jobs]
-    if cut_short and (None in endings or cut_short is Verdict.SUPERSEDED):
+        try:
+            with suppress(asyncio.CancelledError):
+                await work
+        finally:
+            await run.gateway.close()
+            await context.end_errands(DRAIN)
+    if cut_short is Verdict.SUPERSEDED:
         return cut_short
-    if all(isinstance(ending, Done) for ending in endings):
-        return Verdict.DONE
-    failed = any(isinstance(ending, Failed) for ending in endings)
-    blocked = any(isinstance(ending, Blocked) for ending in endings)
-    return Verdict.BLOCKED if blocked and not failed else Verdict.FAILED
+    return run.verdict or cut_short or Verdict.FAILED
 
 
 def _conclude(run: Run, verdict: Verdict, action: str) -> Verdict:
@@ -143,7 +121,7 @@ def _conclude(run: Run, verdict: Verdict, action: str) -> Verdict:
     if verdict is Verdict.SUPERSEDED:
         ledger.flush()
         return verdict
-    reason = _reason(verdict, list(ledger.entries.values()))
+    reason = explain(verdict, list(ledger.entries.values()))
     if verdict is Verdict.DONE:
         # As in Heat, an output that cannot be had does not fail what has been built.
         owner.outputs, flaws = run.plan.outputs()
@@ -172,7 +150,7 @@ def _prune(run: Run) -> None:
             ledger.drop(entry)
 
 
-def _reason(verdict: Verdict, entries: list[Entry]) -> str:
+def explain(verdict: Verdict, entries: list[Entry]) -> str:
     if verdict is Verdict.INTERRUPTED:
         return "interrupted; the same command resumes"
     telling = [Progress.FAILED, Progress.BLOCKED]
@@ -188,21 +166,14 @@ async def sweep(context: Context) -> list[Entry]:
     """Remove what has landed late for owners that are deleted. Returns the entries it found."""
     identity, found = context.cloud.identity, []
     for owner in context.store.deleted_owners_with_entries(identity.project_id, identity.region):
-        if not (lock := context.store.try_lock(owner)):
+        if not (lock := context.store.locks.take(owner.id)):
             continue
         try:
             context.store.fence(owner)
-            ledger = Ledger(context.store, owner, kinds.bind(context.cloud), context.cloud.clock)
-            run = Run(
-                ledger,
-                Wish(Goal.ABSENT),
-                Plan(),
-                context.cloud,
-                Directory(context.cloud),
-                context.admin,
-            )
+            ledger = context.aside().ledger(owner)
+            run = Run(ledger, Wish(Goal.ABSENT), Plan(), context.gateway(ledger), context.admin)
             deadline = min(context.deadline, context.cloud.clock.now() + SWEEP_PATIENCE)
-            await _supervise(run, deadline, context.stop)
+            await _supervise(run, context, deadline)
             found += [entry for entry in ledger.entries.values() if entry.cloud_id]
             for entry in list(ledger.entries.values()):
                 if entry.phase in (Phase.GONE, Phase.KEPT):

@@ -165,9 +165,7 @@ class Remove(EntryJob):
     def _gone(self, reason: str = "") -> Done:
         if self.entry.cloud_id:
             # What this run made in vain was in nobody's way.
-            self.run.changes += (
-                self.entry.proven or self.entry.revision < self.ledger.owner.revision
-            )
+            self.run.changes += self.entry.proven or not self.run.is_new(self.entry)
             self.run.removed.add(self.entry.cloud_id)
         self.entry.phase = Phase.GONE
         self.ledger.save(self.entry)

@@ -1,17 +1,16 @@
 """A template with every file and value that it needs. The state keeps one, whole."""
 
-import base64
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from stoker.errors import BadInput, suggestion
+from stoker.errors import suggestion
 from stoker.hot.environment import Environment, Registry, beside, is_template
+from stoker.hot.files import DISK, Files
 from stoker.hot.findings import Findings, Place, TemplateError
-from stoker.hot.limits import LARGEST_FILE
 from stoker.hot.parameters import Parameter
 from stoker.hot.source import Map, load
 from stoker.hot.template import Template
@@ -34,6 +33,9 @@ class Bundle:
     def __post_init__(self) -> None:
         self.findings = Findings(Secrets())
         self._parsed: dict[str, tuple[Template | None, Findings]] = {}
+
+    def to_json(self) -> Json:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @property
     def root_registry(self) -> Registry:
@@ -77,17 +79,21 @@ class Bundle:
 
     @classmethod
     def read(
-        cls, template: Path, environments: Sequence[Path], parameters: Mapping[str, str]
+        cls,
+        template: Path | str,
+        environments: Sequence[Path | str],
+        parameters: Mapping[str, Any],
+        files: Files = DISK,
     ) -> Self:
         """What is wrong inside the files is noted in `findings`."""
         bundle, environment = cls(_name(template)), Environment()
         findings = bundle.findings
-        bundle._gather(bundle.root, None)
+        bundle._gather(files, bundle.root, None)
         root = bundle.template(bundle.root)
         declared = root.parameters if root else {}
         for file in map(_name, environments):
             with findings.noting():
-                environment.add(load(_read(file, None), file, findings), declared, findings)
+                environment.add(load(files.read(file), file, findings), declared, findings)
         bundle.parameters = environment.parameters | dict(parameters)
         bundle.parameter_defaults = environment.parameter_defaults
         bundle.registry, bundle.resource_registry = environment.types, environment.resources
@@ -98,17 +104,17 @@ class Bundle:
                 findings.error(TemplateError(place, message))
         for target in leaves([bundle.registry, bundle.resource_registry]):
             if target and is_template(target):
-                bundle._gather(target, environment.places[target])
+                bundle._gather(files, target, environment.places[target])
         return bundle
 
-    def _gather(self, first: str, wanted_at: Place | None) -> None:
+    def _gather(self, files: Files, first: str, wanted_at: Place | None) -> None:
         unread = [(first, wanted_at)]
         while unread:
             file, wanted_at = unread.pop()
             if file in self._parsed:
                 continue
             try:
-                self.templates[file] = _read(file, wanted_at)
+                self.templates[file] = files.read(file, wanted_at)
             except TemplateError as error:
                 self._parsed[file] = None, Findings(self.findings.secrets)
                 self._parsed[file][1].error(error)
@@ -119,7 +125,7 @@ class Bundle:
                 if len(written) == 1 and isinstance(name := written.get("get_file"), str):
                     if (name := beside(file, name)) not in self.files:
                         with own.noting():
-                            self.files[name] = _read(name, written.place, any_bytes=True)
+                            self.files[name] = files.read(name, written.place, any_bytes=True)
 
 
 def _templates_named_in(written: Map) -> Iterator[tuple[str, Place]]:
@@ -143,27 +149,5 @@ def _maps_of(template: Template | None) -> Iterator[Map]:
             unvisited += value
 
 
-def _name(path: Path) -> str:
-    return Path(os.path.normpath(path)).as_posix()
-
-
-def _read(file: str, wanted_at: Place | None, *, any_bytes: bool = False) -> str:
-    try:
-        if "://" in file:
-            raise ValueError("it is a URL, and only local files are read")
-        with Path(file).open("rb") as stream:
-            content = stream.read(LARGEST_FILE + 1)
-        if len(content) > LARGEST_FILE:
-            raise ValueError(f"it is larger than {LARGEST_FILE // 2**20} MB")
-        # YAML's own rule: UTF-16 if it starts with that mark, and otherwise UTF-8.
-        return content.decode(
-            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        )
-    except UnicodeDecodeError:
-        if any_bytes:  # As Heat's client sends it.
-            return base64.b64encode(content).decode()
-        problem = "it is not text in UTF-8 or UTF-16"
-    except (OSError, ValueError) as error:
-        problem = getattr(error, "strerror", None) or str(error)
-    message = f"cannot read {file}: {problem}"
-    raise TemplateError(wanted_at, message) if wanted_at else BadInput(message)
+def _name(path: Path | str) -> str:
+    return path if isinstance(path, str) else Path(os.path.normpath(path)).as_posix()

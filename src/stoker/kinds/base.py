@@ -170,6 +170,10 @@ class Kind:
                 found[name] = value
         return found
 
+    def mends(self, item: Item, wanted: Json) -> Json:
+        """The changes that are worth sending even if the object is broken."""
+        return {}
+
     def first(self, changes: Json) -> Json:
         """The part of them to start on, if some must end before others can begin."""
         return changes

@@ -22,6 +22,7 @@ TASK = "OS-EXT-STS:task_state"
 VOLUMES = "os-extended-volumes:volumes_attached"
 _CAN_DETACH = ("ACTIVE", "PAUSED", "SHUTOFF")
 _POLICIES = {"imageRef": "REBUILD", "flavorRef": "RESIZE", "user_data": "REPLACE"}
+_NOT_SENT = ("policies", "port_tags", "generation", "remedy")
 _CONSOLES = {"novnc": "vnc", "spice-html5": "spice", "serial": "serial", "webmks": "mks"}
 
 
@@ -57,8 +58,9 @@ def _encoded(text: str | None) -> str | None:
 
 
 class Server(Listed):
-    """`user_data` is plain text. Three fields are not Nova's: `ports` lists the ids of its ports,
+    """`user_data` is plain text. These fields are not Nova's: `ports` lists the ids of its ports,
     `port_tags` has their device tags, and `policies` says how a field's change is carried out.
+    A new `generation` replaces it. A new `remedy` (an `action`, and a `count`) gets it running.
     """
 
     name, path, key, service = "server", "/servers", "server", NOVA
@@ -67,6 +69,7 @@ class Server(Listed):
     fixed = (
         *("key_name", "availability_zone", "config_drive", "networks"),
         *("block_device_mapping_v2", "os:scheduler_hints", "OS-DCF:diskConfig", "security_groups"),
+        "generation",
     )
     defaults: ClassVar[dict[str, Any]] = {"tags": [], "metadata": {}}
     links = ("ports", "block_device_mapping_v2", "security_groups", "os:scheduler_hints")
@@ -96,11 +99,7 @@ class Server(Listed):
         return [*super().forcing(sent, wanted), *sorted(changed)]
 
     def ignored(self, wanted: Json) -> set[str]:
-        return {
-            "policies",
-            "port_tags",
-            *["user_data"] * (_policy(wanted, "user_data") != "REBUILD"),
-        }
+        return {*_NOT_SENT, *["user_data"] * (_policy(wanted, "user_data") != "REBUILD")}
 
     def claims(self, fields: Json) -> set[str]:
         ports = {f"port:{port}" for port in fields.get("ports", [])}
@@ -115,7 +114,7 @@ class Server(Listed):
     async def create(self, items: Sequence[Item]) -> list[str]:
         (item,) = items
         server: Json = item.fields | {"tags": item.marker.in_tags(item.fields.get("tags"))}
-        server = {k: v for k, v in server.items() if k not in ("policies", "port_tags")}
+        server = {k: v for k, v in server.items() if k not in _NOT_SENT}
         if ports := server.pop("ports", None):
             server["networks"] = [{"port": port} | _tagged(item.fields, port) for port in ports]
         devices = server.get("block_device_mapping_v2")
@@ -157,7 +156,7 @@ class Server(Listed):
         if task in ("deleting", "soft-deleting"):
             # Nova ignores another delete until an admin has cleared the task.
             return Condition(State.GOING, "Nova is deleting it", *self._reset(seen, "error"))
-        if status == "ERROR":
+        if status == "ERROR" and not (task or "").startswith(("reboot", "rebuild")):
             fault = (seen.get("fault") or {}).get("message", "Nova gives no reason")
             return Condition(State.BROKEN, f"it is in ERROR: {fault}", *self._reset(seen, "active"))
         if status == "BUILD":
@@ -172,6 +171,10 @@ class Server(Listed):
         return Remedy("reset its state", (call,)), command
 
     def changes(self, item: Item, wanted: Json) -> Json:
+        if remedy := self.mends(item, wanted):
+            return remedy
+        if "remedy" in wanted and item.seen["status"] == "SHUTOFF":  # A rebuild leaves it so.
+            return {"os-start": True}
         if item.seen["status"] == "SOFT_DELETED":
             return {"restore": True}
         if item.seen["status"] == "VERIFY_RESIZE":
@@ -196,6 +199,10 @@ class Server(Listed):
             found["preserve_ephemeral"] = True
         return found
 
+    def mends(self, item: Item, wanted: Json) -> Json:
+        remedy = wanted.get("remedy")
+        return {"remedy": remedy} if remedy and remedy != item.fields.get("remedy") else {}
+
     def first(self, changes: Json) -> Json:
         slow = [["ports"], [*self.erasing, "preserve_ephemeral"], ["flavorRef"], ["adminPass"]]
         later = [name for step in [s for s in slow if changes.keys() & s][1:] for name in step]
@@ -203,13 +210,15 @@ class Server(Listed):
 
     async def update(self, item: Item, changes: Json) -> None:
         send = self.cloud.send
-        for action in changes.keys() & {"restore", "confirmResize", "revertResize"}:
+        for action in changes.keys() & {"restore", "confirmResize", "revertResize", "os-start"}:
             try:
                 await send(self._action(item.id, action))
             except Refused as refusal:
                 # Nothing shows that a confirmation is under way, but for this answer to another.
                 if refusal.status != 400:
                     raise
+        if "remedy" in changes:
+            await send(self._remedy(item, changes["remedy"]))
         if "name" in changes:
             await super().update(item, {"name": changes["name"]})
         if "tags" in changes:
@@ -232,6 +241,15 @@ class Server(Listed):
             await send(self._action(item.id, "resize", {"flavorRef": changes["flavorRef"]}))
         if "adminPass" in changes:
             await send(self._action(item.id, "changePassword", {"adminPass": changes["adminPass"]}))
+
+    def _remedy(self, item: Item, remedy: Json) -> Call:
+        if remedy["action"] == "REBUILD":
+            details = {name: item.fields[name] for name in ["adminPass"] if name in item.fields}
+            return self._action(
+                item.id, "rebuild", details | {"imageRef": item.seen["image"]["id"]}
+            )
+        is_soft = remedy.get("type") == "SOFT" and item.seen["status"] == "ACTIVE"
+        return self._action(item.id, "reboot", {"type": "SOFT" if is_soft else "HARD"})
 
     async def extra(self, item: Item, name: str) -> Any:
         """Its `console_urls`, with None for each sort that the cloud does not offer."""

@@ -8,11 +8,7 @@ from typing import Any, ClassVar
 from stoker.hot import coerce
 from stoker.hot.evaluate import dig
 from stoker.hot.limits import MOST_RESOURCES
-from stoker.hot.source import Map
-from stoker.stacks.containers import NoSuchMember
-from stoker.stacks.groups import Group
-from stoker.stacks.nodes import Node
-from stoker.stacks.schema import (
+from stoker.hot.properties import (
     FLAG,
     MAPPING,
     REQUIRED,
@@ -25,6 +21,10 @@ from stoker.stacks.schema import (
     mapping,
     one_of,
 )
+from stoker.hot.source import Map
+from stoker.stacks.containers import NoSuchMember
+from stoker.stacks.groups import Group
+from stoker.stacks.nodes import Node
 from stoker.stacks.types import TYPES
 from stoker.values import Json, map_leaves, shaping
 

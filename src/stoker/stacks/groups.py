@@ -12,15 +12,11 @@ from stoker.errors import BadInput
 from stoker.hot.evaluate import dig
 from stoker.hot.findings import TooMuch
 from stoker.hot.limits import MOST_RESOURCES
+from stoker.hot.properties import Schema, mapping, translate
 from stoker.hot.source import Map
 from stoker.stacks.batches import Rollout, roll_out
 from stoker.stacks.containers import Container
 from stoker.stacks.nodes import Node
-from stoker.stacks.schema import (
-    Schema,
-    mapping,
-    translate,
-)
 from stoker.values import Json, leaves, shaping
 
 

@@ -10,17 +10,9 @@ from stoker.hot import limits
 from stoker.hot.bundle import ANY_ATTRIBUTE
 from stoker.hot.evaluate import dig
 from stoker.hot.findings import TooMuch
+from stoker.hot.properties import PropertyError, translate
 from stoker.stacks.nodes import Node
-from stoker.stacks.schema import (
-    Computed,
-    Extra,
-    Neighbour,
-    PropertyError,
-    ResourceType,
-    Site,
-    Sited,
-    translate,
-)
+from stoker.stacks.schema import Computed, Extra, Neighbour, ResourceType, Site, Sited
 from stoker.stacks.types import TYPES
 from stoker.values import (
     UNKNOWN,

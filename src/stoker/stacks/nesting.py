@@ -8,11 +8,11 @@ from stoker.errors import suggestion
 from stoker.hot.evaluate import dig
 from stoker.hot.findings import Place, TooMuch
 from stoker.hot.limits import DEEPEST_NESTING
+from stoker.hot.properties import TEXT, PropertyError, PropertyErrors, mapping, misnamed
 from stoker.hot.source import describe
 from stoker.hot.template import Template
 from stoker.stacks.containers import Container
 from stoker.stacks.nodes import Node
-from stoker.stacks.schema import TEXT, PropertyError, PropertyErrors, mapping, misnamed
 from stoker.stacks.scope import Scope
 from stoker.values import UNKNOWN, Json, is_known, shaping
 

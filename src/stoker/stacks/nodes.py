@@ -15,9 +15,9 @@ from stoker.errors import suggestion
 from stoker.hot.environment import Registry
 from stoker.hot.evaluate import dig, is_call
 from stoker.hot.findings import Invalid, Place, TemplateError
+from stoker.hot.properties import PropertyError, PropertyErrors, Schema, misnamed
 from stoker.hot.source import Map
 from stoker.stacks.implicit import add_implicit_edges
-from stoker.stacks.schema import PropertyError, PropertyErrors, Schema, misnamed
 from stoker.stacks.spec import Spec, Standing, own_id
 from stoker.values import UNKNOWN, Json, NotKnownYet
 

@@ -1,28 +1,27 @@
 """What can be done to a stack. Commands, and any other front door, share these."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from stoker.clock import Clock
 from stoker.engine import runner
-from stoker.engine.forecast import find_drift, foresee_delete
+from stoker.engine.context import Context
+from stoker.engine.forecast import find_drift
 from stoker.engine.gateway import Readings
-from stoker.engine.plan import Goal, Plan, Wish, is_under
+from stoker.engine.outcome import Verdict
+from stoker.engine.owners import Owners, Review
+from stoker.engine.plan import Goal, Plan, Wish
 from stoker.engine.prediction import foresee_apply
 from stoker.engine.preview import Preview
-from stoker.engine.runner import Context, Result, Verdict
-from stoker.errors import BadInput, suggestion
+from stoker.engine.runner import Result
+from stoker.errors import BadInput
 from stoker.hot.bundle import Bundle
 from stoker.stacks.planner import StackPlan, plan_stack
 from stoker.stacks.spec import Spec, Standing, own_id
 from stoker.stacks.types import TYPES
-from stoker.store.records import Event, Owner, Phase
+from stoker.store.records import Owner, Phase
 from stoker.store.store import Store
 
-SORT = "stack"
-# Shown what is about to happen. It raises to call the operation off.
-Review = Callable[[Preview], None]
+STACKS = Owners("stack")
 
 
 @dataclass(frozen=True)
@@ -32,46 +31,6 @@ class Request:
     signal_url: str | None = None
     skip_signals: bool = False
     rollback: bool = False
-
-
-def living(store: Store) -> list[Owner]:
-    return [owner for owner in store.owners(SORT) if owner.deleted_at is None]
-
-
-def find(store: Store, name: str, *, deleted_too: bool = False) -> Owner:
-    owners = store.owners(SORT, name)
-    alive = [owner for owner in owners if owner.deleted_at is None]
-    if len(alive) > 1:
-        raise BadInput(f"{name!r} is ambiguous: use one of {', '.join(o.id for o in alive)}")
-    if alive or (owners and deleted_too):
-        return (alive or owners)[-1]
-    if owners:
-        raise BadInput(f"stack {name!r} no longer exists ({owners[-1].status})")
-    hint = suggestion(name, (owner.name for owner in living(store)))
-    raise BadInput(f"there is no stack {name!r} in {store.path}{hint}")
-
-
-def _bound(context: Context, name: str) -> Owner | None:
-    """Under another project or region, every object would read as gone."""
-    identity = context.cloud.identity
-    alive = [owner for owner in context.store.owners(SORT, name) if owner.deleted_at is None]
-    for owner in alive:
-        if (owner.project_id, owner.region) == (identity.project_id, identity.region):
-            return owner
-    for owner in alive:
-        raise BadInput(
-            f"stack {name!r} is bound to project {owner.project_name} ({owner.project_id}) in "
-            f"region {owner.region!r}, but these credentials are for project "
-            f"{identity.project_name} ({identity.project_id}) in region {identity.region!r}. "
-            f"It was created with cloud {owner.cloud!r}"
-        )
-    return None
-
-
-def _new_owner(context: Context, name: str) -> Owner:
-    identity, clock = context.cloud.identity, context.cloud.clock
-    binding = (identity.label, identity.region, identity.project_id, identity.project_name)
-    return Owner(clock.new_id(), SORT, name, *binding, clock.now(), clock.now())
 
 
 def _standing(store: Store, owner: Owner, preview: Preview | None = None) -> Standing:
@@ -113,7 +72,7 @@ async def propose(context: Context, owner: Owner, spec: Spec, *, patient: bool) 
 
 
 async def _propose_request(context: Context, request: Request, *, patient: bool) -> Proposal:
-    owner = _bound(context, request.name) or _new_owner(context, request.name)
+    owner = STACKS.bound(context, request.name) or STACKS.new(context, request.name)
     before = owner.spec.get("stack", {})
     spec = Spec(request.bundle, request.signal_url, groups=before.get("groups", {}))
     if not (request.signal_url or request.skip_signals):
@@ -188,7 +147,7 @@ async def _roll_back(context: Context, failure: Result, wish: Wish) -> Result:
 
 
 async def check(context: Context, name: str) -> Preview:
-    owner = _bound(context, name) or find(context.store, name)
+    owner = STACKS.existing(context, name)
     preview = await find_drift(
         context, owner, {name: each.property_names for name, each in TYPES.items()}
     )
@@ -199,68 +158,10 @@ async def check(context: Context, name: str) -> Preview:
     return preview
 
 
-def _entries_to_keep(context: Context, owner: Owner, paths: Sequence[str]) -> frozenset[str]:
-    entries, kept = context.store.entries(owner.id), set()
-    for path in paths:
-        under = {entry.id for entry in entries if is_under(entry.path, path.rstrip("/"))}
-        if not under:
-            hint = suggestion(path, (entry.path for entry in entries))
-            raise BadInput(f"stack {owner.name!r} has nothing at {path!r} to keep{hint}")
-        kept |= under
-    return frozenset(kept)
-
-
-def _ended_before(context: Context, name: str) -> Result:
-    """So that the same command can always be run again."""
-    return Result(Verdict.DONE, find(context.store, name, deleted_too=True), [])
-
-
-async def plan_delete(
-    context: Context, name: str, *, keep: Sequence[str] = (), force: bool = False
-) -> Preview:
-    if not (owner := _bound(context, name)):
-        _ended_before(context, name)
-        return Preview()
-    kept = _entries_to_keep(context, owner, keep)
-    return await foresee_delete(context, owner, kept, force=force, patient=True)
-
-
-async def delete(
-    context: Context,
-    name: str,
-    review: Review,
-    *,
-    keep: Sequence[str] = (),
-    force: bool = False,
-    skip_signals: bool = False,
-) -> Result:
-    if not (owner := _bound(context, name)):
-        return _ended_before(context, name)
-    kept = _entries_to_keep(context, owner, keep)
-    # Only what was shown is forced, so then the list has to be whole.
-    preview = await foresee_delete(context, owner, kept, force=force, patient=force)
-    review(preview)
-    wish = Wish(Goal.ABSENT, keep=kept, forced=preview.forced, deaf=skip_signals)
-    return await runner.carry_out(context, owner, "DELETE", wish, Plan())
-
-
-async def forget(context: Context, name: str) -> Result:
-    """Take the markers off, and let go."""
-    if not (owner := _bound(context, name)):
-        return _ended_before(context, name)
-    return await runner.carry_out(context, owner, "ABANDON", Wish(Goal.FORGOTTEN), Plan())
-
-
-async def forget_offline(store: Store, clock: Clock, name: str) -> Result:
-    """Let go without the cloud, which may be gone for good. The markers stay."""
-    owner = find(store, name, deleted_too=True)
-    if owner.deleted_at is None:
-        owner.status = "ABANDON_IN_PROGRESS"
-        store.wish(owner, Event(owner.id, clock.now(), "", owner.status, "", owner.id))
-        async with runner.holding(store, owner):
-            owner.status, owner.status_reason = "ABANDON_COMPLETE", "its markers were not removed"
-            owner.deleted_at, owner.spec, owner.good_spec = clock.now(), {}, None
-            event = Event(owner.id, clock.now(), "", owner.status, owner.status_reason, owner.id)
-            dropped = [entry.id for entry in store.entries(owner.id)]
-            store.commit(owner, dropped=dropped, happened=[event], conclude=True)
-    return Result(Verdict.DONE, owner, [])
+async def resume(context: Context, owner: Owner) -> Result:
+    """Carry on with the last wish. It destroys no more than its author has agreed to."""
+    if owner.spec["wish"]["goal"] != Goal.PRESENT:
+        return await runner.pursue(context, owner, Plan())
+    planned = (await propose(context, owner, Spec.from_json(owner.spec), patient=False)).planned
+    owner.spec["stack"]["groups"] = planned.stack.memory
+    return await runner.pursue(context, owner, planned.plan)

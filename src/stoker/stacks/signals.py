@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
+from stoker.engine.context import Context
 from stoker.engine.plan import Goal, Wish, is_under
 from stoker.engine.preview import Action
-from stoker.engine.runner import Context, Result
+from stoker.engine.runner import Result
 from stoker.errors import BadInput
 from stoker.kinds.signalled import Deployment, ScalingPolicy, WaitHandle
 from stoker.stacks import operations
@@ -45,7 +46,7 @@ class Target:
         if not match:
             raise NoSuchAddress
         path = unquote(match[2])
-        for owner in store.owners(operations.SORT, match[1]):
+        for owner in store.owners(operations.STACKS.sort, match[1]):
             if "stack" in owner.spec and hmac.compare_digest(
                 Spec.from_json(owner.spec).signature(path), match[3]
             ):
@@ -117,7 +118,7 @@ class Target:
         if (
             not owner.good_spec
             or owner.spec["stack"]["bundle"] != owner.good_spec["stack"]["bundle"]
-            or self.store.is_held(owner)
+            or self.store.locks.is_taken(owner.id)
             or owner.spec["wish"]["goal"] != Goal.PRESENT
         ):
             raise NotNow(f"the stack is {owner.status}")

@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import uuid
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import quote
 
@@ -25,8 +25,7 @@ class Spec:
     groups: dict[str, Json] = field(default_factory=dict)  # By path, what each remembers.
 
     def to_json(self) -> Json:
-        bundle = {each.name: getattr(self.bundle, each.name) for each in fields(Bundle)}
-        return {"stack": vars(self) | {"bundle": bundle}}
+        return {"stack": vars(self) | {"bundle": self.bundle.to_json()}}
 
     @classmethod
     def from_json(cls, stored: Json) -> Self:

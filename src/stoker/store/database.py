@@ -3,42 +3,71 @@
 import json
 import os
 import sqlite3
-from contextlib import suppress
-from functools import partial
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache, partial
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from stoker.errors import BadInput
+from stoker.errors import BadInput, StokerError
 from stoker.store import schema
 
 BUSY_TIMEOUT = 30
 
 
-def open_database(path: Path | None) -> sa.Engine:
-    """With no path, an empty database in memory."""
-    engine = sa.create_engine(
+_OPENING: ContextVar[Path | None] = ContextVar("opening")
+
+
+class StoreError(StokerError):
+    """The state could not be written. What was committed before still stands."""
+
+
+@cache
+def _engine() -> sa.Engine:
+    """One for all files, so that each statement is compiled once."""
+    return sa.create_engine(
         "sqlite://",
-        creator=partial(_connect, path),
-        poolclass=sa.StaticPool,
+        creator=lambda: _connect(_OPENING.get()),
+        poolclass=sa.NullPool,
         json_serializer=partial(json.dumps, separators=(",", ":")),
     )
-    sa.event.listen(engine, "begin", _begin)
-    try:
-        if path and not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            # It holds hidden parameters and user data.
-            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-        with engine.connect() as connection:
-            revision = _check(connection, path)
-        if revision != schema.REVISION:
-            _migrate(engine, path, revision)
-    except (OSError, sa.exc.OperationalError, sqlite3.OperationalError) as error:
-        cause = getattr(error, "orig", None) or getattr(error, "strerror", error)
-        raise BadInput(f"cannot open the state file {path}: {cause}") from error
-    except (sa.exc.DatabaseError, sqlite3.DatabaseError) as error:
-        raise damaged(path, getattr(error, "orig", error)) from error
-    return engine
+
+
+def open_database(path: Path | None) -> sa.Connection:
+    """With no path, an empty database in memory."""
+    _OPENING.set(path)
+    with ExitStack() as on_failure:
+        try:
+            if path and not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                # It holds hidden parameters and user data.
+                os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+            connection = on_failure.enter_context(_engine().connect())
+            with transaction(connection):
+                revision = _check(connection, path)
+            if revision != schema.REVISION:
+                _migrate(connection, path, revision)
+        except (OSError, sa.exc.OperationalError, sqlite3.OperationalError) as error:
+            cause = getattr(error, "orig", None) or getattr(error, "strerror", error)
+            raise BadInput(f"cannot open the state file {path}: {cause}") from error
+        except (sa.exc.DatabaseError, sqlite3.DatabaseError) as error:
+            raise damaged(path, getattr(error, "orig", error)) from error
+        on_failure.pop_all()
+    return connection
+
+
+@contextmanager
+def transaction(connection: sa.Connection, *, writes: bool = False) -> Iterator[None]:
+    """One that is opened inside another is part of that."""
+    if connection.in_transaction():
+        yield
+        return
+    with connection.begin():
+        # One that starts as a reader cannot wait for the write lock; it would just fail.
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+        yield
 
 
 def damaged(path: Path | None, cause: object) -> BadInput:
@@ -56,12 +85,6 @@ def _connect(path: Path | None) -> sqlite3.Connection:
     return connection
 
 
-def _begin(connection: sa.Connection) -> None:
-    # A transaction that starts as a reader cannot wait for the write lock; it would just fail.
-    writes = connection.get_execution_options().get("writes")
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
-
-
 def _check(connection: sa.Connection, path: Path | None) -> str | None:
     verdict = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar()
     if verdict != "ok":
@@ -77,7 +100,7 @@ def _check(connection: sa.Connection, path: Path | None) -> str | None:
     return str(revision)
 
 
-def _migrate(engine: sa.Engine, path: Path | None, revision: str | None) -> None:
+def _migrate(connection: sa.Connection, path: Path | None, revision: str | None) -> None:
     from alembic import command, config, script
 
     settings = config.Config()
@@ -90,10 +113,8 @@ def _migrate(engine: sa.Engine, path: Path | None, revision: str | None) -> None
             f"the state file {path} is from a newer release of Stoker (format {revision}; this "
             f"one reads up to {schema.REVISION}). Upgrade Stoker; the file was left as it is"
         )
-    with engine.execution_options(writes=True).begin() as connection:
+    with transaction(connection, writes=True):
         settings.attributes["connection"] = connection
         command.upgrade(settings, "head")
-    raw = engine.raw_connection()
     with suppress(sqlite3.OperationalError):  # Another first user is doing the same.
-        raw.cursor().execute("PRAGMA journal_mode = WAL")
-    raw.close()
+        connection.connection.cursor().execute("PRAGMA journal_mode = WAL")

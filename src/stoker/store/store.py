@@ -1,18 +1,18 @@
 """Reads and writes owners, entries, events and signals."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import sqlalchemy as sa
-from filelock import FileLock, Timeout
 from sqlalchemy.dialects.sqlite import insert
 
 from stoker.errors import BadInput, StokerError
 from stoker.store import schema
-from stoker.store.database import damaged, open_database
+from stoker.store.database import StoreError, damaged, open_database, transaction
+from stoker.store.locks import Locks
 from stoker.store.records import Entry, Event, Owner, Phase, Progress
 from stoker.store.schema import entries, events, owners, signals
 from stoker.values import Json
@@ -24,12 +24,25 @@ _UPSERT_ENTRY = insert(entries).on_conflict_do_update(
 )
 
 
-class StoreError(StokerError):
-    """The state could not be written. What was committed before still stands."""
+_THIS = owners.c.id == sa.bindparam("this")
+_STANDING = sa.select(owners.c.epoch, owners.c.revision).where(_THIS).with_for_update()
+_UPDATE_OWNER = sa.update(owners).where(_THIS)
 
 
 class Fenced(StokerError):
     """Another process has taken the owner over, so this one may write no more."""
+
+
+class Outline(NamedTuple):
+    """An owner without its spec, which may be large."""
+
+    id: str
+    sort: str
+    cloud: str
+    region: str
+    project_id: str
+    status: str
+    updated_at: float
 
 
 def _row(record: Owner | Entry | Event) -> Json:
@@ -43,9 +56,10 @@ class Store:
             # The address is not repeated: it may hold a password.
             raise BadInput("this release keeps its state in a file only, not at a URL")
         self.path = Path(location).expanduser().resolve()
-        self._engine = open_database(self.path if create or self.path.exists() else None)
+        self._connection = open_database(self.path if create or self.path.exists() else None)
+        self.locks = Locks(self.path.with_name(self.path.name + ".locks"))
         try:
-            self.id: str = self._read(sa.select(schema.state))[0]["id"]
+            self.id: str = self.read(sa.select(schema.state))[0]["id"]
         except IndexError:
             raise damaged(self.path, "it has lost its id") from None
 
@@ -53,14 +67,22 @@ class Store:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._engine.dispose()
+        self._connection.close()
 
     def owners(self, sort: str, name: str | None = None) -> list[Owner]:
         """Oldest first, deleted ones too. An id serves as a name."""
         query = sa.select(owners).where(owners.c.sort == sort).order_by(owners.c.created_at)
         if name is not None:
             query = query.where((owners.c.name == name) | (owners.c.id == name))
-        return [Owner(**row) for row in self._read(query)]
+        return [Owner(**row) for row in self.read(query)]
+
+    def owner(self, owner_id: str) -> Owner | None:
+        rows = self.read(sa.select(owners).where(owners.c.id == owner_id))
+        return Owner(**rows[0]) if rows else None
+
+    def outlines(self) -> list[Outline]:
+        query = sa.select(*(owners.c[name] for name in Outline._fields))
+        return [Outline(**row) for row in self.read(query.where(owners.c.deleted_at.is_(None)))]
 
     def deleted_owners_with_entries(self, project_id: str, region: str) -> list[Owner]:
         query = sa.select(owners).where(
@@ -69,13 +91,13 @@ class Store:
             owners.c.region == region,
             sa.exists().where(entries.c.owner_id == owners.c.id),
         )
-        return [Owner(**row) for row in self._read(query)]
+        return [Owner(**row) for row in self.read(query)]
 
     def entries(self, owner_id: str, path: str | None = None) -> list[Entry]:
         query = sa.select(entries).where(entries.c.owner_id == owner_id)
         if path is not None:
             query = query.where(entries.c.path == path)
-        rows = self._read(query.order_by(entries.c.revision, entries.c.path, entries.c.id))
+        rows = self.read(query.order_by(entries.c.revision, entries.c.path, entries.c.id))
         try:
             return [
                 Entry(
@@ -86,22 +108,24 @@ class Store:
         except ValueError as error:
             raise damaged(self.path, error) from error
 
-    def events(self, owner_id: str) -> list[Event]:
+    def events(self, owner_id: str, under: str = "") -> list[Event]:
         query = sa.select(*(events.c[name] for name in _COLUMNS[Event])).order_by(events.c.id)
-        return [Event(**row) for row in self._read(query.where(events.c.owner_id == owner_id))]
+        if under:
+            query = query.where((events.c.path + "/").startswith(f"{under}/", autoescape=True))
+        return [Event(**row) for row in self.read(query.where(events.c.owner_id == owner_id))]
 
     def signals(self, entry_id: str) -> list[Json]:
         query = sa.select(signals.c.body).where(signals.c.entry_id == entry_id)
-        return [row["body"] for row in self._read(query.order_by(signals.c.id))]
+        return [row["body"] for row in self.read(query.order_by(signals.c.id))]
 
     def add_signal(self, entry_id: str, body: Json) -> None:
         """Any process may, whoever holds the owner."""
-        with self._write() as connection:
+        with self.write() as connection:
             connection.execute(sa.insert(signals), {"entry_id": entry_id, "body": body})
 
     def wish(self, owner: Owner, event: Event) -> None:
         """Record the owner's spec and status as its newest wish, whoever holds it."""
-        with self._write() as connection:
+        with self.write() as connection:
             if owner.revision == 0:
                 owner.revision = 1
                 try:
@@ -122,9 +146,17 @@ class Store:
                 owner.revision = revision
             connection.execute(sa.insert(events), _row(event))
 
+    def edit(self, owner_id: str, change: Callable[[Owner], Event]) -> Owner:
+        """Make a new wish out of the newest one, which nobody can alter meanwhile."""
+        with self.write():
+            if not (owner := self.owner(owner_id)) or owner.deleted_at is not None:
+                raise BadInput("another command has just deleted it")
+            self.wish(owner, change(owner))
+        return owner
+
     def fence(self, owner: Owner) -> None:
         """Become the owner's only writer."""
-        with self._write() as connection:
+        with self.write() as connection:
             epoch = connection.scalar(
                 sa.update(owners)
                 .where(owners.c.id == owner.id, owners.c.revision == owner.revision)
@@ -148,11 +180,9 @@ class Store:
 
         With `conclude` the owner's status is written too, unless a later wish has replaced it.
         """
-        with self._write() as connection:
-            this = owners.c.id == owner.id
-            epoch, revision = connection.execute(
-                sa.select(owners.c.epoch, owners.c.revision).where(this).with_for_update()
-            ).one()
+        with self.write(locks=bool(changed or dropped or happened or conclude)) as connection:
+            this = {"this": owner.id}
+            epoch, revision = connection.execute(_STANDING, this).one()
             if epoch != owner.epoch:
                 raise Fenced(f"another process has taken over {owner.sort} {owner.name!r}")
             if changed:
@@ -164,40 +194,21 @@ class Store:
                 connection.execute(sa.insert(events), [_row(event) for event in happened])
             if conclude and revision == owner.revision:
                 result = {name: getattr(owner, name) for name in (*_RESULT, "spec")}
-                connection.execute(sa.update(owners).where(this).values(result))
+                connection.execute(_UPDATE_OWNER, result | this)
         return bool(revision == owner.revision)
 
-    def try_lock(self, owner: Owner) -> FileLock | None:
-        """The system frees this lock when its holder dies, however that happens."""
-        folder = self.path.with_name(self.path.name + ".locks")
-        lock = FileLock(folder / owner.id, thread_local=False)
+    def read(self, query: sa.Select[Any]) -> Sequence[Any]:
         try:
-            folder.mkdir(exist_ok=True)
-            lock.acquire(blocking=False)
-        except Timeout:
-            return None
-        except OSError as error:
-            raise StoreError(f"cannot make a lock in {folder}: {error.strerror}") from error
-        return lock
-
-    def is_held(self, owner: Owner) -> bool:
-        if lock := self.try_lock(owner):
-            lock.release()
-        return lock is None
-
-    def _read(self, query: sa.Select[Any]) -> Sequence[Any]:
-        try:
-            with self._engine.connect() as connection:
-                return connection.execute(query).mappings().all()
+            with transaction(self._connection):
+                return self._connection.execute(query).mappings().all()
         except (sa.exc.DatabaseError, ValueError) as error:
             raise damaged(self.path, getattr(error, "orig", error)) from error
 
     @contextmanager
-    def _write(self) -> Iterator[sa.Connection]:
+    def write(self, *, locks: bool = True) -> Iterator[sa.Connection]:
+        """All that is read and written inside is one transaction. Nothing may be awaited there."""
         try:
-            with self._engine.connect() as connection:
-                connection.execution_options(writes=True)
-                with connection.begin():
-                    yield connection
+            with transaction(self._connection, writes=locks):
+                yield self._connection
         except sa.exc.DatabaseError as error:
             raise StoreError(f"cannot write the state file {self.path}: {error.orig}") from error

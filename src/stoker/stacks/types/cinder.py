@@ -4,18 +4,8 @@ import json
 from typing import Any
 
 from stoker.hot import coerce
-from stoker.stacks.schema import (
-    FLAG,
-    TEXT,
-    Computed,
-    Prop,
-    PropertyError,
-    ResourceType,
-    Site,
-    Unsupported,
-    mapping,
-    with_name,
-)
+from stoker.hot.properties import FLAG, TEXT, Prop, PropertyError, Unsupported, mapping
+from stoker.stacks.schema import Computed, ResourceType, Site, with_name
 from stoker.values import UNKNOWN, Json, is_known
 
 SIZE = Prop(coerce.integer, bounds=(1, 2**31 - 1))

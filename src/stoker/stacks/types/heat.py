@@ -1,18 +1,8 @@
 """OS::Heat:: types for plain values and trials. Groups are in `stacks.group_types`."""
 
 from stoker.hot import coerce
-from stoker.stacks.schema import (
-    REQUIRED,
-    TEXT,
-    Prop,
-    PropertyError,
-    ResourceType,
-    Site,
-    Unsupported,
-    anything,
-    one_of,
-    same,
-)
+from stoker.hot.properties import REQUIRED, TEXT, Prop, PropertyError, Unsupported, anything, one_of
+from stoker.stacks.schema import ResourceType, Site, same
 from stoker.values import Json, is_known
 
 

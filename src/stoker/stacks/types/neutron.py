@@ -4,7 +4,7 @@ import ipaddress
 from typing import Any
 
 from stoker.hot import coerce
-from stoker.stacks.schema import (
+from stoker.hot.properties import (
     ADDRESS,
     ADMIN_STATE,
     FLAG,
@@ -14,20 +14,16 @@ from stoker.stacks.schema import (
     TEXT,
     TEXTS,
     WHOLE,
-    Extra,
     Prop,
     PropertyError,
-    ResourceType,
     Schema,
-    Site,
     Unsupported,
     at_least,
     formatted,
     mapping,
     one_of,
-    same,
-    with_name,
 )
+from stoker.stacks.schema import Extra, ResourceType, Site, same, with_name
 from stoker.values import Json, shaping
 
 

@@ -4,21 +4,8 @@ from typing import Any
 
 from stoker.hot import coerce
 from stoker.hot.evaluate import dig
-from stoker.stacks.schema import (
-    FLAG,
-    REQUIRED,
-    TEXT,
-    TEXTS,
-    Prop,
-    PropertyError,
-    ResourceType,
-    Site,
-    Sited,
-    Surroundings,
-    at_least,
-    one_of,
-    with_name,
-)
+from stoker.hot.properties import FLAG, REQUIRED, TEXT, TEXTS, Prop, PropertyError, at_least, one_of
+from stoker.stacks.schema import ResourceType, Site, Sited, Surroundings, with_name
 from stoker.stacks.types.cinder import metadata
 from stoker.values import EXTERNAL_NETWORK, OWN_PROJECT, FieldOf, Json, Named, shaping
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from stoker.hot import coerce
-from stoker.stacks.schema import (
+from stoker.hot.properties import (
     ADDRESS,
     ADMIN_STATE,
     FLAG,
@@ -13,15 +13,12 @@ from stoker.stacks.schema import (
     TEXTS,
     Prop,
     PropertyError,
-    ResourceType,
     Schema,
-    Site,
     at_least,
     formatted,
     one_of,
-    same,
-    with_name,
 )
+from stoker.stacks.schema import ResourceType, Site, same, with_name
 from stoker.stacks.types.neutron import address_range
 from stoker.values import Json, is_known
 

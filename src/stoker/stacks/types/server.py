@@ -5,25 +5,27 @@ import shlex
 from typing import Any
 
 from stoker.hot import coerce
-from stoker.stacks import mime
-from stoker.stacks.schema import (
+from stoker.hot.properties import (
     ADDRESS,
     FLAG,
     TEXT,
     TEXTS,
     WHOLE,
-    Computed,
-    Extra,
     Prop,
     PropertyError,
-    ResourceType,
     Schema,
-    Site,
-    Sited,
-    Surroundings,
     Unsupported,
     mapping,
     one_of,
+)
+from stoker.stacks import mime
+from stoker.stacks.schema import (
+    Computed,
+    Extra,
+    ResourceType,
+    Site,
+    Sited,
+    Surroundings,
     same,
     with_name,
 )

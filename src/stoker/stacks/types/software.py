@@ -9,22 +9,19 @@ from typing import Any
 import yaml
 
 from stoker.hot import coerce
-from stoker.stacks import mime
-from stoker.stacks.schema import (
+from stoker.hot.properties import (
     MAPPING,
     REQUIRED,
     TEXT,
-    Computed,
     Prop,
     PropertyError,
-    ResourceType,
     Schema,
-    Site,
     anything,
     at_least,
     one_of,
-    same,
 )
+from stoker.stacks import mime
+from stoker.stacks.schema import Computed, ResourceType, Site, same
 from stoker.values import UNKNOWN, Json, Unknown, is_known
 
 _CONFIGS = tuple(

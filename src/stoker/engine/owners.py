@@ -1,0 +1,135 @@
+"""Finding, deleting and forgetting an owner, which is the same for every sort."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from stoker.clock import Clock
+from stoker.engine import runner
+from stoker.engine.context import Context
+from stoker.engine.forecast import foresee_delete
+from stoker.engine.outcome import Verdict
+from stoker.engine.plan import Goal, Plan, Wish, is_under
+from stoker.engine.preview import Preview
+from stoker.engine.runner import Result
+from stoker.errors import BadInput, suggestion
+from stoker.store.records import Event, Owner
+from stoker.store.store import Store
+
+# Shown what is about to happen. It raises to call the operation off.
+Review = Callable[[Preview], None]
+
+
+@dataclass(frozen=True)
+class Owners:
+    sort: str
+
+    def living(self, store: Store) -> list[Owner]:
+        return [owner for owner in store.owners(self.sort) if owner.deleted_at is None]
+
+    def find(self, store: Store, name: str, *, deleted_too: bool = False) -> Owner:
+        owners = store.owners(self.sort, name)
+        alive = [owner for owner in owners if owner.deleted_at is None]
+        if len(alive) > 1:
+            raise BadInput(f"{name!r} is ambiguous: use one of {', '.join(o.id for o in alive)}")
+        if alive or (owners and deleted_too):
+            return (alive or owners)[-1]
+        if owners:
+            raise BadInput(f"{self.sort} {name!r} no longer exists ({owners[-1].status})")
+        hint = suggestion(name, (owner.name for owner in self.living(store)))
+        raise BadInput(f"there is no {self.sort} {name!r} in {store.path}{hint}")
+
+    def bound(self, context: Context, name: str) -> Owner | None:
+        """Under another project or region, every object would read as gone."""
+        identity = context.cloud.identity
+        alive = [
+            owner for owner in context.store.owners(self.sort, name) if owner.deleted_at is None
+        ]
+        for owner in alive:
+            if (owner.project_id, owner.region) == (identity.project_id, identity.region):
+                return owner
+        for owner in alive:
+            raise BadInput(
+                f"{self.sort} {name!r} is bound to project {owner.project_name} "
+                f"({owner.project_id}) in region {owner.region!r}, but these credentials are "
+                "for project "
+                f"{identity.project_name} ({identity.project_id}) in region {identity.region!r}. "
+                f"It was created with cloud {owner.cloud!r}"
+            )
+        return None
+
+    def existing(self, context: Context, name: str) -> Owner:
+        return self.bound(context, name) or self.find(context.store, name)
+
+    def new(self, context: Context, name: str) -> Owner:
+        identity, clock = context.cloud.identity, context.cloud.clock
+        binding = (identity.label, identity.region, identity.project_id, identity.project_name)
+        return Owner(clock.new_id(), self.sort, name, *binding, clock.now(), clock.now())
+
+    def _entries_to_keep(
+        self, context: Context, owner: Owner, paths: Sequence[str]
+    ) -> frozenset[str]:
+        entries, kept = context.store.entries(owner.id), set()
+        for path in paths:
+            under = {entry.id for entry in entries if is_under(entry.path, path.rstrip("/"))}
+            if not under:
+                hint = suggestion(path, (entry.path for entry in entries))
+                raise BadInput(f"{self.sort} {owner.name!r} has nothing at {path!r} to keep{hint}")
+            kept |= under
+        return frozenset(kept)
+
+    def _ended_before(self, context: Context, name: str) -> Result:
+        """So that the same command can always be run again."""
+        return Result(Verdict.DONE, self.find(context.store, name, deleted_too=True), [])
+
+    async def plan_delete(
+        self, context: Context, name: str, *, keep: Sequence[str] = (), force: bool = False
+    ) -> Preview:
+        if not (owner := self.bound(context, name)):
+            self._ended_before(context, name)
+            return Preview()
+        kept = self._entries_to_keep(context, owner, keep)
+        return await foresee_delete(context, owner, kept, force=force, patient=True)
+
+    async def delete(
+        self,
+        context: Context,
+        name: str,
+        review: Review,
+        *,
+        keep: Sequence[str] = (),
+        force: bool = False,
+        skip_signals: bool = False,
+    ) -> Result:
+        if not (owner := self.bound(context, name)):
+            return self._ended_before(context, name)
+        kept = self._entries_to_keep(context, owner, keep)
+        # Only what was shown is forced, so then the list has to be whole.
+        preview = await foresee_delete(context, owner, kept, force=force, patient=force)
+        review(preview)
+        wish = Wish(Goal.ABSENT, keep=kept, forced=preview.forced, deaf=skip_signals)
+        return await runner.carry_out(context, owner, "DELETE", wish, Plan())
+
+    async def forget(self, context: Context, name: str) -> Result:
+        """Take the markers off, and let go."""
+        if not (owner := self.bound(context, name)):
+            return self._ended_before(context, name)
+        return await runner.carry_out(context, owner, "ABANDON", Wish(Goal.FORGOTTEN), Plan())
+
+    async def forget_offline(self, store: Store, clock: Clock, name: str) -> Result:
+        """Let go without the cloud, which may be gone for good. The markers stay."""
+        owner = self.find(store, name, deleted_too=True)
+        if owner.deleted_at is None:
+            owner.status = "ABANDON_IN_PROGRESS"
+            store.wish(owner, Event(owner.id, clock.now(), "", owner.status, "", owner.id))
+            async with runner.holding(store, owner):
+                owner.status, owner.status_reason = (
+                    "ABANDON_COMPLETE",
+                    "its markers were not removed",
+                )
+                owner.deleted_at, owner.spec, owner.good_spec = clock.now(), {}, None
+                event = Event(
+                    owner.id, clock.now(), "", owner.status, owner.status_reason, owner.id
+                )
+                dropped = [entry.id for entry in store.entries(owner.id)]
+                store.commit(owner, dropped=dropped, happened=[event], conclude=True)
+        return Result(Verdict.DONE, owner, [])

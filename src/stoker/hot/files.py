@@ -1,0 +1,44 @@
+"""Where the text of a template, and of the files that it names, comes from."""
+
+import base64
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from stoker.errors import BadInput
+from stoker.hot.findings import Place, TemplateError
+from stoker.hot.limits import LARGEST_FILE
+
+
+@dataclass(frozen=True)
+class Files:
+    given: Mapping[str, str] = field(default_factory=dict)  # Texts, by name.
+    local: bool = False  # Any other name is that of a file on this machine.
+
+    def read(self, file: str, wanted_at: Place | None = None, *, any_bytes: bool = False) -> str:
+        if file in self.given:
+            return self.given[file]
+        try:
+            if not self.local:
+                raise ValueError("it is not among the files that were given")
+            if "://" in file:
+                raise ValueError("it is a URL, and only local files are read")
+            with Path(file).open("rb") as stream:
+                content = stream.read(LARGEST_FILE + 1)
+            if len(content) > LARGEST_FILE:
+                raise ValueError(f"it is larger than {LARGEST_FILE // 2**20} MB")
+            # YAML's own rule: UTF-16 if it starts with that mark, and otherwise UTF-8.
+            return content.decode(
+                "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+            )
+        except UnicodeDecodeError:
+            if any_bytes:  # As Heat's client sends it.
+                return base64.b64encode(content).decode()
+            problem = "it is not text in UTF-8 or UTF-16"
+        except (OSError, ValueError) as error:
+            problem = getattr(error, "strerror", None) or str(error)
+        message = f"cannot read {file}: {problem}"
+        raise TemplateError(wanted_at, message) if wanted_at else BadInput(message)
+
+
+DISK = Files(local=True)

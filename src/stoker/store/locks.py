@@ -1,0 +1,46 @@
+"""Who is at work. The system frees these locks when their holder dies, however that happens."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from stoker.store.database import StoreError
+
+
+class Locks:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def take(self, name: str) -> FileLock | None:
+        lock = FileLock(self._folder / name, thread_local=False)
+        try:
+            self._folder.mkdir(exist_ok=True)
+            lock.acquire(blocking=False)
+        except Timeout:
+            return None
+        except OSError as error:
+            raise StoreError(f"cannot make a lock in {self._folder}: {error.strerror}") from error
+        return lock
+
+    def is_taken(self, name: str) -> bool:
+        if lock := self.take(name):
+            lock.release()
+        return lock is None
+
+    @contextmanager
+    def as_worker(self, project_id: str) -> Iterator[None]:
+        """Show that a project is looked after. Any number of workers may."""
+        name = f"worker-{project_id}-{uuid.uuid4().hex}"
+        while not (lock := self.take(name)):  # Someone is just looking at it.
+            pass
+        try:
+            yield
+        finally:
+            lock.release()
+            (self._folder / name).unlink(missing_ok=True)
+
+    def has_worker(self, project_id: str) -> bool:
+        return any(self.is_taken(file.name) for file in self._folder.glob(f"worker-{project_id}-*"))
