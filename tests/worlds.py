@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 import uuid
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from unittest import mock
@@ -83,8 +84,14 @@ class World:
     def stack(self, command, *arguments, cloud=None, state=None):
         return self.run(self.words(command, arguments, cloud, state))
 
-    def words(self, command, arguments, cloud=None, state=None):
-        words = ["stack", command, "--state", str(state or self.state)]
+    def cluster(self, command, *arguments, **options):
+        return self.run(self.words(command, arguments, sort="cluster", **options))
+
+    def worker_words(self, *more):
+        return ["worker", "--state", str(self.state), "--os-cloud", self.project, *more]
+
+    def words(self, command, arguments, cloud=None, state=None, sort="stack"):
+        words = [sort, *command.split(), "--state", str(state or self.state)]
         if command not in READ_ONLY:
             words += ["--os-cloud", cloud or self.project, "--timeout", "8m"]
         return [*words, *map(str, arguments)]
@@ -294,7 +301,23 @@ class SimWorld(World):
                 ran = self.run(words)
             except Killed:
                 return
-        raise Survived(ran.text)
+        if not dead:
+            raise Survived(ran.text)
+
+    @contextmanager
+    def worker(self, *more):
+        """It works whenever the simulation's time passes."""
+        loop, tasks = self.simulation.loop, []
+        runtime = SimulatedRuntime(self.simulation)
+        runtime.run = lambda work: tasks.append(loop.create_task(work))
+        CliRunner().invoke(main, self.worker_words(*more), obj=runtime, catch_exceptions=False)
+        self.sleep(1)
+        try:
+            yield
+        finally:
+            assert not tasks[0].done(), tasks[0].result()
+            signal.raise_signal(signal.SIGTERM)
+            loop.run_until_complete(tasks[0])
 
     def send(self, by, service, method, path, body=None):
         user = self._users[by]
@@ -416,6 +439,18 @@ class LabWorld(World):
             process.kill()
         if process.returncode != -signal.SIGKILL:
             raise Survived
+
+    @contextmanager
+    def worker(self, *more):
+        with subprocess.Popen(**self._command(self.worker_words(*more))) as process:
+            try:
+                store = Store(str(self.state))
+                with store:
+                    self.until(lambda: store.locks.has_worker(self.project_id))
+                yield
+            finally:
+                process.terminate()
+        assert process.returncode == 0
 
     def endpoint(self, service, by="user"):
         token, about = self._tokens[by]

@@ -6,13 +6,14 @@ from functools import partial
 
 from stoker.hot import coerce
 from stoker.hot.formats import FORMATS
-from stoker.hot.properties import Prop, Schema, Unsupported, anything, mapping
+from stoker.hot.properties import Prop, Schema, Unsupported, anything, mapping, text_mapping
 from stoker.kinds import KINDS
 from stoker.stacks.group_types import GROUPS
 from stoker.stacks.groups import Group
 from stoker.stacks.schema import ResourceType
-from stoker.stacks.types import TYPES, cinder, neutron
+from stoker.stacks.types import TYPES, neutron
 from stoker.values import OWN_PROJECT
+from stoker.wiring import WIRINGS
 
 INTRODUCTION = """\
 # Types
@@ -28,7 +29,7 @@ _SORTS: dict[object, str] = {
     coerce.boolean: "boolean",
     mapping: "mapping",
     anything: "anything",
-    cinder.metadata: "mapping",
+    text_mapping: "mapping",
     neutron.address_range: "a CIDR",
 }
 
@@ -74,7 +75,7 @@ def _rows(properties: Schema, fixed: Iterable[str] = (), prefix: str = "") -> It
 def _section(declared: ResourceType | type[Group]) -> Iterator[str]:
     facts = [f"Also called {_code(declared.aliases)}."] * bool(declared.aliases)
     if isinstance(declared, ResourceType):
-        fixed = next(kind.fixed for kind in KINDS if kind.name == declared.kind)
+        fixed = next(kind.fixed for kind in (*KINDS, *WIRINGS) if kind.name == declared.kind)
         rows = list(_rows(declared.properties or {}, fixed))
         facts += ["It takes any properties, and every attribute is null."] * (
             declared.properties is None

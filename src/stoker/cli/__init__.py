@@ -8,9 +8,11 @@ from typing import Any
 import click
 
 from stoker import __version__
+from stoker.cli.cluster import cluster
 from stoker.cli.demo import demo
 from stoker.cli.options import ExitCode, printable
 from stoker.cli.stack import stack
+from stoker.cli.worker import worker
 from stoker.errors import BadInput, StokerError
 
 
@@ -33,7 +35,7 @@ class _Main(click.Group):
 @click.group(cls=_Main, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="stoker")
 def main() -> None:
-    """Run HOT stacks on OpenStack, with a teardown that always finishes.
+    """Run HOT stacks and self-healing clusters on OpenStack, with a teardown that always finishes.
 
     \b
     Example:
@@ -43,4 +45,6 @@ def main() -> None:
 
 
 main.add_command(stack)
+main.add_command(cluster)
+main.add_command(worker)
 main.add_command(demo)

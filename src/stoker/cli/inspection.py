@@ -99,17 +99,12 @@ def events(name: str, state: str, as_json: bool) -> None:
       stoker stack events web
     """
     from stoker.cli import report
-    from stoker.stacks import operations, view
+    from stoker.stacks import operations
     from stoker.store.store import Store
 
     with Store(state, create=False) as store:
         owner = operations.STACKS.find(store, name, deleted_too=True)
-        found = [view.describe_event(event) for event in store.events(owner.id)]
-    if as_json:
-        report.print_json(found)
-    else:
-        rows = ((e["time"], e["path"] or "(stack)", e["status"], e["status_reason"]) for e in found)
-        report.table(report.results(), ["TIME", "PATH", "STATUS", "REASON"], rows)
+        report.show_events(store.events(owner.id), "stack", as_json=as_json)
 
 
 @click.command()

@@ -76,24 +76,30 @@ offline = _together(
     _json, _idle_cloud, _idle_yes, click.option("--state", hidden=True, expose_value=False)
 )
 reading = _together(_state, _json, _idle_cloud, _idle_yes)
+_cloud = click.option(
+    "--os-cloud",
+    metavar="NAME",
+    help="A cloud in clouds.yaml. By default OS_CLOUD, or the OS_* variables.",
+)
+_admin = click.option(
+    "--admin-cloud",
+    metavar="NAME",
+    help="An admin's cloud in clouds.yaml, used only to reset our stuck objects and to read hosts.",
+)
 writing = _together(
-    click.option(
-        "--os-cloud",
-        metavar="NAME",
-        help="A cloud in clouds.yaml. By default OS_CLOUD, or the OS_* variables.",
-    ),
+    _cloud,
     _state,
     _json,
     click.option("--yes", "-y", is_flag=True, help="Do not ask."),
     timeout,
 )
-deleting = _together(
-    writing,
-    click.option(
-        "--admin-cloud",
-        metavar="NAME",
-        help="An admin's cloud in clouds.yaml, used only to reset stuck objects of this stack.",
-    ),
+deleting = _together(writing, _admin)
+serving = _together(
+    _cloud,
+    _state,
+    _admin,
+    _idle_yes,
+    click.option("--timeout", type=Duration(), help="Stop after this long: 90s, 10m."),
 )
 
 

@@ -174,7 +174,9 @@ class ProgressView:
         self._entries |= {entry.id: entry for entry in changed}
         for event in events:
             if event.notice:
-                self.say(Text(printable(f"{event.path}: {event.reason}"), "dim"))
+                self.say(
+                    Text(printable(": ".join(filter(None, (event.path, event.reason)))), "dim")
+                )
         if self._clock.now() >= self._draw_at:
             # The larger the stack, the dearer a picture, and the less one step matters.
             self._draw_at = self._clock.now() + max(0.2, len(self._entries) / 5000)
@@ -184,7 +186,7 @@ class ProgressView:
             self._live.update(self._picture(), refresh=True)
 
     def _line(self, event: Event) -> str:
-        elapsed, path = duration(event.at - self._started), event.path or "(stack)"
+        elapsed, path = duration(event.at - self._started), event.path or "(all)"
         return printable(f"{elapsed:>7}  {event.status:<20} {path}  {event.reason}".rstrip()) + "\n"
 
     def _picture(self) -> RenderableType:

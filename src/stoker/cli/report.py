@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import click
@@ -12,14 +12,16 @@ from rich.text import Text
 from stoker.cli.options import ExitCode, printable
 from stoker.cli.progress import duration, is_shown, state_word
 from stoker.engine.outcome import Blocker, Verdict
-from stoker.engine.runner import Result
+from stoker.engine.runner import Result, abridged
 from stoker.masking import MASK, Secrets
 from stoker.stacks import view
-from stoker.store.records import Entry, Owner, Phase, Progress
+from stoker.store.records import Entry, Event, Owner, Phase, Progress
 from stoker.values import Json
 
 MOST_LINES = 20
-_EXIT_CODES = {
+# Prints how a run has ended after so many seconds, as JSON or not, and gives the exit code.
+Conclusion = Callable[[Result, float, bool], int]
+EXIT_CODES = {
     Verdict.DONE: ExitCode.DONE,
     Verdict.BLOCKED: ExitCode.BLOCKED,
     Verdict.INTERRUPTED: ExitCode.INTERRUPTED,
@@ -98,11 +100,11 @@ def show_resources(console: Console, resources: list[Json], keys: Sequence[str])
 
 def late_arrival(entry: Entry) -> Text:
     fate = "it is now deleted" if entry.phase is Phase.GONE else entry.reason
-    text = f"{entry.kind} {entry.cloud_id} appeared after its stack was deleted: {fate}"
+    text = f"{entry.kind} {entry.cloud_id} appeared after its owner was deleted: {fate}"
     return Text(printable(text), "yellow")
 
 
-def conclude(result: Result, seconds: float, *, as_json: bool) -> int:
+def conclude(result: Result, seconds: float, as_json: bool) -> int:
     described = view.describe(result.owner, result.entries)
     if as_json:
         print_json(described)
@@ -115,7 +117,7 @@ def conclude(result: Result, seconds: float, *, as_json: bool) -> int:
                 "Clear the way, then run" if result.verdict is Verdict.BLOCKED else "To go on, run"
             )
             line(console, f"{then} the same command again.")
-    code = _EXIT_CODES.get(result.verdict, ExitCode.FAILED)
+    code = EXIT_CODES.get(result.verdict, ExitCode.FAILED)
     return ExitCode.FAILED if result.undoes and code is ExitCode.DONE else code
 
 
@@ -124,7 +126,11 @@ def closing_report(
 ) -> None:
     owner, verdict = result.owner, result.verdict
     if verdict is Verdict.SUPERSEDED:
-        line(console, f"Stack {owner.name}: a later command has taken over.", "bold yellow")
+        line(
+            console,
+            f"{owner.sort.title()} {owner.name}: a later command has taken over.",
+            "bold yellow",
+        )
         return
     entries = sorted(filter(is_shown, result.entries), key=lambda e: view.path_order(e.path))
     words = Counter(state_word(entry) for entry in entries)
@@ -133,7 +139,7 @@ def closing_report(
     status = {Verdict.TIMED_OUT: ", timed out", Verdict.INTERRUPTED: ", interrupted"}.get(
         verdict, ""
     )
-    summary = f"Stack {owner.name}: {owner.status}{status} after {duration(seconds)}"
+    summary = f"{owner.sort.title()} {owner.name}: {owner.status}{status} after {duration(seconds)}"
     line(console, f"{summary} ({tally})." if tally else f"{summary}.", f"bold {style}")
     if result.undoes:
         prose(console, f"It was rolled back because of this: {result.undoes}", "red")
@@ -150,6 +156,43 @@ def closing_report(
         show_outputs(console, described["outputs"], secrets)
 
 
+def headline(console: Console, result: Result, text: str) -> None:
+    """For an owner that works in parts: how it stands, and what was still awaited."""
+    verdict = result.verdict
+    style = {Verdict.DONE: "green", Verdict.FAILED: "red"}.get(verdict, "yellow")
+    line(console, text, f"bold {style}")
+    if verdict is Verdict.SUPERSEDED:
+        line(console, "A later command has taken over.")
+    elif verdict in (Verdict.TIMED_OUT, Verdict.INTERRUPTED):
+        how = "Timed out" if verdict is Verdict.TIMED_OUT else "Interrupted"
+        prose(console, f"{how} while waiting for {abridged(result.waits)}.")
+
+
+def listing(found: list[Json], keys: Sequence[str], if_none: str, *, as_json: bool) -> None:
+    if as_json:
+        print_json(found)
+    elif found:
+        table(results(), [key.upper() for key in keys], ([each[k] for k in keys] for each in found))
+    else:
+        line(errors(), if_none)
+
+
+def show_facts(console: Console, facts: dict[str, object]) -> None:
+    for text in columns([(name, value) for name, value in facts.items() if value]):
+        line(console, text)
+
+
+def show_events(events: Iterable[Event], noun: str, *, as_json: bool) -> None:
+    found = [view.describe_event(event) for event in events]
+    if as_json:
+        print_json(found)
+    else:
+        rows = (
+            (e["time"], e["path"] or f"({noun})", e["status"], e["status_reason"]) for e in found
+        )
+        table(results(), ["TIME", "PATH", "STATUS", "REASON"], rows)
+
+
 def _list(console: Console, title: str, entries: Sequence[Entry]) -> None:
     if not entries:
         return
@@ -158,20 +201,19 @@ def _list(console: Console, title: str, entries: Sequence[Entry]) -> None:
     for text in columns([(e.path, e.kind, e.cloud_id, e.reason) for e in entries[:MOST_LINES]]):
         line(console, f"  {text}")
     if len(entries) > MOST_LINES:
-        line(console, f"  and {len(entries) - MOST_LINES} more: see `stoker stack events`")
+        line(console, f"  and {len(entries) - MOST_LINES} more: see its events")
 
 
 def show_stack(owner: Owner, described: Json, *, stalled: bool) -> None:
     console = results()
-    facts = [
-        ("Stack", f"{owner.name} ({owner.id})"),
-        ("Status", owner.status),
-        ("Project", f"{owner.project_name} ({owner.project_id}) in {owner.region}"),
-        ("Updated", described["updated_at"]),
-        *([("Reason", owner.status_reason)] if owner.status_reason else []),
-    ]
-    for text in columns(facts):
-        line(console, text)
+    facts: dict[str, object] = {
+        "Stack": f"{owner.name} ({owner.id})",
+        "Status": owner.status,
+        "Project": f"{owner.project_name} ({owner.project_id}) in {owner.region}",
+        "Updated": described["updated_at"],
+        "Reason": owner.status_reason,
+    }
+    show_facts(console, facts)
     if stalled:
         line(console, "Nothing is working on it. Run the last command again to resume.", "yellow")
     if described["resources"]:

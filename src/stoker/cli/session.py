@@ -22,6 +22,7 @@ from stoker.engine.preview import Preview
 from stoker.engine.runner import Result
 from stoker.errors import BadInput, StokerError
 from stoker.store.store import Store
+from stoker.wiring import WIRINGS
 
 T = TypeVar("T")
 
@@ -82,7 +83,11 @@ class Session:
             raise KeyboardInterrupt from None
 
     def operate(
-        self, work: Callable[[Context], Awaitable[Result]], *, creates_state: bool = False
+        self,
+        work: Callable[[Context], Awaitable[Result]],
+        *,
+        creates_state: bool = False,
+        conclude: report.Conclusion = report.conclude,
     ) -> int:
         """Run an operation, report on it, and give the exit code."""
 
@@ -95,7 +100,7 @@ class Session:
 
         started = self.runtime.clock.now()
         result = self.run(then_sweep, creates_state=creates_state)
-        return report.conclude(result, self.runtime.clock.now() - started, as_json=self.as_json)
+        return conclude(result, self.runtime.clock.now() - started, self.as_json)
 
     def review(self, preview: Preview) -> None:
         """Show what is about to happen, and have any destruction agreed to."""
@@ -104,7 +109,7 @@ class Session:
             if not sys.stdin or not sys.stdin.isatty():
                 raise BadInput("this would destroy what is listed above: pass --yes to go ahead")
             asked_at = self.runtime.clock.now()
-            with _handling_signals(signal.default_int_handler):
+            with handling_signals(signal.default_int_handler):
                 ask("Go ahead?")
             if self._context:
                 self._context.deadline += self.runtime.clock.now() - asked_at
@@ -120,7 +125,9 @@ class Session:
                 admin = await self.runtime.connect(self.admin_cloud, cloud.identity.region)
                 await stack.enter_async_context(admin)
             store = stack.enter_context(Store(self.state, create=creates_state))
-            self._context = Context(store, cloud, deadline, admin, self._view.update)
+            self._context = Context(
+                store, cloud, deadline, admin, self._view.update, wirings=WIRINGS
+            )
             yield self._context
 
     def _interruptible(self, context: Context) -> AbstractContextManager[None]:
@@ -132,11 +139,11 @@ class Session:
             gently = self._working and not context.stop.is_set()
             loop.call_soon_threadsafe(context.stop.set if gently else task.cancel)
 
-        return _handling_signals(interrupt)
+        return handling_signals(interrupt)
 
 
 @contextmanager
-def _handling_signals(handler: Callable[..., None]) -> Iterator[None]:
+def handling_signals(handler: Callable[..., object]) -> Iterator[None]:
     previous = {each: signal.signal(each, handler) for each in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield

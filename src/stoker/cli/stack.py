@@ -186,7 +186,7 @@ def forget(name: str, force: bool, **common: Any) -> None:
             ) from error
         runtime = session.runtime
         result = runtime.run(operations.STACKS.forget_offline(store, runtime.clock, name))
-    report.conclude(result, 0, as_json=session.as_json)
+    report.conclude(result, 0, session.as_json)
 
 
 for _command in (

@@ -23,6 +23,7 @@ from stoker.cloud.errors import (
 )
 from stoker.cloud.identity import Identity
 from stoker.cloud.services import SERVICES, Service
+from stoker.cloud.web import Web
 from stoker.values import Json
 
 READS_IN_FLIGHT = 4
@@ -63,6 +64,7 @@ class Cloud:
         self.identity = identity
         self.project_id = identity.project_id
         self.clock = clock
+        self.web = Web(unix_socket)
         self._lanes = {service: _Lane() for service in SERVICES}
         self._routes: dict[Service, tuple[str, str | None]] = {}
         self._session = aiohttp.ClientSession(
@@ -80,6 +82,7 @@ class Cloud:
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
+        await self.web.close()
 
     @asynccontextmanager
     async def write_slot(self, service: Service) -> AsyncIterator[None]:

@@ -23,6 +23,7 @@ from stoker.stacks.signals import Target
 from stoker.store.records import Entry, Event, Phase
 from stoker.store.store import Store
 from stoker.values import Json, Named
+from stoker.wiring import WIRINGS
 
 NAME = "rehearsal"
 SIGNAL_URL = "http://stoker.invalid"
@@ -83,6 +84,7 @@ class _Rehearsal:
                 0,
                 watcher=self._watch,
                 directory=partial(_Obliging, self._assume),
+                wirings=WIRINGS,
             )
             create = await self._act(
                 context, lambda: operations.apply(context, request, lambda _: None)

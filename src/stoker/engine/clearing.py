@@ -58,7 +58,7 @@ def as_blocker(obstacle: Obstacle, ledger: Ledger) -> Blocker:
     elif obstacle.project not in (None, ledger.owner.project_id):
         whose = f"belongs to project {obstacle.project}"
     elif obstacle.marker and _is_another_owners(obstacle, ledger):
-        whose = f"belongs to another stack, whose id starts {obstacle.marker.owner[:8]}"
+        whose = f"belongs to another stack or cluster, whose id starts {obstacle.marker.owner[:8]}"
     else:
         return blocker(obstacle, cleared_by)
     return blocker(obstacle, cleared_by, f", and {whose}")

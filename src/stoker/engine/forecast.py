@@ -239,9 +239,14 @@ class Forecast:
             verb = "delete it even if that fails"
             self.preview.encounters.append(Encounter(entry.path, waiver(entry), about, verb, True))
 
+    def _is_a_childs(self, obstacle: Obstacle) -> bool:
+        children = (e.cloud_id for e in self.entries if self.ledger.kind(e).is_owner)
+        marker = obstacle.marker
+        return marker is not None and any(map(marker.names_owner, children))
+
     def _encounter(self, entry: Entry, obstacle: Obstacle, force: bool) -> Encounter | None:
         whose = standing(obstacle, self.ledger)
-        if whose is Standing.OURS or obstacle.leaving:
+        if whose is Standing.OURS or obstacle.leaving or self._is_a_childs(obstacle):
             return None
         forced = force and whose is Standing.FORCEABLE
         verb = ""

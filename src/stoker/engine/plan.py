@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequenc
 from dataclasses import dataclass, field
 from enum import StrEnum
 from graphlib import TopologicalSorter
-from typing import Self
+from typing import Any, Self
 
 from stoker.masking import Secrets
-from stoker.values import Json, Named, Unknown
+from stoker.values import IdOf, Json, Named, Unknown, leaves, map_leaves
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +55,19 @@ class Plan:
     # Gives the outputs and their flaws. It adds the paths that it reads to `consulted`.
     outputs: Callable[[], tuple[Json, list[str]]] = lambda: ({}, [])
     consulted: set[str] = field(default_factory=set)
+
+    def want(self, path: str, kind: str, draft: Json, **terms: Any) -> IdOf:
+        """Add an entry whose fields may hold the future ids of those that were added before."""
+
+        def fields() -> Json:
+            filled: Json = map_leaves(
+                draft, lambda x: self.facts[x.path].id if isinstance(x, IdOf) else x
+            )
+            return filled
+
+        after = list(dict.fromkeys(x.path for x in leaves(draft) if isinstance(x, IdOf)))
+        self.wants.append(Want(path, kind, "", after, fields, draft, **terms))
+        return IdOf(path)
 
 
 class Goal(StrEnum):

@@ -1,7 +1,7 @@
 """Carries out a wish in this process: takes the owner over, runs, and says how it ended."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
@@ -19,6 +19,7 @@ DRAIN = 5.0  # For requests under way at a stop: an unanswered create costs the 
 HANDOVER = 15.0  # After this, a holder that has not stepped aside is fenced off.
 SWEEP_PATIENCE = 30.0
 REASONS_IN_A_STATUS = 5
+INTERRUPTED = "interrupted; the same command resumes"
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Result:
     owner: Owner
     entries: list[Entry]  # As the run left them, with those that it removed.
     undoes: str = ""  # For a rollback, why it was needed.
+    waits: Sequence[str] = ()  # What an owner that works in parts was still waiting for.
 
 
 async def carry_out(
@@ -61,7 +63,9 @@ async def pursue(
             run = Run(ledger, wish, plan, context.gateway(ledger, readings), context.admin)
             verdict = await _supervise(run, context, context.deadline)
             entries = list(ledger.entries.values())
-            verdict = _conclude(run, verdict, owner.status.partition("_")[0])
+            verdict = _conclude(
+                run, verdict, owner.status.partition("_")[0], is_aside=context.defers
+            )
     except Fenced:
         return Result(Verdict.SUPERSEDED, owner, [])
     return Result(verdict, owner, entries)
@@ -116,9 +120,9 @@ async def _supervise(run: Run, context: Context, deadline: float) -> Verdict:
     return run.verdict or cut_short or Verdict.FAILED
 
 
-def _conclude(run: Run, verdict: Verdict, action: str) -> Verdict:
+def _conclude(run: Run, verdict: Verdict, action: str, *, is_aside: bool) -> Verdict:
     ledger, owner = run.ledger, run.ledger.owner
-    if verdict is Verdict.SUPERSEDED:
+    if verdict is Verdict.SUPERSEDED or (verdict is Verdict.INTERRUPTED and is_aside):
         ledger.flush()
         return verdict
     reason = explain(verdict, list(ledger.entries.values()))
@@ -152,14 +156,17 @@ def _prune(run: Run) -> None:
 
 def explain(verdict: Verdict, entries: list[Entry]) -> str:
     if verdict is Verdict.INTERRUPTED:
-        return "interrupted; the same command resumes"
+        return INTERRUPTED
     telling = [Progress.FAILED, Progress.BLOCKED]
     if verdict is Verdict.TIMED_OUT:
         telling.append(Progress.WORKING)
     reasons = [f"{e.path}: {e.reason or 'under way'}" for e in entries if e.progress in telling]
-    if (more := len(reasons) - REASONS_IN_A_STATUS) > 0:
-        reasons[REASONS_IN_A_STATUS:] = [f"and {more} more"]
-    return "; ".join(["timed out"] * (verdict is Verdict.TIMED_OUT) + reasons)
+    return abridged(["timed out"] * (verdict is Verdict.TIMED_OUT) + reasons)
+
+
+def abridged(reasons: Sequence[str]) -> str:
+    more = len(reasons) - REASONS_IN_A_STATUS
+    return "; ".join([*reasons[:REASONS_IN_A_STATUS], *[f"and {more} more"] * (more > 0)])
 
 
 async def sweep(context: Context) -> list[Entry]:

@@ -1,5 +1,6 @@
 """How properties are declared, checked, and turned into API fields."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Any
 from stoker.errors import suggestion
 from stoker.hot import coerce, formats
 from stoker.hot.source import describe
-from stoker.values import OWN_PROJECT, Json, Named, Unknown
+from stoker.values import OWN_PROJECT, UNKNOWN, Json, Named, Unknown, is_known
 
 
 class PropertyError(ValueError):
@@ -56,6 +57,14 @@ def mapping(value: Any) -> Json:
     if not isinstance(value, dict):
         raise ValueError(f"must be a mapping, not {describe(value)}")
     return {str(key): part for key, part in value.items()}
+
+
+def text_mapping(value: Any) -> Json:
+    """For metadata, in which the services take only strings."""
+    return {
+        key: part if isinstance(part, str) else json.dumps(part) if is_known(part) else UNKNOWN
+        for key, part in mapping(value).items()
+    }
 
 
 def one_of(*choices: str, **more: Any) -> Prop:

@@ -17,6 +17,7 @@ KINDS: tuple[type[Kind], ...] = (
     signalled.WaitCondition,
     signalled.Deployment,
     signalled.ScalingPolicy,
+    signalled.Receiver,
     networks.Network,
     networks.Subnet,
     networks.SubnetPool,

@@ -86,6 +86,7 @@ class Kind:
     holds_data: ClassVar[bool] = False
     rebuilt_when_broken: ClassVar[bool] = True
     deletes_while_busy: ClassVar[bool] = False
+    is_owner: ClassVar[bool] = False  # Its object is another owner, with objects of its own.
 
     def __init__(self, cloud: Cloud, kinds: Mapping[str, "Kind"]) -> None:
         self.cloud = cloud

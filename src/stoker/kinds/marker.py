@@ -47,6 +47,9 @@ class Marker:
     def __str__(self) -> str:
         return f"stoker:{self.state}:{self.name}:{self.owner}:{self.entry}:{self.attempt}"
 
+    def names_owner(self, owner_id: str) -> bool:
+        return owner_id.replace("-", "")[:12] == self.owner
+
     @property
     def owner_tag(self) -> str:
         """Shared by all of an owner's objects, so that one list call reads them."""

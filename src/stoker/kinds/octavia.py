@@ -74,7 +74,10 @@ class OctaviaKind(Listed):
 class LoadBalancer(OctaviaKind):
     name, path, key = "load balancer", "/lbaas/loadbalancers", "loadbalancer"
     cli = "loadbalancer"
-    fixed = ("vip_subnet_id", "vip_address", "provider", "flavor_id", "availability_zone")
+    fixed = (
+        *("vip_subnet_id", "vip_network_id", "vip_address"),
+        *("provider", "flavor_id", "availability_zone"),
+    )
     defaults: ClassVar[dict[str, Any]] = {"description": ""}
     links = ("vip_subnet_id", "vip_network_id")
     pace = 2.0
@@ -121,7 +124,7 @@ class LoadBalancer(OctaviaKind):
 
     def claims(self, fields: Json) -> set[str]:
         address = fields.get("vip_address")
-        return {f"vip:{fields['vip_subnet_id']}:{address}"} if address else set()
+        return {f"vip:{fields.get('vip_subnet_id')}:{address}"} if address else set()
 
     async def delete(self, item: Item) -> None:
         await self.cloud.send(replace(self.call("DELETE", item.id), query={"cascade": "true"}))

@@ -20,6 +20,10 @@ class ScalingPolicy(Record):
     name = "scaling policy"
 
 
+class Receiver(Record):
+    name = "receiver"
+
+
 class _Listener(Lasting):
     """In `seen`, `heard` counts the signals that had come before it was last started."""
 

@@ -106,6 +106,12 @@ class Service:
         self.cloud.later(seconds + float(metadata.get(f"lab_slow_{step}", 0)), lambda: then(works))
 
 
+def lookup(table: dict[str, Json], key: str, noun: str) -> Json:
+    if key not in table:
+        raise ApiError(404, f"{noun} {key} could not be found.")
+    return table[key]
+
+
 def is_assumed(*objects: Json | None) -> bool:
     """An object that is only taken to exist is taken to fit whatever is asked of it, too."""
     return any(each and each.get("assumed") for each in objects)

@@ -56,7 +56,7 @@ class Assumptions:
         self._usual = cloud.nova.usual_network = self._network(
             {"name": "private", "assumed": True}
         )["id"]
-        cloud.nova.hosts = None
+        cloud.nova.takes_any_host = True
 
     def make(self, sort: str, name: str) -> Json | None:
         """None for a sort that cannot just be taken to exist."""

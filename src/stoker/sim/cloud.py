@@ -33,6 +33,8 @@ class SimulatedCloud:
         self.now = now
         self.page_size = 1000
         self.latency = 0.05
+        # Other people's web servers, by host name. Each is given the path and the body.
+        self.sites: dict[str, Callable[[str, str], tuple[int, str]]] = {}
         self._loop = loop
         self._dice = random.Random(seed)
         self._runner: web.ServerRunner | None = None
@@ -144,6 +146,9 @@ class SimulatedCloud:
             "/", 2
         )
         text = await request.text()
+        if site := self.sites.get(request.host):
+            status, text = site(request.raw_path, text)
+            return web.Response(status=status, text=text)
         user = self.keystone.user_of(request.headers.get("X-Auth-Token", ""))
         project = user.name if user else ""
         rule = self.faults.take(self.now(), service, project, request.method, f"/{rest}", text)

@@ -1,9 +1,10 @@
-"""What Nova has beside servers: flavors, key pairs, server groups, aggregates and zones."""
+"""What Nova has beside servers: flavors, key pairs and server groups."""
 
 import re
 from typing import TYPE_CHECKING
 
-from stoker.sim.api import ApiError, Json, Reply, Request, Service, require_admin, route
+from stoker.sim.api import ApiError, Json, Reply, Request, lookup, require_admin, route
+from stoker.sim.hosts import Hosts
 
 if TYPE_CHECKING:
     from stoker.sim.cloud import SimulatedCloud
@@ -11,29 +12,14 @@ if TYPE_CHECKING:
 PUBLIC = "os-flavor-access:is_public"
 
 
-def _found(table: dict[str, Json], key: str, noun: str) -> Json:
-    if key not in table:
-        raise ApiError(404, f"{noun} {key} could not be found.")
-    return table[key]
-
-
-class Compute(Service):
-    servers: dict[str, Json]
-
+class Compute(Hosts):
     def __init__(self, cloud: "SimulatedCloud") -> None:
         super().__init__(cloud)
         self.flavors: dict[str, Json] = {}
         self.key_pairs: dict[str, Json] = {}  # By user and name.
         self.groups: dict[str, Json] = {}
-        self.aggregates: dict[str, Json] = {}
-        self.hosts: set[str] | None = {f"host{n}" for n in range(1, 7)}  # None for any.
-        self._aggregates_made = 0
         for size in ("tiny", "small", "medium", "large"):
             self.add_flavor({"name": f"m1.{size}"})
-
-    @route("GET", "/os-availability-zone")
-    def list_zones(self, request: Request) -> Reply:
-        return 200, {"availabilityZoneInfo": [{"zoneName": "nova"}]}
 
     # Flavors
 
@@ -49,7 +35,7 @@ class Compute(Service):
 
     def _flavor(self, request: Request, flavor_id: str) -> Json:
         require_admin(request, "flavor-manage")
-        return _found(self.flavors, flavor_id, "Flavor")
+        return lookup(self.flavors, flavor_id, "Flavor")
 
     @route("GET", "/flavors(?:/detail)?")
     def list_flavors(self, request: Request) -> Reply:
@@ -63,7 +49,7 @@ class Compute(Service):
 
     @route("GET", "/flavors/*")
     def show_flavor(self, request: Request, flavor_id: str) -> Reply:
-        return 200, {"flavor": _found(self.flavors, flavor_id, "Flavor")}
+        return 200, {"flavor": lookup(self.flavors, flavor_id, "Flavor")}
 
     @route("POST", "/flavors")
     def create_flavor(self, request: Request) -> Reply:
@@ -156,7 +142,7 @@ class Compute(Service):
 
     def group(self, request: Request, group_id: str) -> Json:
         own = {key: group for key, group in self.groups.items() if request.user.owns(group)}
-        return _found(own, group_id, "Instance group")
+        return lookup(own, group_id, "Instance group")
 
     @route("GET", "/os-server-groups")
     def list_groups(self, request: Request) -> Reply:
@@ -179,73 +165,3 @@ class Compute(Service):
     def delete_group(self, request: Request, group_id: str) -> Reply:
         del self.groups[self.group(request, group_id)["id"]]
         return 204, None
-
-    # Aggregates
-
-    def _aggregate(self, request: Request, aggregate_id: str) -> Json:
-        require_admin(request, "os-aggregates")
-        return _found(self.aggregates, aggregate_id, "Aggregate")
-
-    def _aggregate_view(self, aggregate: Json) -> Json:
-        return aggregate | {"availability_zone": aggregate["metadata"].get("availability_zone")}
-
-    def _require_free(self, name: str) -> None:
-        if any(other["name"] == name for other in self.aggregates.values()):
-            raise ApiError(409, f"Aggregate {name} already exists.")
-
-    @route("GET", "/os-aggregates")
-    def list_aggregates(self, request: Request) -> Reply:
-        require_admin(request, "os-aggregates")
-        return 200, {"aggregates": list(map(self._aggregate_view, self.aggregates.values()))}
-
-    @route("GET", "/os-aggregates/*")
-    def show_aggregate(self, request: Request, aggregate_id: str) -> Reply:
-        return 200, {"aggregate": self._aggregate_view(self._aggregate(request, aggregate_id))}
-
-    @route("POST", "/os-aggregates")
-    def create_aggregate(self, request: Request) -> Reply:
-        require_admin(request, "os-aggregates")
-        asked = dict(request.body["aggregate"])
-        self._require_free(name := asked.pop("name"))
-        self._aggregates_made += 1
-        made = {"id": self._aggregates_made, "name": name, "hosts": [], "metadata": asked}
-        self.aggregates[str(made["id"])] = made | {"made_by": request.user.project_id}
-        return self.show_aggregate(request, str(made["id"]))
-
-    @route("PUT", "/os-aggregates/*")
-    def rename_aggregate(self, request: Request, aggregate_id: str) -> Reply:
-        aggregate = self._aggregate(request, aggregate_id)
-        self._require_free(request.body["aggregate"]["name"])
-        aggregate["name"] = request.body["aggregate"]["name"]
-        return self.show_aggregate(request, aggregate_id)
-
-    @route("POST", "/os-aggregates/*/action")
-    def change_aggregate(self, request: Request, aggregate_id: str) -> Reply:
-        aggregate, ((action, details),) = (
-            self._aggregate(request, aggregate_id),
-            request.body.items(),
-        )
-        hosts, host = aggregate["hosts"], details.get("host")
-        if action == "set_metadata":
-            merged = aggregate["metadata"] | details["metadata"]
-            aggregate["metadata"] = {
-                key: value for key, value in merged.items() if value is not None
-            }
-        elif host not in (hosts if action == "remove_host" else self.hosts or [host]):
-            raise ApiError(404, f"Cannot find host {host} for aggregate {aggregate_id}")
-        elif action == "remove_host":
-            hosts.remove(host)
-        elif host in hosts:
-            raise ApiError(409, f"Aggregate {aggregate_id} already has host {host}.")
-        else:
-            hosts.append(host)
-        return self.show_aggregate(request, aggregate_id)
-
-    @route("DELETE", "/os-aggregates/*")
-    def delete_aggregate(self, request: Request, aggregate_id: str) -> Reply:
-        if self._aggregate(request, aggregate_id)["hosts"]:
-            raise ApiError(
-                400, f"Cannot remove host from aggregate {aggregate_id}: it is not empty."
-            )
-        del self.aggregates[aggregate_id]
-        return 200, None

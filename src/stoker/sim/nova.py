@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING
 
 from stoker.sim.api import ApiError, Json, Reply, Request, User, require_admin, route
 from stoker.sim.compute import Compute
+from stoker.sim.hosts import HOST
 
 if TYPE_CHECKING:
     from stoker.sim.cloud import SimulatedCloud
 
 TASK = "OS-EXT-STS:task_state"
+LAUNCHED = "OS-SRV-USG:launched_at"
 _PRIVATE = (
     "volumes",
     "own_ports",
@@ -75,13 +77,21 @@ class Nova(Compute):
 
     @route("GET", "/servers(?:/detail)?")
     def index(self, request: Request) -> Reply:
-        tag = request.param("tags")
+        tag, projects, is_admin = (
+            request.param("tags"),
+            [request.user.project_id],
+            request.user.admin,
+        )
+        if is_admin and request.param("all_tenants"):
+            projects = request.query.get("project_id", [])
+        wants_deleted = is_admin and request.param("deleted") == "true"
         found = [
             server
             for server in self.servers.values()
-            if server["project_id"] == request.user.project_id
+            if (server["project_id"] in projects or not projects)
+            and request.param("host") in (None, server.get(HOST))
             and (not tag or tag in server["tags"])
-            and server["status"] != "SOFT_DELETED"
+            and (server["status"] == "SOFT_DELETED") == wants_deleted
             and server["id"] not in self.unlisted
         ]
         return self.page(request, "servers", self._views(found))
@@ -132,6 +142,12 @@ class Nova(Compute):
             },
             {"volumes": {}, "own_ports": [], "accessIPv4": "", "accessIPv6": ""},
         )
+        hints, group = (
+            request.body.get("os:scheduler_hints", {}),
+            self.groups.get(server["group"], {}),
+        )
+        server |= {"hostId": "", LAUNCHED: None, "created": server["created_at"]}
+        server |= self.place(server, asked.get("availability_zone"), hints, group.get("policy"))
         records = [self._map(user, server, device["uuid"], device) for device in devices]
         self.servers[server["id"]] = server
 
@@ -139,6 +155,8 @@ class Nova(Compute):
             if server[TASK] != "spawning":
                 return
             try:
+                if HOST not in server:
+                    raise ApiError(500, "No valid host was found.")
                 if not works:
                     raise ApiError(500, "hypervisor failed to spawn")
                 for network in networks:
@@ -151,7 +169,7 @@ class Nova(Compute):
                 return
             for letter, record in zip(string.ascii_lowercase, records, strict=False):
                 self.cloud.cinder.complete(record, f"/dev/sd{letter}")
-            server.update({"status": "ACTIVE", TASK: None})
+            server.update({"status": "ACTIVE", TASK: None, LAUNCHED: server["created"]})
 
         self.perform("spawn", server, 3, finish)
         return 202, {"server": {"id": server["id"]}}
@@ -240,14 +258,26 @@ class Nova(Compute):
             self._changeable(user, server_id, "ACTIVE")["adminPass"] = details["adminPass"]
         elif action == "rebuild":
             server = self._changeable(user, server_id, "ACTIVE", "SHUTOFF", "ERROR")
+            after = "SHUTOFF" if server["status"] == "SHUTOFF" else "ACTIVE"
             server |= {key: details[key] for key in details.keys() & {"user_data", "adminPass"}}
             server |= {
                 "status": "REBUILD",
                 TASK: "rebuilding",
                 "image": {"id": details["imageRef"]},
             }
-            self._after(server, 3, {"status": "ACTIVE"})
+            self._after(server, 3, {"status": after})
             return 202, {"server": {"id": server_id}}
+        elif action == "reboot":
+            server = self._changeable(user, server_id, "ACTIVE", "SHUTOFF", "ERROR", "PAUSED")
+            if not server[LAUNCHED]:
+                raise ApiError(409, f"Cannot reboot instance {server_id}: it has never run")
+            server |= {"status": "HARD_REBOOT", TASK: "rebooting_hard"}
+            self.perform(
+                "reboot",
+                server,
+                2,
+                lambda works: self._after(server, 0, {"status": "ACTIVE" if works else "ERROR"}),
+            )
         elif action == "createImage":
             server = self._changeable(user, server_id, "ACTIVE", "SHUTOFF")
             server[TASK] = "image_snapshot"
@@ -266,6 +296,8 @@ class Nova(Compute):
             before, after = {
                 "restore": ("SOFT_DELETED", "ACTIVE"),
                 "os-stop": ("ACTIVE", "SHUTOFF"),
+                "os-start": ("SHUTOFF", "ACTIVE"),
+                "pause": ("ACTIVE", "PAUSED"),
             }[action]
             self._changeable(user, server_id, before)["status"] = after
         return 202, None

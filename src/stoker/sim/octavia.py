@@ -121,6 +121,9 @@ class Octavia(Service):
     def _add_balancer(self, user: User, balancer: Json) -> None:
         neutron = self.cloud.neutron
         try:
+            if "vip_subnet_id" not in balancer:
+                on_network = neutron.where("subnets", network_id=balancer["vip_network_id"])
+                balancer["vip_subnet_id"] = on_network[0]["id"]
             subnet = neutron.get(user, "subnets", balancer["vip_subnet_id"])
         except ApiError as error:
             raise ApiError(400, f"Validation failure: {error.message}") from None

@@ -40,6 +40,9 @@ class _Index:
                     yield from self._way_out(draft.get("port_id"))
             case "floating ip association", _:
                 yield from self._way_out(draft.get("port_id"))
+            case (("cluster" | "cluster node" | "policy binding"), _):  # It makes its own ports.
+                for kind in ("subnet", "router interface", "router gateway"):
+                    yield from self._of_kind[kind]
             case "route", {"router_id": router}:
                 for other in (*self._of_kind["router interface"], *self._of_kind["router gateway"]):
                     if _may_be_same(router, other.draft["router_id"]):

@@ -103,10 +103,10 @@ def plan_stack(
     return planned
 
 
-def check_name(name: str) -> None:
+def check_name(name: str, noun: str = "stack") -> None:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]{0,254}", name):
         raise BadInput(
-            f"{name!r} cannot be a stack's name: start with a letter, then use letters, digits, "
+            f"{name!r} cannot be a {noun}'s name: start with a letter, then use letters, digits, "
             "'_', '.' and '-'"
         )
 

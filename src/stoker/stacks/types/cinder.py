@@ -1,26 +1,25 @@
 """OS::Cinder:: types."""
 
 import json
-from typing import Any
 
 from stoker.hot import coerce
-from stoker.hot.properties import FLAG, TEXT, Prop, PropertyError, Unsupported, mapping
+from stoker.hot.properties import (
+    FLAG,
+    TEXT,
+    Prop,
+    PropertyError,
+    Unsupported,
+    mapping,
+    text_mapping,
+)
 from stoker.stacks.schema import Computed, ResourceType, Site, with_name
-from stoker.values import UNKNOWN, Json, is_known
+from stoker.values import Json
 
 SIZE = Prop(coerce.integer, bounds=(1, 2**31 - 1))
 _AS_STRINGS = (
     *("availability_zone", "size", "snapshot_id", "volume_type", "source_volid", "status"),
     *("created_at", "bootable", "encrypted", "attachments", "multiattach"),
 )
-
-
-def metadata(value: Any) -> Json:
-    """Nova and Cinder take only strings."""
-    return {
-        key: part if isinstance(part, str) else json.dumps(part) if is_known(part) else UNKNOWN
-        for key, part in mapping(value).items()
-    }
 
 
 def _volume(fields: Json, site: Site) -> Json:
@@ -52,7 +51,7 @@ TYPES = [
             "size": SIZE,
             "availability_zone": TEXT,
             "volume_type": Prop(names="volume type"),
-            "metadata": Prop(metadata),
+            "metadata": Prop(text_mapping),
             "image": Prop(api="imageRef", names="image", old_name="imageRef"),
             "snapshot_id": Prop(names="snapshot"),
             "source_volid": Prop(names="volume"),

@@ -4,9 +4,18 @@ from typing import Any
 
 from stoker.hot import coerce
 from stoker.hot.evaluate import dig
-from stoker.hot.properties import FLAG, REQUIRED, TEXT, TEXTS, Prop, PropertyError, at_least, one_of
+from stoker.hot.properties import (
+    FLAG,
+    REQUIRED,
+    TEXT,
+    TEXTS,
+    Prop,
+    PropertyError,
+    at_least,
+    one_of,
+    text_mapping,
+)
 from stoker.stacks.schema import ResourceType, Site, Sited, Surroundings, with_name
-from stoker.stacks.types.cinder import metadata
 from stoker.values import EXTERNAL_NETWORK, OWN_PROJECT, FieldOf, Json, Named, shaping
 
 
@@ -83,7 +92,7 @@ TYPES = [
             "swap": at_least(0, default=0),
             "ephemeral": at_least(0, api="OS-FLV-EXT-DATA:ephemeral", default=0),
             "rxtx_factor": Prop(coerce.number, default=1.0),
-            "extra_specs": Prop(metadata),
+            "extra_specs": Prop(text_mapping),
             "is_public": Prop(coerce.boolean, api="os-flavor-access:is_public", default=True),
             "tenants": Prop(api="projects", items=Prop(names="project")),
         },
@@ -94,7 +103,12 @@ TYPES = [
     ResourceType(
         "OS::Nova::HostAggregate",
         "aggregate",
-        {"name": REQUIRED, "availability_zone": TEXT, "hosts": TEXTS, "metadata": Prop(metadata)},
+        {
+            "name": REQUIRED,
+            "availability_zone": TEXT,
+            "hosts": TEXTS,
+            "metadata": Prop(text_mapping),
+        },
     ),
     ResourceType(
         "OS::Nova::FloatingIP",

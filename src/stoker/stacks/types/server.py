@@ -17,6 +17,7 @@ from stoker.hot.properties import (
     Unsupported,
     mapping,
     one_of,
+    text_mapping,
 )
 from stoker.stacks import mime
 from stoker.stacks.schema import (
@@ -29,7 +30,7 @@ from stoker.stacks.schema import (
     same,
     with_name,
 )
-from stoker.stacks.types.cinder import SIZE, metadata
+from stoker.stacks.types.cinder import SIZE
 from stoker.stacks.types.neutron import PORT_EXTRAS, finish_port
 from stoker.stacks.types.software import config_text
 from stoker.values import NETWORK_OF_SUBNET, UNKNOWN, Json, Named, is_known, present, shaping
@@ -217,7 +218,7 @@ TYPES = [
             "security_groups": Prop(items=Prop(names="security group")),
             "block_device_mapping": Prop(items=Prop(keys=_OLD_DEVICE)),
             "block_device_mapping_v2": Prop(items=Prop(keys=_DEVICE)),
-            "metadata": Prop(metadata),
+            "metadata": Prop(text_mapping),
             "tags": TEXTS,
             "user_data": TEXT,
             "user_data_format": one_of(

@@ -1,0 +1,119 @@
+"""Changes to a cluster's wish. Each is pure, so that it can be shown first and made later."""
+
+from dataclasses import dataclass, field
+
+from stoker.clusters import rollout, sizing
+from stoker.clusters.model import Cluster, Node, Stage
+from stoker.errors import BadInput, suggestion
+from stoker.hot.properties import PropertyError
+from stoker.specs.policies import RECREATE, role
+from stoker.specs.profiles import STACK, single_things
+from stoker.store.records import Owner
+from stoker.values import Json
+
+_FOR_SERVERS = ("loadbalance", "affinity", "zone_placement")
+
+
+def check_fit(profile: Json, policy: Json) -> None:
+    if profile["type"] == STACK and role(policy) in _FOR_SERVERS:
+        raise PropertyError([], f"a {role(policy)} policy needs nodes that are servers, not stacks")
+
+
+@dataclass
+class Draft:
+    """A cluster that is being changed."""
+
+    owner: Owner
+    now: float
+    cluster: Cluster = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.cluster = Cluster.of(self.owner)
+
+    def finish(self) -> None:
+        cluster = self.cluster
+        sizing.check_size(cluster)
+        try:
+            for policy in cluster.policies.values():
+                check_fit(cluster.profiles[cluster.profile], policy)
+        except PropertyError as error:
+            raise BadInput(str(error)) from None
+        sizing.resize(cluster, self.owner.name, self.now)
+
+    def node(self, name: str) -> Node:
+        nodes = self.cluster.nodes
+        for node in nodes.values():
+            if name in (node.name, node.id(self.owner.id), node.token or None):
+                return node
+        raise BadInput(f"cluster {self.owner.name!r} has no node {name!r}{suggestion(name, nodes)}")
+
+    def set_profile(self, profile: Json) -> None:
+        cluster = self.cluster
+        cluster.profile, cluster.halted, cluster.next_batch_at = cluster.add_profile(profile), "", 0
+        if not any(node.up_at for node in cluster.staying):  # There is nothing to go back to.
+            cluster.good_profile = cluster.profile
+        for node in cluster.staying:
+            if node.profile == cluster.profile or node.has_own_profile:
+                continue
+            if node.succeeds and node.fallback:
+                sizing.dismiss(cluster, node, "its profile is no longer wanted", stays=False)
+            elif node.stage == Stage.BUILD and (node.fallback or node.status == "ERROR"):
+                rollout.switch(node, cluster.profile, "UPDATING", "it gets the new profile")
+
+    def attach(self, policy: Json, group: Json | None) -> None:
+        """`group` is the server group of an affinity policy."""
+        self.cluster.policies[role(policy)] = policy
+        if group:
+            self.cluster.groups.setdefault(self.cluster.group, group)
+
+    def resize(self, size: int | None, least: int | None = None, most: int | None = None) -> None:
+        """What is None stays. A maximum below zero is none."""
+        cluster = self.cluster
+        cluster.min = cluster.min if least is None else least
+        cluster.max = cluster.max if most is None else None if most < 0 else most
+        cluster.size = sizing.within_bounds(cluster, cluster.size) if size is None else size
+
+    def add(self, name: str = "", profile: Json | None = None, server_id: str = "") -> Node:
+        cluster = self.cluster
+        if name in cluster.nodes:
+            raise BadInput(f"cluster {self.owner.name!r} has a node {name!r} already")
+        if server_id and any(node.adopted == server_id for node in cluster.nodes.values()):
+            raise BadInput(f"server {server_id} is a node already")
+        node = sizing.add_node(cluster, self.owner.name, self.now, name, adopted=server_id)
+        if profile:
+            node.profile, node.has_own_profile = cluster.add_profile(profile), True
+        if profile or server_id:
+            node.fallback = ""
+        cluster.size += 1
+        return node
+
+    def remove(self, name: str, *, keep: bool = False, shrinks: bool | None = None) -> None:
+        cluster, node = self.cluster, self.node(name)
+        if shrinks is None:
+            shrinks = cluster.policy("deletion").get("reduce_desired_capacity", True)
+        cluster.size -= shrinks and node in cluster.counted
+        if node.stage != Stage.LEAVE:
+            sizing.dismiss(cluster, node, "a user has removed it", stays=keep or None)
+
+    def replace(self, name: str, server_id: str = "") -> None:
+        """The successor serves before the node goes, unless both need one address or volume."""
+        cluster, old = self.cluster, self.node(name)
+        if old not in cluster.counted:
+            raise BadInput(f"node {name!r} is leaving, or is itself a replacement")
+        if any(node.succeeds == old.name for node in cluster.staying):
+            return
+        if not server_id and single_things(cluster.profiles[old.profile]):
+            old.ordered = RECREATE
+            return
+        new = self.add(server_id=server_id)
+        cluster.size -= 1
+        new.succeeds, new.zone, new.reason = old.name, old.zone, f"it is to replace {old.name}"
+        if old.has_own_profile:
+            new.profile, new.has_own_profile, new.fallback = old.profile, True, ""
+
+    def complete(self, name: str) -> None:
+        """Its hook's owner has finished with it."""
+        if not (node := self.node(name)).token:
+            raise BadInput(f"node {node.name!r} is waiting for no hook")
+        grace = self.cluster.policy("deletion").get("grace_period", 0)
+        node.token, node.leave_at = "", self.now + grace

@@ -1,0 +1,184 @@
+"""From a cluster's profiles and policies to the wanted entries of each of its parts."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from stoker.clusters.model import BALANCER, Cluster, Node, Stage
+from stoker.engine.embedding import embed
+from stoker.engine.plan import Plan, Want
+from stoker.hot.bundle import Bundle
+from stoker.specs.profiles import PROFILES, STACK
+from stoker.stacks.planner import plan_stack
+from stoker.stacks.spec import Spec
+from stoker.store.records import Owner
+from stoker.values import NETWORK_OF_SUBNET, Json, Named, present
+
+TARGET = f"{BALANCER}/target"  # The record that says what members join.
+
+
+def _pick(fields: Json, *names: str) -> Json:
+    return {name: fields[name] for name in names if name in fields}
+
+
+def _port(plan: Plan, index: int, network: Json, groups: Any, name: str) -> Any:
+    port = network.get("port")
+    if not port:
+        subnet = network.get("subnet")
+        address = present({"subnet_id": subnet, "ip_address": network.get("fixed_ip")})
+        fields = {
+            "name": f"{name}-port-{index}",
+            "network_id": network.get("network")
+            or Named(NETWORK_OF_SUBNET, network["subnet"].name),
+            "fixed_ips": [address] if address else None,
+            "security_groups": network.get("security_groups") or groups or None,
+            "binding:vnic_type": network.get("vnic_type"),
+        }
+        port = plan.want(f"port-{index}", "port", present(fields))
+    if "floating_ip" in network:
+        ends = {"floatingip_id": network["floating_ip"], "port_id": port}
+        plan.want(f"floating-ip-{index}", "floating ip association", ends)
+    elif "floating_network" in network:
+        ends = {"floating_network_id": network["floating_network"], "port_id": port}
+        plan.want(f"floating-ip-{index}", "floating ip", ends)
+    return port
+
+
+def _device(plan: Plan, index: int, device: Json, name: str) -> Json:
+    source = device["source_type"]
+    origin = Named(source, device["uuid"]) if "uuid" in device else None
+    mapping = {"boot_index": -1} | _pick(
+        device, "boot_index", "device_name", "device_type", "disk_bus"
+    )
+    if device["destination_type"] == "local":
+        mapping |= _pick(device, "source_type", "destination_type", "volume_size", "guest_format")
+        return mapping | present({"uuid": origin})
+    volume: Any = origin
+    if source != "volume":
+        fields = {
+            "name": f"{name}-volume-{index}",
+            "size": device.get("volume_size"),
+            "volume_type": device.get("volume_type"),
+            "imageRef" if source == "image" else "snapshot_id": origin,
+        }
+        retain = device.get("delete_on_termination") is False
+        volume = plan.want(f"volume-{index}", "volume", present(fields), retain=retain)
+    # Nova is never told to delete a volume: the server's successor is to have it.
+    kind = {"source_type": "volume", "destination_type": "volume", "delete_on_termination": False}
+    return mapping | kind | {"uuid": volume}
+
+
+def _server_plan(owner: Owner, cluster: Cluster, node: Node, group_id: str) -> Plan:
+    profile = cluster.profiles[node.profile]
+    plan = Plan()
+    fields: Json = {"name": node.name} | PROFILES.fields(profile)
+    fields["metadata"] = cluster.metadata | fields.get("metadata", {}) | node.metadata
+    plan.secrets.add(fields.get("adminPass"))
+    if networks := fields.pop("networks", None):
+        groups = fields.pop("security_groups", None)
+        fields["ports"] = [_port(plan, n, net, groups, node.name) for n, net in enumerate(networks)]
+    else:
+        fields["networks"] = "auto"
+    if devices := fields.pop("block_device_mapping_v2", None):
+        mappings = [_device(plan, n, device, node.name) for n, device in enumerate(devices)]
+        fields["block_device_mapping_v2"] = mappings
+    if "auto_disk_config" in fields:
+        fields["OS-DCF:diskConfig"] = "AUTO" if fields.pop("auto_disk_config") else "MANUAL"
+    if node.zone:
+        fields["availability_zone"] = node.zone
+    if group_id:
+        fields["os:scheduler_hints"] = fields.get("os:scheduler_hints", {}) | {"group": group_id}
+    fields["metadata"] |= {
+        "cluster_id": owner.id,
+        "cluster_node_id": node.id(owner.id),
+        "cluster_node_index": str(node.index),
+    }
+    plan.want("server", "server", fields)
+    return plan
+
+
+def _with_cures(want: Want, node: Node) -> Want:
+    """Each server gets the counters that its recoveries have raised."""
+    if unfold := want.unfold:
+        return replace(want, unfold=lambda: [_with_cures(each, node) for each in unfold()])
+    if want.kind != "server":
+        return want
+    fields: Callable[[], Json] = want.fields
+    cures = {"generation": node.generations.get(want.path), "remedy": node.remedies.get(want.path)}
+    return replace(
+        want,
+        fields=lambda: fields() | present(cures),
+        exclusive=True,
+        replaced_when_broken=node.stage == Stage.BUILD and not node.adopted,
+    )
+
+
+def node_plan(
+    owner: Owner, cluster: Cluster, node: Node, group_id: str = "", tags: list[str] | None = None
+) -> Plan:
+    """`tags` are those that mark an adopted server."""
+    profile, part, whole = cluster.profiles[node.profile], Plan(), Plan()
+    if node.adopted:
+        part.want("server", "server", {"tags": tags})
+    elif profile["type"] == STACK:
+        prefix = profile["properties"].get("name")
+        name = f"{prefix}-{node.index}" if prefix else node.name
+        spec = Spec(Bundle(**profile["bundle"]))
+        part = plan_stack(spec, name, node.id(owner.id), owner.project_id).plan
+    else:
+        part = _server_plan(owner, cluster, node, group_id)
+    embed(whole, part, node.scope)
+    whole.wants = [_with_cures(want, node) for want in whole.wants]
+    whole.outputs = part.outputs
+    return whole
+
+
+def _pool(plan: Plan, name: str, policy: Json) -> Any:
+    vip, pool = policy["vip"], policy["pool"]
+    balancer = policy.get("loadbalancer")
+    if not balancer:
+        fields = {
+            "name": name,
+            "vip_subnet_id": vip.get("subnet"),
+            "vip_network_id": vip.get("network"),
+            "vip_address": vip.get("address"),
+        }
+        fields |= _pick(vip, "admin_state_up") | _pick(policy, "availability_zone", "flavor_id")
+        balancer = plan.want(f"{BALANCER}/balancer", "load balancer", present(fields))
+    fields = _pick(vip, "protocol", "protocol_port", "connection_limit", "admin_state_up")
+    fields |= {"name": name, "loadbalancer_id": balancer}
+    listener = plan.want(f"{BALANCER}/listener", "listener", fields)
+    fields = _pick(pool, "protocol", "admin_state_up")
+    fields |= {"name": name, "listener_id": listener, "lb_algorithm": pool["lb_method"]}
+    if sort := pool.get("session_persistence", {}).get("type"):
+        # Octavia refuses a cookie's name for the other sorts.
+        names = ("type", "cookie_name") if sort == "APP_COOKIE" else ("type",)
+        fields["session_persistence"] = _pick(pool["session_persistence"], *names)
+    return plan.want(f"{BALANCER}/pool", "pool", fields)
+
+
+def add_balancer(plan: Plan, name: str, policy: Json) -> Plan:
+    monitor = policy.get("health_monitor")
+    pool = policy["pool"].get("id") or _pool(plan, name, policy)
+    if monitor and "id" not in monitor:
+        fields = _pick(monitor, "type", "delay", "timeout", "max_retries", "admin_state_up")
+        if monitor["type"].startswith("HTTP"):
+            fields |= _pick(monitor, "http_method", "url_path", "expected_codes")
+        plan.want(f"{BALANCER}/monitor", "health monitor", fields | {"pool_id": pool})
+    target = {"pool_id": pool, "subnet_id": policy["pool"]["subnet"]}
+    plan.want(TARGET, "record", target | _pick(policy["pool"], "protocol_port"))
+    return plan
+
+
+def member_fields(node: Node, target: Json) -> Json | None:
+    """None for a node that has no address."""
+    on_subnet = [each for each in node.addresses if each["subnet_id"] == target["subnet_id"]]
+    if not node.addresses:
+        return None
+    return target | {"name": node.name, "address": (on_subnet or node.addresses)[0]["ip_address"]}
+
+
+def single_plan(path: str, kind: str, fields: Json) -> Plan:
+    plan = Plan()
+    plan.want(path, kind, fields)
+    return plan

@@ -1,0 +1,216 @@
+"""Finds out how nodes are. It changes nothing, and an error is never a verdict."""
+
+import asyncio
+import hashlib
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from urllib.parse import quote
+
+from stoker.cloud.client import Cloud
+from stoker.cloud.errors import CloudError, Unreachable
+from stoker.clusters.model import Cluster, Node
+from stoker.engine.context import Context
+from stoker.kinds.base import Reading
+from stoker.kinds.hosts import compute_services
+from stoker.kinds.marker import Marker
+from stoker.kinds.server import TASK, Server
+from stoker.specs.policies import BY_HOST, BY_STATUS, BY_URL, REBOOT
+from stoker.store.records import Entry, Phase
+from stoker.values import Json
+
+USUAL_INTERVAL = 15.0
+
+
+class Finding(StrEnum):
+    """Worst first."""
+
+    GONE = "gone"
+    ILL = "ill"
+    UNKNOWN = "unknown"
+    WELL = "well"
+
+
+@dataclass(frozen=True)
+class Health:
+    finding: Finding
+    reason: str = ""
+    patients: Sequence[Entry] = ()  # The servers that it is about.
+
+
+WELL = Health(Finding.WELL)
+
+
+@dataclass(frozen=True)
+class Regimen:
+    """A health policy, or what holds without one: nodes are watched, and gone ones replaced."""
+
+    interval: float = USUAL_INTERVAL
+    grace: float = 300.0
+    modes: Collection[str] = (BY_STATUS,)
+    needs_all: bool = False
+    poll: Json = field(default_factory=dict)
+    heals: bool = False
+    action: str = REBOOT
+    reboot_type: str = "HARD"
+    fences: bool = False
+
+    @classmethod
+    def of(cls, cluster: Cluster) -> "Regimen":
+        if not (policy := cluster.policy("health")):
+            return cls()
+        detection, (action,) = policy["detection"], policy["recovery"]["actions"]
+        modes = {mode["type"]: mode["options"] for mode in detection["detection_modes"]}
+        return cls(
+            interval=detection["interval"],
+            grace=detection["node_update_timeout"],
+            modes=list(modes),
+            needs_all=detection["recovery_conditional"] == "ALL_FAILED",
+            poll=modes.get(BY_URL, {}),
+            heals=True,
+            action=action["name"],
+            reboot_type=action["params"].get("type", "HARD"),
+            fences=bool(policy["recovery"]["fencing"]),
+        )
+
+    @property
+    def needs_hosts(self) -> bool:
+        return self.fences or BY_HOST in self.modes
+
+
+@dataclass
+class Sighting:
+    """One look at all of a cluster's servers."""
+
+    at: float
+    servers: dict[str, Reading]
+    hosts: dict[str, Json] | None = None  # Compute services, by the `hostId` that servers show.
+    host_trouble: str = ""
+
+    def server(self, entry: Entry) -> Json:
+        """As it is, or else as it last was."""
+        found = self.servers.get(entry.cloud_id)
+        return found if isinstance(found, dict) else entry.seen
+
+    def host(self, entry: Entry) -> Json | None:
+        return (self.hosts or {}).get(self.server(entry).get("hostId", ""))
+
+
+def servers_among(entries: Iterable[Entry]) -> list[Entry]:
+    return [e for e in entries if e.kind == Server.name and e.phase is Phase.LIVE and not e.retired]
+
+
+async def read_hosts(context: Context) -> dict[str, Json]:
+    services = await compute_services(context.admin or context.cloud)
+    project = context.cloud.project_id
+    return {
+        hashlib.sha224((project + name).encode()).hexdigest(): service
+        for name, service in services.items()
+    }
+
+
+async def sight(
+    context: Context, marker: Marker, servers: Sequence[Entry], regimen: Regimen
+) -> Sighting:
+    """One list, and a read by id of each server that is not in it. It raises if the list fails."""
+    nova, at = Server(context.cloud, {}), context.cloud.clock.now()
+    listed = await nova.listing(nova.owner_query(marker)) if servers else []
+    sighting = Sighting(at, await nova.confirm([entry.cloud_id for entry in servers], listed))
+    if regimen.needs_hosts and servers:
+        try:
+            sighting.hosts = await read_hosts(context)
+        except CloudError as error:
+            sighting.host_trouble = f"the state of its host cannot be read: {error}"
+    return sighting
+
+
+async def poll_url(cloud: Cloud, options: Json, node_name: str) -> Health:
+    url = options["poll_url"].replace("{nodename}", quote(node_name, safe=""))
+    for attempt in range(max(options["poll_url_retry_limit"], 1)):
+        await asyncio.sleep(options["poll_url_retry_interval"] if attempt else 0)
+        try:
+            status, text = await cloud.web.visit(url, verify=options["poll_url_ssl_verify"])
+        except Unreachable as error:
+            counts = options["poll_url_conn_error_as_unhealthy"]
+            health = Health(Finding.ILL if counts else Finding.UNKNOWN, f"its URL gives {error}")
+            continue
+        if status < 400 and re.search(options.get("poll_url_healthy_response", ""), text):
+            return WELL
+        what = status if status >= 400 else "something other than the healthy response"
+        health = Health(Finding.ILL, f"its URL answers {what}")
+    return health
+
+
+def _presence(entry: Entry, sighting: Sighting, is_overdue: bool) -> Health | None:
+    """What holds whatever the policy says. None if the server is there and at rest."""
+    name = f"server {entry.cloud_id}"
+    if entry.cloud_id not in sighting.servers:
+        return Health(Finding.UNKNOWN, "it has not been checked yet")
+    if isinstance(server := sighting.servers[entry.cloud_id], CloudError):
+        return Health(Finding.UNKNOWN, f"{name} cannot be read: {server}")
+    if server is None:
+        return Health(Finding.GONE, f"{name} is gone: Nova confirms that it was deleted", [entry])
+    if server["status"] in ("DELETED", "SOFT_DELETED") or server.get(TASK) == "deleting":
+        return Health(Finding.GONE, f"{name} is gone: Nova is deleting it", [entry])
+    if (task := server.get(TASK)) and is_overdue:
+        return Health(Finding.ILL, f"{name} is stuck in {task}", [entry])
+    if task or server["status"] not in ("ACTIVE", "ERROR", "SHUTOFF"):
+        # Someone has paused, shelved or moved it on purpose.
+        return Health(Finding.UNKNOWN, f"{name} is {task or server['status']}")
+    return None
+
+
+def _by_status(entry: Entry, sighting: Sighting) -> Health:
+    status = sighting.server(entry)["status"]
+    ill = Health(Finding.ILL, f"server {entry.cloud_id} is {status}", [entry])
+    return WELL if status == "ACTIVE" else ill
+
+
+def _by_host(entry: Entry, sighting: Sighting) -> Health:
+    if sighting.hosts is None:
+        return Health(Finding.UNKNOWN, sighting.host_trouble)
+    if not (host := sighting.host(entry)):
+        return Health(Finding.UNKNOWN, "Nova does not list its host")
+    if host["state"] == "up" and host["status"] == "enabled":
+        return WELL
+    state = "down" if host["state"] != "up" else "disabled"
+    return Health(Finding.ILL, f"its host {host['host']} is {state}", [entry])
+
+
+def _worst(healths: Sequence[Health]) -> Health:
+    finding = min((each.finding for each in healths), key=list(Finding).index, default=Finding.WELL)
+    alike = [each for each in healths if each.finding is finding]
+    reason = "; ".join(dict.fromkeys(each.reason for each in alike if each.reason))
+    return Health(finding, reason, list(dict.fromkeys(p for each in alike for p in each.patients)))
+
+
+def judge(
+    node: Node,
+    servers: Sequence[Entry],
+    sighting: Sighting,
+    answer: Health | None,
+    regimen: Regimen,
+) -> Health:
+    """`answer` is that of the node's URL, if it has given one since it came up."""
+    is_new = not node.is_proven and sighting.at < node.up_at + regimen.grace
+    is_overdue = bool(node.tried) and not is_new
+    if basic := [h for entry in servers if (h := _presence(entry, sighting, is_overdue))]:
+        return _worst(basic)
+    found = [
+        _worst([test(entry, sighting) for entry in servers])
+        for mode, test in ((BY_STATUS, _by_status), (BY_HOST, _by_host))
+        if mode in regimen.modes
+    ]
+    if BY_URL in regimen.modes:
+        if answer is None or (answer.finding is Finding.ILL and is_new):
+            found.append(Health(Finding.UNKNOWN, "it is starting, and its URL is not healthy yet"))
+        else:
+            found.append(Health(answer.finding, answer.reason, servers))
+    if regimen.needs_all and any(each.finding is not Finding.ILL for each in found):
+        return WELL if any(each.finding is Finding.WELL for each in found) else _unsure(found)
+    return _worst(found)
+
+
+def _unsure(found: Sequence[Health]) -> Health:
+    return _worst([each for each in found if each.finding is Finding.UNKNOWN])

@@ -1,0 +1,101 @@
+"""Moves a cluster's nodes to its profile in batches, and stops at the first that goes wrong."""
+
+from collections.abc import Callable
+
+from stoker.clusters import sizing
+from stoker.clusters.model import Cluster, Node, Say, Stage
+from stoker.engine.steward import Tally
+from stoker.specs.profiles import single_things
+
+
+def surges(cluster: Cluster) -> bool:
+    """Behind a balancer, a node is not changed but succeeded, so that no capacity is lost."""
+    profile = cluster.profiles[cluster.profile]
+    return "loadbalance" in cluster.policies and not single_things(profile)
+
+
+def switch(node: Node, profile: str, status: str, reason: str) -> None:
+    if node.adopted:
+        path = f"{node.scope}/server"
+        node.adopted, node.generations[path] = "", node.generations.get(path, 0) + 1
+    node.profile = profile
+    node.rework(Stage.BUILD, status, reason)
+
+
+class Rollout:
+    def __init__(self, name: str, cluster: Cluster, say: Say) -> None:
+        self._name = name
+        self._cluster = cluster
+        self._say = say
+        self._has_halted = False  # Under this holder.
+
+    def act(self, is_in_service: Callable[[Node], bool], now: float, tally: Tally) -> None:
+        cluster, batch = self._cluster, self._cluster.policy("batch")
+        for node in cluster.staying:
+            if node.succeeds and is_in_service(node):
+                old, node.succeeds = cluster.nodes[node.succeeds], ""
+                sizing.dismiss(cluster, old, f"{node.name} has taken its place")
+                self._say(old, old.reason)
+        on_trial = [node for node in cluster.staying if node.fallback]
+        if on_trial and all(map(is_in_service, on_trial)):
+            for node in on_trial:
+                node.fallback = ""
+            on_trial, cluster.next_batch_at = [], now + batch.get("pause_time", 0)
+        if cluster.halted:
+            (tally.failures if self._has_halted else tally.warnings).append(cluster.halted)
+        elif on_trial:
+            tally.waits += [f"{node.name}: its update" for node in on_trial[:1]]
+        elif not cluster.outdated:
+            cluster.good_profile = cluster.profile
+        elif now < cluster.next_batch_at:
+            tally.waits.append("the pause before the next batch")
+        else:
+            self._start_batch(now, tally)
+
+    def _start_batch(self, now: float, tally: Tally) -> None:
+        cluster, batch = self._cluster, self._cluster.policy("batch")
+        succeeded = {node.succeeds for node in cluster.staying}
+        ready = [
+            node
+            for node in cluster.outdated
+            if node.stage in (Stage.SERVE, Stage.VERIFY) and node.name not in succeeded
+        ]
+        ready.sort(key=lambda node: (node.status == "ACTIVE", node.index))
+        most = batch.get("max_batch_size", 1)
+        room = most if most > 0 else len(ready)
+        if not surges(cluster):
+            # A floor that the whole cluster is needed for would allow no update at all.
+            floor = min(batch.get("min_in_service", 0), cluster.size - 1)
+            spare = sum(node.status == "ACTIVE" for node in cluster.counted) - floor
+            room = min(room, max(spare, 0) + sum(node.status != "ACTIVE" for node in ready))
+        if not ready[:room]:
+            tally.warnings.append("the update waits until enough nodes are in service")
+        for node in ready[:room]:
+            if surges(cluster):
+                reason = f"it is to replace {node.name}, with the new profile"
+                node = sizing.add_node(
+                    cluster,
+                    self._name,
+                    now,
+                    succeeds=node.name,
+                    fallback=node.profile,
+                    reason=reason,
+                )
+            else:
+                node.fallback = node.profile
+                switch(node, cluster.profile, "UPDATING", "it gets the new profile")
+            self._say(node, node.reason)
+            tally.waits.append(f"{node.name}: its update")
+
+    def fail(self, node: Node, reason: str) -> None:
+        """A node on trial has gone wrong. The whole batch goes back."""
+        cluster, self._has_halted = self._cluster, True
+        cluster.halted = f"the update has stopped at {node.name}: {reason}"
+        self._say(None, cluster.halted)
+        for each in [each for each in cluster.staying if each.fallback]:
+            if each.succeeds:
+                sizing.dismiss(cluster, each, "its batch has failed", stays=False)
+            else:
+                switch(each, each.fallback, "UPDATING", "it goes back to its old profile")
+                each.fallback = ""
+            self._say(each, each.reason)

@@ -1,0 +1,121 @@
+"""Has a cluster's nodes checked when that is due, and keeps the latest results."""
+
+from collections import Counter
+
+from stoker.cloud.errors import CloudError
+from stoker.clusters import health
+from stoker.clusters.blueprints import TARGET
+from stoker.clusters.health import Finding, Health, Regimen, Sighting
+from stoker.clusters.model import BALANCER, Cluster, Node, Stage
+from stoker.engine.steward import Steward
+from stoker.kinds.octavia import Member
+from stoker.store.records import Entry
+
+SECOND_LOOK = 1.0
+SOON = 2.0
+AFTER_AN_ERROR = 5.0
+
+
+class Watch:
+    def __init__(self, steward: Steward, cluster: Cluster, regimen: Regimen) -> None:
+        self._steward = steward
+        self._cluster = cluster
+        self._regimen = regimen
+        self._looked_at = self._audited_at = -1.0
+        self._answers: dict[str, tuple[float, Health]] = {}  # By node, with when it was asked.
+        self._strikes: Counter[str] = Counter()  # By node, the looks in a row that found it ill.
+        self.sighting: Sighting | None = None
+        self.trouble = ""  # Why the last look failed.
+
+    def servers(self, node: Node) -> list[Entry]:
+        return health.servers_among(self._steward.ledger.under(node.scope))
+
+    @property
+    def _watched(self) -> list[Node]:
+        return [n for n in self._cluster.nodes.values() if n.stage in (Stage.SERVE, Stage.VERIFY)]
+
+    def health(self, node: Node) -> Health | None:
+        """None if there is no news since it was last worked on, or that has to be borne out."""
+        found = self._judge(node)
+        is_suspect = found and found.finding is Finding.ILL and self._strikes[node.name] < 2
+        return None if is_suspect else found
+
+    def is_suspect(self, node: Node) -> bool:
+        return self._strikes[node.name] > 0
+
+    def _judge(self, node: Node) -> Health | None:
+        if not self.sighting or self.sighting.at < node.up_at:
+            return None
+        asked_at, answer = self._answers.get(node.name, (-1.0, None))
+        answer = answer if asked_at >= node.up_at else None
+        return health.judge(node, self.servers(node), self.sighting, answer, self._regimen)
+
+    def keep(self) -> None:
+        steward, interval, watched = self._steward, self._regimen.interval, self._watched
+        now, pause = steward.clock.now(), interval
+        if self.trouble:
+            pause = min(pause, AFTER_AN_ERROR)
+        elif 1 in self._strikes.values():
+            pause = SECOND_LOOK
+        elif any(node.stage == Stage.VERIFY for node in watched):
+            pause = SOON
+        if not steward.is_busy_with("look"):
+            if now >= self._looked_at + pause:
+                self._looked_at = now
+                steward.spawn("look", self._look(watched))
+            steward.step_at = min(steward.step_at, self._looked_at + pause)
+        if now >= self._audited_at + interval and not steward.is_busy_with("audit"):
+            if target := steward.ledger.current(TARGET, "record"):
+                self._audited_at = now
+                steward.spawn("audit", self._audit(target.fields.get("pool_id")))
+        for node in watched if self._regimen.poll else ():
+            due_at = self._answers.get(node.name, (-1.0,))[0]
+            due_at += SOON if node.stage == Stage.VERIFY else interval
+            if now >= due_at and not steward.is_busy_with(node.scope):
+                steward.spawn(node.scope, self._poll(node.name))
+
+    async def _look(self, nodes: list[Node]) -> None:
+        context, ledger = self._steward.context, self._steward.ledger
+        servers = [entry for node in nodes for entry in self.servers(node)]
+        try:
+            sighting = await health.sight(context, ledger.marker(), servers, self._regimen)
+        except CloudError as error:  # What was seen before is too old to act on.
+            self.sighting, self.trouble = None, str(error)
+            return
+        self.sighting, self.trouble = sighting, ""
+        for entry in servers:  # Fencing has to know where a server was, once it is gone.
+            if (host := sighting.server(entry).get("hostId")) != entry.seen.get("hostId"):
+                if entry.id in ledger.entries:
+                    entry.seen = entry.seen | {"hostId": host}
+                    ledger.touch(entry)
+        ill = (n for n in self._watched if (h := self._judge(n)) and h.finding is Finding.ILL)
+        self._strikes = Counter({node.name: self._strikes[node.name] + 1 for node in ill})
+        self._answers = {k: v for k, v in self._answers.items() if k in self._cluster.nodes}
+
+    async def _poll(self, name: str) -> None:
+        cloud = self._steward.context.cloud
+        asked_at = cloud.clock.now()
+        answer = await health.poll_url(cloud, self._regimen.poll, name)
+        self._answers[name] = asked_at, answer
+        if answer.finding is Finding.ILL and not self._strikes[name]:
+            self._looked_at = -1.0
+
+    async def _audit(self, pool_id: str | None) -> None:
+        """Have members put back that were taken out of the pool, and the pool if that is gone."""
+        ledger, chores = self._steward.ledger, self._steward.chores
+        members = {
+            node.member_scope: entry.cloud_id
+            for node in self._watched
+            if (entry := ledger.current(node.member_scope, Member.name)) and entry.proven
+        }
+        try:
+            listed = await Member(self._steward.context.cloud, {}).under(pool_id) if pool_id else []
+        except CloudError:
+            return
+        if listed is None:
+            chores.redo(BALANCER)
+            return
+        present = {member["id"] for member in listed}
+        for scope, member_id in members.items():
+            if member_id not in present:
+                chores.redo(scope)

@@ -1,0 +1,240 @@
+"""The kinds with which a stack holds a cluster, a policy on one, or a node in one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from stoker.cloud.errors import Refused
+from stoker.clusters import operations, rollout, view
+from stoker.clusters.actions import Draft
+from stoker.clusters.model import Cluster, Node, Stage, key_of
+from stoker.clusters.operations import CLUSTERS
+from stoker.engine import runner
+from stoker.engine.children import Child
+from stoker.engine.context import Context
+from stoker.engine.plan import Goal, Plan, Wish, is_under
+from stoker.engine.runner import Result
+from stoker.errors import BadInput
+from stoker.kinds.base import Item
+from stoker.specs.policies import SCALE_IN, SCALE_OUT, role
+from stoker.stacks.signals import NoSuchAddress, Target
+from stoker.store.records import Owner
+from stoker.values import Json
+
+
+def _trouble(owner: Owner) -> str:
+    return "" if owner.status == "ACTIVE" else owner.status_reason or f"it is {owner.status}"
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    """So that the engine knows that nothing was made."""
+    try:
+        yield
+    except BadInput as error:
+        raise Refused("The cluster", 400, str(error)) from error
+
+
+class _OfCluster(Child):
+    """Its field `uses` has the ids of what its specs name."""
+
+    links = ("uses", "cluster_id")
+
+    async def work(self, context: Context, owner: Owner) -> Result:
+        return await operations.resume(context, owner)
+
+    def edit(self, item: Item, edit: operations.Edit) -> Owner:
+        with _refusing():
+            owner = CLUSTERS.existing(self.context, item.fields["cluster_id"])
+            return operations.wish(self.context, owner, "UPDATING", edit, "by its stack")
+
+    def holder(self, item: Item) -> tuple[Owner, Cluster, str] | None:
+        """The cluster that has the item, and what it knows the item as."""
+        for owner in self.context.store.owners(CLUSTERS.sort, item.fields["cluster_id"]):
+            cluster = Cluster.of(owner)
+            if name := cluster.markers.get(str(item.marker)):
+                return owner, cluster, name
+        return None
+
+    def carriers(self, fields: Json, seen: Json) -> set[str]:
+        return {fields["cluster_id"]} if "cluster_id" in fields else set()
+
+    def delete_command(self, item: Item) -> str:
+        return f"stoker cluster delete {item.seen.get('cluster_id', item.id)}"
+
+
+class WholeCluster(_OfCluster):
+    name = "cluster"
+    fixed = ("name",)
+    rewritable = ("profile", "size", "min", "max", "policies", "metadata", "uses")
+    holds_data = is_owner = True
+
+    def _find(self, item: Item) -> Owner | None:
+        named = self.context.store.owners(CLUSTERS.sort, item.id or item.fields["name"])
+        return next((o for o in named if str(item.marker) in Cluster.of(o).markers), None)
+
+    def look(self, item: Item) -> Json | None:
+        if not (owner := self._find(item)):
+            return None
+        shown = view.describe(owner, self.context.store.entries(owner.id))
+        nodes = shown["nodes"]
+        return {
+            "id": owner.id,
+            "trouble": _trouble(owner),
+            "is_going": operations.is_going(owner),
+            "details": _details(nodes[0]) if nodes else {},
+            "attributes": {
+                "name": owner.name,
+                "status": shown["status"],
+                "status_reason": owner.status_reason,
+                "desired_capacity": shown["size"],
+                "min_size": shown["min"],
+                "max_size": -1 if shown["max"] is None else shown["max"],
+                "nodes": [node["id"] for node in nodes],
+                "policies": shown["policies"],
+            },
+        }
+
+    def claims(self, fields: Json) -> set[str]:
+        return {f"cluster:{fields['name']}"}
+
+    async def put(self, item: Item) -> Owner:
+        fields, changes, owner = item.fields, item.prepared, self._find(item)
+        with _refusing():
+            if not owner and CLUSTERS.bound(self.context, fields["name"]):
+                raise BadInput(f"there is a cluster called {fields['name']!r} already")
+            profile = operations.whole_profile(fields["profile"], None)
+            policies = fields.get("policies", [])
+            groups = [await operations.server_group(self.context, each) for each in policies]
+
+            def edit(draft: Draft) -> None:
+                cluster = draft.cluster
+                # Those that bindings have attached stay.
+                bound = set(cluster.markers.values())
+                cluster.policies = {k: v for k, v in cluster.policies.items() if k in bound}
+                for policy, group in zip(policies, groups, strict=True):
+                    draft.attach(policy, group)
+                cluster.markers[str(item.marker)], cluster.metadata = "", fields.get("metadata", {})
+                draft.set_profile(profile)
+                own = sum(node.has_own_profile for node in cluster.counted)
+                size = fields["size"] + own if not owner or "size" in changes else None
+                draft.resize(size, fields["min"], fields["max"])
+
+            status = "UPDATING" if owner else "CREATING"
+            child = owner or CLUSTERS.new(self.context, fields["name"])
+            return operations.wish(self.context, child, status, edit, "by its stack")
+
+    def remove(self, item: Item) -> Owner:
+        owner = self._find(item)
+        assert owner
+        runner.make_wish(self.context, owner, "DELETE", Wish(Goal.ABSENT), Plan())
+        return owner
+
+
+class Binding(_OfCluster):
+    name = "policy binding"
+    fixed = ("cluster_id", "role")
+    rewritable = ("policy", "uses")
+    expendable = True
+
+    def claims(self, fields: Json) -> set[str]:
+        return {f"policy:{fields['cluster_id']}:{fields['role']}"}
+
+    def look(self, item: Item) -> Json | None:
+        if not (held := self.holder(item)):
+            return None
+        owner, cluster, name = held
+        is_going = name not in cluster.policies
+        if is_going and owner.status in ("ACTIVE", "WARNING"):
+            return None
+        shown = {"id": f"{owner.id}:{name}", "cluster_id": owner.id}
+        return shown | {"trouble": _trouble(owner), "is_going": is_going}
+
+    async def put(self, item: Item) -> Owner:
+        policy = item.fields["policy"]
+        with _refusing():
+            group = await operations.server_group(self.context, policy)
+
+        def edit(draft: Draft) -> None:
+            cluster, name = draft.cluster, role(policy)
+            if name in cluster.policies and str(item.marker) not in cluster.markers:
+                raise BadInput(f"it has a {name} policy already")
+            draft.attach(policy, group)
+            cluster.markers = {k: v for k, v in cluster.markers.items() if v != name}
+            cluster.markers[str(item.marker)] = name
+
+        return self.edit(item, edit)
+
+    def remove(self, item: Item) -> Owner:
+        return self.edit(item, lambda draft: draft.cluster.policies.pop(item.fields["role"], None))
+
+
+def _details(node: Json) -> Json:
+    return {"id": node["server_id"]} | {k: node[k] for k in ("name", "status", "addresses")}
+
+
+class Member(_OfCluster):
+    name = "cluster node"
+    fixed = ("cluster_id", "name")
+    rewritable = ("profile", "metadata", "uses")
+    holds_data = True
+
+    def _node(self, item: Item) -> tuple[Owner, Node] | None:
+        held = self.holder(item)
+        node = held[1].nodes.get(held[2]) if held else None
+        return (held[0], node) if held and node else None
+
+    def claims(self, fields: Json) -> set[str]:
+        return {f"node:{fields['cluster_id']}:{fields['name']}"}
+
+    def look(self, item: Item) -> Json | None:
+        if not (found := self._node(item)):
+            return None
+        owner, node = found
+        entries = [e for e in self.context.store.entries(owner.id) if is_under(e.path, node.scope)]
+        return {
+            "id": node.id(owner.id),
+            "cluster_id": owner.id,
+            "trouble": "" if node.status == "ACTIVE" else node.reason or f"it is {node.status}",
+            "is_going": node.stage == Stage.LEAVE,
+            "details": _details(view.describe_node(owner, node, entries)),
+        }
+
+    async def put(self, item: Item) -> Owner:
+        with _refusing():
+            profile = operations.whole_profile(item.fields["profile"], None)
+
+        def edit(draft: Draft) -> None:
+            cluster, name = draft.cluster, item.fields["name"]
+            is_there = str(item.marker) in cluster.markers and name in cluster.nodes
+            node = cluster.nodes[name] if is_there else draft.add(name, profile)
+            if node.profile != key_of(profile):
+                rollout.switch(
+                    node, cluster.add_profile(profile), "UPDATING", "it has a new profile"
+                )
+            node.metadata, cluster.markers[str(item.marker)] = item.fields.get("metadata", {}), name
+
+        return self.edit(item, edit)
+
+    def remove(self, item: Item) -> Owner:
+        def edit(draft: Draft) -> None:
+            draft.remove(item.fields["name"], shrinks=draft.cluster.size > draft.cluster.min)
+
+        return self.edit(item, edit)
+
+
+async def trigger(context: Context, target: Target, body: Any = None) -> Result:
+    """What a request to a receiver's URL does. Its body may give a `count`."""
+    if target.entry.kind != "receiver":
+        raise NoSuchAddress
+    fields, said = target.entry.fields, body if isinstance(body, dict) else {}
+    count = (fields["params"] | said.get("params", said)).get("count")
+    if count is not None and not (str(count).isdecimal() and int(count) > 0):
+        raise BadInput("count must be a whole number above zero")
+    name, action = fields["cluster_id"], fields["action"]
+    if action in (SCALE_IN, SCALE_OUT):
+        edit = operations.scaling(action, count and int(count))
+        return await operations.act(
+            context, name, "RESIZING", edit, lambda _: None, "by a receiver"
+        )
+    return await operations.recover(context, name, (), None, lambda _: None)

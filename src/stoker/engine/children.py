@@ -1,0 +1,108 @@
+"""Kinds whose objects are other owners in the same state, or parts of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import ClassVar
+
+from stoker.cloud.services import NOVA
+from stoker.engine.context import Context
+from stoker.engine.outcome import Verdict
+from stoker.engine.runner import Result
+from stoker.kinds.base import READY, Condition, Item, Kind, Reading, State
+from stoker.kinds.obstacle import Nature, Obstacle
+from stoker.store.records import Owner
+from stoker.values import Json
+
+ATTENTION = "attention"
+
+
+class Child(Kind):
+    """It sets the child's wish, and sends an errand to work on that. It never takes the lock.
+
+    In what it has seen, `trouble` says why the object is not as it is wished, if it is not.
+    """
+
+    service = NOVA
+    pace = 0.5
+    rebuilt_when_broken = False
+    deletes_while_busy = True
+    rewritable: ClassVar[tuple[str, ...]] = ()  # Fields that `put` can change.
+
+    def __init__(self, context: Context, kinds: Mapping[str, Kind]) -> None:
+        super().__init__(context.cloud, kinds)
+        self.context = context
+        # By an object's id, the owner that an errand was sent to.
+        self._tended: dict[str, str] = {}
+
+    def look(self, item: Item) -> Json | None:
+        """By the item's marker, which the object has to hold."""
+        raise NotImplementedError
+
+    async def put(self, item: Item) -> Owner:
+        """Wish for the object to be as the item's fields say. It gives the owner to work on."""
+        raise NotImplementedError
+
+    def remove(self, item: Item) -> Owner:
+        raise NotImplementedError
+
+    async def work(self, context: Context, owner: Owner) -> Result:
+        raise NotImplementedError
+
+    def blockers(self, item: Item) -> list[Json]:
+        entries = self.context.store.entries(self._tended[item.id])
+        return [blocker for entry in entries for blocker in entry.blockers]
+
+    async def _errand(self, owner_id: str, context: Context) -> None:
+        context = replace(context, defers=False)
+        while (owner := context.store.owner(owner_id)) and not owner.deleted_at:
+            if (await self.work(context, owner)).verdict is not Verdict.SUPERSEDED:
+                return
+
+    def _tend(self, item: Item, owner: Owner) -> str:
+        self.context.run_errand(owner.id, partial(self._errand, owner.id))
+        seen = self.look(item)
+        self._tended[object_id := seen["id"] if seen else item.id] = owner.id
+        return str(object_id)
+
+    async def find(self, items: Sequence[Item]) -> list[list[Json]]:
+        return [[seen] if (seen := self.look(item)) else [] for item in items]
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        return [self.look(item) for item in items]
+
+    async def create(self, items: Sequence[Item]) -> list[str]:
+        (item,) = items
+        return [self._tend(item, await self.put(item))]
+
+    def changes(self, item: Item, wanted: Json) -> Json:
+        """Against what was sent: what users have done to the child since is not undone."""
+        changed = [name for name in self.rewritable if item.fields.get(name) != wanted.get(name)]
+        found = {name: wanted.get(name) for name in changed}
+        return found or ({ATTENTION: True} if item.seen["trouble"] else {})
+
+    async def update(self, item: Item, changes: Json) -> None:
+        fields = {k: v for k, v in (item.fields | changes).items() if v is not None}
+        self._tend(item, await self.put(replace(item, fields=fields, prepared=changes)))
+
+    async def delete(self, item: Item) -> None:
+        self._tend(item, self.remove(item))
+
+    def condition(self, seen: Json) -> Condition:
+        if not (owner_id := self._tended.get(seen["id"])):
+            return READY  # Whatever its trouble, it has yet to get our attention.
+        if self.context.is_on_errand(owner_id):
+            state = State.GOING if seen.get("is_going") else State.BUSY
+            return Condition(state, f"waiting for the {self.name}")
+        return Condition(State.BROKEN, seen["trouble"]) if seen["trouble"] else READY
+
+    async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        return [
+            [
+                Obstacle(
+                    Nature.FOREIGN, b["kind"], b["id"], b["relation"], b["command"], name=b["name"]
+                )
+                for b in (self.blockers(item) if item.id in self._tended else ())
+            ]
+            for item in items
+        ]

@@ -1,0 +1,6 @@
+"""The kinds that let a stack hold owners of other sorts."""
+
+from stoker.clusters.wired import Binding, Member, WholeCluster
+from stoker.engine.children import Child
+
+WIRINGS: tuple[type[Child], ...] = (WholeCluster, Binding, Member)
