@@ -19,11 +19,11 @@ demo: $(READY)
 	$(BIN)/stoker demo
 
 test: $(READY)
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 # These tests mostly wait for the cloud, so more run at once than there are cores.
 test-cloud: $(READY)
-	settings="$$($(LAB) up heat)" && eval "$$settings" && $(BIN)/pytest -q -n 4 -m lab $(ARGS)
+	settings="$$($(LAB) up heat)" && eval "$$settings" && $(BIN)/pytest -q -n 4 --dist worksteal -m lab $(ARGS)
 
 test-corpus: $(READY)
 	test -f $(CORPUS)/cases.jsonl && CORPUS=$(CORPUS) $(BIN)/pytest -q -n 2 -m corpus $(ARGS)

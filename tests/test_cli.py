@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from click.testing import CliRunner
 from parts import network, volume
 
@@ -95,8 +96,12 @@ def test_durations():
     ]
 
 
-def test_the_demo_ends_with_an_empty_project(monkeypatch):
+@pytest.mark.parametrize(
+    ("words", "ending"),
+    [([], "The project is empty."), (["cluster"], "Nothing of the cluster is left.")],
+)
+def test_each_demo_bears_out_its_claims(monkeypatch, words, ending):
     monkeypatch.setattr("stoker.cli.simulated.SPEED", 1000)
-    result = CliRunner().invoke(main, ["demo"], catch_exceptions=False)
+    result = CliRunner().invoke(main, ["demo", *words], catch_exceptions=False)
     assert result.exit_code == 0, result.output
-    assert result.stdout.rstrip().endswith("The project is empty.")
+    assert result.stdout.rstrip().endswith(ending)

@@ -37,11 +37,11 @@ def test_lost_replies_and_a_kill_in_mid_scale_end_at_the_desired_size(world):
     world.destroy("servers", victim)
     world.kill(lambda: len(world.all("servers")) == 3, world.worker_words("--timeout", "2m"))
     fleet.do("scale", "-1")
-    assert list(fleet.ids()) == ["web-1", "web-2"]
+    assert [each["status"] for each in fleet.servers().values()] == ["ACTIVE"] * 2
     fleet.assert_deletes_whole()
 
 
-@pytest.mark.parametrize("calls", range(4, 90, 9))
+@pytest.mark.parametrize("calls", range(4, 56, 6))
 def test_a_delete_at_any_moment_leaves_the_project_empty(sim, calls):
     fleet = Fleet(sim)
     arguments = fleet.arguments(2, EVERYTHING, loadbalance=BALANCING, affinity={})

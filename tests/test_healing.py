@@ -41,6 +41,10 @@ def test_deleted_servers_are_noticed_in_time_and_replaced_with_nothing_left_over
     assert world.holds() == whole
     assert fleet.pooled() == sorted(fleet.addresses())
     assert {volume["status"] for volume in world.all("volumes")} == {"in-use"}
+    sessions = [
+        server for volume in world.all("volumes") for server in world.sessions(volume["id"])
+    ]
+    assert sorted(sessions) == sorted(fleet.ids().values())
     assert all(each["port_id"] for each in world.all("floatingips"))
     fleet.assert_deletes_whole()
 
@@ -158,7 +162,7 @@ def test_recovery_escalates_until_the_url_is_healthy(sim, first, profile, tried)
 def test_a_node_that_never_gets_well_is_tried_ever_less_often(sim):
     fleet = Fleet(sim)
     sim.cloud.sites["probe"] = lambda path, body: (500, "")
-    fleet.apply(1, health=health("RECREATE", [URL], node_update_timeout=0), code=1)
+    fleet.apply(1, health=health("RECREATE", [URL], node_update_timeout=0))
     with sim.worker():
         sim.sleep(400)
     times = [e["at"] for e in sim.log() if e["method"] == "POST" and e["path"].endswith("/servers")]

@@ -3,9 +3,14 @@
 import pytest
 from clusters import BALANCING, NETWORK, health
 
+from stoker.clusters.wired import trigger
+from stoker.engine.context import Context
+from stoker.stacks.signals import Target
+from stoker.store.store import Store
+
 
 def template(size=2, flavor="m1.tiny", **more):
-    def resource(name, **properties):
+    def resource(name, /, **properties):
         return {"type": f"OS::Senlin::{name}", "properties": properties}
 
     cluster, profile = {"get_resource": "cluster"}, {"get_resource": "profile"}
@@ -14,7 +19,7 @@ def template(size=2, flavor="m1.tiny", **more):
         "image": "cirros",
         "networks": [{"subnet": {"get_resource": "sub"}}],
     }
-    balancing = BALANCING | dict.fromkeys(("pool", "vip"), {"subnet": {"get_resource": "sub"}})
+    balancing = BALANCING | {side: {"subnet": {"get_resource": "sub"}} for side in ("pool", "vip")}
     resources = NETWORK | {
         "profile": resource("Profile", type="os.nova.server-1.0", properties=server),
         "health": resource("Policy", type="senlin.policy.health-1.1", properties=health()),
@@ -55,10 +60,10 @@ def test_a_stack_holds_a_cluster_that_heals_and_changes(sim):
     assert sim.cluster("list", "--json").json() == []
 
 
-@pytest.mark.parametrize("path", ["/ports$", "/servers$", "/members$"])
+@pytest.mark.parametrize("path", ["/ports$", "/servers$", "/members"])
 @pytest.mark.parametrize("resumes", [True, False])
 def test_a_killed_stack_takes_its_cluster_along(sim, path, resumes):
-    sim.kill_at("POST", path, "apply", *sim.apply_arguments(template()))
+    sim.kill_at("POST|PUT", path, "apply", *sim.apply_arguments(template()))
     if resumes:
         sim.apply(template())
         assert (sim.census()["servers"], sim.census()["members"]) == (4, 3)
@@ -89,3 +94,23 @@ def test_a_bad_spec_in_a_template_is_refused_with_its_line(sim):
     refusal = sim.apply(bad, code=2).err
     assert "template.yaml:" in refusal and "flavour" in refusal
     assert sim.census() == {}
+
+
+def test_a_receiver_scales_its_cluster_and_an_apply_keeps_that(sim):
+    properties = {"cluster": {"get_resource": "cluster"}, "action": "CLUSTER_SCALE_OUT"}
+    grow = {"type": "OS::Senlin::Receiver", "properties": properties | {"params": {"count": 2}}}
+    path = sim.template(
+        template(1, extra=None, loner=None, grow=grow),
+        outputs={"url": {"value": {"get_attr": ["grow", "channel", "alarm_url"]}}},
+    )
+    arguments = path, "--signal-url", "https://stoker.example", "--json"
+    url = sim.apply(*arguments).json()["outputs"]["url"]
+
+    async def call():
+        async with sim.simulation.connect(sim.project) as cloud:
+            with Store(str(sim.state)) as store:
+                await trigger(Context(store, cloud, sim.now() + 600), Target.at(store, url))
+
+    sim.simulation.loop.run_until_complete(call())
+    sim.apply(*arguments)
+    assert sim.census()["servers"] == 3

@@ -51,9 +51,8 @@ def conclude(result: Result, seconds: float, as_json: bool) -> int:
         _show_nodes(console, described, report.MOST_LINES)
         if verdict not in (Verdict.DONE, Verdict.SUPERSEDED):
             report.line(console)
-            report.line(
-                console, f"A worker goes on with it, as does: stoker cluster scale {owner.name}"
-            )
+            again = f"stoker cluster scale {owner.name}"
+            report.prose(console, f"A worker keeps trying. To try again without one: {again}")
     return report.EXIT_CODES.get(verdict, ExitCode.FAILED)
 
 

@@ -4,17 +4,17 @@ import click
 
 
 @click.command()
-@click.argument("subject", type=click.Choice(["stack"]), default="stack")
+@click.argument("subject", type=click.Choice(["stack", "cluster"]), default="stack")
 @click.pass_context
 def demo(ctx: click.Context, subject: str) -> None:
-    """Build a web tier in a simulated cloud, sabotage it, and tear it down.
+    """Build something in a simulated cloud, sabotage it, and see Stoker cope.
 
     It needs no credentials, and touches no real cloud and none of your state.
 
     \b
     Example:
-      stoker demo
+      stoker demo cluster
     """
     from stoker.cli.simulated import play_demo
 
-    play_demo(ctx.find_root().command)
+    play_demo(ctx.find_root().command, subject)

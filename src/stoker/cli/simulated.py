@@ -1,5 +1,6 @@
 """Runs commands in this process, with the simulated cloud for a world."""
 
+import os
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,12 +11,15 @@ from stoker.cli import report
 from stoker.cli.options import ExitCode
 from stoker.cli.session import Runtime
 from stoker.cloud.client import Cloud
+from stoker.demo.cluster import ClusterStory
 from stoker.demo.simulation import Simulation
-from stoker.demo.story import TEMPLATE, USER, Story
+from stoker.demo.stack import StackStory
+from stoker.demo.story import FILES, USER
 
 T = TypeVar("T")
 SPEED = 10  # Slow enough to watch.
 READING_TIME = 6.0  # In the simulation's seconds.
+STORIES = {"stack": StackStory, "cluster": ClusterStory}
 
 
 class SimulatedRuntime(Runtime):
@@ -54,7 +58,7 @@ class _Stage:
         self._say(f"Checked: {text}", "bold green")
 
     def stoker(self, *arguments: str) -> int:
-        self._say("$ stoker " + " ".join(arguments).replace(str(TEMPLATE), TEMPLATE.name), "bold")
+        self._say("$ stoker " + " ".join(arguments).replace(f"{FILES}{os.sep}", ""), "bold")
         try:
             self._main.main(
                 [*arguments, "--state", str(self._state)], obj=SimulatedRuntime(self._simulation)
@@ -65,10 +69,10 @@ class _Stage:
             return int(ending.code or 0)
 
 
-def play_demo(main: click.Command) -> None:
+def play_demo(main: click.Command, subject: str) -> None:
     report.line(
         report.results(), f"This cloud is simulated, and its clock runs {SPEED} times too fast."
     )
     with Simulation(speed=SPEED) as simulation:
         state = simulation.folder / "state.db"
-        Story(simulation, state, _Stage(main, simulation, state)).tell()
+        STORIES[subject](simulation, state, _Stage(main, simulation, state)).tell()

@@ -73,8 +73,9 @@ def compare(before: Cluster, after: Cluster) -> Preview:
             note(Action.UPDATE, node.scope, "node", why, harms=True)
     is_new = after.profile != before.profile or (before.halted and not after.halted)
     for node in after.outdated if is_new else ():
-        action = Action.REPLACE if rollout.surges(after) else Action.UPDATE
-        why = "it gets the new profile, which may wipe its disk"
+        action, why = Action.UPDATE, "it gets the new profile, which may wipe its disks"
+        if rollout.surges(after):
+            action, why = Action.REPLACE, "a new node succeeds it, and its data will be lost"
         note(action, node.scope, "node", why, harms=True)
     for name in sorted(before.policies.keys() | after.policies.keys()):
         was, will = before.policies.get(name), after.policies.get(name)

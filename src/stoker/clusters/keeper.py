@@ -34,7 +34,6 @@ class Keeper(Steward):
         self._target: Json | None = None  # What members join, while the balancer is in order.
         self._groups: dict[str, str] = {}  # The ids of the server groups that are.
         self._members: dict[Node, Chore] = {}
-        self._said_trouble = ""
 
     def _say(self, node: Node | None, reason: str) -> None:
         if node:
@@ -95,15 +94,10 @@ class Keeper(Steward):
 
     def _take_in_health(self, now: float) -> dict[Node, Health]:
         watch, healths = self._watch, {}
-        if watch.trouble != self._said_trouble and not (watch.trouble and self._said_trouble):
-            self._said_trouble = watch.trouble
-            unknown = f"health is unknown, so nothing is recovered: {watch.trouble}"
-            self._say(None, unknown if watch.trouble else "health is known again")
         if not watch.sighting:
-            self.tally.waits.append(
-                f"a health check {watch.trouble and f'({watch.trouble})'}".strip()
-            )
-            self.tally.warnings += [f"health is unknown: {watch.trouble}"] * bool(watch.trouble)
+            self.tally.waits.append("a health check")
+        if watch.trouble:
+            self.tally.warnings.append(f"health is unknown, so nothing heals: {watch.trouble}")
         for node in self.cluster.staying:
             if node.stage not in (Stage.SERVE, Stage.VERIFY):
                 continue
@@ -270,7 +264,7 @@ class Keeper(Steward):
         spec = owner.spec | {"cluster": stored, "secrets": secrets}
         if (status, reason, spec) == (owner.status, owner.status_reason, owner.spec):
             return
-        is_news = status != owner.status
+        is_news = status != owner.status or (self._watch.trouble and reason != owner.status_reason)
         owner.status, owner.status_reason, owner.spec = status, reason, spec
         if is_news:
             self.ledger.tell(None, reason)

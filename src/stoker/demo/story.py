@@ -1,16 +1,14 @@
-"""Builds a web tier, sabotages it, and tears it down. Each claim is checked against the cloud."""
+"""What the demos share. Each claim is checked against the cloud."""
 
 from pathlib import Path
 from typing import Any, Protocol
 
 from stoker.demo.simulation import Simulation
 from stoker.errors import StokerError
-from stoker.sim.faults import Rule
-from stoker.stacks import operations
-from stoker.store.store import Store
+from stoker.sim.api import User
 from stoker.values import Json
 
-TEMPLATE = Path(__file__).with_name("web-tier.yaml")
+FILES = Path(__file__).parent
 USER, ADMIN = "demo", "admin"
 BLOCKED = 3
 
@@ -36,95 +34,24 @@ class Story:
         self._stage = stage
 
     def tell(self) -> None:
-        self._build()
-        self._move_a_volume()
-        volume, snapshot = self._sabotage()
-        stage, delete = self._stage, ("stack", "delete", "web", "--yes", "--admin-cloud", ADMIN)
+        raise NotImplementedError
 
-        stage.heading("4. Delete it all the same")
-        code = stage.stoker(*delete)
-        self._check(
-            code == BLOCKED and self._held() == {"volumes": 2, "snapshots": 1},
-            "All is gone but the volume under the snapshot. The colleague has lost nothing.",
-        )
-
-        stage.heading("5. The colleague takes their things away, and the same command finishes")
-        self._call("cinder", "DELETE", f"{self._cinder}/snapshots/{snapshot}")
-        self._call("cinder", "DELETE", f"{self._cinder}/volumes/{volume}")
-        self._simulation.sleep(2)
-        self._check(stage.stoker(*delete) == 0 and not self._held(), "The project is empty.")
-
-    def _build(self) -> None:
-        self._stage.heading("1. Build a web tier")
-        self._stage.sabotage("The replies to the balancer's and the pool's creates will be lost.")
-        for path in ("/loadbalancers$", "/pools$"):
-            self._cloud.faults.rules.append(Rule("lose_reply", method="POST", path=path, times=1))
-        code, held = self._stage.stoker("stack", "apply", "web", "-t", str(TEMPLATE)), self._held()
-        self._check(
-            code == 0 and held["loadbalancers"] == held["pools"] == 1,
-            "Both were found by their markers: there is one balancer, and one pool.",
-        )
-
-    def _move_a_volume(self) -> None:
-        self._stage.heading("2. Move the log volume to another server")
-        code = self._stage.stoker(
-            "stack", "apply", "web", "-t", str(TEMPLATE), "--parameter", "logs_on=2"
-        )
-        ids = self._ids()
-        servers = [server for server, volume in self._cloud.nova.sessions if volume == ids["logs"]]
-        self._check(
-            code == 0 and servers == [ids["nodes/2/server"]],
-            "Nova detached it first: the old hypervisor has no storage session left.",
-        )
-
-    def _sabotage(self) -> tuple[str, str]:
-        ids, say, call, cinder = self._ids(), self._stage.sabotage, self._call, self._cinder
-        servers = [f"/v2.1/servers/{ids[f'nodes/{n}/server']}" for n in range(3)]
-        self._stage.heading("3. Sabotage it")
-
-        say("Server 0 is deleted by hand, and Nova fails to tell Cinder: its volume stays in-use.")
-        self._cloud.faults.rules.append(Rule("reject", service="nova>cinder", times=1))
-        call("nova", "DELETE", servers[0])
-
-        say("Server 1 will fall into ERROR the first two times that it is deleted.")
-        call("nova", "POST", f"{servers[1]}/metadata", {"metadata": {"lab_fail_destroy": "2"}})
-
-        say("Volume 2 will end up in error_deleting, which only an admin can cure.")
-        failing = {"metadata": {"lab_fail_delete": "1"}}
-        call("cinder", "POST", f"{cinder}/volumes/{ids['nodes/2/volume']}/metadata", failing)
-
-        say("The balancer gets a pool that the stack does not know of.")
-        pool = {"name": "stray", "protocol": "TCP", "loadbalancer_id": ids["balancer"]}
-        call("octavia", "POST", "/v2/lbaas/pools", {"pool": pool | {"lb_algorithm": "ROUND_ROBIN"}})
-
-        say("A hand-made route pins the router's interface.")
-        routes = {"routes": [{"destination": "192.0.2.0/24", "nexthop": "10.10.0.9"}]}
-        call("neutron", "PUT", f"/v2.0/routers/{ids['router']}", {"router": routes})
-
-        say("A colleague attaches their own volume to server 2, with delete-on-termination.")
-        theirs = {"volume": {"name": "colleagues-data", "size": 1}}
-        volume = call("cinder", "POST", f"{cinder}/volumes", theirs)["volume"]["id"]
-        self._simulation.sleep(2)
-        attachment = {"volumeAttachment": {"volumeId": volume, "delete_on_termination": True}}
-        call("nova", "POST", f"{servers[2]}/os-volume_attachments", attachment)
-
-        say("They also take a snapshot of the log volume.")
-        taken = {"snapshot": {"name": "colleagues-backup", "volume_id": ids["logs"], "force": True}}
-        snapshot = call("cinder", "POST", f"{cinder}/snapshots", taken)["snapshot"]["id"]
-        self._simulation.sleep(3)
-        return volume, snapshot
-
-    def _call(self, service: str, method: str, path: str, body: Json | None = None) -> Any:
-        status, reply = self._cloud.request(self._user, service, method, path, body)
+    def _call(
+        self,
+        service: str,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        *,
+        by: User | None = None,
+    ) -> Any:
+        status, reply = self._cloud.request(by or self._user, service, method, path, body)
         if status >= 400:
             raise StokerError(f"the demo went wrong: {method} {path} gave {reply}")
         return reply
 
-    def _ids(self) -> dict[str, str]:
-        with Store(str(self._state)) as store:
-            return {
-                e.path: e.cloud_id for e in store.entries(operations.STACKS.find(store, "web").id)
-            }
+    def _work(self, seconds: int) -> None:
+        self._stage.stoker("worker", "--timeout", f"{seconds}s")
 
     def _held(self) -> dict[str, int]:
         return {name: len(found) for name, found in self._cloud.inventory(self._user).items()}

@@ -1,6 +1,7 @@
 """Holds an owner whose work never ends, such as a cluster, and steps it whenever there is news."""
 
 import asyncio
+import re
 from collections.abc import Coroutine
 from dataclasses import dataclass, field
 from typing import Any
@@ -42,7 +43,16 @@ class Tally:
 
     @property
     def reason(self) -> str:
-        return runner.abridged([*self.failures, *self.blocks, *self.warnings])
+        """Those that differ only in ids and numbers are given once."""
+        alike: dict[str, list[str]] = {}
+        for reason in (*self.failures, *self.blocks, *self.warnings):
+            alike.setdefault(re.sub(r"[0-9a-f-]{36}|\d+", "", reason), []).append(reason)
+        return runner.abridged(
+            [
+                first + f" (and {len(rest)} more like it)" * bool(rest)
+                for first, *rest in alike.values()
+            ]
+        )
 
 
 class Steward:

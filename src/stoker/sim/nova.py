@@ -169,6 +169,7 @@ class Nova(Compute):
                 return
             for letter, record in zip(string.ascii_lowercase, records, strict=False):
                 self.cloud.cinder.complete(record, f"/dev/sd{letter}")
+                self.sessions.add((server["id"], record["volume_id"]))
             server.update({"status": "ACTIVE", TASK: None, LAUNCHED: server["created"]})
 
         self.perform("spawn", server, 3, finish)
