@@ -6,6 +6,8 @@ import pytest
 from chaos import after_writes
 from parts import attr, group, network, ref, resource, server, volume
 
+pytestmark = pytest.mark.thorough
+
 
 def test_removal_policies_pick_the_members_that_go(world):
     def apply(count, *removed, **more):

@@ -41,10 +41,10 @@ def test_deleted_servers_are_noticed_in_time_and_replaced_with_nothing_left_over
     assert world.holds() == whole
     assert fleet.pooled() == sorted(fleet.addresses())
     assert {volume["status"] for volume in world.all("volumes")} == {"in-use"}
-    sessions = [
-        server for volume in world.all("volumes") for server in world.sessions(volume["id"])
-    ]
-    assert sorted(sessions) == sorted(fleet.ids().values())
+    users = [each["server_id"] for volume in world.all("volumes") for each in volume["attachments"]]
+    assert sorted(users) == sorted(fleet.ids().values())
+    if hasattr(world, "simulation"):  # The lab records no session for a volume given at boot.
+        assert sorted(server for server, _ in world.cloud.nova.sessions) == sorted(users)
     assert all(each["port_id"] for each in world.all("floatingips"))
     fleet.assert_deletes_whole()
 

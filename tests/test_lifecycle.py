@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from parts import (
     address,
     attachment,
@@ -73,6 +74,7 @@ def test_values_need_no_cloud_call(world):
     assert world.log() == []
 
 
+@pytest.mark.thorough
 def test_a_server_whose_delete_left_its_port_and_volume_tied_is_restored(world):
     world.apply(server_with_volume())
     ids = world.ids()
@@ -94,6 +96,7 @@ def test_a_server_whose_delete_left_its_port_and_volume_tied_is_restored(world):
     assert world.holds() == {}
 
 
+@pytest.mark.thorough
 def test_links_that_were_cut_by_hand_are_put_back(world):
     rules = [{"protocol": "tcp", "port_range_min": 22, "port_range_max": 22}]
     stack = routed_network() | {
@@ -235,6 +238,7 @@ def test_names_that_the_cloud_lacks_are_refused_before_anything_is_made(world):
     assert world.stack("list", "--json").json() == []
 
 
+@pytest.mark.thorough
 def test_the_less_common_properties_take_effect_and_are_not_drift(world):
     world.apply("variety.yaml")
     ids = world.ids()

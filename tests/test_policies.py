@@ -7,6 +7,8 @@ from chaos import after_writes
 from parts import attachment, attr, network, port, ref, resource, server, volume
 from worlds import Survived
 
+pytestmark = pytest.mark.thorough
+
 
 def images(world):
     listed = world.api("glance", "GET", "/images")["images"]

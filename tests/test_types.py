@@ -4,6 +4,7 @@ import base64
 import email
 import uuid
 
+import pytest
 from cryptography.hazmat.primitives import serialization
 from parts import (
     PUBLIC_KEY,
@@ -19,6 +20,8 @@ from parts import (
     server,
     volume,
 )
+
+pytestmark = pytest.mark.thorough
 
 
 def apply(world, resources, *more, **outputs):

@@ -1,5 +1,6 @@
 """Updates: in place where the cloud allows, and otherwise by replacement in a safe order."""
 
+import pytest
 from parts import (
     address,
     attachment,
@@ -13,6 +14,8 @@ from parts import (
     server_with_volume,
     volume,
 )
+
+pytestmark = pytest.mark.thorough
 
 
 def test_changes_in_place_keep_ids_and_what_others_added(world):
