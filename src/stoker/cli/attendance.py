@@ -45,10 +45,7 @@ def attend(
             async def context_for(name: str | None) -> Context:
                 if chosen:
                     return chosen
-                cloud, admin = await stack.enter_async_context(await runtime.connect(name)), None
-                if admin_cloud:
-                    admin = await runtime.connect(admin_cloud, cloud.identity.region)
-                    await stack.enter_async_context(admin)
+                cloud, admin = await runtime.open_clouds(stack, name, admin_cloud)
                 return Context(store, cloud, math.inf, admin, wirings=WIRINGS)
 
             worker = Worker(store, clock, stop, context_for, watcher_for, say)

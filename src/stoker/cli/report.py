@@ -121,6 +121,10 @@ def conclude(result: Result, seconds: float, as_json: bool) -> int:
     return ExitCode.FAILED if result.undoes and code is ExitCode.DONE else code
 
 
+def _headline_style(verdict: Verdict) -> str:
+    return "bold " + {Verdict.DONE: "green", Verdict.FAILED: "red"}.get(verdict, "yellow")
+
+
 def closing_report(
     console: Console, result: Result, described: Json, seconds: float, secrets: Iterable[str]
 ) -> None:
@@ -135,12 +139,11 @@ def closing_report(
     entries = sorted(filter(is_shown, result.entries), key=lambda e: view.path_order(e.path))
     words = Counter(state_word(entry) for entry in entries)
     tally = ", ".join(f"{count} {word}" for word, count in words.items())
-    style = {Verdict.DONE: "green", Verdict.FAILED: "red"}.get(verdict, "yellow")
     status = {Verdict.TIMED_OUT: ", timed out", Verdict.INTERRUPTED: ", interrupted"}.get(
         verdict, ""
     )
     summary = f"{owner.sort.title()} {owner.name}: {owner.status}{status} after {duration(seconds)}"
-    line(console, f"{summary} ({tally})." if tally else f"{summary}.", f"bold {style}")
+    line(console, f"{summary} ({tally})." if tally else f"{summary}.", _headline_style(verdict))
     if result.undoes:
         prose(console, f"It was rolled back because of this: {result.undoes}", "red")
     failed = [entry for entry in entries if entry.progress is Progress.FAILED]
@@ -159,8 +162,7 @@ def closing_report(
 def headline(console: Console, result: Result, text: str) -> None:
     """For an owner that works in parts: how it stands, and what was still awaited."""
     verdict = result.verdict
-    style = {Verdict.DONE: "green", Verdict.FAILED: "red"}.get(verdict, "yellow")
-    line(console, text, f"bold {style}")
+    line(console, text, _headline_style(verdict))
     if verdict is Verdict.SUPERSEDED:
         line(console, "A later command has taken over.")
     elif verdict in (Verdict.TIMED_OUT, Verdict.INTERRUPTED):

@@ -40,6 +40,16 @@ class Runtime:
         await identity.log_in()
         return Cloud(identity, self.clock)
 
+    async def open_clouds(
+        self, stack: AsyncExitStack, cloud_name: str | None, admin_name: str | None
+    ) -> tuple[Cloud, Cloud | None]:
+        """The user's, and the admin's in the same region if one is named."""
+        cloud = await stack.enter_async_context(await self.connect(cloud_name))
+        if not admin_name:
+            return cloud, None
+        admin = await self.connect(admin_name, cloud.identity.region)
+        return cloud, await stack.enter_async_context(admin)
+
 
 def current_runtime() -> Runtime:
     runtime: Runtime = click.get_current_context().obj or Runtime()
@@ -119,11 +129,7 @@ class Session:
     async def _connect(self, creates_state: bool) -> AsyncIterator[Context]:
         deadline = self.runtime.clock.now() + self.timeout
         async with AsyncExitStack() as stack:
-            cloud = await stack.enter_async_context(await self.runtime.connect(self.os_cloud))
-            admin = None
-            if self.admin_cloud:
-                admin = await self.runtime.connect(self.admin_cloud, cloud.identity.region)
-                await stack.enter_async_context(admin)
+            cloud, admin = await self.runtime.open_clouds(stack, self.os_cloud, self.admin_cloud)
             store = stack.enter_context(Store(self.state, create=creates_state))
             self._context = Context(
                 store, cloud, deadline, admin, self._view.update, wirings=WIRINGS

@@ -99,7 +99,7 @@ class Keeper(Steward):
         if watch.trouble:
             self.tally.warnings.append(f"health is unknown, so nothing heals: {watch.trouble}")
         for node in self.cluster.staying:
-            if node.stage not in (Stage.SERVE, Stage.VERIFY):
+            if not node.is_up:
                 continue
             if not (health := watch.health(node)):
                 self.tally.waits += [node.name] * (watch.is_suspect(node) or bool(node.ordered))

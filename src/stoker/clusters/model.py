@@ -72,6 +72,11 @@ class Node:
     def member_scope(self) -> str:
         return f"members/{self.name}"
 
+    @property
+    def is_up(self) -> bool:
+        """Nothing is working on it, so health checks judge it."""
+        return self.stage in (Stage.SERVE, Stage.VERIFY)
+
     def id(self, cluster_id: str) -> str:
         return str(uuid.uuid5(uuid.UUID(cluster_id), f"{self.index}"))
 

@@ -199,7 +199,7 @@ async def recover(
 
     def edit(draft: Draft) -> None:
         for node in map(draft.node, nodes):
-            if node.stage in (Stage.SERVE, Stage.VERIFY):
+            if node.is_up:
                 node.ordered, node.tried = action or Regimen.of(draft.cluster).action, ""
 
     return await act(context, name, "RECOVERING", edit, review)

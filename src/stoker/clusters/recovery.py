@@ -73,8 +73,7 @@ class Healer:
         there = [
             node
             for node in cluster.staying
-            if node.is_disturbed
-            or (node.stage in (Stage.SERVE, Stage.VERIFY) and not _is_gone(healths.get(node)))
+            if node.is_disturbed or (node.is_up and not _is_gone(healths.get(node)))
         ]
         ill = sum(node.is_disturbed or self._watch.is_suspect(node) for node in there)
         trips = self._regimen.heals and ill >= LEAST_TO_TRIP and ill > len(there) / 2

@@ -55,11 +55,7 @@ class Rollout:
     def _start_batch(self, now: float, tally: Tally) -> None:
         cluster, batch = self._cluster, self._cluster.policy("batch")
         succeeded = {node.succeeds for node in cluster.staying}
-        ready = [
-            node
-            for node in cluster.outdated
-            if node.stage in (Stage.SERVE, Stage.VERIFY) and node.name not in succeeded
-        ]
+        ready = [node for node in cluster.outdated if node.is_up and node.name not in succeeded]
         ready.sort(key=lambda node: (node.status == "ACTIVE", node.index))
         most = batch.get("max_batch_size", 1)
         room = most if most > 0 else len(ready)

@@ -65,8 +65,9 @@ def check_size(cluster: Cluster) -> None:
         raise BadInput(f"the minimum ({least}) is above the maximum ({most})")
     if size < least:
         raise BadInput(f"a size of {size} is below the minimum ({least})")
-    if size > min(limit := MOST_NODES if most is None else most, MOST_NODES):
-        raise BadInput(f"a size of {size} is above the maximum ({min(limit, MOST_NODES)})")
+    limit = MOST_NODES if most is None else min(most, MOST_NODES)
+    if size > limit:
+        raise BadInput(f"a size of {size} is above the maximum ({limit})")
     if size > 1 and (single := single_things(cluster.profiles[cluster.profile])):
         name = ".".join(map(str, single[0]))
         raise BadInput(f"the profile's {name} can serve only one node, and there would be {size}")
@@ -117,9 +118,15 @@ def _order(cluster: Cluster) -> Callable[[Node], Any]:
 
 def resize(cluster: Cluster, cluster_name: str, now: float) -> None:
     """Add or dismiss nodes until there are as many as its size."""
-    left, weights = sorted(cluster.counted, key=_order(cluster)), _zone_weights(cluster)
-    for _ in range(cluster.size - len(left)):
+    missing = cluster.size - len(cluster.counted)
+    for _ in range(missing):
         add_node(cluster, cluster_name, now)
+    if missing < 0:
+        _shrink(cluster)
+
+
+def _shrink(cluster: Cluster) -> None:
+    left, weights = sorted(cluster.counted, key=_order(cluster)), _zone_weights(cluster)
     present = Counter(node.zone for node in left)
 
     def worth(node: Node) -> tuple[bool, bool, float]:

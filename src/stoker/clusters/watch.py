@@ -32,7 +32,7 @@ class Watch:
 
     @property
     def _watched(self) -> list[Node]:
-        return [n for n in self._cluster.nodes.values() if n.stage in (Stage.SERVE, Stage.VERIFY)]
+        return [n for n in self._cluster.nodes.values() if n.is_up]
 
     def health(self, node: Node) -> Health | None:
         """None if there is no news since it was last worked on, or that has to be borne out."""

@@ -5,7 +5,6 @@ from typing import Any, Protocol
 
 from stoker.demo.simulation import Simulation
 from stoker.errors import StokerError
-from stoker.sim.api import User
 from stoker.values import Json
 
 FILES = Path(__file__).parent
@@ -36,16 +35,8 @@ class Story:
     def tell(self) -> None:
         raise NotImplementedError
 
-    def _call(
-        self,
-        service: str,
-        method: str,
-        path: str,
-        body: Json | None = None,
-        *,
-        by: User | None = None,
-    ) -> Any:
-        status, reply = self._cloud.request(by or self._user, service, method, path, body)
+    def _call(self, service: str, method: str, path: str, body: Json | None = None) -> Any:
+        status, reply = self._cloud.request(self._user, service, method, path, body)
         if status >= 400:
             raise StokerError(f"the demo went wrong: {method} {path} gave {reply}")
         return reply

@@ -40,9 +40,8 @@ class Chore:
 
 
 class Chores:
-    def __init__(self, context: Context, ledger: Ledger, longest_pause: float = 300.0) -> None:
+    def __init__(self, context: Context, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._longest_pause = longest_pause
         self._crew = Crew(context, ledger)
         self._chores: dict[str, Chore] = {}
         self._under_way: dict[str, Chore] = {}
@@ -114,7 +113,7 @@ class Chores:
         chore.is_done = report.verdict is Verdict.DONE
         chore.failures = 0 if chore.is_done else chore.failures + 1
         chore.verdict, chore.reason = report.verdict, report.reason
-        chore.due_at = self._ledger.clock.now() + back_off(chore.failures, self._longest_pause)
+        chore.due_at = self._ledger.clock.now() + back_off(chore.failures)
 
     async def close(self, *, gently: bool) -> None:
         await self._crew.disband(gently=gently)

@@ -58,14 +58,12 @@ class Tally:
 class Steward:
     """Each step decides from the rows and the latest looks at the cloud, and awaits nothing."""
 
-    longest_pause = 300.0
-
     def __init__(self, context: Context, owner: Owner) -> None:
         self.context = context
         self.owner = owner
         self.clock = context.cloud.clock
         self.ledger = context.ledger(owner)
-        self.chores = Chores(context, self.ledger, self.longest_pause)
+        self.chores = Chores(context, self.ledger)
         self.tally = Tally()
         self.step_at = 0.0
         self._tasks: dict[str, asyncio.Task[None]] = {}

@@ -85,21 +85,6 @@ class Hosts(Service):
             "services": [h | {"zone": self._zone(n) or "nova"} for n, h in self.hosts.items()]
         }
 
-    @route("GET", "/os-hypervisors/detail")
-    def list_hypervisors(self, request: Request) -> Reply:
-        require_admin(request, "os-hypervisors")
-        usual = {
-            "hypervisor_type": "QEMU",
-            "hypervisor_version": 1000,
-            "cpu_info": {"arch": "x86_64"},
-        }
-        usual |= {"vcpus": 1000, "memory_mb": 800000, "local_gb": 600000}
-        listed = (
-            usual | {"id": name, "hypervisor_hostname": name, "service": {"host": name}}
-            for name in self.hosts
-        )
-        return self.page(request, "hypervisors", listed)
-
     # Aggregates
 
     def _aggregate(self, request: Request, aggregate_id: str) -> Json:

@@ -77,21 +77,13 @@ class Nova(Compute):
 
     @route("GET", "/servers(?:/detail)?")
     def index(self, request: Request) -> Reply:
-        tag, projects, is_admin = (
-            request.param("tags"),
-            [request.user.project_id],
-            request.user.admin,
-        )
-        if is_admin and request.param("all_tenants"):
-            projects = request.query.get("project_id", [])
-        wants_deleted = is_admin and request.param("deleted") == "true"
+        tag = request.param("tags")
         found = [
             server
             for server in self.servers.values()
-            if (server["project_id"] in projects or not projects)
-            and request.param("host") in (None, server.get(HOST))
+            if server["project_id"] == request.user.project_id
             and (not tag or tag in server["tags"])
-            and (server["status"] == "SOFT_DELETED") == wants_deleted
+            and server["status"] != "SOFT_DELETED"
             and server["id"] not in self.unlisted
         ]
         return self.page(request, "servers", self._views(found))

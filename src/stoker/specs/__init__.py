@@ -1,1 +1,1 @@
-"""The languages of clusters and leases: profiles, policies, filters and times. It is pure."""
+"""The languages of clusters: profiles and policies. It is pure."""
