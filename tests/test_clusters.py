@@ -42,13 +42,14 @@ def test_lost_replies_and_a_kill_in_mid_scale_end_at_the_desired_size(world):
 
 
 @pytest.mark.parametrize("calls", range(4, 56, 6))
-def test_a_delete_at_any_moment_leaves_the_project_empty(sim, calls):
-    fleet = Fleet(sim)
+@pytest.mark.thorough
+def test_a_delete_at_any_moment_leaves_the_project_empty(world, calls):
+    fleet = Fleet(world)
     arguments = fleet.arguments(2, EVERYTHING, loadbalance=BALANCING, affinity={})
-    start = len(sim.log())
-    sim.kill(
-        lambda: sim.writes(start) and len(sim.log()) > start + calls,
-        sim.words("apply", arguments, sort="cluster"),
+    start = len(world.log())
+    world.kill(
+        lambda: world.writes(start) and len(world.log()) > start + calls,
+        world.words("apply", arguments, sort="cluster"),
     )
     fleet.assert_deletes_whole()
 
@@ -340,13 +341,14 @@ PROFILE = "type: os.nova.server\nversion: 1.0\nproperties:\n  image: cirros\n"
         ("", "bad.yaml"),
     ],
 )
-def test_a_bad_profile_is_refused_with_its_line(sim, text, message):
-    fleet = Fleet(sim)
+@pytest.mark.thorough
+def test_a_bad_profile_is_refused_with_its_line(world, text, message):
+    fleet = Fleet(world)
     fleet.apply(1)
-    before, start = fleet.show(), len(sim.log())
-    (sim.folder / "bad.yaml").write_text(text)
-    assert message in fleet.apply(2, sim.folder / "bad.yaml", code=2).err
-    assert (fleet.show(), sim.writes(start)) == (before, [])
+    before, start = fleet.show(), len(world.log())
+    (world.folder / "bad.yaml").write_text(text)
+    assert message in fleet.apply(2, world.folder / "bad.yaml", code=2).err
+    assert (fleet.show(), world.writes(start)) == (before, [])
 
 
 @pytest.mark.parametrize(
@@ -360,11 +362,12 @@ def test_a_bad_profile_is_refused_with_its_line(sim, text, message):
         ((), {"loadbalance": BALANCING | {"vip": {"subnet": "lost"}}}, "loadbalance.yaml:"),
     ],
 )
-def test_a_bad_policy_or_size_makes_no_cluster(sim, more, policies, message):
-    fleet = Fleet(sim)
+@pytest.mark.thorough
+def test_a_bad_policy_or_size_makes_no_cluster(world, more, policies, message):
+    fleet = Fleet(world)
     assert message in fleet.apply(2, None, more, code=2, **policies).err
-    assert sim.holds() == fleet.bare
-    assert sim.cluster("list", "--json").json() == []
+    assert world.holds() == fleet.bare
+    assert world.cluster("list", "--json").json() == []
 
 
 def test_nodes_are_not_deleted_without_consent(sim):

@@ -10,7 +10,7 @@ from heat.ask import ANSWERS, REFUSED, as_text, ask_all
 from heat.cases import CASES
 from worlds import LabWorld, SimWorld
 
-SAMPLE_EVERY = 12
+PARTS = 12
 NUMBERS = itertools.count()
 STORED = json.loads(ANSWERS.read_text())
 # Where Stoker differs on purpose: its own answer, and words from the row of the docs that says so.
@@ -80,7 +80,9 @@ def test_each_difference_is_real_and_in_the_docs():
 
 
 @pytest.mark.lab
-def test_heat_still_answers_as_stored(tmp_path):
-    """A sample, as all take Heat many minutes. `make heat-answers` asks them all."""
-    names = list(CASES)[::SAMPLE_EVERY]
+@pytest.mark.parametrize(
+    "part", [0, *(pytest.param(n, marks=pytest.mark.thorough) for n in range(1, PARTS))]
+)
+def test_heat_still_answers_as_stored(tmp_path, part):
+    names = list(CASES)[part::PARTS]
     assert ask_all(LabWorld(tmp_path), names) == {name: STORED[name] for name in names}

@@ -42,22 +42,23 @@ def template(size=2, flavor="m1.tiny", **more):
     return {name: each for name, each in (resources | more).items() if each}
 
 
-def test_a_stack_holds_a_cluster_that_heals_and_changes(sim):
-    sim.apply(template())
-    assert (sim.census()["servers"], sim.census()["members"]) == (4, 3)
-    sim.assert_settled(template())
+@pytest.mark.thorough
+def test_a_stack_holds_a_cluster_that_heals_and_changes(world):
+    world.apply(template())
+    assert (world.census()["servers"], world.census()["members"]) == (4, 3)
+    world.assert_settled(template())
 
-    whole, victim = sim.census(), sim.all("servers")[0]["id"]
-    with sim.worker():
-        sim.destroy("servers", victim)
-        sim.sleep(60)
-        assert sim.census() == whole
-        sim.apply(template(1, "m1.small", balancing=None, extra=None), "--yes")
-    assert [sim.flavor_of(each["id"]) for each in sim.all("servers")] == ["m1.small"] * 2
-    assert "loadbalancers" not in sim.census()
-    sim.delete()
-    assert sim.census() == {}
-    assert sim.cluster("list", "--json").json() == []
+    whole, victim = world.census(), world.all("servers")[0]["id"]
+    with world.worker():
+        world.destroy("servers", victim)
+        world.sleep(60)
+        assert world.census() == whole
+        world.apply(template(1, "m1.small", balancing=None, extra=None), "--yes")
+    assert [world.flavor_of(each["id"]) for each in world.all("servers")] == ["m1.small"] * 2
+    assert "loadbalancers" not in world.census()
+    world.delete()
+    assert world.census() == {}
+    assert world.cluster("list", "--json").json() == []
 
 
 @pytest.mark.parametrize("path", ["/ports$", "/servers$", "/members"])

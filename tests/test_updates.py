@@ -69,6 +69,29 @@ def test_a_balancer_changes_in_place_and_by_replacement(world):
     assert len(world.members(world.ids()["pool"])) == 1
 
 
+def test_a_router_and_a_listener_change_in_place_and_an_interface_moves(world):
+    def stack(name, subnet):
+        made = balancer()
+        made["listener"]["properties"]["name"] = name
+        return made | {
+            "other": resource("OS::Neutron::Subnet", network=ref("network"), cidr="10.2.0.0/24"),
+            "router": resource("OS::Neutron::Router", name=name),
+            "uplink": resource(
+                "OS::Neutron::RouterInterface", router=ref("router"), subnet=ref(subnet)
+            ),
+        }
+
+    world.apply(stack("old", "subnet"))
+    ids = world.ids()
+    world.apply(stack("new", "other"), "--yes")
+    assert world.get("routers", ids["router"])["name"] == "new"
+    assert world.get("listeners", ids["listener"])["name"] == "new"
+    (joined,) = [each for each in world.all("ports") if each["device_id"] == ids["router"]]
+    assert [each["subnet_id"] for each in joined["fixed_ips"]] == [ids["other"]]
+    world.delete()
+    assert world.holds() == {}
+
+
 def test_rules_change_one_by_one(world):
     def stack(*rules):
         return {

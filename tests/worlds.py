@@ -224,6 +224,10 @@ class World:
         counts["keypairs"] = len(self.all("os-keypairs"))
         return {name: count for name, count in counts.items() if count}
 
+    def census(self):
+        members = sum(len(self.members(pool["id"])) for pool in self.all("pools"))
+        return self.holds() | ({"members": members} if members else {})
+
     def flavor_of(self, server):
         flavor = self.get("servers", server)["flavor"]
         flavors = {
