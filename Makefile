@@ -1,6 +1,7 @@
 PYTHON ?= python3
 LAB ?= ../shared/lab/lab
 CORPUS ?= ../shared/corpus
+MARKS ?= lab
 BIN := .venv/bin
 READY := .venv/ready
 
@@ -21,9 +22,12 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
-# These tests mostly wait for the cloud, so more run at once than there are cores.
+# Those that take over hosts run alone. The rest mostly wait for the cloud, so more run at once than
+# there are cores. Status 5 means that ARGS has picked none of a group.
 test-cloud: $(READY)
-	settings="$$($(LAB) up heat)" && eval "$$settings" && $(BIN)/pytest -q -n 4 --dist worksteal -m lab $(ARGS)
+	settings="$$($(LAB) up heat blazar)" && eval "$$settings" && \
+	{ $(BIN)/pytest -q -m "$(MARKS) and hosts" $(ARGS) || [ $$? = 5 ]; } && \
+	{ $(BIN)/pytest -q -n 4 --dist worksteal -m "$(MARKS) and not hosts" $(ARGS) || [ $$? = 5 ]; }
 
 test-corpus: $(READY)
 	test -f $(CORPUS)/cases.jsonl && CORPUS=$(CORPUS) $(BIN)/pytest -q -n 2 -m corpus $(ARGS)

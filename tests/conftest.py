@@ -4,8 +4,9 @@ from contextlib import closing
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("worlds")
+pytest.register_assert_rewrite("worlds", "leases")
 
+from leases import Site  # noqa: E402
 from worlds import LabWorld, SimWorld  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -33,3 +34,14 @@ def world(request, tmp_path):
     """The simulated cloud in `make test`, and a new project of the lab in `make test-cloud`."""
     with closing({"sim": SimWorld, "lab": LabWorld}[request.param](tmp_path)) as world:
         yield world
+
+
+@pytest.fixture
+def site(world):
+    with closing(Site(world)) as site:
+        yield site
+
+
+@pytest.fixture
+def sim_site(sim):
+    return Site(sim)

@@ -98,7 +98,11 @@ def test_durations():
 
 @pytest.mark.parametrize(
     ("words", "ending"),
-    [([], "The project is empty."), (["cluster"], "Nothing of the cluster is left.")],
+    [
+        ([], "The project is empty."),
+        (["cluster"], "Nothing of the cluster is left."),
+        (["lease"], "Every host is in the free pool."),
+    ],
 )
 def test_each_demo_bears_out_its_claims(monkeypatch, words, ending):
     monkeypatch.setattr("stoker.cli.simulated.SPEED", 1000)

@@ -14,7 +14,7 @@ from parts import (
     volume,
 )
 
-from stoker.kinds import KINDS
+from stoker.kinds import KINDS, leased
 from stoker.kinds.local import Record
 
 
@@ -126,10 +126,12 @@ SPECIMENS = {
     "flavor": (COMPUTING, "flavor", "/flavors"),
     "aggregate": (COMPUTING, "hosts", "/os-aggregates"),
 }
-COPIES = {kind.copied_as for kind in KINDS}  # Only a delete makes these: see `test_policies.py`.
+# Only a delete makes copies, and only a lease its parts: see `test_policies.py`, `test_leases.py`.
+UNWRITTEN = {kind.copied_as for kind in KINDS}
+UNWRITTEN |= {kind.name for kind in KINDS if kind.__module__ == leased.__name__}
 
 pytestmark = pytest.mark.parametrize(
-    "kind", [k.name for k in KINDS if not issubclass(k, Record) and k.name not in COPIES]
+    "kind", [k.name for k in KINDS if not issubclass(k, Record) and k.name not in UNWRITTEN]
 )
 
 

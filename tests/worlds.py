@@ -3,6 +3,7 @@
 A test acts by hand through `api`, which no fault touches, and judges by what the cloud holds.
 """
 
+import copy
 import json
 import os
 import re
@@ -34,6 +35,7 @@ ROOTS = {
     "neutron": "/v2.0",
     "octavia": "/v2/lbaas",
     "glance": "/v2",
+    "blazar": "/v1",
 }
 COLLECTIONS = {
     "nova": ["servers", "os-server-groups"],
@@ -47,7 +49,7 @@ COLLECTIONS = {
 SERVICE_OF = {name: service for service, names in COLLECTIONS.items() for name in names}
 SERVICE_OF |= {"security-group-rules": "neutron", "l7policies": "octavia", "backups": "cinder"}
 SERVICE_OF |= dict.fromkeys(("flavors", "os-aggregates", "os-keypairs"), "nova")
-READ_ONLY = ("list", "show", "output", "events", "graph", "validate", "rehearse")
+READ_ONLY = ("list", "show", "output", "events", "graph", "validate", "rehearse", "calendar")
 
 
 @dataclass
@@ -285,6 +287,17 @@ class SimWorld(World):
         users = self.cloud.keystone.users
         self._users["user"] = users[self.project] = replace(users[self.project], admin=True)
 
+    def neighbour(self):
+        """Another project of the same cloud, with the same state."""
+        other = copy.copy(self)
+        other.project = f"neighbour{len(self.cloud.keystone.users)}"
+        other._users = self._users | {"user": self.cloud.keystone.add_user(other.project)}
+        other.project_id = other._users["user"].project_id
+        return other
+
+    def delete_project(self):
+        del self.cloud.keystone.users[self.project]
+
     def run(self, words):
         runtime = SimulatedRuntime(self.simulation)
         result = CliRunner().invoke(main, words, obj=runtime, catch_exceptions=False)
@@ -378,13 +391,15 @@ class LabWorld(World):
         (folder / "clouds.yaml").write_text(json.dumps({"clouds": self._clouds}))
         self._environment = {k: v for k, v in os.environ.items() if not k.startswith("OS_")}
         self._environment["OS_CLIENT_CONFIG_FILE"] = str(folder / "clouds.yaml")
-        self._timers = []
+        self._timers, self._neighbours = [], []
 
     sleep, now = staticmethod(time.sleep), staticmethod(time.time)
 
     def close(self):
         for timer in self._timers:
             timer.cancel()
+        for other in self._neighbours:
+            other.close()
         self.heal()
 
     def _log_in(self, name):
@@ -422,6 +437,16 @@ class LabWorld(World):
     def become_admin(self):
         self._grant("admin")
         self._tokens["user"] = self._log_in(self.project)
+
+    def neighbour(self):
+        (folder := self.folder / uuid.uuid4().hex[:8]).mkdir()
+        self._neighbours.append(other := LabWorld(folder))
+        other.state = self.state
+        return other
+
+    def delete_project(self):
+        self._ask_keystone("DELETE", f"/users/{self._user_id}")
+        self._ask_keystone("DELETE", f"/projects/{self.project_id}")
 
     def _command(self, words):
         return {

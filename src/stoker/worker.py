@@ -17,6 +17,7 @@ from stoker.engine.ledger import Watcher
 from stoker.engine.outcome import Verdict
 from stoker.engine.runner import Result
 from stoker.errors import StokerError
+from stoker.leases import attend as leases
 from stoker.stacks import operations as stacks
 from stoker.store.records import Owner
 from stoker.store.store import Outline, Store
@@ -28,7 +29,10 @@ LONGEST_PAUSE = 600.0
 LONGEST_RUN = 3600.0
 
 _Resume = Callable[[Context, Owner], Awaitable[Result]]
-_NEVER_DONE: dict[str, _Resume] = {"cluster": partial(clusters.resume, forever=True)}
+_NEVER_DONE: dict[str, _Resume] = {
+    "cluster": partial(clusters.resume, forever=True),
+    "site": leases.resume,
+}
 _RESUMABLE: dict[str, _Resume] = {"stack": stacks.resume}
 
 log = logging.getLogger(__name__)
@@ -120,7 +124,10 @@ class Worker:
             self.serve(await self.context_for(outline.cloud))
         if not (owner := self.store.owner(outline.id)) or owner.deleted_at:
             return 0
-        if place not in self._contexts:
+        served = self._contexts.get(place)
+        if owner.sort == leases.SITES.sort:  # An admin's cloud that was named will do.
+            served = next((c for c in self._contexts.values() if leases.operator(c, owner)), None)
+        if not served:
             self.say(
                 f"{owner.sort} {owner.name} is left alone: it is in project {owner.project_name}"
             )
@@ -128,7 +135,7 @@ class Worker:
         if owner.status_reason == runner.INTERRUPTED:  # Its user has called a halt.
             return REST
         is_lasting = owner.sort in _NEVER_DONE and not clusters.is_going(owner)
-        context = self._own(self._contexts[place], owner, math.inf if is_lasting else LONGEST_RUN)
+        context = self._own(served, owner, math.inf if is_lasting else LONGEST_RUN)
         result = await (_NEVER_DONE | _RESUMABLE)[owner.sort](context, owner)
         if result.verdict in (Verdict.DONE, Verdict.SUPERSEDED):
             duty.failures = 0

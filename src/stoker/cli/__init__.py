@@ -10,6 +10,8 @@ import click
 from stoker import __version__
 from stoker.cli.cluster import cluster
 from stoker.cli.demo import demo
+from stoker.cli.host import host
+from stoker.cli.lease import lease
 from stoker.cli.options import ExitCode, printable
 from stoker.cli.stack import stack
 from stoker.cli.worker import worker
@@ -35,7 +37,7 @@ class _Main(click.Group):
 @click.group(cls=_Main, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="stoker")
 def main() -> None:
-    """Run HOT stacks and self-healing clusters on OpenStack, with a teardown that always finishes.
+    """Run stacks, self-healing clusters and host leases on OpenStack. Its teardown finishes.
 
     \b
     Example:
@@ -46,5 +48,7 @@ def main() -> None:
 
 main.add_command(stack)
 main.add_command(cluster)
+main.add_command(lease)
+main.add_command(host)
 main.add_command(worker)
 main.add_command(demo)

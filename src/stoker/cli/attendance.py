@@ -12,6 +12,7 @@ from stoker.cli.session import current_runtime, handling_signals
 from stoker.cloud.identity import NoCloudChosen
 from stoker.engine.context import Context
 from stoker.engine.ledger import Watcher
+from stoker.leases.attend import SITES
 from stoker.stacks.view import timestamp
 from stoker.store.records import Entry, Event, Owner
 from stoker.store.store import Store
@@ -32,7 +33,8 @@ def attend(
         def watch(changed: Sequence[Entry], events: Sequence[Event]) -> None:
             for event in events:
                 if event.notice or not event.path or event.status.endswith("_FAILED"):
-                    about = " ".join(filter(None, (owner.sort, owner.name, event.path)))
+                    whose = () if owner.sort == SITES.sort else (owner.sort, owner.name)
+                    about = " ".join(filter(None, (*whose, event.path)))
                     say(f"{about}  {event.status}  {event.reason}".rstrip())
 
         return watch

@@ -43,7 +43,7 @@ def conclude(result: Result, seconds: float, as_json: bool) -> int:
     elif not as_json or verdict is not Verdict.DONE:
         tally = f"{described['active']} of {described['size']} nodes active"
         text = f"Cluster {owner.name}: {described['status']} after {duration(seconds)} ({tally})."
-        report.headline(console, result, text)
+        report.headline(console, verdict, text, result.waits)
         if owner.status_reason:
             report.prose(console, owner.status_reason)
         if described["vip"]:

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import click
 
+from stoker.errors import BadInput
+
 F = TypeVar("F", bound=Callable[..., Any])
 _UNITS = {"s": 1, "m": 60, "": 60, "h": 3600, "d": 86400}
 
@@ -36,6 +38,20 @@ class Duration(click.ParamType[float]):
         if not match or not float(match[1]):
             self.fail(f"{value!r} is not a time such as 90s, 10m or 2h", param, ctx)
         return float(match[1]) * _UNITS[match[2]]
+
+
+class Span(click.ParamType[float]):
+    name = "span"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        from stoker.specs import times
+
+        try:
+            return times.span(value)
+        except BadInput as error:
+            self.fail(str(error), param, ctx)
 
 
 def _default_state() -> str:
@@ -84,7 +100,7 @@ _cloud = click.option(
 _admin = click.option(
     "--admin-cloud",
     metavar="NAME",
-    help="An admin's cloud in clouds.yaml, used only to reset our stuck objects and to read hosts.",
+    help="An admin's cloud in clouds.yaml, used only for hosts and to reset our stuck objects.",
 )
 writing = _together(
     _cloud,
@@ -103,10 +119,8 @@ serving = _together(
 )
 
 
-def _parameters(
-    ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]
-) -> dict[str, str]:
-    parts = [pair.partition("=") for pair in pairs]
+def pairs(ctx: click.Context, param: click.Parameter, written: tuple[str, ...]) -> dict[str, str]:
+    parts = [pair.partition("=") for pair in written]
     if not all(name and equals for name, equals, _ in parts):
         raise click.BadParameter("each must be written KEY=VALUE")
     return {name: value for name, _, value in parts}
@@ -135,7 +149,7 @@ def template(*, required: bool = True) -> Callable[[F], F]:
             "--parameter",
             "parameters",
             multiple=True,
-            callback=_parameters,
+            callback=pairs,
             metavar="KEY=VALUE",
             help="A parameter's value. It wins over environment files.",
         ),

@@ -177,7 +177,7 @@ class ProgressView:
                 self.say(
                     Text(printable(": ".join(filter(None, (event.path, event.reason)))), "dim")
                 )
-        if self._clock.now() >= self._draw_at:
+        if self._entries and self._clock.now() >= self._draw_at:
             # The larger the stack, the dearer a picture, and the less one step matters.
             self._draw_at = self._clock.now() + max(0.2, len(self._entries) / 5000)
             if not self._live:

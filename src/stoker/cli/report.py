@@ -159,15 +159,14 @@ def closing_report(
         show_outputs(console, described["outputs"], secrets)
 
 
-def headline(console: Console, result: Result, text: str) -> None:
+def headline(console: Console, verdict: Verdict, text: str, waits: Sequence[str]) -> None:
     """For an owner that works in parts: how it stands, and what was still awaited."""
-    verdict = result.verdict
     line(console, text, _headline_style(verdict))
     if verdict is Verdict.SUPERSEDED:
         line(console, "A later command has taken over.")
     elif verdict in (Verdict.TIMED_OUT, Verdict.INTERRUPTED):
         how = "Timed out" if verdict is Verdict.TIMED_OUT else "Interrupted"
-        prose(console, f"{how} while waiting for {abridged(result.waits)}.")
+        prose(console, f"{how} while waiting for {abridged(waits)}.")
 
 
 def listing(found: list[Json], keys: Sequence[str], if_none: str, *, as_json: bool) -> None:

@@ -115,14 +115,23 @@ class Session:
     def review(self, preview: Preview) -> None:
         """Show what is about to happen, and have any destruction agreed to."""
         plans.show_preview(report.errors(), preview)
-        if preview.destroys and not self.yes:
-            if not sys.stdin or not sys.stdin.isatty():
-                raise BadInput("this would destroy what is listed above: pass --yes to go ahead")
-            asked_at = self.runtime.clock.now()
-            with handling_signals(signal.default_int_handler):
-                ask("Go ahead?")
-            if self._context:
-                self._context.deadline += self.runtime.clock.now() - asked_at
+        if preview.destroys:
+            self.confirm()
+        self.begin()
+
+    def confirm(self, question: Callable[[], None] = lambda: ask("Go ahead?")) -> None:
+        if self.yes:
+            return
+        if not sys.stdin or not sys.stdin.isatty():
+            raise BadInput("this would destroy what is listed above: pass --yes to go ahead")
+        asked_at = self.runtime.clock.now()
+        with handling_signals(signal.default_int_handler):
+            question()
+        if self._context:
+            self._context.deadline += self.runtime.clock.now() - asked_at
+
+    def begin(self) -> None:
+        """From here on, an interruption lets requests under way be answered."""
         self._working = True
 
     @asynccontextmanager

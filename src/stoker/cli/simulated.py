@@ -12,6 +12,7 @@ from stoker.cli.options import ExitCode
 from stoker.cli.session import Runtime
 from stoker.cloud.client import Cloud
 from stoker.demo.cluster import ClusterStory
+from stoker.demo.lease import LeaseStory
 from stoker.demo.simulation import Simulation
 from stoker.demo.stack import StackStory
 from stoker.demo.story import FILES, USER
@@ -19,7 +20,7 @@ from stoker.demo.story import FILES, USER
 T = TypeVar("T")
 SPEED = 10  # Slow enough to watch.
 READING_TIME = 6.0  # In the simulation's seconds.
-STORIES = {"stack": StackStory, "cluster": ClusterStory}
+STORIES = {"stack": StackStory, "cluster": ClusterStory, "lease": LeaseStory}
 
 
 class SimulatedRuntime(Runtime):

@@ -10,7 +10,7 @@ from stoker.cli import options
 @click.command()
 @options.serving
 def worker(**common: Any) -> None:
-    """Heal clusters, and finish what killed commands have left.
+    """Heal clusters, start and end leases, and finish what killed commands have left.
 
     It runs until it is stopped. With no cloud chosen, it uses the one that each was made with.
 

@@ -39,6 +39,13 @@ def _keystone_error(body: Json) -> tuple[str, str] | None:
     return None
 
 
+def _blazar_error(body: Json) -> tuple[str, str] | None:
+    match body:
+        case {"error_code": int(), "error_message": str(text)}:
+            return text, ""
+    return None
+
+
 @dataclass(frozen=True)
 class Service:
     name: str
@@ -60,4 +67,5 @@ NEUTRON = Service("Neutron", "network", "/v2.0", _neutron_error)
 OCTAVIA = Service("Octavia", "load-balancer", "/v2", _octavia_fault)
 GLANCE = Service("Glance", "image", "/v2", lambda body: None)
 KEYSTONE = Service("Keystone", "identity", "/v3", _keystone_error)
-SERVICES = (NOVA, CINDER, NEUTRON, OCTAVIA, GLANCE, KEYSTONE)
+BLAZAR = Service("Blazar", "reservation", "/v1", _blazar_error)
+SERVICES = (NOVA, CINDER, NEUTRON, OCTAVIA, GLANCE, KEYSTONE, BLAZAR)

@@ -176,9 +176,3 @@ def member_fields(node: Node, target: Json) -> Json | None:
     if not node.addresses:
         return None
     return target | {"name": node.name, "address": (on_subnet or node.addresses)[0]["ip_address"]}
-
-
-def single_plan(path: str, kind: str, fields: Json) -> Plan:
-    plan = Plan()
-    plan.want(path, kind, fields)
-    return plan

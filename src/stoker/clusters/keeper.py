@@ -10,8 +10,8 @@ from stoker.clusters.recovery import Healer
 from stoker.clusters.watch import Watch
 from stoker.engine.chores import PATIENCE, Chore
 from stoker.engine.context import Context
-from stoker.engine.crew import ANYTHING, HARMLESS
-from stoker.engine.plan import Goal, Plan, Wish
+from stoker.engine.crew import ANYTHING, HARMLESS, LETTING_GO
+from stoker.engine.plan import Plan, Wish, single_plan
 from stoker.engine.steward import Steward
 from stoker.kinds.octavia import Member
 from stoker.specs.profiles import STACK
@@ -19,7 +19,6 @@ from stoker.store.records import Owner
 from stoker.values import Json
 
 LEAST_FOR_A_REMEDY = 300.0
-_LETTING_GO = Wish(Goal.FORGOTTEN)
 _DOINGS = {"UPDATING": "UPDATING", "RECOVERING": "RECOVERING", "DELETING": "RESIZING"}
 
 
@@ -74,7 +73,7 @@ class Keeper(Steward):
                 self._groups[key] = group["id"]
                 continue
             scope = f"groups/{key}"
-            plan = partial(blueprints.single_plan, scope, "server group", group)
+            plan = partial(single_plan, scope, "server group", group)
             chore = self.chores.pursue(scope, (group, self.chores.sweeps(scope)), plan)
             if self.tally.count("the server group", chore):
                 self._groups[key] = str(chore.plan.facts[scope].id)
@@ -155,7 +154,7 @@ class Keeper(Steward):
         if self._target and (fields := blueprints.member_fields(node, self._target)):
             if (entry := self.ledger.current(scope, Member.name)) and entry.proven:
                 self.chores.assume(scope, (entry.fields, 0))
-            plan = partial(blueprints.single_plan, scope, Member.name, fields)
+            plan = partial(single_plan, scope, Member.name, fields)
             chore = self.chores.pursue(
                 scope, (fields, self.chores.sweeps(scope)), plan, patience=patience
             )
@@ -227,7 +226,7 @@ class Keeper(Steward):
         if node.leave_at is None or now < node.leave_at:
             self.tally.waits.append(f"{node.name}: its {'hook' if node.token else 'grace period'}")
             return
-        chore = self.chores.clear(node.scope, _LETTING_GO if node.stays else ANYTHING)
+        chore = self.chores.clear(node.scope, LETTING_GO if node.stays else ANYTHING)
         if self.tally.count(node.name, chore):
             del self.cluster.nodes[node.name]
             self._say(node, "it has left, and its server stays" if node.stays else "it is gone")

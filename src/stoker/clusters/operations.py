@@ -16,6 +16,7 @@ from stoker.engine.context import Context
 from stoker.engine.owners import Owners, Review
 from stoker.engine.plan import Goal, Plan, Wish
 from stoker.engine.runner import Result
+from stoker.engine.steward import never
 from stoker.errors import BadInput
 from stoker.hot.findings import TemplateError
 from stoker.hot.properties import PropertyError
@@ -208,4 +209,4 @@ async def recover(
 async def resume(context: Context, owner: Owner, *, forever: bool = False) -> Result:
     if is_going(owner):
         return await runner.pursue(context, owner, Plan())
-    return await Keeper.tend(context, owner, forever=forever)
+    return await (Keeper.tend(context, owner, never) if forever else Keeper.tend(context, owner))

@@ -1,17 +1,16 @@
 """The kinds with which a stack holds a cluster, a policy on one, or a node in one."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
-from stoker.cloud.errors import Refused
 from stoker.clusters import operations, rollout, view
 from stoker.clusters.actions import Draft
 from stoker.clusters.model import Cluster, Node, Stage, key_of
 from stoker.clusters.operations import CLUSTERS
 from stoker.engine import runner
-from stoker.engine.children import Child
+from stoker.engine.children import Child, refusing
 from stoker.engine.context import Context
+from stoker.engine.outcome import Verdict
 from stoker.engine.plan import Goal, Plan, Wish, is_under
 from stoker.engine.runner import Result
 from stoker.errors import BadInput
@@ -26,27 +25,24 @@ def _trouble(owner: Owner) -> str:
     return "" if owner.status == "ACTIVE" else owner.status_reason or f"it is {owner.status}"
 
 
-@contextmanager
-def _refusing() -> Iterator[None]:
-    """So that the engine knows that nothing was made."""
-    try:
-        yield
-    except BadInput as error:
-        raise Refused("The cluster", 400, str(error)) from error
-
-
 class _OfCluster(Child):
     """Its field `uses` has the ids of what its specs name."""
 
     links = ("uses", "cluster_id")
 
-    async def work(self, context: Context, owner: Owner) -> Result:
-        return await operations.resume(context, owner)
+    async def work(self, child_id: str, context: Context) -> None:
+        context = replace(context, defers=False)
+        while (owner := context.store.owner(child_id)) and not owner.deleted_at:
+            if (await operations.resume(context, owner)).verdict is not Verdict.SUPERSEDED:
+                return
 
-    def edit(self, item: Item, edit: operations.Edit) -> Owner:
-        with _refusing():
+    def blockers(self, child_id: str) -> list[Json]:
+        return [each for entry in self.context.store.entries(child_id) for each in entry.blockers]
+
+    def edit(self, item: Item, edit: operations.Edit) -> str:
+        with refusing():
             owner = CLUSTERS.existing(self.context, item.fields["cluster_id"])
-            return operations.wish(self.context, owner, "UPDATING", edit, "by its stack")
+            return operations.wish(self.context, owner, "UPDATING", edit, "by its stack").id
 
     def holder(self, item: Item) -> tuple[Owner, Cluster, str] | None:
         """The cluster that has the item, and what it knows the item as."""
@@ -98,9 +94,9 @@ class WholeCluster(_OfCluster):
     def claims(self, fields: Json) -> set[str]:
         return {f"cluster:{fields['name']}"}
 
-    async def put(self, item: Item) -> Owner:
+    async def put(self, item: Item) -> str:
         fields, changes, owner = item.fields, item.prepared, self._find(item)
-        with _refusing():
+        with refusing():
             if not owner and CLUSTERS.bound(self.context, fields["name"]):
                 raise BadInput(f"there is a cluster called {fields['name']!r} already")
             profile = operations.whole_profile(fields["profile"], None)
@@ -122,13 +118,13 @@ class WholeCluster(_OfCluster):
 
             status = "UPDATING" if owner else "CREATING"
             child = owner or CLUSTERS.new(self.context, fields["name"])
-            return operations.wish(self.context, child, status, edit, "by its stack")
+            return operations.wish(self.context, child, status, edit, "by its stack").id
 
-    def remove(self, item: Item) -> Owner:
+    def remove(self, item: Item) -> str:
         owner = self._find(item)
         assert owner
         runner.make_wish(self.context, owner, "DELETE", Wish(Goal.ABSENT), Plan())
-        return owner
+        return owner.id
 
 
 class Binding(_OfCluster):
@@ -150,9 +146,9 @@ class Binding(_OfCluster):
         shown = {"id": f"{owner.id}:{name}", "cluster_id": owner.id}
         return shown | {"trouble": _trouble(owner), "is_going": is_going}
 
-    async def put(self, item: Item) -> Owner:
+    async def put(self, item: Item) -> str:
         policy = item.fields["policy"]
-        with _refusing():
+        with refusing():
             group = await operations.server_group(self.context, policy)
 
         def edit(draft: Draft) -> None:
@@ -165,7 +161,7 @@ class Binding(_OfCluster):
 
         return self.edit(item, edit)
 
-    def remove(self, item: Item) -> Owner:
+    def remove(self, item: Item) -> str:
         return self.edit(item, lambda draft: draft.cluster.policies.pop(item.fields["role"], None))
 
 
@@ -200,8 +196,8 @@ class Member(_OfCluster):
             "details": _details(view.describe_node(owner, node, entries)),
         }
 
-    async def put(self, item: Item) -> Owner:
-        with _refusing():
+    async def put(self, item: Item) -> str:
+        with refusing():
             profile = operations.whole_profile(item.fields["profile"], None)
 
         def edit(draft: Draft) -> None:
@@ -216,7 +212,7 @@ class Member(_OfCluster):
 
         return self.edit(item, edit)
 
-    def remove(self, item: Item) -> Owner:
+    def remove(self, item: Item) -> str:
         def edit(draft: Draft) -> None:
             draft.remove(item.fields["name"], shrinks=draft.cluster.size > draft.cluster.min)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from stoker.cloud.client import Cloud
+from stoker.demo.obliging import AnyHost, AnyLease
 from stoker.demo.simulation import Simulation
 from stoker.engine import runner
 from stoker.engine.context import Context
@@ -84,7 +85,7 @@ class _Rehearsal:
                 0,
                 watcher=self._watch,
                 directory=partial(_Obliging, self._assume),
-                wirings=WIRINGS,
+                wirings=[*WIRINGS, *(partial(k, self._assumptions) for k in (AnyHost, AnyLease))],
             )
             create = await self._act(
                 context, lambda: operations.apply(context, request, lambda _: None)

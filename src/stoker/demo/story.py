@@ -35,14 +35,17 @@ class Story:
     def tell(self) -> None:
         raise NotImplementedError
 
-    def _call(self, service: str, method: str, path: str, body: Json | None = None) -> Any:
-        status, reply = self._cloud.request(self._user, service, method, path, body)
+    def _call(
+        self, service: str, method: str, path: str, body: Json | None = None, by: str = USER
+    ) -> Any:
+        user = self._cloud.keystone.users[by]
+        status, reply = self._cloud.request(user, service, method, path, body)
         if status >= 400:
             raise StokerError(f"the demo went wrong: {method} {path} gave {reply}")
         return reply
 
-    def _work(self, seconds: int) -> None:
-        self._stage.stoker("worker", "--timeout", f"{seconds}s")
+    def _work(self, seconds: int, *more: str) -> None:
+        self._stage.stoker("worker", "--timeout", f"{seconds}s", *more)
 
     def _held(self) -> dict[str, int]:
         return {name: len(found) for name, found in self._cloud.inventory(self._user).items()}

@@ -1,20 +1,29 @@
 """Kinds whose objects are other owners in the same state, or parts of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
+from stoker.cloud.errors import Refused
 from stoker.cloud.services import NOVA
 from stoker.engine.context import Context
-from stoker.engine.outcome import Verdict
-from stoker.engine.runner import Result
+from stoker.errors import BadInput
 from stoker.kinds.base import READY, Condition, Item, Kind, Reading, State
 from stoker.kinds.obstacle import Nature, Obstacle
-from stoker.store.records import Owner
 from stoker.values import Json
 
 ATTENTION = "attention"
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    """So that the engine knows that nothing was made."""
+    try:
+        yield
+    except BadInput as error:
+        raise Refused("Stoker", 400, str(error)) from error
 
 
 class Child(Kind):
@@ -32,37 +41,30 @@ class Child(Kind):
     def __init__(self, context: Context, kinds: Mapping[str, Kind]) -> None:
         super().__init__(context.cloud, kinds)
         self.context = context
-        # By an object's id, the owner that an errand was sent to.
+        # By an object's id, what an errand was sent to.
         self._tended: dict[str, str] = {}
 
     def look(self, item: Item) -> Json | None:
         """By the item's marker, which the object has to hold."""
         raise NotImplementedError
 
-    async def put(self, item: Item) -> Owner:
-        """Wish for the object to be as the item's fields say. It gives the owner to work on."""
+    async def put(self, item: Item) -> str:
+        """Wish for the object to be as the item's fields say. It gives what to `work` on."""
         raise NotImplementedError
 
-    def remove(self, item: Item) -> Owner:
+    def remove(self, item: Item) -> str:
         raise NotImplementedError
 
-    async def work(self, context: Context, owner: Owner) -> Result:
+    async def work(self, child_id: str, context: Context) -> None:
         raise NotImplementedError
 
-    def blockers(self, item: Item) -> list[Json]:
-        entries = self.context.store.entries(self._tended[item.id])
-        return [blocker for entry in entries for blocker in entry.blockers]
+    def blockers(self, child_id: str) -> list[Json]:
+        raise NotImplementedError
 
-    async def _errand(self, owner_id: str, context: Context) -> None:
-        context = replace(context, defers=False)
-        while (owner := context.store.owner(owner_id)) and not owner.deleted_at:
-            if (await self.work(context, owner)).verdict is not Verdict.SUPERSEDED:
-                return
-
-    def _tend(self, item: Item, owner: Owner) -> str:
-        self.context.run_errand(owner.id, partial(self._errand, owner.id))
+    def _tend(self, item: Item, child_id: str) -> str:
+        self.context.run_errand(child_id, partial(self.work, child_id))
         seen = self.look(item)
-        self._tended[object_id := seen["id"] if seen else item.id] = owner.id
+        self._tended[object_id := seen["id"] if seen else item.id] = child_id
         return str(object_id)
 
     async def find(self, items: Sequence[Item]) -> list[list[Json]]:
@@ -89,9 +91,9 @@ class Child(Kind):
         self._tend(item, self.remove(item))
 
     def condition(self, seen: Json) -> Condition:
-        if not (owner_id := self._tended.get(seen["id"])):
+        if not (child_id := self._tended.get(seen["id"])):
             return READY  # Whatever its trouble, it has yet to get our attention.
-        if self.context.is_on_errand(owner_id):
+        if self.context.is_on_errand(child_id):
             state = State.GOING if seen.get("is_going") else State.BUSY
             return Condition(state, f"waiting for the {self.name}")
         return Condition(State.BROKEN, seen["trouble"]) if seen["trouble"] else READY
@@ -102,7 +104,7 @@ class Child(Kind):
                 Obstacle(
                     Nature.FOREIGN, b["kind"], b["id"], b["relation"], b["command"], name=b["name"]
                 )
-                for b in (self.blockers(item) if item.id in self._tended else ())
+                for b in (self.blockers(self._tended[item.id]) if item.id in self._tended else ())
             ]
             for item in items
         ]

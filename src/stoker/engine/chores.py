@@ -7,7 +7,7 @@ from stoker.engine.context import Context
 from stoker.engine.crew import ANYTHING, Crew, Report
 from stoker.engine.ledger import Ledger
 from stoker.engine.outcome import Verdict
-from stoker.engine.plan import Plan, Wish
+from stoker.engine.plan import Plan, Wish, is_under
 from stoker.errors import BadInput
 from stoker.store.records import Phase
 
@@ -25,6 +25,7 @@ class Chore:
     plan: Plan = field(default_factory=Plan)
     is_done: bool = False
     failures: int = 0
+    ended_at: float = 0.0
     due_at: float = 0.0
     reason: str = ""  # Of the last failure.
     verdict: Verdict | None = None
@@ -40,8 +41,9 @@ class Chore:
 
 
 class Chores:
-    def __init__(self, context: Context, ledger: Ledger) -> None:
+    def __init__(self, context: Context, ledger: Ledger, longest_pause: float) -> None:
         self._ledger = ledger
+        self._longest_pause = longest_pause
         self._crew = Crew(context, ledger)
         self._chores: dict[str, Chore] = {}
         self._under_way: dict[str, Chore] = {}
@@ -102,6 +104,19 @@ class Chores:
         if (chore := self._chores.get(scope)) and chore.is_done:
             self._chores[scope] = Chore(chore.goal)
 
+    def forget(self, scope: str) -> None:
+        """What is pursued there next starts with a clean record."""
+        if scope not in self._under_way:
+            self._chores.pop(scope, None)
+
+    def under(self, scope: str) -> dict[str, Chore]:
+        return {each: chore for each, chore in self._chores.items() if is_under(each, scope)}
+
+    def pardon(self, scope: str) -> None:
+        """Try again at once under a scope, as if nothing had failed there."""
+        for chore in self.under(scope).values():
+            chore.failures, chore.due_at, chore.verdict = 0, 0, None
+
     def collect(self) -> bool:
         """Whether anything has ended."""
         reports = self._crew.reports()
@@ -113,7 +128,8 @@ class Chores:
         chore.is_done = report.verdict is Verdict.DONE
         chore.failures = 0 if chore.is_done else chore.failures + 1
         chore.verdict, chore.reason = report.verdict, report.reason
-        chore.due_at = self._ledger.clock.now() + back_off(chore.failures)
+        chore.ended_at = self._ledger.clock.now()
+        chore.due_at = chore.ended_at + back_off(chore.failures, self._longest_pause)
 
     async def close(self, *, gently: bool) -> None:
         await self._crew.disband(gently=gently)

@@ -330,7 +330,8 @@ class Converge(EntryJob):
     def _take_over(self, found: Json) -> Outcome:
         """What is already there can only be ours if it joins something of ours."""
         entry = self.entry
-        if not any(map(self.ledger.with_id, self.kind.needs(entry.fields, {}))):
+        joins_ours = any(map(self.ledger.with_id, self.kind.needs(entry.fields, {})))
+        if not (joins_ours or self.kind.adopts):
             if not any(old.phase is Phase.TOMBSTONE for old in self.ledger.at(entry.path)):
                 return Failed(f"{entry.kind} {found['id']} exists already, and is someone else's")
         entry.phase, entry.cloud_id, entry.seen = Phase.LIVE, found["id"], found

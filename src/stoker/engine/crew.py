@@ -13,6 +13,7 @@ from stoker.store.records import Phase
 
 ANYTHING = Wish(Goal.PRESENT)
 HARMLESS = Wish(Goal.PRESENT, consent=frozenset())
+LETTING_GO = Wish(Goal.FORGOTTEN)
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ class Crew:
             shift.task.result()
             verdict, entries = shift.run.verdict or Verdict.TIMED_OUT, self._ledger.under(scope)
             reason = "" if verdict is Verdict.DONE else explain(verdict, entries)
-            reports.append(Report(scope, verdict, reason.replace(f"{scope}/", "")))
+            reason = reason.replace(f"{scope}/", "").replace(f"{scope}: ", "")
+            reports.append(Report(scope, verdict, reason))
             for entry in entries:
                 if entry.phase is Phase.GONE:
                     self._ledger.drop(entry)

@@ -79,7 +79,7 @@ class EntryJob(Job):
             cloud, command = self.ledger.owner.cloud, "openstack token issue"
             return Blocked((Blocker("credentials for", cloud, "", f"fail: {error}", command),))
         except Impeded as error:
-            return Blocked((blocker(error.obstacle),))
+            return Blocked(tuple(map(blocker, error.obstacles)))
         except (Halted, Fenced, StoreError):
             raise
         except StokerError as error:

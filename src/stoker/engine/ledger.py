@@ -72,9 +72,12 @@ class Ledger:
         self.save(entry)
         return entry
 
-    def claim(self, path: str, kind: str, label: str, found: Json, why: str) -> Entry:
-        """Make an object ours that we did not create."""
+    def claim(
+        self, path: str, kind: str, label: str, found: Json, why: str, fields: Json | None = None
+    ) -> Entry:
+        """Make an object ours that we did not create. `fields` would have made it."""
         entry = self.add(path, kind, label)
+        entry.fields = fields or {}
         entry.phase, entry.cloud_id, entry.seen, entry.proven = Phase.LIVE, found["id"], found, True
         entry.status = "ADOPT_COMPLETE"
         self.save(entry)

@@ -70,6 +70,12 @@ class Plan:
         return IdOf(path)
 
 
+def single_plan(path: str, kind: str, fields: Json) -> Plan:
+    plan = Plan()
+    plan.want(path, kind, fields)
+    return plan
+
+
 class Goal(StrEnum):
     PRESENT = "present"
     EMPTY = "empty"  # The owner stays, with nothing in it.

@@ -2,9 +2,9 @@
 
 import asyncio
 import re
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from stoker.engine import runner
 from stoker.engine.chores import Chore, Chores
@@ -58,12 +58,14 @@ class Tally:
 class Steward:
     """Each step decides from the rows and the latest looks at the cloud, and awaits nothing."""
 
+    longest_pause: ClassVar[float] = 300.0  # Between two tries at a chore.
+
     def __init__(self, context: Context, owner: Owner) -> None:
         self.context = context
         self.owner = owner
         self.clock = context.cloud.clock
         self.ledger = context.ledger(owner)
-        self.chores = Chores(context, self.ledger)
+        self.chores = Chores(context, self.ledger, self.longest_pause)
         self.tally = Tally()
         self.step_at = 0.0
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -73,7 +75,11 @@ class Steward:
         raise NotImplementedError
 
     def store_step(self) -> None:
-        raise NotImplementedError
+        """Unless the step has done that itself."""
+
+    def has_news(self) -> bool:
+        """Whether a step should not wait for its time."""
+        return False
 
     def spawn(self, name: str, work: Coroutine[Any, Any, None]) -> None:
         """Something that changes no cloud object, such as a look. A step follows its end."""
@@ -83,22 +89,28 @@ class Steward:
         return name in self._tasks
 
     @classmethod
-    async def tend(cls, context: Context, owner: Owner, *, forever: bool = False) -> Result:
-        """Until there is nothing to wait for, or `forever`: until it is stopped or superseded."""
+    async def tend(
+        cls,
+        context: Context,
+        owner: Owner,
+        until: Callable[[Self], Verdict | None] = lambda steward: steward.tally.verdict,
+    ) -> Result:
+        """By default until there is nothing to wait for. It may also be stopped or superseded."""
         try:
             async with runner.holding(context.store, owner, defers=context.defers):
                 steward = cls(context, owner)
-                verdict = await steward.work(forever=forever)
+                verdict = await steward.work(until)
         except Fenced:
             return Result(Verdict.SUPERSEDED, owner, [])
         entries = list(steward.ledger.entries.values())
         return Result(verdict, owner, entries, waits=steward.tally.waits)
 
-    async def work(self, *, forever: bool) -> Verdict:
+    async def work(self, until: Callable[[Self], Verdict | None]) -> Verdict:
         verdict = None
         try:
-            while not (verdict := self._turn(forever)):
-                await asyncio.sleep(FLUSH_EVERY)
+            while not (verdict := self._turn() or until(self)):
+                left = self.step_at - self.clock.now()
+                await asyncio.sleep(left + 1e-3 if 0 < left < FLUSH_EVERY else FLUSH_EVERY)
         finally:
             for task in self._tasks.values():
                 task.cancel()
@@ -107,14 +119,17 @@ class Steward:
         self.ledger.flush()
         return verdict
 
-    def _turn(self, forever: bool) -> Verdict | None:
+    def _turn(self) -> Verdict | None:
         ended = [name for name, task in self._tasks.items() if task.done()]
         for name in ended:
             self._tasks.pop(name).result()
-        if self.chores.collect() or ended or self.clock.now() >= self.step_at:
+        if self.chores.collect() or ended or self.clock.now() >= self.step_at or self.has_news():
             self.tally, self.step_at = Tally(), self.clock.now() + STEP_EVERY
             self.step()
             self.store_step()
         self.ledger.tick()
-        stop = runner.reason_to_stop(self.context, self.ledger, self.context.deadline)
-        return stop or (None if forever else self.tally.verdict)
+        return runner.reason_to_stop(self.context, self.ledger, self.context.deadline)
+
+
+def never(steward: Steward) -> None:
+    """An `until` for a worker."""

@@ -1,7 +1,17 @@
 """Drivers for the sorts of cloud object. A new kind is one class, and one line here."""
 
 from stoker.cloud.client import Cloud
-from stoker.kinds import attachment, compute, copies, local, octavia, server, signalled, volume
+from stoker.kinds import (
+    attachment,
+    compute,
+    copies,
+    leased,
+    local,
+    octavia,
+    server,
+    signalled,
+    volume,
+)
 from stoker.kinds.base import Kind
 from stoker.kinds.neutron import addresses, networks, routers, security
 
@@ -36,6 +46,10 @@ KINDS: tuple[type[Kind], ...] = (
     compute.ServerGroup,
     compute.Flavor,
     compute.Aggregate,
+    leased.HostPool,
+    leased.Placement,
+    leased.LeasedServer,
+    leased.LeaseImage,
     volume.Volume,
     attachment.VolumeAttachment,
     copies.Backup,

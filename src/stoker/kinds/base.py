@@ -52,11 +52,11 @@ K = TypeVar("K", bound="Kind")
 
 
 class Impeded(CloudError):
-    """No write can succeed until someone clears this obstacle."""
+    """No write can succeed until someone clears these obstacles."""
 
-    def __init__(self, obstacle: Obstacle) -> None:
-        super().__init__(f"{obstacle} {obstacle.relation}")
-        self.obstacle = obstacle
+    def __init__(self, *obstacles: Obstacle) -> None:
+        super().__init__("; ".join(f"{each} {each.relation}" for each in obstacles))
+        self.obstacles = obstacles
 
 
 class Kind:
@@ -79,6 +79,7 @@ class Kind:
     passing_refusals: ClassVar[tuple[int, ...]] = (404, 409, 412)  # Worth another try.
 
     natural: ClassVar[bool] = False  # Found by what it joins, not by a marker.
+    adopts: ClassVar[bool] = False  # What its natural key finds is ours, whoever made it.
     shareable: ClassVar[bool] = False  # Two entries that ask for the very same get one object.
     exclusive: ClassVar[bool] = False  # Must be gone before its replacement is made.
     perilous: ClassVar[bool] = False  # Its delete harms others without being refused.

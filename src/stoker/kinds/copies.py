@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from stoker.cloud.client import Call, Cloud, Query
+from stoker.cloud.client import Cloud, Query
 from stoker.cloud.errors import Unavailable
 from stoker.cloud.services import CINDER, GLANCE
 from stoker.kinds.base import READY, Condition, Item, Kind, Reading, State
@@ -90,8 +91,9 @@ class ServerImage(Listed):
             for key in (OWNER_KEY, MARKER_KEY)
             if key in item.seen
         ]
-        headers = {"Content-Type": "application/openstack-images-v2.1-json-patch"}
         if patch:
-            await self.cloud.send(
-                Call(GLANCE, "PATCH", f"{self.path}/{item.id}", patch, headers=headers)
-            )
+            await self.patch(item, patch)
+
+    async def patch(self, item: Item, steps: list[Json]) -> None:
+        headers = {"Content-Type": "application/openstack-images-v2.1-json-patch"}
+        await self.cloud.send(replace(self.call("PATCH", item.id), body=steps, headers=headers))

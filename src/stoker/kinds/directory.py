@@ -83,10 +83,10 @@ class Directory:
         if named.kind == OWN_PROJECT:
             raise NotFound(f"a stack has one project, and {named.name!r} is another")
         if named.kind == NETWORK_OF_SUBNET:
-            return str((await self._object(Named("subnet", named.name)))["network_id"])
+            return str((await self.object(Named("subnet", named.name)))["network_id"])
         if named.kind == EXTERNAL_NETWORK:
             return await self._external_network()
-        return str((await self._object(named))[_LISTS[named.kind].answer])
+        return str((await self.object(named))[_LISTS[named.kind].answer])
 
     async def zones(self) -> list[str]:
         listed = await self._cloud.collect(
@@ -105,7 +105,7 @@ class Directory:
             raise NotFound(f"the cloud has no single external network to use as the pool: {names}")
         return str(chosen[0]["id"])
 
-    async def _object(self, named: Named) -> Json:
+    async def object(self, named: Named) -> Json:
         async with self._asking[named]:
             if named not in self._found:
                 self._found[named] = await self._search(named)

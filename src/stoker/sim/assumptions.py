@@ -63,6 +63,15 @@ class Assumptions:
         fields = {"name": name, "assumed": True} | ({"id": name} if _ID.fullmatch(name) else {})
         return self._makers[sort](fields) if sort in self._makers else None
 
+    def host(self, name: str) -> str:
+        """And the free pool, which a cloud with leases has."""
+        nova = self._cloud.nova
+        nova.add_host(name)
+        if not any(each["name"] == "freepool" for each in nova.aggregates.values()):
+            free = {"aggregate": {"name": "freepool"}}
+            self._cloud.request(self._cloud.admin, "nova", "POST", "/v2.1/os-aggregates", free)
+        return name
+
     def _plain(self, table: dict[str, Json], fields: Json) -> Json:
         made = self._cloud.new_object(self._user, {"status": "available"}, fields)
         table[made["id"]] = made

@@ -13,6 +13,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from aiohttp import web
 
 from stoker.sim.api import Json, Reply, Request, Service, User
+from stoker.sim.blazar import Blazar
 from stoker.sim.cinder import Cinder
 from stoker.sim.faults import Faults
 from stoker.sim.glance import Glance
@@ -46,6 +47,7 @@ class SimulatedCloud:
         self.cinder = Cinder(self)
         self.nova = Nova(self)
         self.octavia = Octavia(self)
+        self.blazar = Blazar(self)
         self.services: dict[str, Service] = {
             service.name: service
             for service in (
@@ -55,6 +57,7 @@ class SimulatedCloud:
                 self.nova,
                 self.octavia,
                 self.keystone,
+                self.blazar,
             )
         }
         public = {"name": "public", "router:external": True, "is_default": True}

@@ -33,7 +33,9 @@ class Glance(Service):
     def patch(self, request: Request, image_id: str) -> Reply:
         steps: Any = request.body
         for step in steps:
-            del self.images[image_id][step["path"].removeprefix("/")]
+            key = step["path"].removeprefix("/")
+            del self.images[image_id][key]
+            self.images[image_id] |= {key: step["value"]} if step["op"] == "replace" else {}
         return self.show(request, image_id)
 
     @route("DELETE", "/images/*")

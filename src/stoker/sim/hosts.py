@@ -85,6 +85,18 @@ class Hosts(Service):
             "services": [h | {"zone": self._zone(n) or "nova"} for n, h in self.hosts.items()]
         }
 
+    @route("GET", "/os-hypervisors/detail")
+    def list_hypervisors(self, request: Request) -> Reply:
+        require_admin(request, "os-hypervisors")
+        usual: Json = {"hypervisor_type": "fake", "hypervisor_version": 1000, "cpu_info": {}}
+        usual |= {"vcpus": 1000, "memory_mb": 800000, "local_gb": 600000}
+        return 200, {
+            "hypervisors": [
+                usual | {"hypervisor_hostname": name, "service": {"host": name}}
+                for name in self.hosts
+            ]
+        }
+
     # Aggregates
 
     def _aggregate(self, request: Request, aggregate_id: str) -> Json:

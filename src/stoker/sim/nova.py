@@ -77,13 +77,21 @@ class Nova(Compute):
 
     @route("GET", "/servers(?:/detail)?")
     def index(self, request: Request) -> Reply:
-        tag = request.param("tags")
+        user, tag, project = request.user, request.param("tags"), request.user.project_id
+        host, deleted = (
+            request.param(name) if user.admin else None for name in ("host", "deleted")
+        )
+        if request.param("all_tenants"):
+            require_admin(request, "servers:detail:get_all_tenants")
+            project = request.param("project_id") or ""
         found = [
             server
             for server in self.servers.values()
-            if server["project_id"] == request.user.project_id
+            if project in ("", server["project_id"])
             and (not tag or tag in server["tags"])
-            and server["status"] != "SOFT_DELETED"
+            and host in (None, server.get(HOST))
+            and request.param("status") in (None, server["status"])
+            and (server["status"] == "SOFT_DELETED") == bool(deleted)
             and server["id"] not in self.unlisted
         ]
         return self.page(request, "servers", self._views(found))

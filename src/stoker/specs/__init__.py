@@ -1,1 +1,1 @@
-"""The languages of clusters: profiles and policies. It is pure."""
+"""What users write beside templates: profiles, policies, host filters and times. All is pure."""

@@ -43,6 +43,8 @@ class _Index:
             case (("cluster" | "cluster node" | "policy binding"), _):  # It makes its own ports.
                 for kind in ("subnet", "router interface", "router gateway"):
                     yield from self._of_kind[kind]
+            case "lease", _:
+                yield from self._of_kind["managed host"]
             case "route", {"router_id": router}:
                 for other in (*self._of_kind["router interface"], *self._of_kind["router gateway"]):
                     if _may_be_same(router, other.draft["router_id"]):

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, Protocol
 
 from stoker.hot.properties import Prop, PropertyError, Schema
@@ -126,3 +127,8 @@ class ResourceType:
 
 def same(*names: str) -> dict[str, str]:
     return {name: name for name in names}
+
+
+def held_in(source: str, *names: str) -> dict[str, Computed]:
+    """Attributes that are the keys of one field."""
+    return {name: Computed(itemgetter(name), (source,)) for name in names}

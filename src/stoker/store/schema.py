@@ -14,7 +14,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 metadata = MetaData()
 
 state = Table("state", metadata, Column("id", Text, primary_key=True))
@@ -81,4 +81,43 @@ signals = Table(
         "entry_id", Text, ForeignKey("entries.id", ondelete="CASCADE"), nullable=False, index=True
     ),
     Column("body", JSON, nullable=False),
+)
+
+hosts = Table(
+    "hosts",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    *(Column(name, JSON, nullable=False) for name in ("facts", "properties", "blockers")),
+    *(Column(name, Text, nullable=False) for name in ("origin", "status", "reason", "outcome")),
+    Column("is_going", Boolean, nullable=False),
+    *(Column(name, Double, nullable=False) for name in ("cleaning", "created_at", "updated_at")),
+    sqlite_autoincrement=True,
+)
+
+leases = Table(
+    "leases",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False, index=True),
+    *(Column(name, Text, nullable=False) for name in ("project_id", "project_name")),
+    *(Column(name, JSON, nullable=False) for name in ("reservations", "blockers")),
+    *(Column(name, Text, nullable=False) for name in ("origin", "status", "reason", "outcome")),
+    *(Column(name, Boolean, nullable=False) for name in ("is_going", "is_degraded")),
+    *(Column(name, Double, nullable=False) for name in ("start", "end", "created_at")),
+    Column("updated_at", Double, nullable=False),
+    *(Column(name, Double) for name in ("notice", "ended_at", "deleted_at")),
+    Index("leases_under_way", "ended_at", "start"),
+)
+
+bookings = Table(
+    "bookings",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("host_id", Integer, ForeignKey("hosts.id", ondelete="CASCADE"), nullable=False),
+    Column("lease_id", Text, ForeignKey("leases.id"), nullable=False, index=True),
+    *(Column(name, Text, nullable=False) for name in ("reservation_id", "stage")),
+    *(Column(name, Double, nullable=False) for name in ("start", "end")),
+    Column("is_replaced", Boolean, nullable=False),
+    Index("bookings_by_end", "end", "start", "host_id", "lease_id"),
 )

@@ -108,11 +108,21 @@ class Store:
         except ValueError as error:
             raise damaged(self.path, error) from error
 
-    def events(self, owner_id: str, under: str = "") -> list[Event]:
+    def events(self, owner_id: str, under: str = "", after: int = 0) -> list[Event]:
+        """`after` is what `last_event` once gave."""
         query = sa.select(*(events.c[name] for name in _COLUMNS[Event])).order_by(events.c.id)
+        query = query.where(events.c.id > after)
         if under:
             query = query.where((events.c.path + "/").startswith(f"{under}/", autoescape=True))
         return [Event(**row) for row in self.read(query.where(events.c.owner_id == owner_id))]
+
+    def last_event(self, owner_id: str) -> int:
+        query = sa.select(sa.func.max(events.c.id)).where(events.c.owner_id == owner_id)
+        return self.rows(query)[0][0] or 0
+
+    def add_event(self, event: Event) -> None:
+        with self.write() as connection:
+            connection.execute(sa.insert(events), _row(event))
 
     def signals(self, entry_id: str) -> list[Json]:
         query = sa.select(signals.c.body).where(signals.c.entry_id == entry_id)
@@ -144,7 +154,7 @@ class Store:
                 if revision is None:
                     raise BadInput(f"another command has just deleted {owner.sort} {owner.name!r}")
                 owner.revision = revision
-            connection.execute(sa.insert(events), _row(event))
+            self.add_event(event)
 
     def edit(self, owner_id: str, change: Callable[[Owner], Event]) -> Owner:
         """Make a new wish out of the newest one, which nobody can alter meanwhile."""
@@ -197,10 +207,13 @@ class Store:
                 connection.execute(_UPDATE_OWNER, result | this)
         return bool(revision == owner.revision)
 
-    def read(self, query: sa.Select[Any]) -> Sequence[Any]:
+    def read(self, query: sa.Executable) -> Sequence[Any]:
+        return [row._mapping for row in self.rows(query)]
+
+    def rows(self, query: sa.Executable) -> Sequence[Any]:
         try:
             with transaction(self._connection):
-                return self._connection.execute(query).mappings().all()
+                return self._connection.execute(query).all()
         except (sa.exc.DatabaseError, ValueError) as error:
             raise damaged(self.path, getattr(error, "orig", error)) from error
 

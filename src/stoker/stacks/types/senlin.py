@@ -19,7 +19,7 @@ from stoker.hot.properties import (
 from stoker.specs.document import Family
 from stoker.specs.policies import POLICIES, SCALE_IN, SCALE_OUT, role
 from stoker.specs.profiles import PROFILES
-from stoker.stacks.schema import Computed, ResourceType, Site, same, with_name
+from stoker.stacks.schema import ResourceType, Site, held_in, same, with_name
 from stoker.values import UNKNOWN, FieldOf, IdOf, Json, Named, is_known, leaves, present, shaping
 
 PROFILE, POLICY = "OS::Senlin::Profile", "OS::Senlin::Policy"
@@ -96,10 +96,6 @@ def _receiver(fields: Json, site: Site) -> Json:
     return with_name(fields | {"channel": {"alarm_url": site.here.address}}, site)
 
 
-def _attribute(name: str) -> Computed:
-    return Computed(lambda attributes: attributes[name], ("attributes",))
-
-
 _ENABLED = Prop(coerce.boolean, default=True)
 _METADATA = Prop(text_mapping)
 _SPEC = {"name": TEXT, "type": REQUIRED, "properties": Prop(mapping, default={})}
@@ -130,7 +126,7 @@ TYPES = [
             "policies": Prop(items=Prop(keys={"policy": REQUIRED, "enabled": _ENABLED})),
             "timeout": Unsupported("a cluster never stops trying; a command has --timeout"),
         },
-        {name: _attribute(name) for name in _CLUSTER_ATTRIBUTES},
+        held_in("attributes", *_CLUSTER_ATTRIBUTES),
         _cluster,
     ),
     ResourceType(

@@ -1,0 +1,48 @@
+"""What is printed of a repair of Blazar's pools."""
+
+from dataclasses import asdict
+
+from stoker.cli import report
+from stoker.cli.options import ExitCode
+from stoker.engine.outcome import Verdict
+from stoker.engine.runner import Result
+from stoker.leases.booking import counted
+from stoker.leases.repair import Findings
+
+
+def show_findings(findings: Findings, *, as_result: bool, as_json: bool) -> None:
+    if as_result and as_json:
+        report.print_json(asdict(findings))
+        return
+    console = report.results() if as_result else report.errors()
+    for note in findings.notes:
+        report.prose(console, note, "yellow")
+    if not findings.stranded:
+        report.line(console, "Blazar has stranded nothing.", "bold")
+        return
+    rows = (
+        (e.name or "(none)", " ".join(e.hosts) or "(none)", e.reason) for e in findings.stranded
+    )
+    report.table(console, ["AGGREGATE", "HOSTS", "WHY"], rows)
+    hosts = counted(sum(len(each.hosts) for each in findings.stranded))
+    pools = counted(sum(bool(each.aggregate_id) for each in findings.stranded), "aggregate")
+    report.line(console, f"Plan: {hosts} to return to the free pool, {pools} to delete.", "bold")
+
+
+def conclude(findings: Findings, result: Result, *, as_json: bool) -> int:
+    blockers = [
+        each | {"path": entry.path.rpartition("/")[2]}
+        for entry in result.entries
+        for each in entry.blockers
+    ]
+    is_done = result.verdict is Verdict.DONE
+    if as_json:
+        outcome = {"status": result.verdict.name, "status_reason": result.owner.status_reason}
+        report.print_json(asdict(findings) | outcome | {"blockers": blockers})
+    console = report.errors() if as_json else report.results()
+    text = "Every stranded host is back in the free pool." if is_done else "Some of it is left."
+    report.headline(console, result.verdict, text, result.waits)
+    if result.verdict is Verdict.FAILED:
+        report.prose(console, result.owner.status_reason)
+    report.show_blockers(console, blockers)
+    return report.EXIT_CODES.get(result.verdict, ExitCode.FAILED)

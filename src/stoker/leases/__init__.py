@@ -1,0 +1,1 @@
+"""Host leases, as Blazar has them: hosts, bookings, and the site that carries those out."""

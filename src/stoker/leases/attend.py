@@ -1,0 +1,133 @@
+"""Who manages the hosts of a state, and how a command sees its wish through."""
+
+import asyncio
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from stoker.engine.context import Context
+from stoker.engine.outcome import Verdict
+from stoker.engine.owners import Owners
+from stoker.engine.runner import FLUSH_EVERY, Result
+from stoker.engine.steward import never
+from stoker.errors import BadInput
+from stoker.leases.site import Site
+from stoker.store.book import Book, Subject
+from stoker.store.records import Event, Owner
+from stoker.store.store import Store
+
+SITES = Owners("site")
+WORKER_PATIENCE = 3.0  # A worker that is running holds the site well within this.
+OTHER_WORK = 20.0  # How long a command stays on for what else has come due.
+
+
+@dataclass(frozen=True)
+class Ending:
+    verdict: Verdict
+    waits: Sequence[str] = ()
+    lacks_worker: bool = False
+
+
+def site_of(store: Store) -> Owner | None:
+    return next(iter(SITES.living(store)), None)
+
+
+def operator(context: Context, site: Owner | None) -> Context | None:
+    """With the identity that manages the hosts. Before there are any, that is the mightier."""
+    for cloud in filter(None, (context.admin, context.cloud)):
+        place = cloud.project_id, cloud.identity.region
+        if not site or place == (site.project_id, site.region):
+            return replace(context, cloud=cloud, admin=cloud, errands={})
+    return None
+
+
+def as_operator(context: Context, deed: str) -> Context:
+    site = site_of(context.store)
+    if not (found := operator(context, site)):
+        assert site
+        raise BadInput(
+            f"only the operator may {deed}: these hosts are managed in project "
+            f"{site.project_name} of region {site.region!r}, with cloud {site.cloud!r}"
+        )
+    return found
+
+
+def found_site(context: Context) -> Owner:
+    with context.store.write():
+        if not (site := site_of(context.store)):
+            site = SITES.new(context, "hosts")
+            site.status = "ACTIVE"
+            context.store.wish(site, Event(site.id, site.created_at, "", site.status, "", site.id))
+    return site
+
+
+def record_wish(context: Context, subject: Subject, what: str) -> None:
+    """The event is also what wakes whoever holds the site."""
+    site = site_of(context.store)
+    assert site
+    subject.updated_at = context.cloud.clock.now()
+    context.store.add_event(Event(site.id, subject.updated_at, subject.scope, subject.status, what))
+
+
+def is_attended(store: Store) -> bool:
+    site = site_of(store)
+    return site is not None and store.locks.is_taken(site.id)
+
+
+async def resume(context: Context, owner: Owner) -> Result:
+    """For a worker."""
+    own = replace(as_operator(context, "move hosts"), watcher=lambda _, news: _relay(context, news))
+    return await Site.tend(own, owner, never)
+
+
+def _relay(context: Context, events: Sequence[Event]) -> None:
+    """The notices, each under the name of its host or lease."""
+
+    def named(event: Event) -> Event:
+        sort, _, key = event.path.partition("/")
+        leases = Book(context.store).leases(key) if sort == "leases" else []
+        return replace(event, path=f"lease {leases[0].name}" if leases else key and f"host {key}")
+
+    if context.watcher and (news := [named(event) for event in events if event.notice]):
+        context.watcher([], news)
+
+
+def _verdict(subjects: Sequence[Subject]) -> Verdict | None:
+    outcomes = {each.outcome for each in subjects}
+    worst = (each for each in (Verdict.FAILED, Verdict.BLOCKED) if each.name in outcomes)
+    return None if "" in outcomes else next(worst, Verdict.DONE)
+
+
+async def attend(context: Context, read: Callable[[], Sequence[Subject]]) -> Ending:
+    """Until the subjects have an outcome. The work is done here if nobody else is doing it."""
+    store, clock, site = context.store, context.cloud.clock, site_of(context.store)
+    assert site
+    heard, leave_at, waits = store.last_event(site.id), math.inf, list[str]()
+    attended_at, own = clock.now(), operator(context.aside(), site)
+
+    def relay() -> None:
+        nonlocal heard
+        with store.write(locks=False):
+            events, heard = store.events(site.id, after=heard), store.last_event(site.id)
+        _relay(context, events)
+
+    def until(steward: Site) -> Verdict | None:
+        nonlocal leave_at
+        relay()
+        if verdict := _verdict(read()):
+            leave_at = min(leave_at, clock.now() + OTHER_WORK)
+        return verdict if not steward.tally.waits or clock.now() >= leave_at else None
+
+    while not (verdict := _verdict(read())):
+        if context.stop.is_set() or clock.now() >= context.deadline:
+            how = Verdict.INTERRUPTED if context.stop.is_set() else Verdict.TIMED_OUT
+            return Ending(how, waits or ["the process that is moving the hosts"])
+        if store.locks.is_taken(site.id):
+            attended_at = clock.now()
+        elif own:
+            waits = list((await Site.tend(own, site, until)).waits)
+        elif clock.now() > attended_at + WORKER_PATIENCE:
+            return Ending(Verdict.BLOCKED, lacks_worker=True)
+        await asyncio.sleep(FLUSH_EVERY)
+        relay()
+    return Ending(verdict)

@@ -1,0 +1,169 @@
+"""Finds hosts for a lease. It reads the book, and changes nothing."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from stoker.errors import BadInput, suggestion
+from stoker.specs import filters
+from stoker.specs.times import shown, shown_span
+from stoker.store.book import Book, Host, Lease, Reservation
+
+# By a host's id, the index of the reservation that gets it.
+Shares = dict[int, int]
+
+
+class NoRoom(BadInput):
+    def __init__(self, message: str, earliest: float | None = None) -> None:
+        super().__init__(message)
+        self.earliest = earliest
+
+
+def counted(count: int, noun: str = "host") -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def check_keys(reservations: Sequence[Reservation], hosts: Sequence[Host]) -> None:
+    """A misspelt key would pass for a lack of hosts, or under `not` let every host through."""
+    known = {key for host in hosts for key in (*host.facts, *host.properties)}
+    for reservation in reservations if hosts else ():
+        for _, key, _ in filters.tests(reservation.where):
+            if key not in known:
+                hint = suggestion(key, known) or f": they have {', '.join(sorted(known))}"
+                raise BadInput(f"no host has a property {key!r}{hint}")
+
+
+def share_out(
+    reservations: Sequence[Reservation], candidates: Sequence[Sequence[int]], fixed: Shares
+) -> Shares | None:
+    """Every minimum first, so that no reservation takes a host that another cannot do without."""
+    shares = dict(fixed)
+    untried = [iter(each) for each in candidates]
+
+    def grow(index: int, asked: set[int]) -> bool:
+        asked.add(index)
+        host = next((each for each in untried[index] if each not in shares), None)
+        if host is None:  # Another reservation may be able to make do with a different one.
+            theirs = (each for each in candidates[index] if each not in fixed)
+            host = next(
+                (h for h in theirs if shares[h] not in asked and grow(shares[h], asked)), None
+            )
+        if host is not None:
+            shares[host] = index
+        return host is not None
+
+    held = Counter(fixed.values())
+    for index, reservation in enumerate(reservations):
+        if not all(grow(index, set()) for _ in range(reservation.min - held[index])):
+            return None
+    for index, reservation in enumerate(reservations):
+        all(grow(index, set()) for _ in range(reservation.max - max(reservation.min, held[index])))
+    return shares
+
+
+class Search:
+    """For hosts that are free from `start` to the lease's end, with their cleaning times."""
+
+    def __init__(self, book: Book, hosts: Sequence[Host], lease: Lease, start: float) -> None:
+        self._book = book
+        self._lease = lease
+        self._start = start
+        self._hosts = {host.id: host for host in hosts}
+        self._margin = max((host.cleaning for host in hosts), default=0)
+        # By a host's id, the first start of another booking that is in the way.
+        self.taken: dict[int, float] = {}
+        for host_id, since, until in self._occupancy(lease.end + self._margin):
+            cleaning = self._hosts[host_id].cleaning
+            if since < lease.end + cleaning and start < until + cleaning:
+                self.taken[host_id] = min(since, self.taken.get(host_id, since))
+
+    def _occupancy(self, until: float) -> Sequence[tuple[int, float, float]]:
+        return self._book.occupancy(self._start - self._margin, until, self._lease.id)
+
+    def matching(self, reservation: Reservation) -> list[Host]:
+        where = reservation.where
+        return [h for h in self._hosts.values() if not where or filters.matches(where, h.traits)]
+
+    def free(self, matching: Sequence[Host], preferred: Collection[int] = ()) -> list[int]:
+        """The best first: a host that another lease has now may be late."""
+        found = [h for h in matching if h.is_reservable and h.id not in self.taken]
+        found.sort(key=lambda host: (host.id not in preferred, host.status != "FREE"))
+        return [host.id for host in found]
+
+    def choose(self, fixed: Shares, preferred: Collection[int], shunned: Collection[int]) -> Shares:
+        """With those that are `fixed`, which a lease that has started keeps."""
+        reservations = self._lease.reservations
+        matching = [self.matching(each) for each in reservations]
+        free = [[h for h in self.free(each, preferred) if h not in shunned] for each in matching]
+        if (shares := share_out(reservations, free, fixed)) is None:
+            raise self._refusal(matching, free, fixed)
+        return shares
+
+    def _refusal(self, matching: list[list[Host]], free: list[list[int]], fixed: Shares) -> NoRoom:
+        lease, held = self._lease, Counter(fixed.values())
+        if not self._hosts:
+            return NoRoom("no host is enrolled: an operator does that with `stoker host add`")
+        lines = [f"there is no room from {shown(self._start)} to {shown(lease.end)}"]
+        for index, (reservation, hosts) in enumerate(
+            zip(lease.reservations, matching, strict=True)
+        ):
+            others = [host for host in hosts if host.id not in fixed]
+            unfit = [host for host in others if not host.is_reservable]
+            booked = sum(host.is_reservable and host.id in self.taken for host in others)
+            where = f" with {filters.in_words(reservation.where)}" * bool(reservation.where)
+            parts = [f"{held[index]} held already"] * bool(held[index])
+            parts += [f"{len(set(free[index]) - fixed.keys())} free"]
+            parts += [f"{booked} booked"] * bool(booked)
+            parts += [f"{host.name} is {host.status}" for host in unfit[:3]]
+            parts += [f"{len(unfit) - 3} more not reservable"] * (len(unfit) > 3)
+            lines.append(
+                f"it needs {counted(reservation.min)}{where}, and of {len(hosts)} such: "
+                + ", ".join(parts)
+            )
+        if fixed:
+            return NoRoom("\n".join(lines))
+        usable = [[host.id for host in hosts if host.is_reservable] for hosts in matching]
+        earliest, length = self._earliest(usable), shown_span(lease.end - self._start)
+        lines.append(
+            "with the hosts as they are, it would fit at no time"
+            if earliest is None
+            else f"the earliest start at which {length} would fit is {shown(earliest)}"
+        )
+        return NoRoom("\n".join(lines), earliest)
+
+    def _earliest(self, usable: list[list[int]]) -> float | None:
+        reservations = self._lease.reservations
+        if share_out(reservations, usable, {}) is None:
+            return None
+        serves = defaultdict(list)
+        for index, hosts in enumerate(usable):
+            for host_id in hosts:
+                serves[host_id].append(index)
+        least, counts = sum(each.min for each in reservations), [0] * len(reservations)
+        free: set[int] = set()
+        for at, closes, host_id in sorted(self._openings(serves)):
+            (free.remove if closes else free.add)(host_id)
+            for index in serves[host_id]:
+                counts[index] += -1 if closes else 1
+            if closes or len(free) < least:
+                continue
+            if all(count >= each.min for count, each in zip(counts, reservations, strict=True)):
+                then = [[host for host in hosts if host in free] for hosts in usable]
+                if share_out(reservations, then, {}) is not None:
+                    return at
+        return None
+
+    def _openings(self, hosts: Mapping[int, object]) -> Iterator[tuple[float, bool, int]]:
+        """When each host begins, and ceases, to have room for a start. They are whole seconds."""
+        length = self._lease.end - self._start
+        booked = defaultdict(list)
+        for host_id, since, until in self._occupancy(math.inf):
+            booked[host_id].append((since, until))
+        for host_id in hosts:
+            cleaning, opens = self._hosts[host_id].cleaning, math.ceil(self._start)
+            for since, until in sorted(booked[host_id]):
+                if opens <= (closes := since - cleaning - length):
+                    yield opens, False, host_id
+                    yield closes, True, host_id
+                opens = max(opens, math.ceil(until + cleaning))
+            yield opens, False, host_id

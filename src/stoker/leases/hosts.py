@@ -1,0 +1,180 @@
+"""What can be done to a managed host. Commands and templates share these."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+from stoker.cloud.errors import Refused
+from stoker.engine.context import Context
+from stoker.errors import BadInput, suggestion
+from stoker.kinds.hosts import FACTS, hypervisors, squatter
+from stoker.leases import attend
+from stoker.leases.attend import Ending, as_operator, record_wish
+from stoker.leases.booking import Search
+from stoker.leases.survey import Survey
+from stoker.store.book import Book, Booking, Host, Stage
+from stoker.store.store import Store
+from stoker.values import Json
+
+LONGEST_VALUE = 1024
+# Blazar's API shows a host's own properties beside these.
+_RESERVED = (
+    *FACTS,
+    *("service_name", "id", "name", "status", "reservable", "trust_id", "availability_zone"),
+    *("created_at", "updated_at"),
+)
+
+
+def check_properties(properties: Mapping[str, str]) -> None:
+    for key, value in properties.items():
+        if not re.fullmatch(r"[\w:.-]{1,64}", key):
+            raise BadInput(f"{key!r} cannot be a property: use letters, digits, '_', ':', '.', '-'")
+        if key in _RESERVED:
+            raise BadInput(f"{key!r} is Nova's or Stoker's to say, and cannot be set")
+        if len(value) > LONGEST_VALUE:
+            raise BadInput(f"the value of {key!r} has more than {LONGEST_VALUE} characters")
+
+
+def find(store: Store, name: str) -> Host:
+    hosts = Book(store).hosts()
+    for host in hosts:
+        if name in (host.name, str(host.id), host.facts["hypervisor_hostname"]):
+            return host
+    hint = suggestion(name, (host.name for host in hosts))
+    raise BadInput(f"no host {name!r} is enrolled in {store.path}{hint}")
+
+
+def _facts_of(name: str, known: Sequence[Json]) -> Json:
+    found = [each for each in known if name in (each["service_name"], each["hypervisor_hostname"])]
+    if not found:
+        hint = suggestion(name, (each["service_name"] for each in known))
+        raise BadInput(f"Nova has no compute host {name!r}{hint}")
+    if sum(each["service_name"] == found[0]["service_name"] for each in known) > 1:
+        raise BadInput(f"{name!r} shares its compute service, and an aggregate takes all or none")
+    return found[0]
+
+
+async def inspect(context: Context, names: Sequence[str]) -> list[Json]:
+    """Nova's facts about hosts, all of which are enrolled already or fit to be."""
+    context = as_operator(context, "enrol a host")
+    enrolled = {host.name for host in Book(context.store).hosts()}
+    try:
+        known = await hypervisors(context.cloud)
+        found = {each["service_name"]: each for each in (_facts_of(name, known) for name in names)}
+        survey = await Survey.take(context.cloud, [name for name in found if name not in enrolled])
+    except Refused as refusal:
+        raise BadInput(f"managing hosts takes an admin, and {refusal}") from refusal
+    for name, servers in survey.servers.items():
+        if zoning := survey.zoning(name):
+            raise BadInput(
+                f"{name} is in zone {zoning['availability_zone']}, by aggregate {zoning['name']}. "
+                "Nova allows a host one zone, and a lease needs that"
+            )
+        if servers:
+            listed = "\n".join(f"{each} {each.relation}" for each in map(squatter, servers))
+            raise BadInput(f"only an empty host can be enrolled, but\n{listed}")
+    return list(found.values())
+
+
+def enrol(
+    context: Context,
+    found: Sequence[Json],
+    properties: Mapping[str, str],
+    cleaning: float | None,
+    origin: str = "",
+) -> None:
+    """One that is enrolled already gets the properties, so the same command can be run again."""
+    check_properties(properties)
+    context, book = as_operator(context, "enrol a host"), Book(context.store)
+    with context.store.write():
+        attend.found_site(context)
+        for facts in found:
+            name, now = facts["service_name"], context.cloud.clock.now()
+            if not book.hosts(name):
+                book.add(
+                    Host(name=name, facts=facts, origin=origin, created_at=now, updated_at=now)
+                )
+            (host,) = book.hosts(name)
+            if host.is_going:
+                host.is_going, host.status = False, "ENROLLING"
+            host.facts, host.outcome = facts, ""
+            _amend(context, host, properties, (), cleaning, "asked to enrol it")
+
+
+def _amend(
+    context: Context,
+    host: Host,
+    properties: Mapping[str, str],
+    unset: Collection[str],
+    cleaning: float | None,
+    what: str,
+) -> None:
+    host.properties = {k: v for k, v in {**host.properties, **properties}.items() if k not in unset}
+    host.cleaning = host.cleaning if cleaning is None else cleaning
+    record_wish(context, host, what)
+    Book(context.store).save(host)
+
+
+def change(
+    context: Context,
+    name: str,
+    properties: Mapping[str, str],
+    unset: Collection[str] = (),
+    cleaning: float | None = None,
+) -> Host:
+    """What is booked already stays as it is."""
+    check_properties(properties)
+    with context.store.write():
+        host = find(context.store, name)
+        _amend(as_operator(context, "change a host"), host, properties, unset, cleaning, "changed")
+    return host
+
+
+def withdraw(context: Context, names: Sequence[str]) -> list[str]:
+    """Their future bookings move to other hosts. If any cannot, nothing changes."""
+    store, book = context.store, Book(context.store)
+    with store.write():
+        going = [find(store, name) for name in names if not _was_withdrawn(store, name)]
+        context = as_operator(context, "withdraw a host")
+        for host in going:
+            host.is_going, host.outcome, host.status = True, "", "WITHDRAWING"
+            record_wish(context, host, "asked to withdraw it")
+            book.save(host)
+        for host in going:
+            for booking in book.bookings_on(host):
+                _rebook(context, host, booking)
+    return [host.name for host in going]
+
+
+def _was_withdrawn(store: Store, name: str) -> bool:
+    """So that the same command can be run again."""
+    site = attend.site_of(store)
+    return bool(site and not Book(store).hosts(name) and store.events(site.id, f"hosts/{name}"))
+
+
+def _rebook(context: Context, host: Host, booking: Booking) -> None:
+    book, now = Book(context.store), context.cloud.clock.now()
+    (lease,) = book.leases(booking.lease_id)
+    cure = f"stoker lease delete {lease.id}"
+    if booking.start <= now or booking.stage != Stage.BOOKED:
+        raise BadInput(f"lease {lease.name} has {host.name}: wait for its end, or run `{cure}`")
+    hosts = book.hosts()
+    search, used = Search(book, hosts, lease, booking.start), book.bookings_of(lease)
+    reservation = next(each for each in lease.reservations if each.id == booking.reservation_id)
+    spares = set(search.free(search.matching(reservation))) - {each.host_id for each in used}
+    if spare := next((each for each in hosts if each.id in spares), None):
+        booking.host_id, news = spare.id, f"{spare.name} takes the place of {host.name}"
+        book.save(booking)
+    elif sum(each.reservation_id == reservation.id for each in used) > reservation.min:
+        news = f"it has to do without {host.name}"
+        book.remove(booking)
+    else:
+        raise BadInput(
+            f"lease {lease.name} has booked {host.name}, and no other host can stand in: "
+            f"enrol one, or run `{cure}`"
+        )
+    record_wish(context, lease, f"{news}, which is withdrawn")
+
+
+async def settle(context: Context, names: Collection[str]) -> Ending:
+    book = Book(context.store)
+    return await attend.attend(context, lambda: [h for h in book.hosts() if h.name in names])

@@ -1,0 +1,41 @@
+"""What the site and a repair share: they move hosts between pools, each on its own."""
+
+from collections.abc import Collection
+from functools import partial
+
+from stoker.engine.chores import Chore
+from stoker.engine.plan import single_plan
+from stoker.engine.steward import Steward
+from stoker.kinds.leased import FREE_POOL, HostPool, Placement
+from stoker.values import Json
+
+MOVE_PATIENCE = 20.0
+POOL_PATIENCE = 60.0  # An unanswered create is searched for during half of this.
+FREE = {"name": FREE_POOL}
+
+
+class Mover(Steward):
+    longest_pause = 15.0
+
+    def make_pool(self, scope: str, fields: Json) -> Chore:
+        plan = partial(single_plan, scope, HostPool.name, fields)
+        return self.chores.pursue(scope, fields, plan, patience=POOL_PATIENCE)
+
+    def pool_id(self, scope: str) -> str:
+        entry = self.ledger.current(scope, HostPool.name)
+        return entry.cloud_id if entry else ""
+
+    def move(self, host: str, pool: str, leave: Collection[str], *, must_be_empty: bool) -> Chore:
+        """With no pool to be in, it leaves the free one too."""
+        scope = f"hosts/{host}"
+        fields = {"host": host, "pool": pool, "free": self.pool_id(FREE_POOL)}
+        plan = partial(
+            single_plan,
+            scope,
+            Placement.name,
+            fields | {"leave": sorted(leave), "must_be_empty": must_be_empty},
+        )
+        return self.chores.pursue(scope, fields, plan, patience=MOVE_PATIENCE)
+
+    def blockers_under(self, scope: str) -> list[Json]:
+        return [blocker for entry in self.ledger.under(scope) for blocker in entry.blockers]

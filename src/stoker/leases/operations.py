@@ -1,0 +1,314 @@
+"""What can be done to a lease. Commands and templates share these."""
+
+import hashlib
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from stoker.cloud.errors import CloudError, Refused
+from stoker.engine.context import Context
+from stoker.engine.outcome import Verdict
+from stoker.engine.preview import Action, Change, Preview
+from stoker.errors import BadInput, suggestion
+from stoker.kinds.directory import NotFound
+from stoker.kinds.hosts import all_servers
+from stoker.kinds.obstacle import project_of
+from stoker.kinds.server import Server
+from stoker.leases import attend
+from stoker.leases.attend import Ending, record_wish
+from stoker.leases.booking import NoRoom, Search, Shares, check_keys, counted
+from stoker.specs.times import LATEST, shown
+from stoker.store.book import Book, Booking, Host, Lease, Reservation, Stage
+from stoker.store.store import Store
+from stoker.values import Json, Named
+
+MOST_RESERVATIONS = 50
+LATE_START = 60.0  # Blazar's times are whole minutes, so one that is just past means now.
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What is wished for a lease. In a change, None leaves a thing as it is."""
+
+    name: str | None = None
+    start: float | None = None
+    end: float | None = None
+    length: float | None = None  # In place of an end.
+    reservations: Sequence[Reservation] | None = None
+    notice: float | None = None
+
+
+def _operator(context: Context) -> Context | None:
+    site = attend.site_of(context.store)
+    if site and site.region != (region := context.cloud.identity.region):
+        raise BadInput(f"these hosts are in region {site.region!r}, and not in {region!r}")
+    return attend.operator(context, site)
+
+
+async def lessee(context: Context, project: str | None) -> tuple[str, str]:
+    """The id and name of the project that a lease is for."""
+    identity = context.cloud.identity
+    if project in (None, identity.project_id, identity.project_name):
+        return identity.project_id, identity.project_name
+    cloud = attend.as_operator(context, "lease hosts for another project").cloud
+    try:
+        found = await context.directory(cloud).object(Named("project", project))
+    except (NotFound, Refused) as error:
+        raise BadInput(str(error)) from error
+    return found["id"], found["name"]
+
+
+def find(store: Store, name: str, project_id: str | None = None) -> Lease:
+    """Of several with one name, the one that is not over, or else the last."""
+    book = Book(store)
+    named = [each for each in book.leases(name) if project_id in (None, each.project_id)]
+    if not named:
+        others = (each.name for each in book.leases() if project_id in (None, each.project_id))
+        raise BadInput(f"there is no lease {name!r} in {store.path}{suggestion(name, others)}")
+    kept = [each for each in named if not each.deleted_at]
+    found = [each for each in kept if not each.ended_at] or kept or named
+    if len({each.project_id for each in found}) > 1 and kept:
+        ids = ", ".join(f"{each.id} (of {each.project_name})" for each in found)
+        raise BadInput(f"{name!r} is ambiguous: use one of {ids}")
+    return found[-1]
+
+
+def reachable(context: Context, name: str) -> Lease:
+    """A member has only the leases of their own project."""
+    return find(context.store, name, None if _operator(context) else context.cloud.project_id)
+
+
+def _check(lease: Lease) -> None:
+    if not (lease.name.strip() and lease.name.isprintable() and len(lease.name) <= 80):
+        raise BadInput(f"{lease.name!r} cannot be a lease's name: use 1 to 80 printable characters")
+    if lease.end <= lease.start:
+        raise BadInput(f"its end, {shown(lease.end)}, is not after its start, {shown(lease.start)}")
+    if lease.end > LATEST:
+        raise BadInput("its end is too far from now")
+    if not 0 < len(lease.reservations) <= MOST_RESERVATIONS:
+        raise BadInput(f"a lease has from 1 to {MOST_RESERVATIONS} reservations")
+    for each in lease.reservations:
+        if not 0 < each.min <= each.max:
+            raise BadInput(f"{each.min} to {each.max} hosts makes no sense: 1 <= min <= max")
+
+
+def _start(wished: float | None, now: float) -> float:
+    if wished is not None and wished < now - LATE_START:
+        raise BadInput(f"its start, {shown(wished)}, has passed: it is {shown(now)}")
+    return max(wished or 0, math.floor(now))
+
+
+def _rival(book: Book, lease: Lease) -> Lease | None:
+    """One that is not over, and has its name in its project."""
+    namesakes = (each for each in book.leases(lease.name) if each.project_id == lease.project_id)
+    return next((each for each in namesakes if each.id != lease.id and not each.ended_at), None)
+
+
+def _file(context: Context, lease: Lease, what: str) -> None:
+    """One that is yet to start needs nothing of the cloud."""
+    is_idle = lease.ended_at or (lease.start > context.cloud.clock.now() and not lease.is_going)
+    lease.outcome = Verdict.DONE.name if is_idle else ""
+    record_wish(context, lease, what)
+    Book(context.store).save(lease)
+
+
+def create(context: Context, project: tuple[str, str], terms: Terms, origin: str) -> Lease:
+    """If a lease of that name has the same `origin`, it is that one."""
+    assert terms.name is not None and terms.reservations is not None
+    _operator(context)
+    book, clock = Book(context.store), context.cloud.clock
+    with context.store.write():
+        now = clock.now()
+        lease = Lease(
+            id=clock.new_id(),
+            name=terms.name,
+            project_id=project[0],
+            project_name=project[1],
+            start=0,
+            end=0,
+            reservations=[replace(each, id=clock.new_id()) for each in terms.reservations],
+            notice=terms.notice,
+            origin=origin,
+            created_at=now,
+            updated_at=now,
+        )
+        if (rival := _rival(book, lease)) and rival.origin == origin and rival.end > now:
+            _file(context, rival, "asked for again")
+            return rival
+        if rival:
+            raise BadInput(f"project {project[1]} has a lease {lease.name!r}: it is {rival.status}")
+        lease.start = _start(terms.start, now)
+        lease.end = lease.start + (terms.length or 0) if terms.end is None else terms.end
+        _check(lease)
+        if lease.end <= now:
+            raise BadInput(f"its end, {shown(lease.end)}, has passed")
+        hosts = book.hosts()
+        check_keys(lease.reservations, hosts)
+        book.add(lease)
+        _book(book, hosts, lease, now, [], set())
+        _file(context, lease, f"booked from {shown(lease.start)} to {shown(lease.end)}")
+    return lease
+
+
+def _book(
+    book: Book,
+    hosts: Sequence[Host],
+    lease: Lease,
+    now: float,
+    before: Sequence[Booking],
+    in_use: Collection[int],
+) -> None:
+    """Make the bookings fit the lease. `in_use` are the hosts that have its servers."""
+    start = max(lease.start, now) if before and before[0].start <= now else lease.start
+    search, names = Search(book, hosts, lease, start), {host.id: host for host in hosts}
+    running = [each for each in before if each.start <= now < each.end]
+    for booking in running:
+        if (since := search.taken.get(booking.host_id)) is not None and lease.end > booking.end:
+            host = names[booking.host_id]
+            raise NoRoom(
+                f"{host.name} is booked by another lease from {shown(since)}, so this one can "
+                f"last until {shown(max(since - host.cleaning, booking.end))} at the most"
+            )
+        booking.end = lease.end
+    fixed: Shares = {}
+    for index, reservation in enumerate(lease.reservations):
+        own = [b for b in running if b.reservation_id == reservation.id and not b.is_replaced]
+        own.sort(key=lambda each: (each.host_id not in in_use, each.stage != Stage.HELD))
+        for surplus in own[reservation.max :]:
+            if surplus.host_id in in_use:
+                raise BadInput(
+                    f"it has servers on more than {counted(reservation.max)}: empty some first"
+                )
+            surplus.end = now
+        fixed |= {each.host_id: index for each in own[: reservation.max]}
+    for booking in before:
+        (book.remove if booking.start > now else book.save)(booking)
+    unreturned = {b.host_id for b in before if b.start <= now and b.stage != Stage.RETURNED}
+    shares = search.choose(fixed, {each.host_id for each in before}, unreturned)
+    book.add(
+        *(
+            Booking(host_id, lease.id, lease.reservations[index].id, start, lease.end)
+            for host_id, index in shares.items()
+            if host_id not in fixed
+        )
+    )
+
+
+async def servers_of(context: Context, lease: Lease) -> dict[int, list[Json]]:
+    """By the id of their host. A member cannot see hosts, but can work out their `hostId`."""
+    book = Book(context.store)
+    ids = {b.host_id for b in book.bookings_of(lease) if b.stage != Stage.RETURNED}
+    if lease.start > context.cloud.clock.now() or not ids:
+        return {}
+    if operator := _operator(context):
+        listed = await all_servers(operator.cloud, project_id=lease.project_id)
+    else:
+        listed = await Server(context.cloud, {}).listing({})
+    hosts = {
+        hashlib.sha224((lease.project_id + host.name).encode()).hexdigest(): host.id
+        for host in book.hosts()
+        if host.id in ids
+    }
+    found: dict[int, list[Json]] = {}
+    for server in listed:
+        if project_of(server) == lease.project_id and server["hostId"] in hosts:
+            found.setdefault(hosts[server["hostId"]], []).append(server)
+    return found
+
+
+async def change(context: Context, name: str, terms: Terms, *, longer: float = 0) -> Lease:
+    """All or nothing. It never deletes a server."""
+    book, lease = Book(context.store), reachable(context, name)
+    in_use = await servers_of(context, lease) if terms.reservations else {}
+    with context.store.write():
+        now, (lease,) = context.cloud.clock.now(), book.leases(lease.id)
+        if lease.is_going:
+            raise BadInput(f"lease {lease.name!r} is {lease.status}")
+        before = replace(lease)
+        _amend(context, lease, terms, longer)
+        _check(lease)
+        if _rival(book, lease) and not lease.ended_at:
+            raise BadInput(f"project {lease.project_name} has a lease {lease.name!r} already")
+        bounds = (lease.start, lease.end, lease.reservations)
+        if bounds != (before.start, before.end, before.reservations):
+            if before.end <= now:
+                raise BadInput(f"lease {before.name!r} is over, and can only be renamed")
+            if lease.end <= now:
+                raise BadInput(f"{shown(lease.end)} has passed: to end it now, delete it")
+            hosts = book.hosts()
+            check_keys([r for r in lease.reservations if r not in before.reservations], hosts)
+            _book(book, hosts, lease, now, book.bookings_of(lease), in_use)
+        _file(context, lease, f"changed: it lasts from {shown(lease.start)} to {shown(lease.end)}")
+    return lease
+
+
+def _amend(context: Context, lease: Lease, terms: Terms, longer: float) -> None:
+    now = context.cloud.clock.now()
+    has_started = lease.start <= now
+    if terms.start not in (None, lease.start):
+        if has_started:
+            raise BadInput(f"lease {lease.name!r} has started, so its start cannot move")
+        lease.start = _start(terms.start, now)
+    if terms.length is not None:
+        lease.end = lease.start + terms.length
+    lease.end = (lease.end if terms.end is None else terms.end) + longer
+    lease.name = lease.name if terms.name is None else terms.name
+    lease.notice = lease.notice if terms.notice is None else terms.notice
+    if (wished := terms.reservations) is None:
+        return
+    if has_started and [each.where for each in wished] != [e.where for e in lease.reservations]:
+        raise BadInput(f"lease {lease.name!r} has started: only its numbers of hosts can change")
+    ids = [each.id for each in lease.reservations]
+    ids += [context.cloud.clock.new_id() for _ in wished[len(ids) :]]
+    lease.reservations = [replace(each, id=key) for each, key in zip(wished, ids, strict=False)]
+
+
+async def foresee_delete(context: Context, lease: Lease) -> Preview:
+    preview, names = Preview(), {host.id: host.name for host in Book(context.store).hosts()}
+    if lease.deleted_at:
+        return preview
+    ends = lease.end > context.cloud.clock.now()  # Otherwise its time has agreed to the loss.
+    preview.changes.append(
+        Change(Action.DELETE, lease.name, "lease", "", id=lease.id, destroys=ends)
+    )
+    try:
+        found = await servers_of(context, lease)
+    except CloudError as error:
+        preview.warnings.append(f"its servers go too, but could not be listed: {error}")
+        return preview
+    loss: Json = {"destroys": ends, "loses_data": True}
+    preview.changes += [
+        Change(Action.DELETE, f"{names[host]}/{each['name']}", "server", "", id=each["id"], **loss)
+        for host, servers in found.items()
+        for each in servers
+    ]
+    return preview
+
+
+def delete(context: Context, lease_id: str) -> Lease:
+    """From any state. It ends now."""
+    book, site = Book(context.store), attend.site_of(context.store)
+    assert site
+    with context.store.write():
+        now, (lease,) = context.cloud.clock.now(), book.leases(lease_id)
+        if lease.deleted_at:
+            return lease
+        has_nothing = lease.start > now and not any(
+            entry.path.startswith(lease.scope) for entry in context.store.entries(site.id)
+        )
+        for booking in book.bookings_of(lease):
+            booking.end = min(booking.end, now)
+            (book.remove if booking.start > now else book.save)(booking)
+        if lease.end > now:
+            # Snapshots that are under way keep their time.
+            lease.notice = now - lease.before_end
+            lease.start, lease.end = min(lease.start, now), now
+        lease.is_going, lease.status = True, "DELETING"
+        if lease.ended_at or has_nothing:
+            lease.ended_at, lease.deleted_at, lease.status = lease.ended_at or now, now, "DELETED"
+        _file(context, lease, "asked to delete it")
+    return lease
+
+
+async def settle(context: Context, lease_id: str) -> Ending:
+    return await attend.attend(context, lambda: Book(context.store).leases(lease_id))

@@ -1,0 +1,183 @@
+"""For sites that stay on Blazar: returns the hosts that it has stranded to the free pool."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+
+from stoker.cloud.client import Cloud
+from stoker.cloud.errors import CloudError
+from stoker.cloud.services import BLAZAR
+from stoker.engine.chores import Chore
+from stoker.engine.context import Context
+from stoker.engine.outcome import Verdict
+from stoker.engine.owners import Owners
+from stoker.engine.runner import Result
+from stoker.errors import StokerError
+from stoker.kinds.leased import FREE_POOL, STOKERS, ZONE_PREFIX, HostPool
+from stoker.leases.mover import FREE, Mover
+from stoker.leases.survey import Survey
+from stoker.store.book import Book
+from stoker.store.records import Event, Owner
+from stoker.values import Json
+
+REPAIRS = Owners("repair")
+MOVING = 60.0  # Blazar's own moves take seconds. One that is older than this has died.
+
+
+@dataclass(frozen=True)
+class Stranding:
+    """An aggregate that has outlived its reservation or, with no id, hosts that are in none."""
+
+    aggregate_id: str
+    name: str
+    hosts: list[str]
+    reason: str
+
+
+@dataclass
+class Findings:
+    stranded: list[Stranding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def _moment(written: str) -> float:
+    return datetime.fromisoformat(written).replace(tzinfo=UTC).timestamp()
+
+
+async def _read_blazar(cloud: Cloud) -> tuple[list[Json], list[Json], list[Json]]:
+    """A lease that we cannot see would pass for one that is over."""
+    try:
+        # Only an admin may list its hosts, and an admin is shown the leases of every project.
+        hosts = await cloud.collect(BLAZAR, "/os-hosts", "hosts", {})
+        allocations = await cloud.collect(BLAZAR, "/os-hosts/allocations", "allocations", {})
+        leases = await cloud.collect(BLAZAR, "/leases", "leases", {})
+    except CloudError as error:
+        raise StokerError(
+            f"nothing was changed, as Blazar's leases cannot be read: {error}"
+        ) from error
+    known = {lease["id"] for lease in leases}
+    for reservation in (each for host in allocations for each in host["reservations"]):
+        if reservation["lease_id"] not in known:
+            raise StokerError(
+                f"nothing was changed: Blazar's list of leases lacks {reservation['lease_id']}, "
+                "which has hosts, so it does not show every project's"
+            )
+    return hosts, allocations, leases
+
+
+def _why_over(lease: Json, now: float) -> tuple[str, bool]:
+    """Why Blazar is done with a lease, if it is, and whether it may still be at work on it."""
+    ending: Json = next((e for e in lease["events"] if e["event_type"] == "end_lease"), {})
+    about = f"lease {lease['name']} ({lease['id']})"
+    if lease["status"] == "TERMINATED" or ending.get("status") in ("DONE", "ERROR"):
+        return f"{about} has ended, and is {lease['status']}", False
+    if ending.get("status") == "IN_PROGRESS" or lease["status"] in ("TERMINATING", "DELETING"):
+        touched = [each.get("updated_at") for each in (lease, ending)]
+        is_fresh = any(now < _moment(at) + MOVING for at in touched if at)
+        return f"{about} is stuck in {lease['status']}", is_fresh
+    return "", False
+
+
+async def diagnose(context: Context) -> Findings:
+    """Nova is read first: Blazar records a reservation before it makes the aggregate."""
+    cloud, findings = context.cloud, Findings()
+    try:
+        survey = await Survey.take(cloud)
+    except CloudError as error:
+        raise StokerError(
+            f"nothing was changed, as the aggregates cannot be read: {error}"
+        ) from error
+    hosts, allocations, leases = await _read_blazar(cloud)
+    fates = {lease["id"]: _why_over(lease, cloud.clock.now()) for lease in leases}
+    of_reservation = {
+        each["id"]: fates[lease["id"]] for lease in leases for each in lease["reservations"]
+    }
+    for pool in survey.aggregates.values():
+        if pool["availability_zone"] != ZONE_PREFIX + pool["name"] or STOKERS in pool["metadata"]:
+            continue
+        why, is_fresh = of_reservation.get(pool["name"], ("Blazar no longer knows it", False))
+        if is_fresh:
+            findings.notes.append(
+                f"Blazar may still be ending {pool['name']}: look again in a minute"
+            )
+        elif why:
+            findings.stranded.append(
+                Stranding(pool["id"], pool["name"], sorted(pool["hosts"]), why)
+            )
+    in_use = {
+        str(host["resource_id"])
+        for host in allocations
+        for each in host["reservations"]
+        if _moment(each["start_date"]) < cloud.clock.now() + MOVING
+        and (not fates[each["lease_id"]][0] or fates[each["lease_id"]][1])
+    }
+    is_moving = any(is_fresh for _, is_fresh in fates.values())
+    ours = {host.name for host in Book(context.store).hosts()}
+    astray = [
+        name
+        for host in hosts
+        if (name := host["service_name"]) in survey.services.keys() - ours
+        and not (is_moving or str(host["id"]) in in_use or _is_pooled(survey, name))
+    ]
+    if astray:
+        why = "Blazar has left them in no pool, open to all"
+        findings.stranded.append(Stranding("", "", sorted(astray), why))
+    return findings
+
+
+def _is_pooled(survey: Survey, host: str) -> bool:
+    names = (each["name"] for each in survey.aggregates_of(host))
+    return bool(survey.zoning(host)) or any(name in (FREE_POOL, "preemptibles") for name in names)
+
+
+class _Repair(Mover):
+    def __init__(self, context: Context, owner: Owner) -> None:
+        super().__init__(context, owner)
+        self._claimed: set[str] = set()
+        self._told: set[str] = set()
+
+    def store_step(self) -> None:
+        self.owner.status_reason = self.tally.reason
+        self.ledger.flush()
+
+    def step(self) -> None:
+        if not self.tally.count("the free pool", self.make_pool(FREE_POOL, FREE)):
+            return
+        for stranding in (Stranding(**each) for each in self.owner.spec["stranded"]):
+            left = [host for host in stranding.hosts if not self._return(host, stranding)]
+            if stranding.aggregate_id and not left:
+                self._delete(stranding)
+
+    def _return(self, host: str, stranding: Stranding) -> bool:
+        """Only an empty one: Blazar deletes whatever it finds on a host of the free pool."""
+        leave = filter(None, [stranding.aggregate_id])
+        chore = self.move(host, self.pool_id(FREE_POOL), list(leave), must_be_empty=True)
+        return self._count(host, chore, "it is back in the free pool")
+
+    def _delete(self, stranding: Stranding) -> None:
+        scope, about = f"aggregates/{stranding.name}", f"aggregate {stranding.name}"
+        if scope not in self._claimed:
+            self._claimed.add(scope)
+            found = {"id": stranding.aggregate_id, "name": stranding.name}
+            self.ledger.claim(scope, HostPool.name, "", found, stranding.reason, found)
+        self._count(about, self.chores.clear(scope), "it is deleted")
+
+    def _count(self, name: str, chore: Chore, news: str) -> bool:
+        if self.tally.count(name, chore) and name not in self._told:
+            self._told.add(name)
+            self.ledger.announce(name, "REPAIRED", news)
+        return chore.is_done
+
+
+async def repair(context: Context, stranded: Sequence[Stranding]) -> Result:
+    """The cloud shows what is left to do, so nothing is kept for the next one."""
+    store, clock = context.store, context.cloud.clock
+    for earlier in REPAIRS.living(store):
+        await REPAIRS.forget_offline(store, clock, earlier.id)
+    owner = REPAIRS.new(context, "blazar")
+    owner.spec, owner.status = {"stranded": [asdict(each) for each in stranded]}, "REPAIRING"
+    store.wish(owner, Event(owner.id, clock.now(), "", owner.status, "", owner.id))
+    result = await _Repair.tend(context, owner)
+    if result.verdict is not Verdict.SUPERSEDED:
+        await REPAIRS.forget_offline(store, clock, owner.id)
+    return result

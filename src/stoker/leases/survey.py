@@ -1,0 +1,69 @@
+"""One look at Nova's aggregates and hosts."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+from stoker.cloud.client import Cloud
+from stoker.kinds.hosts import HOST, all_servers, compute_services, servers_on
+from stoker.kinds.leased import HostPool
+from stoker.kinds.obstacle import project_of
+from stoker.values import Json
+
+
+@dataclass
+class Survey:
+    taken_at: float  # When it began.
+    aggregates: dict[str, Json]  # By id.
+    services: dict[str, Json]  # By host.
+    servers: dict[str, list[Json]] = field(
+        default_factory=dict
+    )  # Of the hosts that were asked for.
+    # Of the projects that were asked for: whether a server of theirs is still to get its host.
+    scheduling: dict[str, bool] = field(default_factory=dict)
+
+    @classmethod
+    async def take(
+        cls, cloud: Cloud, hosts: Collection[str] = (), projects: Collection[str] = ()
+    ) -> Self:
+        """In this order, a pool that it shows closed can get no server that it does not show."""
+        began = cloud.clock.now()
+        pools, services = await asyncio.gather(
+            HostPool(cloud, {}).listing({}), compute_services(cloud)
+        )
+        survey = cls(began, {each["id"]: each for each in pools}, services)
+        for project in projects:
+            building = await all_servers(cloud, project_id=project, status="BUILD")
+            survey.scheduling[project] = any(
+                (project_of(each), each["status"]) == (project, "BUILD") and not each.get(HOST)
+                for each in building
+            )
+        found = await asyncio.gather(*(servers_on(cloud, host) for host in hosts))
+        survey.servers = dict(zip(hosts, found, strict=True))
+        return survey
+
+    @cached_property
+    def _memberships(self) -> dict[str, list[Json]]:
+        found = defaultdict(list)
+        for aggregate in self.aggregates.values():
+            for host in aggregate["hosts"]:
+                found[host].append(aggregate)
+        return found
+
+    def aggregates_of(self, host: str) -> list[Json]:
+        return self._memberships.get(host, [])
+
+    def ailment(self, host: str) -> str:
+        if not (service := self.services.get(host)):
+            return "Nova no longer knows it"
+        if service["state"] != "up":
+            return "its compute service is down"
+        return "" if service["status"] == "enabled" else "its compute service is disabled"
+
+    def zoning(self, host: str, ours: Collection[str] = ()) -> Json | None:
+        """An aggregate that gives it a zone. Nova allows one, so no lease could have it."""
+        others = (each for each in self.aggregates_of(host) if each["id"] not in ours)
+        return next((each for each in others if each["availability_zone"]), None)

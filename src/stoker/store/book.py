@@ -1,0 +1,182 @@
+"""Hosts, leases and bookings. The fields of these rows, and their enum values, are stored."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from typing import Any
+
+import sqlalchemy as sa
+
+from stoker.store.schema import bookings, hosts, leases
+from stoker.store.store import Store
+from stoker.values import Json
+
+LONGEST_NOTICE = 3600.0
+
+
+@dataclass(kw_only=True, eq=False)
+class Subject:
+    """What commands wish for, and the site reports on."""
+
+    name: str
+    created_at: float
+    updated_at: float  # When it was last wished for.
+    origin: str = ""  # Who asked for it, so that they know it again after a crash.
+    is_going: bool = False
+    status: str
+    reason: str = ""
+    blockers: list[Json] = field(default_factory=list)
+    outcome: str = ""  # Of the last wish: a verdict's name, or empty while that is worked on.
+
+    @property
+    def scope(self) -> str:
+        """The path of its entries and events."""
+        raise NotImplementedError
+
+
+@dataclass(kw_only=True, eq=False)
+class Host(Subject):
+    """Its name is that of its compute service. Its `reason` is why it is not reservable."""
+
+    id: int = 0  # Blazar's clients want digits.
+    facts: Json  # What Nova said of it at its enrolment.
+    properties: dict[str, str] = field(default_factory=dict)
+    cleaning: float = 0.0  # Seconds between two leases.
+    status: str = "ENROLLING"
+
+    @property
+    def is_reservable(self) -> bool:
+        return not (self.reason or self.is_going or self.status == "ENROLLING")
+
+    @property
+    def traits(self) -> Json:
+        return self.properties | self.facts
+
+    @property
+    def scope(self) -> str:
+        return f"hosts/{self.name}"
+
+
+@dataclass
+class Reservation:
+    min: int
+    max: int
+    where: list[Any] = field(default_factory=list)
+    snapshots: bool = False
+    id: str = ""
+    given: Json = field(default_factory=dict)  # The filters as Blazar's clients wrote them.
+
+
+@dataclass(kw_only=True, eq=False)
+class Lease(Subject):
+    id: str
+    project_id: str
+    project_name: str
+    start: float
+    end: float
+    reservations: list[Reservation]
+    notice: float | None = None  # How long before the end its snapshots are made.
+    status: str = "PENDING"
+    is_degraded: bool = False
+    ended_at: float | None = None  # When the last of it was given back.
+    deleted_at: float | None = None
+
+    @property
+    def before_end(self) -> float:
+        usual = min(LONGEST_NOTICE, (self.end - self.start) / 4)
+        return max(self.start, self.end - (usual if self.notice is None else self.notice))
+
+    @property
+    def scope(self) -> str:
+        return f"leases/{self.id}"
+
+
+class Stage(StrEnum):
+    BOOKED = "booked"
+    HELD = "held"  # The host was seen in the reservation's aggregate, and may have its servers.
+    RETURNED = "returned"
+
+
+@dataclass(eq=False)
+class Booking:
+    host_id: int
+    lease_id: str
+    reservation_id: str
+    start: float
+    end: float
+    stage: str = Stage.BOOKED
+    is_replaced: bool = False  # Its host has failed, and another stands in for it.
+    id: int = 0
+
+
+_TABLES = {Host: hosts, Lease: leases, Booking: bookings}
+
+
+class Book:
+    """Whoever changes a row reads it in the same `store.write()`."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    def hosts(self, name: str | None = None) -> list[Host]:
+        query = sa.select(hosts).order_by(hosts.c.id)
+        query = query if name is None else query.where(hosts.c.name == name)
+        return [Host(**row) for row in self.store.read(query)]
+
+    def _leases(self, *conditions: sa.ColumnElement[bool]) -> list[Lease]:
+        query = sa.select(leases).where(*conditions).order_by(leases.c.start, leases.c.created_at)
+        return [
+            Lease(**{**row, "reservations": [Reservation(**each) for each in row["reservations"]]})
+            for row in self.store.read(query)
+        ]
+
+    def leases(self, name: str | None = None) -> list[Lease]:
+        """In order of their starts. An id serves as a name, and either finds deleted ones too."""
+        if name is None:
+            return self._leases(leases.c.deleted_at.is_(None))
+        return self._leases((leases.c.name == name) | (leases.c.id == name))
+
+    def under_way(self, by: float) -> list[Lease]:
+        """Those that have started by then, and are not wound up."""
+        return self._leases(leases.c.ended_at.is_(None), leases.c.start <= by)
+
+    def _bookings(self, *conditions: sa.ColumnElement[bool]) -> list[Booking]:
+        query = sa.select(bookings).where(*conditions).order_by(bookings.c.start, bookings.c.id)
+        return [Booking(**row) for row in self.store.read(query)]
+
+    def bookings_of(self, lease: Lease) -> list[Booking]:
+        return self._bookings(bookings.c.lease_id == lease.id)
+
+    def bookings_on(self, *some: Host) -> list[Booking]:
+        """Those that are to come, or not yet given back."""
+        on_them = bookings.c.host_id.in_([host.id for host in some])
+        return self._bookings(on_them, bookings.c.stage != Stage.RETURNED)
+
+    def bookings_between(self, start: float, end: float) -> list[Booking]:
+        return self._bookings(bookings.c.end > start, bookings.c.start < end)
+
+    def occupancy(self, start: float, end: float, but_for: str) -> Sequence[Any]:
+        """Host, start and end of other leases' bookings. These are many, so they stay tuples."""
+        query = sa.select(bookings.c.host_id, bookings.c.start, bookings.c.end)
+        return self.store.rows(
+            query.where(
+                bookings.c.end > start, bookings.c.start < end, bookings.c.lease_id != but_for
+            )
+        )
+
+    def add(self, *records: Host | Lease | Booking) -> None:
+        """All of one sort. Those without an id get one in the store."""
+        rows = [{k: v for k, v in asdict(each).items() if k != "id" or v} for each in records]
+        with self.store.write() as connection:
+            if rows:
+                connection.execute(sa.insert(_TABLES[type(records[0])]), rows)
+
+    def save(self, record: Host | Lease | Booking) -> None:
+        table = _TABLES[type(record)]
+        with self.store.write() as connection:
+            connection.execute(sa.update(table).where(table.c.id == record.id), asdict(record))
+
+    def remove(self, record: Host | Booking) -> None:
+        table = _TABLES[type(record)]
+        with self.store.write() as connection:
+            connection.execute(sa.delete(table).where(table.c.id == record.id))

@@ -1,0 +1,125 @@
+"""An operator with three hosts, a tenant, and what the tests of leases do again and again."""
+
+import json
+from datetime import UTC, datetime
+
+HOSTS = ["host4", "host5", "host6"]
+HOST = "OS-EXT-SRV-ATTR:host"
+NOT_FOUND = {
+    "status": 404,
+    "headers": {"Content-Type": "application/json"},
+    "reply": json.dumps({"itemNotFound": {"code": 404, "message": "Cannot remove host"}}),
+}
+
+
+def iso(at):
+    return datetime.fromtimestamp(at, UTC).isoformat()
+
+
+class Site:
+    def __init__(self, world):
+        self.world = world
+        world.become_admin()
+        self.tenant = world.neighbour()
+        self.close()
+
+    def close(self):
+        """The lab has one set of hosts, and earlier tests leave servers on them."""
+        self.world.heal()
+        for server in self.servers():
+            self.world.call("servers", "DELETE", f"/{server['id']}", ok=False)
+        self.world.until(lambda: not self.servers())
+        for pool in self.aggregates().values():
+            for host in set(pool["hosts"]) & set(HOSTS):
+                self.by_hand(pool["name"], "remove_host", host=host)
+            if (pool["availability_zone"] or "").startswith("blazar_"):
+                self.world.call("os-aggregates", "DELETE", f"/{pool['id']}")
+
+    # Stoker
+
+    def words(self, sort, command, *arguments):
+        return self.world.words(command, arguments, sort=sort)
+
+    def host(self, command, *arguments, code=0):
+        return self.world.run(self.words("host", command, *arguments)).expect(code)
+
+    def lease(self, command, *arguments, code=0, by=None):
+        world = by or self.world
+        return world.run(world.words(command, arguments, sort="lease")).expect(code)
+
+    def enrol(self, *more):
+        self.host("add", *HOSTS, *more)
+        return self
+
+    def terms(self, name, hosts, *more):
+        length = [] if {"--end", "--for"} & set(more) else ["--for", "1h"]
+        return [name, "--hosts", hosts, "--project", self.tenant.project, *length, *more]
+
+    def create(self, name="first", hosts=3, *more, code=0):
+        """It gives the id of the first reservation."""
+        ran = self.lease("create", *self.terms(name, hosts, "--json", *more), code=code)
+        return json.loads(ran.out)["reservations"][0]["id"] if ran.out else ran.err
+
+    def show(self, name="first"):
+        return self.lease("show", name, "--json").json()
+
+    def until(self, name, status):
+        self.world.until(lambda: self.show(name)["status"] == status)
+
+    def statuses(self):
+        return {each["name"]: each["status"] for each in self.host("list", "--json").json()}
+
+    def story(self, name="first", sort="lease"):
+        return self.world.run(self.words(sort, "events", name)).expect(0).out
+
+    # The cloud
+
+    def aggregates(self):
+        return {
+            each["name"]: each for each in self.world.call("os-aggregates", "GET")["aggregates"]
+        }
+
+    def pools(self):
+        """Our hosts by aggregate, without the free pool while it is empty."""
+        return {
+            name: sorted(set(each["hosts"]) & set(HOSTS))
+            for name, each in self.aggregates().items()
+            if set(each["hosts"]) & set(HOSTS)
+            or (each["availability_zone"] or "").startswith("blazar_")
+        }
+
+    def assert_all_free(self):
+        assert (self.pools(), self.servers()) == ({"freepool": HOSTS}, [])
+
+    def by_hand(self, pool, action, **details):
+        self.world.act("os-aggregates", self.aggregates()[pool]["id"], action, details)
+
+    def servers(self):
+        listed = self.world.call("servers", "GET", "/detail?all_tenants=1")["servers"]
+        return [each for each in listed if each.get(HOST) in HOSTS]
+
+    def boot(self, reservation=None, by=None, wait=True, **more):
+        world = by or self.tenant
+        flavors = world.api("nova", "GET", "/flavors")["flavors"]
+        server = {
+            "name": "job",
+            "flavorRef": next(each["id"] for each in flavors if each["name"] == "m1.tiny"),
+            "imageRef": world.api("glance", "GET", "/images?name=cirros")["images"][0]["id"],
+            "networks": "none",
+        }
+        hints = {"os:scheduler_hints": {"reservation": reservation}} if reservation else {}
+        made = world.call("servers", "POST", body={"server": server | more, **hints})["server"][
+            "id"
+        ]
+        if wait:
+            world.settle("servers", made)
+        return self.world.get("servers", made)
+
+    def squat(self, host):
+        """An admin can put a server on any host, whatever the filter says."""
+        zone = next(
+            (a["availability_zone"] for a in self.aggregates().values() if host in a["hosts"]), None
+        )
+        server = self.boot(by=self.world, availability_zone=f"{zone or 'nova'}:{host}")
+        assert (server["status"], server[HOST]) == ("ACTIVE", host)
+        return server["id"]
