@@ -99,13 +99,15 @@ def test_repair_returns_only_what_blazar_is_done_with_and_deletes_no_server(sim_
     strand(site, "stokers", ["host2"], "", known=False, **{"stoker:owner": "a lease"})
     site.world.cloud.blazar.hosts = [{"id": "3", "service_name": "host3"}]
     stranger = site.squat("host5")
+    strand(site, "slow", [], "TERMINATING", "IN_PROGRESS")
+    site.world.later(20, lambda: site.world.call("os-aggregates", "DELETE", "/5"))
 
     def hosts():
         return {name: sorted(each["hosts"]) for name, each in site.aggregates().items()}
 
     before, found = hosts(), site.host("repair", "--dry-run", "--json").json()
-    assert ([each["name"] for each in found["stranded"]], len(found["notes"])) == (["forgotten"], 1)
-    site.world.sleep(61)
+    del before["slow"]
+    assert [each["name"] for each in found["stranded"]] == ["crashed", "forgotten", ""]
     assert "--yes" in site.host("repair", code=2).err
     assert hosts() == before
 
@@ -155,7 +157,12 @@ def test_repair_cures_a_mess_that_the_real_blazar_has_made(tmp_path):
             )
             return made["id"], made["reservations"][0]["id"]
 
-        hosts = [blazar("POST", "/os-hosts", {"name": name})["host"]["id"] for name in HOSTS]
+        known = {each["service_name"] for each in blazar("GET", "/os-hosts")["hosts"]}
+        for name in HOSTS:
+            if name in known:  # A run that has failed could not withdraw it.
+                site.by_hand("freepool", "add_host", host=name)
+            else:
+                blazar("POST", "/os-hosts", {"name": name})
         try:
             first, reservation = lease("first")
             assert site.host("repair", "--json").json()["stranded"] == []
@@ -166,12 +173,11 @@ def test_repair_cures_a_mess_that_the_real_blazar_has_made(tmp_path):
             assert site.pools()[reservation]
 
             ran = site.host("repair", "--yes", "--json")
-            print(ran.err)
             assert json.loads(ran.out)["stranded"][0]["name"] == reservation
             site.assert_all_free()
             blazar("DELETE", f"/leases/{lease('second')[0]}")
         finally:
             for each in blazar("GET", "/leases")["leases"]:
                 blazar("DELETE", f"/leases/{each['id']}", ok=False)
-            for host in hosts:
-                blazar("DELETE", f"/os-hosts/{host}", ok=False)
+            for host in blazar("GET", "/os-hosts")["hosts"]:
+                blazar("DELETE", f"/os-hosts/{host['id']}", ok=False)

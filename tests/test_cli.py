@@ -102,6 +102,7 @@ def test_durations():
         ([], "The project is empty."),
         (["cluster"], "Nothing of the cluster is left."),
         (["lease"], "Every host is in the free pool."),
+        (["purge"], "tagged keep is left."),
     ],
 )
 def test_each_demo_bears_out_its_claims(monkeypatch, words, ending):

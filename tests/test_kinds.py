@@ -14,7 +14,7 @@ from parts import (
     volume,
 )
 
-from stoker.kinds import KINDS, leased
+from stoker.kinds import KINDS, copies, heat, leased
 from stoker.kinds.local import Record
 
 
@@ -126,9 +126,10 @@ SPECIMENS = {
     "flavor": (COMPUTING, "flavor", "/flavors"),
     "aggregate": (COMPUTING, "hosts", "/os-aggregates"),
 }
-# Only a delete makes copies, and only a lease its parts: see `test_policies.py`, `test_leases.py`.
-UNWRITTEN = {kind.copied_as for kind in KINDS}
-UNWRITTEN |= {kind.name for kind in KINDS if kind.__module__ == leased.__name__}
+# No template can ask for these. The tests of policies, rescues, purges and leases have them.
+UNWRITTEN = {
+    kind.name for kind in KINDS if kind.__module__ in [m.__name__ for m in (copies, heat, leased)]
+}
 
 pytestmark = pytest.mark.parametrize(
     "kind", [k.name for k in KINDS if not issubclass(k, Record) and k.name not in UNWRITTEN]

@@ -36,6 +36,7 @@ ROOTS = {
     "octavia": "/v2/lbaas",
     "glance": "/v2",
     "blazar": "/v1",
+    "heat": "/v1/{}",
 }
 COLLECTIONS = {
     "nova": ["servers", "os-server-groups"],
@@ -48,6 +49,7 @@ COLLECTIONS = {
 }
 SERVICE_OF = {name: service for service, names in COLLECTIONS.items() for name in names}
 SERVICE_OF |= {"security-group-rules": "neutron", "l7policies": "octavia", "backups": "cinder"}
+SERVICE_OF |= {"images": "glance", "rbac-policies": "neutron"}
 SERVICE_OF |= dict.fromkeys(("flavors", "os-aggregates", "os-keypairs"), "nova")
 READ_ONLY = ("list", "show", "output", "events", "graph", "validate", "rehearse", "calendar")
 
@@ -88,6 +90,21 @@ class World:
 
     def cluster(self, command, *arguments, **options):
         return self.run(self.words(command, arguments, sort="cluster", **options))
+
+    def purge_words(self, *more):
+        return [
+            "purge",
+            "--state",
+            str(self.state),
+            "--os-cloud",
+            self.project,
+            "--timeout",
+            "8m",
+            *more,
+        ]
+
+    def purge(self, *more, code=0):
+        return self.run(self.purge_words(*more)).expect(code)
 
     def worker_words(self, *more):
         return ["worker", "--state", str(self.state), "--os-cloud", self.project, *more]
@@ -295,6 +312,9 @@ class SimWorld(World):
         other.project_id = other._users["user"].project_id
         return other
 
+    def make_namesake(self):
+        self.cloud.keystone.users["namesake"] = replace(self._users["user"], project_id="f" * 32)
+
     def delete_project(self):
         del self.cloud.keystone.users[self.project]
 
@@ -443,6 +463,11 @@ class LabWorld(World):
         self._neighbours.append(other := LabWorld(folder))
         other.state = self.state
         return other
+
+    def make_namesake(self):
+        domain = self._ask_keystone("POST", "/domains", json={"domain": {"name": self.project}})
+        named = {"name": self.project, "domain_id": domain["domain"]["id"]}
+        self._ask_keystone("POST", "/projects", json={"project": named})
 
     def delete_project(self):
         self._ask_keystone("DELETE", f"/users/{self._user_id}")

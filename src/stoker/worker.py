@@ -15,6 +15,7 @@ from stoker.engine.chores import back_off
 from stoker.engine.context import Context
 from stoker.engine.ledger import Watcher
 from stoker.engine.outcome import Verdict
+from stoker.engine.plan import Plan
 from stoker.engine.runner import Result
 from stoker.errors import StokerError
 from stoker.leases import attend as leases
@@ -33,7 +34,10 @@ _NEVER_DONE: dict[str, _Resume] = {
     "cluster": partial(clusters.resume, forever=True),
     "site": leases.resume,
 }
-_RESUMABLE: dict[str, _Resume] = {"stack": stacks.resume}
+_RESUMABLE: dict[str, _Resume] = {
+    "stack": stacks.resume,
+    **dict.fromkeys(("purge", "rescue"), lambda context, o: runner.pursue(context, o, Plan())),
+}
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +87,9 @@ class Worker:
             self.say(str(error))
             return
         for outline in outlines:
-            is_unfinished = outline.status.endswith(("_IN_PROGRESS", "DELETE_FAILED"))
+            # A purge that is blocked is not tried again: much later, its plan is nobody's wish.
+            is_retried = outline.status == "DELETE_FAILED" and outline.sort != "purge"
+            is_unfinished = is_retried or outline.status.endswith("_IN_PROGRESS")
             if outline.sort in _NEVER_DONE or (outline.sort in _RESUMABLE and is_unfinished):
                 self._start(outline.id, partial(self._work_on, outline))
         for place, context in list(self._contexts.items()):

@@ -13,6 +13,7 @@ from stoker.cli.demo import demo
 from stoker.cli.host import host
 from stoker.cli.lease import lease
 from stoker.cli.options import ExitCode, printable
+from stoker.cli.purge import purge
 from stoker.cli.stack import stack
 from stoker.cli.worker import worker
 from stoker.errors import BadInput, StokerError
@@ -50,5 +51,6 @@ main.add_command(stack)
 main.add_command(cluster)
 main.add_command(lease)
 main.add_command(host)
+main.add_command(purge)
 main.add_command(worker)
 main.add_command(demo)

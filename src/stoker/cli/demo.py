@@ -4,7 +4,9 @@ import click
 
 
 @click.command()
-@click.argument("subject", type=click.Choice(["stack", "cluster", "lease"]), default="stack")
+@click.argument(
+    "subject", type=click.Choice(["stack", "cluster", "lease", "purge"]), default="stack"
+)
 @click.pass_context
 def demo(ctx: click.Context, subject: str) -> None:
     """Build something in a simulated cloud, sabotage it, and see Stoker cope.

@@ -198,7 +198,7 @@ def repair(dry_run: bool, **common: Any) -> None:
 
     async def work(context: "Context") -> int:
         context = replace(context, cloud=context.admin or context.cloud)
-        findings = await repair.diagnose(context)
+        findings = await repair.diagnose(context, repair_report.show_wait)
         is_all = dry_run or not findings.stranded
         repair_report.show_findings(findings, as_result=is_all, as_json=session.as_json)
         if is_all:

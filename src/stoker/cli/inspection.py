@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from stoker.cli import options
-from stoker.cli.templates import ANY_NAME, checked
+from stoker.cli.templates import read
 from stoker.errors import BadInput, suggestion
 
 
@@ -127,7 +127,7 @@ def graph(name: str | None, style: str, state: str, as_json: bool, **source: Any
     from stoker.store.store import Store
 
     if source["template"]:
-        stack = checked(name or ANY_NAME, **source).stack
+        stack = read(**source).stack
         wants = [
             want for want in stack.wants.values() if not want.scope or want.scope not in stack.wants
         ]

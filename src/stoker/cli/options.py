@@ -126,6 +126,17 @@ def pairs(ctx: click.Context, param: click.Parameter, written: tuple[str, ...]) 
     return {name: value for name, _, value in parts}
 
 
+def parameters(text: str) -> Callable[[F], F]:
+    return click.option(
+        "--parameter", "parameters", multiple=True, callback=pairs, metavar="KEY=VALUE", help=text
+    )
+
+
+force = click.option(
+    "--force", is_flag=True, help="Also clear the listed blockers in this project."
+)
+
+
 def template(*, required: bool = True) -> Callable[[F], F]:
     return _together(
         click.option(
@@ -145,14 +156,7 @@ def template(*, required: bool = True) -> Callable[[F], F]:
             metavar="FILE",
             help="An environment file. Later ones win.",
         ),
-        click.option(
-            "--parameter",
-            "parameters",
-            multiple=True,
-            callback=pairs,
-            metavar="KEY=VALUE",
-            help="A parameter's value. It wins over environment files.",
-        ),
+        parameters("A parameter's value. It wins over environment files."),
     )
 
 
@@ -166,12 +170,10 @@ def _signal_url(ctx: click.Context, param: click.Parameter, url: str | None) -> 
 skip_signals = click.option(
     "--skip-signals", is_flag=True, help="Wait for no signal from any server."
 )
-signals = _together(
-    click.option(
-        "--signal-url",
-        callback=_signal_url,
-        metavar="URL",
-        help="Where servers can reach a `stoker serve` on the same state.",
-    ),
-    skip_signals,
+signal_url = click.option(
+    "--signal-url",
+    callback=_signal_url,
+    metavar="URL",
+    help="Where servers can reach a `stoker serve` on the same state.",
 )
+signals = _together(signal_url, skip_signals)

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from rich.console import Console
@@ -10,7 +10,7 @@ from rich.text import Text
 
 from stoker.cli import report
 from stoker.cli.options import printable
-from stoker.engine.preview import Action, Change, Difference, Preview
+from stoker.engine.preview import Action, Change, Difference, Encounter, Preview
 from stoker.stacks import view
 from stoker.values import Unknown
 
@@ -52,15 +52,19 @@ def print_drift(name: str, drift: Preview, *, as_json: bool) -> None:
     report.line(console, f"Stack {name}: {verdict if count else 'no drift'}.", "bold")
 
 
-def show_preview(console: Console, preview: Preview) -> None:
-    _show(console, preview, _ACTIONS, _difference)
-    for encounter in preview.encounters:
+def show_encounters(console: Console, encounters: Sequence[Encounter]) -> None:
+    for encounter in encounters:
         if encounter.verb:
             why = ", because of --force" if encounter.forced else ""
             text = f"  ! {encounter.path}: {encounter.about}; Stoker will {encounter.verb}{why}"
         else:
             text = f"  ■ {encounter.path} will be blocked: {encounter.about}"
         report.prose(console, text, "red" if encounter.forced else "yellow")
+
+
+def show_preview(console: Console, preview: Preview) -> None:
+    _show(console, preview, _ACTIONS, _difference)
+    show_encounters(console, preview.encounters)
     for note in preview.notes:
         report.prose(console, f"  {note}", "dim")
     counts = Counter(change.action for change in preview.changes)

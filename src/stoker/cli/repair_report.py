@@ -10,13 +10,18 @@ from stoker.leases.booking import counted
 from stoker.leases.repair import Findings
 
 
+def show_wait(findings: Findings) -> None:
+    names = ", ".join(findings.ending)
+    report.prose(report.errors(), f"Blazar may still be ending {names}: waiting to see.", "dim")
+
+
 def show_findings(findings: Findings, *, as_result: bool, as_json: bool) -> None:
     if as_result and as_json:
         report.print_json(asdict(findings))
         return
     console = report.results() if as_result else report.errors()
-    for note in findings.notes:
-        report.prose(console, note, "yellow")
+    for name in findings.ending:
+        report.prose(console, f"Blazar is still at work on {name}, which is left alone.", "yellow")
     if not findings.stranded:
         report.line(console, "Blazar has stranded nothing.", "bold")
         return

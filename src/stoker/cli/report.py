@@ -121,6 +121,10 @@ def conclude(result: Result, seconds: float, as_json: bool) -> int:
     return ExitCode.FAILED if result.undoes and code is ExitCode.DONE else code
 
 
+def _noun(owner: Owner) -> str:
+    return "Heat's stack" if owner.sort == "rescue" else owner.sort.title()
+
+
 def _headline_style(verdict: Verdict) -> str:
     return "bold " + {Verdict.DONE: "green", Verdict.FAILED: "red"}.get(verdict, "yellow")
 
@@ -132,7 +136,7 @@ def closing_report(
     if verdict is Verdict.SUPERSEDED:
         line(
             console,
-            f"{owner.sort.title()} {owner.name}: a later command has taken over.",
+            f"{_noun(owner)} {owner.name}: a later command has taken over.",
             "bold yellow",
         )
         return
@@ -142,7 +146,7 @@ def closing_report(
     status = {Verdict.TIMED_OUT: ", timed out", Verdict.INTERRUPTED: ", interrupted"}.get(
         verdict, ""
     )
-    summary = f"{owner.sort.title()} {owner.name}: {owner.status}{status} after {duration(seconds)}"
+    summary = f"{_noun(owner)} {owner.name}: {owner.status}{status} after {duration(seconds)}"
     line(console, f"{summary} ({tally})." if tally else f"{summary}.", _headline_style(verdict))
     if result.undoes:
         prose(console, f"It was rolled back because of this: {result.undoes}", "red")

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import click
 
 from stoker.cli import plans, report
+from stoker.cli.options import printable
 from stoker.cli.progress import ProgressView
 from stoker.clock import Clock
 from stoker.cloud.client import Cloud
@@ -64,6 +65,16 @@ class Declined(StokerError):
 def ask(question: str) -> None:
     if not click.confirm(question, err=True):
         raise Declined
+
+
+def ask_for_name(noun: str, name: str) -> None:
+    question = f"To go ahead, type the {noun}'s name ({printable(name)})"
+    if click.prompt(question, default="", show_default=False, err=True).strip() != name:
+        raise Declined
+
+
+def has_terminal() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())
 
 
 @dataclass
@@ -122,7 +133,7 @@ class Session:
     def confirm(self, question: Callable[[], None] = lambda: ask("Go ahead?")) -> None:
         if self.yes:
             return
-        if not sys.stdin or not sys.stdin.isatty():
+        if not has_terminal():
             raise BadInput("this would destroy what is listed above: pass --yes to go ahead")
         asked_at = self.runtime.clock.now()
         with handling_signals(signal.default_int_handler):

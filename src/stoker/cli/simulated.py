@@ -13,6 +13,7 @@ from stoker.cli.session import Runtime
 from stoker.cloud.client import Cloud
 from stoker.demo.cluster import ClusterStory
 from stoker.demo.lease import LeaseStory
+from stoker.demo.purge import PurgeStory
 from stoker.demo.simulation import Simulation
 from stoker.demo.stack import StackStory
 from stoker.demo.story import FILES, USER
@@ -20,7 +21,7 @@ from stoker.demo.story import FILES, USER
 T = TypeVar("T")
 SPEED = 10  # Slow enough to watch.
 READING_TIME = 6.0  # In the simulation's seconds.
-STORIES = {"stack": StackStory, "cluster": ClusterStory, "lease": LeaseStory}
+STORIES = {"stack": StackStory, "cluster": ClusterStory, "lease": LeaseStory, "purge": PurgeStory}
 
 
 class SimulatedRuntime(Runtime):

@@ -1,14 +1,18 @@
 """`stoker stack`: parse, call, print."""
 
 import sys
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from stoker.cli import inspection, options, templates
+from stoker.cli import from_heat, inspection, options, templates
 from stoker.errors import BadInput
+from stoker.values import Json
 
 if TYPE_CHECKING:
+    from stoker.hot.bundle import Bundle
     from stoker.stacks.operations import Request
 
 
@@ -22,13 +26,32 @@ def stack() -> None:
     """
 
 
+def _bundle(
+    name: str, state: str, template: Path | None, environments: Sequence[Path], parameters: Json
+) -> "Bundle":
+    """With no template, it is the one that the stack has, with the parameters that it has."""
+    from stoker.hot.bundle import Bundle
+
+    if template:
+        return Bundle.read(template, environments, parameters)
+    from stoker.stacks.operations import STACKS
+    from stoker.stacks.spec import Spec
+    from stoker.store.store import Store
+
+    with Store(state, create=False) as store:
+        is_known = any(not each.deleted_at for each in store.owners(STACKS.sort, name))
+        if environments or not is_known:
+            raise click.UsageError("Missing option '-t' / '--template'.")
+        return Spec.from_json(STACKS.find(store, name).spec).bundle.given(parameters)
+
+
 def _request(name: str, given: dict[str, Any], *, insists: bool) -> "Request":
     """It takes its own options out of `given`."""
     source = {key: given.pop(key) for key in ("template", "environments", "parameters")}
     url, skips = given.pop("signal_url"), given.pop("skip_signals")
     if url and skips:
         raise click.UsageError("--signal-url and --skip-signals do not go together")
-    stack = templates.checked(name, **source).stack
+    stack = templates.checked(name, _bundle(name, given["state"], **source)).stack
     if insists and stack.signal_users and not (url or skips):
         users = list(dict.fromkeys(stack.signal_users))
         some = ", ".join(users[:5] + ["..."] * (len(users) > 5))
@@ -44,12 +67,12 @@ def _request(name: str, given: dict[str, Any], *, insists: bool) -> "Request":
 
 @stack.command()
 @click.argument("name")
-@options.template()
+@options.template(required=False)
 @click.option("--rollback", is_flag=True, help="On failure, go back to the last good state.")
 @options.signals
 @options.deleting
 def apply(name: str, **given: Any) -> None:
-    """Create a stack, update it, or repair its drift.
+    """Create a stack, update it, or repair its drift. Without -t, it keeps its template.
 
     \b
     Example:
@@ -70,7 +93,7 @@ def apply(name: str, **given: Any) -> None:
 
 @stack.command()
 @click.argument("name")
-@options.template()
+@options.template(required=False)
 @click.option("--rollback", is_flag=True, hidden=True)  # So that it takes whatever apply does.
 @options.signals
 @options.writing
@@ -116,7 +139,7 @@ def check(name: str, **common: Any) -> None:
 @stack.command()
 @click.argument("name")
 @click.option("--dry-run", is_flag=True, help="Show what would go, stay and block. Change nothing.")
-@click.option("--force", is_flag=True, help="Also clear the listed blockers in this project.")
+@options.force
 @click.option(
     "--keep",
     multiple=True,
@@ -165,7 +188,7 @@ def forget(name: str, force: bool, **common: Any) -> None:
       stoker stack forget web
     """
     from stoker.cli import report
-    from stoker.cli.session import Session, ask
+    from stoker.cli.session import Session, ask, has_terminal
     from stoker.cloud.identity import CannotLogIn, NoCloudChosen
     from stoker.stacks import operations
     from stoker.store.store import Store
@@ -173,7 +196,7 @@ def forget(name: str, force: bool, **common: Any) -> None:
     session = Session(**common)
     with Store(session.state, create=False) as store:
         owner = operations.STACKS.find(store, name, deleted_too=True)
-        if not session.yes and sys.stdin and sys.stdin.isatty():
+        if not session.yes and has_terminal():
             ask(f"Stoker will no longer be able to update or delete {owner.name}. Go ahead?")
         try:
             if not force:
@@ -190,7 +213,7 @@ def forget(name: str, force: bool, **common: Any) -> None:
 
 
 for _command in (
-    *(templates.validate, templates.rehearse),
+    *(templates.validate, templates.rehearse, from_heat.rescue, from_heat.adopt),
     *(
         inspection.list_stacks,
         inspection.show,

@@ -11,20 +11,23 @@ from stoker.cli import options
 from stoker.cli.options import ExitCode, printable
 
 if TYPE_CHECKING:
+    from stoker.hot.bundle import Bundle
     from stoker.hot.findings import TemplateError
     from stoker.stacks.planner import StackPlan
 
 ANY_NAME = "stack"
 
 
-def checked(
-    name: str, template: Path, environments: tuple[Path, ...], parameters: dict[str, str]
-) -> "StackPlan":
-    """Read and check a template, and print any warnings."""
+def read(template: Path, environments: tuple[Path, ...], parameters: dict[str, str]) -> "StackPlan":
     from stoker.hot.bundle import Bundle
+
+    return checked(ANY_NAME, Bundle.read(template, environments, parameters))
+
+
+def checked(name: str, bundle: "Bundle") -> "StackPlan":
+    """Check a template, and print any warnings."""
     from stoker.stacks import planner
 
-    bundle = Bundle.read(template, environments, parameters)
     try:
         return planner.validate(bundle, name)
     finally:
@@ -55,7 +58,7 @@ def validate(as_json: bool, **source: Any) -> None:
     from stoker.hot.findings import Invalid
 
     try:
-        stack = checked(ANY_NAME, **source).stack
+        stack = read(**source).stack
     except Invalid as invalid:
         if as_json:
             errors, warnings = (
@@ -91,7 +94,7 @@ def rehearse(chaos: int | None, timeout: float, as_json: bool, **source: Any) ->
     Example:
       stoker stack rehearse -t web-tier.yaml --parameter count=3 --chaos 1
     """
-    bundle = checked(ANY_NAME, **source).stack.bundle
+    bundle = read(**source).stack.bundle
 
     from stoker.cli import report
     from stoker.demo import rehearsal

@@ -1,6 +1,7 @@
 """Requests to one project of one cloud. Reads are retried here; a write never is."""
 
 import asyncio
+import copy
 import json
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -83,6 +84,21 @@ class Cloud:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
         await self.web.close()
+
+    def acting_on(self, project_id: str) -> Self:
+        """For an admin: the same connections, with another project as the one that is ours."""
+        other = copy.copy(self)
+        other.project_id = project_id
+        return other
+
+    @property
+    def is_acting(self) -> bool:
+        return self.project_id != self.identity.project_id
+
+    @property
+    def reach(self) -> Query:
+        """What Nova and Cinder need in order to list our project. They ignore the one alone."""
+        return {"all_tenants": "1", "project_id": self.project_id} if self.is_acting else {}
 
     @asynccontextmanager
     async def write_slot(self, service: Service) -> AsyncIterator[None]:

@@ -26,6 +26,7 @@ class Identity(Protocol):
     project_name: str
     region: str
     tls: ssl.SSLContext | bool
+    catalog_types: list[str]  # Of all that is deployed in the region.
 
     def endpoint(self, service: Service) -> str | None: ...
 
@@ -60,6 +61,7 @@ class KeystoneIdentity:
         self._token = ""
         self._renew_at = 0.0
         self.project_id = self.project_name = self.region = ""
+        self.catalog_types: list[str] = []
         self._endpoints: dict[Service, str] = {}
         # Imported here because they take most of a second.
         import openstack.config
@@ -157,6 +159,8 @@ class KeystoneIdentity:
             if url := self._config.get_endpoint(kind) or (listed and listed[0].catalog_url):
                 self._endpoints[service] = url.replace("%(project_id)s", access.project_id)
         self.region = self._config.get_region_name() or next(iter(regions), None) or ""
+        deployed = access.service_catalog.get_endpoints_data(region_name=self.region or None)
+        self.catalog_types = sorted(kind for kind, endpoints in deployed.items() if endpoints)
         if not self._endpoints.keys() - {KEYSTONE}:
             raise NeedsCredentials(f"the catalog lists no service in region {self.region!r}")
         self.project_id, self.project_name = access.project_id, access.project_name

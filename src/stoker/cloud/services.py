@@ -39,6 +39,14 @@ def _keystone_error(body: Json) -> tuple[str, str] | None:
     return None
 
 
+def _heat_error(body: Json) -> tuple[str, str] | None:
+    match body:
+        case {"code": int(), "error": {"type": str(name), "message": str(text)}}:
+            # That one is for a path that it does not know.
+            return None if name == "HTTPNotFound" else (text, name)
+    return None
+
+
 def _blazar_error(body: Json) -> tuple[str, str] | None:
     match body:
         case {"error_code": int(), "error_message": str(text)}:
@@ -68,4 +76,5 @@ OCTAVIA = Service("Octavia", "load-balancer", "/v2", _octavia_fault)
 GLANCE = Service("Glance", "image", "/v2", lambda body: None)
 KEYSTONE = Service("Keystone", "identity", "/v3", _keystone_error)
 BLAZAR = Service("Blazar", "reservation", "/v1", _blazar_error)
-SERVICES = (NOVA, CINDER, NEUTRON, OCTAVIA, GLANCE, KEYSTONE, BLAZAR)
+HEAT = Service("Heat", "orchestration", "/v1", _heat_error)
+SERVICES = (NOVA, CINDER, NEUTRON, OCTAVIA, GLANCE, KEYSTONE, BLAZAR, HEAT)

@@ -4,7 +4,7 @@ import asyncio
 import math
 import random
 import ssl
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
@@ -31,7 +31,11 @@ class _Identity:
     project_name: str
     region: str = REGION
     tls: ssl.SSLContext | bool = False
+    catalog_types: list[str] = field(init=False)
     _token: str | None = None
+
+    def __post_init__(self) -> None:
+        self.catalog_types = sorted(self.cloud.keystone.endpoints("", ""))
 
     def endpoint(self, service: Service) -> str | None:
         endpoints = self.cloud.keystone.endpoints(self.project_id, self.base_url)

@@ -1,12 +1,14 @@
 """Decides whose each obstacle is, and clears those that are ours to clear."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from enum import Enum, auto
 
 from stoker.cloud.errors import Refused
 from stoker.engine.job import EntryJob, blocker
 from stoker.engine.ledger import Ledger
 from stoker.engine.outcome import AGAIN, Blocked, Blocker, Outcome
+from stoker.engine.plan import Wish
 from stoker.engine.scheduler import Need
 from stoker.kinds.obstacle import Nature, Obstacle
 from stoker.store.records import Entry, Phase
@@ -48,7 +50,8 @@ def standing(obstacle: Obstacle, ledger: Ledger) -> Standing:
 
 
 def _is_another_owners(obstacle: Obstacle, ledger: Ledger) -> bool:
-    return obstacle.marker is not None and obstacle.marker.owner != ledger.marker().owner
+    marker = obstacle.marker if ledger.spares_other_owners else None
+    return marker is not None and marker.owner != ledger.marker().owner
 
 
 def as_blocker(obstacle: Obstacle, ledger: Ledger) -> Blocker:
@@ -81,6 +84,9 @@ async def clear(job: EntryJob, obstacles: Iterable[Obstacle]) -> Outcome | None:
                 blocking.append(obstacle)
         elif obstacle.leaving:
             leaving.append(obstacle)
+        elif whose is Standing.CLEARABLE and _is_unforeseen(obstacle, job.run.wish):
+            late = f"{obstacle.relation}, and was not in the plan"
+            blocking.append(replace(obstacle, relation=late))
         elif whose is Standing.CLEARABLE or (
             whose is Standing.FORCEABLE and obstacle.key in job.run.wish.forced
         ):
@@ -94,6 +100,11 @@ async def clear(job: EntryJob, obstacles: Iterable[Obstacle]) -> Outcome | None:
     if leaving:
         return job.poll(f"{leaving[0]} is being deleted")
     return await _remedy(job, clearable)
+
+
+def _is_unforeseen(obstacle: Obstacle, wish: Wish) -> bool:
+    is_destroyed = obstacle.nature is Nature.PART and not obstacle.is_residue
+    return is_destroyed and wish.foreseen is not None and obstacle.key not in wish.foreseen
 
 
 def _waits_for_ours(job: EntryJob, obstacle: Obstacle) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 from stoker.cloud.errors import CloudError, NoSuchService, Unavailable, Unreachable
 from stoker.engine.clearing import Standing, as_blocker, standing
 from stoker.engine.context import Context
+from stoker.engine.ledger import Ledger
 from stoker.engine.outcome import Blocker
 from stoker.engine.plan import Plan
 from stoker.engine.preserve import needs_copy, waiver
@@ -29,9 +30,9 @@ VANISHED = "it was deleted outside Stoker"
 
 
 async def foresee_delete(
-    context: Context, owner: Owner, keep: Collection[str], *, force: bool, patient: bool
+    context: Context, ledger: Ledger, keep: Collection[str], *, force: bool, patient: bool
 ) -> Preview:
-    async with Forecast(context, owner, Plan(), patient=patient) as forecast:
+    async with Forecast(context, ledger, Plan(), patient=patient) as forecast:
         await forecast.look()
         await forecast.remove(forecast.entries, keep, force=force)
     return forecast.preview
@@ -41,7 +42,7 @@ async def find_drift(
     context: Context, owner: Owner, words: Mapping[str, Mapping[str, str]]
 ) -> Preview:
     """How the objects differ from how they were left. `words` names the fields under each label."""
-    async with Forecast(context, owner, Plan(), patient=True) as forecast:
+    async with Forecast(context, context.ledger(owner), Plan(), patient=True) as forecast:
         await forecast.look()
     if doubts := forecast.preview.warnings:  # "No drift" must never be a guess.
         raise StokerError("\n".join(doubts))
@@ -52,11 +53,11 @@ async def find_drift(
 
 
 class Forecast:
-    def __init__(self, context: Context, owner: Owner, plan: Plan, *, patient: bool) -> None:
+    def __init__(self, context: Context, ledger: Ledger, plan: Plan, *, patient: bool) -> None:
         """Unless `patient`, it says less when the cloud is ailing, rather than wait."""
         self.context = context
         self.plan = plan
-        self.ledger = context.ledger(owner, plan)
+        self.ledger = ledger
         self.gateway = context.gateway(self.ledger)
         self.preview = Preview()
         self.gone: set[Entry] = set()

@@ -17,6 +17,7 @@ from stoker.store.store import Store
 from stoker.values import Json
 
 IDLE_CHECK = 1.0
+ALSO_NEEDS = "also_needs"  # A field of a claimed entry: ids that its kind cannot know it needs.
 
 
 class Watcher(Protocol):
@@ -43,6 +44,7 @@ class Ledger:
         self.clock = clock
         self.entries: dict[str, Entry] = {}
         self.superseded = False
+        self.spares_other_owners = not owner.spec.get("takes_all")
         self._store = store
         self._flushed_at = 0.0
         self._watcher = watcher
@@ -247,6 +249,7 @@ class Ledger:
             keys.add(("id", entry.cloud_id))
         if entry.phase is not Phase.PLANNED:
             needs = kind.needs(entry.fields, entry.seen) | kind.carriers(entry.fields, entry.seen)
+            needs.update(entry.fields.get(ALSO_NEEDS, ()) if entry.cloud_id else ())
             keys |= {("needs", cloud_id) for cloud_id in needs if cloud_id}
         if entry.phase in (Phase.UNANSWERED, Phase.LIVE):
             # It also holds what it was never asked to, such as an address that the cloud chose.

@@ -88,7 +88,7 @@ class Owners:
             self._ended_before(context, name)
             return Preview()
         kept = self._entries_to_keep(context, owner, keep)
-        return await foresee_delete(context, owner, kept, force=force, patient=True)
+        return await foresee_delete(context, context.ledger(owner), kept, force=force, patient=True)
 
     async def delete(
         self,
@@ -104,7 +104,9 @@ class Owners:
             return self._ended_before(context, name)
         kept = self._entries_to_keep(context, owner, keep)
         # Only what was shown is forced, so then the list has to be whole.
-        preview = await foresee_delete(context, owner, kept, force=force, patient=force)
+        preview = await foresee_delete(
+            context, context.ledger(owner), kept, force=force, patient=force
+        )
         review(preview)
         wish = Wish(Goal.ABSENT, keep=kept, forced=preview.forced, deaf=skip_signals)
         return await runner.carry_out(context, owner, "DELETE", wish, Plan())
@@ -122,14 +124,15 @@ class Owners:
             owner.status = "ABANDON_IN_PROGRESS"
             store.wish(owner, Event(owner.id, clock.now(), "", owner.status, "", owner.id))
             async with runner.holding(store, owner):
-                owner.status, owner.status_reason = (
-                    "ABANDON_COMPLETE",
-                    "its markers were not removed",
-                )
-                owner.deleted_at, owner.spec, owner.good_spec = clock.now(), {}, None
-                event = Event(
-                    owner.id, clock.now(), "", owner.status, owner.status_reason, owner.id
-                )
-                dropped = [entry.id for entry in store.entries(owner.id)]
-                store.commit(owner, dropped=dropped, happened=[event], conclude=True)
+                self.drop(store, clock, owner, "its markers were not removed")
         return Result(Verdict.DONE, owner, [])
+
+    def drop(self, store: Store, clock: Clock, owner: Owner, why: str) -> None:
+        """Strike an owner out, with all its entries. Whoever is at work on it is fenced off."""
+        with store.write():
+            store.fence(owner)
+            owner.status, owner.status_reason = "ABANDON_COMPLETE", why
+            owner.deleted_at, owner.spec, owner.good_spec = clock.now(), {}, None
+            event = Event(owner.id, clock.now(), "", owner.status, why, owner.id)
+            dropped = [entry.id for entry in store.entries(owner.id)]
+            store.commit(owner, dropped=dropped, happened=[event], conclude=True)

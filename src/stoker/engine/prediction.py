@@ -40,7 +40,7 @@ async def foresee_apply(context: Context, owner: Owner, plan: Plan, *, patient: 
 
 class _Prediction(Forecast):
     def __init__(self, context: Context, owner: Owner, plan: Plan, *, patient: bool) -> None:
-        super().__init__(context, owner, plan, patient=patient)
+        super().__init__(context, context.ledger(owner, plan), plan, patient=patient)
         self._accounted: set[Entry] = set()
         self._own_names = {Named(want.kind, str(want.draft.get("name"))) for want in plan.wants}
         self._unanswered: set[Named] = set()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -36,6 +36,19 @@ class Bundle:
 
     def to_json(self) -> Json:
         return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def given(self, parameters: Mapping[str, Any]) -> Self:
+        """The same, but for these parameters."""
+        bundle = replace(self, parameters=self.parameters | dict(parameters))
+        bundle._check_names(dict.fromkeys(parameters, Place("--parameter")))
+        return bundle
+
+    def _check_names(self, places: Mapping[str, Place]) -> None:
+        root = self.template(self.root)
+        for name, place in places.items():
+            if root and name not in root.parameters:
+                message = f"there is no parameter {name!r}{suggestion(name, root.parameters)}"
+                self.findings.error(TemplateError(place, message))
 
     @property
     def root_registry(self) -> Registry:
@@ -97,11 +110,8 @@ class Bundle:
         bundle.parameters = environment.parameters | dict(parameters)
         bundle.parameter_defaults = environment.parameter_defaults
         bundle.registry, bundle.resource_registry = environment.types, environment.resources
-        for name in bundle.parameters if root else ():
-            if name not in declared:
-                message = f"there is no parameter {name!r}{suggestion(name, declared)}"
-                place = Place("--parameter") if name in parameters else environment.places[name]
-                findings.error(TemplateError(place, message))
+        places = environment.places | dict.fromkeys(parameters, Place("--parameter"))
+        bundle._check_names({name: places[name] for name in bundle.parameters})
         for target in leaves([bundle.registry, bundle.resource_registry]):
             if target and is_template(target):
                 bundle._gather(files, target, environment.places[target])

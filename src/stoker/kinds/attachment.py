@@ -62,7 +62,7 @@ class VolumeAttachment(Kind):
     async def _views(self, items: Sequence[Item]) -> list[Json | None]:
         async def fetch(name: str) -> dict[str, Json | None]:
             kind, ids = self.peer(name, Listed), [item.fields[f"{name}_id"] for item in items]
-            return await kind.fetch(ids, kind.owner_query(items[0].marker))
+            return await kind.fetch(ids, {**self.cloud.reach, **kind.owner_query(items[0].marker)})
 
         # Nova lets go after Cinder, so in this order a record without a mapping is truly stale.
         servers, volumes = await fetch("server"), await fetch("volume")

@@ -126,6 +126,9 @@ class Kind:
         """Ask for the delete. Only a later read says that it happened."""
         raise NotImplementedError
 
+    async def mark(self, item: Item) -> None:
+        """Put the marker on an object that was adopted, if it has room for one."""
+
     async def unmark(self, item: Item) -> None:
         """Remove the marker from an object that is to stay."""
 
@@ -191,6 +194,10 @@ class Kind:
     def summary(self, fields: Json) -> str:
         """For a plan, if an entry's path says too little."""
         return ""
+
+    def fields_of(self, seen: Json) -> Json:
+        """For an object that we did not make: as much of what made it as a delete has to know."""
+        return {name: seen[name] for name in (*self.fixed, *self.links) if seen.get(name)}
 
     def needs(self, fields: Json, seen: Json) -> set[str]:
         values = [source.get(name) for source in (fields, seen) for name in self.links]

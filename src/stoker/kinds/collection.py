@@ -40,7 +40,17 @@ class Listed(Kind):
         return self.project_query()
 
     def project_query(self) -> Query:
-        return {}
+        return self.cloud.reach
+
+    def query_for(self, items: Sequence[Item]) -> Query:
+        """An object that was claimed, not made, need not have our marker."""
+        markers = (Marker.on(item.seen) for item in items if item.seen)
+        is_marked = all(each and each.owner == items[0].marker.owner for each in markers)
+        return (
+            {**self.cloud.reach, **self.owner_query(items[0].marker)}
+            if is_marked
+            else self.project_query()
+        )
 
     def call(self, method: str, object_id: str, tail: str = "", body: Json | None = None) -> Call:
         return Call(self.service, method, f"{self.path}/{segment(object_id)}{tail}", body)
@@ -108,7 +118,7 @@ class Listed(Kind):
         return result
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
-        listed = await self.listing(self.owner_query(items[0].marker))
+        listed = await self.listing(self.query_for(items))
         return self.ours(items, await self.confirm([item.id for item in items], listed))
 
     def ours(self, items: Sequence[Item], readings: Mapping[str, Reading]) -> list[Reading]:
@@ -119,7 +129,7 @@ class Listed(Kind):
         ]
 
     async def find(self, items: Sequence[Item]) -> list[list[Json]]:
-        return self.marked(items, await self.listing(self.owner_query(items[0].marker)))
+        return self.marked(items, await self.listing(self.query_for(items)))
 
     def marked(self, items: Sequence[Item], listed: Sequence[Json]) -> list[list[Json]]:
         by_marker: dict[Marker | None, list[Json]] = {}

@@ -93,6 +93,9 @@ class ServerGroup(_Immediate):
     fixed = ("name", "policy", "rules")
     perilous = True  # Its members would no longer be kept together or apart.
 
+    def project_query(self) -> Query:
+        return {"all_projects": "True"} if self.cloud.is_acting else {}
+
     async def create(self, items: Sequence[Item]) -> list[str]:
         (item,) = items
         group = item.fields | {"name": item.marker.in_description(item.fields["name"])}

@@ -9,6 +9,11 @@ from stoker.cloud.client import Call
 from stoker.kinds.marker import Marker
 from stoker.values import Json
 
+_PROJECT_FIELDS = (
+    *("project_id", "tenant_id", "os-vol-tenant-attr:tenant_id"),
+    *("os-extended-snapshot-attributes:project_id", "os-backup-project-attr:project_id"),
+)
+
 
 class Nature(Enum):
     PART = auto()  # It holds no data and cannot outlive our object.
@@ -45,6 +50,7 @@ class Obstacle:
     part_of: str = ""  # It is a part only if the object with this id is ours too.
     optional: bool = False  # The delete is safe even if the remedy fails.
     leaving: bool = False  # It is already on its way out.
+    is_residue: bool = False  # It is only what a delete has failed to take along.
 
     @classmethod
     def about(cls, found: Json, nature: Nature, kind: str, **details: Any) -> Self:
@@ -65,8 +71,7 @@ class Obstacle:
 
 
 def project_of(found: Json) -> str | None:
-    names = ("project_id", "tenant_id", "os-vol-tenant-attr:tenant_id")
-    return next((found[name] for name in names if found.get(name)), None)
+    return next((found[name] for name in _PROJECT_FIELDS if found.get(name)), None)
 
 
 def openstack(words: str, *arguments: str) -> str:

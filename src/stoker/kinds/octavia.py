@@ -48,6 +48,9 @@ class OctaviaKind(Listed):
         state = State.GOING if status in ("PENDING_DELETE", "DELETED") else State.BUSY
         return Condition(state, f"Octavia is working on it ({status})")
 
+    async def mark(self, item: Item) -> None:
+        await self.update(item, {"tags": item.marker.in_tags(unmarked(item.seen)["tags"])})
+
     async def unmark(self, item: Item) -> None:
         if Marker.on(item.seen):
             await self.update(item, {"tags": unmarked(item.seen)["tags"]})
@@ -154,6 +157,15 @@ class Child(OctaviaKind):
 
     async def survey(self) -> list[Marker]:
         return []
+
+    def fields_of(self, seen: Json) -> Json:
+        """Octavia shows a parent in a list."""
+        parents = {
+            f"{name}_id": seen[f"{name}s"][0]["id"]
+            for name in ("loadbalancer", "pool")
+            if f"{name}_id" in self.fixed and seen.get(f"{name}s")
+        }
+        return super().fields_of(seen) | parents
 
     def carriers(self, fields: Json, seen: Json) -> set[str]:
         parent = fields.get("pool_id") or fields.get("loadbalancer_id")

@@ -45,6 +45,12 @@ def _volumes(fields: Json) -> list[str]:
     return [device["uuid"] for device in devices if device["source_type"] == "volume"]
 
 
+def holding(ports: Sequence[str], volumes: Sequence[str]) -> Json:
+    """The fields of a server that was claimed along with these."""
+    devices = [{"source_type": "volume", "uuid": volume} for volume in volumes]
+    return {"ports": list(ports), "block_device_mapping_v2": devices}
+
+
 def _policy(fields: Json, name: str) -> str:
     return str((_POLICIES | fields.get("policies", {}))[name])
 
@@ -87,6 +93,10 @@ class Server(Listed):
     def needs(self, fields: Json, seen: Json) -> set[str]:
         # A port that was attached by hand is the port's obstacle, not the server's need.
         return super().needs(fields, {})
+
+    def fields_of(self, seen: Json) -> Json:
+        """Only the claimant knows which of its ports and volumes go too."""
+        return {}
 
     def forcing(self, sent: Json, wanted: Json) -> list[str]:
         strict = [name for name in _POLICIES if _policy(wanted, name) == "REPLACE"]
@@ -260,6 +270,9 @@ class Server(Listed):
                 reply = await self.cloud.send(self.call("POST", item.id, "/remote-consoles", body))
                 urls[sort] = reply["remote_console"]["url"]
         return urls
+
+    async def mark(self, item: Item) -> None:
+        await self.update(item, {"tags": item.marker.in_tags(unmarked(item.seen)["tags"])})
 
     async def unmark(self, item: Item) -> None:
         if Marker.on(item.seen):

@@ -31,7 +31,8 @@ async def _of_volumes(cloud: Cloud, key: str, path: str, ids: Sequence[str]) -> 
     """Cinder filters by one volume or not at all."""
     if not ids:
         return []
-    listed = await cloud.collect(CINDER, path, key, {"volume_id": ids[0]} if len(ids) == 1 else {})
+    query = {"volume_id": ids[0]} if len(ids) == 1 else {}
+    listed = await cloud.collect(CINDER, path, key, {**cloud.reach, **query})
     wanted = set(ids)
     return [found for found in listed if found["volume_id"] in wanted]
 
@@ -69,6 +70,7 @@ async def attachment_obstacles(kind: Listed, ids: Sequence[str]) -> dict[str, li
                 else "ties the volume to a host outside Nova",
                 forget_command(record["id"]),
                 Remedy.deleting(Call(CINDER, "DELETE", f"/attachments/{record['id']}")),
+                is_residue=True,
             )
         found[volume_id].append(obstacle)
     return found
@@ -112,7 +114,7 @@ class Volume(Listed):
 
     async def find(self, items: Sequence[Item]) -> list[list[Json]]:
         restores = any("backup_id" in item.fields for item in items)
-        listed = await self.listing({} if restores else self.owner_query(items[0].marker))
+        listed = await self.listing(self.project_query() if restores else self.query_for(items))
         sources = ("source_volid", "snapshot_id")  # A clone has the marker, but another source.
         return [
             [found for found in marked if all(found[s] == item.fields.get(s) for s in sources)]
@@ -168,6 +170,9 @@ class Volume(Listed):
         for name, body in actions.items():
             if name in changes:
                 await self.cloud.send(self.call("POST", item.id, "/action", body))
+
+    async def mark(self, item: Item) -> None:
+        await self.update_metadata(item, item.marker.in_metadata(None))
 
     async def unmark(self, item: Item) -> None:
         if (description := unmarked(item.seen)["description"]) != item.seen["description"]:

@@ -35,8 +35,9 @@ def site_of(store: Store) -> Owner | None:
 def operator(context: Context, site: Owner | None) -> Context | None:
     """With the identity that manages the hosts. Before there are any, that is the mightier."""
     for cloud in filter(None, (context.admin, context.cloud)):
-        place = cloud.project_id, cloud.identity.region
+        place = cloud.identity.project_id, cloud.identity.region
         if not site or place == (site.project_id, site.region):
+            cloud = cloud.acting_on(place[0])
             return replace(context, cloud=cloud, admin=cloud, errands={})
     return None
 

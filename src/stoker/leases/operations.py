@@ -194,21 +194,25 @@ def _book(
     )
 
 
-async def servers_of(context: Context, lease: Lease) -> dict[int, list[Json]]:
-    """By the id of their host. A member cannot see hosts, but can work out their `hostId`."""
-    book = Book(context.store)
+def host_ids(store: Store, lease: Lease) -> dict[str, int]:
+    """Of its hosts, by the `hostId` that Nova shows its project in place of a host's name."""
+    book = Book(store)
     ids = {b.host_id for b in book.bookings_of(lease) if b.stage != Stage.RETURNED}
-    if lease.start > context.cloud.clock.now() or not ids:
+    return {
+        hashlib.sha224((lease.project_id + host.name).encode()).hexdigest(): host.id
+        for host in (book.hosts() if ids else ())
+        if host.id in ids
+    }
+
+
+async def servers_of(context: Context, lease: Lease) -> dict[int, list[Json]]:
+    """By the id of their host."""
+    if lease.start > context.cloud.clock.now() or not (hosts := host_ids(context.store, lease)):
         return {}
     if operator := _operator(context):
         listed = await all_servers(operator.cloud, project_id=lease.project_id)
     else:
         listed = await Server(context.cloud, {}).listing({})
-    hosts = {
-        hashlib.sha224((lease.project_id + host.name).encode()).hexdigest(): host.id
-        for host in book.hosts()
-        if host.id in ids
-    }
     found: dict[int, list[Json]] = {}
     for server in listed:
         if project_of(server) == lease.project_id and server["hostId"] in hosts:

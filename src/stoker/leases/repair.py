@@ -1,7 +1,8 @@
 """For sites that stay on Blazar: returns the hosts that it has stranded to the free pool."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 
 from stoker.cloud.client import Cloud
@@ -21,7 +22,7 @@ from stoker.store.records import Event, Owner
 from stoker.values import Json
 
 REPAIRS = Owners("repair")
-MOVING = 60.0  # Blazar's own moves take seconds. One that is older than this has died.
+MOVING = 30.0  # Blazar's own moves take seconds. One that is older than this has died.
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Stranding:
 @dataclass
 class Findings:
     stranded: list[Stranding] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    ending: list[str] = field(default_factory=list)  # Blazar may still be at work on these.
 
 
 def _moment(written: str) -> float:
@@ -78,7 +79,18 @@ def _why_over(lease: Json, now: float) -> tuple[str, bool]:
     return "", False
 
 
-async def diagnose(context: Context) -> Findings:
+async def diagnose(context: Context, waiting: Callable[[Findings], None]) -> Findings:
+    """It gives Blazar the time to end what it is ending."""
+    findings, until = await _examine(context), context.cloud.clock.now() + MOVING
+    if findings.ending:
+        waiting(findings)
+    while findings.ending and context.cloud.clock.now() < until:
+        await asyncio.sleep(5)
+        findings = await _examine(context)
+    return findings
+
+
+async def _examine(context: Context) -> Findings:
     """Nova is read first: Blazar records a reservation before it makes the aggregate."""
     cloud, findings = context.cloud, Findings()
     try:
@@ -97,9 +109,7 @@ async def diagnose(context: Context) -> Findings:
             continue
         why, is_fresh = of_reservation.get(pool["name"], ("Blazar no longer knows it", False))
         if is_fresh:
-            findings.notes.append(
-                f"Blazar may still be ending {pool['name']}: look again in a minute"
-            )
+            findings.ending.append(pool["name"])
         elif why:
             findings.stranded.append(
                 Stranding(pool["id"], pool["name"], sorted(pool["hosts"]), why)
@@ -173,11 +183,11 @@ async def repair(context: Context, stranded: Sequence[Stranding]) -> Result:
     """The cloud shows what is left to do, so nothing is kept for the next one."""
     store, clock = context.store, context.cloud.clock
     for earlier in REPAIRS.living(store):
-        await REPAIRS.forget_offline(store, clock, earlier.id)
+        REPAIRS.drop(store, clock, earlier, "a later repair has taken over")
     owner = REPAIRS.new(context, "blazar")
     owner.spec, owner.status = {"stranded": [asdict(each) for each in stranded]}, "REPAIRING"
     store.wish(owner, Event(owner.id, clock.now(), "", owner.status, "", owner.id))
     result = await _Repair.tend(context, owner)
     if result.verdict is not Verdict.SUPERSEDED:
-        await REPAIRS.forget_offline(store, clock, owner.id)
+        REPAIRS.drop(store, clock, replace(owner), result.verdict.name)
     return result

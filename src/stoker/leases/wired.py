@@ -29,12 +29,12 @@ class BookedLease(Child):
     rewritable = ("name", "start_date", "end_date", "before_end_date", "reservations")
     holds_data = True
 
-    def _find(self, item: Item) -> Lease | None:
+    def find_lease(self, item: Item) -> Lease | None:
         named = Book(self.context.store).leases(item.id or item.fields["name"])
         return next((e for e in named if e.origin == str(item.marker) and not e.deleted_at), None)
 
     def look(self, item: Item) -> Json | None:
-        if not (lease := self._find(item)):
+        if not (lease := self.find_lease(item)):
             return None
         shown = {"id": lease.id, "trouble": _trouble(lease), "is_going": lease.is_going}
         return shown | {"attributes": as_blazar_lease(lease)}
@@ -43,7 +43,7 @@ class BookedLease(Child):
         return {f"lease:{fields['name']}"}
 
     async def put(self, item: Item) -> str:
-        context, lease = self.context, self._find(item)
+        context, lease = self.context, self.find_lease(item)
         fields = {k: v for k, v in item.fields.items() if not lease or k in item.prepared}
         with refusing():
             start, end, before_end = (

@@ -55,10 +55,13 @@ class Cinder(Service):
     @route("GET", "/(volumes|snapshots|attachments|backups)(?:/detail)?")
     def index(self, request: Request, table: str) -> Reply:
         metadata = ast.literal_eval(request.query.pop("metadata", ["{}"])[0])
+        project = request.query.pop("project_id", [""])[0]
+        if not (request.param("all_tenants") and request.user.admin):
+            project = request.user.project_id
         found = [
             each
             for each in matching(request, self.tables[table].values())
-            if each["project_id"] == request.user.project_id
+            if project in ("", each["project_id"])
             and metadata.items() <= each.get("metadata", {}).items()
         ]
         return self.page(request, table, found)
@@ -148,6 +151,7 @@ class Cinder(Service):
             "status": "creating",
             "size": volume["size"],
             "volume_metadata": volume["metadata"],
+            "is_incremental": request.body["backup"].get("incremental", False),
         }
         backup = self.cloud.new_object(request.user, {"name": None}, request.body["backup"], state)
         self.backups[backup["id"]], volume["status"] = backup, "backing-up"
@@ -165,7 +169,11 @@ class Cinder(Service):
 
     @route("DELETE", "/backups/*")
     def delete_backup(self, request: Request, backup_id: str) -> Reply:
-        self.get(request.user, "backups", backup_id)["status"] = "deleting"
+        backup = self.get(request.user, "backups", backup_id)
+        chain = [each for each in self.backups.values() if each["volume_id"] == backup["volume_id"]]
+        if any(each["is_incremental"] for each in chain[chain.index(backup) + 1 :][:1]):
+            raise ApiError(400, "Invalid backup: Incremental backups exist for this backup.")
+        backup["status"] = "deleting"
         self.cloud.later(1, lambda: self.backups.pop(backup_id, None))
         return 202, None
 

@@ -17,6 +17,7 @@ from stoker.sim.blazar import Blazar
 from stoker.sim.cinder import Cinder
 from stoker.sim.faults import Faults
 from stoker.sim.glance import Glance
+from stoker.sim.heat import Heat
 from stoker.sim.keystone import Keystone
 from stoker.sim.neutron import Neutron
 from stoker.sim.nova import Nova
@@ -48,6 +49,7 @@ class SimulatedCloud:
         self.nova = Nova(self)
         self.octavia = Octavia(self)
         self.blazar = Blazar(self)
+        self.heat = Heat(self)
         self.services: dict[str, Service] = {
             service.name: service
             for service in (
@@ -58,6 +60,7 @@ class SimulatedCloud:
                 self.octavia,
                 self.keystone,
                 self.blazar,
+                self.heat,
             )
         }
         public = {"name": "public", "router:external": True, "is_default": True}

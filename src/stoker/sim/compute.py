@@ -1,6 +1,7 @@
 """What Nova has beside servers: flavors, key pairs and server groups."""
 
 import re
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from stoker.sim.api import ApiError, Json, Reply, Request, lookup, require_admin, route
@@ -146,9 +147,8 @@ class Compute(Hosts):
 
     @route("GET", "/os-server-groups")
     def list_groups(self, request: Request) -> Reply:
-        own = [
-            each for each in self.groups.values() if each["project_id"] == request.user.project_id
-        ]
+        user = request.user if request.param("all_projects") else replace(request.user, admin=False)
+        own = filter(user.owns, self.groups.values())
         return 200, {"server_groups": list(map(self._group_view, own))}
 
     @route("GET", "/os-server-groups/*")

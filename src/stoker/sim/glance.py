@@ -13,15 +13,24 @@ class Glance(Service):
 
     def __init__(self, cloud: "SimulatedCloud") -> None:
         super().__init__(cloud)
-        made = [cloud.new_object(cloud.admin, {"name": name}) for name in ("cirros", "ubuntu")]
+        public = {"owner": cloud.admin.project_id, "visibility": "public", "status": "active"}
+        made = [cloud.new_object(cloud.admin, public, {"name": n}) for n in ("cirros", "ubuntu")]
         self.images = {image["id"]: image for image in made}
 
     @route("GET", "/images")
     def index(self, request: Request) -> Reply:
         if (ids := request.param("id") or "").startswith("in:"):
             request.query["id"] = ids.removeprefix("in:").split(",")
+        for widening in ("visibility", "os_hidden"):
+            request.query.pop(widening, None)
         listed = matching(request, self.images.values())
         return 200, {"images": [each for each in listed if each.keys() >= request.query.keys()]}
+
+    @route("POST", "/images")
+    def create(self, request: Request) -> Reply:
+        return 201, self.reserve(
+            request.user, {"name": request.body["name"], "metadata": request.body}
+        )
 
     @route("GET", "/images/*")
     def show(self, request: Request, image_id: str) -> Reply:

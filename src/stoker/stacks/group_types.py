@@ -166,6 +166,8 @@ class AutoScalingGroup(Group):
         before = before if "size" in before else {"first": 0, "size": 0}
         # What a policy has made of its size stands, until the template asks for another.
         asked = desired is not None and desired != before.get("desired_capacity")
+        if before.get("is_adopted") and "desired_capacity" not in before:
+            asked = False
         memory = resized(before | terms, desired if asked else before["size"])
         self.stack.memory[self.path] = memory
         return memory["size"], map(str, itertools.count(memory["first"]))

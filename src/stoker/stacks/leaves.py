@@ -109,7 +109,7 @@ class Leaf(Node):
         def fields(index: int) -> Json:
             main, site = finish()
             filled: Json = map_leaves(site.helpers[index - 1].fields if index else main, self._fill)
-            return filled
+            return self.stack.spec.inherited(paths[index], filled)
 
         def want(index: int, kind: str, draft: Json, retain: bool) -> Want:
             holes = (x.path for x in leaves(draft) if isinstance(x, IdOf | FieldOf))

@@ -71,10 +71,10 @@ async def propose(context: Context, owner: Owner, spec: Spec, *, patient: bool) 
     return Proposal(owner, spec, planned, preview)
 
 
-async def _propose_request(context: Context, request: Request, *, patient: bool) -> Proposal:
-    owner = STACKS.bound(context, request.name) or STACKS.new(context, request.name)
+async def spec_for(context: Context, owner: Owner, request: Request) -> Spec:
     before = owner.spec.get("stack", {})
     spec = Spec(request.bundle, request.signal_url, groups=before.get("groups", {}))
+    spec.heritage = before.get("heritage", {})
     if not (request.signal_url or request.skip_signals):
         spec.signal_url = before.get("signal_url")
     spec.signal_key = (
@@ -84,7 +84,12 @@ async def _propose_request(context: Context, request: Request, *, patient: bool)
         spec.zones = await context.directory(context.cloud).zones()
     if owner.good_spec:
         _check_immutable(Spec.from_json(owner.good_spec).bundle, request.bundle)
-    return await propose(context, owner, spec, patient=patient)
+    return spec
+
+
+async def _propose_request(context: Context, request: Request, *, patient: bool) -> Proposal:
+    owner = STACKS.bound(context, request.name) or STACKS.new(context, request.name)
+    return await propose(context, owner, await spec_for(context, owner, request), patient=patient)
 
 
 def _check_immutable(before: Bundle, after: Bundle) -> None:

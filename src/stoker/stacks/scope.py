@@ -21,6 +21,12 @@ _EXPRESSIONS = ("properties", "metadata", "update_policy", "external_id")
 _POLICIES = ("Delete", "Retain", "Snapshot")
 
 
+def identity(stack_name: str, path: str, own_id: str) -> Json:
+    """What the template at a path knows itself by."""
+    name = "-".join([stack_name, *filter(None, path.split("/"))])
+    return {"OS::stack_name": name, "OS::stack_id": own_id}
+
+
 class Scope:
     def __init__(
         self,
@@ -46,11 +52,10 @@ class Scope:
     def _parameters(self, final: bool) -> Json:
         stack, parent = self.stack, self.parent
         given = stack.bundle.parameter_defaults | self._arguments(final)
-        values: Json = {
-            "OS::stack_name": "-".join([stack.name, *(parent.path.split("/") if parent else ())]),
-            "OS::stack_id": parent.own_id if parent else stack.id,
-            "OS::project_id": stack.project_id,
-        }
+        own = identity(
+            stack.name, parent.path if parent else "", parent.own_id if parent else stack.id
+        )
+        values = stack.spec.inherited(self._prefix, own) | {"OS::project_id": stack.project_id}
         for name, parameter in self.template.parameters.items():
             value = parameter.default if given.get(name) is None else given[name]
             if parameter.hidden:

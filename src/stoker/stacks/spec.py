@@ -23,6 +23,8 @@ class Spec:
     signal_key: str = ""
     zones: list[str] | None = None  # Looked up only for a template that asks.
     groups: dict[str, Json] = field(default_factory=dict)  # By path, what each remembers.
+    # Of an adopted stack, by path and field: Stoker's usual value, and Heat's that stands in.
+    heritage: dict[str, Json] = field(default_factory=dict)
 
     def to_json(self) -> Json:
         return {"stack": vars(self) | {"bundle": self.bundle.to_json()}}
@@ -30,6 +32,10 @@ class Spec:
     @classmethod
     def from_json(cls, stored: Json) -> Self:
         return cls(**stored["stack"] | {"bundle": Bundle(**stored["stack"]["bundle"])})
+
+    def inherited(self, path: str, values: Json) -> Json:
+        heirlooms = self.heritage.get(path, {}).items()
+        return values | {k: own for k, (usual, own) in heirlooms if values.get(k) == usual}
 
     def signature(self, path: str) -> str:
         return hmac.new(self.signal_key.encode(), path.encode(), hashlib.sha256).hexdigest()

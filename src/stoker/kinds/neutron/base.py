@@ -62,6 +62,11 @@ class NeutronKind(Listed):
         if "tags" in changes:
             await self.cloud.send(self.call("PUT", item.id, "/tags", {"tags": changes["tags"]}))
 
+    async def mark(self, item: Item) -> None:
+        await NeutronKind.update(
+            self, item, {"description": unmarked(item.seen)["description"] or ""}
+        )
+
     async def unmark(self, item: Item) -> None:
         if Marker.on(item.seen):
             await Listed.update(self, item, {"description": unmarked(item.seen)["description"]})

@@ -136,6 +136,10 @@ class Port(NeutronKind):
     # A port takes 0.3 s, in bulk too, and a batch must end well within the search's grace.
     bulk_size = 20
 
+    def fields_of(self, seen: Json) -> Json:
+        """What it needs is read from the port itself, as that may change."""
+        return {"network_id": seen["network_id"]}
+
     def claims(self, fields: Json) -> set[str]:
         addresses = [each.get("ip_address") for each in fields.get("fixed_ips", [])]
         addresses.append(fields.get("mac_address"))

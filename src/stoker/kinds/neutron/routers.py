@@ -100,6 +100,10 @@ class RouterInterface(Kind):
         description = item.marker.in_description(item.seen["description"])
         await Listed.update(self.peer("port", Listed), _port(item), {"description": description})
 
+    async def mark(self, item: Item) -> None:
+        if self.changes(item, item.fields):
+            await self.update(item, {})
+
     async def unmark(self, item: Item) -> None:
         if "port_id" not in item.fields:
             await self.peer("port", Listed).unmark(_port(item))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from stoker.cloud.client import Call
+from stoker.cloud.client import Call, Query
 from stoker.cloud.services import NEUTRON
 from stoker.kinds.base import Item, Reading
 from stoker.kinds.collection import Listed
@@ -47,6 +47,10 @@ class SecurityGroup(NeutronKind):
     defaults: ClassVar[dict[str, Any]] = {"tags": [], "description": "", "default_egress": True}
     afterwards = ("tags", "default_egress")
     perilous = True  # It takes other groups' rules that name it.
+
+    def project_query(self) -> Query:
+        """A filter by project would make that project a default group."""
+        return {} if self.cloud.is_acting else super().project_query()
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
         return [
@@ -161,8 +165,10 @@ class SecurityGroupRule(NeutronKind):
             for item in items
         ]
 
-    async def unmark(self, item: Item) -> None:
+    async def mark(self, item: Item) -> None:
         """Neutron cannot change a rule."""
+
+    unmark = mark
 
     async def survey(self) -> list[Marker]:
         return []

@@ -23,7 +23,7 @@ ROUTER_OWNERS = (
 )
 # These come and go with a router's interface, or with a balancer's own port.
 _FOLLOWER_OWNERS = ("network:router_centralized_snat", "ovn-lb-hm:distributed")
-_AMPHORA_PORT = re.compile(r"octavia-lb-(vrrp|member)-")
+AMPHORA_PORT = re.compile(r"octavia-lb-(vrrp|member)-")
 _BALANCER_PORT = re.compile(r"(?:lb|octavia-lb|ovn-lb-vip)-([0-9a-f-]{36})")
 
 
@@ -39,11 +39,11 @@ def route_id(router_id: str, route: Json) -> str:
     return f"{router_id}:{route['destination']}:{route['nexthop']}"
 
 
-def _server_of(port: Json) -> str:
+def server_of(port: Json) -> str:
     return str(port["device_id"]) if port["device_owner"].startswith("compute:") else ""
 
 
-def _balancer_of(port: Json) -> str:
+def balancer_of(port: Json) -> str:
     # OVN's address ports may have no device, and must not pass for bare ones.
     match = _BALANCER_PORT.fullmatch(port["device_id"] or port["name"])
     return match[1] if match else ""
@@ -89,7 +89,7 @@ class PortUsers:
         users = cls(cloud)
         # Another project's server reads as gone, so its ports are not followed.
         ports = [port for port in ports if kind.in_project(port)]
-        for name, device_of in (("server", _server_of), ("load balancer", _balancer_of)):
+        for name, device_of in (("server", server_of), ("load balancer", balancer_of)):
             users.devices |= await kind.peer(name, Listed).fetch(
                 sorted({*map(device_of, ports)} - {""})
             )
@@ -121,7 +121,7 @@ class PortUsers:
         if port["device_owner"] in (*AUTOMATIC_OWNERS, *_FOLLOWER_OWNERS):
             return []
         if port["project_id"] != self.cloud.project_id:
-            if _AMPHORA_PORT.match(port["name"]):
+            if AMPHORA_PORT.match(port["name"]):
                 return []
             device = f" (for {port['device_owner']} {port['device_id']})" * bool(port["device_id"])
             return [_port_obstacle(port, Nature.FOREIGN, relation + device)]
@@ -135,16 +135,16 @@ class PortUsers:
     def _has_device(self, port: Json) -> bool:
         if port["device_owner"] == "trunk:subport":
             return False
-        return bool(port["device_id"] or port["device_owner"] or _balancer_of(port))
+        return bool(port["device_id"] or port["device_owner"] or balancer_of(port))
 
     def _is_orphan(self, port: Json) -> bool:
-        device = _server_of(port) or _balancer_of(port)
+        device = server_of(port) or balancer_of(port)
         return device in self.devices and self.devices[device] is None
 
     def _device(self, port: Json, relation: str) -> list[Obstacle]:
         if port["device_owner"] in ROUTER_OWNERS:
             return [*self.pins.get(port["id"], []), interface_obstacle(port, relation)]
-        if server := self.devices.get(_server_of(port)):
+        if server := self.devices.get(server_of(port)):
             detach = Call(NOVA, "DELETE", f"/servers/{server['id']}/os-interface/{port['id']}")
             return [
                 Obstacle.about(
@@ -157,7 +157,7 @@ class PortUsers:
                     leaving=server.get("OS-EXT-STS:task_state") == "deleting",
                 )
             ]
-        if balancer := self.devices.get(_balancer_of(port)):
+        if balancer := self.devices.get(balancer_of(port)):
             path = f"/lbaas/loadbalancers/{balancer['id']}"
             return [
                 Obstacle.about(
@@ -218,6 +218,7 @@ def stale_binding(port: Json) -> Obstacle:
         f"ties the port to {port['device_id']}, which is gone",
         openstack("port unset --device --device-owner", port["id"]),
         Remedy.deleting(_unbind(port)),
+        is_residue=True,
     )
 
 
@@ -226,7 +227,7 @@ def _port_obstacle(port: Json, nature: Nature, relation: str) -> Obstacle:
     # A member may not delete a port that is still bound, even to a dead server.
     calls = (
         (_unbind(port), Call(NEUTRON, "DELETE", path))
-        if _server_of(port)
+        if server_of(port)
         else (Call(NEUTRON, "DELETE", path, headers=unchanged(port)),)
     )
     command = openstack("port delete", port["id"])

@@ -1,0 +1,51 @@
+"""Makes entries of objects that exist already, so that the one teardown can remove them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from stoker.engine import runner
+from stoker.engine.context import Context
+from stoker.engine.ledger import ALSO_NEEDS, Ledger
+from stoker.engine.plan import Plan, Wish
+from stoker.store.records import Owner, Phase
+from stoker.values import Json
+
+
+@dataclass(eq=False)
+class Claim:
+    path: str
+    kind: str
+    seen: Json
+    label: str = ""
+    fields: Json = field(default_factory=dict)  # Beyond what its kind can tell from the object.
+    needs: set[str] = field(default_factory=set)  # Likewise. It goes before these.
+    retain: bool = False
+    snapshot: bool = False
+
+    @property
+    def id(self) -> str:
+        return str(self.seen["id"])
+
+
+def stake(context: Context, owner: Owner, claims: Iterable[Claim], why: str) -> Ledger:
+    """A ledger with these too. Nothing is stored before `commit`, so it can be shown first."""
+    ledger = context.aside().ledger(owner)
+    for claim in claims:
+        fields = ledger.kinds[claim.kind].fields_of(claim.seen) | claim.fields
+        fields[ALSO_NEEDS] = sorted(claim.needs)
+        known = (e for e in ledger.with_id(claim.id) if e.kind == claim.kind)
+        entry = next(known, None) or ledger.claim(
+            claim.path, claim.kind, claim.label, claim.seen, why, fields
+        )
+        entry.phase, entry.fields = Phase.LIVE, fields
+        entry.retain, entry.snapshot = claim.retain, claim.snapshot
+        ledger.save(entry)
+    return ledger
+
+
+def commit(context: Context, ledger: Ledger, action: str, wish: Wish) -> None:
+    """The wish and the entries, in one transaction. It fences off whoever was at work."""
+    with context.store.write():
+        runner.make_wish(context, ledger.owner, action, wish, Plan())
+        context.store.fence(ledger.owner)
+        ledger.flush()

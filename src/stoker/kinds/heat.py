@@ -1,0 +1,74 @@
+"""What a real Heat has to delete itself: its record of a stack, and types that only it knows."""
+
+import asyncio
+from collections.abc import Sequence
+
+from stoker.cloud.client import Call, Cloud
+from stoker.cloud.errors import Refused
+from stoker.cloud.services import HEAT
+from stoker.kinds.base import READY, Condition, Item, Kind, Reading, State
+from stoker.kinds.collection import segment
+from stoker.kinds.obstacle import openstack
+from stoker.values import Json
+
+GONE = "DELETE_COMPLETE"
+
+
+def stack_path(name: str, stack_id: str) -> str:
+    """With both, Heat sends no redirect."""
+    return f"/stacks/{segment(name)}/{segment(stack_id)}"
+
+
+async def ask_heat(cloud: Cloud, path: str, **query: str) -> Json | None:
+    """None if Heat says that there is no such thing."""
+    try:
+        return await cloud.get(Call(HEAT, "GET", path, query=query))
+    except Refused as error:
+        if error.status == 404:
+            return None
+        raise
+
+
+class HeatStack(Kind):
+    """Its fields are the `name` and `id` of the stack.
+
+    With `parts`, the paths of some resources, it stands for those alone. Heat can only be asked to
+    delete all, so by then the rest is either gone or needed by them.
+    """
+
+    name, service = "heat stack", HEAT
+    pace = 2.0
+
+    def _path(self, item: Item) -> str:
+        return stack_path(item.fields["name"], item.fields["id"])
+
+    async def _is_left(self, part: str) -> bool:
+        reply = await ask_heat(self.cloud, part)
+        return reply is not None and reply["resource"]["resource_status"] != GONE
+
+    async def _read(self, item: Item) -> Json | None:
+        reply = await ask_heat(self.cloud, self._path(item), resolve_outputs="False")
+        if not reply or (stack := reply["stack"])["stack_status"] == GONE:
+            return None
+        if "parts" in item.fields:
+            if not any(await asyncio.gather(*map(self._is_left, item.fields["parts"]))):
+                return None
+        shown = {"status": stack["stack_status"], "reason": stack["stack_status_reason"]}
+        return shown | {"id": item.id, "name": stack["stack_name"], "is_asked": item.deleting}
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        return [*await asyncio.gather(*map(self._read, items))]
+
+    def condition(self, seen: Json) -> Condition:
+        """A delete from before ours may have died with its engine, so it is asked for again."""
+        if seen["is_asked"] and seen["status"] == "DELETE_IN_PROGRESS":
+            return Condition(State.GOING, "Heat is deleting it")
+        if seen["status"] == "DELETE_FAILED":
+            return Condition(State.BROKEN, f"Heat says: {seen['reason']}")
+        return READY
+
+    async def delete(self, item: Item) -> None:
+        await self.cloud.send(Call(HEAT, "DELETE", self._path(item)))
+
+    def delete_command(self, item: Item) -> str:
+        return openstack("stack delete", item.fields["id"])

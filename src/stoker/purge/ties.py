@@ -1,0 +1,147 @@
+"""What the objects of a project need of each other."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+
+from stoker.cloud.services import NOVA, OCTAVIA
+from stoker.engine.claims import Claim
+from stoker.kinds.base import Kind
+from stoker.kinds.neutron.users import (
+    AMPHORA_PORT,
+    ROUTER_OWNERS,
+    balancer_of,
+    interface_id,
+    server_of,
+    subnets_of,
+)
+from stoker.kinds.server import VOLUMES, holding
+from stoker.purge.things import Inventory, Thing, path_of
+
+
+def servers_of(thing: Thing) -> list[str]:
+    """Of a port or a volume."""
+    if thing.kind == "volume":
+        return [each["server_id"] for each in thing.seen["attachments"] if each["server_id"]]
+    return [server_of(thing.seen)] if thing.kind == "port" and server_of(thing.seen) else []
+
+
+def tie(inventory: Inventory, kinds: Mapping[str, Kind]) -> None:
+    for thing in inventory.things.values():
+        kind = kinds[thing.kind]
+        thing.needs |= kind.needs(kind.fields_of(thing.seen), thing.seen)
+        thing.spared = thing.spared or _why_untouchable(thing, inventory)
+    _tie_ports(inventory)
+    _tie_servers(inventory)
+    _tie_storage(inventory)
+    things = inventory.things
+    for subnet in inventory.of("subnet"):
+        if network := things.get(subnet.seen["network_id"]):
+            network.holds.add(subnet.id)
+    for group in inventory.of("security group"):  # A group's delete takes the rules that name it.
+        rules = group.seen["security_group_rules"]
+        group.needs |= {each["remote_group_id"] for each in rules if each["remote_group_id"]}
+        group.parts |= {each["id"] for each in rules}
+
+
+def _why_untouchable(thing: Thing, inventory: Inventory) -> str:
+    seen = thing.seen
+    if thing.kind in ("network", "subnet pool") and seen.get("shared"):
+        return "it is shared with every project"
+    if thing.kind == "network" and seen.get("router:external"):
+        return "it is external"
+    if thing.kind == "image" and (seen.get("visibility") == "public" or seen.get("protected")):
+        return "it is public" if seen.get("visibility") == "public" else "it is protected"
+    if servers_of(thing) and NOVA.name in inventory.unreachable:
+        return "Nova cannot say what has become of its server"
+    if thing.kind == "port" and balancer_of(seen) and OCTAVIA.name in inventory.unreachable:
+        return "Octavia cannot say what has become of its load balancer"
+    return ""
+
+
+def _tie_ports(inventory: Inventory) -> None:
+    """The ports of routers, balancers and Neutron itself are parts of those."""
+    things, routers = inventory.things, defaultdict(set)
+    addresses = defaultdict(set)
+    for address in inventory.of("floating ip"):
+        addresses[address.seen["port_id"]].add(address.id)
+    for port in inventory.of("port"):
+        if port.seen["device_owner"] in ROUTER_OWNERS:
+            router = port.seen["device_id"]
+            for subnet in subnets_of(port.seen):
+                routers[subnet].add(router)
+                seen = port.seen | {"id": interface_id(router, subnet), "port_id": port.id}
+                ends = {"router_id": router, "subnet_id": subnet}
+                inventory.joints.append(
+                    Claim(
+                        path_of("router interface", "", port.id + subnet),
+                        "router interface",
+                        seen,
+                        "",
+                        ends,
+                    )
+                )
+    for port in inventory.of("port"):
+        seen, balancer = port.seen, things.get(balancer_of(port.seen))
+        user = balancer or port
+        user.uses |= addresses[port.id] | {r for each in subnets_of(seen) for r in routers[each]}
+        # Nova deletes a port that it has made with its server, and nothing shows which those are.
+        port.uses |= set(servers_of(port))
+        is_own = balancer and (seen["device_owner"] == "Octavia" or balancer.id in seen["name"])
+        if (
+            is_own
+            or seen["device_owner"].startswith("network:")
+            or AMPHORA_PORT.match(seen["name"])
+        ):
+            del things[port.id]
+        if balancer:
+            balancer.needs |= {port.id, *port.needs}
+            balancer.claims[0].needs |= {port.id, *port.needs}
+    for trunk in inventory.of("trunk"):
+        if parent := things.get(trunk.seen["port_id"]):
+            parent.uses.add(trunk.id)
+    for address in inventory.of("floating ip"):
+        behind = (
+            j.id for j in inventory.joints if j.fields["router_id"] == address.seen["router_id"]
+        )
+        address.claims[0].needs |= set(behind)
+        # It is of no use without what it leads to.
+        address.uses |= {address.seen["port_id"], address.seen["router_id"]} - {None}
+
+
+def _tie_servers(inventory: Inventory) -> None:
+    ports = defaultdict(list)
+    for port in inventory.of("port"):
+        ports[server_of(port.seen)].append(port.id)
+    groups = {m: group.id for group in inventory.of("server group") for m in group.seen["members"]}
+    trunks = {trunk.seen["port_id"]: trunk.id for trunk in inventory.of("trunk")}
+    for server in inventory.of("server"):
+        volumes = [each["id"] for each in server.seen.get(VOLUMES, [])]
+        group = {groups[server.id]} if server.id in groups else set()
+        server.needs |= {*ports[server.id], *volumes, *group}
+        server.uses |= {server.seen["image"]["id"]} if server.seen["image"] else set()
+        server.needs |= {trunks[port] for port in ports[server.id] if port in trunks}
+        server.claims[0].fields = holding(ports[server.id], volumes)
+        server.claims[0].needs |= group
+
+
+def _tie_storage(inventory: Inventory) -> None:
+    """Each of these goes before its source, which some back ends insist on."""
+
+    def rests_on(thing: Thing, source: str | None, *, is_hard: bool) -> None:
+        if source:
+            (thing.needs if is_hard else thing.uses).add(source)
+            thing.claims[0].needs.add(source)
+
+    for volume in inventory.of("volume"):
+        rests_on(volume, volume.seen.get("snapshot_id"), is_hard=False)
+    for image in inventory.of("image"):
+        with suppress(ValueError, TypeError, AttributeError):  # Anyone can write anything there.
+            for device in json.loads(image.seen.get("block_device_mapping", "[]")):
+                rests_on(image, str(device.get("snapshot_id") or ""), is_hard=True)
+    last: dict[str, str] = {}
+    for backup in sorted(inventory.of("backup"), key=lambda each: each.born or 0):
+        if backup.seen.get("is_incremental"):
+            rests_on(backup, last.get(backup.seen["volume_id"]), is_hard=True)
+        last[backup.seen["volume_id"]] = backup.id

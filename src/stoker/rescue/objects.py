@@ -1,0 +1,142 @@
+"""Finds the cloud objects behind a Heat stack's resources."""
+
+import asyncio
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from stoker.engine.claims import Claim
+from stoker.kinds.base import Item, Kind
+from stoker.kinds.collection import Listed
+from stoker.kinds.marker import Marker
+from stoker.kinds.neutron.base import where
+from stoker.kinds.octavia import Grandchild
+from stoker.kinds.server import VOLUMES, holding
+from stoker.kinds.volume import attachment_records
+from stoker.rescue.order import kind_of
+from stoker.rescue.tree import Resource
+from stoker.values import Json, present
+
+_NOBODYS = Marker("", "", "", "", 0)
+_PARENTS = {"member": ("pool", "members"), "L7 rule": ("L7 policy", "rules")}
+# How Heat writes the id of what has none of its own.
+_JOINED = {
+    "router interface": r"(?P<router_id>[^:]+):"
+    r"(?:port_id=(?P<port_id>.+)|(?:subnet_id=)?(?P<subnet_id>.+))",
+    "router gateway": r"(?P<router_id>[^:]+):(?P<network_id>.+)",
+    "route": r"(?P<router_id>[^:]+):(?P<destination>.+/\d+):(?P<nexthop>.+)",
+}
+
+
+class Objects:
+    """In `claims`, a resource has None if its object is gone, and nothing if we cannot tell."""
+
+    def __init__(self, kinds: Mapping[str, Kind]) -> None:
+        self._kinds = kinds
+        self._cloud = kinds["server"].cloud
+        self.claims: dict[Resource, Claim | None] = {}
+        self.helpers: list[tuple[Resource, Claim]] = []
+
+    async def find(self, resources: Sequence[Resource]) -> None:
+        by_kind = defaultdict(list)
+        for resource in resources:
+            if resource.id and resource.policy and (kind := kind_of(resource)):
+                by_kind[kind].append(resource)
+        attachments = by_kind.pop("volume attachment", [])
+        await asyncio.gather(*(self._of_kind(self._kinds[k], some) for k, some in by_kind.items()))
+        await self._attachments(attachments)
+        await self._helpers(by_kind["server"])
+
+    def _note(self, resource: Resource, kind: Kind, seen: Json | None, fields: Json) -> None:
+        retain, snapshot = resource.policy == "retain", resource.policy == "snapshot"
+        terms = {"retain": retain, "snapshot": snapshot and bool(kind.copied_as)}
+        claim = Claim(resource.path, kind.name, seen or {}, resource.type, fields, set(), **terms)
+        self.claims[resource] = claim if seen else None
+
+    async def _of_kind(self, kind: Kind, resources: list[Resource]) -> None:
+        if pattern := _JOINED.get(kind.name):
+            matches = {each: re.fullmatch(pattern, each.id) for each in resources}
+            await self._joined(kind, {r: present(m.groupdict()) for r, m in matches.items() if m})
+        elif isinstance(kind, Grandchild):
+            await self._grandchildren(kind, resources)
+        elif isinstance(kind, Listed):
+            ids = [each.id for each in resources]
+            found = (
+                {i: await kind.one(i) for i in ids}
+                if kind.name == "key pair"
+                else await kind.fetch(ids)
+            )
+            for resource in resources:
+                seen = found[resource.id]
+                if not seen or kind.in_project(seen):
+                    self._note(resource, kind, seen, {})
+
+    async def _joined(self, kind: Kind, ends: Mapping[Resource, Json]) -> None:
+        found = (
+            await kind.find([Item("", _NOBODYS, each) for each in ends.values()]) if ends else []
+        )
+        for (resource, fields), matches in zip(ends.items(), found, strict=True):
+            self._note(resource, kind, next(iter(matches), None), fields)
+
+    async def _grandchildren(self, kind: Grandchild, resources: list[Resource]) -> None:
+        name, key = _PARENTS[kind.name]
+        above, ids = kind.peer(name, Listed), {each.id for each in resources}
+        found: dict[str, tuple[Json | None, Json]] = {}
+        for parent in await above.listing(above.project_query()):
+            if ids & {each["id"] for each in parent[key]}:
+                listed = await kind.under(parent["id"]) or []
+                found |= {each["id"]: (each, {kind.parent: parent["id"]}) for each in listed}
+        for resource in resources:
+            self._note(resource, kind, *found.get(resource.id, (None, {})))
+
+    async def _attachments(self, resources: list[Resource]) -> None:
+        """Heat's id for one is that of its volume, which may be on a stranger's server by now."""
+        records = await attachment_records(self._cloud, [each.id for each in resources])
+        own = {each.id for each in self.claims if kind_of(each) == "server"}
+        ends = {}
+        for resource in resources:
+            given = resource.properties
+            named = resource.stack.value(given.get("instance_uuid") or given.get("InstanceId"))
+            holders = {each["instance"] for each in records if each["volume_id"] == resource.id}
+            if server := named or next(iter(holders & own), None):
+                ends[resource] = {"server_id": server, "volume_id": resource.id}
+            elif not holders:
+                self.claims[resource] = None
+        await self._joined(self._kinds["volume attachment"], ends)
+
+    async def _helpers(self, resources: list[Resource]) -> None:
+        """The ports that Heat has made for servers, and the volumes that Nova has."""
+        servers = {c.id: (r, c) for r in resources if (c := self.claims.get(r))}
+        ports = await where(self._cloud, "/ports", "device_id", servers)
+        listed = {each.id for each in self.claims}
+        doomed = [
+            volume["id"]
+            for resource, claim in servers.values()
+            if resource.properties.keys() & {"block_device_mapping", "block_device_mapping_v2"}
+            for volume in claim.seen.get(VOLUMES, [])
+            if volume["delete_on_termination"] and volume["id"] not in listed
+        ]
+        volumes = await self._kinds["server"].peer("volume", Listed).fetch(doomed)
+        for resource, claim in servers.values():
+            bound = [each for each in ports if each["device_id"] == claim.id]
+            attached = [each["id"] for each in claim.seen.get(VOLUMES, [])]
+            made = [
+                ("port", p)
+                for p in bound
+                if p["id"] not in listed and _is_heats(p, resource, claim)
+            ]
+            made += [("volume", v) for v in map(volumes.get, attached) if v and not v["name"]]
+            for number, (kind, seen) in enumerate(made):
+                helper = Claim(f"{claim.path}/{kind}-{number}", kind, seen, retain=claim.retain)
+                self.helpers.append((resource, helper))
+            ours = listed | {seen["id"] for _, seen in made}
+            claim.fields |= holding([p["id"] for p in bound], [v for v in attached if v in ours])
+            # A port that Nova has made goes with the server, and needs these until then.
+            claim.needs |= {i for p in bound for i in self._kinds["port"].needs({}, p)}
+
+
+def _is_heats(port: Json, resource: Resource, server: Claim) -> bool:
+    if resource.type == "AWS::EC2::Instance":
+        is_first = port["created_at"][:19] <= server.seen["created"][:19]
+        return "SubnetId" in resource.properties and not port["name"] and is_first
+    return bool(re.fullmatch(rf"{re.escape(resource.name)}-port-\d+", port["name"]))

@@ -1,0 +1,235 @@
+"""A stack that Heat is stuck on is torn down, and one that is healthy is taken over."""
+
+import pytest
+from chaos import after_writes
+from heats import FakedHeat, heat_of
+from parts import (
+    attr,
+    balancer,
+    network,
+    port,
+    ref,
+    resource,
+    routed_network,
+    server,
+    server_with_volume,
+    volume,
+    web_tier,
+)
+
+
+@pytest.fixture
+def heat(world):
+    return heat_of(world)
+
+
+@pytest.fixture
+def faked(sim):
+    return FakedHeat(sim)
+
+
+def rescue(heat, *more, code=0):
+    return heat.world.stack("rescue", "web", *more).expect(code)
+
+
+def assert_rescued(heat):
+    assert heat.delete() == "DELETE_FAILED"
+    assert "Heat says: " in rescue(heat, code=2).err
+    rescue(heat, "--yes")
+    assert (heat.stacks(), heat.world.holds()) == ({}, {})
+    rescue(heat, "--yes")
+
+
+def test_a_stray_pool(world, heat):
+    ids = heat.create(balancer())
+    terms = {"protocol": "TCP", "lb_algorithm": "ROUND_ROBIN"}
+    world.make("pools", loadbalancer_id=ids["balancer"], **terms)
+    assert_rescued(heat)
+
+
+def test_a_route_on_the_router(world, heat):
+    ids = heat.create(routed_network())
+    world.change(
+        "routers", ids["router"], routes=[{"destination": "10.8.0.0/24", "nexthop": "10.1.0.8"}]
+    )
+    assert_rescued(heat)
+
+
+def test_a_volume_left_in_use_by_a_deleted_server(world, heat):
+    ids = heat.create(server_with_volume())
+    world.fault("reject", service="nova>cinder", method="DELETE", path="/attachments/")
+    world.destroy("servers", ids["server"])
+    world.heal()
+    assert world.get("volumes", ids["volume"])["status"] == "in-use"
+    assert_rescued(heat)
+
+
+@pytest.mark.thorough
+def test_policies_are_honoured_and_what_heat_has_made_on_the_side_goes(world, heat):
+    theirs = world.make("volumes", size=1)
+    boot = {"image": "cirros", "volume_size": 1, "delete_on_termination": True}
+    ids = heat.create(
+        network()
+        | {
+            "group": resource("OS::Neutron::SecurityGroup"),
+            "server": server(
+                networks=[{"subnet": ref("subnet")}],
+                security_groups=[ref("group")],
+                **(
+                    {}
+                    if isinstance(heat, FakedHeat)
+                    else {"image": "", "block_device_mapping_v2": [boot]}
+                ),
+            ),
+            "kept": volume(deletion_policy="Retain"),
+            "borrowed": {"type": "OS::Cinder::Volume", "external_id": theirs},
+        }
+    )
+    for each in world.all("ports") if isinstance(heat, FakedHeat) else ():
+        world.change("ports", each["id"], name="server-port-0")
+    assert "It is not stuck" in rescue(heat, code=2).err
+    rescue(heat, "--yes")
+    assert (heat.stacks(), world.holds()) == ({}, {"volumes": 2})
+    assert {each["id"] for each in world.all("volumes")} == {theirs, ids["kept"]}
+
+
+@pytest.mark.lab
+@pytest.mark.thorough
+@pytest.mark.parametrize("world", ["lab"], indirect=True)
+def test_the_types_of_aws_and_a_whole_web_tier(world, heat):
+    aws = network() | {
+        "server": resource(
+            "AWS::EC2::Instance", ImageId="cirros", InstanceType="m1.tiny", SubnetId=ref("subnet")
+        ),
+        "volume": resource("AWS::EC2::Volume", AvailabilityZone="nova", Size=1),
+        "link": resource(
+            "AWS::EC2::VolumeAttachment",
+            InstanceId=ref("server"),
+            VolumeId=ref("volume"),
+            Device="/dev/vdb",
+        ),
+    }
+    for template, parameters in ((aws, {}), ("web-tier.yaml", {"count": 1})):
+        heat.create(template, **parameters)
+        assert "left to Heat" not in rescue(heat, "--yes").err
+        assert (heat.stacks(), world.holds()) == ({}, {})
+
+
+def test_a_snapshot_is_made_once_even_across_a_kill(sim, faked):
+    faked.create({"data": volume(deletion_policy="Snapshot")})
+    sim.kill(after_writes(sim, 1), sim.words("rescue", ["web", "--yes"]))
+    rescue(faked, "--yes")
+    assert (faked.stacks(), sim.census()) == ({}, {"backups": 1})
+
+
+def test_what_only_heat_knows_goes_between_what_needs_it_and_what_it_needs(sim, faked):
+    unknown = {"type": "OS::Heat::None", "depends_on": "subnet"}
+    faked.create(network() | {"share": unknown, "port": port(depends_on="share")})
+    (record,) = sim.cloud.heat.stacks.values()
+    record["resources"]["share"]["resource_type"] = "OS::Manila::Share"
+    start = len(sim.log())
+    assert "share (OS::Manila::Share) is left to Heat" in rescue(faked, "--yes").err
+    asked = [path.split("/")[-3 if "stacks" in path else -2] for _, path in sim.writes(start)]
+    assert asked == ["ports", "stacks", "subnets", "networks", "stacks"]
+    assert (faked.stacks(), sim.census()) == ({}, {})
+
+
+def test_heat_is_not_asked_while_a_stranger_or_a_retained_resource_is_in_the_way(sim, faked):
+    ids = faked.create(network() | {"port": port(), "data": volume()})
+    stranger = sim.boot(port=ids["port"])
+    assert stranger in rescue(faked, "--yes", code=3).out
+    assert (faked.status(), "volumes" in sim.holds()) == ("CREATE_COMPLETE", False)
+    sim.destroy("servers", stranger)
+    (record,) = sim.cloud.heat.stacks.values()
+    record["template"]["resources"]["port"]["deletion_policy"] = {"get_param": "policy"}
+    record["parameters"]["policy"] = "Retain"
+    assert "Heat's record stays" in rescue(faked, "--yes", code=1).out
+    assert (faked.status(), sim.holds()) == (
+        "CREATE_COMPLETE",
+        {"networks": 1, "subnets": 1, "ports": 1},
+    )
+
+
+def test_a_stack_that_heat_does_not_have(sim, faked):
+    faked.create({}, name="web2")
+    assert "did you mean 'web2'" in rescue(faked, "--yes", code=2).err
+
+
+def adopt(heat, *more, code=0):
+    return heat.world.stack("adopt", "web", "--from-heat", *more).expect(code)
+
+
+def test_an_adopted_web_tier_has_an_empty_plan_scales_up_and_deletes_cleanly(world, heat):
+    heat.create("web-tier.yaml", count=2)
+    before = {each["id"] for each in world.all("servers")}
+    assert "would still destroy these resources" in adopt(heat).out
+    world.assert_settled("web-tier.yaml", count=2)
+    assert "delete or forget that one first" in rescue(heat, "--yes", code=2).err
+
+    world.stack("apply", "web", "--parameter", "count=3").expect(0)
+    assert world.holds() == web_tier(3)
+    assert before < {each["id"] for each in world.all("servers")}
+    world.delete()
+    assert world.holds() == {}
+    rescue(heat, "--yes")
+    assert heat.stacks() == {}
+
+
+def variety(world):
+    described = {"list_join": ["/", [{"get_param": "OS::stack_id"}, attr("secret", "value")]]}
+    scaling = {"min_size": 1, "max_size": 3, "desired_capacity": 2, "resource": volume()}
+    resources = network() | {
+        "secret": resource("OS::Heat::RandomString"),
+        "key": resource("OS::Nova::KeyPair", name="key", save_private_key=True),
+        "group": resource(
+            "OS::Neutron::SecurityGroup", rules=[{"direction": "egress"}, {"protocol": "icmp"}]
+        ),
+        "server": server(
+            key_name=ref("key"),
+            networks=[{"network": ref("network")}, {"subnet": ref("subnet")}],
+            security_groups=[ref("group")],
+            metadata={"about": described, "password": {"get_param": "password"}},
+            depends_on="subnet",
+        ),
+        "disks": resource("OS::Heat::AutoScalingGroup", **scaling),
+    }
+    outputs = {"key": {"value": attr("key", "private_key")}}
+    parameters = {"password": {"type": "string", "hidden": True}}
+    return world.template(resources, parameters=parameters, outputs=outputs)
+
+
+@pytest.mark.thorough
+def test_an_adoption_keeps_generated_values_and_asks_for_hidden_ones(world, heat):
+    heat.create(template := variety(world), password="opensesame")
+    if isinstance(heat, FakedHeat):
+        record = next(iter(world.cloud.heat.stacks.values()))
+        record["resources"]["key"]["attributes"]["private_key"] = "BEGIN"
+        about = f"{record['id']}/{record['resources']['secret']['attributes']['value']}"
+        world.set_metadata("servers", heat.ids()["server"], about=about)
+    held, start = world.holds(), len(world.log())
+    assert "--parameter password=VALUE" in adopt(heat, code=2).err
+    assert (
+        world.stack("list", "--json").json(),
+        [w for w in world.writes(start) if "tokens" not in w[1]],
+    ) == ([], [])
+    assert "opensesame" not in adopt(heat, "--parameter", "password=opensesame").text
+    world.assert_settled(template, password="opensesame")
+    assert (world.holds(), "BEGIN" in world.show()["outputs"]["key"]) == (held, True)
+    world.delete()
+    assert world.holds() == {}
+
+
+def test_an_adoption_that_fails_has_changed_nothing_and_one_that_is_killed_goes_on(sim, faked):
+    ids = faked.create(server_with_volume() | {"spare": port()})
+    sim.cloud.heat.allows_abandon = True
+    spare, start = sim.cloud.neutron.tables["ports"].pop(ids["spare"]), len(sim.log())
+    assert "the port of spare is not there" in adopt(faked, code=2).err
+    assert (sim.stack("list", "--json").json(), sim.writes(start)) == ([], [])
+
+    sim.cloud.neutron.tables["ports"][ids["spare"]] = spare
+    sim.kill(after_writes(sim, 2), sim.words("adopt", ["web", "--from-heat"]))
+    assert faked.status() == "CREATE_COMPLETE"
+    assert "Heat has let go" in adopt(faked).out
+    assert faked.stacks() == {}
+    assert all("stoker:" in each["description"] for each in sim.all("ports"))
+    sim.assert_settled(server_with_volume() | {"spare": port()})
