@@ -1,9 +1,11 @@
 """The OS::Senlin:: types hold real clusters."""
 
+import math
+
 import pytest
 from clusters import BALANCING, NETWORK, health
 
-from stoker.clusters.wired import trigger
+from stoker.clusters.receivers import trigger
 from stoker.engine.context import Context
 from stoker.stacks.signals import Target
 from stoker.store.store import Store
@@ -110,8 +112,10 @@ def test_a_receiver_scales_its_cluster_and_an_apply_keeps_that(sim):
     async def call():
         async with sim.simulation.connect(sim.project) as cloud:
             with Store(str(sim.state)) as store:
-                await trigger(Context(store, cloud, sim.now() + 600), Target.at(store, url))
+                await trigger(Context(store, cloud, math.inf), Target.at(store, url).entry.fields)
 
     sim.simulation.loop.run_until_complete(call())
+    with sim.worker():
+        sim.sleep(60)
     sim.apply(*arguments)
     assert sim.census()["servers"] == 3

@@ -221,6 +221,8 @@ def test_a_scaling_policy_resizes_its_group_and_an_apply_keeps_that(sim):
 
     def size_after(name, body=None):
         sim.simulation.loop.run_until_complete(signal(name, body))
+        with sim.worker():
+            sim.sleep(20)
         return sim.census()["volumes"]
 
     assert (size_after("up", {"current": "ok"}), size_after("up")) == (2, 4)

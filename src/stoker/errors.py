@@ -12,6 +12,18 @@ class BadInput(StokerError):
     """The command cannot start, and has changed nothing."""
 
 
+class Missing(BadInput):
+    """What it names is not there."""
+
+
+class Conflict(BadInput):
+    """It is well formed, but does not go with how things stand."""
+
+
+class Forbidden(BadInput):
+    """Whoever asks may not."""
+
+
 def suggestion(word: object, choices: Iterable[str], cutoff: float = 0.75) -> str:
     """The end of a message about a misspelt word."""
     close = get_close_matches(str(word), list(choices), n=1, cutoff=cutoff)

@@ -86,3 +86,10 @@ def is_known(value: Any) -> bool:
 def present(fields: Json) -> Json:
     """The fields that have a value."""
     return {name: value for name, value in fields.items() if value is not None}
+
+
+# What Blazar keeps of a hypervisor.
+HOST_FACTS = (
+    *("hypervisor_hostname", "hypervisor_type", "hypervisor_version"),
+    *("vcpus", "memory_mb", "local_gb", "cpu_info"),
+)

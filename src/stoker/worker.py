@@ -3,13 +3,16 @@
 import asyncio
 import logging
 import math
+from collections import Counter
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from stoker.authorities import Authorities
 from stoker.clock import Clock
 from stoker.clusters import operations as clusters
+from stoker.dispatch import Dispatcher, QueueDispatcher
 from stoker.engine import runner
 from stoker.engine.chores import back_off
 from stoker.engine.context import Context
@@ -25,9 +28,12 @@ from stoker.store.store import Outline, Store
 
 LOOK_EVERY = 0.5
 REST = 1.0  # After another command has made a wish, so that it can take the owner over.
-SWEEP_EVERY = 300.0
+SWEEP_EVERY = 10.0, 300.0  # At first, and at last.
+TRIM_EVERY = 3600.0
+MOST_EVENTS = 100_000  # Of one owner.
 LONGEST_PAUSE = 600.0
 LONGEST_RUN = 3600.0
+SHARE = 20  # Of one project's stacks, a worker runs so many at once.
 
 _Resume = Callable[[Context, Owner], Awaitable[Result]]
 _NEVER_DONE: dict[str, _Resume] = {
@@ -42,11 +48,13 @@ _RESUMABLE: dict[str, _Resume] = {
 log = logging.getLogger(__name__)
 
 
-@dataclass
-class _Duty:
-    task: asyncio.Task[None] | None = None
-    due_at: float = 0.0
-    failures: int = 0
+def _has_work(outline: Outline) -> bool:
+    if outline.deleted_at or outline.status_reason == runner.INTERRUPTED:  # Its user has halted it.
+        return False
+    # A purge that is blocked is not tried again: much later, its plan is nobody's wish.
+    is_retried = outline.status == "DELETE_FAILED" and outline.sort != "purge"
+    is_unfinished = is_retried or outline.status.endswith("_IN_PROGRESS")
+    return outline.sort in _NEVER_DONE or (outline.sort in _RESUMABLE and is_unfinished)
 
 
 @dataclass
@@ -58,93 +66,145 @@ class Worker:
     context_for: Callable[[str], Awaitable[Context]]
     watcher_for: Callable[[Owner], Watcher]
     say: Callable[[str], None]
-    _duties: dict[str, _Duty] = field(default_factory=dict)
+    authorities: Authorities | None = None
+    share: int = SHARE
+    looked_at: float = 0.0  # When it last managed to.
+    wake: asyncio.Event = field(default_factory=asyncio.Event)
+    _due: dict[str, Outline] = field(default_factory=dict)
+    _haunted: list[Outline] = field(default_factory=list)
+    _tasks: dict[str, asyncio.Task[None]] = field(default_factory=dict)
+    _failures: Counter[str] = field(default_factory=Counter)
+    _running: Counter[str] = field(default_factory=Counter)  # Of stacks, by project.
+    _left_alone: set[tuple[str, int]] = field(default_factory=set)
     _contexts: dict[tuple[str, str], Context] = field(default_factory=dict)
     _presence: ExitStack = field(default_factory=ExitStack)
+    _chores_at: dict[str, float] = field(default_factory=dict)
 
     def serve(self, context: Context) -> None:
         """Show that a project is looked after."""
         place = context.cloud.project_id, context.cloud.identity.region
         if place not in self._contexts:
-            self._contexts[place] = context
             self._presence.enter_context(self.store.locks.as_worker(place[0]))
+            self._contexts[place] = context
 
     async def run(self, deadline: float) -> None:
+        url, trouble = self.store.url, ""
+        dispatcher = QueueDispatcher(self._attend, url) if url else Dispatcher(self._attend)
         try:
             while not self.stop.is_set() and self.clock.now() < deadline:
-                self._look()
-                await asyncio.sleep(LOOK_EVERY)
+                self.wake.clear()
+                try:
+                    await dispatcher.offer(self._look())
+                    trouble = ""
+                except StokerError as error:  # The next look may work.
+                    if trouble != (trouble := str(error)):
+                        self.say(trouble)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self.wake.wait(), LOOK_EVERY)
             self.stop.set()
-            if tasks := [duty.task for duty in self._duties.values() if duty.task]:
-                await asyncio.wait(tasks)
+            if self._tasks:
+                await asyncio.wait(list(self._tasks.values()))
         finally:
+            await dispatcher.close()
             self._presence.close()
 
-    def _look(self) -> None:
+    def _is_time(self, chore: str, every: float) -> bool:
+        if is_time := self.clock.now() >= self._chores_at.get(chore, 0):
+            self._chores_at[chore] = self.clock.now() + every
+        return is_time
+
+    def _look(self) -> list[str]:
+        """The ids of the owners that we could start on."""
+        outlines = self.store.outlines()
+        if self._is_time("sweep", SWEEP_EVERY[0]):
+            self._haunted = self.store.haunted()
+        if self._is_time("trim", TRIM_EVERY):
+            self.store.trim_events(MOST_EVENTS)
+        living = {each.id: each for each in outlines}
+        self._due = {each.id: living.get(each.id, each) for each in self._haunted}
+        self._due |= {each.id: each for each in outlines if _has_work(each)}
+        self.looked_at = self.clock.now()
+        return sorted(each.id for each in self._due.values() if self._can_start(each))
+
+    def _can_start(self, outline: Outline) -> bool:
+        is_crowded = outline.sort in _RESUMABLE and self._running[outline.project_id] >= self.share
+        is_others = (outline.id, outline.revision) in self._left_alone
+        return not (
+            outline.id in self._tasks
+            or is_crowded
+            or is_others
+            or self.store.locks.is_taken(outline.id)
+        )
+
+    def _attend(self, owner_id: str) -> asyncio.Task[None]:
+        if owner_id not in self._tasks:
+            self._tasks[owner_id] = task = asyncio.create_task(self._work_and_rest(owner_id))
+            task.add_done_callback(lambda _: self._tasks.pop(owner_id))
+        return self._tasks[owner_id]
+
+    async def _work_and_rest(self, owner_id: str) -> None:
+        """It rests within the job, so that no other worker takes that for idleness."""
         try:
-            outlines = self.store.outlines()
-        except StokerError as error:  # The next look may work.
-            self.say(str(error))
-            return
-        for outline in outlines:
-            # A purge that is blocked is not tried again: much later, its plan is nobody's wish.
-            is_retried = outline.status == "DELETE_FAILED" and outline.sort != "purge"
-            is_unfinished = is_retried or outline.status.endswith("_IN_PROGRESS")
-            if outline.sort in _NEVER_DONE or (outline.sort in _RESUMABLE and is_unfinished):
-                self._start(outline.id, partial(self._work_on, outline))
-        for place, context in list(self._contexts.items()):
-            self._start(str(place), partial(self._sweep, context))
+            pause = 0.0 if self.stop.is_set() else await self._work_on(owner_id)
+        except Exception as error:  # Not even a bug may stop the care of other owners.
+            log.debug("error at %s", owner_id, exc_info=True)
+            self._failures[owner_id] += 1
+            pause = back_off(self._failures[owner_id], 60)
+            why = error if isinstance(error, StokerError) else f"unexpected {error!r}"
+            self.say(f"{why}; trying again in {pause:.0f} s")
+        until, rested = self.clock.now() + pause, self._due.get(owner_id)
+        while not self.stop.is_set() and (left := until - self.clock.now()) > 0:
+            await asyncio.sleep(min(left + 1e-3, LOOK_EVERY))
+            newest = self._due.get(owner_id)
+            if pause > REST and (not (newest and rested) or newest.revision != rested.revision):
+                break
 
-    def _start(self, name: str, work: Callable[[_Duty], Awaitable[float]]) -> None:
-        async def guarded() -> None:
-            try:
-                pause = await work(duty)
-            except Exception as error:  # Not even a bug may stop the care of other owners.
-                log.debug("error at %s", name, exc_info=True)
-                duty.failures += 1
-                pause = back_off(duty.failures, 60)
-                why = error if isinstance(error, StokerError) else f"unexpected {error!r}"
-                self.say(f"{why}; trying again in {pause:.0f} s")
-            duty.task, duty.due_at = None, self.clock.now() + pause
-
-        duty = self._duties.setdefault(name, _Duty())
-        if not duty.task and self.clock.now() >= duty.due_at:
-            duty.task = asyncio.create_task(guarded())
-
-    def _own(self, context: Context, owner: Owner | None, life: float) -> Context:
-        watcher = self.watcher_for(owner) if owner else None
-        deadline = self.clock.now() + life
-        return replace(context.aside(), deadline=deadline, watcher=watcher, stop=self.stop)
-
-    async def _sweep(self, context: Context, duty: _Duty) -> float:
-        for entry in await runner.sweep(self._own(context, None, LONGEST_RUN)):
-            self.say(f"{entry.kind} {entry.cloud_id} appeared after its owner was deleted")
-        return SWEEP_EVERY
-
-    async def _work_on(self, outline: Outline, duty: _Duty) -> float:
-        """It gives the seconds until it is worth another look."""
-        if self.store.locks.is_taken(outline.id):
-            return 0
-        place = outline.project_id, outline.region
+    async def _context(self, owner: Owner) -> Context | None:
+        """A wish that came through the service runs with its author's authority, or not at all."""
+        if owner.authority:
+            return self.authorities.context(owner.authority) if self.authorities else None
+        place = owner.project_id, owner.region
         if place not in self._contexts:
-            self.serve(await self.context_for(outline.cloud))
-        if not (owner := self.store.owner(outline.id)) or owner.deleted_at:
-            return 0
-        served = self._contexts.get(place)
+            self.serve(await self.context_for(owner.cloud))
         if owner.sort == leases.SITES.sort:  # An admin's cloud that was named will do.
-            served = next((c for c in self._contexts.values() if leases.operator(c, owner)), None)
-        if not served:
+            return next((c for c in self._contexts.values() if leases.operator(c, owner)), None)
+        return self._contexts.get(place)
+
+    async def _work_on(self, owner_id: str) -> float:
+        """It gives the seconds until it is worth another look."""
+        if not (owner := self.store.owner(owner_id)) or self.store.locks.is_taken(owner_id):
+            return 0
+        if not (served := await self._context(owner)):
+            self._left_alone.add((owner.id, owner.revision))
             self.say(
                 f"{owner.sort} {owner.name} is left alone: it is in project {owner.project_name}"
             )
-            return math.inf
-        if owner.status_reason == runner.INTERRUPTED:  # Its user has called a halt.
-            return REST
+            return 0
         is_lasting = owner.sort in _NEVER_DONE and not clusters.is_going(owner)
-        context = self._own(served, owner, math.inf if is_lasting else LONGEST_RUN)
-        result = await (_NEVER_DONE | _RESUMABLE)[owner.sort](context, owner)
+        deadline = math.inf if is_lasting else self.clock.now() + LONGEST_RUN
+        context = replace(served.aside(), deadline=deadline, stop=self.stop)
+        if not _has_work(Outline(*(getattr(owner, name) for name in Outline._fields))):
+            return await self._sweep(context, owner)
+        counts = owner.sort in _RESUMABLE
+        if counts and self._running[owner.project_id] >= self.share:
+            return 0
+        context.watcher = self.watcher_for(owner)
+        self._running[owner.project_id] += counts
+        try:
+            result = await (_NEVER_DONE | _RESUMABLE)[owner.sort](context, owner)
+        finally:
+            self._running[owner.project_id] -= counts
+            self.wake.set()
         if result.verdict in (Verdict.DONE, Verdict.SUPERSEDED):
-            duty.failures = 0
-            return REST
-        duty.failures += 1
-        return back_off(duty.failures + 2, LONGEST_PAUSE)
+            self._failures.pop(owner_id, None)
+            return REST * (result.verdict is Verdict.SUPERSEDED)
+        self._failures[owner_id] += 1
+        return back_off(self._failures[owner_id] + 2, LONGEST_PAUSE)
+
+    async def _sweep(self, context: Context, owner: Owner) -> float:
+        if owner.id not in (each.id for each in self._haunted):
+            return 0
+        for entry in await runner.sweep_owner(context, owner):
+            self.say(f"{entry.kind} {entry.cloud_id} of {owner.sort} {owner.name} has landed late")
+        age = self.clock.now() - (owner.deleted_at or owner.updated_at)
+        return min(max(age / 4, SWEEP_EVERY[0]), SWEEP_EVERY[1])

@@ -7,9 +7,11 @@ from contextlib import AsyncExitStack, suppress
 
 import click
 
+from stoker.authorities import Authorities
 from stoker.cli.options import printable
 from stoker.cli.session import current_runtime, handling_signals
 from stoker.cloud.identity import NoCloudChosen
+from stoker.cloud.web import AllowList
 from stoker.engine.context import Context
 from stoker.engine.ledger import Watcher
 from stoker.leases.attend import SITES
@@ -21,7 +23,12 @@ from stoker.worker import Worker
 
 
 def attend(
-    os_cloud: str | None, admin_cloud: str | None, state: str, timeout: float | None
+    os_cloud: str | None,
+    admin_cloud: str | None,
+    state: str,
+    timeout: float | None,
+    allow_url: Sequence[str],
+    share: int,
 ) -> None:
     runtime = current_runtime()
     clock = runtime.clock
@@ -50,9 +57,11 @@ def attend(
                 cloud, admin = await runtime.open_clouds(stack, name, admin_cloud)
                 return Context(store, cloud, math.inf, admin, wirings=WIRINGS)
 
-            worker = Worker(store, clock, stop, context_for, watcher_for, say)
+            worker = Worker(store, clock, stop, context_for, watcher_for, say, share=share)
             with suppress(NoCloudChosen):
                 worker.serve(chosen := await context_for(os_cloud))
+                worker.authorities = Authorities(chosen, AllowList(allow_url), cures=chosen.admin)
+                stack.push_async_callback(worker.authorities.web.close)
             say(f"looking after {store.path}")
             loop = asyncio.get_running_loop()
             with handling_signals(lambda *_: loop.call_soon_threadsafe(stop.set)):

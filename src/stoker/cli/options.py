@@ -73,9 +73,9 @@ _state = click.option(
     "--state",
     envvar="STOKER_STATE",
     default=_default_state,
-    metavar="FILE",
+    metavar="FILE|URL",
     show_envvar=True,
-    help="The state file. By default one in your user's state folder.",
+    help="The state: a file, or postgresql://... By default a file in your user's state folder.",
 )
 _json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
@@ -110,12 +110,37 @@ writing = _together(
     timeout,
 )
 deleting = _together(writing, _admin)
+
+
+def _allowed(ctx: click.Context, param: click.Parameter, urls: tuple[str, ...]) -> tuple[str, ...]:
+    for url in urls:
+        match = re.fullmatch(r"https?://(?:[\w.*-]+|\[[\w:]+\])(?::(\d{1,5}))?(/[^\s?#]*)?", url)
+        if not match or int(match[1] or 0) > 65535:
+            raise click.BadParameter(f"{url!r} is not the start of an http:// or https:// address")
+    return urls
+
+
 serving = _together(
     _cloud,
     _state,
     _admin,
     _idle_yes,
     click.option("--timeout", type=Duration(), help="Stop after this long: 90s, 10m."),
+    click.option(
+        "--allow-url",
+        multiple=True,
+        callback=_allowed,
+        metavar="URL",
+        help="The start of addresses that the service's users may have fetched or polled. "
+        "Its host may have a *.",
+    ),
+    click.option(
+        "--share",
+        type=click.IntRange(1),
+        default=20,
+        show_default=True,
+        help="How many stacks of one project this process works on at once.",
+    ),
 )
 
 

@@ -22,8 +22,8 @@ from stoker.cloud.errors import (
     Unavailable,
     Unreachable,
 )
-from stoker.cloud.identity import Identity
-from stoker.cloud.services import SERVICES, Service
+from stoker.cloud.identity import LOG_IN_TIMEOUT, Identity
+from stoker.cloud.services import KEYSTONE, SERVICES, Service
 from stoker.cloud.web import Web
 from stoker.values import Json
 
@@ -69,9 +69,10 @@ class Cloud:
         self._lanes = {service: _Lane() for service in SERVICES}
         self._routes: dict[Service, tuple[str, str | None]] = {}
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.UnixConnector(unix_socket, keepalive_timeout=KEEP_ALIVE)
+            # The lanes are the limit. A write must not queue here, once its time is on record.
+            connector=aiohttp.UnixConnector(unix_socket, keepalive_timeout=KEEP_ALIVE, limit=0)
             if unix_socket
-            else aiohttp.TCPConnector(ssl=identity.tls, keepalive_timeout=KEEP_ALIVE),
+            else aiohttp.TCPConnector(ssl=identity.tls, keepalive_timeout=KEEP_ALIVE, limit=0),
             headers={"Accept": "application/json", "User-Agent": f"stoker/{__version__}"},
             cookie_jar=aiohttp.DummyCookieJar(),
         )
@@ -84,6 +85,22 @@ class Cloud:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
         await self.web.close()
+
+    def as_user(self, identity: Identity, web: Web) -> Self:
+        """Over the same connections. Each user has their own share of every service."""
+        other = copy.copy(self)
+        other.identity, other.project_id, other.web = identity, identity.project_id, web
+        other._lanes, other._routes = {service: _Lane() for service in SERVICES}, {}
+        return other
+
+    async def ask_keystone(
+        self, method: str, path: str, headers: Mapping[str, str], body: Json | None = None
+    ) -> tuple[Json, str]:
+        """With these headers alone. It gives the reply, and the token that it is about."""
+        reply, content = await self._request(
+            Call(KEYSTONE, method, path, body), headers, LOG_IN_TIMEOUT
+        )
+        return _interpret(KEYSTONE, reply.status, content), reply.headers.get("X-Subject-Token", "")
 
     def acting_on(self, project_id: str) -> Self:
         """For an admin: the same connections, with another project as the one that is ours."""
@@ -172,13 +189,11 @@ class Cloud:
         while (left := lane.quiet_until - self.clock.now()) > 0:
             await asyncio.sleep(left + 0.01)
 
-    async def _exchange(self, call: Call, timeout: float) -> Json:
+    async def _request(
+        self, call: Call, headers: Mapping[str, str], timeout: float
+    ) -> tuple[aiohttp.ClientResponse, bytes]:
         service = call.service
         root, proxy = self.route(service)
-        token = await self.identity.token()
-        headers = {"X-Auth-Token": token, **call.headers}
-        if version := call.microversion or service.microversion:
-            headers["OpenStack-API-Version"] = f"{service.microversion_name} {version}"
         try:
             async with self._session.request(
                 call.method,
@@ -190,13 +205,22 @@ class Cloud:
                 allow_redirects=False,  # A redirect would carry the token elsewhere.
                 timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=10),
             ) as reply:
-                content = await reply.read()
+                return reply, await reply.read()
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise Unreachable(f"cannot reach {service.name} at {root}: {error}") from error
         except TimeoutError as error:
             raise Unavailable(f"{service.name} did not answer in {timeout} s") from error
         except aiohttp.ClientError as error:
             raise Unavailable(f"the connection to {service.name} broke") from error
+
+    async def _exchange(self, call: Call, timeout: float) -> Json:
+        service = call.service
+        self.route(service)
+        token = await self.identity.token()
+        headers = {"X-Auth-Token": token, **call.headers}
+        if version := call.microversion or service.microversion:
+            headers["OpenStack-API-Version"] = f"{service.microversion_name} {version}"
+        reply, content = await self._request(call, headers, timeout)
         if reply.status == 401:
             await self.identity.token(rejected=token)
             raise NotDelivered(f"{service.name} did not accept the token")

@@ -26,6 +26,8 @@ class Identity(Protocol):
     project_name: str
     region: str
     tls: ssl.SSLContext | bool
+    user_id: str
+    interface: str
     catalog_types: list[str]  # Of all that is deployed in the region.
 
     def endpoint(self, service: Service) -> str | None: ...
@@ -60,7 +62,7 @@ class KeystoneIdentity:
         self._lock = asyncio.Lock()
         self._token = ""
         self._renew_at = 0.0
-        self.project_id = self.project_name = self.region = ""
+        self.project_id = self.project_name = self.region = self.user_id = self.interface = ""
         self.catalog_types: list[str] = []
         self._endpoints: dict[Service, str] = {}
         # Imported here because they take most of a second.
@@ -163,7 +165,9 @@ class KeystoneIdentity:
         self.catalog_types = sorted(kind for kind, endpoints in deployed.items() if endpoints)
         if not self._endpoints.keys() - {KEYSTONE}:
             raise NeedsCredentials(f"the catalog lists no service in region {self.region!r}")
+        self._endpoints.setdefault(KEYSTONE, self._config.auth.get("auth_url"))
         self.project_id, self.project_name = access.project_id, access.project_name
+        self.user_id, self.interface = access.user_id, self._config.get_interface() or "public"
 
 
 def _tls_context(verify: bool | str | None, cert: str | tuple[str, str] | None) -> ssl.SSLContext:

@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from stoker.clusters import rollout, sizing
 from stoker.clusters.model import Cluster, Node, Stage
 from stoker.errors import BadInput, suggestion
+from stoker.hot.bundle import Bundle
 from stoker.hot.properties import PropertyError
+from stoker.masking import Secrets
 from stoker.specs.policies import RECREATE, role
 from stoker.specs.profiles import STACK, single_things
+from stoker.stacks import planner
 from stoker.store.records import Owner
 from stoker.values import Json
 
@@ -39,6 +42,16 @@ class Draft:
         except PropertyError as error:
             raise BadInput(str(error)) from None
         sizing.resize(cluster, self.owner.name, self.now)
+
+    @property
+    def secrets(self) -> Secrets:
+        """Of the profiles that are new to it. Those of the rest are on record."""
+        found, known = Secrets(), self.owner.spec.get("cluster", {}).get("profiles", {})
+        for profile in (each for key, each in self.cluster.profiles.items() if key not in known):
+            found.add(profile["properties"].get("admin_pass"))
+            if profile["type"] == STACK:
+                found.add(list(planner.validate(Bundle(**profile["bundle"]), "node").plan.secrets))
+        return found
 
     def node(self, name: str) -> Node:
         nodes = self.cluster.nodes

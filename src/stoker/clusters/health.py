@@ -12,6 +12,7 @@ from stoker.cloud.client import Cloud
 from stoker.cloud.errors import CloudError, Unreachable
 from stoker.clusters.model import Cluster, Node
 from stoker.engine.context import Context
+from stoker.errors import Forbidden
 from stoker.kinds.base import Reading
 from stoker.kinds.hosts import compute_services
 from stoker.kinds.marker import Marker
@@ -131,6 +132,8 @@ async def poll_url(cloud: Cloud, options: Json, node_name: str) -> Health:
         await asyncio.sleep(options["poll_url_retry_interval"] if attempt else 0)
         try:
             status, text = await cloud.web.visit(url, verify=options["poll_url_ssl_verify"])
+        except Forbidden as error:
+            return Health(Finding.UNKNOWN, f"its URL is not asked: {error}")
         except Unreachable as error:
             counts = options["poll_url_conn_error_as_unhealthy"]
             health = Health(Finding.ILL if counts else Finding.UNKNOWN, f"its URL gives {error}")

@@ -3,7 +3,7 @@
 from functools import partial
 
 from stoker.cloud.errors import Unreachable
-from stoker.clusters import blueprints, rollout, sizing
+from stoker.clusters import blueprints, journal, rollout, sizing
 from stoker.clusters.health import Finding, Health, Regimen
 from stoker.clusters.model import BALANCER, Cluster, Node, Stage
 from stoker.clusters.recovery import Healer
@@ -13,6 +13,7 @@ from stoker.engine.context import Context
 from stoker.engine.crew import ANYTHING, HARMLESS, LETTING_GO
 from stoker.engine.plan import Plan, Wish, single_plan
 from stoker.engine.steward import Steward
+from stoker.errors import Forbidden
 from stoker.kinds.octavia import Member
 from stoker.specs.profiles import STACK
 from stoker.store.records import Owner
@@ -33,6 +34,7 @@ class Keeper(Steward):
         self._target: Json | None = None  # What members join, while the balancer is in order.
         self._groups: dict[str, str] = {}  # The ids of the server groups that are.
         self._members: dict[Node, Chore] = {}
+        self._has_settled = False
 
     def _say(self, node: Node | None, reason: str) -> None:
         if node:
@@ -248,12 +250,20 @@ class Keeper(Steward):
             )
         except Unreachable as error:
             outcome = f"gave {error}"
+        except Forbidden as error:
+            outcome = f"was not called, as {error}"
         node.leave_at = self.clock.now() + hooks["timeout"] + policy["grace_period"]
         self._say(node, f"its hook {outcome}; it has {hooks['timeout']} s to complete")
 
     # The record
 
     def store_step(self) -> None:
+        self._store_cluster()
+        if (verdict := self.tally.verdict) and not self._has_settled:
+            self._has_settled = True
+            journal.settle(self.context, self.owner, verdict, self.ledger.mask(self.tally.reason))
+
+    def _store_cluster(self) -> None:
         owner, stored = self.owner, self.cluster.to_json()
         if stored != owner.spec["cluster"]:  # One change may call for another.
             self.step_at = 0

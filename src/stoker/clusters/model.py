@@ -36,6 +36,8 @@ class Node:
     metadata: Json = field(default_factory=dict)
     has_own_profile: bool = False  # Rolling updates pass it by.
     adopted: str = ""  # The id of its server, for as long as that is one that we did not make.
+    uid: str = ""  # Its id, once it has moved from the cluster that gave it that.
+    senlin: Json = field(default_factory=dict)  # What only Senlin's API knows of it.
 
     stage: str = Stage.BUILD
     status: str = "CREATING"  # In Senlin's words.
@@ -51,6 +53,7 @@ class Node:
     generations: dict[str, int] = field(default_factory=dict)
     remedies: dict[str, Json] = field(default_factory=dict)
     ordered: str = ""  # The action that a user has asked for.
+    reboot_type: str = ""  # With that, if they have named one.
     tried: str = ""  # The last action since it was well.
     recoveries: int = 0  # In close succession.
     is_disturbed: bool = False  # A server that was there is being worked on.
@@ -78,7 +81,7 @@ class Node:
         return self.stage in (Stage.SERVE, Stage.VERIFY)
 
     def id(self, cluster_id: str) -> str:
-        return str(uuid.uuid5(uuid.UUID(cluster_id), f"{self.index}"))
+        return self.uid or str(uuid.uuid5(uuid.UUID(cluster_id), f"{self.index}"))
 
     def rework(self, stage: Stage, status: str, reason: str) -> None:
         self.stage, self.status, self.reason, self.blocker = stage, status, reason, None
@@ -117,6 +120,7 @@ class Cluster:
     metadata: Json = field(default_factory=dict)
     # Of the stacks' entries that stand for it, each with the policy or node that it is about.
     markers: dict[str, str] = field(default_factory=dict)
+    senlin: Json = field(default_factory=dict)  # What only Senlin's API knows of it.
 
     @classmethod
     def of(cls, owner: Owner) -> Self:

@@ -6,18 +6,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stoker.cloud.errors import CloudError
-from stoker.clusters import forecast, health, sizing
+from stoker.clusters import forecast, health, journal, sizing
 from stoker.clusters.actions import Draft, check_fit
 from stoker.clusters.health import Finding, Health, Regimen
 from stoker.clusters.keeper import Keeper
 from stoker.clusters.model import Cluster, Node, Stage
 from stoker.engine import runner
 from stoker.engine.context import Context
+from stoker.engine.outcome import Verdict
 from stoker.engine.owners import Owners, Review
 from stoker.engine.plan import Goal, Plan, Wish
 from stoker.engine.runner import Result
 from stoker.engine.steward import never
-from stoker.errors import BadInput
+from stoker.errors import BadInput, Conflict
 from stoker.hot.findings import TemplateError
 from stoker.hot.properties import PropertyError
 from stoker.kinds.compute import ServerGroup
@@ -94,7 +95,9 @@ def wish(context: Context, owner: Owner, status: str, edit: Edit, why: str = "")
     def change(owner: Owner) -> Event:
         draft = _drafted(context, owner, edit)
         owner.spec |= {"cluster": draft.cluster.to_json(), "wish": Wish(Goal.PRESENT).to_json()}
+        owner.spec["secrets"] = sorted({*owner.spec.get("secrets", ()), *draft.secrets})
         owner.status, owner.status_reason, owner.updated_at = status, "", draft.now
+        owner.authority = context.authority
         return Event(owner.id, draft.now, "", status, why, owner.id)
 
     if owner.revision:
@@ -109,7 +112,7 @@ def is_going(owner: Owner) -> bool:
 
 def _drafted(context: Context, owner: Owner, edit: Edit) -> Draft:
     if is_going(owner):
-        raise BadInput(f"cluster {owner.name!r} is being deleted: finish that first")
+        raise Conflict(f"cluster {owner.name!r} is being deleted: finish that first")
     edit(draft := Draft(owner, context.cloud.clock.now()))
     draft.finish()
     return draft
@@ -194,19 +197,28 @@ async def recover(
     context: Context, name: str, nodes: Sequence[str], action: str | None, review: Review
 ) -> Result:
     """The nodes that are named, or else those that are ill. The breaker does not hold them back."""
-    if not nodes:
-        healths = (await check(context, name))[1]
-        nodes = [node.name for node, found in healths.items() if found.finding is Finding.ILL]
+    edit = recovery(nodes or await ill(context, name), action)
+    return await act(context, name, "RECOVERING", edit, review)
 
+
+async def ill(context: Context, name: str) -> list[str]:
+    healths = (await check(context, name))[1]
+    return [node.name for node, found in healths.items() if found.finding is Finding.ILL]
+
+
+def recovery(nodes: Sequence[str], action: str | None = None) -> Edit:
     def edit(draft: Draft) -> None:
         for node in map(draft.node, nodes):
             if node.is_up:
                 node.ordered, node.tried = action or Regimen.of(draft.cluster).action, ""
 
-    return await act(context, name, "RECOVERING", edit, review)
+    return edit
 
 
 async def resume(context: Context, owner: Owner, *, forever: bool = False) -> Result:
     if is_going(owner):
-        return await runner.pursue(context, owner, Plan())
+        result = await runner.pursue(context, owner, Plan())
+        if result.verdict not in (Verdict.SUPERSEDED, Verdict.INTERRUPTED):
+            journal.settle(context, owner, result.verdict, owner.status_reason)
+        return result
     return await (Keeper.tend(context, owner, never) if forever else Keeper.tend(context, owner))

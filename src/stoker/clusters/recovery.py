@@ -124,14 +124,14 @@ class Healer:
         is_gone = health.finding is Finding.GONE
         for entry in health.patients:
             if action != RECREATE:
-                how = {"action": action, "type": self._regimen.reboot_type}
+                how = {"action": action, "type": node.reboot_type or self._regimen.reboot_type}
                 node.remedies[entry.path] = how | {"count": node.round}
             elif not is_gone or node.adopted:
                 node.generations[entry.path] = node.generations.get(entry.path, 0) + 1
         if action == RECREATE:
             node.adopted = ""
         node.tried, node.ordered, node.is_disturbed = "" if is_gone else action, "", not is_gone
-        node.recoveries += 1
+        node.recoveries, node.reboot_type = node.recoveries + 1, ""
         self._recovered.add(node.name)
         stage = Stage.BUILD if action == RECREATE else Stage.MEND
         node.rework(stage, "RECOVERING", f"{health.reason}; recovering it by {action}")

@@ -9,12 +9,12 @@ from itertools import count
 from typing import Any
 
 from stoker.clusters.model import MOST_NODES, Cluster, Node, Stage
-from stoker.errors import BadInput
+from stoker.errors import BadInput, Conflict
 from stoker.specs.policies import BY_COUNT, BY_PERCENT, EXACT, SCALE_IN
 from stoker.specs.profiles import single_things
 
 
-class CoolingDown(BadInput):
+class CoolingDown(Conflict):
     pass
 
 

@@ -1,7 +1,6 @@
 """The kinds with which a stack holds a cluster, a policy on one, or a node in one."""
 
 from dataclasses import replace
-from typing import Any
 
 from stoker.clusters import operations, rollout, view
 from stoker.clusters.actions import Draft
@@ -12,11 +11,9 @@ from stoker.engine.children import Child, refusing
 from stoker.engine.context import Context
 from stoker.engine.outcome import Verdict
 from stoker.engine.plan import Goal, Plan, Wish, is_under
-from stoker.engine.runner import Result
 from stoker.errors import BadInput
 from stoker.kinds.base import Item
-from stoker.specs.policies import SCALE_IN, SCALE_OUT, role
-from stoker.stacks.signals import NoSuchAddress, Target
+from stoker.specs.policies import role
 from stoker.store.records import Owner
 from stoker.values import Json
 
@@ -28,11 +25,14 @@ def _trouble(owner: Owner) -> str:
 class _OfCluster(Child):
     """Its field `uses` has the ids of what its specs name."""
 
+    api = "clustering"
     links = ("uses", "cluster_id")
 
     async def work(self, child_id: str, context: Context) -> None:
         context = replace(context, defers=False)
         while (owner := context.store.owner(child_id)) and not owner.deleted_at:
+            if context.mandate and owner.authority != context.authority:
+                return  # Someone else's wish has replaced ours, and runs with their authority.
             if (await operations.resume(context, owner)).verdict is not Verdict.SUPERSEDED:
                 return
 
@@ -46,7 +46,8 @@ class _OfCluster(Child):
 
     def holder(self, item: Item) -> tuple[Owner, Cluster, str] | None:
         """The cluster that has the item, and what it knows the item as."""
-        for owner in self.context.store.owners(CLUSTERS.sort, item.fields["cluster_id"]):
+        named = item.fields["cluster_id"]
+        for owner in self.context.store.owners(CLUSTERS.sort, named, self.cloud.project_id):
             cluster = Cluster.of(owner)
             if name := cluster.markers.get(str(item.marker)):
                 return owner, cluster, name
@@ -217,20 +218,3 @@ class Member(_OfCluster):
             draft.remove(item.fields["name"], shrinks=draft.cluster.size > draft.cluster.min)
 
         return self.edit(item, edit)
-
-
-async def trigger(context: Context, target: Target, body: Any = None) -> Result:
-    """What a request to a receiver's URL does. Its body may give a `count`."""
-    if target.entry.kind != "receiver":
-        raise NoSuchAddress
-    fields, said = target.entry.fields, body if isinstance(body, dict) else {}
-    count = (fields["params"] | said.get("params", said)).get("count")
-    if count is not None and not (str(count).isdecimal() and int(count) > 0):
-        raise BadInput("count must be a whole number above zero")
-    name, action = fields["cluster_id"], fields["action"]
-    if action in (SCALE_IN, SCALE_OUT):
-        edit = operations.scaling(action, count and int(count))
-        return await operations.act(
-            context, name, "RESIZING", edit, lambda _: None, "by a receiver"
-        )
-    return await operations.recover(context, name, (), None, lambda _: None)

@@ -36,6 +36,7 @@ class Child(Kind):
     pace = 0.5
     rebuilt_when_broken = False
     deletes_while_busy = True
+    api: ClassVar[str] = ""  # The service's API that offers the same.
     rewritable: ClassVar[tuple[str, ...]] = ()  # Fields that `put` can change.
 
     def __init__(self, context: Context, kinds: Mapping[str, Kind]) -> None:
@@ -75,6 +76,7 @@ class Child(Kind):
 
     async def create(self, items: Sequence[Item]) -> list[str]:
         (item,) = items
+        self._check_mandate()
         return [self._tend(item, await self.put(item))]
 
     def changes(self, item: Item, wanted: Json) -> Json:
@@ -84,11 +86,17 @@ class Child(Kind):
         return found or ({ATTENTION: True} if item.seen["trouble"] else {})
 
     async def update(self, item: Item, changes: Json) -> None:
+        self._check_mandate()
         fields = {k: v for k, v in (item.fields | changes).items() if v is not None}
         self._tend(item, await self.put(replace(item, fields=fields, prepared=changes)))
 
     async def delete(self, item: Item) -> None:
+        self._check_mandate()
         self._tend(item, self.remove(item))
+
+    def _check_mandate(self) -> None:
+        if (mandate := self.context.mandate) and self.api not in mandate.apis:
+            raise Refused("Stoker", 403, f"its author's access rules leave out {self.api}")
 
     def condition(self, seen: Json) -> Condition:
         if not (child_id := self._tended.get(seen["id"])):

@@ -19,6 +19,15 @@ from stoker.store.store import Store
 Wiring = Callable[["Context", Mapping[str, Kind]], Kind]
 
 
+@dataclass(frozen=True)
+class Mandate:
+    """What a user of the service may have done in their name. A command has none."""
+
+    authority: str  # The id of their stored credentials. It is empty for a mere look.
+    apis: frozenset[str]  # Those of the service's that they may write to.
+    operator: Cloud | None = None  # Only an admin may have hosts managed.
+
+
 @dataclass
 class Context:
     store: Store
@@ -31,6 +40,11 @@ class Context:
     wirings: Sequence[Wiring] = ()
     defers: bool = False  # It leaves an owner to whoever holds it, and does not take it over.
     errands: dict[str, asyncio.Task[None]] = field(default_factory=dict)  # By a child's id.
+    mandate: Mandate | None = None
+
+    @property
+    def authority(self) -> str:
+        return self.mandate.authority if self.mandate else ""
 
     def kinds(self) -> dict[str, Kind]:
         drivers = kinds.bind(self.cloud)

@@ -70,6 +70,8 @@ class Converge(EntryJob):
         self.entry.after = [leader.id for leader in leaders if leader.kind != Pause.name]
         if self._waits_for_outgoing():
             return AGAIN
+        if self.entry.id in self.run.wish.condemned and self.entry.phase is Phase.LIVE:
+            return self._replace("it is marked unhealthy")
         if isinstance(self.kind, Record):
             return await self._note(self.kind, self._fields)
         if self.entry.phase is Phase.LIVE:

@@ -76,7 +76,13 @@ class EntryJob(Job):
                 return Failed(str(error))
             return self.pause(str(error), self.clock.backoff(self._errors, first=0.5, most=8))
         except NeedsCredentials as error:
-            cloud, command = self.ledger.owner.cloud, "openstack token issue"
+            owner = self.ledger.owner
+            cloud = owner.cloud
+            command = (
+                "any update or delete, by any member"
+                if owner.authority
+                else "openstack token issue"
+            )
             return Blocked((Blocker("credentials for", cloud, "", f"fail: {error}", command),))
         except Impeded as error:
             return Blocked(tuple(map(blocker, error.obstacles)))

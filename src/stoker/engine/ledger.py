@@ -157,7 +157,8 @@ class Ledger:
     def flush(self, *, conclude: bool = False) -> None:
         """Commit. It raises `Fenced` if another process has taken over."""
         changed, events = list(self._changed.values()), self._events
-        newest = self._store.commit(self.owner, changed, self._dropped, events, conclude=conclude)
+        terms = {"conclude": conclude, "has_secrets": bool(self.secrets or self._old_secrets)}
+        newest = self._store.commit(self.owner, changed, self._dropped, events, **terms)
         self.superseded, self._flushed_at = not newest, self.clock.now()
         changed += self._parting
         self._changed, self._dropped, self._parting, self._events = {}, [], [], []

@@ -11,7 +11,7 @@ from stoker.engine.outcome import Verdict
 from stoker.engine.plan import Goal, Plan, Wish, is_under
 from stoker.engine.preview import Preview
 from stoker.engine.runner import Result
-from stoker.errors import BadInput, suggestion
+from stoker.errors import BadInput, Missing, suggestion
 from stoker.store.records import Event, Owner
 from stoker.store.store import Store
 
@@ -24,7 +24,7 @@ class Owners:
     sort: str
 
     def living(self, store: Store) -> list[Owner]:
-        return [owner for owner in store.owners(self.sort) if owner.deleted_at is None]
+        return store.living(self.sort)
 
     def find(self, store: Store, name: str, *, deleted_too: bool = False) -> Owner:
         owners = store.owners(self.sort, name)
@@ -47,7 +47,7 @@ class Owners:
         for owner in alive:
             if (owner.project_id, owner.region) == (identity.project_id, identity.region):
                 return owner
-        for owner in alive:
+        for owner in [] if context.mandate else alive:  # A user of the service learns of no other.
             raise BadInput(
                 f"{self.sort} {name!r} is bound to project {owner.project_name} "
                 f"({owner.project_id}) in region {owner.region!r}, but these credentials are "
@@ -58,7 +58,9 @@ class Owners:
         return None
 
     def existing(self, context: Context, name: str) -> Owner:
-        return self.bound(context, name) or self.find(context.store, name)
+        if not (owner := self.bound(context, name)) and context.mandate:
+            raise Missing(f"there is no {self.sort} {name!r}")
+        return owner or self.find(context.store, name)
 
     def new(self, context: Context, name: str) -> Owner:
         identity, clock = context.cloud.identity, context.cloud.clock
@@ -121,7 +123,7 @@ class Owners:
         """Let go without the cloud, which may be gone for good. The markers stay."""
         owner = self.find(store, name, deleted_too=True)
         if owner.deleted_at is None:
-            owner.status = "ABANDON_IN_PROGRESS"
+            owner.status, owner.status_reason, owner.authority = "ABANDON_IN_PROGRESS", "", ""
             store.wish(owner, Event(owner.id, clock.now(), "", owner.status, "", owner.id))
             async with runner.holding(store, owner):
                 self.drop(store, clock, owner, "its markers were not removed")

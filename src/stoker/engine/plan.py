@@ -94,6 +94,7 @@ class Wish:
     forced: frozenset[str] = frozenset()  # Foreign obstacles that the user has agreed to clear.
     cautious: bool = False  # Remove nothing that can wait until all else has worked.
     deaf: bool = False  # Wait for no signal from what is going.
+    condemned: frozenset[str] = frozenset()  # Entries that a user has marked unhealthy.
     foreseen: frozenset[str] | None = None  # If given, the only parts that may go with our objects.
 
     def to_json(self) -> Json:
@@ -104,6 +105,7 @@ class Wish:
             "forced": sorted(self.forced),
             "cautious": self.cautious,
             "deaf": self.deaf,
+            "condemned": sorted(self.condemned),
             "foreseen": None if self.foreseen is None else sorted(self.foreseen),
         }
 

@@ -19,6 +19,7 @@ DRAIN = 5.0  # For requests under way at a stop: an unanswered create costs the 
 HANDOVER = 15.0  # After this, a holder that has not stepped aside is fenced off.
 SWEEP_PATIENCE = 30.0
 REASONS_IN_A_STATUS = 5
+NOWHERE = "/"  # A scope with no entries.
 INTERRUPTED = "interrupted; the same command resumes"
 
 
@@ -31,18 +32,10 @@ class Result:
     waits: Sequence[str] = ()  # What an owner that works in parts was still waiting for.
 
 
-async def carry_out(
-    context: Context,
-    owner: Owner,
-    action: str,
-    wish: Wish,
-    plan: Plan,
-    *,
-    readings: Readings | None = None,
-) -> Result:
+async def carry_out(context: Context, owner: Owner, action: str, wish: Wish, plan: Plan) -> Result:
     """Make this the owner's newest wish, and work on it. `action` starts the owner's status."""
     make_wish(context, owner, action, wish, plan)
-    return await pursue(context, owner, plan, readings)
+    return await pursue(context, owner, plan)
 
 
 def make_wish(context: Context, owner: Owner, action: str, wish: Wish, plan: Plan) -> None:
@@ -50,6 +43,7 @@ def make_wish(context: Context, owner: Owner, action: str, wish: Wish, plan: Pla
     secrets = sorted({*owner.spec.get("secrets", ()), *plan.secrets})
     owner.spec = owner.spec | {"wish": wish.to_json(), "secrets": secrets}
     owner.status, owner.status_reason, owner.updated_at = f"{action}_IN_PROGRESS", "", now
+    owner.authority = context.authority
     context.store.wish(owner, Event(owner.id, now, "", owner.status, "", owner.id))
 
 
@@ -172,20 +166,35 @@ def abridged(reasons: Sequence[str]) -> str:
 async def sweep(context: Context) -> list[Entry]:
     """Remove what has landed late for owners that are deleted. Returns the entries it found."""
     identity, found = context.cloud.identity, []
-    for owner in context.store.deleted_owners_with_entries(identity.project_id, identity.region):
-        if not (lock := context.store.locks.take(owner.id)):
-            continue
-        try:
-            context.store.fence(owner)
+    for outline in context.store.haunted():
+        is_ours = (outline.project_id, outline.region) == (identity.project_id, identity.region)
+        if is_ours and outline.deleted_at and (owner := context.store.owner(outline.id)):
+            found += await sweep_owner(context, owner)
+    return found
+
+
+async def sweep_owner(context: Context, owner: Owner) -> list[Entry]:
+    """Search for the creates that it has given up. A living owner's other entries are left."""
+    try:
+        async with holding(context.store, owner, defers=True):
             ledger = context.aside().ledger(owner)
-            run = Run(ledger, Wish(Goal.ABSENT), Plan(), context.gateway(ledger), context.admin)
+            awaited = [
+                e
+                for e in ledger.entries.values()
+                if owner.deleted_at or e.phase is Phase.TOMBSTONE or e.duplicate
+            ]
+            run = Run(
+                ledger, Wish(Goal.ABSENT), Plan(), context.gateway(ledger), context.admin, NOWHERE
+            )
+            for entry in awaited:
+                entry.tries = {}
+                run.remove(entry)
             deadline = min(context.deadline, context.cloud.clock.now() + SWEEP_PATIENCE)
             await _supervise(run, context, deadline)
-            found += [entry for entry in ledger.entries.values() if entry.cloud_id]
-            for entry in list(ledger.entries.values()):
+            for entry in run.removals:
                 if entry.phase in (Phase.GONE, Phase.KEPT):
                     ledger.drop(entry)
             ledger.flush()
-        finally:
-            lock.release()
-    return found
+    except Fenced:
+        return []
+    return [entry for entry in run.removals if entry.cloud_id]

@@ -6,13 +6,9 @@ import json
 from stoker.cloud.client import Cloud
 from stoker.cloud.services import NOVA
 from stoker.kinds.obstacle import Nature, Obstacle, openstack, project_of
-from stoker.values import Json
+from stoker.values import HOST_FACTS, Json
 
 HOST = "OS-EXT-SRV-ATTR:host"
-FACTS = (
-    *("hypervisor_hostname", "hypervisor_type", "hypervisor_version"),
-    *("vcpus", "memory_mb", "local_gb", "cpu_info"),
-)
 
 
 async def compute_services(cloud: Cloud) -> dict[str, Json]:
@@ -24,7 +20,7 @@ async def compute_services(cloud: Cloud) -> dict[str, Json]:
 async def hypervisors(cloud: Cloud) -> list[Json]:
     """What Blazar keeps of each. Aggregates know a host by its `service_name`."""
     return [
-        {name: each.get(name) for name in FACTS}
+        {name: each.get(name) for name in HOST_FACTS}
         | {"service_name": each["service"]["host"], "cpu_info": json.dumps(each.get("cpu_info"))}
         for each in await cloud.collect(NOVA, "/os-hypervisors/detail", "hypervisors", {})
     ]

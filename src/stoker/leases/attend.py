@@ -10,7 +10,7 @@ from stoker.engine.outcome import Verdict
 from stoker.engine.owners import Owners
 from stoker.engine.runner import FLUSH_EVERY, Result
 from stoker.engine.steward import never
-from stoker.errors import BadInput
+from stoker.errors import Forbidden
 from stoker.leases.site import Site
 from stoker.store.book import Book, Subject
 from stoker.store.records import Event, Owner
@@ -34,19 +34,21 @@ def site_of(store: Store) -> Owner | None:
 
 def operator(context: Context, site: Owner | None) -> Context | None:
     """With the identity that manages the hosts. Before there are any, that is the mightier."""
-    for cloud in filter(None, (context.admin, context.cloud)):
+    mandate = context.mandate
+    for cloud in filter(None, [mandate.operator] if mandate else [context.admin, context.cloud]):
         place = cloud.identity.project_id, cloud.identity.region
         if not site or place == (site.project_id, site.region):
             cloud = cloud.acting_on(place[0])
-            return replace(context, cloud=cloud, admin=cloud, errands={})
+            return replace(context, cloud=cloud, admin=cloud, errands={}, mandate=None)
     return None
 
 
 def as_operator(context: Context, deed: str) -> Context:
     site = site_of(context.store)
     if not (found := operator(context, site)):
-        assert site
-        raise BadInput(
+        if context.mandate or not site:
+            raise Forbidden(f"only an admin may {deed}")
+        raise Forbidden(
             f"only the operator may {deed}: these hosts are managed in project "
             f"{site.project_name} of region {site.region!r}, with cloud {site.cloud!r}"
         )

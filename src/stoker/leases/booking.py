@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from stoker.errors import BadInput, suggestion
+from stoker.errors import BadInput, Conflict, suggestion
 from stoker.specs import filters
 from stoker.specs.times import shown, shown_span
 from stoker.store.book import Book, Host, Lease, Reservation
@@ -13,7 +13,7 @@ from stoker.store.book import Book, Host, Lease, Reservation
 Shares = dict[int, int]
 
 
-class NoRoom(BadInput):
+class NoRoom(Conflict):
     def __init__(self, message: str, earliest: float | None = None) -> None:
         super().__init__(message)
         self.earliest = earliest

@@ -5,20 +5,20 @@ from collections.abc import Collection, Mapping, Sequence
 
 from stoker.cloud.errors import Refused
 from stoker.engine.context import Context
-from stoker.errors import BadInput, suggestion
-from stoker.kinds.hosts import FACTS, hypervisors, squatter
+from stoker.errors import BadInput, Conflict, Missing, suggestion
+from stoker.kinds.hosts import hypervisors, squatter
 from stoker.leases import attend
 from stoker.leases.attend import Ending, as_operator, record_wish
 from stoker.leases.booking import Search
 from stoker.leases.survey import Survey
 from stoker.store.book import Book, Booking, Host, Stage
 from stoker.store.store import Store
-from stoker.values import Json
+from stoker.values import HOST_FACTS, Json
 
 LONGEST_VALUE = 1024
 # Blazar's API shows a host's own properties beside these.
 _RESERVED = (
-    *FACTS,
+    *HOST_FACTS,
     *("service_name", "id", "name", "status", "reservable", "trust_id", "availability_zone"),
     *("created_at", "updated_at"),
 )
@@ -40,7 +40,7 @@ def find(store: Store, name: str) -> Host:
         if name in (host.name, str(host.id), host.facts["hypervisor_hostname"]):
             return host
     hint = suggestion(name, (host.name for host in hosts))
-    raise BadInput(f"no host {name!r} is enrolled in {store.path}{hint}")
+    raise Missing(f"no host {name!r} is enrolled in {store.path}{hint}")
 
 
 def _facts_of(name: str, known: Sequence[Json]) -> Json:
@@ -156,7 +156,7 @@ def _rebook(context: Context, host: Host, booking: Booking) -> None:
     (lease,) = book.leases(booking.lease_id)
     cure = f"stoker lease delete {lease.id}"
     if booking.start <= now or booking.stage != Stage.BOOKED:
-        raise BadInput(f"lease {lease.name} has {host.name}: wait for its end, or run `{cure}`")
+        raise Conflict(f"lease {lease.name} has {host.name}: wait for its end, or run `{cure}`")
     hosts = book.hosts()
     search, used = Search(book, hosts, lease, booking.start), book.bookings_of(lease)
     reservation = next(each for each in lease.reservations if each.id == booking.reservation_id)
@@ -168,7 +168,7 @@ def _rebook(context: Context, host: Host, booking: Booking) -> None:
         news = f"it has to do without {host.name}"
         book.remove(booking)
     else:
-        raise BadInput(
+        raise Conflict(
             f"lease {lease.name} has booked {host.name}, and no other host can stand in: "
             f"enrol one, or run `{cure}`"
         )

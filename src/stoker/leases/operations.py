@@ -9,7 +9,7 @@ from stoker.cloud.errors import CloudError, Refused
 from stoker.engine.context import Context
 from stoker.engine.outcome import Verdict
 from stoker.engine.preview import Action, Change, Preview
-from stoker.errors import BadInput, suggestion
+from stoker.errors import BadInput, Conflict, Missing, suggestion
 from stoker.kinds.directory import NotFound
 from stoker.kinds.hosts import all_servers
 from stoker.kinds.obstacle import project_of
@@ -64,7 +64,7 @@ def find(store: Store, name: str, project_id: str | None = None) -> Lease:
     named = [each for each in book.leases(name) if project_id in (None, each.project_id)]
     if not named:
         others = (each.name for each in book.leases() if project_id in (None, each.project_id))
-        raise BadInput(f"there is no lease {name!r} in {store.path}{suggestion(name, others)}")
+        raise Missing(f"there is no lease {name!r} in {store.path}{suggestion(name, others)}")
     kept = [each for each in named if not each.deleted_at]
     found = [each for each in kept if not each.ended_at] or kept or named
     if len({each.project_id for each in found}) > 1 and kept:
@@ -136,7 +136,7 @@ def create(context: Context, project: tuple[str, str], terms: Terms, origin: str
             _file(context, rival, "asked for again")
             return rival
         if rival:
-            raise BadInput(f"project {project[1]} has a lease {lease.name!r}: it is {rival.status}")
+            raise Conflict(f"project {project[1]} has a lease {lease.name!r}: it is {rival.status}")
         lease.start = _start(terms.start, now)
         lease.end = lease.start + (terms.length or 0) if terms.end is None else terms.end
         _check(lease)
@@ -232,7 +232,7 @@ async def change(context: Context, name: str, terms: Terms, *, longer: float = 0
         _amend(context, lease, terms, longer)
         _check(lease)
         if _rival(book, lease) and not lease.ended_at:
-            raise BadInput(f"project {lease.project_name} has a lease {lease.name!r} already")
+            raise Conflict(f"project {lease.project_name} has a lease {lease.name!r} already")
         bounds = (lease.start, lease.end, lease.reservations)
         if bounds != (before.start, before.end, before.reservations):
             if before.end <= now:

@@ -25,7 +25,7 @@ def _trouble(subject: Subject) -> str:
 class BookedLease(Child):
     """Its times are as they were written. One that is relative counts from when it was sent."""
 
-    name = "lease"
+    name, api = "lease", "reservation"
     rewritable = ("name", "start_date", "end_date", "before_end_date", "reservations")
     holds_data = True
 
@@ -75,7 +75,7 @@ class BookedLease(Child):
 
 
 class EnrolledHost(Child):
-    name = "managed host"
+    name, api = "managed host", "reservation"
     fixed = ("name",)
     rewritable = ("extra_capability",)
     exclusive = perilous = True

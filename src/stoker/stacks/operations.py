@@ -1,6 +1,7 @@
 """What can be done to a stack. Commands, and any other front door, share these."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from stoker.engine import runner
@@ -13,15 +14,18 @@ from stoker.engine.plan import Goal, Plan, Wish
 from stoker.engine.prediction import foresee_apply
 from stoker.engine.preview import Preview
 from stoker.engine.runner import Result
-from stoker.errors import BadInput
+from stoker.errors import BadInput, StokerError
 from stoker.hot.bundle import Bundle
 from stoker.stacks.planner import StackPlan, plan_stack
 from stoker.stacks.spec import Spec, Standing, own_id
 from stoker.stacks.types import TYPES
 from stoker.store.records import Owner, Phase
-from stoker.store.store import Store
+from stoker.store.store import Fenced, Store
+from stoker.values import Json
 
 STACKS = Owners("stack")
+CHECKING = "CHECK_IN_PROGRESS"
+CHECK_PATIENCE = 120.0
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,7 @@ async def spec_for(context: Context, owner: Owner, request: Request) -> Spec:
     return spec
 
 
-async def _propose_request(context: Context, request: Request, *, patient: bool) -> Proposal:
+async def propose_request(context: Context, request: Request, *, patient: bool) -> Proposal:
     owner = STACKS.bound(context, request.name) or STACKS.new(context, request.name)
     return await propose(context, owner, await spec_for(context, owner, request), patient=patient)
 
@@ -103,52 +107,55 @@ def _check_immutable(before: Bundle, after: Bundle) -> None:
 
 
 async def plan(context: Context, request: Request) -> Preview:
-    return (await _propose_request(context, request, patient=True)).preview
+    return (await propose_request(context, request, patient=True)).preview
 
 
 async def apply(context: Context, request: Request, review: Review) -> Result:
-    proposal = await _propose_request(context, request, patient=False)
+    proposal = await propose_request(context, request, patient=False)
     owner, preview = proposal.owner, proposal.preview
     review(preview)
-    wish = Wish(Goal.PRESENT, preview.consent, cautious=request.rollback, deaf=request.skip_signals)
+    terms = Wish(
+        Goal.PRESENT, preview.consent, cautious=request.rollback, deaf=request.skip_signals
+    )
     action = "UPDATE" if owner.good_spec else "CREATE"
-    result = await converge(context, owner, action, proposal.planned, wish, preview.readings)
-    if request.rollback and result.verdict in (Verdict.FAILED, Verdict.BLOCKED, Verdict.TIMED_OUT):
-        return await _roll_back(context, result, wish)
-    return result
+    owner.spec.pop("timeout", None)  # A command has its own.
+    wish(context, owner, action, proposal.planned, terms)
+    return await _pursue(context, owner, proposal.planned.plan, preview.readings)
 
 
-async def converge(
-    context: Context,
-    owner: Owner,
-    action: str,
-    planned: StackPlan,
-    wish: Wish,
-    readings: Readings | None = None,
-) -> Result:
+def wish(context: Context, owner: Owner, action: str, planned: StackPlan, terms: Wish) -> None:
     owner.spec = owner.spec | planned.stack.spec.to_json()
     owner.spec["stack"]["groups"] = planned.stack.memory  # Groups that unfold later add to it.
-    return await runner.carry_out(context, owner, action, wish, planned.plan, readings=readings)
+    condemned = frozenset(owner.spec.get("unhealthy", ()) if terms.consent is None else ())
+    runner.make_wish(context, owner, action, replace(terms, condemned=condemned), planned.plan)
 
 
-async def _roll_back(context: Context, failure: Result, wish: Wish) -> Result:
-    """Return to the last spec that converged. Whatever was made since may be destroyed."""
-    owner = failure.owner
+async def _pursue(context: Context, owner: Owner, plan: Plan, readings: Readings) -> Result:
+    is_cautious = Wish.from_json(owner.spec["wish"]).cautious
+    failure = await runner.pursue(context, owner, plan, readings)
+    if not (
+        is_cautious and failure.verdict in (Verdict.FAILED, Verdict.BLOCKED, Verdict.TIMED_OUT)
+    ):
+        return failure
     cause = owner.status_reason
     if failure.verdict is Verdict.TIMED_OUT:
         context.deadline += context.deadline - owner.updated_at
-    made_since = {entry.id for entry in failure.entries if entry.revision > owner.good_revision}
-    if owner.good_spec:
-        wish = replace(
-            wish, consent=frozenset(made_since | (wish.consent or set())), cautious=False
-        )
-        good = _plan(context.store, owner, Spec.from_json(owner.good_spec))
-        result = await converge(context, owner, "ROLLBACK", good, wish)
-    else:
-        result = await runner.carry_out(
-            context, owner, "ROLLBACK", Wish(Goal.EMPTY, deaf=wish.deaf), Plan()
-        )
-    return replace(result, undoes=cause)
+    return replace(await runner.pursue(context, owner, wish_back(context, owner)), undoes=cause)
+
+
+def wish_back(context: Context, owner: Owner) -> Plan:
+    """For the last spec that converged. Whatever was made since may be destroyed."""
+    terms = replace(Wish.from_json(owner.spec["wish"]), cautious=False)
+    if not owner.good_spec:
+        runner.make_wish(context, owner, "ROLLBACK", Wish(Goal.EMPTY, deaf=terms.deaf), Plan())
+        return Plan()
+    if terms.consent is not None:
+        entries = context.store.entries(owner.id)
+        made_since = {entry.id for entry in entries if entry.revision > owner.good_revision}
+        terms = replace(terms, consent=terms.consent | made_since)
+    good = _plan(context.store, owner, Spec.from_json(owner.good_spec))
+    wish(context, owner, "ROLLBACK", good, terms)
+    return good.plan
 
 
 async def check(context: Context, name: str) -> Preview:
@@ -165,8 +172,44 @@ async def check(context: Context, name: str) -> Preview:
 
 async def resume(context: Context, owner: Owner) -> Result:
     """Carry on with the last wish. It destroys no more than its author has agreed to."""
+    if owner.status == CHECKING:
+        return await _record_check(context, owner)
     if owner.spec["wish"]["goal"] != Goal.PRESENT:
         return await runner.pursue(context, owner, Plan())
-    planned = (await propose(context, owner, Spec.from_json(owner.spec), patient=False)).planned
-    owner.spec["stack"]["groups"] = planned.stack.memory
-    return await runner.pursue(context, owner, planned.plan)
+    if seconds := owner.spec.get("timeout"):
+        context.deadline = owner.updated_at + seconds
+    try:
+        proposal = await propose(context, owner, Spec.from_json(owner.spec), patient=False)
+    except BadInput as error:  # Something that it names has gone since it was wished for.
+        return await _end(context, owner, f"{owner.status.partition('_')[0]}_FAILED", str(error))
+    owner.spec["stack"]["groups"] = proposal.planned.stack.memory
+    return await _pursue(context, owner, proposal.planned.plan, proposal.preview.readings)
+
+
+async def _record_check(context: Context, owner: Owner) -> Result:
+    try:
+        context.deadline = min(context.deadline, context.cloud.clock.now() + CHECK_PATIENCE)
+        drift = {each.path: each.reason for each in (await check(context, owner.id)).changes}
+    except StokerError as error:
+        return await _end(context, owner, "CHECK_FAILED", str(error))
+    why = runner.abridged([f"{path}: {reason}" for path, reason in drift.items()])
+    return await _end(context, owner, "CHECK_FAILED" if drift else "CHECK_COMPLETE", why, drift)
+
+
+async def _end(
+    context: Context, owner: Owner, status: str, reason: str, drift: Json | None = None
+) -> Result:
+    """Of a wish that needs no run."""
+    with suppress(Fenced):
+        async with runner.holding(context.store, owner, defers=context.defers):
+            ledger = context.ledger(owner)
+            for entry in ledger.entries.values():
+                if drift is not None and entry.phase is Phase.LIVE and not entry.retired:
+                    entry.reason = drift.get(entry.path, "")
+                    entry.status = "CHECK_FAILED" if entry.reason else "CHECK_COMPLETE"
+                    ledger.touch(entry)
+                    ledger.tell(entry, entry.reason)
+            owner.status, owner.status_reason = status, ledger.mask(reason)
+            ledger.tell(None, reason)
+            ledger.flush(conclude=True)
+    return Result(Verdict.FAILED if status.endswith("FAILED") else Verdict.DONE, owner, [])

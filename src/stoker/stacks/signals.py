@@ -10,8 +10,7 @@ from urllib.parse import unquote, urlsplit
 from stoker.engine.context import Context
 from stoker.engine.plan import Goal, Wish, is_under
 from stoker.engine.preview import Action
-from stoker.engine.runner import Result
-from stoker.errors import BadInput
+from stoker.errors import BadInput, Conflict, Missing
 from stoker.kinds.signalled import Deployment, ScalingPolicy, WaitHandle
 from stoker.stacks import operations
 from stoker.stacks.group_types import resized
@@ -23,14 +22,14 @@ from stoker.values import Json
 MOST_SIGNALS = 10_000  # For one resource, as any server may be the one that sends them.
 
 
-class NoSuchAddress(BadInput):
+class NoSuchAddress(Missing):
     """It says no more, lest it help with guessing."""
 
     def __init__(self) -> None:
         super().__init__("there is no such address")
 
 
-class NotNow(BadInput):
+class NotNow(Conflict):
     pass
 
 
@@ -103,8 +102,8 @@ class Target:
         shown = {name: fields[name] for name in ("name", "group", "config", "options", "outputs")}
         return shown | {"id": deployment.seen["run"], "inputs": [*fields["inputs"], *inputs]}
 
-    async def scale(self, context: Context, body: Any = None) -> Result | None:
-        """Carry out a scaling policy. None if that leaves the size as it is."""
+    async def scale(self, context: Context, body: Any = None) -> Owner | None:
+        """Wish for what a scaling policy says. None if that leaves the size as it is."""
         if self.entry.kind != ScalingPolicy.name:
             raise NoSuchAddress
         said = body if isinstance(body, dict) else {}
@@ -118,7 +117,7 @@ class Target:
         if (
             not owner.good_spec
             or owner.spec["stack"]["bundle"] != owner.good_spec["stack"]["bundle"]
-            or self.store.locks.is_taken(owner.id)
+            or owner.status.endswith("_IN_PROGRESS")
             or owner.spec["wish"]["goal"] != Goal.PRESENT
         ):
             raise NotNow(f"the stack is {owner.status}")
@@ -139,9 +138,11 @@ class Target:
             and change.action is Action.DELETE
             and is_under(change.path, policy["group"])
         )
-        return await operations.converge(
-            context, owner, "UPDATE", proposal.planned, Wish(Goal.PRESENT, consent)
-        )
+        with self.store.write():  # Of two alarms at once, the second finds the group cooling down.
+            if not (newest := self.store.owner(owner.id)) or newest.revision != owner.revision:
+                raise NotNow("the stack has just been changed")
+            operations.wish(context, owner, "UPDATE", proposal.planned, Wish(Goal.PRESENT, consent))
+        return owner
 
 
 def _handle_signal(body: Json) -> Json:

@@ -1,4 +1,4 @@
-"""Opens a state file: checks that it is ours and whole, then brings it up to date."""
+"""Opens a state: checks that it is ours and whole, then brings it up to date."""
 
 import json
 import os
@@ -15,13 +15,14 @@ from stoker.errors import BadInput, StokerError
 from stoker.store import schema
 
 BUSY_TIMEOUT = 30
-
+# A file, or a URL without its password.
+Place = Path | str | None
 
 _OPENING: ContextVar[Path | None] = ContextVar("opening")
 
 
 class StoreError(StokerError):
-    """The state could not be written. What was committed before still stands."""
+    """The state could not be reached or written. What was committed before still stands."""
 
 
 @cache
@@ -35,23 +36,29 @@ def _engine() -> sa.Engine:
     )
 
 
-def open_database(path: Path | None) -> sa.Connection:
+def open_file(path: Path | None) -> sa.Connection:
     """With no path, an empty database in memory."""
     _OPENING.set(path)
+    try:
+        if path and not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))  # It holds user data.
+    except OSError as error:
+        raise BadInput(f"cannot open the state file {path}: {error.strerror}") from error
+    return open_database(_engine(), path)
+
+
+def open_database(engine: sa.Engine, path: Place) -> sa.Connection:
     with ExitStack() as on_failure:
         try:
-            if path and not path.exists():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                # It holds hidden parameters and user data.
-                os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-            connection = on_failure.enter_context(_engine().connect())
+            connection = on_failure.enter_context(engine.connect())
             with transaction(connection):
                 revision = _check(connection, path)
             if revision != schema.REVISION:
                 _migrate(connection, path, revision)
         except (OSError, sa.exc.OperationalError, sqlite3.OperationalError) as error:
             cause = getattr(error, "orig", None) or getattr(error, "strerror", error)
-            raise BadInput(f"cannot open the state file {path}: {cause}") from error
+            raise BadInput(f"cannot open {_named(path)}: {' '.join(str(cause).split())}") from error
         except (sa.exc.DatabaseError, sqlite3.DatabaseError) as error:
             raise damaged(path, getattr(error, "orig", error)) from error
         on_failure.pop_all()
@@ -59,20 +66,36 @@ def open_database(path: Path | None) -> sa.Connection:
 
 
 @contextmanager
-def transaction(connection: sa.Connection, *, writes: bool = False) -> Iterator[None]:
-    """One that is opened inside another is part of that."""
+def transaction(
+    connection: sa.Connection, *, writes: bool = False, locks_rows: bool = False
+) -> Iterator[None]:
+    """One that is opened inside another is part of that.
+
+    One that `writes` runs alone, unless it `locks_rows` itself and the database can do that.
+    """
     if connection.in_transaction():
         yield
         return
     with connection.begin():
-        # One that starts as a reader cannot wait for the write lock; it would just fail.
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+        if _is_file(connection):
+            # One that starts as a reader cannot wait for the write lock; it would just fail.
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+        elif writes and not locks_rows:
+            connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('stoker'))")
         yield
 
 
-def damaged(path: Path | None, cause: object) -> BadInput:
+def _is_file(connection: sa.Connection) -> bool:
+    return connection.dialect.name == "sqlite"
+
+
+def _named(path: Place) -> str:
+    return f"the state {path}" if isinstance(path, str) else f"the state file {path}"
+
+
+def damaged(path: Place, cause: object) -> BadInput:
     return BadInput(
-        f"the state file {path} is damaged, or is not Stoker's ({cause}). It was left as it is: "
+        f"{_named(path)} is damaged, or is not Stoker's ({cause}). It was left as it is: "
         "restore it from a backup, or choose another with --state"
     )
 
@@ -85,9 +108,11 @@ def _connect(path: Path | None) -> sqlite3.Connection:
     return connection
 
 
-def _check(connection: sa.Connection, path: Path | None) -> str | None:
-    verdict = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar()
-    if verdict != "ok":
+def _check(connection: sa.Connection, path: Place) -> str | None:
+    if (
+        _is_file(connection)
+        and connection.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok"
+    ):
         raise damaged(path, "its pages do not add up")
     tables = sa.inspect(connection).get_table_names()
     if not tables:
@@ -100,7 +125,7 @@ def _check(connection: sa.Connection, path: Path | None) -> str | None:
     return str(revision)
 
 
-def _migrate(connection: sa.Connection, path: Path | None, revision: str | None) -> None:
+def _migrate(connection: sa.Connection, path: Place, revision: str | None) -> None:
     from alembic import command, config, script
 
     settings = config.Config()
@@ -110,11 +135,12 @@ def _migrate(connection: sa.Connection, path: Path | None, revision: str | None)
     }
     if revision and revision not in known:
         raise BadInput(
-            f"the state file {path} is from a newer release of Stoker (format {revision}; this "
-            f"one reads up to {schema.REVISION}). Upgrade Stoker; the file was left as it is"
+            f"{_named(path)} is from a newer release of Stoker (format {revision}; this "
+            f"one reads up to {schema.REVISION}). Upgrade Stoker; it was left as it is"
         )
     with transaction(connection, writes=True):
         settings.attributes["connection"] = connection
         command.upgrade(settings, "head")
-    with suppress(sqlite3.OperationalError):  # Another first user is doing the same.
-        connection.connection.cursor().execute("PRAGMA journal_mode = WAL")
+    if _is_file(connection):
+        with suppress(sqlite3.OperationalError):  # Another first user is doing the same.
+            connection.connection.cursor().execute("PRAGMA journal_mode = WAL")

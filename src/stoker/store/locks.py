@@ -1,20 +1,54 @@
-"""Who is at work. The system frees these locks when their holder dies, however that happens."""
+"""Who is at work. A lock is freed when its holder dies, however that happens."""
 
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Protocol
 
 from filelock import FileLock, Timeout
 
 from stoker.store.database import StoreError
 
 
+class Lock(Protocol):
+    def release(self) -> None: ...
+
+
 class Locks:
+    def take(self, name: str) -> Lock | None:
+        raise NotImplementedError
+
+    def is_taken(self, name: str) -> bool:
+        raise NotImplementedError
+
+    def has_worker(self, project_id: str) -> bool:
+        raise NotImplementedError
+
+    def discard(self, name: str) -> None:
+        """Nobody will ask for this one again."""
+
+    def close(self) -> None:
+        pass
+
+    @contextmanager
+    def as_worker(self, project_id: str) -> Iterator[None]:
+        """Show that a project is looked after. Any number of workers may."""
+        name = f"worker-{project_id}-{uuid.uuid4().hex}"
+        while not (lock := self.take(name)):  # Someone is just looking at it.
+            pass
+        try:
+            yield
+        finally:
+            lock.release()
+            self.discard(name)
+
+
+class FileLocks(Locks):
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def take(self, name: str) -> FileLock | None:
+    def take(self, name: str) -> Lock | None:
         lock = FileLock(self._folder / name, thread_local=False)
         try:
             self._folder.mkdir(exist_ok=True)
@@ -30,17 +64,8 @@ class Locks:
             lock.release()
         return lock is None
 
-    @contextmanager
-    def as_worker(self, project_id: str) -> Iterator[None]:
-        """Show that a project is looked after. Any number of workers may."""
-        name = f"worker-{project_id}-{uuid.uuid4().hex}"
-        while not (lock := self.take(name)):  # Someone is just looking at it.
-            pass
-        try:
-            yield
-        finally:
-            lock.release()
-            (self._folder / name).unlink(missing_ok=True)
-
     def has_worker(self, project_id: str) -> bool:
         return any(self.is_taken(file.name) for file in self._folder.glob(f"worker-{project_id}-*"))
+
+    def discard(self, name: str) -> None:
+        (self._folder / name).unlink(missing_ok=True)

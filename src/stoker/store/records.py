@@ -50,6 +50,7 @@ class Owner:
     good_spec: Json | None = None  # The last wish that converged.
     good_revision: int = 0
     deleted_at: float | None = None
+    authority: str = ""  # With which its wish runs, if that came through the service.
 
 
 @dataclass(slots=True, eq=False)
@@ -93,3 +94,4 @@ class Event:
     reason: str
     cloud_id: str = ""
     notice: bool = False  # It concerns something not ours, so it must not scroll by unseen.
+    id: int = 0  # Once it is stored. Later ones have higher ids.

@@ -14,10 +14,10 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 metadata = MetaData()
 
-state = Table("state", metadata, Column("id", Text, primary_key=True))
+state = Table("state", metadata, Column("id", Text, primary_key=True), Column("key_id", Text))
 
 owners = Table(
     "owners",
@@ -32,6 +32,7 @@ owners = Table(
     *(Column(name, JSON, nullable=False) for name in ("spec", "outputs", "good_spec")),
     *(Column(name, Double, nullable=False) for name in ("created_at", "updated_at")),
     Column("deleted_at", Double),
+    Column("authority", Text, nullable=False, server_default=""),
     Index(
         "owners_by_name",
         *("sort", "name", "project_id", "region"),
@@ -120,4 +121,24 @@ bookings = Table(
     *(Column(name, Double, nullable=False) for name in ("start", "end")),
     Column("is_replaced", Boolean, nullable=False),
     Index("bookings_by_end", "end", "start", "host_id", "lease_id"),
+)
+
+documents = Table(
+    "documents",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *(Column(name, Text, nullable=False) for name in ("sort", "project_id", "name", "status")),
+    Column("about", Text, nullable=False, index=True),
+    Column("body", JSON, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("updated_at", Double),
+    Index("documents_by_project", "project_id", "sort"),
+)
+
+holds = Table(
+    "holds",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("token", Text, nullable=False),
+    Column("expires_at", Double, nullable=False),
 )

@@ -1,32 +1,42 @@
 """Reads and writes owners, entries, events and signals."""
 
+import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import sqlalchemy as sa
-from sqlalchemy.dialects.sqlite import insert
 
-from stoker.errors import BadInput, StokerError
+from stoker.errors import Conflict, StokerError
 from stoker.store import schema
-from stoker.store.database import StoreError, damaged, open_database, transaction
-from stoker.store.locks import Locks
+from stoker.store.database import StoreError, damaged, open_database, open_file, transaction
+from stoker.store.locks import FileLocks, Locks
 from stoker.store.records import Entry, Event, Owner, Phase, Progress
 from stoker.store.schema import entries, events, owners, signals
+from stoker.store.vault import KEY_VARIABLE, Vault
 from stoker.values import Json
 
 _COLUMNS = {record: [field.name for field in fields(record)] for record in (Owner, Entry, Event)}
-_RESULT = ("status", "status_reason", "outputs", "good_spec", "good_revision", "deleted_at")
-_UPSERT_ENTRY = insert(entries).on_conflict_do_update(
-    index_elements=["id"], set_={name: insert(entries).excluded[name] for name in _COLUMNS[Entry]}
-)
-
-
+_COLUMNS[Event].remove("id")
+_RESULT = ("status", "status_reason", "outputs", "good_spec", "good_revision", "deleted_at", "spec")
+# The columns in which a secret can end up.
+_TELLING = {Owner: ("spec", "good_spec", "outputs"), Entry: ("fields", "seen", "names")}
 _THIS = owners.c.id == sa.bindparam("this")
-_STANDING = sa.select(owners.c.epoch, owners.c.revision).where(_THIS).with_for_update()
+_STANDING = sa.select(owners.c.epoch, owners.c.revision).where(_THIS)
+_STANDING_LOCKED = _STANDING.with_for_update(key_share=True)
 _UPDATE_OWNER = sa.update(owners).where(_THIS)
+
+
+@cache
+def _upsert_entry(dialect: str) -> sa.Executable:
+    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(entries)
+    changes = {name: insert.excluded[name] for name in _COLUMNS[Entry]}
+    statement: sa.Executable = insert.on_conflict_do_update(index_elements=["id"], set_=changes)
+    return statement
 
 
 class Fenced(StokerError):
@@ -38,70 +48,132 @@ class Outline(NamedTuple):
 
     id: str
     sort: str
+    name: str
     cloud: str
     region: str
     project_id: str
     status: str
+    status_reason: str
+    revision: int
+    authority: str
+    created_at: float
     updated_at: float
+    deleted_at: float | None
 
 
 def _row(record: Owner | Entry | Event) -> Json:
     return {name: getattr(record, name) for name in _COLUMNS[type(record)]}
 
 
+def _has_secrets(owner: Owner) -> bool:
+    return any(spec and spec.get("secrets") for spec in (owner.spec, owner.good_spec))
+
+
 class Store:
     def __init__(self, location: str, *, create: bool = True) -> None:
         """Without `create`, a file that is not there reads as an empty state."""
-        if "://" in location:
-            # The address is not repeated: it may hold a password.
-            raise BadInput("this release keeps its state in a file only, not at a URL")
-        self.path = Path(location).expanduser().resolve()
-        self._connection = open_database(self.path if create or self.path.exists() else None)
-        self.locks = Locks(self.path.with_name(self.path.name + ".locks"))
-        try:
-            self.id: str = self.read(sa.select(schema.state))[0]["id"]
-        except IndexError:
-            raise damaged(self.path, "it has lost its id") from None
+        self.path: Path | str
+        self.locks: Locks
+        self.url = location if "://" in location else None
+        key_file: Path | None
+        if self.url:
+            from platformdirs import user_config_path
+
+            from stoker.store import postgres
+
+            self.path = postgres.shown(engine := postgres.engine_for(location))
+            self._connection = open_database(engine, self.path)
+            self.locks, key_file = (
+                postgres.Holds(self._connection),
+                user_config_path("stoker") / "key",
+            )
+        else:
+            self.path = file = Path(location).expanduser().resolve()
+            self._connection = open_file(file if create or file.exists() else None)
+            self.locks = FileLocks(file.with_name(file.name + ".locks"))
+            key_file = file.with_name(file.name + ".key") if file.exists() else None
+        key_file = key_file and Path(os.environ.get(KEY_VARIABLE) or key_file)
+        self.vault = Vault(key_file, lambda: self._state()["key_id"], self._register_key)
+        self.id: str = self._state()["id"]
+
+    def _state(self) -> Any:
+        if not (rows := self.read(sa.select(schema.state))):
+            raise damaged(self.path, "it has lost its id")
+        return rows[0]
+
+    def _register_key(self, key_id: str) -> None:
+        with self.write() as connection:
+            unset = schema.state.c.key_id.is_(None)
+            connection.execute(sa.update(schema.state).where(unset).values(key_id=key_id))
+
+    def _sealed(self, record: Owner | Entry, is_secret: bool) -> Json:
+        row, names = _row(record), _TELLING[type(record)] if is_secret else ()
+        return row | {name: self.vault.seal(row[name]) for name in names if row[name]}
+
+    def _owners(self, query: sa.Select[Any]) -> list[Owner]:
+        return [
+            Owner(**{**row, **{name: self.vault.open(row[name]) for name in _TELLING[Owner]}})
+            for row in self.read(query)
+        ]
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.locks.close()
         self._connection.close()
 
-    def owners(self, sort: str, name: str | None = None) -> list[Owner]:
+    def owners(
+        self, sort: str, name: str | None = None, project_id: str | None = None
+    ) -> list[Owner]:
         """Oldest first, deleted ones too. An id serves as a name."""
         query = sa.select(owners).where(owners.c.sort == sort).order_by(owners.c.created_at)
         if name is not None:
             query = query.where((owners.c.name == name) | (owners.c.id == name))
-        return [Owner(**row) for row in self.read(query)]
+        if project_id is not None:
+            query = query.where(owners.c.project_id == project_id)
+        return self._owners(query)
+
+    def living(self, sort: str, project_id: str | None = None) -> list[Owner]:
+        query = sa.select(owners).where(owners.c.sort == sort, owners.c.deleted_at.is_(None))
+        if project_id is not None:
+            query = query.where(owners.c.project_id == project_id)
+        return self._owners(query.order_by(owners.c.created_at))
 
     def owner(self, owner_id: str) -> Owner | None:
-        rows = self.read(sa.select(owners).where(owners.c.id == owner_id))
-        return Owner(**rows[0]) if rows else None
+        return next(iter(self._owners(sa.select(owners).where(owners.c.id == owner_id))), None)
 
-    def outlines(self) -> list[Outline]:
-        query = sa.select(*(owners.c[name] for name in Outline._fields))
-        return [Outline(**row) for row in self.read(query.where(owners.c.deleted_at.is_(None)))]
+    def _outlines(self, *conditions: sa.ColumnElement[bool]) -> list[Outline]:
+        query = sa.select(*(owners.c[name] for name in Outline._fields)).where(*conditions)
+        return [Outline(*row) for row in self.rows(query.order_by(owners.c.updated_at))]
 
-    def deleted_owners_with_entries(self, project_id: str, region: str) -> list[Owner]:
-        query = sa.select(owners).where(
-            owners.c.deleted_at.is_not(None),
-            owners.c.project_id == project_id,
-            owners.c.region == region,
-            sa.exists().where(entries.c.owner_id == owners.c.id),
-        )
-        return [Owner(**row) for row in self.read(query)]
+    def outlines(self, project_id: str | None = None) -> list[Outline]:
+        """Of the living."""
+        own = [] if project_id is None else [owners.c.project_id == project_id]
+        return self._outlines(owners.c.deleted_at.is_(None), *own)
+
+    def haunted(self) -> list[Outline]:
+        """Those with a create that may still land, and the deleted that have anything at all."""
+        is_awaited = (entries.c.phase == Phase.TOMBSTONE.value) | owners.c.deleted_at.is_not(None)
+        is_awaited |= entries.c.duplicate & (entries.c.phase == Phase.LIVE.value)
+        return self._outlines(sa.exists().where(entries.c.owner_id == owners.c.id, is_awaited))
 
     def entries(self, owner_id: str, path: str | None = None) -> list[Entry]:
-        query = sa.select(entries).where(entries.c.owner_id == owner_id)
-        if path is not None:
-            query = query.where(entries.c.path == path)
+        at = [] if path is None else [entries.c.path == path]
+        return self._entries(entries.c.owner_id == owner_id, *at)
+
+    def entries_in(self, project_id: str, kind: str) -> list[Entry]:
+        own = sa.select(owners.c.id).where(owners.c.project_id == project_id)
+        return self._entries(entries.c.kind == kind, entries.c.owner_id.in_(own))
+
+    def _entries(self, *conditions: sa.ColumnElement[bool]) -> list[Entry]:
+        query = sa.select(entries).where(*conditions)
         rows = self.read(query.order_by(entries.c.revision, entries.c.path, entries.c.id))
         try:
             return [
                 Entry(
                     **{**row, "phase": Phase(row["phase"]), "progress": Progress(row["progress"])}
+                    | {name: self.vault.open(row[name]) for name in _TELLING[Entry]}
                 )
                 for row in rows
             ]
@@ -110,11 +182,26 @@ class Store:
 
     def events(self, owner_id: str, under: str = "", after: int = 0) -> list[Event]:
         """`after` is what `last_event` once gave."""
-        query = sa.select(*(events.c[name] for name in _COLUMNS[Event])).order_by(events.c.id)
-        query = query.where(events.c.id > after)
+        query = sa.select(events).where(events.c.id > after).order_by(events.c.id)
         if under:
             query = query.where((events.c.path + "/").startswith(f"{under}/", autoescape=True))
         return [Event(**row) for row in self.read(query.where(events.c.owner_id == owner_id))]
+
+    def events_in(self, project_id: str, sort: str, most: int) -> list[Event]:
+        """The latest, of deleted owners too."""
+        own = sa.select(owners.c.id).where(owners.c.project_id == project_id, owners.c.sort == sort)
+        query = sa.select(events).where(events.c.owner_id.in_(own)).order_by(events.c.id.desc())
+        return [Event(**row) for row in reversed(self.read(query.limit(most)))]
+
+    def trim_events(self, most: int) -> None:
+        """Keep so many of each owner's."""
+        crowded = sa.select(events.c.owner_id).group_by(events.c.owner_id)
+        for (owner_id,) in self.rows(crowded.having(sa.func.count() > most)):
+            own = events.c.owner_id == owner_id
+            edge = sa.select(events.c.id).where(own).order_by(events.c.id.desc()).offset(most)
+            with self.write() as connection:
+                last = connection.scalar(edge.limit(1)) or 0
+                connection.execute(sa.delete(events).where(own, events.c.id <= last))
 
     def last_event(self, owner_id: str) -> int:
         query = sa.select(sa.func.max(events.c.id)).where(events.c.owner_id == owner_id)
@@ -126,43 +213,59 @@ class Store:
 
     def signals(self, entry_id: str) -> list[Json]:
         query = sa.select(signals.c.body).where(signals.c.entry_id == entry_id)
-        return [row["body"] for row in self.read(query.order_by(signals.c.id))]
+        return [self.vault.open(row["body"]) for row in self.read(query.order_by(signals.c.id))]
 
     def add_signal(self, entry_id: str, body: Json) -> None:
         """Any process may, whoever holds the owner."""
         with self.write() as connection:
-            connection.execute(sa.insert(signals), {"entry_id": entry_id, "body": body})
+            connection.execute(
+                sa.insert(signals), {"entry_id": entry_id, "body": self.vault.seal(body)}
+            )
 
     def wish(self, owner: Owner, event: Event) -> None:
         """Record the owner's spec and status as its newest wish, whoever holds it."""
         with self.write() as connection:
+            row = self._sealed(owner, _has_secrets(owner))
             if owner.revision == 0:
                 owner.revision = 1
                 try:
-                    connection.execute(sa.insert(owners), _row(owner))
+                    connection.execute(sa.insert(owners), row | {"revision": 1})
                 except sa.exc.IntegrityError:
                     message = f"another command has just created {owner.sort} {owner.name!r}"
-                    raise BadInput(f"{message}; run this one again") from None
+                    raise Conflict(f"{message}; run this one again") from None
             else:
                 revision = connection.scalar(
                     sa.update(owners)
                     .where(owners.c.id == owner.id, owners.c.deleted_at.is_(None))
-                    .values(spec=owner.spec, status=owner.status, status_reason="")
+                    .values(
+                        {
+                            name: row[name]
+                            for name in ("spec", "status", "status_reason", "authority")
+                        }
+                    )
                     .values(updated_at=event.at, revision=owners.c.revision + 1)
                     .returning(owners.c.revision)
                 )
                 if revision is None:
-                    raise BadInput(f"another command has just deleted {owner.sort} {owner.name!r}")
+                    raise Conflict(f"another command has just deleted {owner.sort} {owner.name!r}")
                 owner.revision = revision
             self.add_event(event)
 
     def edit(self, owner_id: str, change: Callable[[Owner], Event]) -> Owner:
         """Make a new wish out of the newest one, which nobody can alter meanwhile."""
-        with self.write():
+        with self.write() as connection:
+            connection.execute(_STANDING_LOCKED, {"this": owner_id})
             if not (owner := self.owner(owner_id)) or owner.deleted_at is not None:
-                raise BadInput("another command has just deleted it")
+                raise Conflict("another command has just deleted it")
+            owner.status_reason = ""
             self.wish(owner, change(owner))
         return owner
+
+    def hand_over(self, moved: Sequence[Entry], to: Owner) -> None:
+        """Both owners have to be fenced in the same transaction."""
+        with self.write() as connection:
+            those = entries.c.id.in_([entry.id for entry in moved])
+            connection.execute(sa.update(entries).where(those).values(owner_id=to.id))
 
     def fence(self, owner: Owner) -> None:
         """Become the owner's only writer."""
@@ -185,26 +288,34 @@ class Store:
         happened: Sequence[Event] = (),
         *,
         conclude: bool = False,
+        has_secrets: bool = False,
     ) -> bool:
         """Write all or nothing, and say whether the owner's wish is still the newest.
 
         With `conclude` the owner's status is written too, unless a later wish has replaced it.
         """
-        with self.write(locks=bool(changed or dropped or happened or conclude)) as connection:
+        writes, has_secrets = (
+            bool(changed or dropped or happened or conclude),
+            has_secrets or _has_secrets(owner),
+        )
+        with self.write(locks=writes, locks_rows=True) as connection:
             this = {"this": owner.id}
-            epoch, revision = connection.execute(_STANDING, this).one()
+            epoch, revision = connection.execute(
+                _STANDING_LOCKED if writes else _STANDING, this
+            ).one()
             if epoch != owner.epoch:
                 raise Fenced(f"another process has taken over {owner.sort} {owner.name!r}")
             if changed:
-                connection.execute(_UPSERT_ENTRY, [_row(entry) for entry in changed])
+                rows = [self._sealed(entry, has_secrets) for entry in changed]
+                connection.execute(_upsert_entry(connection.dialect.name), rows)
             if dropped:
                 removal = sa.delete(entries).where(entries.c.id == sa.bindparam("dropped"))
                 connection.execute(removal, [{"dropped": entry_id} for entry_id in dropped])
             if happened:
                 connection.execute(sa.insert(events), [_row(event) for event in happened])
             if conclude and revision == owner.revision:
-                result = {name: getattr(owner, name) for name in (*_RESULT, "spec")}
-                connection.execute(_UPDATE_OWNER, result | this)
+                row = self._sealed(owner, has_secrets)
+                connection.execute(_UPDATE_OWNER, {name: row[name] for name in _RESULT} | this)
         return bool(revision == owner.revision)
 
     def read(self, query: sa.Executable) -> Sequence[Any]:
@@ -214,14 +325,20 @@ class Store:
         try:
             with transaction(self._connection):
                 return self._connection.execute(query).all()
-        except (sa.exc.DatabaseError, ValueError) as error:
+        except (sa.exc.DBAPIError, ValueError) as error:
+            if self.url:
+                raise self._unreachable(error) from error
             raise damaged(self.path, getattr(error, "orig", error)) from error
 
+    def _unreachable(self, error: Exception) -> StoreError:
+        cause = " ".join(str(getattr(error, "orig", error)).split())
+        return StoreError(f"cannot {'use' if self.url else 'write'} the state {self.path}: {cause}")
+
     @contextmanager
-    def write(self, *, locks: bool = True) -> Iterator[sa.Connection]:
+    def write(self, *, locks: bool = True, locks_rows: bool = False) -> Iterator[sa.Connection]:
         """All that is read and written inside is one transaction. Nothing may be awaited there."""
         try:
-            with transaction(self._connection, writes=locks):
+            with transaction(self._connection, writes=locks, locks_rows=locks_rows):
                 yield self._connection
-        except sa.exc.DatabaseError as error:
-            raise StoreError(f"cannot write the state file {self.path}: {error.orig}") from error
+        except sa.exc.DBAPIError as error:
+            raise self._unreachable(error) from error

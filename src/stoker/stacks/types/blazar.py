@@ -14,11 +14,10 @@ from stoker.hot.properties import (
     one_of,
     text_mapping,
 )
-from stoker.kinds.hosts import FACTS
 from stoker.specs import filters, times
 from stoker.specs.reservations import check_type
 from stoker.stacks.schema import ResourceType, Site, held_in
-from stoker.values import UNKNOWN, Json, is_known, shaping
+from stoker.values import HOST_FACTS, UNKNOWN, Json, is_known, shaping
 
 _FILTERS = ("hypervisor_properties", "resource_properties")
 
@@ -100,6 +99,8 @@ TYPES = [
         "OS::Blazar::Host",
         "managed host",
         {"name": REQUIRED, "extra_capability": Prop(text_mapping)},
-        held_in("attributes", *FACTS, "service_name", "reservable", "extra_capability", *_COMMON),
+        held_in(
+            "attributes", *HOST_FACTS, "service_name", "reservable", "extra_capability", *_COMMON
+        ),
     ),
 ]

@@ -1,0 +1,1 @@
+"""The three REST APIs, and the signed URLs: parse, authorise, call, shape."""
