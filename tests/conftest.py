@@ -4,9 +4,10 @@ from contextlib import closing
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("worlds", "leases")
+pytest.register_assert_rewrite("worlds", "leases", "services")
 
 from leases import Site  # noqa: E402
+from services import Service  # noqa: E402
 from worlds import LabWorld, SimWorld  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -45,3 +46,15 @@ def site(world):
 @pytest.fixture
 def sim_site(sim):
     return Site(sim)
+
+
+@pytest.fixture
+def service(world):
+    with Service(world) as service:
+        yield service
+
+
+@pytest.fixture
+def sim_service(sim):
+    with Service(sim, "--allow-url", "http://allowed.test/open") as service:
+        yield service

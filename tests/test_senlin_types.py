@@ -1,14 +1,8 @@
 """The OS::Senlin:: types hold real clusters."""
 
-import math
-
 import pytest
 from clusters import BALANCING, NETWORK, health
-
-from stoker.clusters.receivers import trigger
-from stoker.engine.context import Context
-from stoker.stacks.signals import Target
-from stoker.store.store import Store
+from services import Service
 
 
 def template(size=2, flavor="m1.tiny", **more):
@@ -106,16 +100,11 @@ def test_a_receiver_scales_its_cluster_and_an_apply_keeps_that(sim):
         template(1, extra=None, loner=None, grow=grow),
         outputs={"url": {"value": {"get_attr": ["grow", "channel", "alarm_url"]}}},
     )
-    arguments = path, "--signal-url", "https://stoker.example", "--json"
-    url = sim.apply(*arguments).json()["outputs"]["url"]
-
-    async def call():
-        async with sim.simulation.connect(sim.project) as cloud:
-            with Store(str(sim.state)) as store:
-                await trigger(Context(store, cloud, math.inf), Target.at(store, url).entry.fields)
-
-    sim.simulation.loop.run_until_complete(call())
-    with sim.worker():
+    with Service(sim, "--os-cloud", sim.project) as service:
+        arguments = path, "--signal-url", service.url, "--json"
+        url = sim.apply(*arguments).json()["outputs"]["url"]
+        service.send("POST", url, by=None).expect(200)
         sim.sleep(60)
+        assert sim.census()["servers"] == 3
     sim.apply(*arguments)
     assert sim.census()["servers"] == 3

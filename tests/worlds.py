@@ -315,6 +315,27 @@ class SimWorld(World):
     def make_namesake(self):
         self.cloud.keystone.users["namesake"] = replace(self._users["user"], project_id="f" * 32)
 
+    def colleague(self, name, role="member"):
+        """Another user of our project, for `by`."""
+        add = self.cloud.keystone.add_colleague
+        self._users[name] = add(name, self._users["user"], is_reader=role == "reader")
+
+    def dismiss(self, name):
+        self.cloud.keystone.remove_user(name)
+
+    def token(self, by="user"):
+        return self.cloud.keystone.issue(self._users[by])
+
+    def user_id(self, by="user"):
+        return self._users[by].id
+
+    def credential_token(self, **terms):
+        body = {"application_credential": terms}
+        path = f"/v3/users/{self.user_id()}/application_credentials"
+        made = self.cloud.request(self._users["user"], "keystone", "POST", path, body)[1]
+        keystone = self.cloud.keystone
+        return keystone.issue(keystone.grants[made["application_credential"]["id"]][0])
+
     def delete_project(self):
         del self.cloud.keystone.users[self.project]
 
@@ -341,13 +362,16 @@ class SimWorld(World):
         if not dead:
             raise Survived(ran.text)
 
-    @contextmanager
     def worker(self, *more):
+        return self.running(self.worker_words(*more))
+
+    @contextmanager
+    def running(self, words):
         """It works whenever the simulation's time passes."""
         loop, tasks = self.simulation.loop, []
         runtime = SimulatedRuntime(self.simulation)
         runtime.run = lambda work: tasks.append(loop.create_task(work))
-        CliRunner().invoke(main, self.worker_words(*more), obj=runtime, catch_exceptions=False)
+        CliRunner().invoke(main, words, obj=runtime, catch_exceptions=False)
         self.sleep(1)
         try:
             yield
@@ -422,17 +446,21 @@ class LabWorld(World):
             other.close()
         self.heal()
 
-    def _log_in(self, name):
+    def _log_in(self, name, project=None):
         domain = {"name": "Default"}
         user = {"user": {"name": name, "domain": domain, "password": "lab"}}
-        identity = {"methods": ["password"], "password": user}
-        auth = {"identity": identity, "scope": {"project": {"name": name, "domain": domain}}}
+        scope = {"project": {"name": project or name, "domain": domain}}
+        return self._issue(
+            {"identity": {"methods": ["password"], "password": user}, "scope": scope}
+        )
+
+    def _issue(self, auth):
         reply = requests.post(f"{self._keystone}/auth/tokens", json={"auth": auth})
         reply.raise_for_status()
         return reply.headers["X-Subject-Token"], reply.json()["token"]
 
-    def _ask_keystone(self, method, path, **options):
-        headers = {"X-Auth-Token": self._tokens["admin"][0]}
+    def _ask_keystone(self, method, path, by="admin", **options):
+        headers = {"X-Auth-Token": self.token(by)}
         reply = requests.request(method, self._keystone + path, headers=headers, **options)
         reply.raise_for_status()
         return reply.json() if reply.content else None
@@ -447,11 +475,35 @@ class LabWorld(World):
         )["user"]["id"]
         self._grant("member", "load-balancer_member")
 
-    def _grant(self, *names):
+    def colleague(self, name, role="member"):
+        named = {"name": f"{self.project}-{name}", "domain_id": "default", "password": "lab"}
+        user_id = self._ask_keystone("POST", "/users", json={"user": named})["user"]["id"]
+        self._grant(role, user_id=user_id)
+        self._tokens[name] = self._log_in(named["name"], self.project)
+
+    def dismiss(self, name):
+        self._ask_keystone("DELETE", f"/users/{self.user_id(name)}")
+
+    def token(self, by="user"):
+        return self._tokens[by][0]
+
+    def user_id(self, by="user"):
+        return self._tokens[by][1]["user"]["id"]
+
+    def credential_token(self, **terms):
+        body = {"application_credential": {"name": uuid.uuid4().hex, **terms}}
+        path = f"/users/{self._user_id}/application_credentials"
+        made = self._ask_keystone("POST", path, "user", json=body)["application_credential"]
+        proof = {key: made[key] for key in ("id", "secret")}
+        identity = {"methods": ["application_credential"], "application_credential": proof}
+        return self._issue({"identity": identity})[0]
+
+    def _grant(self, *names, user_id=None):
+        user_id = user_id or self._user_id
         for role in self._ask_keystone("GET", "/roles")["roles"]:
             if role["name"] in names:
                 self._ask_keystone(
-                    "PUT", f"/projects/{self.project_id}/users/{self._user_id}/roles/{role['id']}"
+                    "PUT", f"/projects/{self.project_id}/users/{user_id}/roles/{role['id']}"
                 )
 
     def become_admin(self):

@@ -37,7 +37,7 @@ class Author:
 
     @property
     def is_admin(self) -> bool:
-        return "admin" in self.roles
+        return "admin" in self.roles and self.about.get("is_admin_project", True) is not False
 
     @property
     def project_id(self) -> str:
@@ -110,6 +110,16 @@ class Authorities:
         if not (document := self._documents.one(id=authority)):
             raise NeedsCredentials("it needs credentials: its author's are not on record")
         return self._context(document.body, authority)
+
+    async def working(self, authority: str) -> Context:
+        """For a new wish with a stored authority: a dead one must not oust one that works."""
+        context = self.context(authority)
+        identity = context.cloud.identity
+        assert isinstance(identity, Delegate)
+        await identity.token()
+        if identity.grant["sort"] != TOKEN and not await self._works(identity.grant):
+            raise NeedsCredentials("it needs credentials: its author's no longer work")
+        return context
 
     async def bind(self, author: Author) -> Context:
         """For a wish, which outlasts the request."""

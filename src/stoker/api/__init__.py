@@ -1,1 +1,1 @@
-"""The three REST APIs, and the signed URLs: parse, authorise, call, shape."""
+"""The REST APIs of Heat, Senlin and Blazar. Requests make wishes, and workers carry them out."""

@@ -15,7 +15,7 @@ from stoker.cli.lease import lease
 from stoker.cli.options import ExitCode, printable
 from stoker.cli.purge import purge
 from stoker.cli.stack import stack
-from stoker.cli.worker import worker
+from stoker.cli.worker import serve, worker
 from stoker.errors import BadInput, StokerError
 
 
@@ -53,4 +53,5 @@ main.add_command(lease)
 main.add_command(host)
 main.add_command(purge)
 main.add_command(worker)
+main.add_command(serve)
 main.add_command(demo)

@@ -185,7 +185,7 @@ def template(*, required: bool = True) -> Callable[[F], F]:
     )
 
 
-def _signal_url(ctx: click.Context, param: click.Parameter, url: str | None) -> str | None:
+def plain_url(ctx: click.Context, param: click.Parameter, url: str | None) -> str | None:
     # It ends up in servers' shell scripts.
     if url is not None and not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./%~-]*)?", url, re.ASCII):
         raise click.BadParameter("it must be a plain http:// or https:// address")
@@ -197,7 +197,7 @@ skip_signals = click.option(
 )
 signal_url = click.option(
     "--signal-url",
-    callback=_signal_url,
+    callback=plain_url,
     metavar="URL",
     help="Where servers can reach a `stoker serve` on the same state.",
 )

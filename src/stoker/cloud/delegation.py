@@ -16,18 +16,6 @@ def expiry(token: Json) -> float:
     return datetime.fromisoformat(token["expires_at"]).timestamp()
 
 
-async def as_operator(operator: Cloud, method: str, path: str, headers: Json) -> Json:
-    """A 401 means that our own token has been revoked, so that is renewed once."""
-    token = await operator.identity.token()
-    try:
-        return (await operator.ask_keystone(method, path, headers | {"X-Auth-Token": token}))[0]
-    except Refused as refusal:
-        if refusal.status != 401:
-            raise
-    token = await operator.identity.token(rejected=token)
-    return (await operator.ask_keystone(method, path, headers | {"X-Auth-Token": token}))[0]
-
-
 def endpoints_in(token: Json, operator: Cloud) -> dict[str, str]:
     """By the names of our services, in the operator's region."""
     place = operator.identity.interface, operator.identity.region
@@ -48,7 +36,7 @@ class Delegate:
     def __init__(self, operator: Cloud, grant: Json) -> None:
         own = operator.identity
         self._operator = operator
-        self._grant = grant
+        self.grant = grant
         self._lock = asyncio.Lock()
         self._token, self._renew_at = "", 0.0
         self.label, self.user_id = f"user {grant['user']['name']}", grant["user"]["id"]
@@ -57,14 +45,14 @@ class Delegate:
         self.catalog_types = own.catalog_types
 
     def endpoint(self, service: Service) -> str | None:
-        url: str | None = self._grant["endpoints"].get(service.name)
+        url: str | None = self.grant["endpoints"].get(service.name)
         return url
 
     def proxy(self, url: str) -> str | None:
         return self._operator.identity.proxy(url)
 
     async def token(self, rejected: str | None = None) -> str:
-        grant, now = self._grant, self._operator.clock.now
+        grant, now = self.grant, self._operator.clock.now
         if grant["sort"] == TOKEN:
             if rejected or now() >= grant["expires_at"]:
                 raise NeedsCredentials(
@@ -79,7 +67,7 @@ class Delegate:
             return self._token
 
     async def _log_in(self) -> tuple[Json, str]:
-        grant, own = self._grant, self._operator.identity
+        grant, own = self.grant, self._operator.identity
         try:
             if grant["sort"] == CREDENTIAL:
                 return await self._ask("application_credential", grant["credential"], {})

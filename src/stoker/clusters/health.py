@@ -13,6 +13,7 @@ from stoker.cloud.errors import CloudError, Unreachable
 from stoker.clusters.model import Cluster, Node
 from stoker.engine.context import Context
 from stoker.errors import Forbidden
+from stoker.hot import limits
 from stoker.kinds.base import Reading
 from stoker.kinds.hosts import compute_services
 from stoker.kinds.marker import Marker
@@ -138,8 +139,12 @@ async def poll_url(cloud: Cloud, options: Json, node_name: str) -> Health:
             counts = options["poll_url_conn_error_as_unhealthy"]
             health = Health(Finding.ILL if counts else Finding.UNKNOWN, f"its URL gives {error}")
             continue
-        if status < 400 and re.search(options.get("poll_url_healthy_response", ""), text):
-            return WELL
+        try:
+            with limits.briefly():
+                if status < 400 and re.search(options.get("poll_url_healthy_response", ""), text):
+                    return WELL
+        except limits.Excess as excess:
+            return Health(Finding.UNKNOWN, f"matching the healthy response {excess}")
         what = status if status >= 400 else "something other than the healthy response"
         health = Health(Finding.ILL, f"its URL answers {what}")
     return health

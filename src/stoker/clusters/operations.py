@@ -106,6 +106,11 @@ def wish(context: Context, owner: Owner, status: str, edit: Edit, why: str = "")
     return owner
 
 
+def wish_away(context: Context, owner: Owner) -> Owner:
+    runner.make_wish(context, owner, "DELETE", Wish(Goal.ABSENT), Plan())
+    return owner
+
+
 def is_going(owner: Owner) -> bool:
     return bool(owner.spec.get("wish", {}).get("goal", Goal.PRESENT) != Goal.PRESENT)
 

@@ -6,11 +6,10 @@ from stoker.clusters import operations, rollout, view
 from stoker.clusters.actions import Draft
 from stoker.clusters.model import Cluster, Node, Stage, key_of
 from stoker.clusters.operations import CLUSTERS
-from stoker.engine import runner
 from stoker.engine.children import Child, refusing
 from stoker.engine.context import Context
 from stoker.engine.outcome import Verdict
-from stoker.engine.plan import Goal, Plan, Wish, is_under
+from stoker.engine.plan import is_under
 from stoker.errors import BadInput
 from stoker.kinds.base import Item
 from stoker.specs.policies import role
@@ -124,8 +123,7 @@ class WholeCluster(_OfCluster):
     def remove(self, item: Item) -> str:
         owner = self._find(item)
         assert owner
-        runner.make_wish(self.context, owner, "DELETE", Wish(Goal.ABSENT), Plan())
-        return owner.id
+        return operations.wish_away(self.context, owner).id
 
 
 class Binding(_OfCluster):

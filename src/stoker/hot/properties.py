@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from stoker.errors import suggestion
+from stoker.errors import BadInput, suggestion
 from stoker.hot import coerce, formats
 from stoker.hot.source import describe
 from stoker.values import OWN_PROJECT, UNKNOWN, Json, Named, Unknown, is_known
@@ -22,6 +22,10 @@ class PropertyErrors(ValueError):
     def __init__(self, errors: Sequence[PropertyError]) -> None:
         super().__init__()
         self.errors = errors
+
+    @property
+    def told(self) -> str:
+        return "; ".join(f"{'.'.join(map(str, e.path)) or 'it'} {e}" for e in self.errors[:20])
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,16 @@ def translate(schema: Schema, values: Any) -> Json:
     if errors:
         raise PropertyErrors(errors)
     return fields
+
+
+def checked(schema: Schema, given: Any, *, strict: bool = True) -> Json:
+    """`translate`, for what has no file and line. Unless it is strict, other names pass."""
+    if isinstance(given, dict) and not strict:
+        given = {name: value for name, value in given.items() if name in schema}
+    try:
+        return translate(schema, {} if given is None else given)
+    except PropertyErrors as faults:
+        raise BadInput(faults.told) from None
 
 
 def _read(prop: Prop, value: Any, path: Sequence[Any], errors: list[PropertyError]) -> Any:

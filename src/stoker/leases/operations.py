@@ -17,7 +17,7 @@ from stoker.kinds.server import Server
 from stoker.leases import attend
 from stoker.leases.attend import Ending, record_wish
 from stoker.leases.booking import NoRoom, Search, Shares, check_keys, counted
-from stoker.specs.times import LATEST, shown
+from stoker.specs.times import LATEST, moment, shown
 from stoker.store.book import Book, Booking, Host, Lease, Reservation, Stage
 from stoker.store.store import Store
 from stoker.values import Json, Named
@@ -36,6 +36,20 @@ class Terms:
     length: float | None = None  # In place of an end.
     reservations: Sequence[Reservation] | None = None
     notice: float | None = None
+
+
+def terms_from(fields: Json, lease: Lease | None, now: float) -> Terms:
+    """From Blazar's words, with each reservation as the book keeps it."""
+    start, end, before_end = (
+        moment(fields[name], now).at if name in fields else None
+        for name in ("start_date", "end_date", "before_end_date")
+    )
+    last = end or (lease.end if lease else 0)
+    if before_end and not (start or 0) <= before_end <= last:
+        raise BadInput("before_end_date must be from start_date to end_date")
+    wished = [Reservation(**each) for each in fields.get("reservations", ())]
+    notice = before_end and last - before_end
+    return Terms(fields.get("name"), start, end, None, wished or None, notice)
 
 
 def _operator(context: Context) -> Context | None:

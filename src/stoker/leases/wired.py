@@ -9,10 +9,8 @@ from stoker.errors import BadInput
 from stoker.kinds.base import Item
 from stoker.kinds.obstacle import Nature, Obstacle
 from stoker.leases import hosts, operations
-from stoker.leases.operations import Terms
 from stoker.leases.view import as_blazar_host, as_blazar_lease
-from stoker.specs.times import moment
-from stoker.store.book import Book, Host, Lease, Reservation, Subject
+from stoker.store.book import Book, Host, Lease, Subject
 from stoker.values import Json
 
 
@@ -46,16 +44,7 @@ class BookedLease(Child):
         context, lease = self.context, self.find_lease(item)
         fields = {k: v for k, v in item.fields.items() if not lease or k in item.prepared}
         with refusing():
-            start, end, before_end = (
-                moment(fields[name], context.cloud.clock.now()).at if name in fields else None
-                for name in ("start_date", "end_date", "before_end_date")
-            )
-            last = end or (lease.end if lease else 0)
-            if before_end and not (start or 0) <= before_end <= last:
-                raise BadInput("before_end_date must be from start_date to end_date")
-            wished = [Reservation(**each) for each in fields.get("reservations", ())]
-            notice = before_end and last - before_end
-            terms = Terms(fields.get("name"), start, end, None, wished or None, notice)
+            terms = operations.terms_from(fields, lease, context.cloud.clock.now())
             if lease:
                 return (await operations.change(context, lease.id, terms)).id
             project = await operations.lessee(context, None)

@@ -15,9 +15,16 @@ Handler = TypeVar("Handler", bound=Callable[..., Reply])
 
 @dataclass(frozen=True)
 class User:
-    name: str  # Also the name of their project.
+    name: str  # A project is named after its first user.
     project_id: str
     admin: bool = False
+    is_reader: bool = False
+    own_id: str = ""  # The first has their project's.
+    through: str = ""  # The id of the trust or application credential that they came by.
+
+    @property
+    def id(self) -> str:
+        return self.own_id or self.project_id
 
     def owns(self, found: Json) -> bool:
         return self.admin or found["project_id"] == self.project_id

@@ -80,6 +80,7 @@ class Cinder(Service):
     def create(self, request: Request) -> Reply:
         state = {"status": "creating", "attachments": []}
         volume = self.cloud.new_object(request.user, _VOLUME, request.body["volume"], state)
+        volume["user_id"] = request.user.id
         sources = {"volumes": "source_volid", "snapshots": "snapshot_id", "backups": "backup_id"}
         for table, field in sources.items():
             if volume.get(field):

@@ -35,7 +35,8 @@ class SimulatedCloud:
         self.now = now
         self.page_size = 1000
         self.latency = 0.05
-        # Other people's web servers, by host name. Each is given the path and the body.
+        # Other people's web servers, by host name. Each is given the path and the body, and
+        # gives a status with the reply, or with where it redirects to.
         self.sites: dict[str, Callable[[str, str], tuple[int, str]]] = {}
         self._loop = loop
         self._dice = random.Random(seed)
@@ -154,9 +155,10 @@ class SimulatedCloud:
         text = await request.text()
         if site := self.sites.get(request.host):
             status, text = site(request.raw_path, text)
-            return web.Response(status=status, text=text)
+            place = {"Location": text} if status == 302 else {}
+            return web.Response(status=status, text=text, headers=place)
         user = self.keystone.user_of(request.headers.get("X-Auth-Token", ""))
-        project = user.name if user else ""
+        project = (self.keystone.project_name(user.project_id) or user.name) if user else ""
         rule = self.faults.take(self.now(), service, project, request.method, f"/{rest}", text)
         action = rule.action if rule else None
         await asyncio.sleep(self.latency + (rule.seconds if rule else 0))
@@ -169,8 +171,11 @@ class SimulatedCloud:
             return web.Response(status=rule.status or 204)
         headers, body = {}, json.loads(text or "{}")
         reply: Reply
-        if service == "keystone" and not re.match("v3/(projects|users)", rest):
-            reply, headers = self.keystone.answer(request.method, body, str(request.url.origin()))
+        if service == "keystone" and not re.match("v3/(projects|users|OS-TRUST)", rest):
+            origin = str(request.url.origin())
+            reply, headers = self.keystone.answer(
+                request.method, rest, body, request.headers, origin
+            )
         elif user:
             sent = {name.lower(): value for name, value in request.headers.items()}
             reply = self.request(user, service, request.method, f"/{rest}", body, sent)

@@ -1,5 +1,7 @@
-"""Users, each with a project of the same name; their tokens; and the catalog."""
+"""Users and their projects, tokens, trusts, application credentials, and the catalog."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
@@ -31,6 +33,8 @@ class Keystone(Service):
         self.users: dict[str, User] = {}
         self.tokens: dict[str, tuple[User, float]] = {}
         self.token_life = 3600.0
+        self.grants: dict[str, tuple[User, Json]] = {}  # Trusts and application credentials.
+        self.offers = {"trust", "application_credential"}
 
     def error_body(self, error: ApiError) -> Json:
         return {"error": {"code": error.status, "message": error.message}}
@@ -46,6 +50,31 @@ class Keystone(Service):
         if not self.project_name(project_id):
             raise ApiError(404, f"Could not find {table[:-1]}: {project_id}.")
         return 200, {table[:-1]: {"id": project_id, "name": self.project_name(project_id)}}
+
+    def _grant(self, request: Request, sort: str, **more: str) -> Reply:
+        if request.user.through or sort not in self.offers:
+            raise ApiError(403, f"You are not authorized to perform: identity:create_{sort}.")
+        terms = request.body[sort] | more | {"id": self.cloud.new_id()}
+        self.grants[terms["id"]] = replace(request.user, through=terms["id"]), terms
+        return 201, {sort: terms}
+
+    @route("POST", "/OS-TRUST/trusts")
+    def create_trust(self, request: Request) -> Reply:
+        return self._grant(request, "trust")
+
+    @route("POST", "/users/*/application_credentials")
+    def create_credential(self, request: Request, user_id: str) -> Reply:
+        return self._grant(request, "application_credential", secret=self.cloud.new_id())
+
+    def add_colleague(self, name: str, of: User, *, is_reader: bool = False) -> User:
+        self.users[name] = User(name, of.project_id, False, is_reader, self.cloud.new_id())
+        return self.users[name]
+
+    def remove_user(self, name: str) -> None:
+        """With all that they have been given, or have handed on."""
+        del self.users[name]
+        self.tokens = {k: each for k, each in self.tokens.items() if each[0].name != name}
+        self.grants = {k: each for k, each in self.grants.items() if each[0].name != name}
 
     def add_user(self, name: str, *, admin: bool = False) -> User:
         self.users[name] = User(name, self.cloud.new_id().replace("-", ""), admin)
@@ -69,33 +98,52 @@ class Keystone(Service):
             for name, service in self.cloud.services.items()
         }
 
-    def answer(self, method: str, body: Json, base_url: str) -> tuple[Reply, dict[str, str]]:
-        if method == "GET":
+    def answer(
+        self, method: str, path: str, body: Json, headers: Mapping[str, str], base_url: str
+    ) -> tuple[Reply, dict[str, str]]:
+        """What needs no token, or is about one."""
+        if not path.startswith("v3/auth/tokens"):
             links = [{"rel": "self", "href": f"{base_url}/keystone/v3/"}]
             return (200, {"version": {"id": "v3.14", "status": "stable", "links": links}}), {}
-        given = body["auth"]["identity"].get("password", {}).get("user", {})
-        user = self.users.get(given.get("name"))
-        if not user or given.get("password") != PASSWORD:
+        token = headers.get("X-Subject-Token", "")
+        if method == "POST" and (user := self._authenticate(body["auth"])):
+            token = self.issue(user)
+        if not (user := self.user_of(token)):
             message = "The request you have made requires authentication."
             return (401, {"error": {"code": 401, "title": "Unauthorized", "message": message}}), {}
-        now, place = (
-            self.cloud.now(),
-            {"interface": "public", "region": REGION, "region_id": REGION},
-        )
-        who = {
-            "id": user.project_id,
-            "name": user.name,
-            "domain": {"id": "default", "name": "Default"},
-        }
-        token = {
+        about = {"token": self._describe(user, self.tokens[token][1], base_url)}
+        return (201 if method == "POST" else 200, about), {"X-Subject-Token": token}
+
+    def _authenticate(self, auth: Json) -> User | None:
+        match auth:
+            case {"identity": {"password": {"user": {"name": name, "password": password}}}}:
+                return self.users.get(name) if password == PASSWORD else None
+            case {"identity": {"application_credential": {"id": key, "secret": secret}}}:
+                user, terms = self.grants.get(key, (None, {}))
+                return user if terms.get("secret") == secret else None
+            case {"identity": {"token": {"id": token}}, "scope": {"OS-TRUST:trust": {"id": key}}}:
+                (user, terms), trustee = self.grants.get(key, (None, {})), self.user_of(token)
+                return user if trustee and terms.get("trustee_user_id") == trustee.id else None
+        return None
+
+    def _describe(self, user: User, expires: float, base_url: str) -> Json:
+        place = {"interface": "public", "region": REGION, "region_id": REGION}
+        domain = {"domain": {"id": "default", "name": "Default"}}
+        roles = ["reader", *["member"] * (not user.is_reader), *["admin"] * user.admin]
+        about: Json = {
             "methods": ["password"],
-            "issued_at": datetime.fromtimestamp(now, UTC).isoformat(),
-            "expires_at": datetime.fromtimestamp(now + self.token_life, UTC).isoformat(),
-            "user": who,
-            "project": who,
+            "issued_at": datetime.fromtimestamp(self.cloud.now(), UTC).isoformat(),
+            "expires_at": datetime.fromtimestamp(expires, UTC).isoformat(),
+            "user": domain | {"id": user.id, "name": user.name},
+            "project": domain | {"id": user.project_id, "name": self.project_name(user.project_id)},
+            "roles": [{"id": name, "name": name} for name in roles],
             "catalog": [
                 {"type": kind, "name": kind, "endpoints": [place | {"url": url}]}
                 for kind, url in self.endpoints(user.project_id, base_url).items()
             ],
         }
-        return (201, {"token": token}), {"X-Subject-Token": self.issue(user)}
+        if user.through:
+            terms = self.grants[user.through][1]
+            sort = "application_credential" if "secret" in terms else "OS-TRUST:trust"
+            about[sort] = {key: terms[key] for key in ("id", "access_rules") if key in terms}
+        return about

@@ -54,8 +54,11 @@ class Family:
         return fields
 
     def read(self, file: str) -> "Document":
+        return self.parse(DISK.read(file), file)
+
+    def parse(self, text: str, file: str) -> "Document":
         findings = Findings(Secrets())
-        written = load(DISK.read(file), file, findings)
+        written = load(text, file, findings)
         written.allow_only(("type", "version", "description", "properties"), "key", findings)
         findings.check()
         if not written.get("type"):

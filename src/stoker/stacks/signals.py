@@ -75,7 +75,7 @@ class Target:
             (e.fields["metadata"] for e in entries if e.path == f"{self.entry.path}/metadata"), {}
         )
         offered = [
-            self._as_config(entry)
+            Target(self.store, self.owner, entry).as_config()
             for entry in entries
             if entry.kind == Deployment.name
             and entry.fields["server"] == self.entry.cloud_id
@@ -83,8 +83,9 @@ class Target:
         ]
         return {**own, "deployments": sorted(offered, key=lambda config: config["name"])}
 
-    def _as_config(self, deployment: Entry) -> Json:
-        fields = deployment.fields
+    def as_config(self) -> Json:
+        """A deployment, as its server's agent wants it."""
+        deployment, fields = self.entry, self.entry.fields
         told = {
             "deploy_server_id": fields["server"],
             "deploy_action": deployment.seen["action"],

@@ -34,11 +34,15 @@ def describe(owner: Owner, entries: Iterable[Entry]) -> Json:
         entries = [entry for entry in entries if entry.phase not in (Phase.GONE, Phase.KEPT)]
     return summary(owner) | {
         "outputs": owner.outputs if owner.deleted_at is None else {},
-        "resources": _resources(entries),
+        "resources": [row for _, row in resources(entries)],
         "blockers": [
             {"path": entry.path, **blocker} for entry in entries for blocker in entry.blockers
         ],
     }
+
+
+def event_id(event: Event) -> str:
+    return own_id(event.owner_id, f"/events/{event.id}")
 
 
 def describe_event(event: Event) -> Json:
@@ -116,17 +120,18 @@ def path_order(path: str) -> list[tuple[int, str]]:
     return [(len(step) * step.isdigit(), step) for step in path.split("/")]
 
 
-def _resources(entries: list[Entry]) -> list[Json]:
-    """One row for each plain resource. Its helpers show only through its status."""
-    rows: dict[str, Json] = {}
+def resources(entries: list[Entry], *, groups: bool = False) -> list[tuple[Entry, Json]]:
+    """One row for each resource. Its helpers show only through its status."""
+    rows: dict[str, tuple[Entry, Json]] = {}
     past = (Phase.GONE, Phase.KEPT, Phase.TOMBSTONE)
     for entry in sorted(entries, key=lambda entry: (entry.phase in past, entry.retired)):
-        if entry.label and entry.kind != Group.name and entry.phase is not Phase.TOMBSTONE:
-            rows.setdefault(entry.path, _resource(entry))
+        is_shown = entry.label and (groups or entry.kind != Group.name)
+        if is_shown and entry.phase is not Phase.TOMBSTONE:
+            rows.setdefault(entry.path, (entry, _resource(entry)))
     for entry in entries:
-        row = None if entry.label else rows.get(entry.path.rpartition("/")[0])
-        if row and entry.progress in (Progress.FAILED, Progress.BLOCKED):
-            row |= {"status": entry.status, "status_reason": f"{entry.path}: {entry.reason}"}
+        main = None if entry.label else rows.get(entry.path.rpartition("/")[0])
+        if main and entry.progress in (Progress.FAILED, Progress.BLOCKED):
+            main[1].update(status=entry.status, status_reason=f"{entry.path}: {entry.reason}")
     return [rows[path] for path in dict.fromkeys(entry.path for entry in entries) if path in rows]
 
 

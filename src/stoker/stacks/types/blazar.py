@@ -2,41 +2,17 @@
 
 from typing import Any
 
-from stoker.errors import BadInput
-from stoker.hot import coerce
 from stoker.hot.properties import (
     REQUIRED,
     Prop,
     PropertyError,
-    Schema,
     Unsupported,
-    at_least,
-    one_of,
     text_mapping,
 )
-from stoker.specs import filters, times
-from stoker.specs.reservations import check_type
+from stoker.specs import times
+from stoker.specs.reservations import RESERVATION, terms_of, time
 from stoker.stacks.schema import ResourceType, Site, held_in
 from stoker.values import HOST_FACTS, UNKNOWN, Json, is_known, shaping
-
-_FILTERS = ("hypervisor_properties", "resource_properties")
-
-
-def _text_for(read: Any, **more: Any) -> Prop:
-    """Text that `read` has to accept."""
-
-    def checked(value: Any) -> str:
-        try:
-            read(text := coerce.text(value))
-        except BadInput as error:
-            raise ValueError(f"is wrong: {error}") from None
-        return text
-
-    return Prop(checked, **more)
-
-
-def _time(**more: Any) -> Prop:
-    return _text_for(lambda text: times.moment(text, 0), **more)
 
 
 def _reservation(written: Json, index: int) -> Any:
@@ -44,14 +20,7 @@ def _reservation(written: Json, index: int) -> Any:
         return UNKNOWN
     if written["min"] > written["max"]:
         raise PropertyError(["reservations", index, "min"], "is above max")
-    given = {name: written.get(name, "") for name in _FILTERS}
-    return {
-        "min": written["min"],
-        "max": written["max"],
-        "where": filters.all_of([filters.parse(text) for text in given.values()]),
-        "snapshots": written.get("before_end") == "snapshot",
-        "given": given,
-    }
+    return terms_of(written)
 
 
 def _lease(fields: Json, site: Site) -> Json:
@@ -65,15 +34,6 @@ def _lease(fields: Json, site: Site) -> Json:
     return fields | {"reservations": [_reservation(each, n) for n, each in enumerate(reservations)]}
 
 
-_OF_INSTANCES = Unsupported("only whole hosts are reserved, and not virtual:instance")
-_RESERVATION: Schema = {
-    "resource_type": _text_for(check_type, required=True),
-    "min": at_least(1, default=1),
-    "max": at_least(1, default=1),
-    **{name: _text_for(filters.parse) for name in _FILTERS},
-    "before_end": one_of("default", "snapshot"),
-    **dict.fromkeys(("amount", "vcpus", "memory_mb", "disk_gb", "affinity"), _OF_INSTANCES),
-}
 _COMMON = ("status", "trust_id", "created_at", "updated_at")
 
 TYPES = [
@@ -82,10 +42,10 @@ TYPES = [
         "lease",
         {
             "name": REQUIRED,
-            "start_date": _time(required=True),
-            "end_date": _time(required=True),
-            "before_end_date": _time(),
-            "reservations": Prop(items=Prop(keys=_RESERVATION), required=True),
+            "start_date": time(required=True),
+            "end_date": time(required=True),
+            "before_end_date": time(),
+            "reservations": Prop(items=Prop(keys=RESERVATION), required=True),
             "events": Unsupported("a lease has its start, its before_end_date and its end"),
         },
         held_in(

@@ -1,0 +1,160 @@
+"""The HTTP front: it finds the route, checks the caller, and turns any error into a reply."""
+
+import json
+import re
+import traceback
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from urllib.parse import unquote
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from stoker.api import bodies, clustering, orchestration, reservation, signed, tokens
+from stoker.api.call import SIGNATURE, Call, Host
+from stoker.api.metrics import Metrics
+from stoker.api.routes import PUBLIC, Api, Refusal, Reply
+from stoker.authorities import Authorities
+from stoker.cloud.errors import CloudError, NeedsCredentials, Refused
+from stoker.engine.context import Context
+from stoker.errors import BadInput, Conflict, Forbidden, Missing, StokerError
+from stoker.masking import MASK
+from stoker.store.database import StoreError
+from stoker.store.store import Fenced
+from stoker.values import Json
+from stoker.worker import Worker
+
+APIS = {api.name: api for api in (orchestration.API, clustering.API, reservation.API, signed.API)}
+DRAIN = 10.0
+LONGEST_SILENCE = 15.0  # Of the worker's loop.
+# The first that fits.
+_STATUSES = (
+    (Missing, 404),
+    (Conflict | Fenced | NeedsCredentials, 409),
+    (Forbidden, 403),
+    (BadInput | Refused, 400),
+    (CloudError, 503),
+)
+
+
+@dataclass
+class _Exchange:
+    """What is known of a request so far, for its reply and the log."""
+
+    api: Api = signed.API
+    route: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+    notes: Json = field(default_factory=dict)
+
+
+class Service:
+    def __init__(
+        self,
+        operator: Context,
+        authorities: Authorities,
+        worker: Worker,
+        public_url: str,
+        log: Callable[[Json], None],
+    ) -> None:
+        self._host = Host(operator, authorities, public_url.rstrip("/"), self._trouble)
+        self._worker = worker
+        self._clock = worker.clock
+        self._log = log
+        self._tokens = tokens.Tokens(operator.cloud, APIS.values())
+        self._metrics = Metrics(worker)
+
+    @asynccontextmanager
+    async def listening(self, address: str | tuple[str, int]) -> AsyncIterator[None]:
+        """On a Unix socket, or a host's port. At the end, requests under way are answered."""
+        server = web.Server(self._answer, access_log=None, auto_decompress=False)
+        runner = web.ServerRunner(server, shutdown_timeout=DRAIN)
+        await runner.setup()
+        try:
+            try:
+                if isinstance(address, str):
+                    await web.UnixSite(runner, address).start()
+                else:
+                    await web.TCPSite(runner, *address).start()
+            except OSError as error:
+                raise BadInput(f"cannot listen there: {error.strerror or error}") from error
+            yield
+        finally:
+            await runner.cleanup()
+
+    def _trouble(self) -> str:
+        try:
+            self._worker.store.owner("")
+        except StoreError:
+            return "the state cannot be read"
+        if self._clock.now() - self._worker.looked_at > LONGEST_SILENCE:
+            return f"no work has been looked for in {LONGEST_SILENCE:g} s"
+        return "it is stopping" * self._worker.stop.is_set()
+
+    async def _answer(self, request: web.BaseRequest) -> web.Response:
+        path = request.rel_url.raw_path
+        if path == "/healthz":
+            trouble = self._trouble()
+            return web.json_response({"status": trouble or "ok"}, status=503 if trouble else 200)
+        if path == "/metrics":
+            content_type = {"Content-Type": CONTENT_TYPE_LATEST}
+            return web.Response(body=self._metrics.text(), headers=content_type)
+        started, request_id = self._clock.now(), f"req-{self._clock.new_id()}"
+        exchange = _Exchange(headers={"X-OpenStack-Request-ID": request_id})
+        try:
+            reply = await self._dispatch(request, exchange)
+            content = b"" if reply.body is None else json.dumps(reply.body).encode()
+        except Exception as error:
+            status, message = self._explain(error, exchange.notes)
+            reply = Reply(status, exchange.api.describe_error(status, message))
+            content = json.dumps(reply.body).encode()
+        seconds, method = self._clock.now() - started, request.method if exchange.route else ""
+        self._metrics.count(exchange.api.name, method, exchange.route, reply.status, seconds)
+        about = {"method": request.method, "path": SIGNATURE.sub(MASK, unquote(path))}
+        about |= {"request_id": request_id}
+        if re.fullmatch(
+            r"req-[0-9a-f-]{36}", own := request.headers.get("X-OpenStack-Request-ID", "")
+        ):
+            about["global_request_id"] = own
+        self._log(about | {"status": reply.status, "seconds": round(seconds, 3)} | exchange.notes)
+        headers = exchange.headers | {"Content-Type": "application/json"} | dict(reply.headers)
+        return web.Response(status=reply.status, body=content, headers=headers)
+
+    async def _dispatch(self, request: web.BaseRequest, exchange: _Exchange) -> Reply:
+        name, slash, path = request.rel_url.raw_path[1:].partition("/")
+        if name not in APIS:
+            raise Refusal(404, f"the APIs are under {', '.join(f'/{each}' for each in APIS)}")
+        exchange.api, path, author = (api := APIS[name]), slash + path, None
+        route, quoted = api.find(request.method, path)
+        exchange.route = route.path
+        exchange.headers |= api.negotiate(request.headers)
+        if route.access is not PUBLIC:
+            author = await self._tokens.author(request.headers.get("X-Auth-Token", ""))
+            exchange.notes |= {"user": author.user_id, "project": author.project_id}
+            tokens.check(author, route.access, name, request.method, path)
+            if quoted.pop("project", author.project_id) != author.project_id:
+                raise Forbidden("the token is for another project")
+        parts = {key: bodies.check_text(unquote(part)) for key, part in quoted.items()}
+        bodies.check_text("".join(request.query.values()))
+        body = await bodies.read(request)
+        call = Call(
+            self._host, name, request.method, path, request.query, request.headers, body, author
+        )
+        reply = await route.handler(call, **parts)
+        exchange.headers |= call.reply_headers
+        if request.method != "GET":
+            self._worker.wake.set()
+        return reply if isinstance(reply, Reply) else Reply(200, reply)
+
+    def _explain(self, error: Exception, notes: Json) -> tuple[int, str]:
+        """Where the state is, and what a bug says, are for the log alone."""
+        if isinstance(error, StoreError):
+            notes["error"] = str(error)
+            return 503, "the state is out of reach: try again"
+        if isinstance(error, Refusal):
+            return error.status, str(error)
+        if isinstance(error, StokerError):
+            status = next((code for sort, code in _STATUSES if isinstance(error, sort)), 500)
+            return status, str(error).replace(f" in {self._worker.store.path}", "")
+        notes["error"] = "".join(traceback.format_exception(error))
+        return 500, "Stoker has a bug: its log has the cause, under this request's id"
