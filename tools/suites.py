@@ -102,7 +102,7 @@ def run_heat(url: str, account: dict[str, str]) -> dict[str, str]:
         AuthenticationFixture = fixture.GabbiFixture  # The token is there already.
 
     user = openstack.connect(cloud="lab-demo").connect_as(**account)
-    os.environ |= {"OS_TOKEN": user.auth_token, "PREFIX": "api"}
+    os.environ |= {"OS_TOKEN": str(user.auth_token), "PREFIX": "api"}
     folder = resources.files("heat_tempest_plugin") / "tests/api/gabbits"
     root = f"{url}/orchestration/v1/{user.current_project_id}"
     suite = driver.build_tests(
@@ -156,7 +156,7 @@ def run_share(index: int, file: str) -> None:
         unittest.TestLoader().discover(str(start), top_level_dir=str(start.parents[2]))
     ):
         by_class.setdefault(type(case), []).append(case)
-    found = {}
+    found: dict[str, str] = {}
     for own in list(by_class.values())[index::AT_ONCE]:
         if os.environ.get("ONLY", "") in type(own[0]).__name__:
             is_negative = re.search("(?i)negative|invalid", own[0].id().rpartition(".test_")[0])
