@@ -106,7 +106,7 @@ def test_the_sdk(desk, lab):
         heat, senlin = sdk.orchestration, sdk.clustering
         stack = heat.create_stack(name="disks", template=DISKS)
         heat.wait_for_status(stack, "CREATE_COMPLETE", ["CREATE_FAILED"], wait=120)
-        heat.update_stack(stack, template=DISKS, parameters={"size": 2})
+        heat.update_stack(heat.get_stack(stack.id), template=DISKS, parameters={"size": 2})
         heat.wait_for_status(heat.get_stack(stack.id), "UPDATE_COMPLETE", wait=120)
         (made,) = heat.resources(stack)
         assert lab.get("volumes", made.physical_resource_id)["size"] == 2
@@ -167,7 +167,7 @@ def test_openstack_cluster(desk, lab):
     for command, word in {
         "list": "ACTIVE",
         "show web": "small",
-        "node show lone --details": "addresses",
+        "node show web-1 --details": "addresses",
         "policy binding list web": "heal",
         "action list": "CLUSTER_RESIZE",
         "event list": "NODE",

@@ -164,3 +164,12 @@ def test_microversions(sim_service, asked, status, given):
     answer = sim_service.send("GET", "/clustering/v1/clusters", headers=headers)
     told = answer.headers.get("OpenStack-API-Version")
     assert (answer.status, told) == (status, given and f"clustering {given}")
+
+
+def test_a_name_may_be_odd_or_taken(api):
+    keys = [create(api, name, desired_capacity=1) for name in ("web", "web", "ünï/cöde 1")]
+    assert [each["name"] for each in api.senlin("GET", "/clusters?sort=name")][:2] == ["web"] * 2
+    api.senlin("DELETE", "/clusters/web", status=409)
+    for key in keys:
+        api.order("DELETE", f"/clusters/{key}")
+    assert not servers(api)

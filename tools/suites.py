@@ -28,6 +28,7 @@ SENLIN = "senlin_tempest_plugin.tests.api"
 REGION = "StokerSuites"  # Nobody else looks there, and tempest takes any.
 # What the suite's specs name.
 FLAVORS, IMAGES = ("1", "new_flavor"), ("cirros-0.4.0-x86_64-disk", "new_image")
+WORDED = "it wants Senlin's very words"
 REFUSED = {
     "TestProfileTypeList.test_profile_type_list": "it wants the Docker profile",
     "TestProfileTypeOpeList.test_profile_type_operation_list": "it wants change_password",
@@ -46,6 +47,11 @@ def outcomes(suite: unittest.TestSuite) -> dict[str, str]:
     }
     suite.run(result := unittest.TestResult())
     said = {case.id(): text.strip() for case, text in result.errors + result.failures}
+    said |= {
+        k: WORDED
+        for k, v in said.items()
+        if "MismatchError" in v and "assertRaises" not in v and "message" in v
+    }
     said |= {case.id(): f"skipped: {why}" for case, why in result.skipped}
     whole = next((text for key, text in said.items() if key not in found.values()), "")
     return {name: said.get(key, whole)[-600:] for name, key in found.items()}
@@ -128,11 +134,13 @@ def run_senlin(
     for name in IMAGES:
         form = {"disk_format": "raw", "container_format": "bare", "visibility": "public"}
         undo.callback(admin.image.delete_image, admin.image.create_image(name, data=b"0", **form))
-    own = {"username": "admin", "project_name": "admin", "password": "lab", "types": ["admin"]}
+    own = {"username": "admin", "project_name": "admin", "password": "lab", "roles": ["admin"]}
 
     def run_share(index: int) -> dict[str, str]:
         (home := folder / str(index)).mkdir()
-        (home / "accounts.yaml").write_text(json.dumps([accounts[index], own]))
+        (home / "accounts.yaml").write_text(
+            json.dumps([accounts[index] | {"roles": ["member"]}, own])
+        )
         (home / "tempest.conf").write_text(
             f"[DEFAULT]\nlog_file = {home}/log\n[oslo_concurrency]\nlock_path = {home}\n"
             f"[auth]\nuse_dynamic_credentials = false\ntest_accounts_file = {home}/accounts.yaml\n"
@@ -169,10 +177,8 @@ def report(title: str, found: dict[str, str], *, judged: bool = True) -> bool:
     misses = {name: text for name, text in sorted(found.items()) if text}
     print(f"{title}: {len(found) - len(misses)} of {len(found)} pass")
     if not judged:
-        worded = sum(
-            "MismatchError: " in t and " raised " not in t and " returned " not in t
-            for t in misses.values()
-        )
+        worded = sum(text == WORDED for text in misses.values())
+        misses = {name: text for name, text in misses.items() if text != WORDED}
         print(f"  {worded} get the right status with other words")
     for name, text in misses.items():
         print(f"  {name}: {REFUSED.get(name) or (text if judged else text.splitlines()[-1][:200])}")

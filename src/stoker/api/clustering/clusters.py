@@ -4,12 +4,20 @@ from dataclasses import replace
 
 from stoker.api.call import Call
 from stoker.api.clustering import lookup, nodes, versions
-from stoker.api.clustering.lookup import NAME, POLICY, PROFILE, RECEIVER, REQUIRED_NAME, Held
+from stoker.api.clustering.lookup import (
+    NAME,
+    PLAIN_NAME,
+    POLICY,
+    PROFILE,
+    RECEIVER,
+    REQUIRED_NAME,
+    Held,
+)
 from stoker.api.routes import READ, WRITE, Reply, Routes
 from stoker.clusters import operations, view
 from stoker.clusters.actions import Draft
 from stoker.clusters.operations import CLUSTERS
-from stoker.errors import Conflict, Missing
+from stoker.errors import Missing
 from stoker.hot.evaluate import dig
 from stoker.hot.properties import (
     FLAG,
@@ -21,7 +29,6 @@ from stoker.hot.properties import (
     at_least,
     text_mapping,
 )
-from stoker.stacks import planner
 from stoker.stacks.view import timestamp
 from stoker.store.documents import Documents
 from stoker.values import Json
@@ -83,8 +90,6 @@ async def show(call: Call, key: str) -> Json:
 
 async def _wish(call: Call, held: Held, said: Json, status: str, action: str) -> Reply:
     context, profile = await call.context(), None
-    if any(each.name == said.get("name") for each in lookup.clusters(call) if each.id != held.id):
-        raise Conflict(f"there is a cluster called {said['name']!r} already")
     if "profile_id" in said:
         profile = lookup.referred(PROFILE, said["profile_id"], call.documents(PROFILE))
         spec = await nodes.usable(context, held.owner, profile)
@@ -115,11 +120,11 @@ async def _wish(call: Call, held: Held, said: Json, status: str, action: str) ->
 @routes.on("POST", "", WRITE)
 async def create(call: Call) -> Reply:
     said = lookup.wrapped(call, "cluster", _NEW)
-    planner.check_name(name := said["name"], CLUSTERS.sort)
     call.check_owner_room(CLUSTERS.sort)
-    if CLUSTERS.bound(call.glance(), name):  # One that has been renamed keeps its first name too.
-        raise Conflict(f"there is a cluster called {name!r} already, or one that was")
-    held = Held(call, CLUSTERS.new(call.glance(), name))
+    held = Held(call, owner := CLUSTERS.new(call.glance(), said["name"]))
+    # Senlin takes any name, and any number of times. The commands need one of its own.
+    if not PLAIN_NAME.fullmatch(owner.name) or CLUSTERS.bound(call.glance(), owner.name):
+        owner.name = f"cluster-{owner.id[:13]}"
     return await _wish(call, held, said, "CREATING", "CLUSTER_CREATE")
 
 

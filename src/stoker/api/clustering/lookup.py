@@ -3,6 +3,7 @@
 A node that is in no cluster has a *lone* cluster to itself, which this API never shows.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,7 @@ from stoker.store.records import Entry, Owner
 from stoker.values import Json
 
 PROFILE, POLICY, RECEIVER = "profile", "policy", "receiver"
+PLAIN_NAME = re.compile(r"[A-Za-z][\w.-]{0,54}", re.ASCII)  # Fit for a path and a host name.
 
 
 def _name(value: Any) -> str:

@@ -1,6 +1,5 @@
 """Nodes, in a cluster or alone."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -137,8 +136,7 @@ def _add(
         if not cluster.profile:
             cluster.senlin["lone"] = True
             draft.set_profile(spec)
-        # Its name becomes a step in paths, and its server's name.
-        is_plain = re.fullmatch(r"[A-Za-z0-9][\w.-]{0,62}", name, re.ASCII)
+        is_plain = lookup.PLAIN_NAME.fullmatch(name)
         own = spec if key_of(spec) != cluster.profile else None
         node = draft.add(name if is_plain and name not in cluster.nodes else "", own, server_id)
         node.senlin = {"user": call.author.user_id, "profiles": {key_of(spec): profile.id}}
