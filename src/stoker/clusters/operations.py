@@ -94,8 +94,9 @@ def wish(context: Context, owner: Owner, status: str, edit: Edit, why: str = "")
 
     def change(owner: Owner) -> Event:
         draft = _drafted(context, owner, edit)
-        owner.spec |= {"cluster": draft.cluster.to_json(), "wish": Wish(Goal.PRESENT).to_json()}
+        # First, while the spec still tells which profiles are new.
         owner.spec["secrets"] = sorted({*owner.spec.get("secrets", ()), *draft.secrets})
+        owner.spec |= {"cluster": draft.cluster.to_json(), "wish": Wish(Goal.PRESENT).to_json()}
         owner.status, owner.status_reason, owner.updated_at = status, "", draft.now
         owner.authority = context.authority
         return Event(owner.id, draft.now, "", status, why, owner.id)
