@@ -20,7 +20,7 @@ from stoker.engine.ledger import Watcher
 from stoker.engine.outcome import Verdict
 from stoker.engine.plan import Plan
 from stoker.engine.runner import Result
-from stoker.errors import StokerError
+from stoker.errors import BadInput, StokerError
 from stoker.leases import attend as leases
 from stoker.stacks import operations as stacks
 from stoker.store.records import Owner
@@ -88,6 +88,7 @@ class Worker:
             self._contexts[place] = context
 
     async def run(self, deadline: float) -> None:
+        self.store.vault.check_if_used()
         url, trouble = self.store.url, ""
         dispatcher = QueueDispatcher(self._attend, url) if url else Dispatcher(self._attend)
         try:
@@ -95,7 +96,7 @@ class Worker:
                 self.wake.clear()
                 try:
                     await dispatcher.offer(self._look())
-                    trouble = ""
+                    trouble, self.looked_at = "", self.clock.now()
                 except StokerError as error:  # The next look may work.
                     if trouble != (trouble := str(error)):
                         self.say(trouble)
@@ -115,6 +116,7 @@ class Worker:
 
     def _look(self) -> list[str]:
         """The ids of the owners that we could start on."""
+        self.store.vault.check_if_used()  # Another machine may have made one since.
         outlines = self.store.outlines()
         if self._is_time("sweep", SWEEP_EVERY[0]):
             self._haunted = self.store.haunted()
@@ -123,18 +125,12 @@ class Worker:
         living = {each.id: each for each in outlines}
         self._due = {each.id: living.get(each.id, each) for each in self._haunted}
         self._due |= {each.id: each for each in outlines if _has_work(each)}
-        self.looked_at = self.clock.now()
-        return sorted(each.id for each in self._due.values() if self._can_start(each))
+        ours = [o.id for o in self._due.values() if o.id not in self._tasks and self._would_take(o)]
+        return sorted({*ours} - self.store.locks.taken(ours))
 
-    def _can_start(self, outline: Outline) -> bool:
+    def _would_take(self, outline: Outline) -> bool:
         is_crowded = outline.sort in _RESUMABLE and self._running[outline.project_id] >= self.share
-        is_others = (outline.id, outline.revision) in self._left_alone
-        return not (
-            outline.id in self._tasks
-            or is_crowded
-            or is_others
-            or self.store.locks.is_taken(outline.id)
-        )
+        return not (is_crowded or (outline.id, outline.revision) in self._left_alone)
 
     def _attend(self, owner_id: str) -> asyncio.Task[None]:
         if owner_id not in self._tasks:
@@ -172,6 +168,12 @@ class Worker:
 
     async def _work_on(self, owner_id: str) -> float:
         """It gives the seconds until it is worth another look."""
+        try:
+            self.store.vault.check_if_used()
+        except BadInput:  # Each look says so. A worker that has the key is to get the job.
+            return 0
+        if owner_id in self._due and not self._would_take(self._due[owner_id]):
+            return 0  # Another worker has offered it.
         if not (owner := self.store.owner(owner_id)) or self.store.locks.is_taken(owner_id):
             return 0
         if not (served := await self._context(owner)):
@@ -191,7 +193,8 @@ class Worker:
         context.watcher = self.watcher_for(owner)
         self._running[owner.project_id] += counts
         try:
-            result = await (_NEVER_DONE | _RESUMABLE)[owner.sort](context, owner)
+            with self.store.unless_overtaken(owner):
+                result = await (_NEVER_DONE | _RESUMABLE)[owner.sort](context, owner)
         finally:
             self._running[owner.project_id] -= counts
             self.wake.set()

@@ -2,12 +2,14 @@
 
 import json
 import os
+import select
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -57,12 +59,38 @@ def open_database(engine: sa.Engine, path: Place) -> sa.Connection:
             if revision != schema.REVISION:
                 _migrate(connection, path, revision)
         except (OSError, sa.exc.OperationalError, sqlite3.OperationalError) as error:
-            cause = getattr(error, "orig", None) or getattr(error, "strerror", error)
-            raise BadInput(f"cannot open {_named(path)}: {' '.join(str(cause).split())}") from error
+            raise BadInput(f"cannot open {_named(path)}: {cause_of(error)}") from error
         except (sa.exc.DatabaseError, sqlite3.DatabaseError) as error:
+            if isinstance(path, str):  # Such as a privilege that is lacking.
+                raise BadInput(f"cannot open {_named(path)}: {cause_of(error)}") from error
             raise damaged(path, getattr(error, "orig", error)) from error
         on_failure.pop_all()
     return connection
+
+
+def cause_of(error: Exception) -> str:
+    """On one line, and without the statement or its values."""
+    cause = getattr(error, "orig", None) or getattr(error, "strerror", error)
+    primary = getattr(getattr(cause, "diag", None), "message_primary", None)
+    return " ".join(str(primary or cause).split())
+
+
+def execute(connection: sa.Connection, statement: sa.Executable) -> Sequence[Any]:
+    """One statement needs no transaction, in which a process could be frozen with its locks."""
+    if connection.in_transaction():
+        return connection.execute(statement).all()
+    _drop_if_cut(connection)
+    with connection.begin():  # It sends nothing.
+        return connection.execute(statement).all()
+
+
+def _drop_if_cut(connection: sa.Connection) -> None:
+    """A server speaks unasked only as it hangs up. So a restart fails no later statement."""
+    if not (_is_file(connection) or connection.invalidated or connection.closed):
+        watch = select.poll()
+        watch.register(connection.connection.fileno(), select.POLLIN)
+        if watch.poll(0):
+            connection.invalidate()
 
 
 @contextmanager
@@ -72,16 +100,22 @@ def transaction(
     """One that is opened inside another is part of that.
 
     One that `writes` runs alone, unless it `locks_rows` itself and the database can do that.
+    One that does neither sees the state as it was at one moment.
     """
     if connection.in_transaction():
         yield
         return
+    _drop_if_cut(connection)
     with connection.begin():
         if _is_file(connection):
             # One that starts as a reader cannot wait for the write lock; it would just fail.
             connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
-        elif writes and not locks_rows:
-            connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('stoker'))")
+        elif writes:
+            # At this level, what is read after a lock has all that its last holder wrote.
+            alone = "" if locks_rows else "; SELECT pg_advisory_xact_lock(hashtext('stoker'))"
+            connection.exec_driver_sql(f"BEGIN ISOLATION LEVEL READ COMMITTED{alone}")
+        elif not locks_rows:
+            connection.exec_driver_sql("BEGIN ISOLATION LEVEL REPEATABLE READ")
         yield
 
 

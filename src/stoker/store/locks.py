@@ -1,7 +1,7 @@
 """Who is at work. A lock is freed when its holder dies, however that happens."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
@@ -21,6 +21,9 @@ class Locks:
 
     def is_taken(self, name: str) -> bool:
         raise NotImplementedError
+
+    def taken(self, names: Collection[str]) -> set[str]:
+        return set(filter(self.is_taken, names))
 
     def has_worker(self, project_id: str) -> bool:
         raise NotImplementedError

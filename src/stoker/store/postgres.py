@@ -1,138 +1,92 @@
-"""A state in PostgreSQL: its connections, and locks that a dead or frozen process loses."""
+"""Connections to a state in PostgreSQL. No message repeats its URL, which may hold a password."""
 
 import json
-import threading
-import uuid
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql import insert
 
 from stoker.errors import BadInput
-from stoker.store.database import StoreError, transaction
-from stoker.store.locks import Lock, Locks
-from stoker.store.schema import holds
 
-HOLD_LIFE = 8.0
-# So that a process that is frozen in a transaction does not hold up the rest.
-_SETTINGS = "-c idle_in_transaction_session_timeout=8000 -c lock_timeout=30000"
-_NOW = sa.cast(sa.extract("epoch", sa.func.clock_timestamp()), sa.Double)
+APPLICATION = "stoker"
+NEEDS_EXTRA = "a state in PostgreSQL needs: pip install 'stoker[postgres]'"
+# A transaction of a frozen process or a vanished machine must end, even if nobody evicts it.
+_SETTINGS = (
+    "SET idle_in_transaction_session_timeout = '60s'; SET lock_timeout = '30s';"
+    "SET tcp_keepalives_idle = 30"
+)
+_USUAL = {
+    "connect_timeout": 5,
+    "tcp_user_timeout": 15000,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+}
+_FIXED = {"application_name": APPLICATION, "client_encoding": "utf8"}
 _ESCAPED = "stoker:json"
 
 
 def _dumps(value: Any) -> str:
     """YAML has infinities, which PostgreSQL's JSON lacks."""
     try:
-        return json.dumps(value, separators=(",", ":"), allow_nan=False)
+        if not _is_escaped(value):
+            return json.dumps(value, separators=(",", ":"), allow_nan=False)
     except ValueError:
-        return json.dumps({_ESCAPED: json.dumps(value)})
+        pass
+    return json.dumps({_ESCAPED: json.dumps(value)})
 
 
 def _loads(text: str | bytes) -> Any:
     value = json.loads(text)
-    return (
-        json.loads(value[_ESCAPED])
-        if isinstance(value, dict) and list(value) == [_ESCAPED]
-        else value
-    )
+    return json.loads(value[_ESCAPED]) if _is_escaped(value) else value
+
+
+def _is_escaped(value: Any) -> bool:
+    return isinstance(value, dict) and len(value) == 1 and _ESCAPED in value
+
+
+def _parse(location: str) -> sa.URL:
+    try:
+        if location.count("@") > 1:  # Part of the password would be taken for the host, and shown.
+            raise ValueError
+        url = sa.make_url(location)
+    except (sa.exc.ArgumentError, ValueError):
+        raise BadInput(
+            "the state's URL cannot be read: write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+            "with %40 for an @ in any of them"
+        ) from None
+    if url.drivername not in ("postgresql", "postgres"):
+        raise BadInput("the state is a file, or a postgresql:// URL")
+    return url
 
 
 @cache
 def engine_for(location: str) -> sa.Engine:
-    """No message repeats the address: it may hold a password."""
+    url = _parse(location).set(drivername="postgresql+psycopg")
+    settings = {name: str(value) for name, value in _USUAL.items() if name not in url.query}
     try:
-        url = sa.make_url(location)
-    except (sa.exc.ArgumentError, ValueError):
-        raise BadInput("the state's URL cannot be read") from None
-    if url.drivername not in ("postgresql", "postgres"):
-        raise BadInput("the state is a file, or a postgresql:// URL")
-    try:
-        return sa.create_engine(
-            url.set(drivername="postgresql+psycopg"),
+        engine = sa.create_engine(
+            url.update_query_dict(settings | _FIXED),
             poolclass=sa.NullPool,
+            isolation_level="AUTOCOMMIT",  # `transaction` begins those that are needed.
             json_serializer=_dumps,
             json_deserializer=_loads,
-            connect_args={"options": _SETTINGS, "connect_timeout": 5, "tcp_user_timeout": 15000},
         )
     except ImportError:
-        raise BadInput("a state in PostgreSQL needs: pip install 'stoker[postgres]'") from None
+        raise BadInput(NEEDS_EXTRA) from None
+    except sa.exc.ArgumentError:
+        raise BadInput("the hosts and ports in the state's URL cannot be read") from None
+    sa.event.listen(engine, "connect", lambda connection, _: connection.execute(_SETTINGS))
+    return engine
 
 
-def shown(engine: sa.Engine) -> str:
-    url = engine.url.set(drivername="postgresql").difference_update_query(["password"])
-    return url.render_as_string(hide_password=True)
+def connection_terms(location: str) -> dict[str, Any]:
+    """For psycopg, which would read some URLs differently."""
+    engine = engine_for(location)
+    terms = engine.dialect.create_connect_args(engine.url)[1]
+    return {name: value for name, value in terms.items() if name != "context"}
 
 
-class _Hold:
-    def __init__(self, locks: "Holds", token: str) -> None:
-        self._locks = locks
-        self._token = token
-
-    def release(self) -> None:
-        self._locks.release(self._token)
-
-
-class Holds(Locks):
-    """Rows that run out unless they are renewed, by the database's clock.
-
-    A thread renews them, so that a busy process keeps its own. Only the epoch makes them safe.
-    """
-
-    def __init__(self, connection: sa.Connection) -> None:
-        self._connection = connection
-        self._tokens: set[str] = set()
-        self._closed = threading.Event()
-        self._renewer: threading.Thread | None = None
-
-    def _execute(self, statement: sa.Executable) -> list[Any]:
-        try:
-            with transaction(self._connection):
-                return list(self._connection.execute(statement).scalars())
-        except sa.exc.DBAPIError as error:
-            raise StoreError(f"cannot reach the state: {error.orig}") from error
-
-    def take(self, name: str) -> Lock | None:
-        terms = {"token": uuid.uuid4().hex, "expires_at": _NOW + HOLD_LIFE}
-        claim = insert(holds).values(name=name, **terms)
-        claim = claim.on_conflict_do_update(
-            index_elements=["name"], set_=terms, where=holds.c.expires_at < _NOW
-        )
-        for token in self._execute(claim.returning(holds.c.token)):
-            self._tokens.add(token)
-            if not self._renewer:
-                self._renewer = threading.Thread(target=self._renew, daemon=True)
-                self._renewer.start()
-            return _Hold(self, token)
-        return None
-
-    def release(self, token: str) -> None:
-        self._tokens.discard(token)
-        with suppress(StoreError):  # It runs out by itself.
-            self._execute(sa.delete(holds).where(holds.c.token == token).returning(holds.c.name))
-
-    def _renew(self) -> None:
-        while not self._closed.is_set():
-            with suppress(sa.exc.DBAPIError), self._connection.engine.connect() as connection:
-                connection.execution_options(isolation_level="AUTOCOMMIT")
-                while not self._closed.wait(HOLD_LIFE / 8):
-                    ours = holds.c.token.in_(self._tokens.copy())
-                    connection.execute(
-                        sa.update(holds).where(ours).values(expires_at=_NOW + HOLD_LIFE)
-                    )
-            self._closed.wait(HOLD_LIFE / 16)
-
-    def _any(self, condition: sa.ColumnElement[bool]) -> bool:
-        return bool(
-            self._execute(sa.select(holds.c.name).where(condition, holds.c.expires_at >= _NOW))
-        )
-
-    def is_taken(self, name: str) -> bool:
-        return self._any(holds.c.name == name)
-
-    def has_worker(self, project_id: str) -> bool:
-        return self._any(holds.c.name.startswith(f"worker-{project_id}-", autoescape=True))
-
-    def close(self) -> None:
-        self._closed.set()
+def shown(location: str) -> str:
+    url = _parse(location)
+    secrets = [name for name in url.query if "password" in name.lower() or "secret" in name]
+    return url.difference_update_query(secrets).render_as_string(hide_password=True)

@@ -10,9 +10,10 @@ from sqlalchemy import (
     Integer,
     MetaData,
     Table,
-    Text,
     text,
 )
+
+from stoker.store.text import Text
 
 REVISION = "0003"
 metadata = MetaData()

@@ -1,6 +1,7 @@
 """Reads and writes owners, entries, events and signals."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
@@ -13,7 +14,15 @@ import sqlalchemy as sa
 
 from stoker.errors import Conflict, StokerError
 from stoker.store import schema
-from stoker.store.database import StoreError, damaged, open_database, open_file, transaction
+from stoker.store.database import (
+    StoreError,
+    cause_of,
+    damaged,
+    execute,
+    open_database,
+    open_file,
+    transaction,
+)
 from stoker.store.locks import FileLocks, Locks
 from stoker.store.records import Entry, Event, Owner, Phase, Progress
 from stoker.store.schema import entries, events, owners, signals
@@ -25,6 +34,8 @@ _COLUMNS[Event].remove("id")
 _RESULT = ("status", "status_reason", "outputs", "good_spec", "good_revision", "deleted_at", "spec")
 # The columns in which a secret can end up.
 _TELLING = {Owner: ("spec", "good_spec", "outputs"), Entry: ("fields", "seen", "names")}
+# With a mistyped one, which would otherwise become a file that is named after a password.
+_URL = re.compile(r"://|^postgres(ql)?:")
 _THIS = owners.c.id == sa.bindparam("this")
 _STANDING = sa.select(owners.c.epoch, owners.c.revision).where(_THIS)
 _STANDING_LOCKED = _STANDING.with_for_update(key_share=True)
@@ -74,19 +85,18 @@ class Store:
         """Without `create`, a file that is not there reads as an empty state."""
         self.path: Path | str
         self.locks: Locks
-        self.url = location if "://" in location else None
+        self._as_read: dict[Owner, sa.ColumnElement[bool]] = {}
+        self.url = location if _URL.search(location) else None
         key_file: Path | None
         if self.url:
             from platformdirs import user_config_path
 
-            from stoker.store import postgres
+            from stoker.store import holds, postgres
 
-            self.path = postgres.shown(engine := postgres.engine_for(location))
-            self._connection = open_database(engine, self.path)
-            self.locks, key_file = (
-                postgres.Holds(self._connection),
-                user_config_path("stoker") / "key",
-            )
+            self.path = postgres.shown(location)
+            self._connection = open_database(postgres.engine_for(location), self.path)
+            self.locks = holds.Holds(self._connection)
+            key_file = user_config_path("stoker") / "key"
         else:
             self.path = file = Path(location).expanduser().resolve()
             self._connection = open_file(file if create or file.exists() else None)
@@ -209,6 +219,8 @@ class Store:
 
     def add_event(self, event: Event) -> None:
         with self.write() as connection:
+            # So that an owner's events are committed in the order of their ids.
+            connection.execute(_STANDING_LOCKED, {"this": event.owner_id})
             connection.execute(sa.insert(events), _row(event))
 
     def signals(self, entry_id: str) -> list[Json]:
@@ -267,17 +279,31 @@ class Store:
             those = entries.c.id.in_([entry.id for entry in moved])
             connection.execute(sa.update(entries).where(those).values(owner_id=to.id))
 
+    @contextmanager
+    def unless_overtaken(self, owner: Owner) -> Iterator[None]:
+        """Inside, the first `fence` fails if anyone has worked on the owner since it was read.
+
+        Whoever stalls between the two could otherwise take up a wish that has ended.
+        """
+        self._as_read[owner] = (owners.c.epoch == owner.epoch) & (owners.c.status == owner.status)
+        try:
+            yield
+        finally:
+            self._as_read.pop(owner, None)
+
     def fence(self, owner: Owner) -> None:
         """Become the owner's only writer."""
         with self.write() as connection:
             epoch = connection.scalar(
                 sa.update(owners)
                 .where(owners.c.id == owner.id, owners.c.revision == owner.revision)
+                .where(self._as_read.get(owner, sa.true()))
                 .values(epoch=owners.c.epoch + 1)
                 .returning(owners.c.epoch)
             )
         if epoch is None:
             raise Fenced(f"a later command has taken over {owner.sort} {owner.name!r}")
+        self._as_read.pop(owner, None)
         owner.epoch = epoch
 
     def commit(
@@ -323,16 +349,15 @@ class Store:
 
     def rows(self, query: sa.Executable) -> Sequence[Any]:
         try:
-            with transaction(self._connection):
-                return self._connection.execute(query).all()
+            return execute(self._connection, query)
         except (sa.exc.DBAPIError, ValueError) as error:
             if self.url:
                 raise self._unreachable(error) from error
             raise damaged(self.path, getattr(error, "orig", error)) from error
 
     def _unreachable(self, error: Exception) -> StoreError:
-        cause = " ".join(str(getattr(error, "orig", error)).split())
-        return StoreError(f"cannot {'use' if self.url else 'write'} the state {self.path}: {cause}")
+        verb = "use" if self.url else "write"
+        return StoreError(f"cannot {verb} the state {self.path}: {cause_of(error)}")
 
     @contextmanager
     def write(self, *, locks: bool = True, locks_rows: bool = False) -> Iterator[sa.Connection]:
@@ -340,5 +365,8 @@ class Store:
         try:
             with transaction(self._connection, writes=locks, locks_rows=locks_rows):
                 yield self._connection
-        except sa.exc.DBAPIError as error:
-            raise self._unreachable(error) from error
+        except BaseException as error:
+            self.vault.doubt()
+            if isinstance(error, sa.exc.DBAPIError):
+                raise self._unreachable(error) from error
+            raise

@@ -31,6 +31,7 @@ class Vault:
         self.file = file
         self._key_id = key_id
         self._register = register
+        self._passing_key = os.urandom(32)
 
     @cached_property
     def _cipher(self) -> "AESGCM":
@@ -41,12 +42,15 @@ class Vault:
         if not self._key_id():
             self._register(own)
         if self._key_id() != own:
-            raise BadInput(f"{self.file} is not the key that this state's secrets are under")
+            raise BadInput(
+                f"{self.file} is not the key that this state's secrets are under. "
+                f"Copy the right one there, or name it in {KEY_VARIABLE}"
+            )
         return AESGCM(key)
 
     def _key(self) -> bytes:
         if not self.file:
-            return os.urandom(32)
+            return self._passing_key
         try:
             if not self.file.exists() and not self._key_id():
                 self._make(self.file)
@@ -75,6 +79,15 @@ class Vault:
     def check(self) -> None:
         """It raises now what the first secret would."""
         self.seal(None)
+
+    def check_if_used(self) -> None:
+        """As `check`, but it makes no key for a state that has none."""
+        if "_cipher" not in vars(self) and self._key_id():
+            self.check()
+
+    def doubt(self) -> None:
+        """After a rollback, which may have taken the key's id with it."""
+        vars(self).pop("_cipher", None)
 
     def seal(self, value: Any) -> str:
         nonce, plain = os.urandom(_NONCE), json.dumps(value, separators=(",", ":")).encode()
