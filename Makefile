@@ -5,7 +5,7 @@ MARKS ?= lab
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test test-cloud test-corpus heat-answers docs lint install
+.PHONY: demo test test-cloud test-corpus test-postgres heat-answers docs lint install
 
 install: $(READY)
 
@@ -31,6 +31,10 @@ test-cloud: $(READY)
 
 test-corpus: $(READY)
 	test -f $(CORPUS)/cases.jsonl && CORPUS=$(CORPUS) $(BIN)/pytest -q -n 2 -m corpus $(ARGS)
+
+# Each of pytest's processes starts a server of its own, and stops it however the tests end.
+test-postgres: $(READY)
+	$(BIN)/pytest -q -n 2 --dist worksteal -m postgres $(ARGS)
 
 heat-answers: $(READY)
 	settings="$$($(LAB) up heat)" && eval "$$settings" && PYTHONPATH=tests $(BIN)/python -m heat.ask

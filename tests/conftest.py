@@ -22,6 +22,34 @@ def _no_settings_of_the_developer(monkeypatch, tmp_path, request):
     for name in ("FORCE_COLOR", "TTY_COMPATIBLE", "TTY_INTERACTIVE"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("STOKER_STATE", str(tmp_path / "default.db"))
+    monkeypatch.delenv("STOKER_KEY_FILE", raising=False)
+
+
+@pytest.fixture(scope="session")
+def _postgres():
+    from postgres import Server
+
+    with closing(Server()) as server:
+        server.set_up()
+        yield server
+
+
+@pytest.fixture
+def postgres(_postgres, monkeypatch, tmp_path):
+    """Each of pytest's processes has its own, so a test may stop it."""
+    for name in [name for name in os.environ if name.startswith("PG")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))  # For the key.
+    _postgres.start()
+    return _postgres
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
+def location(request, tmp_path):
+    """Of a state that nobody has opened yet."""
+    if request.param == "sqlite":
+        return str(tmp_path / "new" / "state.db")
+    return request.getfixturevalue("postgres").new_database()
 
 
 @pytest.fixture

@@ -1,0 +1,59 @@
+"""What a worker takes on, and what it leaves."""
+
+import asyncio
+
+from parts import network
+
+from stoker.cli.simulated import SimulatedRuntime
+from stoker.cloud.identity import NoCloudChosen
+from stoker.stacks.operations import propose
+from stoker.store.store import Store
+
+
+def test_a_worker_runs_only_so_many_of_one_projects_stacks_at_once(sim, monkeypatch):
+    neighbour = sim.neighbour()
+    for world, count in ((sim, 5), (neighbour, 1)):
+        for number in range(count):
+            arguments = world.apply_arguments(network(), name=f"{world.project}-{number}")
+            world.kill_at("POST", "/networks$", "apply", *arguments)
+    sim.fault("reject", method="POST", path="/subnets$", status=429)
+
+    # With no cloud chosen, it works for each project with that project's own.
+    async def connect(runtime, cloud_name):
+        if not cloud_name:
+            raise NoCloudChosen
+        return sim.simulation.connect(cloud_name)
+
+    monkeypatch.setattr(SimulatedRuntime, "connect", connect)
+    sim.worker_words = lambda *more: ["worker", "--state", str(sim.state), *more]
+    with Store(str(sim.state)) as store, sim.worker("--share", "2"):
+        ours, at_once = [each.id for each in store.outlines(sim.project_id)], set()
+
+        def has_built(world, count):
+            at_once.add(len(store.locks.taken(ours)))
+            return world.census() == {"networks": count, "subnets": count}
+
+        sim.until(lambda: has_built(neighbour, 1))
+        sim.sleep(10)
+        assert len(store.locks.taken(ours)) == 2
+        sim.heal()
+        sim.until(lambda: has_built(sim, 5))
+    assert max(at_once) == 2
+
+
+def test_a_worker_that_stalls_as_it_plans_does_not_redo_a_wish_that_has_ended(sim, monkeypatch):
+    async def stalling(*arguments, **options):
+        await asyncio.sleep(20)
+        return await propose(*arguments, **options)
+
+    sim.kill_at("POST", "/networks$", "apply", *sim.apply_arguments(network()))
+    sim.sleep(1)
+    monkeypatch.setattr("stoker.stacks.operations.propose", stalling)
+    start = len(sim.log())
+    with Store(str(sim.state)) as store, sim.worker():
+        (owner,) = store.living("stack")
+        store.fence(owner)  # As another worker would.
+        owner.status = "CREATE_FAILED"
+        store.commit(owner, conclude=True)
+        sim.sleep(120)
+    assert (sim.show()["status"], sim.writes(start)) == ("CREATE_FAILED", [])
