@@ -1,10 +1,11 @@
 import os
+import warnings
 from contextlib import closing
 
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("worlds", "leases", "services")
+pytest.register_assert_rewrite("worlds", "leases", "machines", "services")
 
 from leases import Site  # noqa: E402
 from services import Service  # noqa: E402
@@ -42,6 +43,16 @@ def postgres(_postgres, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))  # For the key.
     _postgres.start()
     return _postgres
+
+
+@pytest.fixture
+def machines(postgres, tmp_path, monkeypatch):
+    from machines import Machines
+
+    monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(tmp_path / "clouds.yaml"))
+    warnings.filterwarnings("ignore", "Support for InfluxDB")
+    with closing(Machines(tmp_path, postgres.new_database())) as machines:
+        yield machines
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])

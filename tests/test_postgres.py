@@ -63,6 +63,12 @@ def test_a_database_that_cannot_be_used_is_left_alone(sim, postgres):
 
 
 @needs_server
+def test_a_worker_names_the_missing_queue(shared, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pgqueuer", None)
+    assert "pip install 'stoker[postgres]'" in shared.run(shared.worker_words()).expect(2).err
+
+
+@needs_server
 def test_a_restart_costs_only_what_was_asked_meanwhile(postgres):
     with Store(postgres.new_database()) as store:
         owner = wish(store)

@@ -1,7 +1,10 @@
 """What a worker takes on, and what it leaves."""
 
 import asyncio
+from collections import Counter
 
+import pytest
+from machines import PATIENCE
 from parts import network
 
 from stoker.cli.simulated import SimulatedRuntime
@@ -57,3 +60,23 @@ def test_a_worker_that_stalls_as_it_plans_does_not_redo_a_wish_that_has_ended(si
         store.commit(owner, conclude=True)
         sim.sleep(120)
     assert (sim.show()["status"], sim.writes(start)) == ("CREATE_FAILED", [])
+
+
+@pytest.mark.postgres
+def test_a_worker_that_is_told_to_stop_hands_its_stacks_to_another(machines):
+    workers = machines.start_workers(2)
+    machines.hold_back_volumes()
+    machines.wish_for(6)
+    machines.until(lambda: len(machines.holders()) == 6)
+    shares = Counter(machines.holders().values())
+    staying, leaving = sorted(workers, key=lambda worker: shares[worker.pid])
+    leaving.terminate()
+    assert leaving.wait(PATIENCE) == 0
+    assert leaving.pid not in machines.holders().values()
+    assert machines.statuses() == {"CREATE_IN_PROGRESS": 6}
+
+    machines.cloud.faults.rules.clear()
+    machines.await_all("CREATE")
+    machines.assert_built_once(6)
+    assert machines.accepted("/servers") == machines.accepted("/volumes") == 6
+    machines.assert_all_can_go([staying])

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from pgqueuer import Queries
 
 ENTRYPOINT = "stoker.owner"
-HEARTBEAT = timedelta(seconds=8)
+HEARTBEAT = timedelta(seconds=6)
 PATIENCE = 5.0
 TRIM_EVERY = 3600.0
 log = logging.getLogger(__name__)
@@ -117,7 +117,7 @@ class QueueDispatcher(Dispatcher):
         working = asyncio.create_task(
             manager.run(
                 timedelta(seconds=1),
-                batch_size=2,  # So that a burst is spread.
+                batch_size=5,  # With more a burst is not spread; with fewer a takeover is slow.
                 heartbeat_timeout=HEARTBEAT,
                 log_aggregation_interval=timedelta(0),
             )

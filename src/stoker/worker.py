@@ -88,7 +88,11 @@ class Worker:
             self._contexts[place] = context
 
     async def run(self, deadline: float) -> None:
-        self.store.vault.check_if_used()
+        with self._presence:
+            self.store.vault.check_if_used()
+            await self._run(deadline)
+
+    async def _run(self, deadline: float) -> None:
         url, trouble = self.store.url, ""
         dispatcher = QueueDispatcher(self._attend, url) if url else Dispatcher(self._attend)
         try:
@@ -107,7 +111,6 @@ class Worker:
                 await asyncio.wait(list(self._tasks.values()))
         finally:
             await dispatcher.close()
-            self._presence.close()
 
     def _is_time(self, chore: str, every: float) -> bool:
         if is_time := self.clock.now() >= self._chores_at.get(chore, 0):

@@ -16,7 +16,7 @@ from stoker.store.locks import Lock, Locks
 from stoker.store.postgres import APPLICATION
 from stoker.store.schema import holds
 
-HOLD_LIFE = 8.0
+HOLD_LIFE = 6.0
 RENEW_EVERY = 1.0
 LONGEST_SILENCE = 5.0  # In a transaction that others are waiting for.
 _NOW = sa.cast(sa.extract("epoch", sa.func.clock_timestamp()), sa.Double)
