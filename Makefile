@@ -2,10 +2,12 @@ PYTHON ?= python3
 LAB ?= ../shared/lab/lab
 CORPUS ?= ../shared/corpus
 MARKS ?= lab
+PEERS ?= heat blazar senlin
+CLIENTS ?= .venv-clients/ready
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test test-cloud test-corpus test-postgres heat-answers docs lint install
+.PHONY: demo test test-cloud test-corpus test-postgres test-suites heat-answers docs lint install
 
 install: $(READY)
 
@@ -16,6 +18,11 @@ $(READY): pyproject.toml constraints.txt
 	$(BIN)/python -m compileall -q src
 	touch $@
 
+.venv-clients/ready: tools/clients.txt
+	$(PYTHON) -m venv .venv-clients
+	.venv-clients/bin/pip install --quiet --disable-pip-version-check --no-compile -r $<
+	touch $@
+
 demo: $(READY)
 	$(BIN)/stoker demo
 
@@ -24,10 +31,13 @@ test: $(READY)
 
 # Those that take over hosts run alone. The rest mostly wait for the cloud, so more run at once than
 # there are cores. Status 5 means that ARGS has picked none of a group.
-test-cloud: $(READY)
-	settings="$$($(LAB) up heat blazar)" && eval "$$settings" && \
+test-cloud: $(READY) $(CLIENTS)
+	settings="$$($(LAB) up $(PEERS))" && eval "$$settings" && \
 	{ $(BIN)/pytest -q -m "$(MARKS) and hosts" $(ARGS) || [ $$? = 5 ]; } && \
 	{ $(BIN)/pytest -q -n 4 --dist worksteal -m "$(MARKS) and not hosts" $(ARGS) || [ $$? = 5 ]; }
+
+test-suites: $(READY) $(CLIENTS)
+	settings="$$($(LAB) up)" && eval "$$settings" && .venv-clients/bin/python tools/suites.py $(BIN)/stoker
 
 test-corpus: $(READY)
 	test -f $(CORPUS)/cases.jsonl && CORPUS=$(CORPUS) $(BIN)/pytest -q -n 2 -m corpus $(ARGS)

@@ -13,20 +13,34 @@ from services import HOT, free_port
 from test_process import served  # noqa: F401
 
 
-def test_it_logs_counts_and_drains(served):  # noqa: F811
-    url, token = (
-        f"http://127.0.0.1:{(port := free_port())}",
-        served.cloud.keystone.issue(served.user),
-    )
-    words = ["serve", "--os-cloud", "demo", "--state", str(served.state)]
-    process = served.start([*words, "--bind", f"127.0.0.1:{port}"], stderr=subprocess.PIPE)
+def words(world, port):
+    return [
+        "serve",
+        "--os-cloud",
+        "demo",
+        "--state",
+        str(world.state),
+        "--bind",
+        f"127.0.0.1:{port}",
+    ]
+
+
+def start(world, port=None, log=subprocess.DEVNULL):
+    url = f"http://127.0.0.1:{(port := port or free_port())}"
+    process = world.start(words(world, port), stderr=log)
 
     def is_up():
         with suppress(requests.ConnectionError):
             return requests.get(f"{url}/healthz").ok
 
-    served.until(is_up)
-    assert "cannot listen" in served.run([*words, "--bind", f"127.0.0.1:{port}"]).expect(2).err
+    world.until(is_up)
+    return process, url
+
+
+def test_it_logs_counts_and_drains(served):  # noqa: F811
+    token = served.cloud.keystone.issue(served.user)
+    process, url = start(served, port := free_port(), subprocess.PIPE)
+    assert "cannot listen" in served.run(words(served, port)).expect(2).err
     slow = volume(metadata={"lab_slow_create": "2"})
     body = {"stack_name": "web", "template": HOT | {"resources": {"disk": slow}}}
     stacks = f"{url}/orchestration/v1/{served.user.project_id}/stacks"
@@ -42,8 +56,7 @@ def test_it_logs_counts_and_drains(served):  # noqa: F811
     (line,) = (each for each in map(json.loads, log.splitlines()) if each.get("status") == 201)
     assert line["request_id"] == reply.headers["X-OpenStack-Request-ID"]
 
-    served.start([*words, "--bind", f"127.0.0.1:{port}"])
-    served.until(is_up)
+    start(served, port)
     address = reply.headers["Location"]
     served.until(
         lambda: "CREATE_COMPLETE" in requests.get(address, headers={"X-Auth-Token": token}).text
@@ -52,15 +65,15 @@ def test_it_logs_counts_and_drains(served):  # noqa: F811
 
 
 @pytest.mark.parametrize(
-    ("words", "complaint"),
+    ("options", "complaint"),
     [
         (["--bind", "8440"], "HOST:PORT"),
         (["--bind", "0.0.0.0:8440"], "--public-url"),
         (["--allow-url", "example.org"], "http://"),
     ],
 )
-def test_bad_options(sim, words, complaint):
-    assert complaint in sim.run(["serve", *words]).expect(2).err
+def test_bad_options(sim, options, complaint):
+    assert complaint in sim.run(["serve", *options]).expect(2).err
 
 
 def test_health_fails_with_the_store_and_with_the_loop(sim_service, sim, monkeypatch):
@@ -78,3 +91,36 @@ def test_health_fails_with_the_store_and_with_the_loop(sim_service, sim, monkeyp
     monkeypatch.setattr("stoker.worker.LOOK_EVERY", 30)
     sim.sleep(20)
     assert "looked for" in health().expect(503)["status"]
+
+
+@pytest.mark.postgres
+def test_two_services_share_a_state_in_postgresql(machines):
+    """One takes the wishes and is killed, and the other finishes them with the stored authority."""
+    user = machines.cloud.keystone.add_user("tenant")
+    token = {"X-Auth-Token": machines.cloud.keystone.issue(user)}
+    (first, one), (_, other) = start(machines), start(machines)
+    slow = volume(metadata={"lab_slow_create": "3"})
+    template = HOT | {"resources": {"slow": slow, "next": volume(depends_on="slow")}}
+    spec = {"type": "os.heat.stack", "version": "1.0", "properties": {"template": template}}
+    stacks = f"/orchestration/v1/{user.project_id}/stacks"
+    for path, body in {
+        stacks: {"stack_name": "web", "template": template},
+        "/clustering/v1/profiles": {"profile": {"name": "disks", "spec": spec}},
+        "/clustering/v1/clusters": {
+            "cluster": {"name": "web", "profile_id": "disks", "min_size": 1}
+        },
+    }.items():
+        requests.post(one + path, json=body, headers=token).raise_for_status()
+    first.kill()
+
+    def says(path, word):
+        return word in requests.get(other + path, headers=token).text
+
+    machines.until(
+        lambda: says(stacks, "CREATE_COMPLETE") and says("/clustering/v1/actions", "SUCCEEDED")
+    )
+    assert len(machines.cloud.inventory(user)["volumes"]) == 4
+    for path in (f"{stacks}/web", "/clustering/v1/clusters/web"):
+        requests.delete(other + path, headers=token).raise_for_status()
+    machines.until(lambda: not says(stacks, "web") and not says("/clustering/v1/clusters", "web"))
+    assert machines.cloud.inventory(user) == {}

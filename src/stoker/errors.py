@@ -12,6 +12,10 @@ class BadInput(StokerError):
     """The command cannot start, and has changed nothing."""
 
 
+class BadState(BadInput):
+    """The state is damaged, or its key is not at hand."""
+
+
 class Missing(BadInput):
     """What it names is not there."""
 

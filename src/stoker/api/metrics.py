@@ -11,7 +11,7 @@ from prometheus_client import (
     generate_latest,
 )
 
-from stoker.store.database import StoreError
+from stoker.errors import StokerError
 from stoker.worker import Worker
 
 
@@ -43,7 +43,7 @@ class Metrics:
         self._owners.clear()
         try:
             outlines = self._worker.store.outlines()
-        except StoreError:  # The rest is worth the more for that.
+        except StokerError:  # The rest is worth the more for that.
             outlines = []
         for labels, count in Tally((each.sort, each.status) for each in outlines).items():
             self._owners.labels(*labels).set(count)

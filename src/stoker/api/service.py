@@ -18,7 +18,7 @@ from stoker.api.routes import PUBLIC, Api, Refusal, Reply
 from stoker.authorities import Authorities
 from stoker.cloud.errors import CloudError, NeedsCredentials, Refused
 from stoker.engine.context import Context
-from stoker.errors import BadInput, Conflict, Forbidden, Missing, StokerError
+from stoker.errors import BadInput, BadState, Conflict, Forbidden, Missing, StokerError
 from stoker.masking import MASK
 from stoker.store.database import StoreError
 from stoker.store.store import Fenced
@@ -85,7 +85,7 @@ class Service:
     def _trouble(self) -> str:
         try:
             self._worker.store.owner("")
-        except StoreError:
+        except (StoreError, BadState):
             return "the state cannot be read"
         if self._clock.now() - self._worker.looked_at > LONGEST_SILENCE:
             return f"no work has been looked for in {LONGEST_SILENCE:g} s"
@@ -148,7 +148,7 @@ class Service:
 
     def _explain(self, error: Exception, notes: Json) -> tuple[int, str]:
         """Where the state is, and what a bug says, are for the log alone."""
-        if isinstance(error, StoreError):
+        if isinstance(error, StoreError | BadState):
             notes["error"] = str(error)
             return 503, "the state is out of reach: try again"
         if isinstance(error, Refusal):

@@ -52,6 +52,7 @@ class Attendance:
         async def run() -> None:
             async with self._worker() as worker:
                 assert self._operator and worker.authorities
+                worker.store.vault.check()
                 service = Service(self._operator, worker.authorities, worker, public_url, self._log)
                 async with service.listening(address):
                     self._say(f"serving {worker.store.path} at {public_url}")

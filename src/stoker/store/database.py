@@ -13,7 +13,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from stoker.errors import BadInput, StokerError
+from stoker.errors import BadInput, BadState, StokerError
 from stoker.store import schema
 
 BUSY_TIMEOUT = 30
@@ -127,8 +127,8 @@ def _named(path: Place) -> str:
     return f"the state {path}" if isinstance(path, str) else f"the state file {path}"
 
 
-def damaged(path: Place, cause: object) -> BadInput:
-    return BadInput(
+def damaged(path: Place, cause: object) -> BadState:
+    return BadState(
         f"{_named(path)} is damaged, or is not Stoker's ({cause}). It was left as it is: "
         "restore it from a backup, or choose another with --state"
     )

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stoker.errors import BadInput
+from stoker.errors import BadState
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -42,7 +42,7 @@ class Vault:
         if not self._key_id():
             self._register(own)
         if self._key_id() != own:
-            raise BadInput(
+            raise BadState(
                 f"{self.file} is not the key that this state's secrets are under. "
                 f"Copy the right one there, or name it in {KEY_VARIABLE}"
             )
@@ -57,7 +57,7 @@ class Vault:
             if len(key := base64.b64decode(self.file.read_bytes())) != 32:
                 raise ValueError("it does not hold 32 bytes in base 64")
         except (OSError, ValueError) as error:
-            raise BadInput(
+            raise BadState(
                 f"cannot read the key to this state's secrets, {self.file}: "
                 f"{getattr(error, 'strerror', error)}. Copy it there, or name it in {KEY_VARIABLE}"
             ) from error
@@ -102,4 +102,4 @@ class Vault:
             sealed = base64.b64decode(stored.removeprefix(_PREFIX))
             return json.loads(self._cipher.decrypt(sealed[:_NONCE], sealed[_NONCE:], None))
         except (InvalidTag, ValueError):
-            raise BadInput("the state is damaged: one of its secrets cannot be decrypted") from None
+            raise BadState("the state is damaged: one of its secrets cannot be decrypted") from None
