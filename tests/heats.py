@@ -1,6 +1,7 @@
 """Heat's stacks: real ones on the lab, and in the simulation records of what Stoker has made."""
 
 import json
+import re
 from pathlib import Path
 
 import yaml
@@ -16,6 +17,7 @@ def heat_of(world):
 class Heat:
     def __init__(self, world):
         self.world = world
+        self.timeout = 60  # In minutes. Heat waits that long for a resource that hangs.
 
     def api(self, method, path, body=None, **options):
         return self.world.api("heat", method, path, body, **options)
@@ -55,7 +57,7 @@ class Heat:
 class RealHeat(Heat):
     def _create(self, name, path, written, files, parameters):
         body = {"stack_name": name, "template": written, "files": files, "parameters": parameters}
-        self.api("POST", "/stacks", body)
+        self.api("POST", "/stacks", body | {"timeout_mins": self.timeout})
 
 
 class FakedHeat(Heat):
@@ -66,6 +68,9 @@ class FakedHeat(Heat):
         with Store(str(state)) as store:
             entries = [e for e in store.entries(store.owners("stack", name)[-1].id) if e.label]
         world.stack("forget", name, state=state).expect(0)
+        for each in world.all("ports"):
+            if own := re.fullmatch(rf"{name}-.*?(\w+)-\w{{8}}(-port-\d)", each["name"]):
+                world.change("ports", each["id"], name=own[1] + own[2])
         world.sleep(2)
         hidden = {k for k, each in written.get("parameters", {}).items() if each.get("hidden")}
         shown = {k: "******" if k in hidden else v for k, v in parameters.items()}
@@ -78,12 +83,16 @@ class FakedHeat(Heat):
                 inner = TEMPLATES / "web-node.yaml" if entry.label.endswith(".yaml") else None
                 template = yaml.safe_load(inner.read_text()) if inner else {"resources": {}}
                 template = json.loads(json.dumps(template, default=str))
-                stacks[entry.path] = heat.add(user, f"{name}-{own}-x", template, parent=True)
+                stacks[entry.path] = heat.add(
+                    user, f"{name}-{own}-x", template, parent=stacks[home]["id"]
+                )
                 object_id = stacks[entry.path]["id"]
             stacks[home]["template"]["resources"].setdefault(own, {"type": entry.label})
             after = [e.path.rpartition("/") for e in entries if entry.id in e.after]
             users = [step for above, _, step in after if above == home]
             more = {"required_by": users, "attributes": entry.seen}
+            if "server_id" in entry.fields:
+                more["properties"] = {"instance_uuid": entry.fields["server_id"]}
             heat.hold(
                 stacks[home],
                 own,

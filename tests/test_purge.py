@@ -38,7 +38,8 @@ def test_one_purge_empties_a_tangled_project_and_spares_its_neighbour(world):
     (blocker,) = done["blockers"]
     assert (blocker["id"], blocker["path"]) == (port, f"network/joint-{network[:8]}")
     assert neighbour.project_id in blocker["relation"]
-    assert done["uncovered"] == ["reservation"]
+    # The lab has Senlin in its catalog once anyone has started that.
+    assert set(done["uncovered"]) - {"clustering"} == {"reservation"}
 
     neighbour.destroy("ports", port)
     assert "A fresh inventory finds nothing" in world.purge("--yes").out
@@ -146,6 +147,28 @@ def test_a_stack_stays_whole_if_any_of_it_is_kept(sim):
     assert "port:typo matches nothing" in ran.err
     assert (sim.census(), heat.status("heats")) == (before, "CREATE_COMPLETE")
     sim.assert_settled(server_with_volume())
+
+
+def test_selecting_stacks_selects_nothing_that_they_would_leave(sim):
+    heat, borrowed = FakedHeat(sim), sim.make("volumes", size=1)
+    template = {"kept": volume(deletion_policy="Retain"), "data": volume()}
+    ids = heat.create(template | {"lent": {"type": "OS::Cinder::Volume", "external_id": borrowed}})
+    sim.apply(template)
+    staying = {borrowed, ids["kept"], sim.ids()["kept"]}
+    sim.purge("--only", "stack", "--yes")
+    assert (heat.stacks(), {each["id"] for each in sim.all("volumes")}) == ({}, staying)
+
+
+def test_a_stack_that_heat_is_stuck_on(world):
+    """Heat no longer tells what it would retain, so only a purge of all takes the stack."""
+    heat = heat_of(world)
+    ids = heat.create({"data": volume(depends_on="kept"), "kept": volume(deletion_policy="Retain")})
+    world.make("snapshots", volume_id=ids["data"])
+    assert heat.delete() == "DELETE_FAILED"
+    world.purge("--only", "stack,snapshot", "--yes")
+    assert (heat.status(), world.holds()) == ("DELETE_FAILED", {"volumes": 2})
+    world.purge("--yes")
+    assert (heat.stacks(), world.holds()) == ({}, {})
 
 
 def test_the_objects_of_a_lost_state_go_by_their_marker(sim):

@@ -19,7 +19,8 @@ def _explain(console: "Console", diagnosis: "Diagnosis") -> None:
     from stoker.cli import plans, report
 
     stack = diagnosis.stack
-    report.line(console, f"Heat's stack {stack.name} ({stack.id}) is {stack.status}.", "bold")
+    title = f"Heat's stack {stack.name} ({stack.id}) is {stack.status}."
+    report.line(console, f"Round {diagnosis.round}. " * (diagnosis.round > 1) + title, "bold")
     if diagnosis.is_healthy:
         report.prose(console, "It is not stuck. This would destroy a stack that works.", "bold red")
     for cause in [] if diagnosis.is_healthy else diagnosis.causes:
@@ -47,9 +48,12 @@ def rescue(name: str, dry_run: bool, force: bool, **common: Any) -> None:
     session = Session(**common)
 
     def review(diagnosis: "Diagnosis") -> None:
+        session.end_view()
         _explain(report.errors(), diagnosis)
         is_healthy, own = diagnosis.is_healthy, diagnosis.stack.name
-        session.confirm(lambda: ask_for_name("stack", own) if is_healthy else ask("Go ahead?"))
+        # The stack's own resources were agreed to in the first round, but nothing else was.
+        if diagnosis.round == 1 or any(each.verb for each in diagnosis.preview.encounters):
+            session.confirm(lambda: ask_for_name("stack", own) if is_healthy else ask("Go ahead?"))
         session.begin()
 
     if not dry_run:

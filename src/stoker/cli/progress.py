@@ -159,9 +159,14 @@ class ProgressView:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.end()
+
+    def end(self) -> None:
+        """What happens after this gets a new picture."""
         if self._live:
             self._live.update(self._picture())
             self._live.stop()
+        self._live, self._entries, self._order = None, {}, []
 
     def say(self, line: Text) -> None:
         self._console.print(line, soft_wrap=not self._console.is_terminal)

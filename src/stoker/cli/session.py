@@ -141,6 +141,10 @@ class Session:
         if self._context:
             self._context.deadline += self.runtime.clock.now() - asked_at
 
+    def end_view(self) -> None:
+        """Leave the live picture as it stands, so that a question can be asked under it."""
+        self._view.end()
+
     def begin(self) -> None:
         """From here on, an interruption lets requests under way be answered."""
         self._working = True

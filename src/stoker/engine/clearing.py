@@ -37,7 +37,7 @@ def standing(obstacle: Obstacle, ledger: Ledger) -> Standing:
         return Standing.UNTOUCHABLE
     if obstacle.nature is Nature.LINK:
         return Standing.CLEARABLE
-    if entry:  # The user has asked for it to stay.
+    if entry or obstacle.id in ledger.spared:  # The user has asked for it to stay.
         cuts = obstacle.remedy and obstacle.remedy.cuts
         return Standing.FORCEABLE if cuts else Standing.UNTOUCHABLE
     if obstacle.nature is Nature.FOREIGN:
@@ -58,6 +58,8 @@ def as_blocker(obstacle: Obstacle, ledger: Ledger) -> Blocker:
     cleared_by = "force" if standing(obstacle, ledger) is Standing.FORCEABLE else ""
     if entry := entry_of(obstacle, ledger):
         whose = f"was kept from {entry.path}" if entry.phase is Phase.KEPT else f"is {entry.path}"
+    elif obstacle.id in ledger.spared:
+        whose = ledger.spared[obstacle.id]
     elif obstacle.project not in (None, ledger.owner.project_id):
         whose = f"belongs to project {obstacle.project}"
     elif obstacle.marker and _is_another_owners(obstacle, ledger):

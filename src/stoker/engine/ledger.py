@@ -45,6 +45,8 @@ class Ledger:
         self.entries: dict[str, Entry] = {}
         self.superseded = False
         self.spares_other_owners = not owner.spec.get("takes_all")
+        # By id, objects that must outlive this owner although they have no entry, and why.
+        self.spared: Mapping[str, str] = owner.spec.get("spared", {})
         self._store = store
         self._flushed_at = 0.0
         self._watcher = watcher

@@ -1,7 +1,7 @@
 """What a real Heat has to delete itself: its record of a stack, and types that only it knows."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from stoker.cloud.client import Call, Cloud
 from stoker.cloud.errors import Refused
@@ -12,6 +12,7 @@ from stoker.kinds.obstacle import openstack
 from stoker.values import Json
 
 GONE = "DELETE_COMPLETE"
+STANDSTILL = 60.0  # Left alone, Heat waits for one resource until the stack times out.
 
 
 def stack_path(name: str, stack_id: str) -> str:
@@ -34,10 +35,17 @@ class HeatStack(Kind):
 
     With `parts`, the paths of some resources, it stands for those alone. Heat can only be asked to
     delete all, so by then the rest is either gone or needed by them.
+
+    With `undecided`, the ids of objects that only Heat may judge, it is stuck as soon as Heat is:
+    that tells more about them, which asking again would not.
     """
 
     name, service = "heat stack", HEAT
     pace = 2.0
+
+    def __init__(self, cloud: Cloud, kinds: Mapping[str, Kind]) -> None:
+        super().__init__(cloud, kinds)
+        self._last_moved: dict[str, tuple[set[tuple[str, str]], float]] = {}
 
     def _path(self, item: Item) -> str:
         return stack_path(item.fields["name"], item.fields["id"])
@@ -45,6 +53,15 @@ class HeatStack(Kind):
     async def _is_left(self, part: str) -> bool:
         reply = await ask_heat(self.cloud, part)
         return reply is not None and reply["resource"]["resource_status"] != GONE
+
+    async def _stands_still(self, item: Item) -> bool:
+        reply = await ask_heat(self.cloud, f"{self._path(item)}/resources", nested_depth="100")
+        listed, now = reply["resources"] if reply else [], self.cloud.clock.now()
+        states = {(each["physical_resource_id"], each["resource_status"]) for each in listed}
+        if item.id not in self._last_moved or self._last_moved[item.id][0] != states:
+            self._last_moved[item.id] = states, now
+        hangs = any((each, "DELETE_IN_PROGRESS") in states for each in item.fields["undecided"])
+        return hangs and now - self._last_moved[item.id][1] > STANDSTILL
 
     async def _read(self, item: Item) -> Json | None:
         reply = await ask_heat(self.cloud, self._path(item), resolve_outputs="False")
@@ -54,6 +71,11 @@ class HeatStack(Kind):
             if not any(await asyncio.gather(*map(self._is_left, item.fields["parts"]))):
                 return None
         shown = {"status": stack["stack_status"], "reason": stack["stack_status_reason"]}
+        if item.deleting and item.fields.get("undecided"):
+            if shown["status"] == "DELETE_FAILED":
+                shown["stuck"] = f"is not deleted, as Heat says: {shown['reason']}"
+            elif await self._stands_still(item):
+                shown["stuck"] = "is not deleted, as Heat makes no headway"
         return shown | {"id": item.id, "name": stack["stack_name"], "is_asked": item.deleting}
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
@@ -61,6 +83,8 @@ class HeatStack(Kind):
 
     def condition(self, seen: Json) -> Condition:
         """A delete from before ours may have died with its engine, so it is asked for again."""
+        if "stuck" in seen:
+            return Condition(State.STUCK, seen["stuck"])
         if seen["is_asked"] and seen["status"] == "DELETE_IN_PROGRESS":
             return Condition(State.GOING, "Heat is deleting it")
         if seen["status"] == "DELETE_FAILED":

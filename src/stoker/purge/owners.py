@@ -1,7 +1,7 @@
 """The things in a project that hold others: stacks, clusters and leases."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import replace
 
 from stoker.clusters import operations as clusters
@@ -15,7 +15,7 @@ from stoker.kinds.base import Item
 from stoker.leases import operations as leases
 from stoker.leases.wired import BookedLease
 from stoker.purge.things import Inventory, Thing, birth, path_of, says_keep
-from stoker.rescue import order
+from stoker.rescue import history, order
 from stoker.rescue.tree import HeatStack, list_stacks
 from stoker.stacks.operations import STACKS
 from stoker.store.book import Book, Lease
@@ -69,14 +69,18 @@ def condemn(context: Context, owner: Owner) -> None:
     runner.make_wish(context, owner, "DELETE", Wish(Goal.ABSENT, deaf=True), Plan())
 
 
-def _enclose(inventory: Inventory, holder: Thing, ids: Iterable[str]) -> None:
-    """Its delete would take these, so they stay or go together, and it goes last."""
+def _enclose(inventory: Inventory, holder: Thing, policies: Mapping[str, str | None]) -> None:
+    """Its delete would take these ids, so they stay or go together, and it goes last.
+
+    Selecting it selects only what its own delete is known to destroy without a copy.
+    """
     wholes = {part: thing.id for thing in inventory.things.values() for part in thing.parts}
-    own = set(ids)
-    for member in filter(None, map(inventory.things.get, own)):
-        member.needs.add(holder.id)
-        holder.holds.add(member.id)
-    holder.needs |= holder.holds | {wholes[part] for part in own & wholes.keys()}
+    for member in filter(None, map(inventory.things.get, policies)):
+        (member.uses if policies[member.id] == "retain" else member.needs).add(holder.id)
+        holder.needs.add(member.id)
+        if policies[member.id] == "delete":
+            holder.holds.add(member.id)
+    holder.needs |= {wholes[part] for part in policies.keys() & wholes.keys()}
     inventory.things[holder.id] = holder
 
 
@@ -85,6 +89,7 @@ async def add_heats(context: Context, inventory: Inventory) -> None:
     trees = (HeatStack.read(context.cloud, each["stack_name"], each["id"]) for each in listed)
     things = inventory.things
     for shown, stack in zip(listed, await asyncio.gather(*trees), strict=True):
+        await history.recall(context.cloud, stack)
         resources = [
             each for each in stack.walk() if each.id and each.written("external_id") is None
         ]
@@ -94,7 +99,7 @@ async def add_heats(context: Context, inventory: Inventory) -> None:
         turns = order.in_turns(stack, heats, ours, path_of("stack", stack.name, stack.id))
         thing = Thing("stack", stack.id, stack.name, birth(shown), turns[::-1], runner="Heat")
         thing.spared = "it is tagged keep" * says_keep({"tags": shown.get("tags")})
-        _enclose(inventory, thing, (each.id for each in resources))
+        _enclose(inventory, thing, {each.id: each.policy for each in resources})
         thing.needs |= {each.id for each in stack.walk()}
         thing.needs |= {i for r, claim in ours for i in claim.fields.values() if isinstance(i, str)}
 
@@ -129,9 +134,13 @@ def _add_owner(context: Context, inventory: Inventory, owner: Owner) -> None:
         {"metadata": metadata, "tags": owner.spec.get("tags")}
     )
     entries = [each for each in ledger.entries.values() if each.phase is Phase.LIVE]
-    _enclose(inventory, thing, (each.cloud_id for each in entries))
+    policies = {
+        e.cloud_id: "retain" if e.retain else "snapshot" if e.snapshot else "delete"
+        for e in entries
+    }
+    _enclose(inventory, thing, policies)
     for entry in entries:
         thing.needs |= ledger.kind(entry).needs(entry.fields, entry.seen)
         thing.needs |= {entry.seen["id"]} if entry.kind == "external" else set()
-    for member in map(inventory.things.__getitem__, thing.holds):
+    for member in filter(None, map(inventory.things.get, policies)):
         member.claims[0].needs.add(owner.id)

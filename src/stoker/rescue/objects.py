@@ -3,15 +3,15 @@
 import asyncio
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from stoker.engine.claims import Claim
-from stoker.kinds.base import Item, Kind
+from stoker.kinds.base import Item, Kind, State
 from stoker.kinds.collection import Listed
 from stoker.kinds.marker import Marker
 from stoker.kinds.neutron.base import where
 from stoker.kinds.octavia import Grandchild
-from stoker.kinds.server import VOLUMES, holding
+from stoker.kinds.server import TASK, VOLUMES, holding
 from stoker.kinds.volume import attachment_records
 from stoker.rescue.order import kind_of
 from stoker.rescue.tree import Resource
@@ -26,12 +26,18 @@ _JOINED = {
     "router gateway": r"(?P<router_id>[^:]+):(?P<network_id>.+)",
     "route": r"(?P<router_id>[^:]+):(?P<destination>.+/\d+):(?P<nexthop>.+)",
 }
+# Heat makes the copy that `Snapshot` asks for first, so it fails like this only with that done.
+_PAST_THE_COPY = {
+    "volume": r"Volume in use|Volume status must be|error_deleting",
+    "server": r"is locked|delete failed",
+}
 
 
 class Objects:
     """In `claims`, a resource has None if its object is gone, and nothing if we cannot tell."""
 
-    def __init__(self, kinds: Mapping[str, Kind]) -> None:
+    def __init__(self, kinds: Mapping[str, Kind], retained: Collection[str]) -> None:
+        self._retained = retained
         self._kinds = kinds
         self._cloud = kinds["server"].cloud
         self.claims: dict[Resource, Claim | None] = {}
@@ -40,15 +46,25 @@ class Objects:
     async def find(self, resources: Sequence[Resource]) -> None:
         by_kind = defaultdict(list)
         for resource in resources:
-            if resource.id and resource.policy and (kind := kind_of(resource)):
+            if resource.id and (kind := kind_of(resource)):
                 by_kind[kind].append(resource)
         attachments = by_kind.pop("volume attachment", [])
         await asyncio.gather(*(self._of_kind(self._kinds[k], some) for k, some in by_kind.items()))
         await self._attachments(attachments)
-        await self._helpers(by_kind["server"])
+        await self._helpers([each for each in by_kind["server"] if each.policy])
+
+    async def by_our_ids(self, paths: Mapping[str, str]) -> dict[str, str]:
+        """Heat knows an interface that was made from a port by that port, and we by its subnet."""
+        kind, found = self._kinds["router interface"], dict(paths)
+        for heats_id, path in paths.items():
+            if ":port_id=" in heats_id and (match := re.fullmatch(_JOINED[kind.name], heats_id)):
+                (matches,) = await kind.find([Item("", _NOBODYS, present(match.groupdict()))])
+                found |= {each["id"]: path for each in matches}
+        return found
 
     def _note(self, resource: Resource, kind: Kind, seen: Json | None, fields: Json) -> None:
         retain, snapshot = resource.policy == "retain", resource.policy == "snapshot"
+        snapshot = snapshot or (seen is not None and _may_owe_a_copy(resource, kind, seen))
         terms = {"retain": retain, "snapshot": snapshot and bool(kind.copied_as)}
         claim = Claim(resource.path, kind.name, seen or {}, resource.type, fields, set(), **terms)
         self.claims[resource] = claim if seen else None
@@ -108,7 +124,7 @@ class Objects:
         """The ports that Heat has made for servers, and the volumes that Nova has."""
         servers = {c.id: (r, c) for r in resources if (c := self.claims.get(r))}
         ports = await where(self._cloud, "/ports", "device_id", servers)
-        listed = {each.id for each in self.claims}
+        listed = {*self._retained, *(each.id for each in self.claims)}
         doomed = [
             volume["id"]
             for resource, claim in servers.values()
@@ -133,6 +149,20 @@ class Objects:
             claim.fields |= holding([p["id"] for p in bound], [v for v in attached if v in ours])
             # A port that Nova has made goes with the server, and needs these until then.
             claim.needs |= {i for p in bound for i in self._kinds["port"].needs({}, p)}
+
+
+def _may_owe_a_copy(resource: Resource, kind: Kind, seen: Json) -> bool:
+    """If its policy is lost. In doubt, a copy too many is better than one too few."""
+    if not resource.failures or kind.name not in _PAST_THE_COPY:
+        return False
+    # Heat copies a volume at every attempt, but a server only at the first.
+    reasons = resource.failures[:1] if kind.name == "server" else resource.failures
+    was_sent = kind.condition(seen).state is State.GOING or seen["status"] == "error_deleting"
+    return not (was_sent or any(re.search(_PAST_THE_COPY[kind.name], each) for each in reasons))
+
+
+def is_being_copied(claim: Claim) -> bool:
+    return claim.seen.get("status") == "backing-up" or "image_" in (claim.seen.get(TASK) or "")
 
 
 def _is_heats(port: Json, resource: Resource, server: Claim) -> bool:

@@ -67,11 +67,13 @@ def in_turns(
     root: HeatStack, heats: Sequence[Resource], ours: Sequence[tuple[Resource, Claim]], path: str
 ) -> list[Claim]:
     """The claims that stand for Heat's turns. Ours go between them, and its record last."""
-    theirs = set(heats)
+    theirs, is_forgotten = set(heats), root.is_forgotten
 
     @cache
     def turn(resource: Resource) -> int:
         """How often Heat has to act before this one can go."""
+        if is_forgotten:  # All that needed one that Heat is stuck on has gone.
+            return int(bool(theirs) and resource not in theirs and not resource.failures)
         return max((turn(each) + (each in theirs) for each in _dependants(resource)), default=0)
 
     parts, claims = defaultdict[int, list[str]](list), defaultdict[int, list[Claim]](list)

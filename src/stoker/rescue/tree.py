@@ -55,6 +55,9 @@ class Resource:
     stack: "HeatStack"
     shown: Json
     nested: "HeatStack | None" = None
+    # From its events, if its definition is lost.
+    failures: list[str] = field(default_factory=list)  # Of attempts to delete it, the first first.
+    recalled: Json = field(default_factory=dict)  # Its properties.
 
     @property
     def name(self) -> str:
@@ -89,7 +92,7 @@ class Resource:
 
     @property
     def definition(self) -> Json | None:
-        """None for one that a failed update has left from an earlier template."""
+        """None once a delete has begun, or if a failed update has left it behind."""
         template = self.stack.template
         found: Json | None = (template.get("resources") or template.get("Resources") or {}).get(
             self.name
@@ -104,7 +107,7 @@ class Resource:
     @property
     def properties(self) -> Json:
         given = self.written("properties", "Properties")
-        return given if isinstance(given, dict) else {}
+        return given if isinstance(given, dict) else self.recalled
 
     @property
     def policy(self) -> str | None:
@@ -112,6 +115,8 @@ class Resource:
         above = self.stack.parent.policy if self.stack.parent else "delete"
         if above == "retain" or self.written("external_id") is not None:
             return "retain"
+        if self.failures:  # Heat has tried. Whether a copy is still owed is up to the reasons.
+            return "delete"
         if above is None or self.definition is None:
             return None
         given = self.stack.value(self.written("deletion_policy", "DeletionPolicy") or "delete")
@@ -160,6 +165,13 @@ class HeatStack:
     @property
     def status(self) -> str:
         return str(self.shown.get("stack_status", GONE))
+
+    @property
+    def is_forgotten(self) -> bool:
+        """Heat no longer tells its definitions, nor their order."""
+        return self.status.startswith("DELETE") and not any(
+            each.definition for each in self.resources.values()
+        )
 
     @property
     def registry(self) -> Registry:
