@@ -66,7 +66,8 @@ class FakedHeat(Heat):
         arguments = world.apply_arguments(path, "--skip-signals", name=name, **parameters)
         world.stack("apply", *arguments, state=state).expect(0)
         with Store(str(state)) as store:
-            entries = [e for e in store.entries(store.owners("stack", name)[-1].id) if e.label]
+            stored = store.entries(store.owners("stack", name)[-1].id)
+        entries, helpers = [e for e in stored if e.label], [e for e in stored if not e.label]
         world.stack("forget", name, state=state).expect(0)
         for each in world.all("ports"):
             if own := re.fullmatch(rf"{name}-.*?(\w+)-\w{{8}}(-port-\d)", each["name"]):
@@ -88,7 +89,9 @@ class FakedHeat(Heat):
                 )
                 object_id = stacks[entry.path]["id"]
             stacks[home]["template"]["resources"].setdefault(own, {"type": entry.label})
-            after = [e.path.rpartition("/") for e in entries if entry.id in e.after]
+            # What follows a server's port is followed by the server.
+            through = {entry.id, *(e.id for e in helpers if entry.id in e.after)}
+            after = [e.path.rpartition("/") for e in entries if through & set(e.after)]
             users = [step for above, _, step in after if above == home]
             more = {"required_by": users, "attributes": entry.seen}
             if "server_id" in entry.fields:

@@ -1,8 +1,11 @@
 """Finds hosts for a lease. It reads the book, and changes nothing."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 from stoker.errors import BadInput, Conflict, suggestion
 from stoker.specs import filters
@@ -135,35 +138,63 @@ class Search:
         reservations = self._lease.reservations
         if share_out(reservations, usable, {}) is None:
             return None
-        serves = defaultdict(list)
-        for index, hosts in enumerate(usable):
-            for host_id in hosts:
-                serves[host_id].append(index)
-        least, counts = sum(each.min for each in reservations), [0] * len(reservations)
-        free: set[int] = set()
-        for at, closes, host_id in sorted(self._openings(serves)):
-            (free.remove if closes else free.add)(host_id)
-            for index in serves[host_id]:
-                counts[index] += -1 if closes else 1
-            if closes or len(free) < least:
-                continue
-            if all(count >= each.min for count, each in zip(counts, reservations, strict=True)):
-                then = [[host for host in hosts if host in free] for hosts in usable]
+        rooms = self._rooms({host for hosts in usable for host in hosts})
+        everyone = _Room.joined(rooms.values())
+        # Counting is cheap, and rules out most times.
+        needs = [(everyone, sum(each.min for each in reservations))]
+        for hosts, each in zip(usable, reservations, strict=True):
+            if len(hosts) < len(rooms):
+                needs.append((_Room.joined(rooms[host] for host in hosts), each.min))
+        at: float = math.ceil(self._start)
+        while at < math.inf:
+            if (later := max(room.not_before(at, count) for room, count in needs)) == at:
+                then = [[host for host in hosts if rooms[host].count(at)] for hosts in usable]
                 if share_out(reservations, then, {}) is not None:
                     return at
+                later = everyone.not_before(at, everyone.count(at) + 1)
+            at = later
         return None
 
-    def _openings(self, hosts: Mapping[int, object]) -> Iterator[tuple[float, bool, int]]:
-        """When each host begins, and ceases, to have room for a start. They are whole seconds."""
-        length = self._lease.end - self._start
+    def _rooms(self, hosts: Collection[int]) -> dict[int, "_Room"]:
+        length, first = self._lease.end - self._start, math.ceil(self._start)
         booked = defaultdict(list)
         for host_id, since, until in self._occupancy(math.inf):
             booked[host_id].append((since, until))
+        rooms = {}
         for host_id in hosts:
-            cleaning, opens = self._hosts[host_id].cleaning, math.ceil(self._start)
+            cleaning, opens, room = self._hosts[host_id].cleaning, first, _Room([], [])
             for since, until in sorted(booked[host_id]):
                 if opens <= (closes := since - cleaning - length):
-                    yield opens, False, host_id
-                    yield closes, True, host_id
-                opens = max(opens, math.ceil(until + cleaning))
-            yield opens, False, host_id
+                    room.opens.append(opens)
+                    room.closes.append(closes)
+                if until + cleaning > opens:
+                    opens = math.ceil(until + cleaning)
+            room.opens.append(opens)
+            rooms[host_id] = room
+        return rooms
+
+
+@dataclass
+class _Room:
+    """When hosts begin, and cease, to have room for a start, in order. Starts are whole seconds."""
+
+    opens: list[int]
+    closes: list[float]
+
+    @classmethod
+    def joined(cls, rooms: Iterable[Self]) -> Self:
+        whole = cls([], [])
+        for room in rooms:
+            whole.opens += room.opens
+            whole.closes += room.closes
+        return cls(sorted(whole.opens), sorted(whole.closes))
+
+    def count(self, at: float) -> int:
+        return bisect_right(self.opens, at) - bisect_left(self.closes, at)
+
+    def not_before(self, at: float, count: int) -> float:
+        """The first time from `at` at which so many would have room, if no more were to close."""
+        if count <= 0:
+            return at
+        index = bisect_left(self.closes, at) + count - 1
+        return max(at, self.opens[index]) if index < len(self.opens) else math.inf
