@@ -1,5 +1,6 @@
 """Times a booking among 1,000 hosts and 10,000 leases, commit included."""
 
+import gc
 import random
 import statistics
 import time
@@ -69,5 +70,6 @@ async def measure(simulation: Simulation) -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # As every command does.
     with Simulation() as simulation:
         simulation.loop.run_until_complete(measure(simulation))

@@ -157,13 +157,15 @@ class Search:
 
     def _rooms(self, hosts: Collection[int]) -> dict[int, "_Room"]:
         length, first = self._lease.end - self._start, math.ceil(self._start)
-        booked = defaultdict(list)
+        # Apart, since numbers sort much faster than pairs. The gaps between them are the same.
+        starts, ends = defaultdict(list), defaultdict(list)
         for host_id, since, until in self._occupancy(math.inf):
-            booked[host_id].append((since, until))
+            starts[host_id].append(since)
+            ends[host_id].append(until)
         rooms = {}
         for host_id in hosts:
             cleaning, opens, room = self._hosts[host_id].cleaning, first, _Room([], [])
-            for since, until in sorted(booked[host_id]):
+            for since, until in zip(sorted(starts[host_id]), sorted(ends[host_id]), strict=True):
                 if opens <= (closes := since - cleaning - length):
                     room.opens.append(opens)
                     room.closes.append(closes)
