@@ -3,6 +3,7 @@
 import pytest
 from chaos import after_writes
 from heats import FakedHeat, heat_of
+from messes import own_images
 from parts import (
     PUBLIC_KEY,
     attr,
@@ -83,6 +84,7 @@ def test_a_delete_that_hangs_is_taken_over(world, heat):
     assert (heat.stacks(), world.holds()) == ({}, {})
 
 
+@pytest.mark.thorough
 def test_what_heat_has_retained_or_not_yet_reached_outlives_a_rescue(world, heat):
     """Heat is stuck twice, and by then tells no policy. Both ports look just like strays."""
     ids = heat.create(
@@ -202,30 +204,46 @@ def test_a_borrowed_object_keeps_the_marker_of_its_owner(sim, faked):
 
 
 @pytest.mark.thorough
-def test_policies_are_honoured_and_what_heat_has_made_on_the_side_goes(world, heat):
+@pytest.mark.parametrize("is_stuck", [False, True])
+def test_policies_are_honoured_and_what_heat_has_made_on_the_side_goes(world, heat, is_stuck):
     theirs = world.make("volumes", size=1)
-    boot = {"image": "cirros", "volume_size": 1, "delete_on_termination": True}
+    machine = server(networks=[{"subnet": ref("subnet")}], security_groups=[ref("group")])
+    if not isinstance(heat, FakedHeat):
+        boot = {"image": machine["properties"].pop("image"), "volume_size": 1, "boot_index": 0}
+        machine["properties"]["block_device_mapping_v2"] = [boot | {"delete_on_termination": True}]
     ids = heat.create(
         network()
         | {
             "group": resource("OS::Neutron::SecurityGroup"),
-            "server": server(
-                networks=[{"subnet": ref("subnet")}],
-                security_groups=[ref("group")],
-                **(
-                    {}
-                    if isinstance(heat, FakedHeat)
-                    else {"image": None, "block_device_mapping_v2": [boot]}
-                ),
-            ),
+            "server": machine,
             "kept": volume(deletion_policy="Retain"),
             "borrowed": {"type": "OS::Cinder::Volume", "external_id": theirs},
         }
     )
-    assert "It is not stuck" in rescue(heat, code=2).err
-    rescue(heat, "--yes")
-    assert (heat.stacks(), world.holds()) == ({}, {"volumes": 2})
+    if is_stuck:
+        world.act("servers", ids["server"], "lock")
+        assert heat.delete() == "DELETE_FAILED"
+        rescue(heat, "--yes", code=3)
+    else:
+        assert "It is not stuck" in rescue(heat, code=2).err
+    rescue(heat, "--yes", *["--force"] * is_stuck)
+    assert (heat.stacks(), world.holds(), own_images(world)) == ({}, {"volumes": 2}, [])
     assert {each["id"] for each in world.all("volumes")} == {theirs, ids["kept"]}
+
+
+@pytest.mark.parametrize("is_finished", [False, True])
+def test_an_earlier_rescue_does_not_overrule_a_later_retain(sim, faked, is_finished):
+    ids = faked.create({"data": volume(), "other": volume()})
+    snapshots = [sim.make("snapshots", volume_id=each) for each in ids.values()]
+    rescue(faked, "--yes", code=3)
+    for each in snapshots:
+        sim.destroy("snapshots", each)
+    record_of(sim)["template"]["resources"]["data"]["deletion_policy"] = "Retain"
+    if is_finished:
+        sim.destroy("volumes", ids["other"])
+    faked.delete()
+    rescue(faked, "--yes")
+    assert (faked.stacks(), [each["id"] for each in sim.all("volumes")]) == ({}, [ids["data"]])
 
 
 @pytest.mark.lab

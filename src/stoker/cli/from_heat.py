@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from stoker.rescue.adoption import Adoption
-    from stoker.rescue.operations import Diagnosis
+    from stoker.rescue.diagnosis import Diagnosis
 
 
 def _explain(console: "Console", diagnosis: "Diagnosis") -> None:
@@ -43,6 +43,7 @@ def rescue(name: str, dry_run: bool, force: bool, **common: Any) -> None:
     from stoker.cli import report
     from stoker.cli.session import Session, ask, ask_for_name
     from stoker.rescue import operations
+    from stoker.rescue.diagnosis import diagnose
     from stoker.stacks import view
 
     session = Session(**common)
@@ -63,7 +64,7 @@ def rescue(name: str, dry_run: bool, force: bool, **common: Any) -> None:
                 creates_state=True,
             )
         )
-    found = session.run(lambda context: operations.diagnose(context, name, force=force))
+    found = session.run(lambda context: diagnose(context, name, force=force))
     if session.as_json:
         heats = {"status": found.stack.status, "causes": found.causes, "notes": found.preview.notes}
         report.print_json(heats | view.describe_preview(found.preview))

@@ -16,8 +16,8 @@ from stoker.errors import BadInput
 from stoker.kinds.heat import ask_heat, stack_path
 from stoker.kinds.marker import Marker
 from stoker.rescue.blueprint import bundle_of
+from stoker.rescue.diagnosis import refuse_if_adopted
 from stoker.rescue.matching import Matching, inherit
-from stoker.rescue.operations import refuse_if_adopted
 from stoker.rescue.tree import HeatStack, find_stack
 from stoker.stacks import operations, planner
 from stoker.stacks.operations import STACKS
