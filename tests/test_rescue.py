@@ -110,6 +110,15 @@ def test_what_heat_has_retained_or_not_yet_reached_outlives_a_rescue(world, heat
     assert (heat.stacks(), [each["id"] for each in world.all("volumes")]) == ({}, [ids["kept"]])
 
 
+@pytest.mark.thorough
+def test_heat_is_stuck_deep_in_a_nested_stack(world, heat):
+    heat.create("web-tier.yaml", count=1)
+    world.act("servers", world.all("servers")[0]["id"], "lock")
+    assert heat.delete() == "DELETE_FAILED"
+    rescue(heat, "--yes", "--force")
+    assert (heat.stacks(), world.holds(), own_images(world)) == ({}, {}, [])
+
+
 def record_of(sim):
     return next(iter(sim.cloud.heat.stacks.values()))
 
@@ -352,7 +361,6 @@ def variety(world):
     return world.template(resources, parameters=parameters, outputs=outputs)
 
 
-@pytest.mark.thorough
 def test_an_adoption_keeps_generated_values_and_asks_for_hidden_ones(world, heat):
     heat.create(template := variety(world), password="opensesame")
     if isinstance(heat, FakedHeat):

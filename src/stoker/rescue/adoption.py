@@ -136,5 +136,5 @@ async def _release(context: Context, owner: Owner) -> str:
         if reply and not reply["stack"]["stack_status"].startswith("DELETE"):
             await context.cloud.send(Call(HEAT, "DELETE", f"{path}/abandon"))
     except CloudError as error:
-        return str(error)
+        return str(error).rstrip(".")
     return ""
