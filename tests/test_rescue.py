@@ -114,7 +114,8 @@ def test_what_heat_has_retained_or_not_yet_reached_outlives_a_rescue(world, heat
 def test_heat_is_stuck_deep_in_a_nested_stack(world, heat):
     heat.create("web-tier.yaml", count=1)
     world.act("servers", world.all("servers")[0]["id"], "lock")
-    assert heat.delete() == "DELETE_FAILED"
+    heat.api("DELETE", heat.address("web"))
+    world.sleep(20)  # Heat does not fail: it tries to detach the volume until it times out.
     rescue(heat, "--yes", "--force")
     assert (heat.stacks(), world.holds(), own_images(world)) == ({}, {}, [])
 

@@ -53,18 +53,20 @@ async def measure(simulation: Simulation) -> None:
             attend.found_site(context)
             fill(Book(store))
             for title, wished in REQUESTS.items():
-                took = []
+                took, used = [], []
                 for run in range(RUNS):
                     terms = operations.Terms(
                         f"{title} {run}", EPOCH + (run + 1) * DAY, None, DAY, wished
                     )
-                    began = time.perf_counter()
+                    began, burnt = time.perf_counter(), time.process_time()
                     with suppress(NoRoom):
                         operations.create(context, ("p", "p"), terms, "")
                     took.append(1000 * (time.perf_counter() - began))
+                    used.append(1000 * (time.process_time() - burnt))
                 granted = sum(bool(Book(store).leases(f"{title} {run}")) for run in range(RUNS))
                 print(
                     f"{title}: median {statistics.median(took):.0f} ms, slowest {max(took):.0f} ms"
+                    f"; CPU {statistics.median(used):.0f} and {max(used):.0f} ms"
                     f" ({granted} of {RUNS} granted)"
                 )
 

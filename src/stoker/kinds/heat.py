@@ -65,7 +65,8 @@ class HeatStack(Kind):
 
     async def _read(self, item: Item) -> Json | None:
         reply = await ask_heat(self.cloud, self._path(item), resolve_outputs="False")
-        if not reply or (stack := reply["stack"])["stack_status"] == GONE:
+        # It is still listed for a moment after its status says that it is gone.
+        if not reply or (stack := reply["stack"]).get("deletion_time"):
             return None
         if "parts" in item.fields:
             if not any(await asyncio.gather(*map(self._is_left, item.fields["parts"]))):

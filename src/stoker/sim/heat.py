@@ -83,7 +83,9 @@ class Heat(Service):
 
     @route("GET", "/stacks/[^/]+/*")
     def show(self, request: Request, stack_id: str) -> Reply:
-        return 200, {"stack": self._get(request, stack_id)}
+        stack = self._get(request, stack_id)
+        deleted_at = stack["created_at"] if stack["stack_status"] == GONE else None
+        return 200, {"stack": stack | {"deletion_time": deleted_at}}
 
     @route("GET", "/stacks/[^/]+/*/(template|environment|files)")
     def show_source(self, request: Request, stack_id: str, part: str) -> Reply:
