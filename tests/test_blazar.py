@@ -26,6 +26,7 @@ def template(count=1, end="+1h", **capabilities):
     }
 
 
+@pytest.mark.thorough
 def test_a_stack_enrols_hosts_leases_them_and_boots_on_them(site):
     world = site.world
     world.apply(template(rack="a"))
@@ -137,6 +138,7 @@ def test_repair_stops_unless_it_can_read_every_lease(sim_site):
 
 
 @pytest.mark.lab
+@pytest.mark.thorough
 def test_repair_cures_a_mess_that_the_real_blazar_has_made(tmp_path):
     with closing(LabWorld(tmp_path)) as world, closing(Site(world)) as site:
 

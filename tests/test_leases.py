@@ -42,6 +42,7 @@ def test_only_the_lessee_boots_on_its_hosts_and_the_end_takes_all_back(site):
     assert (site.pools(), site.statuses()) == ({}, {})
 
 
+@pytest.mark.thorough
 def test_a_worker_starts_moving_hosts_within_a_second(site):
     world = site.world
     site.enrol()
@@ -68,6 +69,7 @@ def back_to_back(site):
     return first, site.create("second", "2:3", "--start", end)
 
 
+@pytest.mark.thorough
 def test_the_report_when_the_host_is_out_of_the_aggregate_already(site):
     world = site.world
     first, second = back_to_back(site)
@@ -135,6 +137,7 @@ def test_a_kill_at_any_write_of_a_start_or_an_end_loses_no_host(site):
     assert 6 <= writes < 19
 
 
+@pytest.mark.thorough
 def test_a_worker_finishes_what_a_kill_has_left_and_a_delete_works_in_mid_start(site):
     site.enrol()
     assert kill_after(site, 4, "create", *site.terms("first", 3))
@@ -145,6 +148,7 @@ def test_a_worker_finishes_what_a_kill_has_left_and_a_delete_works_in_mid_start(
 
 
 @pytest.mark.lab
+@pytest.mark.thorough
 def test_racing_processes_never_book_a_host_twice(tmp_path):
     with closing(LabWorld(tmp_path)) as world, closing(Site(world)) as site:
         site.enrol()
@@ -155,6 +159,7 @@ def test_racing_processes_never_book_a_host_twice(tmp_path):
         assert sorted(site.pools().values()) == [[host] for host in HOSTS]
 
 
+@pytest.mark.thorough
 def test_a_strangers_server_blocks_its_own_host_alone(site):
     reservation = site.enrol().create()
     own, stranger = site.boot(reservation), site.squat("host4")
@@ -237,6 +242,7 @@ def test_a_running_lease_grows_shrinks_and_is_renamed(site):
     assert [each["id"] for each in site.servers()] == [servers[1]["id"]]
 
 
+@pytest.mark.thorough
 def test_bad_input_names_its_cause_and_touches_nothing(site):
     site.host("add", "host4", "--property", "gpus=10")
     site.squat("host5")

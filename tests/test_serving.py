@@ -120,7 +120,8 @@ def test_two_services_share_a_state_in_postgresql(machines):
         lambda: says(stacks, "CREATE_COMPLETE") and says("/clustering/v1/actions", "SUCCEEDED")
     )
     assert len(machines.cloud.inventory(user)["volumes"]) == 4
-    for path in (f"{stacks}/web", "/clustering/v1/clusters/web"):
+    stack_id = requests.get(other + stacks, headers=token).json()["stacks"][0]["id"]
+    for path in (f"{stacks}/web/{stack_id}", "/clustering/v1/clusters/web"):
         requests.delete(other + path, headers=token).raise_for_status()
     machines.until(lambda: not says(stacks, "web") and not says("/clustering/v1/clusters", "web"))
     assert machines.cloud.inventory(user) == {}
