@@ -173,3 +173,16 @@ def test_a_name_may_be_odd_or_taken(api):
     for key in keys:
         api.order("DELETE", f"/clusters/{key}")
     assert not servers(api)
+
+
+def test_a_cluster_whose_author_is_gone_heals_again_after_a_members_write(api, sim):
+    sim.colleague("bob")
+    body = {"name": "web", "profile_id": api.profile, "desired_capacity": 1}
+    api.order("POST", "/clusters", {"cluster": body}, by="bob")
+    sim.dismiss("bob")
+    sim.destroy("servers", *servers(api))
+    sim.sleep(130)
+    assert "needs credentials" in api.senlin("GET", "/clusters/web")["status_reason"]
+    assert not servers(api)
+    act(api, check={})
+    assert len(servers(api)) == 1

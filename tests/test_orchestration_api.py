@@ -257,3 +257,32 @@ def test_software_configs_and_deployments(sim_service):
     heat("DELETE", f"/software_deployments/{key}", status=204)
     heat("DELETE", f"/software_configs/{config['id']}", status=204)
     assert heat("GET", "/software_configs") == {"software_configs": []}
+
+
+@pytest.mark.parametrize("option", [[], ["--skip-signals"], ["--signal-url", "https://old.test"]])
+def test_an_update_replaces_no_server_that_a_command_has_made(sim_service, sim, option):
+    resources = network() | {"server": server(user_data_format="SOFTWARE_CONFIG")}
+    if option:
+        resources["handle"] = resource("OS::Heat::WaitConditionHandle")
+        resources["other"] = server(user_data=attr("handle", "curl_cli"))
+    sim.apply(resources, *option)
+    start, url = len(sim.log()), f"/stacks/web/{sim.show()['id']}"
+    sim_service.heat("PATCH", url, {}, 202)
+    sim_service.wait(url, "UPDATE_COMPLETE")
+    assert [path for _, path in sim.writes(start) if "OS-TRUST" not in path] == []
+
+
+def test_a_commands_stack_gets_our_address_with_its_first_signal(sim_service, sim):
+    sim.apply({"a": value(1)})
+    url = f"/stacks/web/{sim.show()['id']}"
+    template = HOT | {"resources": {"handle": resource("OS::Heat::WaitConditionHandle")}}
+    sim_service.heat("PUT", url, {"template": template}, 202)
+    sim_service.wait(url, "UPDATE_COMPLETE")
+    shown = sim_service.heat("GET", f"{url}/resources/handle")["resource"]
+    statuses = [
+        sim_service.send(
+            "POST", shown["attributes"]["endpoint"], {"data": "x" * 2 * 10**6}, by=None
+        ).status
+        for _ in range(9)
+    ]
+    assert statuses == [200] * 8 + [409]

@@ -375,5 +375,6 @@ def test_a_project_has_only_so_many_of_each_thing(sim_service, monkeypatch):
     monkeypatch.setattr(call, "MOST_IN_A_PROJECT", 1)
     sim_service.create({})
     sim_service.heat("POST", "/stacks", {"stack_name": "more", "template": HOT}, 409)
+    sim_service.heat("POST", "/software_configs", {"config": "x" * call.LARGEST_DOCUMENT}, 413)
     sim_service.heat("POST", "/software_configs", {})
     sim_service.heat("POST", "/software_configs", {}, 409)

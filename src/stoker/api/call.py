@@ -1,5 +1,6 @@
 """One request, as a handler sees it."""
 
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from urllib.parse import quote, urlencode
 from multidict import MultiMapping
 
 from stoker.api import tokens
-from stoker.api.routes import WRITE
+from stoker.api.routes import WRITE, Refusal
 from stoker.authorities import Author, Authorities
 from stoker.engine.context import Context
 from stoker.errors import BadInput, Conflict, Forbidden
@@ -22,6 +23,7 @@ from stoker.values import Json, map_leaves
 T = TypeVar("T")
 LONGEST_LIST = 1000
 MOST_IN_A_PROJECT = 1000  # Of each sort of thing that a request can make.
+LARGEST_DOCUMENT = 256 * 2**10  # A list reads all of a project's.
 SIGNATURE = re.compile(r"\b[0-9a-f]{64}\b")
 PAGING: Schema = {
     "limit": at_least(0),
@@ -92,12 +94,14 @@ class Call:
     def add_document(self, sort: str, name: str, body: Json, about: str = "") -> Document:
         documents, now = Documents(self.store, sort), self.clock.now()
         check_room(sort, documents.count(project_id=self.project_id))
+        _check_size(sort, body)
         body = body | {"user": self.author.user_id}
         document = Document(self.clock.new_id(), sort, self.project_id, name, now, body, about)
         documents.save(document)
         return document
 
     def save(self, document: Document) -> None:
+        _check_size(document.sort, document.body)
         document.updated_at = self.clock.now()
         Documents(self.store, document.sort).save(document)
 
@@ -162,6 +166,11 @@ class Call:
 
 def _rank(value: Any) -> tuple[float, str]:
     return (value, "") if isinstance(value, int | float) else (0, value or "")
+
+
+def _check_size(sort: str, body: Json) -> None:
+    if len(json.dumps(body)) > LARGEST_DOCUMENT:
+        raise Refusal(413, f"a {sort} may have {LARGEST_DOCUMENT // 2**10} kB")
 
 
 def check_room(sort: str, count: int) -> None:

@@ -1,6 +1,7 @@
 """What a request to one of a stack's signed URLs does. Whoever serves the URLs calls this."""
 
 import hmac
+import json
 import math
 import re
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from stoker.store.store import Store
 from stoker.values import Json
 
 MOST_SIGNALS = 10_000  # For one resource, as any server may be the one that sends them.
+MOST_BYTES = 16 * 2**20
 
 
 class NoSuchAddress(Missing):
@@ -62,8 +64,9 @@ class Target:
             body = _handle_signal(body or {})
         elif self.entry.kind != Deployment.name:
             raise NoSuchAddress
-        if len(self.store.signals(self.entry.id)) >= MOST_SIGNALS:
-            raise NotNow(f"it has had {MOST_SIGNALS} signals already")
+        signals = [*self.store.signals(self.entry.id), body]
+        if len(signals) > MOST_SIGNALS or len(json.dumps(signals)) > MOST_BYTES:
+            raise NotNow(f"it takes {MOST_SIGNALS} signals, and {MOST_BYTES // 2**20} MB in all")
         self.store.add_signal(self.entry.id, body or {})
 
     def metadata(self) -> Json:

@@ -14,14 +14,17 @@ from stoker.engine.plan import Goal, Plan, Wish
 from stoker.engine.preview import Action
 from stoker.errors import BadInput, Conflict
 from stoker.hot import coerce
+from stoker.hot.bundle import Bundle
 from stoker.hot.properties import FLAG, REQUIRED, Prop, Schema, checked
 from stoker.stacks import operations, planner
 from stoker.stacks.operations import STACKS, Proposal, Request
+from stoker.stacks.types import TYPES
 from stoker.store.records import Event, Owner
 from stoker.values import Json
 
 routes = Routes(ROOT)
 USUAL_MINUTES = 60
+_SIGNALLED = {each.kind for each in TYPES.values() if each.needs_signals}
 _HEADINGS = {
     Action.CREATE: "added",
     Action.UPDATE: "updated",
@@ -45,6 +48,16 @@ _EXTRAS: Schema = {
 }
 
 
+def _signal_url(stack: Stack, bundle: Bundle) -> str | None:
+    """It is in servers' user data, so another would replace them. None keeps what the stack has."""
+    if not stack.spec:
+        return stack.call.host.public_url
+    if stack.spec.signal_url or any(entry.kind in _SIGNALLED for entry in stack.entries):
+        return None
+    is_needed = planner.validate(replace(bundle), stack.name).stack.signal_users
+    return stack.call.host.public_url if is_needed else None
+
+
 async def _propose(call: Call, context: Context, stack: Stack, *, patient: bool) -> Proposal:
     owner, is_patch = stack.owner, call.method == "PATCH"
     before = owner.spec.get("heat", {})
@@ -53,7 +66,7 @@ async def _propose(call: Call, context: Context, stack: Stack, *, patient: bool)
     extras |= checked(_EXTRAS, call.body, strict=False)
     extras.setdefault("user", call.author.about["user"]["name"])
     bundle = await bundles.read(call, stack.spec.bundle if is_patch and stack.spec else None)
-    request = Request(owner.name, bundle, call.host.public_url)
+    request = Request(owner.name, bundle, _signal_url(stack, bundle))
     spec = await operations.spec_for(context, owner, request)
     proposal = await operations.propose(context, owner, spec, patient=patient)
     minutes = extras.get("timeout_mins") or USUAL_MINUTES
