@@ -17,7 +17,7 @@ from stoker.values import Json
 
 routes = Routes("/v1")
 OPERATIONS: dict[str, Schema] = {"reboot": {"type": one_of("SOFT", "HARD")}, "rebuild": {}}
-_SUPPORTED = [{"status": "SUPPORTED", "since": None}]
+_SUPPORTED = [{"status": "SUPPORTED", "since": "Stoker 0.1"}]  # The client needs text.
 
 
 def _identify(family: Family, name: str) -> Json:

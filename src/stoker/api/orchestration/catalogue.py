@@ -40,6 +40,7 @@ _DESCRIPTIONS = {"get_file": "A function for including a file inline."}
 
 @discovery.on("GET", "", PUBLIC)
 @discovery.on("GET", "/versions", PUBLIC)
+@discovery.on("GET", "/v1", PUBLIC)
 async def versions(call: Call) -> Reply:
     links = [{"rel": "self", "href": call.url("v1", "")}]
     return Reply(300, {"versions": [{"id": "v1.0", "status": "CURRENT", "links": links}]})

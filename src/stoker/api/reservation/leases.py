@@ -33,6 +33,7 @@ _NEW: Schema = {
 
 @discovery.on("GET", "", PUBLIC)
 @discovery.on("GET", "/versions", PUBLIC)
+@discovery.on("GET", "/v1", PUBLIC)
 async def versions(call: Call) -> Reply:
     version = {"id": "v1.0", "status": "CURRENT", "min_version": "1.0", "max_version": "1.0"}
     return Reply(
