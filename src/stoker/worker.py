@@ -78,6 +78,7 @@ class Worker:
     _left_alone: set[tuple[str, int]] = field(default_factory=set)
     _contexts: dict[tuple[str, str], Context] = field(default_factory=dict)
     _presence: ExitStack = field(default_factory=ExitStack)
+    _fatal: BaseException | None = None
     _chores_at: dict[str, float] = field(default_factory=dict)
 
     def serve(self, context: Context) -> None:
@@ -97,6 +98,8 @@ class Worker:
         dispatcher = QueueDispatcher(self._attend, url) if url else Dispatcher(self._attend)
         try:
             while not self.stop.is_set() and self.clock.now() < deadline:
+                if self._fatal:
+                    raise self._fatal
                 self.wake.clear()
                 try:
                     await dispatcher.offer(self._look())
@@ -110,6 +113,8 @@ class Worker:
             if self._tasks:
                 await asyncio.wait(list(self._tasks.values()))
         finally:
+            for task in self._tasks.values():
+                task.cancel()
             await dispatcher.close()
 
     def _is_time(self, chore: str, every: float) -> bool:
@@ -138,8 +143,13 @@ class Worker:
     def _attend(self, owner_id: str) -> asyncio.Task[None]:
         if owner_id not in self._tasks:
             self._tasks[owner_id] = task = asyncio.create_task(self._work_and_rest(owner_id))
-            task.add_done_callback(lambda _: self._tasks.pop(owner_id))
+            task.add_done_callback(partial(self._release, owner_id))
         return self._tasks[owner_id]
+
+    def _release(self, owner_id: str, task: asyncio.Task[None]) -> None:
+        """A job catches every `Exception`, so whatever else it raises is to end the process."""
+        del self._tasks[owner_id]
+        self._fatal = self._fatal or (None if task.cancelled() else task.exception())
 
     async def _work_and_rest(self, owner_id: str) -> None:
         """It rests within the job, so that no other worker takes that for idleness."""
