@@ -180,16 +180,22 @@ def test_openstack_cluster(desk, lab):
 
 @pytest.mark.hosts
 def test_the_blazar_command(lab):
-    with closing(Site(lab)) as site, Service(site.tenant) as service:
+    """It ignores an endpoint override, and the lab's own Blazar has the usual type."""
+    with (
+        closing(Site(lab)) as site,
+        Service(site.tenant) as service,
+        lab.in_catalog("stoker-reservation", f"{service.url}/reservation/v1"),
+    ):
         desk = Desk(service)
 
         def blazar(by, command, *more):
             auth = by._clouds[by.project]["auth"]
             return desk.run(
                 Path(os.environ["LAB_BIN"]) / "blazar",
-                *("--os-endpoint-override", f"{service.url}/reservation/v1"),
+                *("--os-service-type", "stoker-reservation"),
                 *command.split(),
                 *more,
+                OS_AUTH_TYPE="password",
                 **{f"OS_{name.upper()}": value for name, value in auth.items()},
             )
 

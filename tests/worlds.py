@@ -475,6 +475,16 @@ class LabWorld(World):
         )["user"]["id"]
         self._grant("member", "load-balancer_member")
 
+    @contextmanager
+    def in_catalog(self, type_name, url):
+        made = self._ask_keystone("POST", "/services", json={"service": {"type": type_name}})
+        place = {"service_id": made["service"]["id"], "interface": "public", "url": url}
+        try:
+            self._ask_keystone("POST", "/endpoints", json={"endpoint": place})
+            yield
+        finally:
+            self._ask_keystone("DELETE", f"/services/{place['service_id']}")
+
     def colleague(self, name, role="member"):
         named = {"name": f"{self.project}-{name}", "domain_id": "default", "password": "lab"}
         user_id = self._ask_keystone("POST", "/users", json={"user": named})["user"]["id"]
