@@ -1,6 +1,5 @@
 PYTHON ?= python3
-LAB ?= ../shared/lab/lab
-CORPUS ?= ../shared/corpus
+LAB := tools/lab/lab
 MARKS ?= lab
 PEERS ?= heat blazar senlin
 CLIENTS ?= .venv-clients/ready
@@ -40,7 +39,8 @@ test-suites: $(READY) $(CLIENTS)
 	settings="$$($(LAB) up)" && eval "$$settings" && .venv-clients/bin/python tools/suites.py $(BIN)/stoker
 
 test-corpus: $(READY)
-	test -f $(CORPUS)/cases.jsonl && CORPUS=$(CORPUS) $(BIN)/pytest -q -n 2 -m corpus $(ARGS)
+	@test -f '$(CORPUS)/cases.jsonl' || { echo 'Set CORPUS to a folder with a cases.jsonl'; exit 2; }
+	CORPUS='$(CORPUS)' $(BIN)/pytest -q -n 2 -m corpus $(ARGS)
 
 # Each of pytest's processes starts a server of its own, and stops it however the tests end.
 test-postgres: $(READY)

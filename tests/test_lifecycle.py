@@ -1,6 +1,7 @@
 """A stack's ordinary life: apply, apply again, repair, delete, keep and forget."""
 
 import json
+from pathlib import Path
 
 import pytest
 from parts import (
@@ -17,6 +18,8 @@ from parts import (
     volume,
     web_tier,
 )
+
+VARIETY = Path(__file__).with_name("variety.yaml")
 
 
 def test_the_web_tier_is_built_repaired_and_removed(world):
@@ -240,7 +243,7 @@ def test_names_that_the_cloud_lacks_are_refused_before_anything_is_made(world):
 
 @pytest.mark.thorough
 def test_the_less_common_properties_take_effect_and_are_not_drift(world):
-    world.apply("variety.yaml")
+    world.apply(VARIETY)
     ids = world.ids()
     assert world.get("networks", ids["network"])["mtu"] == 1400
     assert world.get("subnets", ids["six"])["gateway_ip"] is None
@@ -252,7 +255,7 @@ def test_the_less_common_properties_take_effect_and_are_not_drift(world):
     assert [each["security_groups"] for each in ports] == [[ids["front"]]] * 2
     start = len(world.log())
 
-    world.apply("variety.yaml")
+    world.apply(VARIETY)
 
     assert world.writes(start) == []
     world.delete()

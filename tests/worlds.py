@@ -28,7 +28,7 @@ from stoker.demo.simulation import Simulation
 from stoker.sim.faults import Rule
 from stoker.store.store import Store
 
-TEMPLATES = Path(__file__).parent / "templates"
+TEMPLATES = Path(__file__).parents[1] / "tools" / "workloads"
 ROOTS = {
     "nova": "/v2.1",
     "cinder": "/v3/{}",

@@ -1,0 +1,29 @@
+"""Serves one service's WSGI application: serve.py MODULE PORT CONFIG_FILE."""
+
+import importlib
+import sys
+
+from gunicorn.app.base import BaseApplication
+
+module, port, config_file = sys.argv[1:]
+
+
+class Server(BaseApplication):
+    def load_config(self) -> None:
+        options = {
+            "bind": f"127.0.0.1:{port}",
+            "threads": 8,
+            "timeout": 600,
+            "keepalive": 3600,
+            "limit_request_line": 8190,
+            "control_socket_disable": True,
+        }
+        for key, value in options.items():
+            self.cfg.set(key, value)
+
+    def load(self) -> object:
+        sys.argv[1:] = ["--config-file", config_file]  # The services read their own argv.
+        return importlib.import_module(module).application
+
+
+Server().run()
