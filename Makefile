@@ -6,7 +6,7 @@ CLIENTS ?= .venv-clients/ready
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test test-cloud test-corpus test-postgres test-suites heat-answers docs lint install
+.PHONY: demo test torture bench test-cloud test-corpus test-postgres test-suites heat-answers docs lint install
 
 install: $(READY)
 
@@ -27,6 +27,12 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest -q -n 2 --dist worksteal
+
+torture: $(READY)
+	PYTHONPATH=tests $(BIN)/python -m torture $(ARGS)
+
+bench: $(READY)
+	settings="$$($(LAB) up heat)" && eval "$$settings" && PYTHONPATH=tools $(BIN)/python -m bench $(ARGS)
 
 # Those that take over hosts run alone. The rest mostly wait for the cloud, so more run at once than
 # there are cores. Status 5 means that ARGS has picked none of a group.

@@ -37,9 +37,10 @@ def health(action="REBOOT", modes=("NODE_STATUS_POLLING",), recovery=None, **det
 class Fleet:
     """The cluster `web`, on a network of its own."""
 
-    def __init__(self, world):
+    def __init__(self, world, *, on_own_network=True):
         self.world = world
-        world.apply(NETWORK, name="base")
+        if on_own_network:
+            world.apply(NETWORK, name="base")
         self.bare = world.holds()
 
     def spec(self, name, type_name, properties):

@@ -6,6 +6,7 @@ import statistics
 import time
 from contextlib import suppress
 
+from bench.commands import heading, judged, row
 from stoker.demo.simulation import EPOCH, Simulation
 from stoker.engine.context import Context
 from stoker.leases import attend, operations
@@ -16,9 +17,10 @@ from stoker.store.store import Store
 from stoker.values import Json
 
 HOSTS, LEASES, RUNS, DAY = 1000, 10_000, 21, 86400
+AIM = 100  # Milliseconds.
 REQUESTS = {
     "4 hosts, with a filter": [Reservation(4, 4, filters.parse("gpus>=4"))],
-    "two reservations of 20": [Reservation(20, 20), Reservation(20, 20, filters.parse("gpus>=4"))],
+    "Two reservations of 20": [Reservation(20, 20), Reservation(20, 20, filters.parse("gpus>=4"))],
     "900 hosts, refused with the earliest start": [Reservation(900, 900)],
 }
 
@@ -46,32 +48,29 @@ def fill(book: Book) -> None:
     book.add(*bookings)
 
 
-async def measure(simulation: Simulation) -> None:
+async def _book(simulation: Simulation) -> None:
     async with simulation.connect("admin") as cloud:
         with Store(str(simulation.folder / "state.db")) as store:
             context = Context(store, cloud, 0)
             attend.found_site(context)
             fill(Book(store))
             for title, wished in REQUESTS.items():
-                took, used = [], []
+                took = []
                 for run in range(RUNS):
                     terms = operations.Terms(
                         f"{title} {run}", EPOCH + (run + 1) * DAY, None, DAY, wished
                     )
-                    began, burnt = time.perf_counter(), time.process_time()
+                    began = time.perf_counter()
                     with suppress(NoRoom):
                         operations.create(context, ("p", "p"), terms, "")
                     took.append(1000 * (time.perf_counter() - began))
-                    used.append(1000 * (time.process_time() - burnt))
                 granted = sum(bool(Book(store).leases(f"{title} {run}")) for run in range(RUNS))
-                print(
-                    f"{title}: median {statistics.median(took):.0f} ms, slowest {max(took):.0f} ms"
-                    f"; CPU {statistics.median(used):.0f} and {max(used):.0f} ms"
-                    f" ({granted} of {RUNS} granted)"
-                )
+                slowest = judged(f"{max(took):.0f} ms", f"{AIM}", is_met=max(took) < AIM)
+                row(title, f"{granted} of {RUNS}", f"{statistics.median(took):.0f} ms", slowest)
 
 
-if __name__ == "__main__":
+def measure() -> None:
     gc.set_threshold(100_000)  # As every command does.
+    heading("Request", "Granted", "Median", "Slowest (aim)")
     with Simulation() as simulation:
-        simulation.loop.run_until_complete(measure(simulation))
+        simulation.loop.run_until_complete(_book(simulation))

@@ -15,7 +15,7 @@ from aiohttp import web
 from stoker.sim.api import Json, Reply, Request, Service, User
 from stoker.sim.blazar import Blazar
 from stoker.sim.cinder import Cinder
-from stoker.sim.faults import Faults
+from stoker.sim.faults import Faults, Replica
 from stoker.sim.glance import Glance
 from stoker.sim.heat import Heat
 from stoker.sim.keystone import Keystone
@@ -41,6 +41,7 @@ class SimulatedCloud:
         self._loop = loop
         self._dice = random.Random(seed)
         self._runner: web.ServerRunner | None = None
+        self._replica = Replica()
         self.faults = Faults(random.Random(seed))
         self.keystone = Keystone(self)
         self.admin = self.keystone.add_user("admin", admin=True)
@@ -161,7 +162,7 @@ class SimulatedCloud:
         project = (self.keystone.project_name(user.project_id) or user.name) if user else ""
         rule = self.faults.take(self.now(), service, project, request.method, f"/{rest}", text)
         action = rule.action if rule else None
-        await asyncio.sleep(self.latency + (rule.seconds if rule else 0))
+        await asyncio.sleep(self.latency + (rule.seconds if rule and action != "stale" else 0))
         if rule and action == "reject":
             headers = {"Content-Type": "text/html"} | rule.headers
             return web.Response(
@@ -179,6 +180,10 @@ class SimulatedCloud:
         elif user:
             sent = {name.lower(): value for name, value in request.headers.items()}
             reply = self.request(user, service, request.method, f"/{rest}", body, sent)
+            if request.method == "GET" and reply[1]:
+                lag = rule.seconds if rule and action == "stale" else 0
+                asked = f"{project} {request.raw_path}"
+                reply = reply[0], self._replica.answer(asked, reply[1], self.now(), lag)
         else:
             reply = 401, _UNAUTHORIZED
         if action == "lose_reply":

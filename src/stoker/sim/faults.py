@@ -3,6 +3,7 @@
 import random
 import re
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 
@@ -10,9 +11,10 @@ from typing import Any, Literal
 class Rule:
     """`reject` and `swallow` answer without doing the work. `lose_reply` does it and answers 504,
     `drop` does it and cuts the connection, and `delay` does it late, even if the client has gone.
+    Only here is there `stale`, which answers a list as it was up to `seconds` ago.
     """
 
-    action: Literal["reject", "swallow", "lose_reply", "drop", "delay"]
+    action: Literal["reject", "swallow", "lose_reply", "drop", "delay", "stale"]
     project: str | None = None
     service: str = r"\w+"  # Nova's own calls are `nova>cinder` and `nova>neutron`.
     method: str = ".*"
@@ -43,6 +45,7 @@ class Faults:
     def __init__(self, dice: random.Random) -> None:
         self.rules: list[Rule] = []
         self.log: list[Logged] = []
+        self.last_landing = 0.0  # Of the requests that were delayed.
         self._dice = dice
 
     def take(
@@ -53,6 +56,8 @@ class Faults:
             (r for r in self.rules if self._fires(r, service, project, method, path, body)), None
         )
         self.log.append(Logged(at, service, project, method, path, rule.action if rule else None))
+        if rule and rule.action == "delay":
+            self.last_landing = max(self.last_landing, at + rule.seconds)
         return rule
 
     def _fires(
@@ -73,7 +78,7 @@ class Faults:
         return fires
 
 
-def bad_luck(dice: random.Random, project: str) -> list[Rule]:
+def bad_luck(dice: random.Random, project: str | None) -> list[Rule]:
     """A few sorts of fault. Each fires only so often, so a run that insists gets through."""
     sorts: list[dict[str, Any]] = [
         {"action": "reject"},
@@ -94,3 +99,22 @@ def bad_luck(dice: random.Random, project: str) -> list[Rule]:
         )
         for _ in range(dice.randint(2, 4))
     ]
+
+
+class Replica:
+    """A copy of the services' databases that lags, and that lists are sometimes read from."""
+
+    def __init__(self) -> None:
+        self._answers: dict[str, tuple[float, dict[str, Any]]] = {}
+
+    def answer(self, question: str, fresh: dict[str, Any], at: float, lag: float) -> dict[str, Any]:
+        """What was answered a moment ago, or else the list without its youngest."""
+        lists = [key for key, value in fresh.items() if isinstance(value, list)]
+        if not lists or "id" in fresh:
+            return fresh
+        then, earlier = self._answers.get(question, (0.0, fresh))
+        self._answers[question] = at, fresh
+        if not lag or at - then <= lag:
+            return earlier if lag else fresh
+        edge = datetime.fromtimestamp(at - lag, UTC).isoformat()
+        return fresh | {lists[0]: [o for o in fresh[lists[0]] if o.get("created_at", "") < edge]}

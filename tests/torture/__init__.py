@@ -1,0 +1,1 @@
+"""Seeded schedules of commands, faults, crashes and strangers, judged by the simulated cloud."""

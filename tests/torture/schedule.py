@@ -1,0 +1,80 @@
+"""Plays the schedule of a seed, with Stoker whole or with one of its safeguards turned off."""
+
+import signal
+import traceback
+from collections import Counter
+from contextlib import ExitStack, closing, redirect_stderr
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest import mock
+
+from worlds import Killed, SimWorld
+
+from stoker.cli.session import handling_signals
+from stoker.cloud.errors import NoRoute
+from stoker.engine import clearing
+from stoker.engine.gateway import Gateway
+from stoker.kinds.collection import Listed
+
+from . import clusters, leases, stacks, weather
+from .processes import mortality
+from .trial import Trial
+
+PLAYS = [stacks, clusters, stacks, leases, stacks]
+_look, _standing = Gateway.look, clearing.standing
+
+
+async def _look_credulously(gateway, entry):
+    try:
+        return await _look(gateway, entry)
+    except NoRoute:
+        return None
+
+
+def _standing_carelessly(obstacle, ledger):
+    whose = _standing(obstacle, ledger)
+    return whose if whose is clearing.Standing.OURS else clearing.Standing.CLEARABLE
+
+
+SABOTAGES = {
+    "marker-search": (Listed, "marked", lambda kind, items, listed: [[] for _ in items]),
+    "404-check": (Gateway, "look", _look_credulously),
+    "ownership-test": (clearing, "standing", _standing_carelessly),
+}
+
+
+@dataclass
+class Report:
+    seed: int
+    tally: Counter
+    fault: str  # Empty if all went well.
+    story: str
+
+
+def play(seed, sabotage=None, *, with_requests=False):
+    subject, stray = PLAYS[seed % len(PLAYS)], []
+    with ExitStack() as stack:
+        stack.enter_context(handling_signals(signal.getsignal(signal.SIGINT)))
+        stack.enter_context(mortality())
+        if sabotage:
+            stack.enter_context(mock.patch.object(*SABOTAGES[sabotage]))
+        folder = Path(stack.enter_context(TemporaryDirectory(prefix="torture-")))
+        sim = stack.enter_context(closing(SimWorld(folder, seed)))
+        sim.simulation.loop.set_exception_handler(lambda _, about: stray.append(about))
+        sim.sleep(weather.LAG)  # No list is then so stale that it lacks what the cloud began with.
+        trial, fault = Trial(sim, seed), ""
+        stack.enter_context(redirect_stderr(trial))
+        try:
+            subject.play(trial)
+            trial.kill_worker()
+            trial.check_strangers()
+            stray = [about for about in stray if not isinstance(about.get("exception"), Killed)]
+            assert not (stray or trial.bugs), f"nobody has handled {stray or trial.bugs}"
+        except Exception as error:
+            fault = str(error) or repr(error)
+            trial.tell(traceback.format_exc())
+        log = sim.cloud.faults.log
+        trial.tally += {subject.__name__.rpartition(".")[2]: 1, "requests": len(log)}
+        trial.tally["faults"] += sum(bool(each.fault) for each in log)
+        return Report(seed, trial.tally, fault, trial.recount(log if with_requests else []))

@@ -1,0 +1,229 @@
+"""Random templates, and what the cloud has to hold once one is applied."""
+
+from collections import Counter
+
+from parts import PUBLIC_KEY, attr, resource
+
+from . import weather
+
+COLLECTIONS = {
+    "OS::Neutron::Net": ["networks"],
+    "OS::Neutron::Subnet": ["subnets"],
+    "OS::Neutron::Router": ["routers"],
+    "OS::Neutron::RouterInterface": ["ports"],
+    "OS::Neutron::SecurityGroup": ["security_groups"],
+    "OS::Neutron::Port": ["ports"],
+    "OS::Neutron::Trunk": ["trunks"],
+    "OS::Neutron::FloatingIP": ["floatingips"],
+    "OS::Nova::Server": ["servers"],
+    "OS::Nova::ServerGroup": ["server_groups"],
+    "OS::Nova::KeyPair": ["keypairs"],
+    "OS::Cinder::Volume": ["volumes"],
+    "OS::Cinder::VolumeAttachment": ["attachments"],
+    "OS::Octavia::LoadBalancer": ["loadbalancers", "ports"],
+    "OS::Octavia::Listener": ["listeners"],
+    "OS::Octavia::Pool": ["pools"],
+    "OS::Octavia::HealthMonitor": ["healthmonitors"],
+    "OS::Octavia::PoolMember": ["members"],
+}
+
+
+class Design:
+    """A small stack. A resource's key varies too, and a new key means a new object."""
+
+    def __init__(self, dice, theme):
+        """Designs of one `theme` are alike, so that an update has something to keep."""
+        self.resources, self.census, self._facts = {}, Counter(), []
+        self._dice, self._keys = dice, {}
+        has = {part for part, chance in theme.items() if dice.random() < chance}
+        self._network(has)
+        if "volume" in has:
+            image = dice.choice([None, None, "cirros"])
+            self._add("volume", "OS::Cinder::Volume", name="volume", size=1, image=image)
+        if "server" in has:
+            self._server(has)
+        if "balancer" in has:
+            self._balancer()
+        if "group" in has:
+            self._group()
+
+    def _key(self, base):
+        return self._keys.setdefault(base, base + self._dice.choice(["", "", "", "", "2"]))
+
+    def _ref(self, base):
+        return {"get_resource": self._key(base)}
+
+    def _add(self, base, type_name, /, **properties):
+        self.resources[self._key(base)] = resource(type_name, **properties)
+        self.census.update(COLLECTIONS.get(type_name, []))
+
+    def _expect(self, fact, check):
+        """The check gets a function that finds the object with a name, or the only one."""
+        self._facts.append((fact, check))
+
+    def _network(self, has):
+        dice, ref = self._dice, self._ref
+        prefix = {"network": "10.1", "network2": "10.2"}[self._key("network")]
+        prefix += dice.choice([".0", ".0", ".1"]) if self._key("subnet") == "subnet" else ".2"
+        self._add("network", "OS::Neutron::Net", name="network")
+        self._add("subnet", "OS::Neutron::Subnet", network=ref("network"), cidr=f"{prefix}.0/24")
+        address = {"subnet": ref("subnet")} | dice.choice([{}, {"ip_address": f"{prefix}.50"}])
+        port = {"name": "port", "network": ref("network"), "fixed_ips": [address]}
+        if "firewall" in has:
+            protocols = dice.sample(["tcp", "udp", "icmp"], 2)
+            rules = [{"protocol": each} for each in protocols]
+            self._add("firewall", "OS::Neutron::SecurityGroup", rules=rules)
+            port["security_groups"] = [ref("firewall")]
+            self._expect(
+                "the port has the group, with its rules",
+                lambda the: (
+                    the("ports", "port")["security_groups"] == [the("security_groups")["id"]]
+                    and sorted(each["protocol"] or "" for each in the.rules())
+                    == sorted(["", "", *protocols])
+                ),
+            )
+        self._add("port", "OS::Neutron::Port", **port)
+        self._expect(
+            "the port has its address",
+            lambda the: the.address().startswith(address.get("ip_address", f"{prefix}.")),
+        )
+        if "router" in has:
+            way_out = {"network": "public"}
+            self._add("router", "OS::Neutron::Router", external_gateway_info=way_out)
+            ends = {"router": ref("router"), "subnet": ref("subnet")}
+            self._add("uplink", "OS::Neutron::RouterInterface", **ends)
+            if dice.random() < 0.7:
+                self._address()
+
+    def _address(self):
+        terms = {"floating_network": "public"}
+        if self._dice.random() < 0.3:
+            ends = {"floatingip_id": self._ref("address"), "port_id": self._ref("port")}
+            self._add("association", "OS::Neutron::FloatingIPAssociation", **ends)
+        else:
+            terms["port_id"] = self._ref("port")
+        self._add("address", "OS::Neutron::FloatingIP", **terms)
+        self._expect(
+            "the floating IP leads to the port",
+            lambda the: the("floatingips")["port_id"] == the("ports", "port")["id"],
+        )
+
+    def _server(self, has):
+        dice, ref = self._dice, self._ref
+        flavor, image = dice.choice(["m1.tiny", "m1.small"]), dice.choice(["cirros", "ubuntu"])
+        terms = {"flavor": flavor, "image": image, "networks": [{"port": ref("port")}]}
+        if dice.random() < 0.3:
+            terms["block_device_mapping_v2"] = [{"image": terms.pop("image"), "volume_size": 1}]
+            self.census.update(["volumes", "attachments"])
+        if has_own_port := dice.random() < 0.4:
+            terms["networks"] = [{"subnet": ref("subnet")}]
+            self.census["ports"] += 1
+        if dice.random() < 0.15:
+            self._add("key", "OS::Nova::KeyPair", name=self._key("key"), public_key=PUBLIC_KEY)
+            self._add("flock", "OS::Nova::ServerGroup", policies=["affinity"])
+            terms |= {"key_name": ref("key"), "scheduler_hints": {"group": ref("flock")}}
+        self._add("server", "OS::Nova::Server", **terms)
+        self._expect("the server runs", lambda the: the("servers")["status"] == "ACTIVE")
+        self._expect("it has its flavor", lambda the: the.flavor() == flavor)
+        self._expect(
+            "it has one port, and the right one",
+            lambda the: [port["name"] != "port" for port in the.ports()] == [has_own_port],
+        )
+        if "volume" in has:
+            ends = {"instance_uuid": ref("server"), "volume_id": ref("volume")}
+            self._add("attachment", "OS::Cinder::VolumeAttachment", **ends)
+            self._expect(
+                "the volume is attached",
+                lambda the: (the("servers")["id"], the("volumes", "volume")["id"]) in the.sessions,
+            )
+
+    def _balancer(self):
+        ref, protocol = self._ref, self._dice.choice(["TCP", "HTTP"])
+        self._add("balancer", "OS::Octavia::LoadBalancer", vip_subnet=ref("subnet"))
+        terms = {"loadbalancer": ref("balancer"), "protocol": protocol, "protocol_port": 80}
+        self._add("listener", "OS::Octavia::Listener", **terms)
+        terms = {"listener": ref("listener"), "protocol": protocol, "lb_algorithm": "SOURCE_IP"}
+        self._add("pool", "OS::Octavia::Pool", **terms)
+        address = attr(self._key("port"), "fixed_ips", 0, "ip_address")
+        terms = {"pool": ref("pool"), "address": address, "subnet": ref("subnet")}
+        self._add("member", "OS::Octavia::PoolMember", protocol_port=80, **terms)
+        self._expect(
+            "the listener leads to the port",
+            lambda the: (
+                the("listeners")["default_pool_id"] == the("members")["pool_id"]
+                and the("members")["address"] == the.address()
+            ),
+        )
+
+    def _group(self):
+        count, member = (
+            self._dice.randint(0, 3),
+            self._dice.choice(
+                [
+                    resource("OS::Cinder::Volume", size=1),
+                    resource("OS::Neutron::Port", network=self._ref("network")),
+                ]
+            ),
+        )
+        self._add("group", "OS::Heat::ResourceGroup", count=count, resource_def=member)
+        self.census.update(COLLECTIONS[member["type"]] * count)
+
+    def check(self, trial):
+        held = trial.census()
+        assert held == +self.census, f"extra {held - self.census}, missing {self.census - held}"
+        for fact, check in self._facts:
+            assert check(_Finder(trial)), f"it is not so that {fact}"
+
+
+class _Finder:
+    def __init__(self, trial):
+        self._cloud, self._held = trial.cloud, trial.ours()
+        self.sessions = trial.cloud.nova.sessions
+
+    def __call__(self, collection, name=None):
+        (found,) = (each for each in self._held[collection] if name in (None, each.get("name")))
+        return found
+
+    def address(self):
+        return self("ports", "port")["fixed_ips"][0]["ip_address"]
+
+    def flavor(self):
+        return self._cloud.nova.flavors[self("servers")["flavor"]["id"]]["name"]
+
+    def ports(self):
+        return self._cloud.neutron.where("ports", device_id=self("servers")["id"])
+
+    def rules(self):
+        group = self("security_groups")["id"]
+        return self._cloud.neutron.where("security_group_rules", security_group_id=group)
+
+
+def play(trial):
+    sim, dice = trial.sim, trial.dice
+    parts = ("firewall", "router", "volume", "server", "balancer", "group")
+    theme = dict.fromkeys(dice.sample(parts, dice.randint(1, 3)), 0.85)
+
+    def apply(design, *more):
+        trial.tell(design.resources)
+        return sim.words("apply", sim.apply_arguments(design.resources, "--yes", *more))
+
+    delete, design = sim.words("delete", ["web", "--yes"]), Design(dice, theme)
+    for _ in range(dice.randint(2, 3)):
+        if dice.random() < 0.15:
+            trial.start_worker(sim.project, dice.randint(10, 200))
+        trial.storm(weather.MISHAPS)
+        if dice.random() < 0.15:
+            trial.attempt(delete, may_refuse=True)
+        else:
+            design = dice.choice([design, Design(dice, theme), Design(dice, theme)])
+            trial.attempt(apply(design, *["--rollback"] * (dice.random() < 0.2)))
+        trial.lull()
+        if dice.random() < 0.25:
+            trial.let_in_a_stranger()
+    trial.calm()
+    if dice.random() < 0.6 or sim.stack("show", "web").code:
+        trial.insist(apply(design))
+        design.check(trial)
+    trial.insist(delete, deletes=True)
+    assert not trial.census(), f"leaked: {trial.ours()}"
+    assert not {server for server, _ in trial.cloud.nova.sessions} - trial.cloud.nova.servers.keys()

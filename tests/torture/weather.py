@@ -1,0 +1,113 @@
+"""What goes wrong by itself, and what people do by hand to objects that are Stoker's."""
+
+from stoker.sim.faults import Rule, bad_luck
+
+LAG = 10  # The most that a stale list is behind.
+TASK = "OS-EXT-STS:task_state"
+STATUS = "provisioning_status"
+
+
+def _outage(trial, status):
+    """Everything that one service is asked fails for a while. A single failure is just retried."""
+    dice, rules = trial.dice, trial.cloud.faults.rules
+    rule = Rule("reject", service=dice.choice(["nova", "neutron", "cinder", "octavia", r"\w+"]))
+    rule.status = status
+    rules.append(rule)
+    trial.cloud.later(dice.uniform(1, 8), lambda: setattr(rule, "times", 0))
+    return f"{rule.service} answers {status} for a while"
+
+
+def _rule(trial, action, **terms):
+    dice = trial.dice
+    rule = Rule(action, chance=dice.uniform(0.1, 0.6), times=dice.randint(1, 8), **terms)
+    trial.cloud.faults.rules.append(rule)
+    return f"{action} {terms}"
+
+
+def _bad_luck(trial):
+    rules = bad_luck(trial.dice, None)
+    trial.cloud.faults.rules += rules
+    return ", ".join(f"{rule.action} {rule.status or rule.seconds or ''}" for rule in rules)
+
+
+def _expire_tokens(trial):
+    trial.cloud.keystone.tokens.clear()
+    return "all tokens expire"
+
+
+FAULTS = [
+    _bad_luck,
+    _bad_luck,
+    _expire_tokens,
+    lambda trial: _outage(trial, 404),
+    lambda trial: _outage(trial, 503),
+    lambda trial: _rule(trial, "stale", method="GET", seconds=trial.dice.uniform(1, LAG)),
+    lambda trial: _rule(trial, "lose_reply", method="POST|PUT|DELETE"),
+    lambda trial: _rule(trial, "delay", method="POST|PUT", seconds=trial.dice.choice([20, 200])),
+    lambda trial: _rule(trial, "swallow", method="DELETE|PUT"),
+    lambda trial: _rule(trial, "reject", service="nova>cinder|nova>neutron"),
+]
+
+
+def _pick(trial, *collections):
+    found = [(name, each) for name in collections for each in trial.ours().get(name, [])]
+    return trial.dice.choice(found) if found else (None, None)
+
+
+def _delete(trial):
+    name, found = _pick(
+        trial,
+        *("servers", "servers", "floatingips", "volumes", "ports", "trunks", "security_groups"),
+        *("networks", "subnets", "routers", "loadbalancers", "listeners", "pools", "members"),
+    )
+    if name == "members":
+        trial.sim.call("pools", "DELETE", f"/{found['pool_id']}/members/{found['id']}", ok=False)
+    elif found and found.get("device_owner") != "Octavia":
+        query = "?cascade=true" * (name == "loadbalancers")
+        trial.sim.call(name.replace("_", "-"), "DELETE", f"/{found['id']}{query}", ok=False)
+    return found and f"{name} {found['id']} is deleted by hand"
+
+
+def _detach(trial):
+    name, found = _pick(trial, "attachments", "floatingips")
+    if name == "attachments":
+        tail = f"/{found['instance']}/os-volume_attachments/{found['volume_id']}"
+        trial.sim.call("servers", "DELETE", tail, ok=False)
+    elif found:
+        trial.sim.change(name, found["id"], port_id=None)
+    return found and f"{name} {found['id']} is detached by hand"
+
+
+def _fail_hardware(trial):
+    name, found = _pick(trial, "servers", "volumes")
+    if found:
+        steps = ["destroy", "attach", "detach", "reboot"] if name == "servers" else ["delete"]
+        step = trial.dice.choice(steps)
+        found["metadata"][f"lab_fail_{step}"] = str(trial.dice.choice([1, 2, 99]))
+    return found and f"{name} {found['id']} will fail to {step}"
+
+
+def _break_server(trial):
+    _, found = _pick(trial, "servers")
+    if found and found["status"] == "ACTIVE" and not found[TASK]:
+        found["status"] = "ERROR"
+        return f"server {found['id']} goes to ERROR"
+    return None
+
+
+MISHAPS = [_delete, _delete, _delete, _detach, _fail_hardware, _break_server]
+
+
+def mend_hardware(cloud):
+    for found in (*cloud.nova.servers.values(), *cloud.cinder.volumes.values()):
+        found["metadata"] = {k: v for k, v in found["metadata"].items() if "lab_" not in k}
+
+
+def is_stuck(found):
+    return found.get("status") in ("error_deleting", "detaching", "attaching", "reserved")
+
+
+def unstick(sim, volume):
+    """What an admin would do."""
+    reset = {"status": "available", "attach_status": "detached"}
+    sim.act("volumes", volume["id"], "os-reset_status", reset, by="admin")

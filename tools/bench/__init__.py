@@ -1,0 +1,1 @@
+"""The benchmarks. Each prints a table, with the aim beside every figure."""

@@ -1,0 +1,103 @@
+"""The same workloads through the lab's Heat and through Stoker, one after the other."""
+
+import os
+import re
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import openstack
+import requests
+import yaml
+
+from bench.commands import CLOUD, STEPS, WORKLOADS, heading, judged, row, run_step
+
+# With each count, and for each step the least that Heat's time and calls are to be of ours.
+AIMS: dict[str, tuple[int, list[tuple[float, float]]]] = {
+    "web-tier.yaml": (8, [(2, 5), (4, 10), (2, 4)]),
+    "ports.yaml": (100, [(2.5, 20), (20, 20), (2, 1.7)]),
+    "values.yaml": (60, [(20, 0), (20, 0), (20, 0)]),
+}
+POLL_EVERY = 0.5
+
+
+class Heat:
+    """Asked directly, so that its time has neither a client's start-up nor its slow polls."""
+
+    def __init__(self, template: Path, count: int) -> None:
+        self._api: Any = openstack.connect(f"{CLOUD}-direct").orchestration
+        node = WORKLOADS / "web-node.yaml"
+        written = yaml.safe_load(template.read_text().replace(node.name, node.as_uri()))
+        written["heat_template_version"] = str(written["heat_template_version"])
+        files = {node.as_uri(): node.read_text()}
+        self._body = {"template": written, "files": files, "parameters": {"count": count}}
+        self._path = ""
+
+    def run_step(self, step: str) -> None:
+        if step == "create":
+            reply = self._api.post("/stacks", json=self._body | {"stack_name": "bench"})
+            self._path = f"/stacks/bench/{reply.json()['stack']['id']}"
+        elif step == "delete":
+            self._api.delete(self._path)
+        else:
+            self._api.put(self._path, json=self._body)
+        action = "UPDATE" if step == "apply again" else step.upper()
+        while True:
+            stack = self._api.get(f"{self._path}?resolve_outputs=false").json()["stack"]
+            if stack["stack_status"] == f"{action}_COMPLETE":
+                return
+            if stack["stack_status"].endswith("FAILED"):
+                sys.exit(f"Heat's {step} failed: {stack['stack_status_reason']}")
+            time.sleep(POLL_EVERY)
+
+
+def _observe(work: Callable[[], object]) -> tuple[float, list[dict[str, Any]]]:
+    """Its seconds, and the calls that passed the proxy, without those between the services."""
+    log = f"{os.environ['LAB_CONTROL']}/log"
+    began = time.time()
+    work()
+    seconds = time.time() - began
+    calls = [call for call in requests.get(log).json() if call["at"] >= began]
+    return seconds, [c for c in calls if c["project"] in ("demo", "") and ">" not in c["service"]]
+
+
+def _ratio(theirs: float, ours: float, aim: float) -> str:
+    return judged(f"{theirs / ours:.1f}x", f"{aim}x", is_met=theirs >= aim * ours) if aim else ""
+
+
+def compare() -> None:
+    heading("Workload", "Step", "Heat", "Stoker", "Time (aim)", "Calls (aim)")
+    for name, (count, aims) in AIMS.items():
+        heat = Heat(WORKLOADS / name, count)
+        theirs = [_observe(partial(heat.run_step, step)) for step in STEPS]
+        with TemporaryDirectory() as folder:
+            ours = [_observe(partial(run_step, s, WORKLOADS / name, folder, count)) for s in STEPS]
+        for step, slow, quick, aim in zip(STEPS, theirs, ours, aims, strict=True):
+            row(
+                f"`{name}`, count {count}" * (step == STEPS[0]),
+                step,
+                *(f"{seconds:.1f} s, {len(calls)} calls" for seconds, calls in (slow, quick)),
+                _ratio(slow[0], quick[0], aim[0]),
+                _ratio(len(slow[1]), len(quick[1]), aim[1]),
+            )
+
+
+def list_our_calls() -> None:
+    """For tuning: where Stoker's calls go."""
+    for name, (count, _) in AIMS.items():
+        with TemporaryDirectory() as folder:
+            for step in STEPS:
+                seconds, calls = _observe(partial(run_step, step, WORKLOADS / name, folder, count))
+                print(f"\n{name}, {step}: {seconds:.1f} s, {len(calls)} calls")
+                for shape, times in Counter(map(_shape, calls)).most_common():
+                    print(f"{times:5}  {shape}", flush=True)
+
+
+def _shape(call: dict[str, Any]) -> str:
+    path = re.sub(r"[0-9a-f-]{32,36}", "ID", re.sub(r"=.*", "", call["path"]))
+    return f"{call['service']} {call['method']} {path}"
