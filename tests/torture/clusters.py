@@ -84,12 +84,14 @@ def play(trial):
 
     design, mishaps = Design(dice, theme), [*weather.MISHAPS, _stop_server, _delete_server]
     others = [("scale", "+1"), ("scale", "0"), ("scale", "2"), ("recover",), ("delete",)]
+    may_be_going = False
     for step in range(dice.randint(2, 3)):
         if dice.random() < 0.3:
             trial.start_worker(sim.project, dice.randint(10, 200))
         trial.storm(mishaps)
         if step and dice.random() < 0.5:
-            trial.attempt(command(*dice.choice(others)), may_refuse=True)
+            trial.attempt(command(*(other := dice.choice(others))), may_refuse=True)
+            may_be_going |= other == ("delete",)
         else:
             design = dice.choice([design, Design(dice, theme)])
             trial.attempt(apply(design), may_refuse=True)
@@ -98,7 +100,7 @@ def play(trial):
             trial.let_in_a_stranger()
     trial.calm()
     if dice.random() < 0.7 or sim.cluster("show", "web").code:
-        if sim.cluster("show", "web").out.count("DELET"):
+        if may_be_going and not sim.cluster("show", "web").code:
             trial.insist(command("delete"), deletes=True)
         trial.insist(apply(design))
         design.check(trial)

@@ -50,7 +50,7 @@ class Estate:
 
     def squat(self, trial):
         host = trial.dice.choice(HOSTS)
-        self._squatters.append(self._boot("other", availability_zone=f"nova:{host}"))
+        self._squatters.append(self._boot("admin", availability_zone=f"nova:{host}"))
         return f"another project gets a server onto {host}"
 
     def meddle(self, trial):
@@ -68,7 +68,7 @@ class Estate:
     def evict_squatters(self):
         for server in self._squatters:
             assert server in self._nova.servers, "harmed: another project's server was deleted"
-            self._sim.destroy("servers", server, by="other")
+            self._sim.destroy("servers", server, by="admin")
         self._squatters.clear()
 
     # The judge

@@ -53,6 +53,9 @@ class Process(SimulatedRuntime):
             self._loop.run_until_complete(self._task)
             assert not was_alive, "a worker has ended by itself"
 
+    def defuse(self):
+        self._fuse = None
+
     def _die(self):
         if not self.is_dead:
             self.is_dead = True

@@ -25,9 +25,9 @@ PLAYS = [stacks, clusters, stacks, leases, stacks]
 _look, _standing = Gateway.look, clearing.standing
 
 
-async def _look_credulously(gateway, entry):
+async def _look_credulously(gateway, entry, **terms):
     try:
-        return await _look(gateway, entry)
+        return await _look(gateway, entry, **terms)
     except NoRoute:
         return None
 

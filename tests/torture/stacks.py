@@ -156,12 +156,13 @@ class Design:
         )
 
     def _group(self):
+        address = [{"subnet": self._ref("subnet")}]
         count, member = (
             self._dice.randint(0, 3),
             self._dice.choice(
                 [
                     resource("OS::Cinder::Volume", size=1),
-                    resource("OS::Neutron::Port", network=self._ref("network")),
+                    resource("OS::Neutron::Port", network=self._ref("network"), fixed_ips=address),
                 ]
             ),
         )

@@ -173,6 +173,8 @@ class Trial:
         wait = max(self.cloud.faults.last_landing - self.sim.now(), 0)
         if wait > 30 or (self.worker and self.worker.is_dead):
             self.kill_worker()  # It would take long to watch it wait.
+        elif self.worker:
+            self.worker.defuse()
         self.tell("the faults stop")
         self.sim.sleep(wait + 5)
 

@@ -54,6 +54,14 @@ def _pick(trial, *collections):
     return trial.dice.choice(found) if found else (None, None)
 
 
+def _is_off_limits(found):
+    """It is Octavia's, or a stranger's volume would go with it."""
+    volumes = found.get("volumes", {}).values()
+    return found.get("device_owner") == "Octavia" or any(
+        v["delete_on_termination"] for v in volumes
+    )
+
+
 def _delete(trial):
     name, found = _pick(
         trial,
@@ -62,7 +70,7 @@ def _delete(trial):
     )
     if name == "members":
         trial.sim.call("pools", "DELETE", f"/{found['pool_id']}/members/{found['id']}", ok=False)
-    elif found and found.get("device_owner") != "Octavia":
+    elif found and not _is_off_limits(found):
         query = "?cascade=true" * (name == "loadbalancers")
         trial.sim.call(name.replace("_", "-"), "DELETE", f"/{found['id']}{query}", ok=False)
     return found and f"{name} {found['id']} is deleted by hand"

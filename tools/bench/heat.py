@@ -57,13 +57,13 @@ class Heat:
 
 
 def _observe(work: Callable[[], object]) -> tuple[float, list[dict[str, Any]]]:
-    """Its seconds, and the calls that passed the proxy, without those between the services."""
+    """Its seconds, and the calls that passed the proxy, but for log-ins and the services' own."""
     log = f"{os.environ['LAB_CONTROL']}/log"
     began = time.time()
     work()
     seconds = time.time() - began
     calls = [call for call in requests.get(log).json() if call["at"] >= began]
-    return seconds, [c for c in calls if c["project"] in ("demo", "") and ">" not in c["service"]]
+    return seconds, [c for c in calls if c["project"] == "demo" and ">" not in c["service"]]
 
 
 def _ratio(theirs: float, ours: float, aim: float) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import json
+from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ from stoker.values import Json
 READS_IN_FLIGHT = 4
 WRITES_IN_FLIGHT = 4
 READ_TRIES = 3
+SHARED_FOR = 5.0
 READ_TIMEOUT = 60
 WRITE_TIMEOUT = 180
 LONGEST_RETRY_AFTER = 300
@@ -60,6 +62,13 @@ class _Lane:
         self.quiet_until = 0.0
 
 
+@dataclass
+class _Answer:
+    asking: asyncio.Lock = field(default_factory=asyncio.Lock)
+    text: str = ""  # Each reader gets a copy of their own.
+    good_until: float = 0.0
+
+
 class Cloud:
     def __init__(self, identity: Identity, clock: Clock, unix_socket: str | None = None) -> None:
         self.identity = identity
@@ -68,6 +77,7 @@ class Cloud:
         self.web = Web(unix_socket)
         self._lanes = {service: _Lane() for service in SERVICES}
         self._routes: dict[Service, tuple[str, str | None]] = {}
+        self._answers: defaultdict[str, _Answer] | None = None
         self._session = aiohttp.ClientSession(
             # The lanes are the limit. A write must not queue here, once its time is on record.
             connector=aiohttp.UnixConnector(unix_socket, keepalive_timeout=KEEP_ALIVE, limit=0)
@@ -108,6 +118,12 @@ class Cloud:
         other.project_id = project_id
         return other
 
+    def sharing_reads(self) -> Self:
+        """For a preview, in which many kinds ask the same, and nothing is written or awaited."""
+        other = copy.copy(self)
+        other._answers = defaultdict(_Answer)
+        return other
+
     @property
     def is_acting(self) -> bool:
         return self.project_id != self.identity.project_id
@@ -139,6 +155,17 @@ class Cloud:
             return await self._exchange(call, WRITE_TIMEOUT)
 
     async def get(self, call: Call) -> Json:
+        if self._answers is None:
+            return await self._read(call)
+        answer = self._answers[repr((self.project_id, call))]
+        async with answer.asking:
+            if self.clock.now() >= answer.good_until:
+                answer.text = json.dumps(await self._read(call))
+                answer.good_until = self.clock.now() + SHARED_FOR
+        shared: Json = json.loads(answer.text)
+        return shared
+
+    async def _read(self, call: Call) -> Json:
         lane, tries = self._lanes[call.service], 0
         while True:
             try:

@@ -63,6 +63,7 @@ class Draft:
     def set_profile(self, profile: Json) -> None:
         cluster = self.cluster
         cluster.profile, cluster.halted, cluster.next_batch_at = cluster.add_profile(profile), "", 0
+        cluster.halted_by = []
         if not any(node.up_at for node in cluster.staying):  # There is nothing to go back to.
             cluster.good_profile = cluster.profile
         for node in cluster.staying:

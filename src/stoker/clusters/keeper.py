@@ -162,7 +162,7 @@ class Keeper(Steward):
             )
             self.tally.count(scope, self._members.setdefault(node, chore))
             if chore.is_hopeless and node.fallback:
-                self._rollout.fail(node, chore.reason)
+                self._rollout.fail(node, chore.reason, self.blockers_under(scope))
         elif self._target:
             self.tally.failures.append(f"{node.name} has no address for the load balancer")
         return False
@@ -195,7 +195,7 @@ class Keeper(Steward):
         elif not chore.failures or self.chores.is_under_way(node.scope):
             pass
         elif node.fallback:
-            self._rollout.fail(node, chore.reason)
+            self._rollout.fail(node, chore.reason, self.blockers_under(node.scope))
         elif node.adopted and not self.ledger.with_id(node.adopted):
             rollout.switch(node, node.profile, "RECOVERING", f"server {node.adopted} is gone")
         elif node in cluster.outdated and not cluster.halted:

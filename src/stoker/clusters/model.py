@@ -114,6 +114,7 @@ class Cluster:
     nodes: dict[str, Node] = field(default_factory=dict)
     next_index: int = 1
     halted: str = ""  # Why the rolling update has stopped.
+    halted_by: list[Json] = field(default_factory=list)  # The blockers, if there were any.
     tripped: str = ""  # Why recovery has.
     next_batch_at: float = 0.0
     cool_at: dict[str, float] = field(default_factory=dict)  # By a scaling policy's role.

@@ -1,11 +1,12 @@
 """Moves a cluster's nodes to its profile in batches, and stops at the first that goes wrong."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from stoker.clusters import sizing
 from stoker.clusters.model import Cluster, Node, Say, Stage
 from stoker.engine.steward import Tally
 from stoker.specs.profiles import single_things
+from stoker.values import Json
 
 
 def surges(cluster: Cluster) -> bool:
@@ -42,7 +43,8 @@ class Rollout:
                 node.fallback = ""
             on_trial, cluster.next_batch_at = [], now + batch.get("pause_time", 0)
         if cluster.halted:
-            (tally.failures if self._has_halted else tally.warnings).append(cluster.halted)
+            verdicts = tally.blocks if cluster.halted_by else tally.failures
+            (verdicts if self._has_halted else tally.warnings).append(cluster.halted)
         elif on_trial:
             tally.waits += [f"{node.name}: its update" for node in on_trial[:1]]
         elif not cluster.outdated:
@@ -83,10 +85,11 @@ class Rollout:
             self._say(node, node.reason)
             tally.waits.append(f"{node.name}: its update")
 
-    def fail(self, node: Node, reason: str) -> None:
+    def fail(self, node: Node, reason: str, blockers: Sequence[Json] = ()) -> None:
         """A node on trial has gone wrong. The whole batch goes back."""
         cluster, self._has_halted = self._cluster, True
         cluster.halted = f"the update has stopped at {node.name}: {reason}"
+        cluster.halted_by = [{"path": node.scope, **each} for each in blockers]
         self._say(None, cluster.halted)
         for each in [each for each in cluster.staying if each.fallback]:
             if each.succeeds:

@@ -42,6 +42,7 @@ def describe(owner: Owner, entries: Iterable[Entry]) -> Json:
         "vip": next(vips, None),
         "nodes": [describe_node(owner, node, by_scope[node.scope]) for node in nodes],
         "blockers": [
+            *cluster.halted_by,
             *({"path": node.scope, **node.blocker} for node in nodes if node.blocker),
             *({"path": entry.path, **blocker} for entry in entries for blocker in entry.blockers),
         ],

@@ -8,7 +8,7 @@ In = TypeVar("In")
 Out = TypeVar("Out")
 
 GATHER = 0.02
-LONGEST_HOLD = 3.0
+HOLDS = 3.0, 12.0  # At first, and at last. The longer a queue lasts, the less a moment matters.
 
 
 class Batcher(Generic[In, Out]):
@@ -39,11 +39,15 @@ class Batcher(Generic[In, Out]):
             await asyncio.gather(self._task, return_exceptions=True)
 
     async def _drain(self) -> None:
+        patience, most = HOLDS
         while self._queue:
             await asyncio.sleep(GATHER)
-            for _ in range(round(LONGEST_HOLD / 0.1)):
-                if self._hold():
-                    await asyncio.sleep(0.1)
+            for _ in range(round(patience / 0.1)):
+                if not self._hold():
+                    break
+                await asyncio.sleep(0.1)
+            else:
+                patience = min(2 * patience, most)
             batch = self._queue[: self._size]
             del self._queue[: self._size]
             try:

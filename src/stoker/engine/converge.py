@@ -1,6 +1,7 @@
 """Brings one wanted entry into being, and keeps it as it is wanted."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -179,7 +180,8 @@ class Converge(EntryJob):
             async with self.gateway.writing(entry, partial(self._intend, entry, wanted)):
                 await kind.update(item, changes)
         except Refused as refusal:
-            if outcome := await clear(self, await kind.hindrances(item, refusal)):
+            wished = replace(item, fields=item.fields | wanted)
+            if outcome := await clear(self, await kind.hindrances(wished, refusal)):
                 return outcome
             self.spend(action)
             if refusal.status not in kind.passing_refusals or self.tries(action) >= UPDATE_TRIES:

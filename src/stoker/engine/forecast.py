@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from functools import partial
 from typing import Any, Self, TypeVar
 
+from stoker import kinds
 from stoker.cloud.errors import CloudError, NoSuchService, Unavailable, Unreachable
 from stoker.engine.clearing import Standing, as_blocker, standing
 from stoker.engine.context import Context
@@ -58,6 +59,8 @@ class Forecast:
         self.context = context
         self.plan = plan
         self.ledger = ledger
+        self._own_kinds = ledger.kinds
+        ledger.kinds = {**ledger.kinds, **kinds.bind(context.cloud.sharing_reads())}
         self.gateway = context.gateway(self.ledger)
         self.preview = Preview()
         self.gone: set[Entry] = set()
@@ -79,6 +82,7 @@ class Forecast:
 
     async def __aexit__(self, *_: object) -> None:
         await self.gateway.close()
+        self.ledger.kinds = self._own_kinds
 
     def is_listed(self, kind: str, label: str) -> bool:
         return not isinstance(self.ledger.kinds[kind], Record) or (

@@ -61,12 +61,12 @@ class Gateway:
     async def close(self) -> None:
         await asyncio.gather(*(batcher.close() for batcher in self._batchers.values()))
 
-    async def look(self, entry: Entry) -> Json | None:
+    async def look(self, entry: Entry, *, doomed: bool = False) -> Json | None:
         """The object, or None if it is confirmed gone. It raises if the cloud cannot say."""
         kind = self._ledger.kind(entry)
         reading: Reading = self._previewed.pop(entry.id, None)
         if reading is None:
-            reading = await self._ask(kind.read, kind, entry)
+            reading = await self._ask(kind.read, kind, entry, doomed)
         if isinstance(reading, CloudError):
             raise reading
         if reading is not None and reading != entry.seen:
@@ -83,13 +83,19 @@ class Gateway:
         return await self._ask(kind.obstacles, kind, entry)
 
     async def _ask(
-        self, method: Callable[[list[Item]], Awaitable[Sequence[T]]], kind: Kind, entry: Entry
+        self,
+        method: Callable[[list[Item]], Awaitable[Sequence[T]]],
+        kind: Kind,
+        entry: Entry,
+        doomed: bool = False,
     ) -> T:
         key = (kind.name, method.__name__)
         if key not in self._batchers:
             # Each write under way will be followed by a read, so it pays to wait for them.
             self._batchers[key] = Batcher(method, hold=lambda: self._writes[kind.name] > 0)
-        answer: T = await self._batchers[key].submit(self._ledger.item(entry))
+        answer: T = await self._batchers[key].submit(
+            replace(self._ledger.item(entry), doomed=doomed)
+        )
         return answer
 
     async def resolve(self, fields: Json, kind: Kind, pinned: dict[str, str]) -> tuple[Json, Json]:

@@ -111,7 +111,7 @@ class Owners:
         )
         review(preview)
         wish = Wish(Goal.ABSENT, keep=kept, forced=preview.forced, deaf=skip_signals)
-        return await runner.carry_out(context, owner, "DELETE", wish, Plan())
+        return await runner.carry_out(context, owner, "DELETE", wish, Plan(), preview.readings)
 
     async def forget(self, context: Context, name: str) -> Result:
         """Take the markers off, and let go."""

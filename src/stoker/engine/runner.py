@@ -32,10 +32,17 @@ class Result:
     waits: Sequence[str] = ()  # What an owner that works in parts was still waiting for.
 
 
-async def carry_out(context: Context, owner: Owner, action: str, wish: Wish, plan: Plan) -> Result:
+async def carry_out(
+    context: Context,
+    owner: Owner,
+    action: str,
+    wish: Wish,
+    plan: Plan,
+    readings: Readings | None = None,
+) -> Result:
     """Make this the owner's newest wish, and work on it. `action` starts the owner's status."""
     make_wish(context, owner, action, wish, plan)
-    return await pursue(context, owner, plan)
+    return await pursue(context, owner, plan, readings)
 
 
 def make_wish(context: Context, owner: Owner, action: str, wish: Wish, plan: Plan) -> None:

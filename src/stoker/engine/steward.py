@@ -13,6 +13,7 @@ from stoker.engine.outcome import Verdict
 from stoker.engine.runner import FLUSH_EVERY, Result
 from stoker.store.records import Owner
 from stoker.store.store import Fenced
+from stoker.values import Json
 
 STEP_EVERY = 1.0
 
@@ -76,6 +77,9 @@ class Steward:
 
     def store_step(self) -> None:
         """Unless the step has done that itself."""
+
+    def blockers_under(self, scope: str) -> list[Json]:
+        return [blocker for entry in self.ledger.under(scope) for blocker in entry.blockers]
 
     def has_news(self) -> bool:
         """Whether a step should not wait for its time."""

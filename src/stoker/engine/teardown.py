@@ -40,6 +40,7 @@ class Remove(EntryJob):
         self.started = False
         self.copy_trouble = ""
         self._refusal: Refused | None = None
+        self._is_accepted = False
 
     @property
     def action(self) -> str:
@@ -113,7 +114,7 @@ class Remove(EntryJob):
             return self._gone()
         if isinstance(self.kind, Record):
             return await self._take_leave(self.kind) or self._gone()
-        seen = await self.gateway.look(entry)
+        seen = await self.gateway.look(entry, doomed=self._is_accepted or self._rode())
         if seen is None:
             if self.may_yet_appear():
                 return self.poll("it was created, but does not show yet")
@@ -257,7 +258,8 @@ class Remove(EntryJob):
 
     async def _send(self) -> Outcome:
         def check_age() -> None:
-            stale = self.kind.perilous and self.clock.now() - queued_at > OBSTACLES_LIFE
+            is_at_risk = self.kind.perilous and not self.kind.is_guarded(self.item)
+            stale = is_at_risk and self.clock.now() - queued_at > OBSTACLES_LIFE
             if stale or not self._still_unwanted:
                 raise _Outdated
 
@@ -273,7 +275,7 @@ class Remove(EntryJob):
             if self.tries("delete") >= DELETE_TRIES or self.tries("delete") <= 2:
                 self.allow_now("delete")  # See at once whether it is gone, or what is in the way.
             return AGAIN
-        self._refusal = None
+        self._refusal, self._is_accepted = None, True
         self.spend("delete")
         return self.after_write("waiting for it to go")
 

@@ -136,7 +136,9 @@ class VolumeAttachment(Kind):
     async def hindrances(self, item: Item, refusal: Refused) -> list[Obstacle]:
         volume_id = item.fields["volume_id"]
         found = await attachment_obstacles(self.peer("volume", Listed), [volume_id])
-        return [each for each in found[volume_id] if each.id != item.fields["server_id"]]
+        server = await self.peer("server", Listed).one(item.fields["server_id"]) or {}
+        locks = [lock_obstacle(server)] if server.get("locked") else []
+        return [*locks, *(each for each in found[volume_id] if each.id != item.fields["server_id"])]
 
     def delete_command(self, item: Item) -> str:
         return openstack("server remove volume", item.fields["server_id"], item.fields["volume_id"])

@@ -27,6 +27,7 @@ class Item:
     fields: Json
     seen: Json = field(default_factory=dict)
     deleting: bool = False  # A delete has been sent.
+    doomed: bool = False  # One was accepted, or what takes it along is confirmed gone.
     prepared: Json = field(default_factory=dict)  # For a create: what `prepare` gave.
 
 
@@ -214,6 +215,10 @@ class Kind:
     def without(self, item: Item, claims: set[str]) -> Json | None:
         """The fields with which the object would let go of these claims and live on, if it can."""
         return None
+
+    def is_guarded(self, item: Item) -> bool:
+        """Whether its delete is refused if anything that matters has changed since it was read."""
+        return False
 
     def bulk_key(self, fields: Json) -> str:
         """Only items with the same key share a create."""

@@ -26,6 +26,8 @@ class Listed(Kind):
     list_key: ClassVar[str] = ""  # Unless it is this.
     list_suffix: ClassVar[str] = ""
     read_microversion: ClassVar[str] = ""
+    # Its lists hide nothing, so one that lacks what is doomed needs no second opinion.
+    lists_are_whole: ClassVar[bool] = False
 
     def __init__(self, cloud: Cloud, kinds: Mapping[str, Kind]) -> None:
         super().__init__(cloud, kinds)
@@ -45,7 +47,7 @@ class Listed(Kind):
     def query_for(self, items: Sequence[Item]) -> Query:
         """An object that was claimed, not made, need not have our marker."""
         markers = (Marker.on(item.seen) for item in items if item.seen)
-        is_marked = all(each and each.owner == items[0].marker.owner for each in markers)
+        is_marked = all(map(items[0].marker.shares_owner, markers))
         return (
             {**self.cloud.reach, **self.owner_query(items[0].marker)}
             if is_marked
@@ -118,8 +120,12 @@ class Listed(Kind):
         return result
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
-        listed = await self.listing(self.query_for(items))
-        return self.ours(items, await self.confirm([item.id for item in items], listed))
+        listed = await self.listed(items)
+        doubtful = [item.id for item in items if not (item.doomed and self.lists_are_whole)]
+        return self.ours(items, await self.confirm(doubtful, listed))
+
+    async def listed(self, items: Sequence[Item]) -> list[Json]:
+        return await self.listing(self.query_for(items))
 
     def ours(self, items: Sequence[Item], readings: Mapping[str, Reading]) -> list[Reading]:
         """An object that was handed to another project is gone, as far as we are concerned."""

@@ -47,6 +47,9 @@ class Marker:
     def __str__(self) -> str:
         return f"stoker:{self.state}:{self.name}:{self.owner}:{self.entry}:{self.attempt}"
 
+    def shares_owner(self, other: "Marker | None") -> bool:
+        return other is not None and other.owner == self.owner
+
     def names_owner(self, owner_id: str) -> bool:
         return owner_id.replace("-", "")[:12] == self.owner
 

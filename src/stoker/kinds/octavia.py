@@ -155,6 +155,8 @@ class LoadBalancer(OctaviaKind):
 class Child(OctaviaKind):
     """Anything under a balancer."""
 
+    lists_are_whole = True
+
     async def survey(self) -> list[Marker]:
         return []
 
@@ -364,6 +366,7 @@ class Member(Grandchild):
     defaults: ClassVar[dict[str, Any]] = {"tags": [], "monitor_address": None, "monitor_port": None}
     links = ("pool_id", "subnet_id")
     shareable = True
+    pace = 2.0
     bulk_size = 100
 
     def claims(self, fields: Json) -> set[str]:

@@ -13,7 +13,7 @@ from stoker.kinds.base import READY, Condition, Item, Reading, State
 from stoker.kinds.collection import Listed, segment
 from stoker.kinds.marker import Marker, unmarked
 from stoker.kinds.neutron.base import where
-from stoker.kinds.neutron.users import PortUsers, stale_binding
+from stoker.kinds.neutron.users import PortUsers, server_of
 from stoker.kinds.obstacle import Nature, Obstacle, Remedy, openstack
 from stoker.kinds.volume import attachment_obstacles
 from stoker.values import Json
@@ -327,13 +327,14 @@ class Server(Listed):
 
     async def hindrances(self, item: Item, refusal: Refused) -> list[Obstacle]:
         ports = await where(self.cloud, "/ports", "id", item.fields.get("ports", []))
-        bound = [
-            p for p in ports if p["device_owner"].startswith("compute:") and self.in_project(p)
-        ]
-        servers = await self.fetch([port["device_id"] for port in bound])
+        bound = [p for p in ports if server_of(p) not in ("", item.id) and self.in_project(p)]
+        users = await PortUsers.of(self, bound, trunks=False)
+        holders = (each for port in bound for each in users.holders_of(port))
         records = await attachment_obstacles(self, [] if item.id else _volumes(item.fields))
         return [
-            *(stale_binding(port) for port in bound if servers[port["device_id"]] is None),
+            *([lock_obstacle(item.seen)] if item.seen.get("locked") else []),
+            # One of our own lets go when its turn comes.
+            *(each for each in holders if not item.marker.shares_owner(each.marker)),
             *(record for of_volume in records.values() for record in of_volume),
         ]
 

@@ -36,6 +36,3 @@ class Mover(Steward):
             fields | {"leave": sorted(leave), "must_be_empty": must_be_empty},
         )
         return self.chores.pursue(scope, fields, plan, patience=MOVE_PATIENCE)
-
-    def blockers_under(self, scope: str) -> list[Json]:
-        return [blocker for entry in self.ledger.under(scope) for blocker in entry.blockers]

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from stoker.cloud.errors import CloudError
+from stoker.cloud.errors import CloudError, Refused
 from stoker.cloud.services import NEUTRON
 from stoker.kinds.base import Impeded, Item, Kind, Reading
 from stoker.kinds.marker import Marker
 from stoker.kinds.neutron.base import NeutronKind, where
 from stoker.kinds.neutron.users import address_obstacle, unchanged
-from stoker.kinds.obstacle import Nature, openstack
+from stoker.kinds.obstacle import Nature, Obstacle, openstack
 from stoker.values import Json, present
 
 
@@ -34,6 +34,17 @@ class FloatingIp(NeutronKind):
         if found.keys() & together:
             found |= {name: wanted[name] for name in together if name in wanted}
         return found
+
+    async def hindrances(self, item: Item, refusal: Refused) -> list[Obstacle]:
+        """A fixed address takes one floating IP."""
+        port = item.fields.get("port_id") if refusal.status == 409 else None
+        return [
+            address_obstacle(rival, Nature.FOREIGN, f"is associated with port {port} already")
+            for rival in await where(self.cloud, self.path, "port_id", [port] if port else [])
+            if item.fields.get("fixed_ip_address") in (None, rival["fixed_ip_address"])
+            and rival["id"] != item.fields.get("floatingip_id", item.id)
+            and not item.marker.shares_owner(Marker.on(rival))
+        ]
 
     def in_use(self, item: Item) -> bool:
         return item.seen["port_id"] not in (None, item.fields.get("port_id"))
@@ -93,8 +104,7 @@ class Association(Kind):
     async def prepare(self, item: Item) -> Json:
         fields = item.fields
         address = await self._addresses.one(fields["floatingip_id"]) or {}
-        marker = Marker.on(address)
-        if address.get("port_id") and not (marker and marker.owner == item.marker.owner):
+        if address.get("port_id") and not item.marker.shares_owner(Marker.on(address)):
             # Neutron would take it from whoever has it now.
             relation = f"is associated with port {address['port_id']}"
             raise Impeded(address_obstacle(address, Nature.FOREIGN, relation))
@@ -114,6 +124,9 @@ class Association(Kind):
             self._addresses.call("PUT", item.fields["floatingip_id"], body=body)
         )
         return [_association_id(item.fields) if "floatingip" in reply else ""]
+
+    async def hindrances(self, item: Item, refusal: Refused) -> list[Obstacle]:
+        return await self._addresses.hindrances(item, refusal)
 
     async def delete(self, item: Item) -> None:
         call = self._addresses.call(

@@ -6,7 +6,7 @@ from typing import ClassVar
 from stoker.cloud.client import Call, Cloud, Query
 from stoker.cloud.errors import Unavailable
 from stoker.cloud.services import NEUTRON
-from stoker.kinds.base import Item, Reading
+from stoker.kinds.base import Item
 from stoker.kinds.collection import Listed
 from stoker.kinds.marker import Marker, unmarked
 from stoker.values import Json
@@ -26,7 +26,7 @@ async def where(cloud: Cloud, path: str, name: str, values: Collection[str]) -> 
 
 class NeutronKind(Listed):
     service = NEUTRON
-    synchronous = True
+    synchronous = lists_are_whole = True
     afterwards: ClassVar[tuple[str, ...]] = ("tags",)  # Fields that a create cannot carry.
 
     def body(self, item: Item) -> Json:
@@ -36,11 +36,8 @@ class NeutronKind(Listed):
     def project_query(self) -> Query:
         return {"project_id": self.cloud.project_id}
 
-    async def read(self, items: Sequence[Item]) -> list[Reading]:
-        listed = await where(self.cloud, self.path, "id", [item.id for item in items])
-        # This list is a read by id. After a delete of ours, its silence needs no second opinion.
-        doubtful = [item.id for item in items if not item.deleting]
-        return self.ours(items, await self.confirm(doubtful, listed))
+    async def listed(self, items: Sequence[Item]) -> list[Json]:
+        return await where(self.cloud, self.path, "id", [item.id for item in items])
 
     async def create(self, items: Sequence[Item]) -> list[str]:
         if len(items) == 1:

@@ -26,7 +26,8 @@ class Network(NeutronKind):
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         ids = [item.id for item in items]
         ports = await where(self.cloud, "/ports", "network_id", ids)
-        subnets = await where(self.cloud, "/subnets", "network_id", ids)
+        having = [item.id for item in items if item.seen.get("subnets")]
+        subnets = await where(self.cloud, "/subnets", "network_id", having)
         users = await PortUsers.of(self, ports, trunks=True)
         found: dict[str, list[Obstacle]] = {network: [] for network in ids}
         for port in ports:
@@ -171,6 +172,9 @@ class Port(NeutronKind):
             for address in await where(self.cloud, "/floatingips", "port_id", [item.id])
         ]
 
+    def is_guarded(self, item: Item) -> bool:
+        return bool(unchanged(item.seen))
+
     async def delete(self, item: Item) -> None:
         await self.cloud.send(replace(self.call("DELETE", item.id), headers=unchanged(item.seen)))
 
@@ -229,8 +233,7 @@ class Trunk(NeutronKind):
             [
                 each
                 for each in found.get(item.seen["port_id"], [])
-                if each.kind == "server"
-                and (each.marker and each.marker.owner) != item.marker.owner
+                if each.kind == "server" and not item.marker.shares_owner(each.marker)
             ]
             for item in items
         ]

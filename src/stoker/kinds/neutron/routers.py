@@ -75,7 +75,7 @@ class RouterInterface(Kind):
         missing = [
             item.seen["port_id"]
             for item, matches in zip(items, found, strict=True)
-            if item.seen and not (matches or item.deleting)
+            if item.seen and not (matches or item.doomed)
         ]
         ports = await self.peer("port", Listed).fetch(missing, {"id": missing})
         still_there = [port for port in ports.values() if port]

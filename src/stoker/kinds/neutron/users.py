@@ -109,11 +109,14 @@ class PortUsers:
             for address in self.addresses
             if address["port_id"] == port["id"]
         ]
-        if self._is_orphan(port):
-            found.append(stale_binding(port))
-        elif self._has_device(port) and port["device_id"] != sent.get("device_id", ""):
-            found += self._device(port, "uses the port")
+        if self._is_orphan(port) or port["device_id"] != sent.get("device_id", ""):
+            found += self.holders_of(port)
         return found + self.trunks_on(port)
+
+    def holders_of(self, port: Json) -> list[Obstacle]:
+        if self._is_orphan(port):
+            return [_stale_binding(port)]
+        return self._device(port, "uses the port") if self._has_device(port) else []
 
     def of_any_port(self, port: Json, noun: str) -> list[Obstacle]:
         """What a port means for the subnet or network that it is on."""
@@ -210,7 +213,7 @@ class PortUsers:
         return [replace(obstacle, part_of=part_of) for obstacle in found]
 
 
-def stale_binding(port: Json) -> Obstacle:
+def _stale_binding(port: Json) -> Obstacle:
     return Obstacle(
         Nature.PART,
         "port binding",
