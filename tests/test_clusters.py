@@ -376,3 +376,16 @@ def test_nodes_are_not_deleted_without_consent(sim):
     for command in (["scale", "web", 1], ["delete", "web"]):
         assert "--yes" in sim.cluster(*command).expect(2).err
     assert len(fleet.ids()) == 2
+
+
+def test_an_update_that_a_lock_stops_is_blocked_by_name(sim):
+    fleet = Fleet(sim)
+    fleet.apply(1)
+    (server,) = fleet.ids().values()
+    sim.act("servers", server, "lock")
+
+    assert f"openstack server unlock {server}" in fleet.apply(1, {"flavor": "m1.small"}, code=3).out
+
+    sim.act("servers", server, "unlock")
+    fleet.apply(1, {"flavor": "m1.small"})
+    assert (sim.flavor_of(server), fleet.show()["blockers"]) == ("m1.small", [])

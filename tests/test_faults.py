@@ -125,3 +125,15 @@ def test_a_delete_that_policy_forbids_is_reported_and_the_rest_is_finished(world
     assert world.holds() == {"floatingips": 1}
     assert f"openstack floating ip delete {address_id}" in ran.out
     assert "disallowed by policy" in ran.out
+
+
+def test_a_stale_list_does_not_make_a_refused_delete_look_done(sim):
+    sim.apply({"network": resource("OS::Neutron::Net")})
+    refusal = {"NeutronError": {"type": "Conflict", "message": "Try again."}}
+    sim.fault("reject", method="DELETE", status=409, reply=json.dumps(refusal), times=1)
+    empty = {"status": 200, "reply": '{"networks": []}'}
+    sim.fault("reject", method="GET", path=r"/networks\?id=", skip=1, times=1, **empty)
+
+    sim.delete()
+
+    assert (sim.fired(), sim.census()) == ([1, 1], {})

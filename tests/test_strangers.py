@@ -8,6 +8,7 @@ from parts import (
     ref,
     resource,
     routed_network,
+    server,
     server_with_volume,
     volume,
 )
@@ -241,3 +242,30 @@ def test_a_copy_of_our_marker_proves_nothing(world):
 
     assert world.holds() == {"volumes": 1, "networks": 1}
     assert world.get("volumes", copy)
+
+
+def test_a_stranger_in_the_way_of_an_update_is_named(world):
+    stack = routed_network() | {"port": port(), "spare": port(), "server": server()}
+    world.apply(stack)
+    ids = world.ids()
+    borrower = world.boot(port=ids["spare"])
+    public = world.get("routers", ids["router"])["external_gateway_info"]["network_id"]
+    rival = world.make("floatingips", floating_network_id=public, port_id=ids["port"])
+    world.act("servers", ids["server"], "lock")
+    stack |= {
+        "server": server(flavor="m1.small"),
+        "second": server(networks=[{"port": ref("spare")}]),
+        "address": address(),
+        "volume": volume(),
+    }
+
+    world.apply(stack, code=3)
+
+    assert {(each["path"], each["kind"], each["id"]) for each in world.show()["blockers"]} == {
+        ("server", "lock", ids["server"]),
+        ("second", "server", borrower),
+        ("address", "floating ip", rival),
+    }
+    assert world.get("floatingips", rival)["port_id"] == ids["port"]
+    assert world.get("ports", ids["spare"])["device_id"] == borrower
+    assert world.holds()["volumes"] == 1

@@ -1,61 +1,67 @@
-"""Prints a state of format 0001, and the creates that made its cloud. It made `0001.json`.
+"""Stores a state of today's format, with work of every sort in flight, and its cloud.
 
-Run it with the `src` and `tests` of the release, commit cb42714, on PYTHONPATH.
+Run `PYTHONPATH=tests python -m released.record` once for each new format. Never redo an old one.
 """
 
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from parts import attr, network, ref, resource, volume
+from clusters import Fleet, health
+from leases import HOSTS
+from parts import attr, network, resource, server_with_volume, volume
+from released import clouds
+from services import Service
 from worlds import SimWorld
 
-from stoker.store.store import Store
+from stoker.store.schema import REVISION
 
 SECRETS = {
     "secret": resource("OS::Heat::RandomString"),
-    "volume": volume(metadata={"word": {"get_param": "word"}, "made": attr("secret", "value")}),
+    "volume": volume(metadata={"made": attr("secret", "value")}),
 }
-UNFINISHED = network() | {
-    "handle": resource("OS::Heat::WaitConditionHandle"),
-    "wait": resource("OS::Heat::WaitCondition", handle=ref("handle"), timeout=3600),
-    "last": volume(depends_on=["wait", "subnet"]),
-}
-UNFINISHED["network"]["depends_on"] = "volume"
-PARAMETERS = {"word": {"type": "string", "hidden": True}}
-OUTPUTS = {"made": {"value": attr("secret", "value")}}
 
 
-def record(world):
-    creates, request = [], world.cloud.request
+def leave_work_in_flight(sim):
+    def kill_at(method, path, words):
+        start, log = len(sim.cloud.faults.log), sim.cloud.faults.log
+        sim.kill(lambda: any(e.method == method and path in e.path for e in log[start:]), words)
+        sim.sleep(5)
 
-    def recording(user, service, method, path, body=None, headers=None):
-        status, reply = request(user, service, method, path, body, headers)
-        if method != "GET":
-            creates.append([service, method, path, body, reply])
-        return status, reply
-
-    world.cloud.request = recording
-    template = world.template(SECRETS, parameters=PARAMETERS, outputs=OUTPUTS)
-    world.apply(template, name="done", word="old-hidden-word")
-    outputs = OUTPUTS | {"data": {"value": attr("wait", "data")}}
-    template = world.template(SECRETS | UNFINISHED, parameters=PARAMETERS, outputs=outputs)
-    address = ("--signal-url", "https://stoker.example")
-    arguments = world.apply_arguments(template, *address, word="old-hidden-word")
-    world.fault("lose_reply", method="POST", path="/subnets$", times=1)
-    world.kill_at("POST", "/subnets$", "apply", *arguments)
-    world.sleep(1)
-    with Store(str(world.state)) as store:
-        entries = {each.path: each for each in store.entries(store.owners("stack", "web")[0].id)}
-        assert entries["subnet"].phase == "unanswered"
-        signal = {"id": "1", "status": "SUCCESS", "reason": "", "data": "old-signal"}
-        store.add_signal(entries["handle"].id, signal)
-    with closing(sqlite3.connect(world.state)) as database:
-        sql = [line.replace(f"{world.folder}/", "") for line in database.iterdump()]
-    return {"project_id": world.project_id, "now": world.now(), "creates": creates, "sql": sql}
+    fleet = Fleet(sim)
+    sim.apply(
+        sim.template(SECRETS, outputs={"made": {"value": attr("secret", "value")}}), name="done"
+    )
+    sim.apply(server_with_volume(), name="going")
+    sim.run(sim.words("add", HOSTS, cloud="admin", sort="host")).expect(0)
+    with Service(sim) as service:
+        service.spec("profile", "os.nova.server", flavor="m1.tiny", image="cirros")
+        sim.fault("reject", method="POST", path="/routers$", status=429)
+        service.create({"router": resource("OS::Neutron::Router")}, name="served")
+        sim.sleep(3)
+    sim.heal()
+    kill_at("DELETE", "/servers/", sim.words("delete", ["going", "--yes"]))
+    kill_at(
+        "POST", "/servers", sim.words("apply", fleet.arguments(2, health=health()), sort="cluster")
+    )
+    terms = ["short", "--hosts", "2", "--for", "2m", "--project", "demo"]
+    kill_at("POST", "/1/action", sim.words("create", terms, cloud="admin", sort="lease"))
+    sim.fault("lose_reply", method="POST", path="/subnets$")
+    kill_at("POST", "/subnets", sim.words("apply", sim.apply_arguments(network(), name="coming")))
 
 
-with TemporaryDirectory() as folder, closing(SimWorld(Path(folder))) as world:
-    print(json.dumps(record(world), indent=1))
+with TemporaryDirectory() as folder, closing(SimWorld(Path(folder), seed=3)) as sim:
+    leave_work_in_flight(sim)
+    (target := Path(__file__).with_name(REVISION)).mkdir()
+    with closing(sqlite3.connect(sim.state)) as database:
+        for column in ("spec", "good_spec"):
+            database.execute(
+                f"UPDATE owners SET {column} = replace({column}, ?, '')", [folder + "/"]
+            )
+        database.commit()
+        database.execute("VACUUM INTO ?", [str(target / "state.db")])
+    shutil.copy(f"{sim.state}.key", target)
+    (target / "cloud.json").write_text(json.dumps(clouds.save(sim)) + "\n")

@@ -17,7 +17,7 @@ from stoker.engine import clearing
 from stoker.engine.gateway import Gateway
 from stoker.kinds.collection import Listed
 
-from . import clusters, leases, stacks, weather
+from . import clusters, leases, stacks, weather, workloads
 from .processes import mortality
 from .trial import Trial
 
@@ -46,27 +46,34 @@ SABOTAGES = {
 
 @dataclass
 class Report:
-    seed: int
+    replay: str  # The command that tells its story.
     tally: Counter
     fault: str  # Empty if all went well.
     story: str
 
 
 def play(seed, sabotage=None, *, with_requests=False):
-    subject, stray = PLAYS[seed % len(PLAYS)], []
+    """A seed is a number, or a case of `workloads` with the number of the write to die at."""
+    case, _, number = str(seed).rpartition("/")
+    number, stray = int(number), []
     with ExitStack() as stack:
         stack.enter_context(handling_signals(signal.getsignal(signal.SIGINT)))
         stack.enter_context(mortality())
         if sabotage:
             stack.enter_context(mock.patch.object(*SABOTAGES[sabotage]))
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="torture-")))
-        sim = stack.enter_context(closing(SimWorld(folder, seed)))
+        sim = stack.enter_context(closing(SimWorld(folder, 0 if case else number)))
         sim.simulation.loop.set_exception_handler(lambda _, about: stray.append(about))
         sim.sleep(weather.LAG)  # No list is then so stale that it lacks what the cloud began with.
-        trial, fault = Trial(sim, seed), ""
+        trial, fault = Trial(sim, number), ""
         stack.enter_context(redirect_stderr(trial))
         try:
-            subject.play(trial)
+            if case:
+                trial.tally["writes"] += workloads.play(trial, case, number) * (not number)
+            else:
+                subject = PLAYS[number % len(PLAYS)]
+                trial.tally[subject.__name__.rpartition(".")[2]] += 1
+                subject.play(trial)
             trial.kill_worker()
             trial.check_strangers()
             stray = [about for about in stray if not isinstance(about.get("exception"), Killed)]
@@ -75,6 +82,15 @@ def play(seed, sabotage=None, *, with_requests=False):
             fault = str(error) or repr(error)
             trial.tell(traceback.format_exc())
         log = sim.cloud.faults.log
-        trial.tally += {subject.__name__.rpartition(".")[2]: 1, "requests": len(log)}
+        trial.tally["requests"] += len(log)
         trial.tally["faults"] += sum(bool(each.fault) for each in log)
-        return Report(seed, trial.tally, fault, trial.recount(log if with_requests else []))
+        options = f"--seed {seed}" + f" --sabotage {sabotage}" * bool(sabotage)
+        story = trial.recount(log if with_requests else [])
+        return Report(f"make torture ARGS='{options}'", trial.tally, fault, story)
+
+
+def crashes_of(case):
+    """A run with no crash counts the writes."""
+    report = play(f"{case}/0")
+    assert not report.fault, report.story
+    return [f"{case}/{number + 1}" for number in range(report.tally["writes"])]

@@ -89,6 +89,8 @@ def lock(sim, server):
 
 
 def floating_ip(sim, port):
+    if port["device_owner"].startswith("network:"):
+        return None
     public = sim.call("networks", "GET", "?name=public")["networks"][0]["id"]
     body = {"floatingip": {"floating_network_id": public, "port_id": port["id"]}}
     status, reply = sim.send("user", "neutron", "POST", "/floatingips", body)

@@ -153,6 +153,8 @@ class Converge(EntryJob):
             if self.run.is_new(entry) or not self.want.replaced_when_broken:
                 return Failed(condition.reason)
             if entry.proven and not kind.rebuilt_when_broken:
+                if condition.state is State.STUCK:
+                    return self.stuck(condition.reason, condition)
                 return Failed(f"{condition.reason}; have it repaired, or delete it to start afresh")
             return self._replace(condition.reason, broken=True)
         changes = kind.changes(self.item, wanted)

@@ -127,6 +127,12 @@ class EntryJob(Job):
         previous, self._doubted = self._doubted, condition.state
         return condition.state in (State.BROKEN, State.STUCK) and previous is not condition.state
 
+    def stuck(self, relation: str, condition: Condition, cleared_by: str = "") -> Blocked:
+        """The object is its own blocker."""
+        entry, name = self.entry, self.entry.seen.get("name") or ""
+        command = condition.command or self.kind.delete_command(self.item)
+        return Blocked((Blocker(entry.kind, entry.cloud_id, name, relation, command, cleared_by),))
+
     # Bounded tries
 
     def tries(self, action: str) -> int:

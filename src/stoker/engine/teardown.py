@@ -309,11 +309,8 @@ class Remove(EntryJob):
         return self.poll("waiting for the cure to show")
 
     def _blocked(self, relation: str, condition: Condition) -> Blocked:
-        entry = self.entry
-        command = condition.command or self.kind.delete_command(self.item)
         cleared_by = "admin-cloud" if self._curable(condition) and not self.run.admin else ""
-        name = entry.seen.get("name") or ""
-        return Blocked((Blocker(entry.kind, entry.cloud_id, name, relation, command, cleared_by),))
+        return self.stuck(relation, condition, cleared_by)
 
     # The record
 
