@@ -53,6 +53,10 @@ class Estate:
         self._squatters.append(self._boot("admin", availability_zone=f"nova:{host}"))
         return f"another project gets a server onto {host}"
 
+    def fail_host(self, trial):
+        self._nova.hosts[host := trial.dice.choice(HOSTS)]["state"] = "down"
+        return f"{host} goes down"
+
     def meddle(self, trial):
         if not (pools := self._pools()):
             return None
@@ -126,7 +130,7 @@ def play(trial):
     for _ in range(dice.randint(2, 4)):
         if dice.random() < 0.4:
             trial.start_worker(OPERATOR, dice.randint(5, 100))
-        trial.storm([*[estate.boot_job] * 3, *[estate.meddle] * 2, estate.squat])
+        trial.storm([*[estate.boot_job] * 3, *[estate.meddle] * 2, estate.squat, estate.fail_host])
         trial.attempt(_draw_command(estate, dice, names), may_refuse=True)
         sim.sleep(dice.choice([0, 3, 12]))
         trial.lull()

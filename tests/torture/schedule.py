@@ -65,7 +65,7 @@ def play(seed, sabotage=None, *, with_requests=False):
         sim = stack.enter_context(closing(SimWorld(folder, 0 if case else number)))
         sim.simulation.loop.set_exception_handler(lambda _, about: stray.append(about))
         sim.sleep(weather.LAG)  # No list is then so stale that it lacks what the cloud began with.
-        trial, fault = Trial(sim, number), ""
+        trial, fault = Trial(sim, 0 if case else number), ""
         stack.enter_context(redirect_stderr(trial))
         try:
             if case:

@@ -18,6 +18,8 @@ class Trial:
         self.strangers = []
         self.worker = None
         self.bugs = []
+        if self.dice.random() < 0.1:
+            self.cloud.page_size = 2
         self._began, self._storm = sim.now(), 0
 
     def tell(self, text):

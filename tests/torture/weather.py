@@ -103,10 +103,20 @@ def _break_server(trial):
     return None
 
 
-MISHAPS = [_delete, _delete, _delete, _detach, _fail_hardware, _break_server]
+def _break_balancer(trial):
+    _, found = _pick(trial, "loadbalancers")
+    if found and found[STATUS] == "ACTIVE":
+        found[STATUS] = "ERROR"
+        return f"load balancer {found['id']} goes to ERROR"
+    return None
+
+
+MISHAPS = [*[_delete] * 4, _detach, *[_fail_hardware] * 2, _break_server, _break_balancer]
 
 
 def mend_hardware(cloud):
+    for host in cloud.nova.hosts.values():
+        host["state"] = "up"
     for found in (*cloud.nova.servers.values(), *cloud.cinder.volumes.values()):
         found["metadata"] = {k: v for k, v in found["metadata"].items() if "lab_" not in k}
 

@@ -180,7 +180,8 @@ class SimulatedCloud:
         elif user:
             sent = {name.lower(): value for name, value in request.headers.items()}
             reply = self.request(user, service, request.method, f"/{rest}", body, sent)
-            if request.method == "GET" and reply[1]:
+            lags = any(each.action == "stale" for each in self.faults.rules)
+            if lags and request.method == "GET" and reply[1]:
                 lag = rule.seconds if rule and action == "stale" else 0
                 asked = f"{project} {request.raw_path}"
                 reply = reply[0], self._replica.answer(asked, reply[1], self.now(), lag)
