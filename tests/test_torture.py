@@ -14,7 +14,11 @@ def test_a_schedule_comes_right(seed):
 
 @pytest.mark.parametrize(
     ("sabotage", "charge"),
-    [("marker-search", "leaked|extra"), ("404-check", "leaked|extra"), ("ownership-test", "harmed")],
+    [
+        ("marker-search", "leaked|extra"),
+        ("404-check", "leaked|extra"),
+        ("ownership-test", "harmed"),
+    ],
 )
 def test_a_safeguard_that_is_turned_off_is_missed(sabotage, charge):
     stacks = (seed for seed in range(1000) if seed % 5 in (0, 2, 4))
