@@ -112,7 +112,10 @@ class Cinder(Service):
 
     @route("DELETE", "/volumes/*/metadata/*")
     def unset_metadata(self, request: Request, volume_id: str, key: str) -> Reply:
-        del self.get(request.user, "volumes", volume_id)["metadata"][key]
+        metadata = self.get(request.user, "volumes", volume_id)["metadata"]
+        if key not in metadata:
+            raise ApiError(404, f"Volume {volume_id} has no metadata with key {key}.")
+        del metadata[key]
         return 200, None
 
     @route("POST", "/volumes/*/action")

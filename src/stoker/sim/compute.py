@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from stoker.sim.api import ApiError, Json, Reply, Request, lookup, require_admin, route
+from stoker.sim.api import ApiError, Json, Reply, Request, User, lookup, require_admin, route
 from stoker.sim.hosts import Hosts
 
 if TYPE_CHECKING:
@@ -34,6 +34,13 @@ class Compute(Hosts):
         self.flavors[flavor["id"]] = flavor
         return flavor
 
+    def _open_to(self, user: User) -> dict[str, Json]:
+        return {
+            key: flavor
+            for key, flavor in self.flavors.items()
+            if flavor[PUBLIC] or user.project_id in flavor["access"]
+        }
+
     def _flavor(self, request: Request, flavor_id: str) -> Json:
         require_admin(request, "flavor-manage")
         return lookup(self.flavors, flavor_id, "Flavor")
@@ -41,16 +48,13 @@ class Compute(Hosts):
     @route("GET", "/flavors(?:/detail)?")
     def list_flavors(self, request: Request) -> Reply:
         sees_all = request.user.admin and request.param("is_public") == "None"
-        listed = [
-            flavor
-            for flavor in self.flavors.values()
-            if flavor[PUBLIC] or sees_all or request.user.project_id in flavor["access"]
-        ]
-        return self.page(request, "flavors", listed)
+        seen = self.flavors if sees_all else self._open_to(request.user)
+        return self.page(request, "flavors", seen.values())
 
     @route("GET", "/flavors/*")
     def show_flavor(self, request: Request, flavor_id: str) -> Reply:
-        return 200, {"flavor": lookup(self.flavors, flavor_id, "Flavor")}
+        seen = self.flavors if request.user.admin else self._open_to(request.user)
+        return 200, {"flavor": lookup(seen, flavor_id, "Flavor")}
 
     @route("POST", "/flavors")
     def create_flavor(self, request: Request) -> Reply:

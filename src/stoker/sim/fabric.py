@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 INTERFACE = "network:router_interface"
 _UP = {"name": "", "admin_state_up": True, "status": "ACTIVE"}
 _RULE_KEYS = ("protocol", "port_range_min", "port_range_max", "remote_ip_prefix", "remote_group_id")
+_PROTOCOLS = {"1": "icmp", "6": "tcp", "17": "udp"}
 # Each collection's word in errors, and its defaults.
 TABLES: dict[str, tuple[str, Json]] = {
     "networks": (
@@ -61,6 +62,16 @@ def _refuse_if(condition: object, name: str, message: str, status: int = 409) ->
 
 def _on_subnet(port: Json, subnet_id: str) -> bool:
     return any(address["subnet_id"] == subnet_id for address in port["fixed_ips"])
+
+
+def _meaning(rule: Json) -> tuple[object, ...]:
+    """Equal for rules that are duplicates, however they are spelt."""
+    protocol, prefix = str(rule["protocol"] or "").lower(), rule["remote_ip_prefix"]
+    plain = rule | {
+        "protocol": _PROTOCOLS.get(protocol, protocol),
+        "remote_ip_prefix": None if prefix in ("0.0.0.0/0", "::/0") else prefix,
+    }
+    return tuple(plain[key] for key in (*_RULE_KEYS, "direction", "ethertype"))
 
 
 class Fabric(Service):
@@ -239,6 +250,9 @@ class Fabric(Service):
 
     def _add_port(self, user: User, port: Json) -> None:
         network = self.get(user, "networks", port["network_id"])
+        if mac := port.get("mac_address"):
+            twins = self.where("ports", network_id=network["id"], mac_address=mac)
+            _refuse_if(twins, "MacAddressInUse", f"The network has a port with MAC {mac}.")
         port.setdefault("mac_address", "fa:16:3e:" + bytes.fromhex(port["id"][:6]).hex(":"))
         if "security_groups" not in port:
             secured = port["port_security_enabled"] and not port["device_owner"].startswith(
@@ -302,7 +316,7 @@ class Fabric(Service):
     def _remove_subnet(self, user: User, subnet: Json) -> None:
         in_use = any(_on_subnet(port, subnet["id"]) for port in self.tables["ports"].values())
         _refuse_if(
-            in_use, "SubnetInUse", "One or more ports have an IP allocation from this subnet."
+            in_use, "SubnetInUse", f"Ports have an IP allocation from subnet {subnet['id']}."
         )
 
     def _remove_port(self, user: User, port: Json) -> None:
@@ -353,15 +367,23 @@ class Fabric(Service):
         subnets = (self.tables["subnets"][each["subnet_id"]] for each in port["fixed_ips"])
         return any(ip_address(address) in ip_network(subnet["cidr"]) for subnet in subnets)
 
+    def _require_external(self, user: User, network_id: str) -> Json:
+        network = self.get(user, "networks", network_id)
+        _refuse_if(not network["router:external"], "BadRequest", "It is not external.", 400)
+        return network
+
     def _set_gateway(self, user: User, router: Json, fields: Json) -> None:
         wanted = fields["external_gateway_info"] or None
+        old = router["external_gateway_info"]
+        if fields is not router and old and wanted and wanted.items() <= old.items():
+            fields["external_gateway_info"] = old
+            return
         in_use = self.where("floatingips", router_id=router["id"])
         _refuse_if(
             in_use, "RouterExternalGatewayInUseByFloatingIp", "Floating IPs need the gateway."
         )
         if wanted:
-            network = self.get(user, "networks", wanted["network_id"])
-            _refuse_if(not network["router:external"], "BadRequest", "It is not external.", 400)
+            network = self._require_external(user, wanted["network_id"])
         owner = "network:router_gateway"
         self._release_ports(router["id"], device_owner=owner)
         if wanted:
@@ -389,7 +411,9 @@ class Fabric(Service):
                 break
         else:
             message = f"Router {router['id']} has no such interface."
-            raise ApiError(404, message, "RouterInterfaceNotFound")
+            raise ApiError(
+                404, message, "RouterInterfaceNotFound" + "ForSubnet" * ("port_id" not in ends)
+            )
         for address in self.where("floatingips", router_id=router["id"]):
             needed = self._behind(port, address["fixed_ip_address"])
             _refuse_if(
@@ -408,8 +432,7 @@ class Fabric(Service):
         self._set_gateway(user, router, {"external_gateway_info": None})
 
     def _add_address(self, user: User, address: Json) -> None:
-        network = self.get(user, "networks", address["floating_network_id"])
-        _refuse_if(not network["router:external"], "BadRequest", "It is not external.", 400)
+        network = self._require_external(user, address["floating_network_id"])
         self._associate(user, address, address)
         asked = [{"ip_address": a} for a in [address.get("floating_ip_address")] if a]
         port = self._service_port(address, network["id"], "network:floatingip", asked)
@@ -468,16 +491,19 @@ class Fabric(Service):
         _refuse_if(
             lone_port, "BadRequest", "Must also specify protocol if port range is given.", 400
         )
-        keys = (*_RULE_KEYS, "direction", "ethertype", "security_group_id")
-        for twin in self.where("security_group_rules", **{key: rule[key] for key in keys}):
-            message = f"Security group rule already exists. Rule id is {twin['id']}."
-            raise ApiError(409, message, "SecurityGroupRuleExists")
+        meaning = _meaning(rule)
+        for twin in self.where("security_group_rules", security_group_id=rule["security_group_id"]):
+            if _meaning(twin) == meaning:
+                message = f"Security group rule already exists. Rule id is {twin['id']}."
+                raise ApiError(409, message, "SecurityGroupRuleExists")
 
     def _remove_group(self, user: User, group: Json) -> None:
         in_use = any(
             group["id"] in port["security_groups"] for port in self.tables["ports"].values()
         )
         _refuse_if(in_use, "SecurityGroupInUse", f"Security Group {group['id']} in use.")
+        is_kept = group["name"] == "default" and not user.admin
+        _refuse_if(is_kept, "SecurityGroupCannotRemoveDefault", "Only an admin can delete it.")
         for end in ("security_group_id", "remote_group_id"):
             for rule in self.where("security_group_rules", **{end: group["id"]}):
                 self.discard("security_group_rules", rule)

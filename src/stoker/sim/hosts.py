@@ -35,8 +35,11 @@ class Hosts(Service):
         zones = (each["metadata"].get("availability_zone") for each in self._memberships(host))
         return next(filter(None, zones), None)
 
-    def is_down(self, server: Json) -> bool:
-        return bool(server.get(HOST)) and self.hosts[server[HOST]]["state"] != "up"
+    def _zones(self) -> set[str]:
+        return {self._zone(host) or "nova" for host in self.hosts}
+
+    def _has_servers(self, *hosts: str) -> bool:
+        return any(server.get(HOST, "") in hosts for server in self.servers.values())
 
     def _lets_in(self, host: str, project_id: str, reservation: str | None) -> bool:
         pools = [
@@ -53,6 +56,8 @@ class Hosts(Service):
         load = Counter(each.get(HOST) for each in self.servers.values())
         kin = {s.get(HOST) for s in self.servers.values() if s["group"] == server["group"]} - {None}
         zone, _, forced = (zone or "").partition(":")
+        if zone and not forced and not self.takes_any_host and zone not in self._zones():
+            raise ApiError(400, f"There is no availability zone {zone}.")
         fitting = [
             name
             for name, host in self.hosts.items()
@@ -75,7 +80,7 @@ class Hosts(Service):
 
     @route("GET", "/os-availability-zone")
     def list_zones(self, request: Request) -> Reply:
-        zones = sorted({self._zone(host) or "nova" for host in self.hosts})
+        zones = sorted(self._zones())
         return 200, {"availabilityZoneInfo": [{"zoneName": zone} for zone in zones]}
 
     @route("GET", "/os-services")
@@ -132,8 +137,9 @@ class Hosts(Service):
     @route("PUT", "/os-aggregates/*")
     def rename_aggregate(self, request: Request, aggregate_id: str) -> Reply:
         aggregate = self._aggregate(request, aggregate_id)
-        self._require_free(request.body["aggregate"]["name"])
-        aggregate["name"] = request.body["aggregate"]["name"]
+        if (name := request.body["aggregate"]["name"]) != aggregate["name"]:
+            self._require_free(name)
+        aggregate["name"] = name
         return self.show_aggregate(request, aggregate_id)
 
     @route("POST", "/os-aggregates/*/action")
@@ -145,15 +151,18 @@ class Hosts(Service):
         hosts, host = aggregate["hosts"], details.get("host")
         known = [host] if self.takes_any_host else self.hosts
         zone = aggregate["metadata"].get("availability_zone")
-        is_busy = any(server.get(HOST) == host for server in self.servers.values())
         if action == "set_metadata":
             merged = aggregate["metadata"] | details["metadata"]
+            if "availability_zone" in details["metadata"] and not merged["availability_zone"]:
+                raise ApiError(400, f"Aggregate {aggregate_id} cannot have an empty zone.")
+            if merged.get("availability_zone") != zone and self._has_servers(*hosts):
+                raise ApiError(400, f"The hosts of aggregate {aggregate_id} have instances.")
             aggregate["metadata"] = {
                 key: value for key, value in merged.items() if value is not None
             }
         elif host not in (hosts if action == "remove_host" else known):
             raise ApiError(404, f"Cannot find host {host} for aggregate {aggregate_id}")
-        elif zone and is_busy and (action == "remove_host") == (host in hosts):
+        elif zone and self._has_servers(host) and (action == "remove_host") == (host in hosts):
             raise ApiError(
                 409, f"Cannot move host {host}: it has instances, and its zone would change."
             )

@@ -81,7 +81,9 @@ class Neutron(Fabric):
 
     @route("PUT", _COLLECTION + "/*/tags")
     def set_tags(self, request: Request, collection: str, object_id: str) -> Reply:
-        self._writable(request, _table(collection), object_id)["tags"] = request.body["tags"]
+        table = _table(collection)
+        found = self._writable(request, table, object_id)
+        self.change(request.user, table, found, {"tags": request.body["tags"]})
         return 200, request.body
 
     @route("DELETE", _COLLECTION + "/*")

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 TASK = "OS-EXT-STS:task_state"
 LAUNCHED = "OS-SRV-USG:launched_at"
-_PRIVATE = (
+_PRIVATE = {
     "volumes",
     "own_ports",
     "old_flavor",
@@ -21,7 +21,7 @@ _PRIVATE = (
     "user_data",
     "adminPass",
     "port_tags",
-)
+}
 LARGEST_USER_DATA = 65535
 
 
@@ -52,7 +52,8 @@ class Nova(Compute):
             raise ApiError(409, f"Cannot do that to instance {server_id} while it is {state}")
         return server
 
-    def _views(self, servers: list[Json]) -> list[Json]:
+    def _views(self, user: User, servers: list[Json]) -> list[Json]:
+        hidden = _PRIVATE if user.admin else _PRIVATE | {HOST}
         addresses: dict[str, Json] = {server["id"]: {} for server in servers}
         tables = self.cloud.neutron.tables
         floating = {
@@ -69,7 +70,7 @@ class Nova(Compute):
                     for sort, address in held
                 )
         return [
-            {key: value for key, value in server.items() if key not in _PRIVATE}
+            {key: value for key, value in server.items() if key not in hidden}
             | {"tenant_id": server["project_id"], "addresses": addresses[server["id"]]}
             | {"os-extended-volumes:volumes_attached": list(server["volumes"].values())}
             for server in servers
@@ -94,11 +95,11 @@ class Nova(Compute):
             and (server["status"] == "SOFT_DELETED") == bool(deleted)
             and server["id"] not in self.unlisted
         ]
-        return self.page(request, "servers", self._views(found))
+        return self.page(request, "servers", self._views(user, found))
 
     @route("GET", "/servers/*")
     def show(self, request: Request, server_id: str) -> Reply:
-        return 200, {"server": self._views([self._get(request.user, server_id)])[0]}
+        return 200, {"server": self._views(request.user, [self._get(request.user, server_id)])[0]}
 
     @route("POST", "/servers")
     def create(self, request: Request) -> Reply:
@@ -168,8 +169,7 @@ class Nova(Compute):
                 self._fail(server, error.message)
                 return
             for letter, record in zip(string.ascii_lowercase, records, strict=False):
-                self.cloud.cinder.complete(record, f"/dev/sd{letter}")
-                self.sessions.add((server["id"], record["volume_id"]))
+                self._connect(server, record, letter)
             server.update({"status": "ACTIVE", TASK: None, LAUNCHED: server["created"]})
 
         self.perform("spawn", server, 3, finish)
@@ -369,11 +369,9 @@ class Nova(Compute):
     def detach_port(self, request: Request, server_id: str, port_id: str) -> Reply:
         server = self._changeable(request.user, server_id, "ACTIVE", "SHUTOFF")
         ports = self.cloud.neutron.where("ports", id=port_id, device_id=server_id)
-        if not ports:
-            raise ApiError(404, f"Port {port_id} is not attached")
 
-        def finish() -> None:
-            if ports[0]["device_id"] == server_id:
+        def finish() -> None:  # Only the host finds out that a port is not attached.
+            if ports and ports[0]["device_id"] == server_id:
                 self._unplug(server, ports[0])
 
         self.cloud.later(1, finish)
@@ -387,9 +385,7 @@ class Nova(Compute):
         server["volumes"][volume_id] = {"id": volume_id, "delete_on_termination": doomed}
         return record
 
-    def _connect(self, server: Json, record: Json) -> None:
-        # The hypervisor picks the name, whatever was asked for.
-        letter = string.ascii_lowercase[len(server["volumes"]) % 26]
+    def _connect(self, server: Json, record: Json, letter: str) -> None:
         self.cloud.cinder.complete(record, f"/dev/sd{letter}")
         self.sessions.add((server["id"], record["volume_id"]))
 
@@ -412,7 +408,8 @@ class Nova(Compute):
 
         def finish(works: bool) -> None:
             if works and asked["volumeId"] in server["volumes"] and server_id in self.servers:
-                self._connect(server, record)
+                # The hypervisor picks the name, whatever was asked for.
+                self._connect(server, record, string.ascii_lowercase[len(server["volumes"]) % 26])
             else:
                 self._release(server, asked["volumeId"])
 

@@ -33,6 +33,10 @@ def _key(table: str) -> str:
     return "l7policy" if table == "l7policies" else table[:-1]
 
 
+def _transport(listener: Json) -> str:
+    return str(listener["protocol"]) if listener["protocol"] in ("UDP", "SCTP") else "TCP"
+
+
 class Octavia(Service):
     name, catalog_type, version = "octavia", "load-balancer", "/v2"
 
@@ -157,6 +161,7 @@ class Octavia(Service):
         takes_listener = table == "pools" and parent_table == "listeners"
         if (takes_listener and parent["default_pool_id"]) or any(
             all(other[field] == child[field] for field in unique)
+            and (table != "listeners" or _transport(other) == _transport(child))
             for other in self.tables[table].values()
         ):
             raise ApiError(409, f"Duplicate {_key(table)}.")
