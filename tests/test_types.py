@@ -408,3 +408,14 @@ def test_a_strangers_server_in_our_group_blocks_its_delete(sim):
     sim.delete(name="theirs")
     sim.delete()
     assert sim.census() == {}
+
+
+def test_an_aggregate_that_loses_its_zone_is_replaced(sim):
+    sim.become_admin()
+    terms = {"name": "rack", "hosts": ["host1"]}
+    sim.apply({"rack": resource("OS::Nova::HostAggregate", availability_zone="east", **terms)})
+
+    sim.apply({"rack": resource("OS::Nova::HostAggregate", **terms)}, "--yes")
+
+    (rack,) = sim.call("os-aggregates", "GET")["aggregates"]
+    assert (rack["availability_zone"], rack["hosts"]) == (None, ["host1"])

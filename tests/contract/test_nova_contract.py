@@ -74,6 +74,9 @@ def test_servers_and_their_ports(world, cloud):
     cloud.shows("and takes time", world.get("servers", server), {TASK: "deleting"})
     cloud.answers("so is a second", f"DELETE {at}", 204)
     world.until(lambda: not world.get("servers", server))
+    changed = cloud.listed("/servers/detail?changes-since=2020-01-01T00:00:00Z")
+    statuses = {each["id"]: each["status"] for each in changed}
+    cloud.shows("a list of changes names the deleted", statuses, {server: "DELETED"})
     cloud.lists("Nova's own port goes too", f"/ports?network_id={network}", given)
     cloud.shows("ours is unbound", world.get("ports", given), {"device_id": "", "device_owner": ""})
 

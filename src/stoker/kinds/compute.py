@@ -188,12 +188,17 @@ class Aggregate(_Immediate):
     """A create takes no marker, but no two have one name."""
 
     name, path, key = "aggregate", "/os-aggregates", "aggregate"
-    defaults: ClassVar[dict[str, Any]] = {"metadata": {}, "availability_zone": None}
+    defaults: ClassVar[dict[str, Any]] = {"metadata": {}}
     passing_refusals = ()
     natural = True
 
     def claims(self, fields: Json) -> set[str]:
         return {f"aggregate:{fields['name']}"}
+
+    def forcing(self, sent: Json, wanted: Json) -> list[str]:
+        """Nova renames a zone, but takes none away."""
+        name = "availability_zone"
+        return [name] if sent.get(name) and not wanted.get(name) else []
 
     def body(self, item: Item) -> Json:
         return present({name: item.fields.get(name) for name in ("name", "availability_zone")})
@@ -220,7 +225,6 @@ class Aggregate(_Immediate):
     async def update(self, item: Item, changes: Json) -> None:
         if "name" in changes:
             await super().update(item, {"name": changes["name"]})
-        # Only as metadata can a zone be taken away again.
         zone = {name: changes[name] for name in changes.keys() & {"availability_zone"}}
         if metadata := changes.get("metadata", {}) | zone:
             await self._act(item, "set_metadata", {"metadata": metadata})

@@ -7,6 +7,7 @@ from contextlib import suppress
 from stoker.cloud.errors import CloudError
 from stoker.cloud.services import NOVA
 from stoker.kinds.base import Impeded, Item, Kind, Reading
+from stoker.kinds.collection import Listed
 from stoker.kinds.compute import Aggregate
 from stoker.kinds.copies import ServerImage
 from stoker.kinds.hosts import servers_on, squatter
@@ -114,7 +115,7 @@ class LeasedServer(Server):
         return True
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
-        return self.ours(items, await self.confirm([item.id for item in items], []))
+        return self.ours(items, await Listed.confirm(self, [item.id for item in items], []))
 
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         """A lock would let a lessee keep the host. Volumes fare as their owner has flagged."""

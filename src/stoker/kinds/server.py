@@ -1,9 +1,10 @@
 """Nova's servers."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any, ClassVar
 
 from stoker.cloud.client import Call, Query
@@ -20,6 +21,7 @@ from stoker.values import Json
 
 TASK = "OS-EXT-STS:task_state"
 VOLUMES = "os-extended-volumes:volumes_attached"
+RECENT = 120.0
 _CAN_DETACH = ("ACTIVE", "PAUSED", "SHUTOFF")
 _POLICIES = {"imageRef": "REBUILD", "flavorRef": "RESIZE", "user_data": "REPLACE"}
 _NOT_SENT = ("policies", "port_tags", "generation", "remedy")
@@ -160,6 +162,18 @@ class Server(Listed):
             }
             settled[port["device_id"]]["port_details"].append(details)
         return readings
+
+    async def confirm(
+        self, ids: Collection[str], listed: Sequence[Json], path: str = ""
+    ) -> dict[str, Reading]:
+        """A list of recent changes names the deleted, which spares a read of each."""
+        if len({*ids} - {each["id"] for each in listed} - self._gone) > 2:
+            since = datetime.fromtimestamp(self.cloud.clock.now() - RECENT, UTC)
+            query = {**self.project_query(), "changes-since": f"{since:%Y-%m-%dT%H:%M:%SZ}"}
+            with suppress(CloudError):
+                changed = await self.listing(query)
+                self._gone |= {each["id"] for each in changed if each["status"] == "DELETED"}
+        return await super().confirm(ids, listed, path)
 
     def condition(self, seen: Json) -> Condition:
         status, task = seen["status"], seen.get(TASK)

@@ -1,6 +1,7 @@
 """Servers, with their interfaces and volumes."""
 
 import string
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from stoker.sim.api import ApiError, Json, Reply, Request, User, require_admin, route
@@ -35,6 +36,7 @@ class Nova(Compute):
         self.usual_network = ""  # For a server that asks for none in particular.
         self.sessions: set[tuple[str, str]] = set()  # Open on a hypervisor: server and volume.
         self.soft_deletes = False
+        self._deleted: list[tuple[float, str, str]] = []  # When, which, and whose.
         self.unlisted: set[str] = set()  # Servers in a cell that lists cannot reach.
 
     def _get(self, user: User, server_id: str) -> Json:
@@ -95,7 +97,14 @@ class Nova(Compute):
             and (server["status"] == "SOFT_DELETED") == bool(deleted)
             and server["id"] not in self.unlisted
         ]
-        return self.page(request, "servers", self._views(user, found))
+        listed = self._views(user, found)
+        if since := request.param("changes-since"):
+            listed += [
+                {"id": server_id, "tenant_id": owner, "status": "DELETED"}
+                for at, server_id, owner in self._deleted
+                if at >= datetime.fromisoformat(since).timestamp() and project in ("", owner)
+            ]
+        return self.page(request, "servers", listed)
 
     @route("GET", "/servers/*")
     def show(self, request: Request, server_id: str) -> Reply:
@@ -223,7 +232,8 @@ class Nova(Compute):
                 self.sessions.discard((server["id"], volume_id))
                 if self._release(server, volume_id) and mapping["delete_on_termination"]:
                     self.cloud.cinder.destroy(self.cloud.cinder.volumes[volume_id])
-            self.servers.pop(server["id"], None)
+            if self.servers.pop(server["id"], None):
+                self._deleted.append((self.cloud.now(), server["id"], server["project_id"]))
 
         if server[TASK] != "deleting":  # Otherwise it is accepted, and nothing more happens.
             server[TASK] = "deleting"
