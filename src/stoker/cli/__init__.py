@@ -1,26 +1,48 @@
-"""The `stoker` command. Heavy modules are imported inside commands, so that help is quick."""
+"""The `stoker` command. Each module is imported only once it is needed, so that help is quick."""
 
 import gc
 import io
 import sys
+from importlib import import_module
 from typing import Any
 
 import click
 
 from stoker import __version__
-from stoker.cli.cluster import cluster
-from stoker.cli.demo import demo
-from stoker.cli.host import host
-from stoker.cli.lease import lease
-from stoker.cli.options import ExitCode, printable
-from stoker.cli.purge import purge
-from stoker.cli.stack import stack
-from stoker.cli.worker import serve, worker
-from stoker.errors import BadInput, StokerError
+
+# Each command's module, and its line in the help.
+_COMMANDS = {
+    "cluster": ("cluster", "Run clusters that keep their size and heal themselves."),
+    "demo": ("demo", "Build something in a simulated cloud, and sabotage it."),
+    "host": ("host", "Manage the compute hosts that can be leased."),
+    "lease": ("lease", "Book whole compute hosts for a project, now or later."),
+    "purge": ("purge", "Delete all that a project holds."),
+    "serve": ("worker", "Answer the APIs of Heat, Senlin and Blazar, and be a worker."),
+    "stack": ("stack", "Check templates, and plan, apply, inspect and delete stacks."),
+    "worker": ("worker", "Heal clusters, start and end leases, and finish what is left."),
+}
 
 
 class _Main(click.Group):
+    def __init__(self, **settings: Any) -> None:
+        # Stand-ins, from which click lists the names and corrects a misspelt one.
+        super().__init__(commands=[click.Command(name) for name in _COMMANDS], **settings)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, _ = _COMMANDS[cmd_name]
+        command: click.Command = getattr(import_module(f"{__name__}.{module}"), cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, text) for name, (_, text) in _COMMANDS.items()])
+
     def invoke(self, ctx: click.Context) -> Any:
+        from stoker.cli.options import ExitCode, printable
+        from stoker.errors import BadInput, StokerError
+
         if isinstance(sys.stdout, io.TextIOWrapper):  # A narrow locale must not cost a report.
             sys.stdout.reconfigure(errors="backslashreplace")
         gc.set_threshold(100_000)  # Nearly all that a command makes lives until it ends.
@@ -45,13 +67,3 @@ def main() -> None:
       stoker demo
       stoker stack apply web -t web.yaml --os-cloud mycloud
     """
-
-
-main.add_command(stack)
-main.add_command(cluster)
-main.add_command(lease)
-main.add_command(host)
-main.add_command(purge)
-main.add_command(worker)
-main.add_command(serve)
-main.add_command(demo)

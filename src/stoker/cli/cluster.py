@@ -3,11 +3,12 @@
 import re
 import sys
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from stoker.cli import options
+from stoker.cli import completion, options
 
 if TYPE_CHECKING:
     from stoker.clusters.actions import Draft
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from stoker.engine.owners import Review
     from stoker.engine.runner import Result
 
+_name = click.argument("name", shell_complete=completion.clusters)
+_cluster = click.argument("name", metavar="CLUSTER", shell_complete=completion.clusters)
+_file_option = partial(click.option, metavar="FILE", shell_complete=completion.files)
 _least = click.option("--min", "least", type=click.IntRange(0), help="The smallest size allowed.")
 _most = click.option("--max", "most", type=click.IntRange(-1), help="The largest; -1 for none.")
 
@@ -67,12 +71,12 @@ def _act(
 
 
 @cluster.command()
-@click.argument("name")
-@click.option("--profile", required=True, metavar="FILE", help="What each node is made from.")
+@_name
+@_file_option("--profile", required=True, help="What each node is made from.")
 @click.option("--size", type=click.IntRange(0), help="How many nodes. By default as many as now.")
 @_least
 @_most
-@click.option("--policy", "policies", multiple=True, metavar="FILE", help="Give all, each time.")
+@_file_option("--policy", "policies", multiple=True, help="Give all, each time.")
 @options.deleting
 def apply(
     name: str,
@@ -102,7 +106,7 @@ def apply(
 
 
 @cluster.command(context_settings={"ignore_unknown_options": True})
-@click.argument("name")
+@_name
 @click.argument("change", metavar="[SIZE]", required=False)
 @click.option("--size", type=click.IntRange(0), help="The same as a plain SIZE.")
 @click.option("--out", "grows", is_flag=True, help="By the scale-out policy, or else by one.")
@@ -151,7 +155,7 @@ def scale(
 
 
 @cluster.command()
-@click.argument("name")
+@_name
 @options.deleting
 def check(name: str, **common: Any) -> None:
     """Check each node now, and change nothing. It exits with 4 if any is ill or gone.
@@ -170,7 +174,7 @@ def check(name: str, **common: Any) -> None:
 
 
 @cluster.command()
-@click.argument("name")
+@_name
 @click.argument("nodes", nargs=-1)
 @click.option(
     "--action",
@@ -193,8 +197,8 @@ def recover(name: str, nodes: tuple[str, ...], action: str | None, **common: Any
 
 
 @cluster.command()
-@click.argument("name")
-@click.option("--force", is_flag=True, help="Also clear the listed blockers in this project.")
+@_name
+@options.force
 @options.deleting
 def delete(name: str, force: bool, **common: Any) -> None:
     """Delete a cluster with all its nodes, whatever it is doing.
@@ -209,7 +213,7 @@ def delete(name: str, force: bool, **common: Any) -> None:
 
 
 @cluster.command()
-@click.argument("name")
+@_name
 @options.reading
 def show(name: str, state: str, as_json: bool) -> None:
     """Show a cluster and its nodes as they were last seen.
@@ -254,7 +258,7 @@ def list_clusters(state: str, as_json: bool) -> None:
 
 
 @cluster.command()
-@click.argument("name")
+@_name
 @options.reading
 def events(name: str, state: str, as_json: bool) -> None:
     """List what has happened to a cluster and why, also to a deleted one.
@@ -283,8 +287,8 @@ def node() -> None:
 
 
 @node.command()
-@click.argument("name", metavar="CLUSTER")
-@click.option("--profile", metavar="FILE", help="One of its own, which updates leave as it is.")
+@_cluster
+@_file_option("--profile", help="One of its own, which updates leave as it is.")
 @options.deleting
 def add(name: str, profile: str | None, **common: Any) -> None:
     """Add a node.
@@ -300,7 +304,7 @@ def add(name: str, profile: str | None, **common: Any) -> None:
 
 
 @node.command()
-@click.argument("name", metavar="CLUSTER")
+@_cluster
 @click.argument("server")
 @options.deleting
 def adopt(name: str, server: str, **common: Any) -> None:
@@ -314,7 +318,7 @@ def adopt(name: str, server: str, **common: Any) -> None:
 
 
 @node.command()
-@click.argument("name", metavar="CLUSTER")
+@_cluster
 @click.argument("nodes", nargs=-1, required=True)
 @click.option("--keep", is_flag=True, help="Leave its server, ports and volumes in the cloud.")
 @options.deleting
@@ -334,7 +338,7 @@ def remove(name: str, nodes: tuple[str, ...], keep: bool, **common: Any) -> None
 
 
 @node.command()
-@click.argument("name", metavar="CLUSTER")
+@_cluster
 @click.argument("old", metavar="NODE")
 @click.option("--with", "server", metavar="SERVER", help="Adopt this server in its place.")
 @options.deleting
@@ -349,7 +353,7 @@ def replace(name: str, old: str, server: str | None, **common: Any) -> None:
 
 
 @node.command()
-@click.argument("name", metavar="CLUSTER")
+@_cluster
 @click.argument("which", metavar="NODE")
 @options.deleting
 def complete(name: str, which: str, **common: Any) -> None:

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stoker.cli import options
+from stoker.cli import completion, options
 
 if TYPE_CHECKING:
     from stoker.engine.context import Context
 
+_name = click.argument("name", metavar="HOST", shell_complete=completion.hosts)
 _properties = click.option(
     "--property",
     "properties",
@@ -66,7 +67,7 @@ def add(
 
 
 @host.command("set")
-@click.argument("name", metavar="HOST")
+@_name
 @click.argument("pairs", metavar="[KEY=VALUE]...", nargs=-1, callback=options.pairs)
 @_properties
 @click.option("--unset", multiple=True, metavar="KEY", help="Take a property away.")
@@ -102,7 +103,9 @@ def set_host(
 
 
 @host.command()
-@click.argument("names", metavar="HOST...", nargs=-1, required=True)
+@click.argument(
+    "names", metavar="HOST...", nargs=-1, required=True, shell_complete=completion.hosts
+)
 @options.deleting
 def remove(names: tuple[str, ...], **common: Any) -> None:
     """Withdraw hosts, which opens them to everyone again. Their future bookings move to others.
@@ -143,7 +146,7 @@ def list_hosts(state: str, as_json: bool) -> None:
 
 
 @host.command()
-@click.argument("name", metavar="HOST")
+@_name
 @options.reading
 def show(name: str, state: str, as_json: bool) -> None:
     """Show a host, with its properties and bookings.
@@ -161,7 +164,7 @@ def show(name: str, state: str, as_json: bool) -> None:
 
 
 @host.command()
-@click.argument("name", metavar="HOST")
+@_name
 @options.reading
 def events(name: str, state: str, as_json: bool) -> None:
     """List what has happened to a host.

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from stoker.cli import options
+from stoker.cli import completion, options
 from stoker.cli.templates import read
 from stoker.errors import BadInput, suggestion
 
@@ -35,7 +35,7 @@ def list_stacks(state: str, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("name")
+@options.stack_name
 @options.reading
 def show(name: str, state: str, as_json: bool) -> None:
     """Show a stack as it was last seen: status, resources, blockers and outputs.
@@ -59,8 +59,8 @@ def show(name: str, state: str, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("name")
-@click.argument("key")
+@options.stack_name
+@click.argument("key", shell_complete=completion.outputs)
 @options.reading
 def output(name: str, key: str, state: str, as_json: bool) -> None:
     """Print one output: a string as it is, and anything else as JSON.
@@ -89,7 +89,7 @@ def output(name: str, key: str, state: str, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("name")
+@options.stack_name
 @options.reading
 def events(name: str, state: str, as_json: bool) -> None:
     """List what has happened to a stack, also a deleted one.
@@ -108,7 +108,7 @@ def events(name: str, state: str, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=completion.stacks)
 @options.template(required=False)
 @click.option(
     "--format", "style", type=click.Choice(["mermaid", "dot"]), default="mermaid", show_default=True

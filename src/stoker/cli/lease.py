@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stoker.cli import options
+from stoker.cli import completion, options
 
 if TYPE_CHECKING:
     from stoker.cli.session import Session
     from stoker.engine.context import Context
     from stoker.store.book import Lease
 
+_name = click.argument("name", shell_complete=completion.leases)
 _TIME = "2027-03-01T09:00+01:00, '2027-03-01 08:00' (UTC), now, +2h"
 _start = click.option("--start", metavar="TIME", help=f"Such as {_TIME}.")
 _end = click.option("--end", metavar="TIME", help="In the same forms as a start.")
@@ -140,7 +141,7 @@ def create(name: str, counts: list[tuple[int, int]], where: tuple[str, ...], **g
 
 
 @lease.command()
-@click.argument("name")
+@_name
 @click.argument("span", type=options.Span(), metavar="[SPAN]", required=False)
 @click.option("--for", "--by", "more", type=options.Span(), help="The same as a plain SPAN.")
 @click.option("--end", metavar="TIME", help=f"Its new end, such as {_TIME}.")
@@ -168,7 +169,7 @@ def extend(
 
 
 @lease.command("set")
-@click.argument("name")
+@_name
 @click.option("--name", "new_name", help="Its new name.")
 @_hosts("Once for each of its reservations. Only hosts without servers are given up.")
 @_start
@@ -207,7 +208,7 @@ def set_lease(name: str, counts: list[tuple[int, int]], **given: Any) -> None:
 
 
 @lease.command()
-@click.argument("name")
+@_name
 @options.deleting
 def delete(name: str, **common: Any) -> None:
     """End a lease now, whatever its state: delete its servers, and give its hosts back.
@@ -230,7 +231,7 @@ def delete(name: str, **common: Any) -> None:
 
 
 @lease.command()
-@click.argument("name")
+@_name
 @options.reading
 def show(name: str, state: str, as_json: bool) -> None:
     """Show a lease, with its hosts and the hint that boots a server on them.
@@ -264,7 +265,7 @@ def list_leases(state: str, as_json: bool) -> None:
 
 
 @lease.command()
-@click.argument("name")
+@_name
 @options.reading
 def events(name: str, state: str, as_json: bool) -> None:
     """List what has happened to a lease, also to a deleted one.

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
+from stoker.cli import completion
 from stoker.errors import BadInput
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -74,6 +75,7 @@ _state = click.option(
     envvar="STOKER_STATE",
     default=_default_state,
     metavar="FILE|URL",
+    shell_complete=completion.files,
     show_envvar=True,
     help="The state: a file, or postgresql://... By default a file in your user's state folder.",
 )
@@ -162,6 +164,9 @@ force = click.option(
 )
 
 
+stack_name = click.argument("name", shell_complete=completion.stacks)
+
+
 def template(*, required: bool = True) -> Callable[[F], F]:
     return _together(
         click.option(
@@ -170,6 +175,7 @@ def template(*, required: bool = True) -> Callable[[F], F]:
             type=Path,
             required=required,
             metavar="FILE",
+            shell_complete=completion.files,
             help="The HOT template.",
         ),
         click.option(
@@ -179,6 +185,7 @@ def template(*, required: bool = True) -> Callable[[F], F]:
             type=Path,
             multiple=True,
             metavar="FILE",
+            shell_complete=completion.files,
             help="An environment file. Later ones win.",
         ),
         parameters("A parameter's value. It wins over environment files."),

@@ -66,7 +66,7 @@ def _request(name: str, given: dict[str, Any], *, insists: bool) -> "Request":
 
 
 @stack.command()
-@click.argument("name")
+@options.stack_name
 @options.template(required=False)
 @click.option("--rollback", is_flag=True, help="On failure, go back to the last good state.")
 @options.signals
@@ -92,7 +92,7 @@ def apply(name: str, **given: Any) -> None:
 
 
 @stack.command()
-@click.argument("name")
+@options.stack_name
 @options.template(required=False)
 @click.option("--rollback", is_flag=True, hidden=True)  # So that it takes whatever apply does.
 @options.signals
@@ -117,7 +117,7 @@ def plan(name: str, **given: Any) -> None:
 
 
 @stack.command()
-@click.argument("name")
+@options.stack_name
 @options.writing
 def check(name: str, **common: Any) -> None:
     """Report how the cloud has drifted from what was applied. It exits with 4 if it has.
@@ -137,7 +137,7 @@ def check(name: str, **common: Any) -> None:
 
 
 @stack.command()
-@click.argument("name")
+@options.stack_name
 @click.option("--dry-run", is_flag=True, help="Show what would go, stay and block. Change nothing.")
 @options.force
 @click.option(
@@ -177,7 +177,7 @@ def delete(
 
 
 @stack.command()
-@click.argument("name")
+@options.stack_name
 @click.option("--force", is_flag=True, help="Do not contact the cloud. The markers then stay.")
 @options.writing
 def forget(name: str, force: bool, **common: Any) -> None:
