@@ -1,8 +1,104 @@
+"""The manual says what is so."""
+
+import re
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+import click
+import pytest
+from commands import calls_in, parse, walk
+
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+# For the placeholders that do not parse as they are.
+SAMPLES = {
+    **dict.fromkeys(("N", "SEED", "MIN"), "1"),
+    **dict.fromkeys(("T", "TIME"), "2h"),
+    "MAX": "2",
+    "A": "REBOOT",
+    "URL": "https://stoker.example.org",
+    "OWNER_ID": "0123456789ab",
+    "SELECTORS": "",
+}
+
+
+def prose(page):
+    return BLOCK.sub("", page.read_text())
+
+
+def spelt_out(synopsis):
+    """With all that is optional, once for each of its alternatives."""
+    if choice := re.search(r"[(\[]([^()\[\]]* \| [^()\[\]]*)[)\]]|(\w+(?:\|\w+)+)", synopsis):
+        for each in (choice[1] or choice[2]).split("|"):
+            yield from spelt_out(synopsis[: choice.start()] + each + synopsis[choice.end() :])
+    else:
+        bare = re.sub(r"[\[\]]|\.\.\.", "", synopsis)
+        yield re.sub(r"\b[A-Z_]+\b", lambda word: SAMPLES.get(word[0], word[0]), bare)
+
+
+def mentions(page):
+    """In a table, `stoker host list`, `show HOST` is short for two commands of one group."""
+    text = prose(page).replace(r"\|", "|")
+    for run in re.findall(r"`[^`]+`(?:, `[^`]+`)*", text):
+        group = ""
+        for span in re.findall(r"`([^`]+)`", run.replace("\n", " ")):
+            if span.startswith("stoker "):
+                group = " ".join(span.split()[:2])
+                yield span
+            elif group and f"| {run} |" in text:
+                yield f"{group} {span}"
+
+
+def calls(page):
+    """Each one's words, and whether it has to be whole, as it is there to be copied."""
+    for _, script in BLOCK.findall(page.read_text()):
+        for words in calls_in(script):
+            yield words, True
+    for synopsis in mentions(page):
+        for line in spelt_out(synopsis):
+            for words in calls_in(line):
+                yield words, False
+
+
+@each_page
+def test_each_command_parses(page):
+    wrong = []
+    for words, is_whole in calls(page):
+        try:
+            parse(words)
+        except click.UsageError as error:
+            lacks = isinstance(error, click.MissingParameter) or "requires an arg" in error.message
+            if is_whole or not lacks:
+                wrong.append(f"stoker {' '.join(words)}: {error.format_message()}")
+    assert wrong == []
+
+
+def test_each_command_is_in_the_manual():
+    told = set()
+    for words, _ in (call for page in PAGES for call in calls(page)):
+        with suppress(click.UsageError):
+            told.add(parse(words))
+    assert {path for path, command in walk() if not isinstance(command, click.Group)} <= told
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+
+@each_page
+def test_each_link_leads_somewhere(page):
+    def is_there(link):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    links = re.findall(r"\]\(([^)\s]+)\)", prose(page))
+    assert [link for link in links if "://" not in link and not is_there(link)] == []
 
 
 def test_the_page_of_types_is_what_their_declarations_give():
