@@ -33,7 +33,7 @@ PAGING: Schema = {
 
 
 @dataclass(frozen=True)
-class Host:
+class Shared:
     """What all requests share."""
 
     operator: Context
@@ -44,7 +44,7 @@ class Host:
 
 @dataclass
 class Call:
-    host: Host
+    shared: Shared
     api: str
     method: str
     path: str  # Within its API, and still quoted.
@@ -55,7 +55,7 @@ class Call:
     reply_headers: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.store, self.clock = self.host.operator.store, self.host.operator.cloud.clock
+        self.store, self.clock = self.shared.operator.store, self.shared.operator.cloud.clock
 
     @property
     def author(self) -> Author:
@@ -67,14 +67,14 @@ class Call:
         return self.author.project_id
 
     def glance(self) -> Context:
-        return self.host.authorities.glance(self.author)
+        return self.shared.authorities.glance(self.author)
 
     async def context(self) -> Context:
         """For a wish."""
-        return await self.host.authorities.bind(self.author)
+        return await self.shared.authorities.bind(self.author)
 
     def url(self, *steps: str) -> str:
-        return "/".join([self.host.public_url, self.api, *(quote(s, safe=":") for s in steps)])
+        return "/".join([self.shared.public_url, self.api, *(quote(s, safe=":") for s in steps)])
 
     def options(self, schema: Schema, *, strict: bool = False) -> Json:
         return checked(schema, dict(self.query), strict=strict)
@@ -82,7 +82,7 @@ class Call:
     # What is the caller's
 
     def is_here(self, owner: Owner) -> bool:
-        region = self.host.operator.cloud.identity.region
+        region = self.shared.operator.cloud.identity.region
         return (owner.project_id, owner.region) == (self.project_id, region)
 
     def living(self, sort: str) -> list[Owner]:

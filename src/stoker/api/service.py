@@ -12,7 +12,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from stoker.api import bodies, clustering, orchestration, reservation, signed, tokens
-from stoker.api.call import SIGNATURE, Call, Host
+from stoker.api.call import SIGNATURE, Call, Shared
 from stoker.api.metrics import Metrics
 from stoker.api.routes import PUBLIC, Api, Refusal, Reply
 from stoker.authorities import Authorities
@@ -26,6 +26,7 @@ from stoker.values import Json
 from stoker.worker import Worker
 
 APIS = {api.name: api for api in (orchestration.API, clustering.API, reservation.API, signed.API)}
+REQUEST_ID = "X-OpenStack-Request-ID"
 DRAIN = 10.0
 LONGEST_SILENCE = 15.0  # Of the worker's loop.
 # The first that fits.
@@ -48,6 +49,14 @@ class _Exchange:
     notes: Json = field(default_factory=dict)
 
 
+def _for_the_log(request: web.BaseRequest, request_id: str) -> Json:
+    path = SIGNATURE.sub(MASK, unquote(request.rel_url.raw_path))
+    about = {"method": request.method, "path": path, "request_id": request_id}
+    if re.fullmatch(r"req-[0-9a-f-]{36}", given := request.headers.get(REQUEST_ID, "")):
+        about["global_request_id"] = given
+    return about
+
+
 class Service:
     def __init__(
         self,
@@ -57,7 +66,7 @@ class Service:
         public_url: str,
         log: Callable[[Json], None],
     ) -> None:
-        self._host = Host(operator, authorities, public_url.rstrip("/"), self._trouble)
+        self._shared = Shared(operator, authorities, public_url.rstrip("/"), self._trouble)
         self._worker = worker
         self._clock = worker.clock
         self._log = log
@@ -99,8 +108,11 @@ class Service:
         if path == "/metrics":
             content_type = {"Content-Type": CONTENT_TYPE_LATEST}
             return web.Response(body=self._metrics.text(), headers=content_type)
+        return await self._answer_for_api(request)
+
+    async def _answer_for_api(self, request: web.BaseRequest) -> web.Response:
         started, request_id = self._clock.now(), f"req-{self._clock.new_id()}"
-        exchange = _Exchange(headers={"X-OpenStack-Request-ID": request_id})
+        exchange = _Exchange(headers={REQUEST_ID: request_id})
         try:
             reply = await self._dispatch(request, exchange)
             content = b"" if reply.body is None else json.dumps(reply.body).encode()
@@ -110,13 +122,8 @@ class Service:
             content = json.dumps(reply.body).encode()
         seconds, method = self._clock.now() - started, request.method if exchange.route else ""
         self._metrics.count(exchange.api.name, method, exchange.route, reply.status, seconds)
-        about = {"method": request.method, "path": SIGNATURE.sub(MASK, unquote(path))}
-        about |= {"request_id": request_id}
-        if re.fullmatch(
-            r"req-[0-9a-f-]{36}", own := request.headers.get("X-OpenStack-Request-ID", "")
-        ):
-            about["global_request_id"] = own
-        self._log(about | {"status": reply.status, "seconds": round(seconds, 3)} | exchange.notes)
+        outcome = {"status": reply.status, "seconds": round(seconds, 3)}
+        self._log(_for_the_log(request, request_id) | outcome | exchange.notes)
         headers = exchange.headers | {"Content-Type": "application/json"} | dict(reply.headers)
         return web.Response(status=reply.status, body=content, headers=headers)
 
@@ -138,7 +145,7 @@ class Service:
         bodies.check_text("".join(request.query.values()))
         body = await bodies.read(request)
         call = Call(
-            self._host, name, request.method, path, request.query, request.headers, body, author
+            self._shared, name, request.method, path, request.query, request.headers, body, author
         )
         reply = await route.handler(call, **parts)
         exchange.headers |= call.reply_headers

@@ -15,11 +15,11 @@ from stoker.values import Json
 async def acting_for(call: Call, owner: Owner, authority: str) -> Context:
     """What a command has made has no authority. Only a service of the same project acts on it."""
     if authority:
-        return await call.host.authorities.working(authority)
-    identity = call.host.operator.cloud.identity
+        return await call.shared.authorities.working(authority)
+    identity = call.shared.operator.cloud.identity
     if (identity.project_id, identity.region) != (owner.project_id, owner.region):
         raise NeedsCredentials("it needs credentials: update it once through this service")
-    return call.host.operator.aside()
+    return call.shared.operator.aside()
 
 
 async def signal(target: Target, body: Json, context: Callable[[], Awaitable[Context]]) -> None:

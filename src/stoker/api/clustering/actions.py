@@ -41,10 +41,8 @@ def _named(call: Call, keys: list[str], within: Held | None) -> list[Member]:
 
 
 def _join(context: Context, member: Member, held: Held) -> None:
-    profiles = member.held.cluster.senlin.get("profiles", {})
-
     def note(draft: Draft) -> None:
-        nodes.remember_profile(draft.cluster, draft.cluster.nodes[member.node.name], profiles)
+        nodes.remember_profile(member.held.cluster, draft.cluster.nodes[member.node.name])
 
     moves.move(context, member.node.name, member.held.owner, held.owner, note)
     operations.wish_away(context, lookup.afresh(held.call, member.held.owner).owner)
@@ -52,9 +50,8 @@ def _join(context: Context, member: Member, held: Held) -> None:
 
 def _release(context: Context, member: Member) -> None:
     def make_lone(draft: Draft) -> None:
-        profiles = member.held.cluster.senlin.get("profiles", {})
         draft.cluster.senlin = {"lone": True}
-        nodes.remember_profile(draft.cluster, draft.cluster.nodes[member.node.name], profiles)
+        nodes.remember_profile(member.held.cluster, draft.cluster.nodes[member.node.name])
 
     lone = nodes.new_lone(member.held.call, context)
     moves.move(context, member.node.name, member.held.owner, lone, make_lone)
@@ -100,7 +97,7 @@ async def _replace_nodes(call: Call, context: Context, held: Held, given: Json) 
 
 async def _bind(word: str, call: Call, context: Context, held: Held, given: Json) -> Reply:
     said = checked({"policy_id": REQUIRED, "enabled": FLAG}, given)
-    policy = lookup.referred(POLICY, said["policy_id"], call.documents(POLICY))
+    policy = lookup.referred_document(call, POLICY, said["policy_id"])
     parsed = specs.spec_of(policy)
     name, group = role(parsed.spec), None
     is_enabled = word != "DETACH" and said.get("enabled", True)

@@ -91,7 +91,7 @@ async def show(call: Call, key: str) -> Json:
 async def _wish(call: Call, held: Held, said: Json, status: str, action: str) -> Reply:
     context, profile = await call.context(), None
     if "profile_id" in said:
-        profile = lookup.referred(PROFILE, said["profile_id"], call.documents(PROFILE))
+        profile = lookup.referred_document(call, PROFILE, said["profile_id"])
         spec = await nodes.usable(context, held.owner, profile)
 
     def edit(draft: Draft) -> None:

@@ -46,6 +46,14 @@ class Named(Protocol):
 T = TypeVar("T", bound=Named)
 
 
+def profile_ids(cluster: Cluster, node: Node | None = None) -> dict[str, str]:
+    """By each profile's digest, the id that it has in this API. A node's own comes first."""
+    return {
+        **cluster.senlin.get("profiles", {}),
+        **(node.senlin.get("profiles", {}) if node else {}),
+    }
+
+
 @dataclass(frozen=True)
 class Held:
     """A cluster, as it was read."""
@@ -83,10 +91,7 @@ class Held:
 
     def profile(self, node: Node | None = None) -> Json:
         """Its id and name. One that a command or a template has given has neither."""
-        known = self.cluster.senlin.get("profiles", {}) | (node.senlin if node else {}).get(
-            "profiles", {}
-        )
-        found = known.get(node.profile if node else self.cluster.profile)
+        found = profile_ids(self.cluster, node).get((node or self.cluster).profile)
         return {"profile_id": found, "profile_name": self.profile_names.get(found)}
 
     @cached_property
@@ -153,6 +158,10 @@ def cluster(call: Call, key: str) -> Held:
 
 def document(call: Call, sort: str, key: str) -> Document:
     return pick(sort, key, call.documents(sort, id=key) or call.documents(sort))
+
+
+def referred_document(call: Call, sort: str, key: str) -> Document:
+    return referred(sort, key, call.documents(sort))
 
 
 def afresh(call: Call, owner: Owner) -> Held:

@@ -102,11 +102,9 @@ def check_same_type(cluster: Cluster, spec: Json) -> None:
         raise BadInput(f"the profile's type is {spec['type']}, where it has to be {has}")
 
 
-def remember_profile(cluster: Cluster, node: Node, ids: Json | None = None) -> None:
+def remember_profile(known_in: Cluster, node: Node) -> None:
     """So that it goes by the same id when its cluster, or its cluster's profile, is another."""
-    known = (cluster.senlin.get("profiles", {}) if ids is None else ids) | node.senlin.get(
-        "profiles", {}
-    )
+    known = lookup.profile_ids(known_in, node)
     node.senlin["profiles"] = {key: each for key, each in known.items() if key == node.profile}
 
 
@@ -154,7 +152,7 @@ def _add(
 @routes.on("POST", "", WRITE)
 async def create(call: Call) -> Reply:
     said, context = lookup.wrapped(call, "node", _NEW), await call.context()
-    profile = lookup.referred(PROFILE, said["profile_id"], call.documents(PROFILE))
+    profile = lookup.referred_document(call, PROFILE, said["profile_id"])
     if "cluster_id" in said:
         owner = lookup.referred("cluster", said["cluster_id"], lookup.clusters(call)).owner
     else:
@@ -227,7 +225,7 @@ async def update(call: Call, key: str) -> Reply:
     said, member = lookup.wrapped(call, "node", _CHANGES), _find(call, key)
     context, profile = await call.context(), None
     if "profile_id" in said:
-        profile = lookup.referred(PROFILE, said["profile_id"], call.documents(PROFILE))
+        profile = lookup.referred_document(call, PROFILE, said["profile_id"])
         spec = await usable(context, member.held.owner, profile)
 
     def edit(draft: Draft) -> None:

@@ -43,7 +43,7 @@ def _check_urls(call: Call, policy: Json) -> None:
     modes = policy.get("detection", {}).get("detection_modes", [])
     urls = [mode["options"].get("poll_url") for mode in modes]
     for url in filter(None, [*urls, policy.get("hooks", {}).get("params", {}).get("url")]):
-        call.host.authorities.allowed.check(url.replace("{nodename}", "node"))
+        call.shared.authorities.allowed.check(url.replace("{nodename}", "node"))
 
 
 def _body(call: Call, sort: str, said: Json) -> Json:

@@ -36,7 +36,7 @@ def _text(content: Any) -> str:
 
 async def _fetch(call: Call, url: str) -> str:
     try:
-        status, text = await call.host.authorities.web.visit(url, most=bodies.LARGEST + 1)
+        status, text = await call.shared.authorities.web.visit(url, most=bodies.LARGEST + 1)
     except Unreachable as error:
         raise BadInput(f"the template_url gives {error}") from error
     if status != 200 or len(text.encode()) > bodies.LARGEST:

@@ -51,11 +51,11 @@ _EXTRAS: Schema = {
 def _signal_url(stack: Stack, bundle: Bundle) -> str | None:
     """It is in servers' user data, so another would replace them. None keeps what the stack has."""
     if not stack.spec:
-        return stack.call.host.public_url
+        return stack.call.shared.public_url
     if stack.spec.signal_url or any(entry.kind in _SIGNALLED for entry in stack.entries):
         return None
     is_needed = planner.validate(replace(bundle), stack.name).stack.signal_users
-    return stack.call.host.public_url if is_needed else None
+    return stack.call.shared.public_url if is_needed else None
 
 
 async def _propose(call: Call, context: Context, stack: Stack, *, patient: bool) -> Proposal:
