@@ -33,7 +33,6 @@ TRIM_EVERY = 3600.0
 MOST_EVENTS = 100_000  # Of one owner.
 LONGEST_PAUSE = 600.0
 LONGEST_RUN = 3600.0
-SHARE = 20  # Of one project's stacks, a worker runs so many at once.
 
 _Resume = Callable[[Context, Owner], Awaitable[Result]]
 _NEVER_DONE: dict[str, _Resume] = {
@@ -66,8 +65,8 @@ class Worker:
     context_for: Callable[[str], Awaitable[Context]]
     watcher_for: Callable[[Owner], Watcher]
     say: Callable[[str], None]
+    share: int  # Of one project's stacks, it runs so many at once.
     authorities: Authorities | None = None
-    share: int = SHARE
     looked_at: float = 0.0  # When it last managed to.
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     _due: dict[str, Outline] = field(default_factory=dict)
@@ -137,8 +136,10 @@ class Worker:
         return sorted({*ours} - self.store.locks.taken(ours))
 
     def _would_take(self, outline: Outline) -> bool:
-        is_crowded = outline.sort in _RESUMABLE and self._running[outline.project_id] >= self.share
-        return not (is_crowded or (outline.id, outline.revision) in self._left_alone)
+        return not (self._is_crowded(outline) or (outline.id, outline.revision) in self._left_alone)
+
+    def _is_crowded(self, owner: Owner | Outline) -> bool:
+        return owner.sort in _RESUMABLE and self._running[owner.project_id] >= self.share
 
     def _attend(self, owner_id: str) -> asyncio.Task[None]:
         if owner_id not in self._tasks:
@@ -200,9 +201,10 @@ class Worker:
         context = replace(served.aside(), deadline=deadline, stop=self.stop)
         if not _has_work(Outline(*(getattr(owner, name) for name in Outline._fields))):
             return await self._sweep(context, owner)
+        return 0 if self._is_crowded(owner) else await self._resume(context, owner)
+
+    async def _resume(self, context: Context, owner: Owner) -> float:
         counts = owner.sort in _RESUMABLE
-        if counts and self._running[owner.project_id] >= self.share:
-            return 0
         context.watcher = self.watcher_for(owner)
         self._running[owner.project_id] += counts
         try:
@@ -212,10 +214,10 @@ class Worker:
             self._running[owner.project_id] -= counts
             self.wake.set()
         if result.verdict in (Verdict.DONE, Verdict.SUPERSEDED):
-            self._failures.pop(owner_id, None)
+            self._failures.pop(owner.id, None)
             return REST * (result.verdict is Verdict.SUPERSEDED)
-        self._failures[owner_id] += 1
-        return back_off(self._failures[owner_id] + 2, LONGEST_PAUSE)
+        self._failures[owner.id] += 1
+        return back_off(self._failures[owner.id] + 2, LONGEST_PAUSE)
 
     async def _sweep(self, context: Context, owner: Owner) -> float:
         if owner.id not in (each.id for each in self._haunted):
