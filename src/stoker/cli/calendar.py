@@ -3,19 +3,20 @@
 import math
 import string
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import cycle
 
 from rich.text import Text
 
-from stoker.cli import report
+from stoker.cli import lease_report, report
 from stoker.cli.options import printable
 from stoker.errors import BadInput
 from stoker.specs.times import LATEST, shown, shown_span
 from stoker.stacks.view import timestamp
-from stoker.store.book import Book, Booking, Host
+from stoker.store.book import Book, Booking, Host, Lease
 from stoker.store.store import Store
+from stoker.values import Json
 
 MONTH = 31 * 86400
 TICK_EVERY = 12
@@ -31,26 +32,34 @@ def show_calendar(store: Store, start: float, end: float | None, *, as_json: boo
     hosts, bookings = book.hosts(), book.bookings_between(start, end or start + MONTH)
     end = end or min(max((each.end for each in bookings), default=start + 86400), start + MONTH)
     leases = {key: book.leases(key)[0] for key in dict.fromkeys(b.lease_id for b in bookings)}
-    by_host = defaultdict(list)
+    by_host: dict[int, list[Booking]] = defaultdict(list)
     for booking in bookings:
         by_host[booking.host_id].append(booking)
     if as_json:
-        rows = [
-            {
-                "name": host.name,
-                "bookings": [
-                    {"lease": leases[each.lease_id].name, "lease_id": each.lease_id}
-                    | {"start": timestamp(each.start), "end": timestamp(each.end)}
-                    for each in by_host[host.id]
-                ],
-            }
-            for host in hosts
-        ]
+        rows = [_describe(host, by_host[host.id], leases) for host in hosts]
         report.print_json({"start": timestamp(start), "end": timestamp(end), "hosts": rows})
-        return
-    if not hosts:
-        report.line(report.errors(), f"No host is enrolled in {store.path}.")
-        return
+    elif hosts:
+        _draw(hosts, by_host, leases, start, end)
+    else:
+        lease_report.say_no_host(store)
+
+
+def _describe(host: Host, bookings: Sequence[Booking], leases: Mapping[str, Lease]) -> Json:
+    booked = [
+        {"lease": leases[each.lease_id].name, "lease_id": each.lease_id}
+        | {"start": timestamp(each.start), "end": timestamp(each.end)}
+        for each in bookings
+    ]
+    return {"name": host.name, "bookings": booked}
+
+
+def _draw(
+    hosts: Sequence[Host],
+    by_host: Mapping[int, Sequence[Booking]],
+    leases: Mapping[str, Lease],
+    start: float,
+    end: float,
+) -> None:
     console, margin = report.results(), max(len(printable(host.name)) for host in hosts) + 2
     room = max(min(console.width, 160) - margin - 8, 2 * TICK_EVERY)
     least = (end - start) / (room - 1)

@@ -52,11 +52,12 @@ def _operate(
     )
 
 
-def _act(
-    common: dict[str, Any],
-    name: str,
-    edit: Callable[["Draft", str], object],
-    server: str | None = None,
+def _act(common: dict[str, Any], name: str, edit: Callable[["Draft"], object]) -> None:
+    _act_with_server(common, name, None, lambda draft, _: edit(draft))
+
+
+def _act_with_server(
+    common: dict[str, Any], name: str, server: str | None, edit: Callable[["Draft", str], object]
 ) -> None:
     """`edit` is given the id of the server, if one is named."""
     from stoker.clusters import operations
@@ -142,7 +143,7 @@ def scale(
     sort = policies.BY_PERCENT if match[3] else policies.BY_COUNT if match[1] else policies.EXACT
     adjustment = sizing.Adjustment(sort, int(match[1] + match[2]))
 
-    def edit(draft: "Draft", _: str) -> None:
+    def edit(draft: "Draft") -> None:
         before = draft.cluster.size
         draft.resize(before, least, most)
         if grows or shrinks:
@@ -300,7 +301,7 @@ def add(name: str, profile: str | None, **common: Any) -> None:
     from stoker.clusters import operations
 
     spec = operations.read_profile(profile).spec if profile else None
-    _act(common, name, lambda draft, _: draft.add(profile=spec))
+    _act(common, name, lambda draft: draft.add(profile=spec))
 
 
 @node.command()
@@ -314,7 +315,7 @@ def adopt(name: str, server: str, **common: Any) -> None:
     Example:
       stoker cluster node adopt web my-server
     """
-    _act(common, name, lambda draft, server_id: draft.add(server_id=server_id), server)
+    _act_with_server(common, name, server, lambda draft, server_id: draft.add(server_id=server_id))
 
 
 @node.command()
@@ -330,7 +331,7 @@ def remove(name: str, nodes: tuple[str, ...], keep: bool, **common: Any) -> None
       stoker cluster node remove web web-2 --keep
     """
 
-    def edit(draft: "Draft", _: str) -> None:
+    def edit(draft: "Draft") -> None:
         for each in nodes:
             draft.remove(each, keep=keep)
 
@@ -349,7 +350,7 @@ def replace(name: str, old: str, server: str | None, **common: Any) -> None:
     Example:
       stoker cluster node replace web web-2
     """
-    _act(common, name, lambda draft, server_id: draft.replace(old, server_id), server)
+    _act_with_server(common, name, server, lambda draft, server_id: draft.replace(old, server_id))
 
 
 @node.command()
@@ -363,4 +364,4 @@ def complete(name: str, which: str, **common: Any) -> None:
     Example:
       stoker cluster node complete web web-3
     """
-    _act(common, name, lambda draft, _: draft.complete(which))
+    _act(common, name, lambda draft: draft.complete(which))

@@ -37,7 +37,7 @@ def conclude(result: Result, seconds: float, as_json: bool) -> int:
     described = view.describe(owner, result.entries)
     if as_json:
         report.print_json(described)
-    console = report.errors() if as_json else report.results()
+    console = report.beside_json(as_json)
     if owner.deleted_at or operations.is_going(owner):
         report.closing_report(console, result, described | {"outputs": {}}, seconds, ())
     elif not as_json or verdict is not Verdict.DONE:
@@ -53,7 +53,7 @@ def conclude(result: Result, seconds: float, as_json: bool) -> int:
             report.line(console)
             again = f"stoker cluster scale {owner.name}"
             report.prose(console, f"A worker keeps trying. To try again without one: {again}")
-    return report.EXIT_CODES.get(verdict, ExitCode.FAILED)
+    return report.exit_code(verdict)
 
 
 def show(owner: Owner, described: Json) -> None:

@@ -136,5 +136,5 @@ def adopt(name: str, parameters: dict[str, str], signal_url: str | None, **commo
         described = view.describe(done.owner, store.entries(done.owner.id))
     if session.as_json:
         report.print_json(described | {"released_by_heat": not done.kept_by_heat})
-    console = report.errors() if session.as_json else report.results()
+    console = report.beside_json(session.as_json)
     _show_adoption(console, done, len(described["resources"]))

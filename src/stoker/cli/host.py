@@ -34,6 +34,14 @@ def host() -> None:
     """
 
 
+async def _settle(context: "Context", names: list[str], as_json: bool) -> int:
+    from stoker.cli.lease_report import conclude_hosts
+    from stoker.leases import hosts
+
+    ending = await hosts.settle(context, names)
+    return conclude_hosts(context.store, names, ending, as_json=as_json)
+
+
 @host.command()
 @click.argument("names", metavar="HOST...", nargs=-1, required=True)
 @_properties
@@ -48,7 +56,6 @@ def add(
     Example:
       stoker host add host1 host2 --property gpu=a100 --cleaning-time 10m
     """
-    from stoker.cli.lease_report import conclude_hosts
     from stoker.cli.session import Session
     from stoker.leases import hosts
 
@@ -59,9 +66,7 @@ def add(
         found = await hosts.inspect(context, names)
         session.begin()
         hosts.enrol(context, found, properties, cleaning)
-        enrolled = [each["service_name"] for each in found]
-        ending = await hosts.settle(context, enrolled)
-        return conclude_hosts(context.store, enrolled, ending, as_json=session.as_json)
+        return await _settle(context, [each["service_name"] for each in found], session.as_json)
 
     sys.exit(session.run(work, creates_state=True))
 
@@ -114,7 +119,6 @@ def remove(names: tuple[str, ...], **common: Any) -> None:
     Example:
       stoker host remove host2
     """
-    from stoker.cli.lease_report import conclude_hosts
     from stoker.cli.session import Session
     from stoker.leases import hosts
 
@@ -122,9 +126,7 @@ def remove(names: tuple[str, ...], **common: Any) -> None:
 
     async def work(context: "Context") -> int:
         session.begin()
-        going = hosts.withdraw(context, names)
-        ending = await hosts.settle(context, going)
-        return conclude_hosts(context.store, going, ending, as_json=session.as_json)
+        return await _settle(context, hosts.withdraw(context, names), session.as_json)
 
     sys.exit(session.run(work))
 

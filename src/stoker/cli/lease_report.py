@@ -69,14 +69,14 @@ def conclude_lease(store: Store, lease_id: str, ending: Ending, *, as_json: bool
     (described,) = view.describe_leases(Book(store), [lease])
     if as_json:
         report.print_json(described)
-    console = report.errors() if as_json else report.results()
+    console = report.beside_json(as_json)
     if not as_json or ending.verdict is not Verdict.DONE:
         report.headline(console, ending.verdict, _title(lease), ending.waits)
         if not lease.deleted_at:
             _describe_lease(console, lease, described)
     if not lease.ended_at:
         _advise(store, console, ending)
-    return report.EXIT_CODES.get(ending.verdict, ExitCode.FAILED)
+    return report.exit_code(ending.verdict)
 
 
 def _advise(store: Store, console: Console, ending: Ending) -> None:
@@ -122,6 +122,10 @@ def _host_table(console: Console, found: list[Json]) -> None:
     report.table(console, heading, rows)
 
 
+def say_no_host(store: Store) -> None:
+    report.line(report.errors(), f"No host is enrolled in {store.path}.")
+
+
 def list_hosts(store: Store, *, as_json: bool) -> None:
     found = view.describe_hosts(book := Book(store), book.hosts())
     if as_json:
@@ -129,7 +133,7 @@ def list_hosts(store: Store, *, as_json: bool) -> None:
     elif found:
         _host_table(report.results(), found)
     else:
-        report.line(report.errors(), f"No host is enrolled in {store.path}.")
+        say_no_host(store)
 
 
 def conclude_hosts(store: Store, names: Collection[str], ending: Ending, *, as_json: bool) -> int:
@@ -137,7 +141,7 @@ def conclude_hosts(store: Store, names: Collection[str], ending: Ending, *, as_j
     found = view.describe_hosts(book, [host for host in book.hosts() if host.name in names])
     if as_json:
         report.print_json(found)
-    console = report.errors() if as_json else report.results()
+    console = report.beside_json(as_json)
     if ending.verdict is not Verdict.DONE:
         report.headline(console, ending.verdict, "Not every host is in its place.", ending.waits)
     elif as_json:
@@ -147,7 +151,7 @@ def conclude_hosts(store: Store, names: Collection[str], ending: Ending, *, as_j
     else:
         report.line(console, "Withdrawn, and open to everyone again.", "bold green")
     report.show_blockers(console, [blocker for each in found for blocker in each["blockers"]])
-    return report.EXIT_CODES.get(ending.verdict, ExitCode.FAILED)
+    return report.exit_code(ending.verdict)
 
 
 def show_host(store: Store, host: Host, *, as_json: bool) -> None:

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,6 +12,7 @@ from stoker.cli import options
 if TYPE_CHECKING:
     from stoker.engine.context import Context
     from stoker.purge.operations import Outcome, Proposal
+    from stoker.purge.selection import Selectors
 
 
 def _owner_id(ctx: click.Context, param: click.Parameter, text: str | None) -> str:
@@ -19,6 +21,20 @@ def _owner_id(ctx: click.Context, param: click.Parameter, text: str | None) -> s
     if not re.fullmatch(r"[0-9a-f]{12,32}", bare := text.removeprefix("stoker:").replace("-", "")):
         raise click.BadParameter("give the id of a stack or cluster, or the 12 digits in a marker")
     return bare
+
+
+def _selectors(
+    older_than: float | None, only: Sequence[str], keep: Sequence[str], marked: str
+) -> "Selectors":
+    from stoker.purge.selection import Selectors
+    from stoker.purge.things import kind_named
+
+    patterns = [each.partition(":") for each in keep]
+    if not all(pattern for _, _, pattern in patterns):
+        raise click.UsageError("write --keep as KIND:GLOB, such as 'volume:db-*' or 'image:*'")
+    kept = tuple((kind_named(kind), pattern) for kind, _, pattern in patterns)
+    kinds = tuple(kind_named(kind) for each in only for kind in each.split(","))
+    return Selectors(older_than, kinds, kept, marked)
 
 
 @click.command()
@@ -40,15 +56,8 @@ def purge(dry_run: bool, project: str | None, force: bool, **given: Any) -> None
     from stoker.cli import purge_report
     from stoker.cli.session import Session, ask_for_name
     from stoker.purge import operations
-    from stoker.purge.selection import Selectors
-    from stoker.purge.things import kind_named
 
-    patterns = [each.partition(":") for each in given.pop("keep")]
-    if not all(pattern for _, _, pattern in patterns):
-        raise click.UsageError("write --keep as KIND:GLOB, such as 'volume:db-*' or 'image:*'")
-    keep = tuple((kind_named(kind), pattern) for kind, _, pattern in patterns)
-    only = tuple(kind_named(kind) for each in given.pop("only") for kind in each.split(","))
-    selectors = Selectors(given.pop("older_than"), only, keep, given.pop("marked"))
+    selectors = _selectors(*(given.pop(key) for key in ("older_than", "only", "keep", "marked")))
     session = Session(**given)
 
     def review(proposal: "Proposal") -> None:

@@ -6,7 +6,6 @@ from dataclasses import asdict, replace
 from rich.console import Console
 
 from stoker.cli import plans, report
-from stoker.cli.options import ExitCode
 from stoker.purge.operations import Outcome, Proposal, Stock
 from stoker.purge.selection import NOT_SELECTED
 from stoker.purge.things import KINDS, Inventory, Thing
@@ -98,26 +97,29 @@ def show_proposal(proposal: Proposal, *, as_result: bool, as_json: bool) -> None
     report.line(console, f"Plan: {len(stock.going)} to delete, {len(stock.kept)} to keep.", "bold")
 
 
-def conclude(outcome: Outcome, *, as_json: bool) -> int:
-    result, left, verdict = outcome.result, outcome.left, outcome.verdict
-    reasons = {entry.cloud_id: entry.reason for entry in result.entries}
-    reasons = {
-        each.id: "it goes with its network" for each in left.inventory.of("subnet")
-    } | reasons
-    fates = {
+def _fates_of_the_rest(outcome: Outcome) -> dict[Thing, tuple[str, str]]:
+    left = outcome.left
+    reasons = {each.id: "it goes with its network" for each in left.inventory.of("subnet")}
+    reasons |= {entry.cloud_id: entry.reason for entry in outcome.result.entries}
+    return {
         thing: ("kept", left.kept[thing])
         if thing in left.kept
         else ("left", reasons.get(thing.id, "").partition(": ")[0] or "it is still there")
         for thing in _in_order(left)
     }
-    is_known = outcome.left is not outcome.proposal.stock
-    gone = {each.cloud_id for each in result.entries if each.phase is Phase.GONE}
-    gone |= {
-        i
-        for each in outcome.proposal.stock.inventory.of("network")
-        if each.id in gone
-        for i in each.holds
-    }
+
+
+def _gone(outcome: Outcome) -> set[str]:
+    """By id, with what went with a network."""
+    gone = {each.cloud_id for each in outcome.result.entries if each.phase is Phase.GONE}
+    networks = outcome.proposal.stock.inventory.of("network")
+    return gone.union(*(each.holds for each in networks if each.id in gone))
+
+
+def conclude(outcome: Outcome, *, as_json: bool) -> int:
+    result, left, verdict = outcome.result, outcome.left, outcome.verdict
+    fates, gone = _fates_of_the_rest(outcome), _gone(outcome)
+    is_known = left is not outcome.proposal.stock
     deleted = [each for each in _in_order(outcome.proposal.stock) if each.id in gone]
     blockers = view.describe(result.owner, result.entries)["blockers"]
     blockers += [{"path": each.path, **asdict(each.about)} for each in outcome.proposal.held]
@@ -128,7 +130,7 @@ def conclude(outcome: Outcome, *, as_json: bool) -> int:
             | {"deleted": [_describe(thing, "deleted", "") for thing in deleted]}
             | {"left": [_describe(t, *fate) for t, fate in fates.items() if t.id not in gone]}
         )
-    console = report.errors() if as_json else report.results()
+    console = report.beside_json(as_json)
     tally = f"{len(deleted)} deleted, {len(left.kept)} kept"
     tally += f", {len(left.going)} left" * bool(left.going and is_known)
     waits = [each.path for each in result.entries if each.progress is Progress.WORKING]
@@ -142,4 +144,4 @@ def conclude(outcome: Outcome, *, as_json: bool) -> int:
         if entry.progress is Progress.FAILED:
             report.prose(console, f"{entry.path} has failed: {entry.reason}", "red")
     report.show_blockers(console, blockers)
-    return report.EXIT_CODES.get(verdict, ExitCode.FAILED)
+    return report.exit_code(verdict)

@@ -3,7 +3,6 @@
 from dataclasses import asdict
 
 from stoker.cli import report
-from stoker.cli.options import ExitCode
 from stoker.engine.outcome import Verdict
 from stoker.engine.runner import Result
 from stoker.leases.booking import counted
@@ -44,10 +43,10 @@ def conclude(findings: Findings, result: Result, *, as_json: bool) -> int:
     if as_json:
         outcome = {"status": result.verdict.name, "status_reason": result.owner.status_reason}
         report.print_json(asdict(findings) | outcome | {"blockers": blockers})
-    console = report.errors() if as_json else report.results()
+    console = report.beside_json(as_json)
     text = "Every stranded host is back in the free pool." if is_done else "Some of it is left."
     report.headline(console, result.verdict, text, result.waits)
     if result.verdict is Verdict.FAILED:
         report.prose(console, result.owner.status_reason)
     report.show_blockers(console, blockers)
-    return report.EXIT_CODES.get(result.verdict, ExitCode.FAILED)
+    return report.exit_code(result.verdict)

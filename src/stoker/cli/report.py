@@ -21,11 +21,12 @@ from stoker.values import Json
 MOST_LINES = 20
 # Prints how a run has ended after so many seconds, as JSON or not, and gives the exit code.
 Conclusion = Callable[[Result, float, bool], int]
-EXIT_CODES = {
+_EXIT_CODES = {
     Verdict.DONE: ExitCode.DONE,
     Verdict.BLOCKED: ExitCode.BLOCKED,
     Verdict.INTERRUPTED: ExitCode.INTERRUPTED,
 }
+_CUT_SHORT = {Verdict.TIMED_OUT: "timed out", Verdict.INTERRUPTED: "interrupted"}
 _OPTION_HINTS = {
     "force": "or, in a delete, have Stoker clear it: --force",
     "admin-cloud": "that takes an admin; or have Stoker do it: --admin-cloud NAME",
@@ -38,6 +39,15 @@ def results() -> Console:
 
 def errors() -> Console:
     return Console(stderr=True, highlight=False, markup=False, emoji=False)
+
+
+def beside_json(as_json: bool) -> Console:
+    """Where words go: JSON has standard output to itself."""
+    return errors() if as_json else results()
+
+
+def exit_code(verdict: Verdict) -> ExitCode:
+    return _EXIT_CODES.get(verdict, ExitCode.FAILED)
 
 
 def line(console: Console, text: str = "", style: str = "") -> None:
@@ -109,15 +119,15 @@ def conclude(result: Result, seconds: float, as_json: bool) -> int:
     if as_json:
         print_json(described)
     if not as_json or result.verdict is not Verdict.DONE or result.undoes:
-        console, secrets = errors() if as_json else results(), result.owner.spec.get("secrets", ())
-        closing_report(console, result, described, seconds, secrets)
+        console = beside_json(as_json)
+        closing_report(console, result, described, seconds, result.owner.spec.get("secrets", ()))
         if result.verdict not in (Verdict.DONE, Verdict.SUPERSEDED):
             line(console)
             then = (
                 "Clear the way, then run" if result.verdict is Verdict.BLOCKED else "To go on, run"
             )
             line(console, f"{then} the same command again.")
-    code = EXIT_CODES.get(result.verdict, ExitCode.FAILED)
+    code = exit_code(result.verdict)
     return ExitCode.FAILED if result.undoes and code is ExitCode.DONE else code
 
 
@@ -127,6 +137,16 @@ def _noun(owner: Owner) -> str:
 
 def _headline_style(verdict: Verdict) -> str:
     return "bold " + {Verdict.DONE: "green", Verdict.FAILED: "red"}.get(verdict, "yellow")
+
+
+def _summary(result: Result, entries: Sequence[Entry], seconds: float) -> str:
+    owner = result.owner
+    words = Counter(map(state_word, entries))
+    tally = ", ".join(f"{count} {word}" for word, count in words.items())
+    cut_short = _CUT_SHORT.get(result.verdict)
+    status = f"{owner.status}, {cut_short}" if cut_short else owner.status
+    summary = f"{_noun(owner)} {owner.name}: {status} after {duration(seconds)}"
+    return f"{summary} ({tally})." if tally else f"{summary}."
 
 
 def closing_report(
@@ -141,13 +161,7 @@ def closing_report(
         )
         return
     entries = sorted(filter(is_shown, result.entries), key=lambda e: view.path_order(e.path))
-    words = Counter(state_word(entry) for entry in entries)
-    tally = ", ".join(f"{count} {word}" for word, count in words.items())
-    status = {Verdict.TIMED_OUT: ", timed out", Verdict.INTERRUPTED: ", interrupted"}.get(
-        verdict, ""
-    )
-    summary = f"{_noun(owner)} {owner.name}: {owner.status}{status} after {duration(seconds)}"
-    line(console, f"{summary} ({tally})." if tally else f"{summary}.", _headline_style(verdict))
+    line(console, _summary(result, entries, seconds), _headline_style(verdict))
     if result.undoes:
         prose(console, f"It was rolled back because of this: {result.undoes}", "red")
     failed = [entry for entry in entries if entry.progress is Progress.FAILED]
@@ -168,9 +182,8 @@ def headline(console: Console, verdict: Verdict, text: str, waits: Sequence[str]
     line(console, text, _headline_style(verdict))
     if verdict is Verdict.SUPERSEDED:
         line(console, "A later command has taken over.")
-    elif verdict in (Verdict.TIMED_OUT, Verdict.INTERRUPTED):
-        how = "Timed out" if verdict is Verdict.TIMED_OUT else "Interrupted"
-        prose(console, f"{how} while waiting for {abridged(waits)}.")
+    elif verdict in _CUT_SHORT:
+        prose(console, f"{_CUT_SHORT[verdict].capitalize()} while waiting for {abridged(waits)}.")
 
 
 def listing(found: list[Json], keys: Sequence[str], if_none: str, *, as_json: bool) -> None:

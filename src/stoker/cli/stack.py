@@ -213,13 +213,14 @@ def forget(name: str, force: bool, **common: Any) -> None:
 
 
 for _command in (
-    *(templates.validate, templates.rehearse, from_heat.rescue, from_heat.adopt),
-    *(
-        inspection.list_stacks,
-        inspection.show,
-        inspection.output,
-        inspection.events,
-        inspection.graph,
-    ),
+    templates.validate,
+    templates.rehearse,
+    from_heat.rescue,
+    from_heat.adopt,
+    inspection.list_stacks,
+    inspection.show,
+    inspection.output,
+    inspection.events,
+    inspection.graph,
 ):
     stack.add_command(_command)

@@ -2,13 +2,14 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from stoker.cli import options
-from stoker.cli.options import ExitCode, printable
+from stoker.cli.options import printable
 
 if TYPE_CHECKING:
     from stoker.hot.bundle import Bundle
@@ -45,6 +46,11 @@ def _described(finding: "TemplateError") -> dict[str, Any]:
     }
 
 
+def _print_findings(errors: Sequence["TemplateError"], warnings: Sequence["TemplateError"]) -> None:
+    found = {"errors": list(map(_described, errors)), "warnings": list(map(_described, warnings))}
+    click.echo(json.dumps({"valid": not errors} | found, indent=2))
+
+
 @click.command()
 @options.template()
 @options.offline
@@ -61,16 +67,10 @@ def validate(as_json: bool, **source: Any) -> None:
         stack = read(**source).stack
     except Invalid as invalid:
         if as_json:
-            errors, warnings = (
-                list(map(_described, each)) for each in (invalid.errors, invalid.warnings)
-            )
-            click.echo(
-                json.dumps({"valid": False, "errors": errors, "warnings": warnings}, indent=2)
-            )
+            _print_findings(invalid.errors, invalid.warnings)
         raise
     if as_json:
-        warnings = list(map(_described, stack.findings.warnings))
-        click.echo(json.dumps({"valid": True, "errors": [], "warnings": warnings}, indent=2))
+        _print_findings([], stack.findings.warnings)
         return
     count = sum(bool(want.label) and want.kind != "group" for want in stack.wants.values())
     more = " or more" if any(want.unfold for want in stack.wants.values()) else ""
@@ -96,33 +96,8 @@ def rehearse(chaos: int | None, timeout: float, as_json: bool, **source: Any) ->
     """
     bundle = read(**source).stack.bundle
 
-    from stoker.cli import report
+    from stoker.cli import rehearsal_report
     from stoker.demo import rehearsal
-    from stoker.engine.outcome import Verdict
 
     review = rehearsal.rehearse(bundle, chaos, timeout)
-    create, delete = review.create, review.delete
-    if as_json:
-        report.print_json(create.described)
-    console = report.errors() if as_json else report.results()
-    if review.assumed:
-        named = ", ".join(f"{each.kind} {each.name!r}" for each in review.assumed)
-        report.prose(console, f"Taken to exist: {bundle.findings.secrets.mask(named)}.", "dim")
-    if not as_json:
-        report.show_resources(console, create.described["resources"], ("path", "type", "status"))
-        report.line(console)
-    for act in (create, delete):
-        shown: dict[str, Any] = act.described | ({"outputs": {}} if as_json else {})
-        report.closing_report(console, act.result, shown, act.seconds, act.secrets)
-        if shown["outputs"]:
-            report.line(console)
-    if chaos is not None:
-        report.line(console, f"Seed {chaos} spoilt {review.faults} requests on the way.")
-    if review.leftovers:
-        report.prose(console, f"Left behind: {', '.join(review.leftovers)}.", "red")
-    else:
-        report.line(console, "Nothing was left behind. The cloud and its times were simulated.")
-    is_clean = {create.result.verdict, delete.result.verdict} == {
-        Verdict.DONE
-    } and not review.leftovers
-    sys.exit(ExitCode.DONE if is_clean else ExitCode.FAILED)
+    sys.exit(rehearsal_report.conclude(review, bundle.findings.secrets, chaos, as_json=as_json))

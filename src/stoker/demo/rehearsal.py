@@ -49,6 +49,11 @@ class Review:
     faults: int
     leftovers: list[str]
 
+    @property
+    def is_clean(self) -> bool:
+        verdicts = {act.result.verdict for act in (self.create, self.delete)}
+        return verdicts == {Verdict.DONE} and not self.leftovers
+
 
 class _Obliging(Directory):
     def __init__(self, assume: Callable[[Named], Json | None], cloud: Cloud) -> None:
@@ -94,9 +99,8 @@ class _Rehearsal:
                 context, lambda: operations.STACKS.delete(context, NAME, lambda _: None)
             )
             faults = sum(rule.fired for rule in sim.faults.rules)
-            if (
-                faults
-            ):  # A request that was held up may yet land. Any later command would see to it.
+            # A request that was held up may yet land. Any later command would see to it.
+            if faults:
                 sim.faults.rules.clear()
                 await asyncio.sleep(LATEST_LANDING)
                 context.deadline = cloud.clock.now() + self._timeout
