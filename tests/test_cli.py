@@ -4,7 +4,8 @@ import json
 
 import pytest
 from click.testing import CliRunner
-from parts import network, volume
+from heats import heat_of
+from parts import network, resource, volume
 
 from stoker.cli import main
 from stoker.cli.options import Duration
@@ -110,3 +111,20 @@ def test_each_demo_bears_out_its_claims(monkeypatch, words, ending):
     result = CliRunner().invoke(main, ["demo", *words], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     assert result.stdout.rstrip().endswith(ending)
+
+
+def test_forget_does_not_claim_to_have_deleted_anything(sim):
+    sim.apply({"volume": volume(), "secret": resource("OS::Heat::RandomString")})
+    headline = sim.stack("forget", "web").expect(0).out.splitlines()[0]
+    assert headline.endswith("(1 forgotten, 1 kept).")
+
+
+def test_a_calendar_has_one_end(sim):
+    words = ["lease", "calendar", "--state", str(sim.state), "--end", "+2h"]
+    sim.run(words).expect(0)
+    assert "either --end or --for" in sim.run([*words, "--for", "7d"]).expect(2).err
+
+
+def test_an_adoption_counts_its_resources(sim):
+    heat_of(sim).create({"volume": volume()})
+    assert "(1 resource)." in sim.stack("adopt", "web", "--from-heat").expect(0).out

@@ -286,3 +286,10 @@ def test_a_commands_stack_gets_our_address_with_its_first_signal(sim_service, si
         for _ in range(9)
     ]
     assert statuses == [200] * 8 + [409]
+
+
+def test_a_detailed_list_may_end_in_a_slash_like_any_other_address(sim_service):
+    sim_service.wait(sim_service.create({"nothing": {"type": "OS::Heat::None"}}))
+    (detailed,) = sim_service.heat("GET", "/stacks/detail")["stacks"]
+    assert "parameters" in detailed
+    assert sim_service.heat("GET", "/stacks/detail/")["stacks"] == [detailed]

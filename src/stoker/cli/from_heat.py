@@ -85,8 +85,8 @@ def _ask_for_hidden(names: list[str]) -> dict[str, str]:
 def _show_adoption(console: "Console", adoption: "Adoption", count: int) -> None:
     from stoker.cli import plans, report
 
-    owner = adoption.owner
-    report.line(console, f"Stack {owner.name}: {owner.status} ({count} resources).", "bold green")
+    owner, noun = adoption.owner, "resource" if count == 1 else "resources"
+    report.line(console, f"Stack {owner.name}: {owner.status} ({count} {noun}).", "bold green")
     for warning in adoption.warnings:
         report.prose(console, f"Warning: {warning}", "yellow")
     if adoption.preview.changes:

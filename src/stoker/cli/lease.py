@@ -68,6 +68,12 @@ def _moment(text: str | None, now: float) -> float | None:
     return moment.at
 
 
+def _check_one_end(end: str | None, length: float | None, *, required: bool = False) -> None:
+    given = (end is not None) + (length is not None)
+    if given > 1 or (required and not given):
+        raise click.UsageError("give either --end or --for")
+
+
 def _operate(session: "Session", work: Callable[["Context"], Awaitable["Lease"]]) -> None:
     from stoker.cli.lease_report import conclude_lease
     from stoker.leases import operations
@@ -117,8 +123,7 @@ def create(name: str, counts: list[tuple[int, int]], where: tuple[str, ...], **g
     reservations.check_type(given.pop("sort"))
     own = ("start", "end", "length", "project", "before_end", "notice")
     start, end, length, project, before_end, notice = asked = [given.pop(key) for key in own]
-    if (end is None) == (length is None):
-        raise click.UsageError("give either --end or --for")
+    _check_one_end(end, length, required=True)
     tests = [filters.parse(text) for text in where]
     if len(counts) == 1 or not tests:
         tests = [filters.all_of(tests)] * len(counts)
@@ -192,8 +197,7 @@ def set_lease(name: str, counts: list[tuple[int, int]], **given: Any) -> None:
 
     own = ("new_name", "start", "end", "length", "notice")
     new_name, start, end, length, notice = (given.pop(key) for key in own)
-    if end is not None and length is not None:
-        raise click.UsageError("give either --end or --for")
+    _check_one_end(end, length)
 
     async def work(context: "Context") -> "Lease":
         now, before = context.cloud.clock.now(), operations.reachable(context, name).reservations
@@ -298,6 +302,7 @@ def calendar(start: str, end: str | None, length: float | None, state: str, as_j
     from stoker.cli.session import current_runtime
     from stoker.store.store import Store
 
+    _check_one_end(end, length)
     now = current_runtime().clock.now()
     first, last = _moment(start, now) or 0, _moment(end, now)
     with Store(state, create=False) as store:

@@ -141,7 +141,9 @@ def _headline_style(verdict: Verdict) -> str:
 
 def _summary(result: Result, entries: Sequence[Entry], seconds: float) -> str:
     owner = result.owner
-    words = Counter(map(state_word, entries))
+    # A record, such as a value, has nothing in the cloud that could be kept.
+    renamed = {"deleted": "forgotten"} if owner.status.startswith("ABANDON") else {}
+    words = Counter(renamed.get(word, word) for word in map(state_word, entries))
     tally = ", ".join(f"{count} {word}" for word, count in words.items())
     cut_short = _CUT_SHORT.get(result.verdict)
     status = f"{owner.status}, {cut_short}" if cut_short else owner.status

@@ -131,7 +131,7 @@ async def index(call: Call) -> Json:
     keys = call.query.getall("sort_keys", ["creation_time"] * ("sort_dir" in asked))
     page = call.listed(rows, _FILTERS, [(key, asked.get("sort_dir", "desc")) for key in keys])
     shown = [describe(stacks[row["id"]]) for row in page]
-    if not call.path.endswith("/detail"):
+    if not call.path.rstrip("/").endswith("/detail"):
         shown = [{key: each[key] for key in (*page[0], "description")} for each in shown]
     return {"stacks": shown} | ({"count": len(rows)} if asked.get("with_count") else {})
 
