@@ -6,7 +6,7 @@ CLIENTS ?= .venv-clients/ready
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test torture bench test-cloud test-corpus test-postgres test-suites heat-answers docs lint install
+.PHONY: demo test torture bench test-release test-cloud test-corpus test-postgres test-suites heat-answers docs lint install
 
 install: $(READY)
 
@@ -27,6 +27,9 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest -q -n 2 --dist worksteal
+
+test-release: $(READY)
+	$(BIN)/python tools/check_release.py
 
 torture: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m torture $(ARGS)

@@ -32,8 +32,9 @@ class Desk:
 
     def __init__(self, service):
         self.service, self.world = service, (world := service.world)
+        self._heat = f"{service.url}/orchestration/v1/{world.project_id}"
         overrides = {
-            "orchestration_endpoint_override": f"{service.url}/orchestration/v1/{world.project_id}",
+            "orchestration_endpoint_override": self._heat,
             "clustering_endpoint_override": f"{service.url}/clustering",
         }
         self.cloud = world._clouds[world.project] | overrides
@@ -60,6 +61,12 @@ class Desk:
         program = Path(folder or os.environ["LAB_BIN"]) / "openstack"
         return self.run(program, *command.split(), *more, **options)
 
+    def stack(self, command, *more, **options):
+        """`openstack stack` ignores an override, and would go to the Heat in the catalog."""
+        proof = f"--os-auth-type admin_token --os-token {self.world.token()}"
+        command = f"{proof} --os-endpoint {self._heat} stack {command}"
+        return self.openstack(command, *more, OS_CLOUD="", **options)
+
 
 @pytest.fixture
 def lab(tmp_path):
@@ -71,17 +78,19 @@ def lab(tmp_path):
 def desk(lab):
     with Service(lab) as service:
         yield Desk(service)
+    # The lab's real Heat would pass most of these tests too.
+    assert re.search('"POST", "path": "/(orchestration|clustering)/', service.log.read_text())
 
 
 def test_openstack_stack(desk, lab):
     def shown(command):
-        return json.loads(desk.openstack(f"stack {command} -f json"))
+        return json.loads(desk.stack(f"{command} -f json"))
 
     template = TEMPLATES / "web-tier.yaml"
-    created = desk.openstack("stack create web --wait --parameter count=1 -t", template)
+    created = desk.stack("create web --wait --parameter count=1 -t", template)
     assert "Stack CREATE completed successfully" in created
     assert [each["Stack Status"] for each in shown("list")] == ["CREATE_COMPLETE"]
-    desk.openstack("stack update web --wait --existing --parameter count=2")
+    desk.stack("update web --wait --existing --parameter count=2")
     (output, *_) = shown("show web")["outputs"]
     assert (
         shown(f"output show web {output['output_key']}")["output_value"] == output["output_value"]
@@ -91,10 +100,11 @@ def test_openstack_stack(desk, lab):
         s["id"] for s in lab.all("servers")
     }
     assert len(listed) == 2
+    assert lab.show()["status"] == "UPDATE_COMPLETE"
     assert shown("event list web --nested-depth 2")[-1]["resource_status"] == "UPDATE_COMPLETE"
-    desk.openstack("stack delete web --wait --yes")
+    desk.stack("delete web --wait --yes")
     assert lab.holds() == {}
-    assert "Stack not found" in desk.openstack("stack show web", code=1)
+    assert "Stack not found" in desk.stack("show web", code=1)
 
 
 def test_the_sdk(desk, lab):

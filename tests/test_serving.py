@@ -67,8 +67,8 @@ def test_it_logs_counts_and_drains(served):  # noqa: F811
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
-        (["--bind", "8440"], "HOST:PORT"),
-        (["--bind", "0.0.0.0:8440"], "--public-url"),
+        (["--bind", "8004"], "HOST:PORT"),
+        (["--bind", "0.0.0.0:8004"], "--public-url"),
         (["--allow-url", "example.org"], "http://"),
     ],
 )

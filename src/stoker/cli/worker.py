@@ -39,7 +39,7 @@ def _address(ctx: click.Context, param: click.Parameter, written: str) -> str | 
 @options.serving
 @click.option(
     "--bind",
-    default="127.0.0.1:8440",
+    default="127.0.0.1:8004",
     show_default=True,
     callback=_address,
     metavar="ADDRESS",
@@ -56,7 +56,7 @@ def serve(bind: str | tuple[str, int], public_url: str | None, **common: Any) ->
 
     \b
     Example:
-      stoker serve --os-cloud stoker --bind 10.0.0.5:8440
+      stoker serve --os-cloud stoker --bind 10.0.0.5:8004
     """
     from stoker.cli.attendance import Attendance
 
