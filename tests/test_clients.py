@@ -5,7 +5,7 @@ import json
 import os
 import re
 import subprocess
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import openstack
@@ -32,9 +32,9 @@ class Desk:
 
     def __init__(self, service):
         self.service, self.world = service, (world := service.world)
-        self._heat = f"{service.url}/orchestration/v1/{world.project_id}"
+        self.heat = f"{service.url}/orchestration/v1/{world.project_id}"
         overrides = {
-            "orchestration_endpoint_override": self._heat,
+            "orchestration_endpoint_override": self.heat,
             "clustering_endpoint_override": f"{service.url}/clustering",
         }
         self.cloud = world._clouds[world.project] | overrides
@@ -61,12 +61,6 @@ class Desk:
         program = Path(folder or os.environ["LAB_BIN"]) / "openstack"
         return self.run(program, *command.split(), *more, **options)
 
-    def stack(self, command, *more, **options):
-        """`openstack stack` ignores an override, and would go to the Heat in the catalog."""
-        proof = f"--os-auth-type admin_token --os-token {self.world.token()}"
-        command = f"{proof} --os-endpoint {self._heat} stack {command}"
-        return self.openstack(command, *more, OS_CLOUD="", **options)
-
 
 @pytest.fixture
 def lab(tmp_path):
@@ -82,15 +76,22 @@ def desk(lab):
     assert re.search('"POST", "path": "/(orchestration|clustering)/', service.log.read_text())
 
 
-def test_openstack_stack(desk, lab):
+def test_openstack_stack(desk, lab, request):
+    """It ignores an endpoint override, so the service gets into the catalog in a region apart."""
+    request.addfinalizer((listing := ExitStack()).close)
+    listing.enter_context(lab.in_catalog("orchestration", desk.heat, region=lab.project))
+
+    def stack(command, *more, **options):
+        return desk.openstack(f"--os-region-name {lab.project} stack {command}", *more, **options)
+
     def shown(command):
-        return json.loads(desk.stack(f"{command} -f json"))
+        return json.loads(stack(f"{command} -f json"))
 
     template = TEMPLATES / "web-tier.yaml"
-    created = desk.stack("create web --wait --parameter count=1 -t", template)
+    created = stack("create web --wait --parameter count=1 -t", template)
     assert "Stack CREATE completed successfully" in created
     assert [each["Stack Status"] for each in shown("list")] == ["CREATE_COMPLETE"]
-    desk.stack("update web --wait --existing --parameter count=2")
+    stack("update web --wait --existing --parameter count=2")
     (output, *_) = shown("show web")["outputs"]
     assert (
         shown(f"output show web {output['output_key']}")["output_value"] == output["output_value"]
@@ -102,9 +103,9 @@ def test_openstack_stack(desk, lab):
     assert len(listed) == 2
     assert lab.show()["status"] == "UPDATE_COMPLETE"
     assert shown("event list web --nested-depth 2")[-1]["resource_status"] == "UPDATE_COMPLETE"
-    desk.stack("delete web --wait --yes")
+    stack("delete web --wait --yes")
     assert lab.holds() == {}
-    assert "Stack not found" in desk.stack("show web", code=1)
+    assert "Stack not found" in stack("show web", code=1)
 
 
 def test_the_sdk(desk, lab):

@@ -476,9 +476,9 @@ class LabWorld(World):
         self._grant("member", "load-balancer_member")
 
     @contextmanager
-    def in_catalog(self, type_name, url):
+    def in_catalog(self, type_name, url, **region):
         made = self._ask_keystone("POST", "/services", json={"service": {"type": type_name}})
-        place = {"service_id": made["service"]["id"], "interface": "public", "url": url}
+        place = {"service_id": made["service"]["id"], "interface": "public", "url": url} | region
         try:
             self._ask_keystone("POST", "/endpoints", json={"endpoint": place})
             yield
