@@ -11,7 +11,7 @@ from stoker.errors import BadInput, suggestion
 from stoker.hot.bundle import Bundle
 from stoker.hot.environment import is_template
 from stoker.hot.findings import TemplateError, TooMuch
-from stoker.hot.limits import MOST_RESOURCES
+from stoker.hot.limits import DEEPEST_VALUE, MOST_RESOURCES
 from stoker.stacks.group_types import GROUPS
 from stoker.stacks.leaves import External, Leaf
 from stoker.stacks.nesting import Nested
@@ -49,6 +49,9 @@ def _make_node(type_name: str, spot: Spot) -> Node:
     stack.resources += 1
     if stack.resources > MOST_RESOURCES:
         message = f"the stack would have more than {MOST_RESOURCES} resources"
+        stack.findings.error(TooMuch(spot.written.place, message))
+    if spot.path.count("/") > DEEPEST_VALUE:  # Each level takes some of Python's stack.
+        message = f"groups and templates are nested more than {DEEPEST_VALUE} deep"
         stack.findings.error(TooMuch(spot.written.place, message))
     node: Node = Faulty(spot, type_name, "")
     with stack.findings.noting(spot.path, spot.through):
