@@ -33,9 +33,10 @@ def moment(text: str, now: float) -> Moment:
         return Moment(now)
     try:
         if relative := re.fullmatch(r"(?:(?:now ?)?\+|in) ?(.+)", text):
-            return Moment(now + span(relative[1]))
-        written = datetime.fromisoformat(re.sub(r" ?(UTC|z)$", "Z", text))
-        at = (written if written.tzinfo else written.replace(tzinfo=UTC)).timestamp()
+            at = span(relative[1])
+        else:
+            written = datetime.fromisoformat(re.sub(r" ?(UTC|z)$", "Z", text))
+            at = (written if written.tzinfo else written.replace(tzinfo=UTC)).timestamp()
     except (BadInput, ValueError, OverflowError):
         raise BadInput(
             f"{text!r} is not a time: write 2027-03-01T09:00+01:00, '2027-03-01 08:00' (in UTC), "
@@ -43,6 +44,8 @@ def moment(text: str, now: float) -> Moment:
         ) from None
     if not 0 <= at <= LATEST:
         raise BadInput(f"{text!r} is too far from now")
+    if relative:
+        return Moment(now + at)
     if not written.tzinfo:
         return Moment(at, f"{text!r} names no zone, so it is taken as UTC")
     return Moment(at, f"{text!r} is {shown(at)}" if written.utcoffset() else "")
