@@ -10,6 +10,8 @@ LARGEST_FILE = 16 * 2**20
 LARGEST_TEXT = 32 * 2**20
 MOST_VALUES = 1_000_000  # In a file once its aliases are expanded, or in one computed value.
 DEEPEST_VALUE = 100
+LONGEST_NUMERAL = 3000  # In any base, Python can still write it in decimal.
+MOST_ALIKE = 1000  # Equal rules or routes of one resource.
 MOST_REPEATS = 100_000
 MOST_RESOURCES = 50_000
 DEEPEST_NESTING = 10
@@ -28,8 +30,10 @@ def weigh(value: Any, times: int = 1) -> None:
         value, depth = unvisited.pop()
         if isinstance(value, dict | list):
             values += len(value) * times
-            parts = value.values() if isinstance(value, dict) else value
-            unvisited += [(part, depth + 1) for part in parts]
+            if isinstance(value, dict):
+                text += sum(len(key) for key in value if isinstance(key, str)) * times
+                value = value.values()
+            unvisited += [(part, depth + 1) for part in value]
         elif isinstance(value, str):
             text += len(value) * times
         if values > MOST_VALUES or depth > DEEPEST_VALUE:

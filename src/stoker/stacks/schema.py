@@ -1,12 +1,14 @@
 """How a resource type is declared: its properties, its attributes, and the entries it makes."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import itemgetter
 from typing import Any, Protocol
 
+from stoker.hot.limits import MOST_ALIKE
 from stoker.hot.properties import Prop, PropertyError, Schema
 from stoker.values import IdOf, Json, Unknown
 
@@ -60,6 +62,7 @@ class Site:
 
     here: Surroundings
     helpers: list[Helper] = field(default_factory=list)
+    _alike: Counter[str] = field(default_factory=Counter)
 
     @property
     def id(self) -> IdOf:
@@ -72,9 +75,10 @@ class Site:
     def add_like(self, word: str, meaning: Json, kind: str, fields: Json) -> None:
         """One of a list. It is named for what it says, so that editing the list spares the rest."""
         name = f"{word}-{hashlib.sha256(repr(sorted(meaning.items())).encode()).hexdigest()[:6]}"
-        while any(helper.name == name for helper in self.helpers):
-            name += "+"
-        self.add(name, kind, fields)
+        if self._alike[name] >= MOST_ALIKE:
+            raise PropertyError([f"{word}s"], f"has one {word} more than {MOST_ALIKE} times")
+        self.add(name + "+" * self._alike[name], kind, fields)
+        self._alike[name] += 1
 
 
 def with_name(fields: Json, site: Site) -> Json:

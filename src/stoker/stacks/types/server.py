@@ -32,7 +32,7 @@ from stoker.stacks.schema import (
 )
 from stoker.stacks.types.cinder import SIZE
 from stoker.stacks.types.neutron import PORT_EXTRAS, finish_port
-from stoker.stacks.types.software import config_text
+from stoker.stacks.types.software import config_text, parts_in
 from stoker.values import NETWORK_OF_SUBNET, UNKNOWN, Json, Named, is_known, present, shaping
 
 _NETWORK: Schema = {
@@ -146,7 +146,9 @@ def _user_data(fields: Json, site: Site) -> Any:
         parts.append(mime.Part(script, "cloud-boothook"))
     if not parts:
         return text or None
-    return mime.combine(parts + (mime.parts_of(text) or [mime.Part(text)] if text else []))
+    if text:
+        parts += parts_in(text, "user_data") or [mime.Part(text)]
+    return mime.combine(parts)
 
 
 def _server(fields: Json, site: Site) -> Json:

@@ -43,6 +43,17 @@ def config_text(given: Any, site: Site, *path: Any) -> Any:
     return UNKNOWN if isinstance(found.seen, Unknown) else found.seen.get("config", "")
 
 
+def parts_in(document: str, *path: Any) -> list[mime.Part]:
+    """Empty, if it is no multipart document."""
+    try:
+        parts = mime.parts_of(document)
+    except (LookupError, ValueError, RecursionError) as error:
+        raise PropertyError(path, f"cannot be read as MIME: {error}") from None
+    if not all(f"{part.subtype}{part.filename}".isprintable() for part in parts):
+        raise PropertyError(path, "has a part with a line break in its filename or subtype")
+    return parts
+
+
 def _path_of(given: Any, site: Site, name: str, *types: str) -> Any:
     found = site.here.neighbour(given)
     if found and found.type in types:
@@ -71,7 +82,7 @@ def _multipart(fields: Json, site: Site) -> Json:
                 ["parts", index], "cannot have a line break in its filename or subtype"
             )
         if given["type"] == "multipart":
-            parts += mime.parts_of(text)
+            parts += parts_in(text, "parts", index, "config")
         else:
             name = given.get("filename")
             subtype = given.get("subtype") or (
