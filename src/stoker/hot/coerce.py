@@ -2,9 +2,12 @@
 
 import json
 import math
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
+from stoker.hot.limits import Excess, weigh
 from stoker.hot.source import describe
 
 
@@ -15,14 +18,12 @@ def text(value: Any) -> str:
 
 
 def number(value: Any) -> int | float:
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return value
-    for read in (int, float) if isinstance(value, str) else ():
-        try:
-            if math.isfinite(result := read(value)):
-                return result
-        except (ValueError, OverflowError):
-            continue
+    """One that fits a float, as it may be reckoned with one."""
+    if isinstance(value, int | float | str) and not isinstance(value, bool):
+        for read in (float,) if isinstance(value, float) else (int, float):
+            with suppress(ValueError, OverflowError):
+                if math.isfinite(result := read(value)):
+                    return result
     raise ValueError("must be a number")
 
 
@@ -44,19 +45,39 @@ def boolean(value: Any) -> bool:
 
 def delimited_list(value: Any) -> list[Any]:
     if isinstance(value, list):
-        return [str(item) for item in value]
+        return [encodable(str(item)) for item in value]
     if not isinstance(value, str):
         raise ValueError(f"must be a list or a string, not {describe(value)}")
-    return value.split(",") if value else []
+    return encodable(value).split(",") if value else []
 
 
 def structure(value: Any) -> Any:
     """As JSON gives it, so its keys are strings."""
     try:
         written = value if isinstance(value, str) else json.dumps(value)
-        return written and json.loads(written, parse_constant=number)
+        result = written and json.loads(written, parse_constant=number, parse_float=number)
+        weigh(result)
     except (ValueError, RecursionError):
         raise ValueError("must be valid JSON") from None
+    except Excess as excess:
+        raise ValueError(str(excess)) from None
+    return encodable(result)
+
+
+def encodable(value: Any) -> Any:
+    """Escapes and command lines can give half a surrogate pair, which UTF-8 cannot hold."""
+    try:
+        (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).encode()
+    except UnicodeError:
+        raise ValueError("holds something that is no Unicode character") from None
+    return value
+
+
+def pattern(value: Any) -> re.Pattern[str]:
+    try:
+        return re.compile(value)
+    except (TypeError, re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"is no regular expression: {error}") from None
 
 
 BY_TYPE: dict[str, Callable[[Any], Any]] = {

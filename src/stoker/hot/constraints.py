@@ -1,6 +1,5 @@
 """A parameter's constraints. Each is read once, into a check that raises for a bad value."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -71,10 +70,7 @@ def _allowed_values(rule: Any, sort: str) -> Check:
 
 
 def _allowed_pattern(rule: Any, sort: str) -> Check:
-    try:
-        pattern = re.compile(rule)
-    except (TypeError, re.error, OverflowError, RecursionError) as error:
-        raise ValueError(f"is no regular expression: {error}") from None
+    pattern = coerce.pattern(rule)
 
     def check(value: str) -> None:
         with briefly():

@@ -118,6 +118,8 @@ class Evaluator:
             raise TemplateError(call.place, f"{name}: {error}") from None
         except limits.Excess as excess:
             raise TooMuch(call.place, f"{name} {excess}") from None
+        except RecursionError:  # Conditions and names chain values that are each within limits.
+            raise TooMuch(call.place, f"{name} builds on itself, or on too many others") from None
 
     def _compute(self, function: Function, written: Any, evaluate: Callable[[Any], Any]) -> Any:
         misuse = ValueError(f"it takes {function.usage}")

@@ -104,12 +104,10 @@ class Parameter:
     def _coerced(self, value: Any) -> Any:
         """Templates lean on Heat's leniency here, as with `default: []` for a string."""
         if self.type == "string":
-            return str(value)
-        return (
-            value
-            if self.type == "number" and isinstance(value, bool)
-            else coerce.BY_TYPE[self.type](value)
-        )
+            return coerce.encodable(str(value))
+        if self.type == "number" and isinstance(value, bool):
+            return value
+        return coerce.BY_TYPE[self.type](value)
 
     def names(self, value: Any) -> list[Named]:
         """The objects that must exist for this value to meet its constraints."""

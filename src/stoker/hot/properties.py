@@ -39,7 +39,7 @@ class Prop:
     names: str = ""  # The sort of object that it gives by name or id.
     items: "Prop | None" = None  # For a list.
     keys: "Schema | None" = None  # For a mapping.
-    old_name: str = ""  # A deprecated spelling.
+    old_name: str | None = None  # A deprecated spelling.
     blank_counts: bool = False  # Otherwise an empty string or a null is as good as none.
 
 
@@ -94,15 +94,17 @@ ADMIN_STATE = Prop(coerce.boolean, default=True)
 TENANT = Prop(api="project_id", names=OWN_PROJECT)
 
 
+def _is_an_old_name(name: str, schema: Schema) -> bool:
+    return any(isinstance(each, Prop) and each.old_name == name for each in schema.values())
+
+
 def misnamed(schema: Schema, values: Json, path: Sequence[Any] = ()) -> list[PropertyError]:
     errors = []
     for name, value in values.items():
         prop = schema.get(name)
         if isinstance(prop, Unsupported) and value:
             errors.append(PropertyError([*path, name], f"is not supported: {prop.why}"))
-        elif not prop and not any(
-            getattr(each, "old_name", "") == name for each in schema.values()
-        ):
+        elif not prop and not _is_an_old_name(name, schema):
             errors.append(PropertyError([*path, name], f"is unknown{suggestion(name, schema)}"))
     return errors
 
@@ -163,7 +165,7 @@ def _read_keys(
         if isinstance(prop, Unsupported):
             continue
         absent = (None,) if prop.blank_counts else (None, "")
-        given = [key for key in (name, prop.old_name) if values.get(key) not in absent]
+        given = [key for key in (name, prop.old_name) if key and values.get(key) not in absent]
         if len(given) > 1:
             errors.append(
                 PropertyError([*path, name], f"cannot be given together with {prop.old_name}")

@@ -11,7 +11,7 @@ from yaml.constructor import SafeConstructor
 
 from stoker.errors import suggestion
 from stoker.hot.findings import Findings, Place, TemplateError, TooMuch
-from stoker.hot.limits import DEEPEST_VALUE, MOST_VALUES, Excess, weigh
+from stoker.hot.limits import DEEPEST_VALUE, LONGEST_NUMERAL, MOST_VALUES, Excess, weigh
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
@@ -85,7 +85,7 @@ def load(text: str, file: str, findings: Findings) -> Map:
         tab = "\t" in written[: len(written) - len(written.lstrip(" \t-"))]
         problem = "a tab is used for indentation; use spaces" if tab else error.problem
         raise TemplateError(Place(file, line), f"broken YAML: {problem}") from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, UnicodeError) as error:
         raise TemplateError(Place(file), f"broken YAML: {str(error).splitlines()[0]}") from None
     builder = _Builder(file, findings)
     value = builder.build(node) if node else None
@@ -134,6 +134,9 @@ class _Builder:
     def _place(self, node: yaml.Node) -> Place:
         return Place(self._file, node.start_mark.line + 1)
 
+    def _unreadable(self, node: yaml.Node) -> TemplateError:
+        return TemplateError(self._place(node), f"cannot read a value as {node.tag}")
+
     def build(self, node: yaml.Node) -> Any:
         if node not in self._built:
             self._built[node] = node
@@ -149,12 +152,17 @@ class _Builder:
             return self._mapping(node)
         if node.tag == _TAG + "seq" and isinstance(node, yaml.SequenceNode):
             return [self.build(item) for item in node.value]
-        if isinstance(node, yaml.ScalarNode) and node.tag in _TEXT_TAGS:
+        if not isinstance(node, yaml.ScalarNode):
+            raise self._unreadable(node)
+        if node.tag in _TEXT_TAGS:
             return node.value
+        if node.tag == _TAG + "int" and len(node.value) > LONGEST_NUMERAL:
+            message = f"a number may have at most {LONGEST_NUMERAL} digits; quote it if it is text"
+            raise TemplateError(self._place(node), message)
         try:
             value = _SCALARS[node.tag](node)
-        except (KeyError, ValueError, IndexError, yaml.YAMLError):
-            raise TemplateError(self._place(node), f"cannot read a value as {node.tag}") from None
+        except (LookupError, ValueError, OverflowError, yaml.YAMLError):
+            raise self._unreadable(node) from None
         # JSON has no infinity, and all values end up in JSON.
         return node.value if isinstance(value, float) and not math.isfinite(value) else value
 

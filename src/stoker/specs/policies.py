@@ -1,6 +1,5 @@
 """How a cluster is to be watched, scaled, updated, placed and balanced."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
@@ -45,10 +44,7 @@ def _url(value: Any) -> str:
 
 
 def _pattern(value: Any) -> str:
-    try:
-        return re.compile(coerce.text(value)).pattern
-    except re.error as error:
-        raise ValueError(f"is no regular expression: {error}") from None
+    return coerce.pattern(coerce.text(value)).pattern
 
 
 def _supported(choices: tuple[str, ...], refused: str, why: str, **more: Any) -> Prop:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from functools import cache, lru_cache
 from typing import Any
 
-from stoker.hot import limits
+from stoker.hot import coerce, limits
 
 LONGEST_NUMBER = 2**16  # In bits.
 
@@ -45,9 +45,13 @@ def evaluate(argument: Any) -> Any:
     try:
         with limits.briefly():
             result = statement.evaluate({"data": argument.get("data", {})}, context)
-            return json.loads(json.dumps(result, default=_plain, allow_nan=False))
+            written = json.dumps(result, default=_plain, allow_nan=False)
     except Exception as error:  # An expression can make the library raise anything.
         raise ValueError(f"{type(error).__name__}: {str(error)[:200]}") from None
+    try:
+        return coerce.structure(written)
+    except ValueError as error:
+        raise ValueError(f"its result {error}") from None
 
 
 def _plain(value: Any) -> Any:
