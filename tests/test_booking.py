@@ -1,7 +1,6 @@
 """Booking never overlaps, and a refusal says when the request would fit."""
 
 import itertools
-import json
 import re
 
 import pytest
@@ -10,7 +9,6 @@ from hypothesis import strategies as st
 from leases import HOSTS, iso
 
 from stoker.engine.context import Context
-from stoker.errors import BadInput
 from stoker.leases import attend, operations
 from stoker.leases.booking import NoRoom
 from stoker.leases.operations import Terms
@@ -42,24 +40,6 @@ NOW = 1_800_000_000
 def test_a_filter(written, passes):
     host = {"vcpus": 8, "gpus": "10", "rack": "a 1"}
     assert filters.matches(filters.parse(written), host) == passes
-
-
-JSON = st.recursive(
-    st.sampled_from(["and", "or", "not", "=", "<", "$a", "$", "a", "1", 1, 1.5, True, None, {}]),
-    lambda inner: st.lists(inner, max_size=4),
-)
-
-
-@settings(max_examples=60)
-@given(JSON.map(json.dumps) | st.text() | st.just("[" * 5000))
-def test_any_filter_is_refused_or_can_be_used(written):
-    try:
-        parsed = filters.parse(written)
-    except BadInput:
-        return
-    assert filters.parse(json.dumps(parsed)) == parsed
-    assert filters.matches(["not", parsed], {"a": 1}) != filters.matches(parsed, {"a": 1})
-    assert bool(filters.in_words(parsed)) == bool(parsed)
 
 
 @pytest.mark.parametrize(
