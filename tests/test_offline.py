@@ -153,6 +153,17 @@ def test_the_limits_leave_the_promised_room(run):
     assert "20002 resources" in ran.expect(0).out
 
 
+@pytest.mark.parametrize(("expression", "times"), [("$.data.len()", 1), ("random()", 6)])
+def test_yaql_is_asked_once_unless_it_could_answer_otherwise(run, monkeypatch, expression, times):
+    asked = []
+    monkeypatch.setattr("stoker.hot.functions.query.evaluate", lambda it: asked.append(it) or 1)
+    # Python takes these for equal, and yaql does not.
+    calls = [{"yaql": {"expression": expression, "data": [each]}} for each in (1, True, 1.0)]
+    inner = json.dumps({"heat_template_version": "wallaby", "resources": {"v": value(calls)}})
+    run("validate", {"many": group(3, {"type": "inner.yaml"})}, inner=inner).expect(0)
+    assert len(asked) == times * len(calls)
+
+
 def test_validate_loads_nothing_that_speaks_to_a_cloud_or_a_state():
     command = [
         sys.executable,

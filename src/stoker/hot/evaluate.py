@@ -129,12 +129,14 @@ class Evaluator:
         if not function.fits(argument):
             raise misuse
         limits.weigh(argument)
+        is_query = function.name == "yaql"
         if not (function.takes_holes or is_known(argument)):
-            if function.name == "yaql" and isinstance(argument["expression"], str):
+            if is_query and isinstance(argument["expression"], str):
                 query.parse(argument["expression"])
             return UNKNOWN
         try:
-            result = function.compute(argument)
+            answers = self._template.answers
+            result = query.recall(answers, argument) if is_query else function.compute(argument)
         except TypeError:
             raise misuse from None
         except NotKnownYet:

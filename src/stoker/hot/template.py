@@ -1,6 +1,6 @@
 """The sections of a template, checked for shape but not yet evaluated."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from stoker.errors import suggestion
@@ -36,6 +36,8 @@ class Template:
     conditions: Map
     resources: dict[str, Resource]
     outputs: dict[str, Map]
+    # What its costly calls have come to. Drafts, final values and members repeat the same ones.
+    answers: dict[bytes, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def parse(cls, text: str, file: str, findings: Findings) -> Self:

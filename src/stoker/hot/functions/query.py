@@ -1,7 +1,9 @@
 """The `yaql` function. Its library takes a while to load, so only templates that use it pay."""
 
 import collections.abc  # noqa: F401  (yaql uses it without importing it)
+import hashlib
 import json
+import re
 from datetime import datetime, timedelta
 from functools import cache, lru_cache
 from typing import Any
@@ -9,6 +11,7 @@ from typing import Any
 from stoker.hot import coerce, limits
 
 LONGEST_NUMBER = 2**16  # In bits.
+_UNSTEADY = re.compile(r"\b(random|now|localtz|call)\b")  # `call` could name the others.
 
 
 @cache
@@ -52,6 +55,15 @@ def evaluate(argument: Any) -> Any:
         return coerce.structure(written)
     except ValueError as error:
         raise ValueError(f"its result {error}") from None
+
+
+def recall(answers: dict[bytes, Any], argument: Any) -> Any:
+    """`evaluate`, once for each question: the library takes milliseconds for the simplest."""
+    if _UNSTEADY.search(str(argument["expression"])):
+        return evaluate(argument)
+    if (key := hashlib.sha256(repr(argument).encode()).digest()) not in answers:
+        answers[key] = evaluate(argument)
+    return answers[key]
 
 
 def _plain(value: Any) -> Any:
