@@ -1,18 +1,14 @@
 """The custom constraints: formats that can be checked at once, and sorts of cloud object."""
 
-import ipaddress
 import json
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
-
-
-def _address(text: str) -> object:
-    return ipaddress.ip_address(text)
+from ipaddress import ip_address, ip_network
 
 
 def _range(text: str) -> object:
-    return "/" in text and ipaddress.ip_network(text, strict=False)
+    return "/" in text and ip_network(text, strict=False)
 
 
 def _dns_name(text: str) -> bool:
@@ -45,9 +41,9 @@ _MAC = "|".join(
 )
 # What each is called in a message, and a test that gives something true or raises.
 FORMATS: dict[str, tuple[str, Callable[[str], object]]] = {
-    "ip_addr": ("an IP address", _address),
+    "ip_addr": ("an IP address", ip_address),
     "net_cidr": ("a CIDR, such as 10.0.0.0/24", _range),
-    "ip_or_cidr": ("an IP address or a CIDR", lambda text: _range(text) or _address(text)),
+    "ip_or_cidr": ("an IP address or a CIDR", lambda text: _range(text) or ip_address(text)),
     "mac_addr": ("a MAC address", lambda text: re.fullmatch(_MAC, text, re.IGNORECASE)),
     "dns_name": ("a DNS name in lower case", _dns_name),
     "dns_domain": ("a DNS name that ends in a dot", lambda t: t.endswith(".") and _dns_name(t)),

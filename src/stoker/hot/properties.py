@@ -83,6 +83,14 @@ def at_least(least: int, read: Callable[[Any], Any] = coerce.integer, **more: An
     return Prop(read, bounds=(least, None), **more)
 
 
+def flag(default: bool, **more: Any) -> Prop:
+    return Prop(coerce.boolean, default=default, **more)
+
+
+def between(least: int, most: int, **more: Any) -> Prop:
+    return Prop(coerce.integer, bounds=(least, most), **more)
+
+
 TEXT = Prop()
 REQUIRED = Prop(required=True)
 FLAG = Prop(coerce.boolean)
@@ -90,7 +98,7 @@ WHOLE = Prop(coerce.integer)
 TEXTS = Prop(items=TEXT)
 MAPPING = Prop(mapping)
 ADDRESS = formatted("ip_addr")
-ADMIN_STATE = Prop(coerce.boolean, default=True)
+ADMIN_STATE = flag(True)
 TENANT = Prop(api="project_id", names=OWN_PROJECT)
 
 

@@ -9,12 +9,15 @@ from stoker.hot import coerce
 from stoker.hot.properties import (
     ADDRESS,
     ADMIN_STATE,
+    FLAG,
     TEXT,
     Prop,
     PropertyError,
     Schema,
     Unsupported,
     at_least,
+    between,
+    flag,
     one_of,
 )
 from stoker.specs.document import Family, SpecType
@@ -58,14 +61,10 @@ def _supported(choices: tuple[str, ...], refused: str, why: str, **more: Any) ->
     return Prop(read, **more)
 
 
-def _flag(default: bool) -> Prop:
-    return Prop(coerce.boolean, default=default)
-
-
 _POLL: Schema = {
     "poll_url": Prop(_url),
-    "poll_url_ssl_verify": _flag(True),
-    "poll_url_conn_error_as_unhealthy": _flag(True),
+    "poll_url_ssl_verify": flag(True),
+    "poll_url_conn_error_as_unhealthy": flag(True),
     "poll_url_healthy_response": Prop(_pattern),
     "poll_url_retry_limit": at_least(0, default=3),
     "poll_url_retry_interval": at_least(0, default=3),
@@ -100,7 +99,7 @@ _HEALTH: Schema = {
             # These two change nothing: the old server is always confirmed gone, and a gone one
             # is always made again.
             "node_delete_timeout": at_least(0),
-            "node_force_recreate": Prop(coerce.boolean),
+            "node_force_recreate": FLAG,
         },
         required=True,
     ),
@@ -125,7 +124,7 @@ _SCALING: Schema = {
             "type": one_of(*ADJUSTMENTS, default=BY_COUNT),
             "number": at_least(0, coerce.number, default=1),
             "min_step": at_least(0, default=1),
-            "best_effort": _flag(False),
+            "best_effort": flag(False),
             "cooldown": at_least(0, default=0),
         },
         default={},
@@ -136,9 +135,9 @@ _DELETION: Schema = {
     "criteria": one_of(
         "OLDEST_FIRST", "OLDEST_PROFILE_FIRST", "YOUNGEST_FIRST", "RANDOM", default="RANDOM"
     ),
-    "destroy_after_deletion": _flag(True),
+    "destroy_after_deletion": flag(True),
     "grace_period": at_least(0, default=0),
-    "reduce_desired_capacity": _flag(True),
+    "reduce_desired_capacity": flag(True),
     "hooks": Prop(
         keys={
             "type": _supported(("webhook",), "zaqar", _NO_QUEUES, default="zaqar"),
@@ -155,7 +154,7 @@ _BATCH: Schema = {
     "max_batch_size": at_least(-1, default=-1),
     "pause_time": at_least(0, default=60),
 }
-_PORT = Prop(coerce.integer, bounds=(1, 65535), default=80)
+_PORT = between(1, 65535, default=80)
 _LOADBALANCE: Schema = {
     "pool": Prop(
         keys={
@@ -190,7 +189,7 @@ _LOADBALANCE: Schema = {
             "type": one_of("PING", *_PROTOCOLS, default="PING"),
             "delay": at_least(0, default=10),
             "timeout": at_least(0, default=5),
-            "max_retries": Prop(coerce.integer, bounds=(1, 10), default=3),
+            "max_retries": between(1, 10, default=3),
             "admin_state_up": ADMIN_STATE,
             "http_method": TEXT,
             "url_path": TEXT,

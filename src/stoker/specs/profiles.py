@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from stoker.hot import coerce
 from stoker.hot.bundle import Bundle
 from stoker.hot.files import Files
 from stoker.hot.properties import (
@@ -123,7 +122,7 @@ PROFILES = Family(
                 "environment": Prop(anything),
                 "files": Prop(text_mapping),
                 "timeout": at_least(1),
-                "disable_rollback": Prop(coerce.boolean),
+                "disable_rollback": FLAG,
                 "template_url": Unsupported("only local files are read; use template"),
                 "context": _CONTEXT,
             },

@@ -2,20 +2,20 @@
 
 import json
 
-from stoker.hot import coerce
 from stoker.hot.properties import (
     FLAG,
     TEXT,
     Prop,
     PropertyError,
     Unsupported,
+    between,
     mapping,
     text_mapping,
 )
 from stoker.stacks.schema import Computed, ResourceType, Site, with_name
 from stoker.values import Json
 
-SIZE = Prop(coerce.integer, bounds=(1, 2**31 - 1))
+SIZE = between(1, 2**31 - 1)
 _AS_STRINGS = (
     *("availability_zone", "size", "snapshot_id", "volume_type", "source_volid", "status"),
     *("created_at", "bootable", "encrypted", "attachments", "multiattach"),

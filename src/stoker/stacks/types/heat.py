@@ -1,7 +1,17 @@
 """OS::Heat:: types for plain values and trials. Groups are in `stacks.group_types`."""
 
 from stoker.hot import coerce
-from stoker.hot.properties import REQUIRED, TEXT, Prop, PropertyError, Unsupported, anything, one_of
+from stoker.hot.properties import (
+    REQUIRED,
+    TEXT,
+    Prop,
+    PropertyError,
+    Unsupported,
+    anything,
+    between,
+    flag,
+    one_of,
+)
 from stoker.stacks.schema import ResourceType, Site, same
 from stoker.values import Json, is_known
 
@@ -27,7 +37,7 @@ def _random_string(fields: Json, site: Site) -> Json:
     return fields
 
 
-_COUNT = Prop(coerce.integer, default=1, bounds=(1, 512))
+_COUNT = between(1, 512, default=1)
 _CLASSES = (
     "lettersdigits",
     "letters",
@@ -56,7 +66,7 @@ TYPES = [
         "OS::Heat::RandomString",
         "random string",
         {
-            "length": Prop(coerce.integer, default=32, bounds=(1, 512)),
+            "length": between(1, 512, default=32),
             "sequence": one_of(*_CLASSES),
             "character_classes": Prop(
                 items=Prop(keys={"class": one_of(*_CLASSES, default=_CLASSES[0]), "min": _COUNT}),
@@ -75,8 +85,8 @@ TYPES = [
         {
             "value": Prop(default="test_string", blank_counts=True),
             "update_replace_value": TEXT,
-            "update_replace": Prop(coerce.boolean, default=False),
-            "fail": Prop(coerce.boolean, default=False),
+            "update_replace": flag(False),
+            "fail": flag(False),
             "wait_secs": Prop(coerce.number, default=0),
             "action_wait_secs": Prop(keys=dict.fromkeys(("create", "update", "delete"), _SECONDS)),
             **dict.fromkeys(

@@ -19,8 +19,9 @@ from stoker.hot.properties import (
     Schema,
     Unsupported,
     at_least,
+    between,
+    flag,
     formatted,
-    mapping,
     one_of,
 )
 from stoker.stacks.schema import Extra, ResourceType, Site, same, with_name
@@ -113,7 +114,7 @@ _LENGTH = at_least(0)
 _QOS = Prop(api="qos_policy_id", names="QoS policy")
 _FIXED_IPS = Prop(items=Prop(keys={"subnet": _named("subnet"), "ip_address": ADDRESS}))
 _IPV6_MODE = one_of("dhcpv6-stateful", "dhcpv6-stateless", "slaac")
-_PORT_NUMBER = Prop(coerce.integer, bounds=(0, 65535))
+_PORT_NUMBER = between(0, 65535)
 _RULE: Schema = {
     "description": TEXT,
     "direction": one_of("ingress", "egress", default="ingress"),
@@ -123,7 +124,7 @@ _RULE: Schema = {
     "remote_ip_prefix": Prop(address_range),
 }
 PORT_EXTRAS: Schema = {
-    "value_specs": Prop(mapping),
+    "value_specs": MAPPING,
     "admin_state_up": ADMIN_STATE,
     "mac_address": formatted("mac_addr"),
     "allowed_address_pairs": Prop(
@@ -172,8 +173,8 @@ TYPES = [
             ),
             "physical_network": Prop(api="provider:physical_network"),
             "segmentation_id": Prop(coerce.integer, api="provider:segmentation_id"),
-            "shared": Prop(coerce.boolean, default=True),
-            "router_external": Prop(coerce.boolean, api="router:external", default=False),
+            "shared": flag(True),
+            "router_external": flag(False, api="router:external"),
         },
         same("status", "subnets", "segments"),
         with_name,
@@ -208,7 +209,7 @@ TYPES = [
             "prefixlen": WHOLE,
             "ip_version": Prop(coerce.integer, default=4, choices=(4, 6)),
             "gateway_ip": Prop(blank_counts=True),
-            "enable_dhcp": Prop(coerce.boolean, default=True),
+            "enable_dhcp": flag(True),
             "dns_nameservers": TEXTS,
             "allocation_pools": Prop(items=Prop(keys={"start": REQUIRED, "end": REQUIRED})),
             "host_routes": Prop(items=Prop(keys=_ROUTE)),
@@ -345,7 +346,7 @@ TYPES = [
                     keys={
                         "port": Prop(api="port_id", names="port", required=True),
                         "segmentation_type": one_of("vlan", required=True),
-                        "segmentation_id": Prop(coerce.integer, required=True, bounds=(1, 4094)),
+                        "segmentation_id": between(1, 4094, required=True),
                     }
                 )
             ),
@@ -365,7 +366,7 @@ TYPES = [
             "floating_ip_address": ADDRESS,
             "dns_name": TEXT,
             "dns_domain": TEXT,
-            "value_specs": Prop(mapping),
+            "value_specs": MAPPING,
         },
         same("router_id", "tenant_id", "floating_network_id", "fixed_ip_address", "port_id")
         | same("floating_ip_address"),

@@ -12,6 +12,7 @@ from stoker.hot.properties import (
     Prop,
     PropertyError,
     at_least,
+    flag,
     one_of,
     text_mapping,
 )
@@ -93,7 +94,7 @@ TYPES = [
             "ephemeral": at_least(0, api="OS-FLV-EXT-DATA:ephemeral", default=0),
             "rxtx_factor": Prop(coerce.number, default=1.0),
             "extra_specs": Prop(text_mapping),
-            "is_public": Prop(coerce.boolean, api="os-flavor-access:is_public", default=True),
+            "is_public": flag(True, api="os-flavor-access:is_public"),
             "tenants": Prop(api="projects", items=Prop(names="project")),
         },
         {"is_public": "os-flavor-access:is_public", "extra_specs": "extra_specs"},

@@ -15,6 +15,8 @@ from stoker.hot.properties import (
     PropertyError,
     Schema,
     at_least,
+    between,
+    flag,
     formatted,
     one_of,
 )
@@ -47,9 +49,9 @@ def _rule(fields: Json, site: Site) -> Json:
 
 _COMMON: Schema = {"name": TEXT, "description": TEXT, "admin_state_up": ADMIN_STATE}
 _PROTOCOL = one_of("TCP", "HTTP", "HTTPS", "TERMINATED_HTTPS", "PROXY", "UDP", required=True)
-_PORT = Prop(coerce.integer, required=True, bounds=(1, 65535))
+_PORT = between(1, 65535, required=True)
 _POOL = Prop(api="pool_id", names="pool", required=True)
-_COUNT = Prop(coerce.integer, required=True, bounds=(0, 2**31 - 1))
+_COUNT = between(0, 2**31 - 1, required=True)
 
 _TYPES = [
     ResourceType(
@@ -118,9 +120,9 @@ _TYPES = [
             "address": formatted("ip_addr", required=True),
             "protocol_port": _PORT,
             "subnet": Prop(api="subnet_id", names="subnet"),
-            "weight": Prop(coerce.integer, default=1, bounds=(0, 256)),
+            "weight": between(0, 256, default=1),
             "monitor_address": ADDRESS,
-            "monitor_port": Prop(coerce.integer, bounds=(1, 65535)),
+            "monitor_port": between(1, 65535),
             "admin_state_up": ADMIN_STATE,
             "tags": TEXTS,
         },
@@ -133,7 +135,7 @@ _TYPES = [
             "type": one_of("PING", "TCP", "HTTP", "HTTPS", "UDP-CONNECT", required=True),
             "delay": _COUNT,
             "timeout": _COUNT,
-            "max_retries": Prop(coerce.integer, required=True, bounds=(1, 10)),
+            "max_retries": between(1, 10, required=True),
             "http_method": TEXT,
             "url_path": TEXT,
             "expected_codes": TEXT,
@@ -168,7 +170,7 @@ _TYPES = [
             ),
             "key": TEXT,
             "value": REQUIRED,
-            "invert": Prop(coerce.boolean, default=False),
+            "invert": flag(False),
             "admin_state_up": ADMIN_STATE,
         },
         finish=_rule,

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from stoker.hot import coerce
 from stoker.hot.properties import (
     MAPPING,
     REQUIRED,
@@ -12,6 +11,7 @@ from stoker.hot.properties import (
     PropertyErrors,
     Unsupported,
     at_least,
+    flag,
     mapping,
     one_of,
     text_mapping,
@@ -96,7 +96,6 @@ def _receiver(fields: Json, site: Site) -> Json:
     return with_name(fields | {"channel": {"alarm_url": site.here.address}}, site)
 
 
-_ENABLED = Prop(coerce.boolean, default=True)
 _METADATA = Prop(text_mapping)
 _SPEC = {"name": TEXT, "type": REQUIRED, "properties": Prop(mapping, default={})}
 _CLUSTER_ATTRIBUTES = (
@@ -109,7 +108,7 @@ TYPES = [
     ResourceType(
         POLICY,
         "record",
-        {**_SPEC, "bindings": Prop(items=Prop(keys={"cluster": REQUIRED, "enabled": _ENABLED}))},
+        {**_SPEC, "bindings": Prop(items=Prop(keys={"cluster": REQUIRED, "enabled": flag(True)}))},
         {},
         _policy,
     ),
@@ -123,7 +122,7 @@ TYPES = [
             "min_size": at_least(0, api="min", default=0),
             "max_size": at_least(-1, api="max", default=-1),
             "metadata": _METADATA,
-            "policies": Prop(items=Prop(keys={"policy": REQUIRED, "enabled": _ENABLED})),
+            "policies": Prop(items=Prop(keys={"policy": REQUIRED, "enabled": flag(True)})),
             "timeout": Unsupported("a cluster never stops trying; a command has --timeout"),
         },
         held_in("attributes", *_CLUSTER_ATTRIBUTES),

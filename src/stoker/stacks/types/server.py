@@ -4,7 +4,6 @@ import json
 import shlex
 from typing import Any
 
-from stoker.hot import coerce
 from stoker.hot.properties import (
     ADDRESS,
     FLAG,
@@ -226,7 +225,7 @@ TYPES = [
             "user_data_format": one_of(
                 "HEAT_CFNTOOLS", "RAW", "SOFTWARE_CONFIG", default="HEAT_CFNTOOLS"
             ),
-            "config_drive": Prop(coerce.boolean),
+            "config_drive": FLAG,
             "diskConfig": one_of("AUTO", "MANUAL", api="OS-DCF:diskConfig"),
             "scheduler_hints": Prop(mapping, api="os:scheduler_hints"),
             "user_data_update_policy": one_of("REPLACE", "IGNORE", "REBUILD"),

@@ -18,6 +18,7 @@ from stoker.hot.properties import (
     Schema,
     anything,
     at_least,
+    flag,
     one_of,
 )
 from stoker.stacks import mime
@@ -197,7 +198,6 @@ def _scaling_policy(fields: Json, site: Site) -> Json:
 
 
 _ADJUSTMENTS = ("change_in_capacity", "exact_capacity", "percent_change_in_capacity")
-_NO = Prop(coerce.boolean, default=False)
 _TERM: Schema = {
     "name": REQUIRED,
     "description": TEXT,
@@ -208,10 +208,14 @@ _CONFIG: Schema = {
     "options": MAPPING,
     "inputs": Prop(
         items=Prop(
-            keys={**_TERM, "default": Prop(anything, blank_counts=True), "replace_on_change": _NO}
+            keys={
+                **_TERM,
+                "default": Prop(anything, blank_counts=True),
+                "replace_on_change": flag(False),
+            }
         )
     ),
-    "outputs": Prop(items=Prop(keys={**_TERM, "error_output": _NO})),
+    "outputs": Prop(items=Prop(keys={**_TERM, "error_output": flag(False)})),
 }
 _PART: Schema = {
     "config": Prop(required=True, blank_counts=True),
