@@ -10,12 +10,24 @@ from stoker.stacks.types import (
     octavia,
     senlin,
     server,
+    signalled,
     software,
 )
 
 TYPES: dict[str, ResourceType] = {
     name: declared
-    for family in (blazar, cinder, heat, neutron, nova, octavia, senlin, server, software)
+    for family in (
+        blazar,
+        cinder,
+        heat,
+        neutron,
+        nova,
+        octavia,
+        senlin,
+        server,
+        signalled,
+        software,
+    )
     for declared in family.TYPES
     for name in (declared.name, *declared.aliases)
 }

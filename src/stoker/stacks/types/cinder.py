@@ -27,17 +27,10 @@ def _volume(fields: Json, site: Site) -> Json:
         raise PropertyError(
             ["size"], "is required, unless there is a snapshot, volume or backup to copy"
         )
-    if (
-        len(
-            sources := sorted(
-                fields.keys() & {"imageRef", "snapshot_id", "source_volid", "backup_id"}
-            )
-        )
-        > 1
-    ):
-        raise PropertyError(
-            [], f"can hold only one of {' and '.join(sources).replace('imageRef', 'image')}"
-        )
+    sources = sorted(fields.keys() & {"imageRef", "snapshot_id", "source_volid", "backup_id"})
+    if len(sources) > 1:
+        named = " and ".join(sources).replace("imageRef", "image")
+        raise PropertyError([], f"can hold only one of {named}")
     return with_name(fields, site)
 
 

@@ -1,14 +1,11 @@
-"""Types that configure servers, and those that servers and alarms send signals to."""
+"""Configs, and their deployments to servers."""
 
 import json
-import shlex
-from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
 import yaml
 
-from stoker.hot import coerce
 from stoker.hot.properties import (
     MAPPING,
     REQUIRED,
@@ -17,21 +14,18 @@ from stoker.hot.properties import (
     PropertyError,
     Schema,
     anything,
-    at_least,
     flag,
     one_of,
 )
 from stoker.stacks import mime
 from stoker.stacks.schema import Computed, ResourceType, Site, same
+from stoker.stacks.types.signalled import TRANSPORTS, path_of
 from stoker.values import UNKNOWN, Json, Unknown, is_known
 
 _CONFIGS = tuple(
     f"OS::Heat::{n}" for n in ("SoftwareConfig", "StructuredConfig", "CloudConfig", "MultipartMime")
 )
-_HANDLES = ("OS::Heat::WaitConditionHandle", "AWS::CloudFormation::WaitConditionHandle")
 _UNGROUPED = "Heat::Ungrouped"
-# All of these come down to one signed URL, which agents use whatever the transport is called.
-_TRANSPORTS = ("CFN_SIGNAL", "TEMP_URL_SIGNAL", "HEAT_SIGNAL", "NO_SIGNAL", "ZAQAR_SIGNAL")
 
 
 def config_text(given: Any, site: Site, *path: Any) -> Any:
@@ -55,15 +49,6 @@ def parts_in(document: str, *path: Any) -> list[mime.Part]:
     return parts
 
 
-def _path_of(given: Any, site: Site, name: str, *types: str) -> Any:
-    found = site.here.neighbour(given)
-    if found and found.type in types:
-        return found.path
-    if isinstance(given, Unknown) and not found:
-        return UNKNOWN
-    raise PropertyError([name], f"must be the get_resource of an {types[0]} of this stack")
-
-
 def _cloud_config(fields: Json, site: Site) -> Json:
     if not is_known(fields):
         return {"config": UNKNOWN}
@@ -72,28 +57,26 @@ def _cloud_config(fields: Json, site: Site) -> Json:
 
 
 def _multipart(fields: Json, site: Site) -> Json:
+    config = _combined(fields["parts"], site) if is_known(fields) else UNKNOWN
+    return {"group": fields["group"], "config": config}
+
+
+def _combined(written: list[Json], site: Site) -> str | Unknown:
     parts: list[mime.Part] = []
-    for index, given in enumerate(fields["parts"] if is_known(fields) else ()):
-        if not is_known(
-            text := config_text(given.get("config", ""), site, "parts", index, "config")
-        ):
-            return {"group": fields["group"], "config": UNKNOWN}
+    for index, given in enumerate(written):
+        text = config_text(given.get("config", ""), site, "parts", index, "config")
+        if not is_known(text):
+            return UNKNOWN
         if not all(given.get(key, "").isprintable() for key in ("filename", "subtype")):
-            raise PropertyError(
-                ["parts", index], "cannot have a line break in its filename or subtype"
-            )
+            message = "cannot have a line break in its filename or subtype"
+            raise PropertyError(["parts", index], message)
         if given["type"] == "multipart":
             parts += parts_in(text, "parts", index, "config")
         else:
             name = given.get("filename")
-            subtype = given.get("subtype") or (
-                name and name.removesuffix(PurePosixPath(name).suffix)
-            )
-            parts.append(mime.Part(text, subtype or "plain", name))
-    return {
-        "group": fields["group"],
-        "config": mime.combine(parts) if is_known(fields) else UNKNOWN,
-    }
+            stem = name and name.removesuffix(PurePosixPath(name).suffix)
+            parts.append(mime.Part(text, given.get("subtype") or stem or "plain", name))
+    return mime.combine(parts)
 
 
 def _with_inputs(config: Any, key: str, values: Json, strict: bool) -> Any:
@@ -119,7 +102,7 @@ def _deployment(fields: Json, site: Site) -> Json:
             )
     source: Json | Unknown = {}
     if "config" in fields:
-        _path_of(fields["config"], site, "config", *_CONFIGS)
+        path_of(fields["config"], site, "config", *_CONFIGS)
         source = found.seen if (found := here.neighbour(fields["config"])) else UNKNOWN
     terms = {name: fields[name] for name in ("server", "actions", "signal_transport")}
     terms |= {
@@ -157,47 +140,6 @@ def _deployment(fields: Json, site: Site) -> Json:
     }
 
 
-def _handle(fields: Json, site: Site) -> Json:
-    url, transport = site.here.address, fields.get("signal_transport")
-    found: Json = {"url": url, "signal": json.dumps({"alarm_url": url})}
-    if transport == "TOKEN_SIGNAL" or isinstance(transport, Unknown):
-        token = url.rpartition("/")[2]
-        headers = (
-            f"X-Auth-Token: {token}",
-            "Content-Type: application/json",
-            "Accept: application/json",
-        )
-        # As in Heat, the URL comes bare. It holds nothing that a shell would read.
-        command = " ".join(
-            ["curl -i -X POST", *(f"-H {shlex.quote(each)}" for each in headers), url]
-        )
-        found |= {"endpoint": url, "token": token, "curl_cli": command}
-    return found
-
-
-def _condition(fields: Json, site: Site) -> Json:
-    return fields | {
-        "handle": _path_of(fields["handle"], site, "handle", *_HANDLES),
-        "listens": site.here.listens,
-    }
-
-
-def _scaling_policy(fields: Json, site: Site) -> Json:
-    if "min_adjustment_step" in fields and fields["adjustment_type"] in _ADJUSTMENTS[:2]:
-        raise PropertyError(["min_adjustment_step"], f"goes only with {_ADJUSTMENTS[2]}")
-    group = fields["group"]
-    # Templates in the wild name one that is not there, and Heat minds only when it is signalled.
-    found = site.here.neighbour(group)
-    if found and found.type == "OS::Heat::AutoScalingGroup":
-        group = found.path
-    elif is_known(group):
-        site.here.warn(
-            PropertyError(["auto_scaling_group_id"], "names no scaling group of this stack")
-        )
-    return fields | {"group": group, "url": site.here.address}
-
-
-_ADJUSTMENTS = ("change_in_capacity", "exact_capacity", "percent_change_in_capacity")
 _TERM: Schema = {
     "name": REQUIRED,
     "description": TEXT,
@@ -232,7 +174,7 @@ _DEPLOYMENT: Schema = {
         items=one_of("CREATE", "UPDATE", "DELETE", "SUSPEND", "RESUME"),
         default=["CREATE", "UPDATE"],
     ),
-    "signal_transport": one_of(*_TRANSPORTS, default=_TRANSPORTS[0]),
+    "signal_transport": one_of(*TRANSPORTS, default=TRANSPORTS[0]),
 }
 _STRUCTURED: Schema = {
     "input_key": Prop(default="get_input"),
@@ -241,11 +183,6 @@ _STRUCTURED: Schema = {
 _RESULTS = {
     name: Computed(lambda outputs, name=name: outputs.get(name), ("outputs",))
     for name in ("deploy_stdout", "deploy_stderr", "deploy_status_code")
-}
-_WAIT = {
-    "handle": REQUIRED,
-    "timeout": Prop(coerce.number, required=True, bounds=(1, 43200)),
-    "count": at_least(1, default=1),
 }
 
 TYPES = [
@@ -277,46 +214,5 @@ TYPES = [
             "SoftwareDeployment": _DEPLOYMENT,
             "StructuredDeployment": {**_DEPLOYMENT, **_STRUCTURED},
         }.items()
-    ),
-    ResourceType(
-        _HANDLES[0],
-        "wait handle",
-        {"signal_transport": one_of(*_TRANSPORTS, "TOKEN_SIGNAL", default="TOKEN_SIGNAL")},
-        same("token", "endpoint", "curl_cli", "signal"),
-        _handle,
-        needs_signals=True,
-    ),
-    ResourceType(
-        _HANDLES[1], "wait handle", {}, finish=_handle, reference="url", needs_signals=True
-    ),
-    ResourceType(
-        "OS::Heat::WaitCondition",
-        "wait condition",
-        _WAIT,
-        same("data"),
-        _condition,
-        needs_signals=True,
-    ),
-    ResourceType(
-        "AWS::CloudFormation::WaitCondition",
-        "wait condition",
-        {name.title(): replace(prop, api=name) for name, prop in _WAIT.items()},
-        {"Data": "data"},
-        _condition,
-        needs_signals=True,
-    ),
-    ResourceType(
-        "OS::Heat::ScalingPolicy",
-        "scaling policy",
-        {
-            "auto_scaling_group_id": Prop(api="group", required=True),
-            "scaling_adjustment": Prop(coerce.number, required=True),
-            "adjustment_type": one_of(*_ADJUSTMENTS, required=True),
-            "cooldown": Prop(coerce.number),
-            "min_adjustment_step": at_least(0),
-        },
-        {"alarm_url": "url", "signal_url": "url"},
-        _scaling_policy,
-        needs_signals=True,
     ),
 ]
