@@ -13,9 +13,8 @@ from stoker.hot.parameters import Parameter
 from stoker.hot.source import Map, describe
 from stoker.values import Json
 
-_VALUE_SECTIONS = ("parameters", "parameter_defaults")
 _STRATEGIES = ("overwrite", "merge", "deep_merge")
-_SECTIONS = (*_VALUE_SECTIONS, "parameter_merge_strategies", "resource_registry")
+_SECTIONS = ("parameters", "parameter_defaults", "parameter_merge_strategies", "resource_registry")
 _UNSUPPORTED_SECTIONS = ("event_sinks", "encrypted_param_names")
 _UNSUPPORTED_ENTRIES = ("base_url", "hooks", "restricted_actions")
 _BUILT_IN = {"OS::Quantum*": "OS::Neutron*"}
@@ -80,31 +79,39 @@ class Environment:
         top.allow_only(_SECTIONS + _UNSUPPORTED_SECTIONS, "environment section", findings)
         for key in filter(top.get, _UNSUPPORTED_SECTIONS):
             findings.error(TemplateError(top.at(key), f"{key} is not supported"))
-        for key, values in zip(
-            _VALUE_SECTIONS, (self.parameters, self.parameter_defaults), strict=True
-        ):
-            with findings.noting():
-                strategies = top.section("parameter_merge_strategies")
-                section = top.section(key)
-                for name, value in section.items():
-                    with findings.noting():
-                        parameter = declared.get(str(name))
-                        self._set(values, str(name), value, parameter, strategies, section.at(name))
-                self.places |= {
-                    str(name): section.at(name) for name in section if key == "parameters"
-                }
         with findings.noting():
-            registry = top.section("resource_registry")
-            for name, target in self._entries(registry, findings).items():
-                if name == "resources" and isinstance(target, dict):
-                    self.resources |= target
-                elif isinstance(target, dict):
-                    message = f"{name!r} must map to a type or a file, not to a mapping"
-                    findings.error(TemplateError(registry.at(name), message))
-                elif target:
-                    self.types[name] = target
-                else:
-                    self.types.pop(name, None)
+            self._add_values(self.parameters, top, "parameters", declared, findings)
+            section = top.section("parameters")
+            self.places |= {name: section.at(name) for name in section}
+        with findings.noting():
+            self._add_values(self.parameter_defaults, top, "parameter_defaults", declared, findings)
+        with findings.noting():
+            self._add_registry(top.section("resource_registry"), findings)
+
+    def _add_values(
+        self,
+        values: Json,
+        top: Map,
+        key: str,
+        declared: Mapping[str, Parameter],
+        findings: Findings,
+    ) -> None:
+        strategies, section = top.section("parameter_merge_strategies"), top.section(key)
+        for name, value in section.items():
+            with findings.noting():
+                self._set(values, name, value, declared.get(name), strategies, section.at(name))
+
+    def _add_registry(self, registry: Map, findings: Findings) -> None:
+        for name, target in self._entries(registry, findings).items():
+            if name == "resources" and isinstance(target, dict):
+                self.resources |= target
+            elif isinstance(target, dict):
+                message = f"{name!r} must map to a type or a file, not to a mapping"
+                findings.error(TemplateError(registry.at(name), message))
+            elif target:
+                self.types[name] = target
+            else:
+                self.types.pop(name, None)
 
     def _entries(self, registry: Map, findings: Findings) -> Json:
         entries: Json = {}
@@ -112,15 +119,15 @@ class Environment:
             if name in _UNSUPPORTED_ENTRIES and not isinstance(target, Map):
                 findings.error(TemplateError(registry.at(name), f"{name} is not supported"))
             elif isinstance(target, Map):
-                entries[str(name)] = self._entries(target, findings)
+                entries[name] = self._entries(target, findings)
             elif not isinstance(target, str | None):
                 message = f"{name!r} must map to a type or a file, not to {describe(target)}"
                 findings.error(TemplateError(registry.at(name), message))
             elif target and is_template(target):
-                entries[str(name)] = file = beside(registry.place.file, target)
+                entries[name] = file = beside(registry.place.file, target)
                 self.places[file] = registry.at(name)
             else:
-                entries[str(name)] = target
+                entries[name] = target
         return entries
 
     def _set(
