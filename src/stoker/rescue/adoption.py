@@ -116,10 +116,8 @@ async def _mark(context: Context, owner: Owner) -> list[str]:
 
     async with runner.holding(context.store, owner):
         ledger = context.aside().ledger(owner)
-        gateway, entries = (
-            context.gateway(ledger),
-            [e for e in ledger.entries.values() if e.cloud_id],
-        )
+        gateway = context.gateway(ledger)
+        entries = [each for each in ledger.entries.values() if each.cloud_id]
         try:
             troubles = await asyncio.gather(*map(mark, entries))
             await asyncio.gather(*(settle(e) for e in entries if e.kind == "load balancer"))

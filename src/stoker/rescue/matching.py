@@ -28,6 +28,16 @@ from stoker.values import Json
 _SCALING, _NUMBERED = "OS::Heat::AutoScalingGroup", "OS::Heat::ResourceGroup"
 
 
+class NotAdopted(BadInput):
+    def __init__(self, why: str) -> None:
+        super().__init__(f"nothing was adopted: {why}")
+
+
+def _resource_path(entry: Entry) -> str:
+    """A helper has no label, and lies just under its resource."""
+    return entry.path if entry.label else entry.path.rpartition("/")[0]
+
+
 def by_path(stack: HeatStack, prefix: str = "") -> Iterator[tuple[str, Resource]]:
     """Under Stoker's paths. It numbers the members of a scaling group, the oldest first."""
     resources = list(stack.resources.values())
@@ -73,7 +83,7 @@ class Matching:
         try:
             await self._visit(self._planned.plan.wants)
         except CloudError as error:
-            raise BadInput(f"nothing was adopted: {self.ledger.mask(str(error))}") from error
+            raise NotAdopted(self.ledger.mask(str(error))) from error
         finally:
             for task in self._tasks.values():
                 task.cancel()
@@ -81,8 +91,8 @@ class Matching:
             await self._gateway.close()
         unplanned = [p for p, each in self._resources.items() if p not in self._tasks and each.id]
         if unplanned:
-            raise BadInput(
-                f"nothing was adopted: Heat has {', '.join(unplanned[:5])}, which the template "
+            raise NotAdopted(
+                f"Heat has {', '.join(unplanned[:5])}, which the template "
                 "does not give with these parameters"
             )
         self._spare_open_egress()
@@ -97,10 +107,8 @@ class Matching:
         leaders = [await self._tasks[path] for path in want.after]
         if want.unfold:
             await self._visit(want.unfold())
-        kind, entry = (
-            self.ledger.kinds[want.kind],
-            self.ledger.add(want.path, want.kind, want.label),
-        )
+        kind = self.ledger.kinds[want.kind]
+        entry = self.ledger.add(want.path, want.kind, want.label)
         entry.fields, entry.names = await self._gateway.resolve(want.fields(), kind, {})
         extras: Json = {}
         if isinstance(kind, Record):
@@ -118,11 +126,10 @@ class Matching:
         return entry
 
     def _resource(self, entry: Entry) -> Resource:
-        path = entry.path if entry.label else entry.path.rpartition("/")[0]
+        path = _resource_path(entry)
         if not (resource := self._resources.get(path)):
-            raise BadInput(
-                f"nothing was adopted: with these parameters the template gives {path}, which "
-                "Heat does not have"
+            raise NotAdopted(
+                f"with these parameters the template gives {path}, which Heat does not have"
             )
         return resource
 
@@ -136,9 +143,7 @@ class Matching:
             known = await self._attributes(entry)
             names = ["value"] if isinstance(kind, RandomString) else ["public_key", "private_key"]
             if not known.get(names[0]):
-                raise BadInput(
-                    f"nothing was adopted: Heat does not reveal the value of {entry.path}"
-                )
+                raise NotAdopted(f"Heat does not reveal the value of {entry.path}")
             return {name: known.get(name) or "" for name in names}
         seen = await kind.start(self.ledger.item(entry), entry.fields, ())
         if not isinstance(kind, Lasting):
@@ -149,23 +154,21 @@ class Matching:
 
     async def _locate(self, kind: Kind, entry: Entry) -> None:
         if isinstance(kind, Child):
-            raise BadInput(f"nothing was adopted: {entry.path} is another service's {kind.name}")
+            raise NotAdopted(f"{entry.path} is another service's {kind.name}")
         if kind.natural and not (entry.label and isinstance(kind, Listed)):
             entry.cloud_id = next((each["id"] for each in await self._gateway.search(entry)), "")
         else:
             entry.cloud_id = self._resource(entry).id if entry.label else await self._helper(entry)
         if not entry.cloud_id or not await self._gateway.look(entry):
-            raise BadInput(f"nothing was adopted: the {kind.name} of {entry.path} is not there")
+            raise NotAdopted(f"the {kind.name} of {entry.path} is not there")
         if (condition := kind.condition(entry.seen)).state is not State.READY:
-            raise BadInput(f"nothing was adopted: {entry.path} is not well: {condition.reason}")
+            raise NotAdopted(f"{entry.path} is not well: {condition.reason}")
         if (marker := Marker.on(entry.seen)) and not kind.expendable:  # A rule keeps its marker.
-            raise BadInput(
-                f"nothing was adopted: {entry.path} is marked as part of another stack, whose id "
+            raise NotAdopted(
+                f"{entry.path} is marked as part of another stack, whose id "
                 f"starts {marker.owner[:8]}"
             )
-        node = self._planned.stack.nodes[
-            entry.path if entry.label else entry.path.rpartition("/")[0]
-        ]
+        node = self._planned.stack.nodes[_resource_path(entry)]
         assert isinstance(node, Leaf)
         if entry.fields.get("name", "").startswith(node.default_name):
             self._keep(entry, "name", entry.seen["name"])
