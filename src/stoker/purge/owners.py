@@ -14,7 +14,7 @@ from stoker.engine.plan import Goal, Plan, Wish
 from stoker.kinds.base import Item
 from stoker.leases import operations as leases
 from stoker.leases.wired import BookedLease
-from stoker.purge.things import Inventory, Thing, birth, path_of, says_keep
+from stoker.purge.things import Inventory, Thing, birth, path_of, why_spared
 from stoker.rescue import history, order
 from stoker.rescue.tree import HeatStack, list_stacks
 from stoker.stacks.operations import STACKS
@@ -98,10 +98,10 @@ async def add_heats(context: Context, inventory: Inventory) -> None:
         heats = order.left_to_heat(stack, lambda each: bool(order.kind_of(each)))
         turns = order.in_turns(stack, heats, ours, path_of("stack", stack.name, stack.id))
         thing = Thing("stack", stack.id, stack.name, birth(shown), turns[::-1], runner="Heat")
-        thing.spared = "it is tagged keep" * says_keep({"tags": shown.get("tags")})
+        thing.spared = why_spared({"tags": shown.get("tags")})
         _enclose(inventory, thing, {each.id: each.policy for each in resources})
         thing.needs |= {each.id for each in stack.walk()}
-        thing.needs |= {i for r, claim in ours for i in claim.fields.values() if isinstance(i, str)}
+        thing.needs |= {i for _, claim in ours for i in claim.fields.values() if isinstance(i, str)}
 
 
 def add_stokers(context: Context, inventory: Inventory) -> None:
@@ -130,9 +130,7 @@ def _add_owner(context: Context, inventory: Inventory, owner: Owner) -> None:
     thing = Thing(owner.sort, owner.id, owner.name, owner.created_at, [claim], ledger.marker())
     thing.runner = "Stoker" * (owner.sort == STACKS.sort)
     metadata = Cluster.of(owner).metadata if "cluster" in owner.spec else {}
-    thing.spared = "it is tagged keep" * says_keep(
-        {"metadata": metadata, "tags": owner.spec.get("tags")}
-    )
+    thing.spared = why_spared({"metadata": metadata, "tags": owner.spec.get("tags")})
     entries = [each for each in ledger.entries.values() if each.phase is Phase.LIVE]
     policies = {
         e.cloud_id: "retain" if e.retain else "snapshot" if e.snapshot else "delete"

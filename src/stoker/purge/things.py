@@ -15,7 +15,7 @@ KINDS = (
     *("image", "load balancer", "floating ip", "trunk", "port", "router", "subnet", "network"),
     *("subnet pool", "security group"),
 )
-_SPELLINGS = {re.sub(" ", "", kind) + end: kind for kind in KINDS for end in ("", "s")}
+_SPELLINGS = {kind.replace(" ", "") + end: kind for kind in KINDS for end in ("", "s")}
 
 
 def kind_named(word: str) -> str:
@@ -39,6 +39,10 @@ def says_keep(found: Json) -> bool:
     """An image has its metadata among its fields."""
     words = [*(found.get("tags") or []), *(found.get("metadata") or {}), *found]
     return any(re.fullmatch(r"keep([=:].*)?", word, re.IGNORECASE) for word in words)
+
+
+def why_spared(found: Json) -> str:
+    return "it is tagged keep" if says_keep(found) else ""
 
 
 @dataclass(eq=False)
@@ -65,7 +69,7 @@ class Thing:
             or ""
         )
         claim = Claim(path_of(kind, name, found["id"]), kind, found)
-        spared = "it is tagged keep" * says_keep(found)
+        spared = why_spared(found)
         return cls(kind, found["id"], name, birth(found), [claim], Marker.on(found), spared=spared)
 
     @property

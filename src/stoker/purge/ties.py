@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from stoker.cloud.services import NOVA, OCTAVIA
@@ -32,7 +32,9 @@ def tie(inventory: Inventory, kinds: Mapping[str, Kind]) -> None:
         kind = kinds[thing.kind]
         thing.needs |= kind.needs(kind.fields_of(thing.seen), thing.seen)
         thing.spared = thing.spared or _why_untouchable(thing, inventory)
+    inventory.joints += _joints(inventory)
     _tie_ports(inventory)
+    _tie_addresses(inventory)
     _tie_servers(inventory)
     _tie_storage(inventory)
     things = inventory.things
@@ -60,28 +62,24 @@ def _why_untouchable(thing: Thing, inventory: Inventory) -> str:
     return ""
 
 
-def _tie_ports(inventory: Inventory) -> None:
-    """The ports of routers, balancers and Neutron itself are parts of those."""
-    things, routers = inventory.things, defaultdict(set)
-    addresses = defaultdict(set)
-    for address in inventory.of("floating ip"):
-        addresses[address.seen["port_id"]].add(address.id)
+def _joints(inventory: Inventory) -> Iterator[Claim]:
     for port in inventory.of("port"):
         if port.seen["device_owner"] in ROUTER_OWNERS:
             router = port.seen["device_id"]
             for subnet in subnets_of(port.seen):
-                routers[subnet].add(router)
                 seen = port.seen | {"id": interface_id(router, subnet), "port_id": port.id}
+                path = path_of("router interface", "", port.id + subnet)
                 ends = {"router_id": router, "subnet_id": subnet}
-                inventory.joints.append(
-                    Claim(
-                        path_of("router interface", "", port.id + subnet),
-                        "router interface",
-                        seen,
-                        "",
-                        ends,
-                    )
-                )
+                yield Claim(path, "router interface", seen, fields=ends)
+
+
+def _tie_ports(inventory: Inventory) -> None:
+    """The ports of routers, balancers and Neutron itself are parts of those."""
+    things, routers, addresses = inventory.things, defaultdict(set), defaultdict(set)
+    for joint in inventory.joints:
+        routers[joint.fields["subnet_id"]].add(joint.fields["router_id"])
+    for address in inventory.of("floating ip"):
+        addresses[address.seen["port_id"]].add(address.id)
     for port in inventory.of("port"):
         seen, balancer = port.seen, things.get(balancer_of(port.seen))
         user = balancer or port
@@ -101,6 +99,9 @@ def _tie_ports(inventory: Inventory) -> None:
     for trunk in inventory.of("trunk"):
         if parent := things.get(trunk.seen["port_id"]):
             parent.uses.add(trunk.id)
+
+
+def _tie_addresses(inventory: Inventory) -> None:
     for address in inventory.of("floating ip"):
         behind = (
             j.id for j in inventory.joints if j.fields["router_id"] == address.seen["router_id"]
