@@ -12,6 +12,7 @@ BOMB = "a: &a0 [x, x]\n" + "".join(f"b{n}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" fo
 TEMPLATES = {
     "t.yaml:3: broken YAML": HEAD + "resources: {a: b\n",
     "t.yaml:3: broken YAML: a tab": HEAD + "resources:\n\tnet: {}\n",
+    "line 1 has a no-break space": NET.replace(": ", ":\xa0", 1),
     "heat_template_version is missing": "",
     "must hold a mapping, not a list": "- a\n",
     "unknown heat_template_version '2030-01-01'": "heat_template_version: 2030-01-01\n",

@@ -81,9 +81,7 @@ def load(text: str, file: str, findings: Findings) -> Map:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         line = mark.line + 1 if mark else 0
-        written = "".join(text.split("\n")[line - 1 : line])
-        tab = "\t" in written[: len(written) - len(written.lstrip(" \t-"))]
-        problem = "a tab is used for indentation; use spaces" if tab else error.problem
+        problem = _invisible_fault(text.split("\n")[:line]) or error.problem
         raise TemplateError(Place(file, line), f"broken YAML: {problem}") from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise TemplateError(Place(file), f"broken YAML: {str(error).splitlines()[0]}") from None
@@ -99,6 +97,16 @@ def load(text: str, file: str, findings: Findings) -> Map:
     if not isinstance(value, Map):
         raise TemplateError(Place(file, 1), f"it must hold a mapping, not {describe(value)}")
     return value
+
+
+def _invisible_fault(lines: list[str]) -> str:
+    """Of the lines up to a syntax error. A key that lacks its space shows on the line after."""
+    if lines and re.match(r"[ -]*\t", lines[-1]):
+        return "a tab is used for indentation; use spaces"
+    for number, written in list(enumerate(lines, 1))[-2:]:
+        if re.match(r"[ -]*([\w:.-]+:)?\xa0", written):
+            return f"line {number} has a no-break space; use a plain one"
+    return ""
 
 
 def _json_as_yaml(text: str) -> str:
