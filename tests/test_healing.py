@@ -1,5 +1,6 @@
 """A cluster heals what is confirmed ill or gone, and nothing else."""
 
+import json
 from datetime import datetime
 
 import pytest
@@ -277,3 +278,19 @@ def test_show_warns_when_no_worker_runs(sim):
     assert "No worker is running" in sim.cluster("show", "web").expect(0).err
     with sim.worker():
         assert "No worker" not in sim.cluster("show", "web").expect(0).text
+
+
+def test_a_node_whose_server_vanishes_during_a_remedy_is_not_well_without_it(sim):
+    fleet = Fleet(sim)
+    fleet.apply(1, health=health("REBUILD"))
+    (old,) = fleet.ids().values()
+    refusal = json.dumps({"badRequest": {"code": 400, "message": "Not just now."}})
+    sim.fault("reject", method="POST", path="/servers$", status=400, reply=refusal, times=1)
+
+    with sim.worker():
+        sim.act("servers", old, "os-stop")
+        sim.until(lambda: sim.get("servers", old)["status"] == "REBUILD")
+        sim.destroy("servers", old)
+        fleet.await_health(1, without=[old])
+
+    assert sim.fired() == [1]

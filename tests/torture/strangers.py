@@ -12,10 +12,18 @@ class Stranger:
     pins: set = field(default_factory=set)  # The collections in which it may hold things back.
     is_part: bool = False  # It holds no data and cannot outlive its parent, so it may go with it.
     locked: str = ""
+    late_ground: tuple | None = None  # What it has built on, if a delayed request made that.
 
     @property
     def ids(self):
         return {object_id for _, object_id in self.objects} | {self.locked}
+
+    def inherit(self):
+        """A late arrival that is in use is left to its user, and loses its marker."""
+        if self.late_ground and "stoker:" not in str(self.late_ground[1]):
+            (collection, found), self.late_ground = self.late_ground, None
+            self.objects.append((collection, found["id"]))
+            self.is_part, self.pins = False, self.pins | {"networks", "subnets", "security_groups"}
 
     def leave(self, sim):
         if self.locked:

@@ -3,6 +3,7 @@
 import json
 import random
 from collections import Counter
+from datetime import datetime
 
 from . import strangers, weather
 from .processes import Process
@@ -94,6 +95,8 @@ class Trial:
         """In the calm it is done, or blocked by what is truly in the way, until that is cleared."""
         for _ in range(MOST_BLOCKS):
             ran = self.run([*words, "--json"])
+            for stranger in self.strangers:
+                stranger.inherit()
             self.check_strangers()
             if ran.code == 0:
                 return
@@ -172,7 +175,7 @@ class Trial:
         """No more goes wrong, and what is under way has landed."""
         self.lull()
         weather.mend_hardware(self.cloud)
-        wait = max(self.cloud.faults.last_landing - self.sim.now(), 0)
+        wait = max([*self.cloud.faults.landings, self.sim.now()]) - self.sim.now()
         if wait > 30 or (self.worker and self.worker.is_dead):
             self.kill_worker()  # It would take long to watch it wait.
         elif self.worker:
@@ -180,20 +183,25 @@ class Trial:
         self.tell("the faults stop")
         self.sim.sleep(wait + 5)
 
+    def _has_landed_late(self, found):
+        made_at = datetime.fromisoformat(found["created_at"]).timestamp()
+        return any(0 <= made_at - at < 0.1 for at in self.cloud.faults.landings)
+
     def let_in_a_stranger(self):
         """While nothing runs: no client can spare what appears between its look and its delete."""
         self.kill_worker()
         self.calm()
         chances = [
-            (deed, found)
+            (deed, name, found)
             for name, held in self.ours().items()
             for deed in strangers.DEEDS.get(name, [])
             for found in held
         ]
         if chances:
-            deed, found = self.dice.choice(chances)
+            deed, name, found = self.dice.choice(chances)
             if stranger := deed(self.sim, found):
                 self.strangers.append(stranger)
+                stranger.late_ground = (name, found) if self._has_landed_late(found) else None
                 self.tally["strangers"] += 1
                 self.tell(f"a stranger {stranger.deed}: {stranger.objects} on {found['id']}")
                 self.sim.sleep(weather.LAG)

@@ -16,7 +16,7 @@ from stoker.engine.steward import Steward
 from stoker.errors import Forbidden
 from stoker.kinds.octavia import Member
 from stoker.specs.profiles import STACK
-from stoker.store.records import Owner
+from stoker.store.records import Owner, Phase
 from stoker.values import Json
 
 LEAST_FOR_A_REMEDY = 300.0
@@ -131,11 +131,15 @@ class Keeper(Steward):
     # A node
 
     def _drive(self, node: Node, now: float) -> None:
+        if node.is_up and self._lacks_a_part(node):
+            node.rework(Stage.BUILD, "RECOVERING", "a part of it is gone, and is made again")
+            self._say(node, node.reason)
         is_out = self._keep_member(node)
         stage = node.stage
         if stage == Stage.SERVE:
             if sweeps := self.chores.sweeps(node.scope):
-                self._work_on(node, (Stage.SERVE, sweeps), HARMLESS)
+                if self._work_on(node, (Stage.SERVE, sweeps), HARMLESS).is_done:
+                    self._note_addresses(node)
         elif stage == Stage.VERIFY:
             self.tally.waits += [f"{node.name}: its health check"] * (node.status != "ERROR")
         elif not is_out and (node.is_disturbed or node.status != "RECOVERING"):
@@ -144,6 +148,16 @@ class Keeper(Steward):
             self._see_off(node, now)
         elif node.group in self._groups:
             self._build(node, now)
+
+    def _lacks_a_part(self, node: Node) -> bool:
+        """A remedy or a sweep has found it gone, and has not managed to put it back."""
+        phases = {entry.phase for entry in self.ledger.under(node.scope) if not entry.retired}
+        is_lacking = not phases.isdisjoint((Phase.PLANNED, Phase.UNANSWERED))
+        return is_lacking and not self.chores.is_under_way(node.scope)
+
+    def _note_addresses(self, node: Node) -> None:
+        ports = (p for e in self._watch.servers(node) for p in e.seen.get("port_details", []))
+        node.addresses = [address for port in ports for address in port["fixed_ips"]]
 
     def _keep_member(self, node: Node) -> bool:
         """A node is in the pool only while it serves. True once all is tried to have it out."""
@@ -206,8 +220,7 @@ class Keeper(Steward):
 
     def _arrive(self, node: Node, chore: Chore, now: float) -> None:
         if chore.is_done:
-            ports = (p for e in self._watch.servers(node) for p in e.seen.get("port_details", []))
-            node.addresses = [address for port in ports for address in port["fixed_ips"]]
+            self._note_addresses(node)
             node.outputs = chore.plan.outputs()[0]
         else:
             self._say(node, f"{node.tried} has failed: {chore.reason}")

@@ -45,7 +45,7 @@ class Faults:
     def __init__(self, dice: random.Random) -> None:
         self.rules: list[Rule] = []
         self.log: list[Logged] = []
-        self.last_landing = 0.0  # Of the requests that were delayed.
+        self.landings: list[float] = []  # Of the requests that were delayed.
         self._dice = dice
 
     def take(
@@ -57,7 +57,7 @@ class Faults:
         )
         self.log.append(Logged(at, service, project, method, path, rule.action if rule else None))
         if rule and rule.action == "delay":
-            self.last_landing = max(self.last_landing, at + rule.seconds)
+            self.landings.append(at + rule.seconds)
         return rule
 
     def _fires(
