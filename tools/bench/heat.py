@@ -71,6 +71,9 @@ def _ratio(theirs: float, ours: float, aim: float) -> str:
 
 
 def compare() -> None:
+    warm_up = Heat(WORKLOADS / "web-tier.yaml", 1)  # The services are slow at their first calls.
+    warm_up.run_step("create")
+    warm_up.run_step("delete")
     heading("Workload", "Step", "Heat", "Stoker", "Time (aim)", "Calls (aim)")
     for name, (count, aims) in AIMS.items():
         heat = Heat(WORKLOADS / name, count)
