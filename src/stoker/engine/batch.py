@@ -8,7 +8,8 @@ In = TypeVar("In")
 Out = TypeVar("Out")
 
 GATHER = 0.02
-HOLDS = 3.0, 12.0  # At first, and at last. The longer a queue lasts, the less a moment matters.
+HOLD, LONGEST_HOLD = 3.0, 12.0
+STREAM = 8  # So many in one hold, and more to come: the longer that lasts, the less a moment matters.
 
 
 class Batcher(Generic[In, Out]):
@@ -23,6 +24,7 @@ class Batcher(Generic[In, Out]):
         self._serve = serve
         self._size = size
         self._hold = hold  # True while more are about to arrive.
+        self._patience = HOLD
         self._queue: list[tuple[In, asyncio.Future[Out]]] = []
         self._task: asyncio.Task[None] | None = None
 
@@ -39,15 +41,14 @@ class Batcher(Generic[In, Out]):
             await asyncio.gather(self._task, return_exceptions=True)
 
     async def _drain(self) -> None:
-        patience, most = HOLDS
         while self._queue:
             await asyncio.sleep(GATHER)
-            for _ in range(round(patience / 0.1)):
+            for _ in range(round(self._patience / 0.1)):
                 if not self._hold():
                     break
                 await asyncio.sleep(0.1)
-            else:
-                patience = min(2 * patience, most)
+            is_stream = self._hold() and len(self._queue) >= STREAM
+            self._patience = min(2 * self._patience, LONGEST_HOLD) if is_stream else HOLD
             batch = self._queue[: self._size]
             del self._queue[: self._size]
             try:
