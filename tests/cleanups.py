@@ -10,8 +10,8 @@ from contextlib import closing
 from pathlib import Path
 
 from heats import heat_of
+from lab_world import LabWorld
 from messes import add_owners, own_images, share, tangle
-from worlds import LabWorld
 
 PATIENCE = 600
 

@@ -5,11 +5,12 @@ from contextlib import closing
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("worlds", "leases", "machines", "services")
+pytest.register_assert_rewrite("worlds", "lab_world", "leases", "machines", "services")
 
+from lab_world import LabWorld  # noqa: E402
 from leases import Site  # noqa: E402
 from services import Service  # noqa: E402
-from worlds import LabWorld, SimWorld  # noqa: E402
+from worlds import SimWorld  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

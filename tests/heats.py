@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 import yaml
-from worlds import TEMPLATES, LabWorld
+from lab_world import LabWorld
+from worlds import TEMPLATES
 
 from stoker.store.store import Store
 

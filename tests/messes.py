@@ -2,8 +2,8 @@
 
 from clusters import Fleet
 from heats import heat_of
+from lab_world import LabWorld
 from parts import balancer, port, volume
-from worlds import LabWorld
 
 
 def image(world, **fields):

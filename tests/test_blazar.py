@@ -4,9 +4,9 @@ import json
 from contextlib import closing
 
 import pytest
+from lab_world import LabWorld
 from leases import HOST, HOSTS, NOT_FOUND, Site, iso
 from parts import resource, server
-from worlds import LabWorld
 
 pytestmark = pytest.mark.hosts
 

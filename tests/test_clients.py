@@ -12,10 +12,11 @@ import openstack
 import pytest
 import yaml
 from clusters import NETWORK, health
+from lab_world import LabWorld
 from leases import HOSTS, Site
 from parts import attr, network, ref, resource, server, volume
 from services import HOT, Service
-from worlds import TEMPLATES, LabWorld
+from worlds import TEMPLATES
 
 pytestmark = pytest.mark.lab
 OTHERS = Path(__file__).parents[1] / ".venv-clients/bin"

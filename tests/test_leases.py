@@ -8,8 +8,9 @@ from contextlib import closing
 
 import pytest
 from chaos import after_writes, trouble
+from lab_world import LabWorld
 from leases import HOST, HOSTS, NOT_FOUND, Site, iso
-from worlds import LabWorld, Survived
+from worlds import Survived
 
 pytestmark = pytest.mark.hosts
 

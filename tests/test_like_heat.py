@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from heat.ask import ANSWERS, REFUSED, as_text, ask_all
 from heat.cases import CASES
-from worlds import LabWorld, SimWorld
+from lab_world import LabWorld
+from worlds import SimWorld
 
 PARTS = 12
 NUMBERS = itertools.count()

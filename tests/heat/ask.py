@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import requests
-from worlds import LabWorld
+from lab_world import LabWorld
 
 from heat.cases import CASES, FOLDER
 

@@ -6,6 +6,7 @@ from parts import PUBLIC_KEY, attr, resource
 
 from . import weather
 
+PARTS = ("firewall", "router", "volume", "server", "balancer", "group")
 COLLECTIONS = {
     "OS::Neutron::Net": ["networks"],
     "OS::Neutron::Subnet": ["subnets"],
@@ -201,8 +202,7 @@ class _Finder:
 
 def play(trial):
     sim, dice = trial.sim, trial.dice
-    parts = ("firewall", "router", "volume", "server", "balancer", "group")
-    theme = dict.fromkeys(dice.sample(parts, dice.randint(1, 3)), 0.85)
+    theme = dict.fromkeys(dice.sample(PARTS, dice.randint(1, 3)), 0.85)
 
     def apply(design, *more):
         trial.tell(design.resources)

@@ -17,6 +17,7 @@ STEPS = ("create", "apply again", "delete")
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    processor_seconds: float
     megabytes: float  # At the peak.
 
 
@@ -29,7 +30,7 @@ def run(*words: object) -> Cost:
         if status:
             output.seek(0)
             sys.exit(f"{words} failed:\n{output.read()[-2000:]}")
-    return Cost(seconds, usage.ru_maxrss / 1024)
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
 def run_step(step: str, template: Path, folder: str, count: int | None = None) -> Cost:

@@ -6,6 +6,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +16,7 @@ import openstack
 import requests
 import yaml
 
-from bench.commands import CLOUD, STEPS, WORKLOADS, heading, judged, row, run_step
+from bench.commands import CLOUD, STEPS, WORKLOADS, Cost, heading, judged, row, run_step
 
 # With each count, and for each step the least that Heat's time and calls are to be of ours.
 AIMS: dict[str, tuple[int, list[tuple[float, float]]]] = {
@@ -56,18 +57,28 @@ class Heat:
             time.sleep(POLL_EVERY)
 
 
-def _observe(work: Callable[[], object]) -> tuple[float, list[dict[str, Any]]]:
-    """Its seconds, and the calls that passed the proxy, but for log-ins and the services' own."""
-    log = f"{os.environ['LAB_CONTROL']}/log"
+@dataclass(frozen=True)
+class Observed:
+    seconds: float
+    calls: list[dict[str, Any]]  # Those that passed the proxy, but for log-ins and Nova's own.
+    cost: Cost | None  # Of a command.
+
+    def __str__(self) -> str:
+        own = f" ({self.cost.processor_seconds:.1f} s of CPU)" if self.cost else ""
+        return f"{self.seconds:.1f} s{own}, {len(self.calls)} call{'s' * (len(self.calls) != 1)}"
+
+
+def _observe(work: Callable[[], Cost | None]) -> Observed:
     began = time.time()
-    work()
+    cost = work()
     seconds = time.time() - began
-    calls = [call for call in requests.get(log).json() if call["at"] >= began]
-    return seconds, [c for c in calls if c["project"] == "demo" and ">" not in c["service"]]
+    logged = requests.get(f"{os.environ['LAB_CONTROL']}/log?project=demo").json()
+    calls = [call for call in logged if call["at"] >= began and ">" not in call["service"]]
+    return Observed(seconds, calls, cost)
 
 
 def _ratio(theirs: float, ours: float, aim: float) -> str:
-    return judged(f"{theirs / ours:.1f}x", f"{aim}x", is_met=theirs >= aim * ours) if aim else ""
+    return judged(f"{theirs / ours:.2f}x", f"{aim}x", is_met=theirs >= aim * ours) if aim else ""
 
 
 def compare() -> None:
@@ -84,9 +95,10 @@ def compare() -> None:
             row(
                 f"`{name}`, count {count}" * (step == STEPS[0]),
                 step,
-                *(f"{seconds:.1f} s, {len(calls)} calls" for seconds, calls in (slow, quick)),
-                _ratio(slow[0], quick[0], aim[0]),
-                _ratio(len(slow[1]), len(quick[1]), aim[1]),
+                slow,
+                quick,
+                _ratio(slow.seconds, quick.seconds, aim[0]),
+                _ratio(len(slow.calls), len(quick.calls), aim[1]),
             )
 
 
@@ -95,9 +107,9 @@ def list_our_calls() -> None:
     for name, (count, _) in AIMS.items():
         with TemporaryDirectory() as folder:
             for step in STEPS:
-                seconds, calls = _observe(partial(run_step, step, WORKLOADS / name, folder, count))
-                print(f"\n{name}, {step}: {seconds:.1f} s, {len(calls)} calls")
-                for shape, times in Counter(map(_shape, calls)).most_common():
+                ours = _observe(partial(run_step, step, WORKLOADS / name, folder, count))
+                print(f"\n{name}, {step}: {ours}")
+                for shape, times in Counter(map(_shape, ours.calls)).most_common():
                     print(f"{times:5}  {shape}", flush=True)
 
 

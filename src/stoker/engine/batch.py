@@ -9,7 +9,7 @@ Out = TypeVar("Out")
 
 GATHER = 0.02
 HOLD, LONGEST_HOLD = 3.0, 12.0
-STREAM = 8  # So many in one hold, and more to come: the longer that lasts, the less a moment matters.
+STREAM = 8  # While so many come in each hold, a moment matters ever less.
 
 
 class Batcher(Generic[In, Out]):

@@ -63,6 +63,7 @@ class Forecast:
         ledger.kinds = {**ledger.kinds, **kinds.bind(context.cloud.sharing_reads())}
         self.gateway = context.gateway(self.ledger)
         self.preview = Preview()
+        self.preview.readings.directory = self.gateway.directory
         self.gone: set[Entry] = set()
         self.problems: dict[str, str] = {}  # Each with where it first came up.
         self.names: dict[str, str] = {}  # By id, what the user calls an object.
@@ -233,6 +234,8 @@ class Forecast:
         found = await asyncio.gather(*(self.ask(partial(self.gateway.obstacles, e)) for e in going))
         met: dict[tuple[str, str], Encounter] = {}
         for entry, obstacles in zip(going, found, strict=True):
+            if obstacles is not None:
+                self.preview.readings.obstacles[entry.id] = obstacles
             for obstacle in obstacles or []:
                 if encounter := self._encounter(entry, obstacle, force):
                     met.setdefault((obstacle.key, encounter.verb), encounter)

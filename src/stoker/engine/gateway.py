@@ -29,6 +29,8 @@ class Readings:
     def __init__(self, taken_at: float = 0.0) -> None:
         self.taken_at = taken_at
         self.seen: dict[str, Json] = {}
+        self.obstacles: dict[str, list[Obstacle]] = {}
+        self.directory: Directory | None = None
 
 
 def pinned_id(kind: Kind, field: str, named: Named, pinned: dict[str, str]) -> str | None:
@@ -52,11 +54,11 @@ class Gateway:
         self._cloud = cloud
         self._ledger = ledger
         self.halted = False  # From then on, no write starts.
-        self._directory = directory
         self._batchers: dict[tuple[str, ...], Batcher[Any, Any]] = {}
         self._writes: Counter[str] = Counter()
-        fresh = readings and cloud.clock.now() - readings.taken_at < PREVIEW_LIFE
-        self._previewed = readings.seen if readings and fresh else {}
+        is_fresh = readings and cloud.clock.now() - readings.taken_at < PREVIEW_LIFE
+        self._previewed = readings if readings and is_fresh else Readings()
+        self.directory: Directory = self._previewed.directory or directory
 
     async def close(self) -> None:
         await asyncio.gather(*(batcher.close() for batcher in self._batchers.values()))
@@ -64,7 +66,7 @@ class Gateway:
     async def look(self, entry: Entry, *, doomed: bool = False) -> Json | None:
         """The object, or None if it is confirmed gone. It raises if the cloud cannot say."""
         kind = self._ledger.kind(entry)
-        reading: Reading = self._previewed.pop(entry.id, None)
+        reading: Reading = self._previewed.seen.pop(entry.id, None)
         if reading is None:
             reading = await self._ask(kind.read, kind, entry, doomed)
         if isinstance(reading, CloudError):
@@ -79,7 +81,10 @@ class Gateway:
         return await self._ask(kind.find, kind, entry)
 
     async def obstacles(self, entry: Entry) -> list[Obstacle]:
-        kind = self._ledger.kind(entry)
+        kind, previewed = self._ledger.kind(entry), self._previewed
+        is_fresh = self._cloud.clock.now() - previewed.taken_at < PREVIEW_LIFE
+        if is_fresh and entry.id in previewed.obstacles:
+            return previewed.obstacles.pop(entry.id)
         return await self._ask(kind.obstacles, kind, entry)
 
     async def _ask(
@@ -111,7 +116,7 @@ class Gateway:
     async def id_of(self, named: Named, pinned: str | None) -> str:
         if any(entry.kind == named.kind for entry in self._ledger.with_id(named.name)):
             return named.name
-        return pinned or await self._directory.id_of(named)
+        return pinned or await self.directory.id_of(named)
 
     @asynccontextmanager
     async def writing(
@@ -136,7 +141,7 @@ class Gateway:
     def _before_write(self, intent: Callable[[], None] = lambda: None) -> None:
         if self.halted:
             raise Halted
-        self._previewed = {}
+        self._previewed = Readings()
         intent()
         self._ledger.flush()
 

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from bisect import bisect
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 GRACE = 30.0  # How long after it was sent a create may still land, as far as we wait for it.
 REFUSED_READS = 8
 NOTABLE_WAIT = 10.0
+SLOWER_AFTER = (4, 16, 32)  # Polls are half as frequent after each of these, in a kind's paces.
 log = logging.getLogger(__name__)
 
 
@@ -103,7 +105,7 @@ class EntryJob(Job):
 
     def poll(self, reason: str) -> Wait:
         """Polls fall on a grid, so that all who wait for one kind share a call."""
-        slower = min(int(self.waited_for(reason) / (10 * self.kind.pace)), 3)
+        slower = bisect(SLOWER_AFTER, self.waited_for(reason) / self.kind.pace)
         interval = self.kind.pace * 2**slower
         return Wait(reason, (math.floor(self.clock.now() / interval + 0.25) + 1) * interval)
 

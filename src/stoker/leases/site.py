@@ -35,9 +35,8 @@ class Site(Mover):
         self.wanted: set[str] = set()  # The scopes that this step has a use for.
         self.watched_hosts: set[str] = set()
         self.watched_projects: set[str] = set()
-        self.resting: dict[
-            int, tuple[float, str]
-        ] = {}  # Hosts that would not move: until, and why.
+        # Hosts that would not move: until when they rest, and why.
+        self.resting: dict[int, tuple[float, str]] = {}
         self.is_fresh = False  # This is the first step on this survey.
         self._is_outdated = False
         self._error: CloudError | None = None

@@ -19,9 +19,8 @@ class Survey:
     taken_at: float  # When it began.
     aggregates: dict[str, Json]  # By id.
     services: dict[str, Json]  # By host.
-    servers: dict[str, list[Json]] = field(
-        default_factory=dict
-    )  # Of the hosts that were asked for.
+    # Of the hosts that were asked for.
+    servers: dict[str, list[Json]] = field(default_factory=dict)
     # Of the projects that were asked for: whether a server of theirs is still to get its host.
     scheduling: dict[str, bool] = field(default_factory=dict)
 

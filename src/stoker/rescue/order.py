@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from graphlib import TopologicalSorter
 
 from stoker.engine.claims import Claim
 from stoker.kinds import KINDS
@@ -76,6 +77,8 @@ def in_turns(
             return int(bool(theirs) and resource not in theirs and not resource.failures)
         return max((turn(each) + (each in theirs) for each in _dependants(resource)), default=0)
 
+    for resource in TopologicalSorter({r: _dependants(r) for r in root.walk()}).static_order():
+        turn(resource)  # In this order a long chain needs no deep recursion.
     parts, claims = defaultdict[int, list[str]](list), defaultdict[int, list[Claim]](list)
     for resource in heats:
         parts[turn(resource)].append(resource.address)

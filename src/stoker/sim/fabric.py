@@ -9,7 +9,6 @@ from stoker.sim.api import ApiError, Json, Service, User, is_assumed
 if TYPE_CHECKING:
     from stoker.sim.cloud import SimulatedCloud
 
-INTERFACE = "network:router_interface"
 _UP = {"name": "", "admin_state_up": True, "status": "ACTIVE"}
 _RULE_KEYS = ("protocol", "port_range_min", "port_range_max", "remote_ip_prefix", "remote_group_id")
 _PROTOCOLS = {"1": "icmp", "6": "tcp", "17": "udp"}
@@ -55,12 +54,12 @@ TABLES: dict[str, tuple[str, Json]] = {
 }
 
 
-def _refuse_if(condition: object, name: str, message: str, status: int = 409) -> None:
+def refuse_if(condition: object, name: str, message: str, status: int = 409) -> None:
     if condition:
         raise ApiError(status, message, name)
 
 
-def _on_subnet(port: Json, subnet_id: str) -> bool:
+def on_subnet(port: Json, subnet_id: str) -> bool:
     return any(address["subnet_id"] == subnet_id for address in port["fixed_ips"])
 
 
@@ -86,8 +85,6 @@ class Fabric(Service):
             "networks": self._add_network,
             "subnets": self._add_subnet,
             "ports": self._add_port,
-            "routers": lambda user, router: self._set_gateway(user, router, router),
-            "floatingips": self._add_address,
             "security_groups": self._add_group,
             "security_group_rules": self._add_rule,
             "trunks": lambda user, trunk: self.add_to_trunk(
@@ -99,8 +96,6 @@ class Fabric(Service):
             "networks": self._remove_network,
             "subnets": self._remove_subnet,
             "ports": self._remove_port,
-            "routers": self._remove_router,
-            "floatingips": lambda user, address: self._release_ports(address["id"]),
             "security_groups": self._remove_group,
             "trunks": self._remove_trunk,
             "subnetpools": self._remove_pool,
@@ -127,10 +122,10 @@ class Fabric(Service):
     def add(self, user: User, table: str, fields: Json) -> Json:
         common = {"description": "", "revision_number": 1}
         made = self.cloud.new_object(user, common, TABLES[table][1], fields, {"tags": []})
-        _refuse_if(len(made["description"]) > 255, "BadRequest", "description is too long", 400)
+        refuse_if(len(made["description"]) > 255, "BadRequest", "description is too long", 400)
         if (limit := self.quotas.get((made["project_id"], table), -1)) >= 0:
             used = len(self.where(table, project_id=made["project_id"]))
-            _refuse_if(
+            refuse_if(
                 used >= limit, "OverQuota", f"Quota exceeded for resources: ['{table[:-1]}']."
             )
         if table in self._adders:
@@ -142,29 +137,17 @@ class Fabric(Service):
         fields = dict(fields)
         for fixed in fields.keys() & {"network_id", "cidr", "ip_version", "floating_network_id"}:
             raise ApiError(400, f"Cannot update read-only attribute {fixed}")
-        if "external_gateway_info" in fields:
-            self._set_gateway(user, found, fields)
         if table == "subnetpools":
             self._shape_pool(found, fields)
-        if table == "floatingips" and "port_id" in fields:
-            self._associate(user, found, fields)
         if table == "ports" and "fixed_ips" in fields:
             moves = not all(
                 any(a.items() <= b.items() for b in found["fixed_ips"]) for a in fields["fixed_ips"]
             )
             pinned = moves and self.where("floatingips", port_id=found["id"])
-            _refuse_if(pinned, "BadRequest", "Its fixed_ip is associated to a floating ip.", 400)
+            refuse_if(pinned, "BadRequest", "Its fixed_ip is associated to a floating ip.", 400)
             fields["fixed_ips"] = self._assign(user, found, fields["fixed_ips"])
         for group in fields.get("security_groups", []):
             self.get(user, "security_groups", group)
-        for extra in fields.get("routes", []):
-            ports = self.where("ports", device_id=found["id"])
-            reachable = is_assumed(found, *map(self._subnet_of, ports)) or any(
-                self._behind(port, extra["nexthop"]) for port in ports
-            )
-            _refuse_if(
-                not reachable, "InvalidRoutes", "the nexthop is not connected with router", 400
-            )
         found |= fields | {"revision_number": found["revision_number"] + 1}
 
     def remove(self, user: User, table: str, found: Json) -> None:
@@ -185,9 +168,7 @@ class Fabric(Service):
         for_admins = (
             network["shared"] or network["router:external"] or "provider:network_type" in network
         )
-        _refuse_if(
-            for_admins and not user.admin, "PolicyNotAuthorized", "disallowed by policy", 403
-        )
+        refuse_if(for_admins and not user.admin, "PolicyNotAuthorized", "disallowed by policy", 403)
         self.default_group(user)
 
     def _shape_pool(self, pool: Json, fields: Json) -> None:
@@ -198,7 +179,7 @@ class Fabric(Service):
                 (pool | fields)["prefixes"],
             )
         )
-        _refuse_if(old != new, "IllegalSubnetPoolPrefixUpdate", "Existing prefixes must stay.", 400)
+        refuse_if(old != new, "IllegalSubnetPoolPrefixUpdate", "Existing prefixes must stay.", 400)
         fields |= {"prefixes": list(map(str, new))}
         pool.setdefault("default_prefixlen", pool["min_prefixlen"])
         for name in ("default_prefixlen", "min_prefixlen", "max_prefixlen"):
@@ -206,7 +187,7 @@ class Fabric(Service):
 
     def _remove_pool(self, user: User, pool: Json) -> None:
         in_use = self.where("subnets", subnetpool_id=pool["id"])
-        _refuse_if(in_use, "SubnetPoolDeleteError", "Subnet pool has existing allocations.", 400)
+        refuse_if(in_use, "SubnetPoolDeleteError", "Subnet pool has existing allocations.", 400)
 
     def _from_pool(self, user: User, subnet: Json) -> str:
         pool = self.get(user, "subnetpools", subnet["subnetpool_id"])
@@ -227,13 +208,10 @@ class Fabric(Service):
             409, "Insufficient prefix space to allocate subnet.", "SubnetAllocationError"
         )
 
-    def _subnet_of(self, port: Json) -> Json | None:
-        return next((self.tables["subnets"][each["subnet_id"]] for each in port["fixed_ips"]), None)
-
     def _add_subnet(self, user: User, subnet: Json) -> None:
         self.get(user, "networks", subnet["network_id"])
         addresses = ip_network(subnet.get("cidr") or self._from_pool(user, subnet), strict=False)
-        _refuse_if(
+        refuse_if(
             addresses.version != subnet["ip_version"],
             "InvalidInput",
             "Cidr and ip_version differ.",
@@ -241,7 +219,7 @@ class Fabric(Service):
         )
         for other in self.where("subnets", network_id=subnet["network_id"]):
             overlaps = addresses.overlaps(ip_network(other["cidr"])) and not is_assumed(other)
-            _refuse_if(overlaps, "InvalidInput", f"{addresses} overlaps with another subnet.", 400)
+            refuse_if(overlaps, "InvalidInput", f"{addresses} overlaps with another subnet.", 400)
         subnet["cidr"] = str(addresses)
         subnet.setdefault("gateway_ip", str(addresses[1]))
         subnet.setdefault(
@@ -252,7 +230,7 @@ class Fabric(Service):
         network = self.get(user, "networks", port["network_id"])
         if mac := port.get("mac_address"):
             twins = self.where("ports", network_id=network["id"], mac_address=mac)
-            _refuse_if(twins, "MacAddressInUse", f"The network has a port with MAC {mac}.")
+            refuse_if(twins, "MacAddressInUse", f"The network has a port with MAC {mac}.")
         port.setdefault("mac_address", "fa:16:3e:" + bytes.fromhex(port["id"][:6]).hex(":"))
         if "security_groups" not in port:
             secured = port["port_security_enabled"] and not port["device_owner"].startswith(
@@ -282,14 +260,12 @@ class Fabric(Service):
                 [subnet] if subnet else self.where("subnets", network_id=port["network_id"])
             )
             fitting = fitting or [each for each in on_network if is_assumed(each)]
-            _refuse_if(
-                not fitting, "InvalidInput", "The address is not valid for the network.", 400
-            )
+            refuse_if(not fitting, "InvalidInput", "The address is not valid for the network.", 400)
             subnet_id = fitting[0]["id"]
             kept = (a for s, a in sorted(held) if s == subnet_id and (s, a) not in given)
             pair = subnet_id, address or next(kept, None) or self._free_address(fitting[0])
             in_use = pair in self._taken and pair not in held
-            _refuse_if(
+            refuse_if(
                 in_use, "IpAddressAlreadyAllocated", f"IP address {pair[1]} already allocated"
             )
             given.append(pair)
@@ -309,168 +285,39 @@ class Fabric(Service):
 
     def _remove_network(self, user: User, network: Json) -> None:
         ports = ", ".join(port["id"] for port in self.where("ports", network_id=network["id"]))
-        _refuse_if(ports, "NetworkInUse", f"There are ports still in use on the network: {ports}")
+        refuse_if(ports, "NetworkInUse", f"There are ports still in use on the network: {ports}")
         for subnet in self.where("subnets", network_id=network["id"]):
             self.discard("subnets", subnet)
 
     def _remove_subnet(self, user: User, subnet: Json) -> None:
-        in_use = any(_on_subnet(port, subnet["id"]) for port in self.tables["ports"].values())
-        _refuse_if(
-            in_use, "SubnetInUse", f"Ports have an IP allocation from subnet {subnet['id']}."
-        )
+        in_use = any(on_subnet(port, subnet["id"]) for port in self.tables["ports"].values())
+        refuse_if(in_use, "SubnetInUse", f"Ports have an IP allocation from subnet {subnet['id']}.")
 
     def _remove_port(self, user: User, port: Json) -> None:
         bound = port["device_owner"].startswith("compute:") and not user.admin
-        _refuse_if(bound, "PolicyNotAuthorized", "rule:delete_port is disallowed by policy", 403)
+        refuse_if(bound, "PolicyNotAuthorized", "rule:delete_port is disallowed by policy", 403)
         serves = port["device_owner"].startswith("network:")
-        _refuse_if(
+        refuse_if(
             serves, "ServicePortInUse", f"Port {port['id']} has owner {port['device_owner']}."
         )
         for trunk in self.tables["trunks"].values():
             message = f"Port {port['id']} is in use by trunk {trunk['id']}."
-            _refuse_if(trunk["port_id"] == port["id"], "PortInUseAsTrunkParent", message)
+            refuse_if(trunk["port_id"] == port["id"], "PortInUseAsTrunkParent", message)
             is_sub = any(sub["port_id"] == port["id"] for sub in trunk["sub_ports"])
-            _refuse_if(is_sub, "PortInUseAsSubPort", message)
+            refuse_if(is_sub, "PortInUseAsSubPort", message)
 
     def add_to_trunk(self, user: User, trunk: Json, ends: list[Json]) -> None:
         taken = [p["port_id"] for t in self.tables["trunks"].values() for p in (t, *t["sub_ports"])]
         for end in ends:
             port = self.get(user, "ports", end["port_id"])
-            _refuse_if(
+            refuse_if(
                 port["id"] in taken,
                 "TrunkPortInUse",
                 f"Port {port['id']} is in use by another trunk.",
             )
 
     def _remove_trunk(self, user: User, trunk: Json) -> None:
-        _refuse_if(
-            not trunk["admin_state_up"], "TrunkDisabled", f"Trunk {trunk['id']} is disabled."
-        )
-
-    # Routers and floating IPs
-
-    def _service_port(self, device: Json, network_id: str, owner: str, asked: list[Json]) -> Json:
-        fields = {"network_id": network_id, "device_id": device["id"], "device_owner": owner}
-        project = device["project_id"] if owner == INTERFACE else ""
-        return self.add(
-            self.cloud.admin, "ports", fields | {"fixed_ips": asked, "project_id": project}
-        )
-
-    def _release_ports(self, device_id: str, **more: str) -> None:
-        for port in self.where("ports", device_id=device_id, **more):
-            self.discard("ports", port)
-
-    def _interfaces(self, router: Json) -> list[Json]:
-        return self.where("ports", device_id=router["id"], device_owner=INTERFACE)
-
-    def _behind(self, port: Json, address: str) -> bool:
-        subnets = (self.tables["subnets"][each["subnet_id"]] for each in port["fixed_ips"])
-        return any(ip_address(address) in ip_network(subnet["cidr"]) for subnet in subnets)
-
-    def _require_external(self, user: User, network_id: str) -> Json:
-        network = self.get(user, "networks", network_id)
-        _refuse_if(not network["router:external"], "BadRequest", "It is not external.", 400)
-        return network
-
-    def _set_gateway(self, user: User, router: Json, fields: Json) -> None:
-        wanted = fields["external_gateway_info"] or None
-        old = router["external_gateway_info"]
-        if fields is not router and old and wanted and wanted.items() <= old.items():
-            fields["external_gateway_info"] = old
-            return
-        in_use = self.where("floatingips", router_id=router["id"])
-        _refuse_if(
-            in_use, "RouterExternalGatewayInUseByFloatingIp", "Floating IPs need the gateway."
-        )
-        if wanted:
-            network = self._require_external(user, wanted["network_id"])
-        owner = "network:router_gateway"
-        self._release_ports(router["id"], device_owner=owner)
-        if wanted:
-            port = self._service_port(
-                router, network["id"], owner, wanted.get("external_fixed_ips", [])
-            )
-            wanted = {"enable_snat": True} | wanted | {"external_fixed_ips": port["fixed_ips"]}
-        fields["external_gateway_info"] = wanted
-
-    def plug(self, user: User, router: Json, ends: Json) -> Json:
-        port = "port_id" in ends and self.get(user, "ports", ends["port_id"])
-        subnet = self.get(user, "subnets", (port["fixed_ips"][0] if port else ends)["subnet_id"])
-        there = any(_on_subnet(each, subnet["id"]) for each in self._interfaces(router))
-        _refuse_if(there, "BadRequest", f"Router already has a port on subnet {subnet['id']}.", 400)
-        if not port:
-            gateway = {"subnet_id": subnet["id"], "ip_address": subnet["gateway_ip"]}
-            return self._service_port(router, subnet["network_id"], INTERFACE, [gateway])
-        _refuse_if(port["device_id"], "PortInUse", f"Port {port['id']} has an attached device.")
-        self.change(user, "ports", port, {"device_id": router["id"], "device_owner": INTERFACE})
-        return port
-
-    def unplug(self, user: User, router: Json, ends: Json) -> Json:
-        for port in self._interfaces(router):
-            if port["id"] == ends.get("port_id") or _on_subnet(port, ends.get("subnet_id", "")):
-                break
-        else:
-            message = f"Router {router['id']} has no such interface."
-            raise ApiError(
-                404, message, "RouterInterfaceNotFound" + "ForSubnet" * ("port_id" not in ends)
-            )
-        for address in self.where("floatingips", router_id=router["id"]):
-            needed = self._behind(port, address["fixed_ip_address"])
-            _refuse_if(
-                needed, "RouterInterfaceInUseByFloatingIP", "Floating IPs need the interface."
-            )
-        for extra in router["routes"]:
-            needed = self._behind(port, extra["nexthop"])
-            _refuse_if(needed, "RouterInterfaceInUseByRoute", "Routes need the interface.")
-        self.discard("ports", port)
-        return port
-
-    def _remove_router(self, user: User, router: Json) -> None:
-        _refuse_if(
-            self._interfaces(router), "RouterInUse", f"Router {router['id']} still has ports"
-        )
-        self._set_gateway(user, router, {"external_gateway_info": None})
-
-    def _add_address(self, user: User, address: Json) -> None:
-        network = self._require_external(user, address["floating_network_id"])
-        self._associate(user, address, address)
-        asked = [{"ip_address": a} for a in [address.get("floating_ip_address")] if a]
-        port = self._service_port(address, network["id"], "network:floatingip", asked)
-        address["floating_ip_address"] = port["fixed_ips"][0]["ip_address"]
-
-    def _associate(self, user: User, address: Json, fields: Json) -> None:
-        if not fields["port_id"]:
-            fields |= TABLES["floatingips"][1]
-            return
-        port = self.get(user, "ports", fields["port_id"])
-        asked = fields.get("fixed_ip_address")
-        fitting = [
-            e
-            for e in port["fixed_ips"]
-            if asked in (None, e["ip_address"]) and "." in e["ip_address"]
-        ]
-        _refuse_if(not fitting, "BadRequest", "The port has no such fixed IPv4 address.", 400)
-        fixed = fitting[0]
-        others = self.where("floatingips", port_id=port["id"], fixed_ip_address=fixed["ip_address"])
-        is_taken = any(other is not address for other in others)
-        _refuse_if(is_taken, "FloatingIPPortAlreadyAssociated", "That fixed IP has a floating IP.")
-        for router in self.tables["routers"].values():
-            gateway = (router["external_gateway_info"] or {}).get("network_id")
-            ends = [
-                self.tables["networks"].get(each or "")
-                for each in (gateway, address["floating_network_id"])
-            ]
-            leads_out = ends[0] is ends[1] or is_assumed(router) or (gateway and is_assumed(*ends))
-            if leads_out and any(
-                _on_subnet(each, fixed["subnet_id"]) for each in self._interfaces(router)
-            ):
-                fields |= {"router_id": router["id"], "fixed_ip_address": fixed["ip_address"]}
-                return
-        if is_assumed(self._subnet_of(port)):
-            fields |= {"router_id": None, "fixed_ip_address": fixed["ip_address"]}
-            return
-        message = f"The external network is not reachable from subnet {fixed['subnet_id']}."
-        raise ApiError(404, message, "ExternalGatewayForFloatingIPNotFound")
+        refuse_if(not trunk["admin_state_up"], "TrunkDisabled", f"Trunk {trunk['id']} is disabled.")
 
     # Security groups
 
@@ -488,7 +335,7 @@ class Fabric(Service):
         for group in filter(None, (rule["security_group_id"], rule["remote_group_id"])):
             self.get(user, "security_groups", group)
         lone_port = rule["port_range_min"] is not None and not rule["protocol"]
-        _refuse_if(
+        refuse_if(
             lone_port, "BadRequest", "Must also specify protocol if port range is given.", 400
         )
         meaning = _meaning(rule)
@@ -501,9 +348,9 @@ class Fabric(Service):
         in_use = any(
             group["id"] in port["security_groups"] for port in self.tables["ports"].values()
         )
-        _refuse_if(in_use, "SecurityGroupInUse", f"Security Group {group['id']} in use.")
+        refuse_if(in_use, "SecurityGroupInUse", f"Security Group {group['id']} in use.")
         is_kept = group["name"] == "default" and not user.admin
-        _refuse_if(is_kept, "SecurityGroupCannotRemoveDefault", "Only an admin can delete it.")
+        refuse_if(is_kept, "SecurityGroupCannotRemoveDefault", "Only an admin can delete it.")
         for end in ("security_group_id", "remote_group_id"):
             for rule in self.where("security_group_rules", **{end: group["id"]}):
                 self.discard("security_group_rules", rule)

@@ -156,9 +156,8 @@ class Heat(Service):
             self._finish(nested)
             is_done = nested["stack_status"] == GONE
         else:
-            is_link = resource["resource_type"].endswith(
-                "VolumeAttachment"
-            )  # It has no id of its own.
+            # It has no id of its own.
+            is_link = resource["resource_type"].endswith("VolumeAttachment")
             is_done = policy == "Retain" or "attached " * is_link + object_id not in there
         if is_done and policy != "Retain":
             self._delete_ports_of(stack, name)

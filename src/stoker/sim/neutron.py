@@ -1,7 +1,8 @@
-"""Neutron's API: the same few routes over every collection. `fabric` has the rules."""
+"""Neutron's API: the same few routes over every collection. Its bases have the rules."""
 
 from stoker.sim.api import ApiError, Json, Reply, Request, matching, require_admin, route
-from stoker.sim.fabric import TABLES, Fabric
+from stoker.sim.fabric import TABLES
+from stoker.sim.routing import Routing
 
 _COLLECTION = "(?:/qos)?/(" + "|".join(name.replace("_", "-") for name in TABLES) + ")"
 
@@ -14,7 +15,7 @@ def _key(table: str) -> str:
     return "policy" if table == "policies" else table[:-1]
 
 
-class Neutron(Fabric):
+class Neutron(Routing):
     name, catalog_type, version = "neutron", "network", "/v2.0"
 
     def error_body(self, error: ApiError) -> Json:

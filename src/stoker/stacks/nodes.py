@@ -35,9 +35,7 @@ class Stack:
     wants: dict[str, Want] = field(default_factory=dict)
     nodes: dict[str, "Node"] = field(default_factory=dict)  # By path.
     by_reference: dict[str, "Node"] = field(default_factory=dict)  # Those with no cloud id.
-    outputs: dict[tuple[str, str], Any] = field(
-        default_factory=dict
-    )  # Kept, as members share them.
+    outputs: dict[tuple[str, str], Any] = field(default_factory=dict)  # Members share them.
     memory: dict[str, Json] = field(default_factory=dict)  # What the groups are to remember.
     signal_users: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)  # For the plan.
