@@ -41,7 +41,7 @@ def test_lost_replies_and_a_kill_in_mid_scale_end_at_the_desired_size(world):
     fleet.assert_deletes_whole()
 
 
-@pytest.mark.parametrize("calls", range(4, 56, 6))
+@pytest.mark.parametrize("calls", range(4, 50, 5))
 @pytest.mark.thorough
 def test_a_delete_at_any_moment_leaves_the_project_empty(world, calls):
     fleet = Fleet(world)

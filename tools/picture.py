@@ -18,8 +18,9 @@ WIDTH = 118
 ERASE_UPWARDS = "\x1b[1A\x1b[2K"
 SVG = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">
 <style>
-.{unique_id}-matrix {{ font: {char_height}px/{line_height}px "DejaVu Sans Mono", Menlo, monospace }}
-.{unique_id}-title {{ font: bold 18px sans-serif }}
+.{unique_id}-matrix {{ font-size: {char_height}px;
+  font-family: "DejaVu Sans Mono", Menlo, monospace }}
+.{unique_id}-title {{ font-size: 18px; font-family: "DejaVu Sans", sans-serif }}
 {styles}
 </style>
 <defs>{lines}</defs>
