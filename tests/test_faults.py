@@ -2,7 +2,7 @@
 
 import json
 
-from parts import network, port, resource, routed_network, server_with_volume, web_tier
+from parts import PUBLIC_KEY, network, port, resource, routed_network, server_with_volume, web_tier
 
 CREATES = [
     *(("POST", f"/{name}$") for name in ("networks", "subnets", "routers", "security-groups")),
@@ -137,3 +137,20 @@ def test_a_stale_list_does_not_make_a_refused_delete_look_done(sim):
     sim.delete()
 
     assert (sim.fired(), sim.census()) == ([1, 1], {})
+
+
+def test_nor_does_one_that_lacks_a_young_object_whose_delete_was_swallowed(sim):
+    sim.apply({"network": resource("OS::Neutron::Net")})
+    sim.fault("swallow", method="DELETE", times=1)
+    empty = {"status": 200, "reply": '{"networks": []}'}
+    sim.fault("reject", method="GET", path=r"/networks\?id=", skip=1, times=1, **empty)
+
+    sim.delete()
+
+    assert (sim.fired(), sim.census()) == ([1, 1], {})
+
+
+def test_an_empty_answer_to_a_read_is_asked_again(sim):
+    sim.fault("swallow", method="GET", path="/os-keypairs/", times=1)
+    sim.apply({"key": resource("OS::Nova::KeyPair", name="key", public_key=PUBLIC_KEY)})
+    assert (sim.fired(), sim.census()) == ([1], {"keypairs": 1})

@@ -233,3 +233,13 @@ def test_a_resize_that_was_cut_short_is_undone_when_the_template_goes_back(world
     world.apply(network() | {"server": server()})
 
     assert (world.get("servers", ours)["status"], world.flavor_of(ours)) == ("ACTIVE", "m1.tiny")
+
+
+def test_an_outgoing_server_in_error_does_not_block_its_attachments_successor(sim):
+    sim.apply(server_with_volume())
+    sim.act("servers", sim.ids()["server"], "os-resetState", {"state": "error"}, by="admin")
+    renamed = {"other": server(), "volume": volume(), "attachment": attachment("other")}
+
+    sim.apply(network() | renamed, "--yes")
+
+    assert (sim.census()["servers"], sim.sessions(sim.ids()["volume"])) == (1, [sim.ids()["other"]])

@@ -7,6 +7,8 @@ from clusters import BALANCING, Fleet, health
 from . import weather
 from .strangers import Stranger
 
+UNWATCHED = ("attachments", "volumes", "floatingips")
+
 
 def _lay_network(trial):
     """By hand, so it is not the cluster's to touch."""
@@ -28,10 +30,9 @@ def _stop_server(trial):
 
 
 def _delete_server(trial):
-    if servers := trial.ours().get("servers"):
-        trial.sim.call(
-            "servers", "DELETE", tail := f"/{trial.dice.choice(servers)['id']}", ok=False
-        )
+    if servers := [s for s in trial.ours().get("servers", []) if not weather.is_off_limits(s)]:
+        tail = f"/{trial.dice.choice(servers)['id']}"
+        trial.sim.call("servers", "DELETE", tail, ok=False)
     return servers and f"server {tail} is deleted by hand"
 
 
@@ -56,7 +57,10 @@ class Design:
 
     def check(self, trial):
         held, wanted = trial.census(), Counter(self._shared + self._each * self.size)
-        assert held == wanted, f"extra {held - wanted}, missing {wanted - held}"
+        # Healing looks at servers and the pool, and not at what is taken from a healthy server.
+        excused = Counter({name: trial.tampered[name] for name in UNWATCHED})
+        extra, missing = held - wanted, wanted - held - excused
+        assert not (extra or missing), f"extra {extra}, missing {missing}"
         ours, nova = trial.ours(), trial.cloud.nova
         for server in ours["servers"]:
             state = server["status"], server[weather.TASK]

@@ -17,6 +17,7 @@ class Trial:
         self._story = []
         self.tally = Counter()
         self.strangers = []
+        self.tampered = Counter()  # How many of each sort were deleted or detached by hand.
         self.worker = None
         self.bugs = []
         if self.dice.random() < 0.1:

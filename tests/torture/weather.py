@@ -54,7 +54,7 @@ def _pick(trial, *collections):
     return trial.dice.choice(found) if found else (None, None)
 
 
-def _is_off_limits(found):
+def is_off_limits(found):
     """It is Octavia's, or a stranger's volume would go with it."""
     volumes = found.get("volumes", {}).values()
     return found.get("device_owner") == "Octavia" or any(
@@ -70,9 +70,10 @@ def _delete(trial):
     )
     if name == "members":
         trial.sim.call("pools", "DELETE", f"/{found['pool_id']}/members/{found['id']}", ok=False)
-    elif found and not _is_off_limits(found):
+    elif found and not is_off_limits(found):
         query = "?cascade=true" * (name == "loadbalancers")
         trial.sim.call(name.replace("_", "-"), "DELETE", f"/{found['id']}{query}", ok=False)
+        trial.tampered[name] += 1
     return found and f"{name} {found['id']} is deleted by hand"
 
 
@@ -83,6 +84,7 @@ def _detach(trial):
         trial.sim.call("servers", "DELETE", tail, ok=False)
     elif found:
         trial.sim.change(name, found["id"], port_id=None)
+    trial.tampered[name] += 1
     return found and f"{name} {found['id']} is detached by hand"
 
 

@@ -257,7 +257,10 @@ class Cloud:
         # Older rate limiters say 413, as Cinder does for a quota, but they name a time.
         if reply.status == 429 or (reply.status == 413 and pause):
             raise NotDelivered(f"{service.name} asks us to slow down")
-        return _interpret(service, reply.status, content)
+        body = _interpret(service, reply.status, content)
+        if call.method == "GET" and not body:
+            raise Unavailable(f"{service.name} sent something other than what was asked for")
+        return body
 
     def _retry_after(self, header: str | None) -> float:
         if not header:

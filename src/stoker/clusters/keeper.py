@@ -138,7 +138,9 @@ class Keeper(Steward):
         stage = node.stage
         if stage == Stage.SERVE:
             if sweeps := self.chores.sweeps(node.scope):
-                if self._work_on(node, (Stage.SERVE, sweeps), HARMLESS).is_done:
+                chore = self._work_on(node, (Stage.SERVE, sweeps), HARMLESS)
+                self.tally.waits += [node.name] * (not chore.has_ended)  # It may remake a part.
+                if chore.is_done:
                     self._note_addresses(node)
         elif stage == Stage.VERIFY:
             self.tally.waits += [f"{node.name}: its health check"] * (node.status != "ERROR")

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from stoker.cloud.errors import Refused
-from stoker.engine.clearing import Standing, clear, standing
-from stoker.engine.job import EntryJob
+from stoker.engine.clearing import Standing, clear, entry_of, standing
+from stoker.engine.job import GRACE, EntryJob
 from stoker.engine.outcome import AGAIN, Blocked, Blocker, Done, Failed, Held, Outcome, Wait
 from stoker.engine.plan import Goal
 from stoker.engine.preserve import copy_of, needs_copy, preserve
@@ -114,7 +114,7 @@ class Remove(EntryJob):
             return self._gone()
         if isinstance(self.kind, Record):
             return await self._take_leave(self.kind) or self._gone()
-        seen = await self.gateway.look(entry, doomed=self._is_accepted or self._rode())
+        seen = await self.gateway.look(entry, doomed=self._is_doomed())
         if seen is None:
             if self.may_yet_appear():
                 return self.poll("it was created, but does not show yet")
@@ -158,6 +158,11 @@ class Remove(EntryJob):
         """Two entries can name one object, as two equal rules do. The last one deletes it."""
         twins = self.ledger.with_id(self.entry.cloud_id)
         return any(twin is not self.entry and twin.phase is Phase.LIVE for twin in twins)
+
+    def _is_doomed(self) -> bool:
+        """A list that lags may lack a young object for no other reason than that."""
+        is_young = self.clock.now() < self.entry.sent_at + GRACE
+        return (self._is_accepted and not is_young) or self._rode()
 
     def _rode(self) -> bool:
         carriers = self.kind.carriers(self.entry.fields, self.entry.seen)
@@ -281,6 +286,13 @@ class Remove(EntryJob):
 
     async def _clear(self) -> Outcome | None:
         obstacles = await self.gateway.obstacles(self.entry)
+        carriers = self.kind.carriers(self.entry.fields, self.entry.seen) if self.hurried else ()
+        for obstacle in (each for each in obstacles if each.id in carriers):
+            # It is going anyway, and cannot let go, as a server in ERROR cannot of a volume.
+            parent = entry_of(obstacle, self.ledger)
+            if parent and (removal := self.run.removals.get(parent)) and not removal.hurried:
+                self.run.hurry(parent)
+                return AGAIN
         if self.entry.duplicate:
             users = [o for o in obstacles if standing(o, self.ledger) is not Standing.OURS]
             if users or self.kind.in_use(self.item):
