@@ -258,7 +258,7 @@ class Cloud:
         if reply.status == 429 or (reply.status == 413 and pause):
             raise NotDelivered(f"{service.name} asks us to slow down")
         body = _interpret(service, reply.status, content)
-        if call.method == "GET" and not body:
+        if call.method == "GET" and not content:
             raise Unavailable(f"{service.name} sent something other than what was asked for")
         return body
 
