@@ -5,8 +5,10 @@ import re
 import pytest
 from torture.schedule import crashes_of, play
 
+ONCE_FAILED = [1021, 3770]  # Races that no other test stages.
 
-@pytest.mark.parametrize("seed", range(40))
+
+@pytest.mark.parametrize("seed", [*range(40), *ONCE_FAILED])
 def test_a_schedule_comes_right(seed):
     report = play(seed)
     assert not report.fault, f"{report.story}\nReplay it with: {report.replay}"

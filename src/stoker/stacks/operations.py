@@ -14,7 +14,7 @@ from stoker.engine.plan import Goal, Plan, Wish
 from stoker.engine.prediction import foresee_apply
 from stoker.engine.preview import Preview
 from stoker.engine.runner import Result
-from stoker.errors import BadInput, StokerError
+from stoker.errors import BadInput, Conflict, StokerError
 from stoker.hot.bundle import Bundle
 from stoker.stacks.planner import StackPlan, plan_stack
 from stoker.stacks.spec import Spec, Standing, own_id
@@ -119,7 +119,13 @@ async def apply(context: Context, request: Request, review: Review) -> Result:
     )
     action = "UPDATE" if owner.good_spec else "CREATE"
     owner.spec.pop("timeout", None)  # A command has its own.
-    wish(context, owner, action, proposal.planned, terms)
+    was_there = owner.revision > 0
+    try:
+        wish(context, owner, action, proposal.planned, terms)
+    except Conflict:
+        if not was_there:
+            raise
+        return await apply(context, request, review)  # A delete has ended since the plan was made.
     return await _pursue(context, owner, proposal.planned.plan, preview.readings)
 
 
