@@ -310,6 +310,19 @@ def test_a_host_that_is_down_is_replaced_or_done_without(sim_site):
     assert site.pools() == {"freepool": ["host4", "host6"]}
 
 
+def test_a_host_that_was_added_by_hand_and_got_a_server_is_a_named_blocker(sim_site):
+    site = sim_site.enrol()
+    reservation = site.create("first", 1)
+    site.by_hand(reservation, "add_host", host="host6")
+    stranger = site.squat("host6")
+    assert stranger in site.lease("delete", "first", "--yes", code=3).out
+    assert site.pools() == {"freepool": HOSTS, reservation: ["host6"]}
+    assert [each["id"] for each in site.servers()] == [stranger]
+    site.world.destroy("servers", stranger, by="admin")
+    site.lease("delete", "first", "--yes")
+    assert site.pools() == {"freepool": HOSTS}
+
+
 def test_a_host_that_will_not_join_is_replaced_and_rested(sim_site):
     site = sim_site.enrol()
     site.world.fault("reject", body="add_host.*host4")

@@ -5,7 +5,7 @@ import re
 import pytest
 from torture.schedule import crashes_of, play
 
-ONCE_FAILED = [1021, 3770]  # Races that no other test stages.
+ONCE_FAILED = [1021, 3770, 6441, 6689, 6771]  # Races that no other test stages.
 
 
 @pytest.mark.parametrize("seed", [*range(40), *ONCE_FAILED])

@@ -13,6 +13,8 @@ class Estate:
         self._trial, self._sim, self._nova = trial, trial.sim, trial.cloud.nova
         self._jobs = {}  # The lessees' servers, each with its reservation.
         self._squatters = []
+        self._smuggled = set()  # Each host that was added to a pool by hand, with that pool.
+        self._stowaways = []  # Jobs on those. They go only if their lease comes to hold the host.
 
     def words(self, sort, command, *arguments):
         return self._sim.words(command, arguments, cloud=OPERATOR, sort=sort)
@@ -45,7 +47,10 @@ class Estate:
             if HOST not in self._nova.servers[job]:
                 del self._nova.servers[job]
                 return None
-            self._jobs[job] = name
+            if (self._nova.servers[job][HOST], name) in self._smuggled:
+                self._stowaways.append(job)
+            else:
+                self._jobs[job] = name
         return pools and f"the lessee boots {job} in {name}"
 
     def squat(self, trial):
@@ -62,9 +67,12 @@ class Estate:
             return None
         pool, host = trial.dice.choice(pools), trial.dice.choice(HOSTS)
         action = trial.dice.choice(["remove_host", "remove_host", "add_host", "delete"])
+        was_in = host in pool["hosts"]
         for each in list(pool["hosts"]) if action == "delete" else [host]:
             body = {action.replace("delete", "remove_host"): {"host": each}}
             self._as_admin("POST", f"/{pool['id']}/action", body)
+        if action == "add_host" and not was_in:
+            self._smuggled.add((host, pool["name"]))
         if action == "delete":
             self._as_admin("DELETE", f"/{pool['id']}")
         return f"by hand: {action} {host}, aggregate {pool['name']}"
@@ -72,6 +80,8 @@ class Estate:
     def evict_squatters(self):
         for server in self._squatters:
             assert server in self._nova.servers, "harmed: another project's server was deleted"
+            self._sim.destroy("servers", server, by="admin")
+        for server in (each for each in self._stowaways if each in self._nova.servers):
             self._sim.destroy("servers", server, by="admin")
         self._squatters.clear()
 

@@ -137,11 +137,7 @@ class Keeper(Steward):
         is_out = self._keep_member(node)
         stage = node.stage
         if stage == Stage.SERVE:
-            if sweeps := self.chores.sweeps(node.scope):
-                chore = self._work_on(node, (Stage.SERVE, sweeps), HARMLESS)
-                self.tally.waits += [node.name] * (not chore.has_ended)  # It may remake a part.
-                if chore.is_done:
-                    self._note_addresses(node)
+            self._sweep(node)
         elif stage == Stage.VERIFY:
             self.tally.waits += [f"{node.name}: its health check"] * (node.status != "ERROR")
         elif not is_out and (node.is_disturbed or node.status != "RECOVERING"):
@@ -150,6 +146,16 @@ class Keeper(Steward):
             self._see_off(node, now)
         elif node.group in self._groups:
             self._build(node, now)
+
+    def _sweep(self, node: Node) -> None:
+        """It may remake a part, so it is waited for."""
+        is_waiting = self.chores.is_under_way(node.scope)
+        if sweeps := self.chores.sweeps(node.scope):
+            chore = self._work_on(node, (Stage.SERVE, sweeps), HARMLESS)
+            is_waiting = not chore.has_ended
+            if chore.is_done:
+                self._note_addresses(node)
+        self.tally.waits += [node.name] * is_waiting
 
     def _lacks_a_part(self, node: Node) -> bool:
         """A remedy or a sweep has found it gone, and has not managed to put it back."""

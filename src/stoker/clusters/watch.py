@@ -22,6 +22,7 @@ class Watch:
         self._cluster = cluster
         self._regimen = regimen
         self._looked_at = self._audited_at = -1.0
+        self._has_audited = False
         self._answers: dict[str, tuple[float, Health]] = {}  # By node, with when it was asked.
         self._strikes: Counter[str] = Counter()  # By node, the looks in a row that found it ill.
         self.sighting: Sighting | None = None
@@ -68,6 +69,8 @@ class Watch:
             if target := steward.ledger.current(TARGET, "record"):
                 self._audited_at = now
                 steward.spawn("audit", self._audit(target.fields.get("pool_id")))
+        if steward.is_busy_with("audit") and not self._has_audited:
+            steward.tally.waits.append("a look at the pool")
         for node in watched if self._regimen.poll else ():
             due_at = self._answers.get(node.name, (-1.0,))[0]
             due_at += SOON if node.stage == Stage.VERIFY else interval
@@ -112,6 +115,8 @@ class Watch:
             listed = await Member(self._steward.context.cloud, {}).under(pool_id) if pool_id else []
         except CloudError:
             return
+        finally:
+            self._has_audited = True
         if listed is None:
             chores.redo(BALANCER)
             return

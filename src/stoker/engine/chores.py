@@ -9,7 +9,7 @@ from stoker.engine.ledger import Ledger
 from stoker.engine.outcome import Verdict
 from stoker.engine.plan import Plan, Wish, is_under
 from stoker.errors import BadInput
-from stoker.store.records import Phase
+from stoker.store.records import Entry, Phase
 
 PATIENCE = 1800.0
 TRIES = 3  # After so many, a command that is waiting gives up. A worker never does.
@@ -17,6 +17,10 @@ TRIES = 3  # After so many, a command that is waiting gives up. A worker never d
 
 def back_off(failures: int, most: float = 300.0) -> float:
     return min(2.0 ** min(failures, 20), most) if failures else 0.0
+
+
+def _is_surplus(entry: Entry) -> bool:
+    return entry.duplicate and entry.phase is Phase.LIVE
 
 
 @dataclass(eq=False)
@@ -91,8 +95,9 @@ class Chores:
         return chore
 
     def sweeps(self, scope: str) -> int:
-        """It rises ever more slowly while a create that was given up may still land."""
-        sent = [e.sent_at for e in self._ledger.under(scope) if e.phase is Phase.TOMBSTONE]
+        """It rises ever more slowly while a create that was given up may land, or has landed."""
+        entries = self._ledger.under(scope)
+        sent = [e.sent_at for e in entries if e.phase is Phase.TOMBSTONE or _is_surplus(e)]
         return int(self._ledger.clock.now() - max(sent)).bit_length() if sent else 0
 
     def assume(self, scope: str, goal: object) -> None:
@@ -100,8 +105,8 @@ class Chores:
         self._chores.setdefault(scope, Chore(goal, is_done=True))
 
     def redo(self, scope: str) -> None:
-        """It has drifted."""
-        if (chore := self._chores.get(scope)) and chore.is_done:
+        """It has drifted, and so is not to be assumed either."""
+        if (chore := self._chores.setdefault(scope, Chore(None))).is_done:
             self._chores[scope] = Chore(chore.goal)
 
     def forget(self, scope: str) -> None:

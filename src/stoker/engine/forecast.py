@@ -62,7 +62,8 @@ class Forecast:
         self._own_kinds = ledger.kinds
         ledger.kinds = {**ledger.kinds, **kinds.bind(context.cloud.sharing_reads())}
         self.gateway = context.gateway(self.ledger)
-        self.preview = Preview()
+        sent = (entry.id for entry in ledger.entries.values() if entry.phase is not Phase.PLANNED)
+        self.preview = Preview(covered=frozenset(sent))
         self.preview.readings.directory = self.gateway.directory
         self.gone: set[Entry] = set()
         self.problems: dict[str, str] = {}  # Each with where it first came up.

@@ -60,6 +60,7 @@ class Preview:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     readings: Readings = field(default_factory=Readings)
+    covered: frozenset[str] = frozenset()  # The ids of the entries whose create had been sent.
 
     @property
     def consent(self) -> frozenset[str]:

@@ -167,6 +167,10 @@ class Tenure:
         for booking in self.bookings:
             self._count(booking)
             blockers += map(asdict, self._custody(booking).blockers)
+        for custody in self._stuck_strays() if self.is_over else ():
+            where = tally.blocks if custody.blockers else tally.failures
+            where.append(f"{custody.host.name} was added by hand, and stays: {custody.trouble}")
+            blockers += map(asdict, custody.blockers)
         if not (lease.outcome or site.has_seen(lease.updated_at)):
             tally.waits.append("a look at Nova")
         status = self._wind_up() if self.is_over else self._take_stock()
@@ -181,6 +185,18 @@ class Tenure:
             self._become(status, lease.reason)
         elif is_news:
             self.say(lease.reason, "WARNING")
+
+    def _stuck_strays(self) -> list["Custody"]:
+        """Hosts in its aggregates that it has not booked. Nova moves none that has servers."""
+        site, booked = self._site, {each.host_id for each in self.bookings}
+        pools = {entry.cloud_id for entry in site.ledger.under(f"{self.lease.scope}/pools")}
+        return [
+            each
+            for each in site.custodies.values()
+            if each.pools & pools
+            and each.host.id not in booked
+            and (each.blockers or each.chore.is_hopeless)
+        ]
 
     def _count(self, booking: Booking) -> None:
         custody, tally = self._custody(booking), self._tally

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from stoker.engine import runner
 from stoker.engine.context import Context
 from stoker.engine.forecast import find_drift
-from stoker.engine.gateway import Readings
 from stoker.engine.outcome import Verdict
 from stoker.engine.owners import Owners, Review
 from stoker.engine.plan import Goal, Plan, Wish
@@ -119,14 +118,20 @@ async def apply(context: Context, request: Request, review: Review) -> Result:
     )
     action = "UPDATE" if owner.good_spec else "CREATE"
     owner.spec.pop("timeout", None)  # A command has its own.
-    was_there = owner.revision > 0
+    planned_on = owner.revision
     try:
         wish(context, owner, action, proposal.planned, terms)
     except Conflict:
-        if not was_there:
+        if not planned_on:
             raise
         return await apply(context, request, review)  # A delete has ended since the plan was made.
-    return await _pursue(context, owner, proposal.planned.plan, preview.readings)
+    result = await runner.pursue(context, owner, proposal.planned.plan, preview.readings)
+    failed = (entry for entry in result.entries if entry.status.endswith("FAILED"))
+    if result.verdict is Verdict.FAILED and any(
+        entry.revision <= planned_on and entry.id not in preview.covered for entry in failed
+    ):  # A worker has gone on with the last wish since the plan was made.
+        return await apply(context, request, review)
+    return await _undo_if_cautious(context, owner, result)
 
 
 def wish(context: Context, owner: Owner, action: str, planned: StackPlan, terms: Wish) -> None:
@@ -136,9 +141,8 @@ def wish(context: Context, owner: Owner, action: str, planned: StackPlan, terms:
     runner.make_wish(context, owner, action, replace(terms, condemned=condemned), planned.plan)
 
 
-async def _pursue(context: Context, owner: Owner, plan: Plan, readings: Readings) -> Result:
+async def _undo_if_cautious(context: Context, owner: Owner, failure: Result) -> Result:
     is_cautious = Wish.from_json(owner.spec["wish"]).cautious
-    failure = await runner.pursue(context, owner, plan, readings)
     if not (
         is_cautious and failure.verdict in (Verdict.FAILED, Verdict.BLOCKED, Verdict.TIMED_OUT)
     ):
@@ -189,7 +193,8 @@ async def resume(context: Context, owner: Owner) -> Result:
     except BadInput as error:  # Something that it names has gone since it was wished for.
         return await _end(context, owner, f"{owner.status.partition('_')[0]}_FAILED", str(error))
     owner.spec["stack"]["groups"] = proposal.planned.stack.memory
-    return await _pursue(context, owner, proposal.planned.plan, proposal.preview.readings)
+    result = await runner.pursue(context, owner, proposal.planned.plan, proposal.preview.readings)
+    return await _undo_if_cautious(context, owner, result)
 
 
 async def _record_check(context: Context, owner: Owner) -> Result:
