@@ -200,6 +200,7 @@ def test_a_graph_has_each_resource_and_its_order_and_names_stay_text(sim):
     sim.apply(resources)
     drawn = sim.stack("graph", "web", "--json").json()
     assert drawn == sim.stack("graph", "-t", sim.template(resources), "--json").json()
+    assert "with -t" in sim.stack("graph", "web", "--parameter", "n=1").expect(2).err
     assert {(edge["from"], edge["to"]) for edge in drawn["edges"]} == {
         ("network", "subnet"),
         ("network", "ports"),

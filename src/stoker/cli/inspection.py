@@ -132,6 +132,8 @@ def graph(name: str | None, style: str, state: str, as_json: bool, **source: Any
             want for want in stack.wants.values() if not want.scope or want.scope not in stack.wants
         ]
         drawn = Graph.of_wants(wants, {path: node.label for path, node in stack.nodes.items()})
+    elif any(source.values()):
+        raise click.UsageError("-e and --parameter are for a template: give one with -t")
     elif name:
         with Store(state, create=False) as store:
             drawn = Graph.of_entries(store.entries(operations.STACKS.find(store, name).id))
