@@ -139,6 +139,9 @@ class Fabric(Service):
             raise ApiError(400, f"Cannot update read-only attribute {fixed}")
         if table == "subnetpools":
             self._shape_pool(found, fields)
+        # First, so that a refusal takes no address.
+        for group in fields.get("security_groups", []):
+            self.get(user, "security_groups", group)
         if table == "ports" and "fixed_ips" in fields:
             moves = not all(
                 any(a.items() <= b.items() for b in found["fixed_ips"]) for a in fields["fixed_ips"]
@@ -146,8 +149,6 @@ class Fabric(Service):
             pinned = moves and self.where("floatingips", port_id=found["id"])
             refuse_if(pinned, "BadRequest", "Its fixed_ip is associated to a floating ip.", 400)
             fields["fixed_ips"] = self._assign(user, found, fields["fixed_ips"])
-        for group in fields.get("security_groups", []):
-            self.get(user, "security_groups", group)
         found |= fields | {"revision_number": found["revision_number"] + 1}
 
     def remove(self, user: User, table: str, found: Json) -> None:
