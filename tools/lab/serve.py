@@ -12,7 +12,9 @@ class Server(BaseApplication):
     def load_config(self) -> None:
         options = {
             "bind": f"127.0.0.1:{port}",
-            "threads": 8,
+            "worker_class": "gthread",
+            # Keystone keeps the caller's token on its middleware, so threads mix up callers.
+            "threads": 1 if module.startswith("keystone.") else 8,
             "timeout": 600,
             "keepalive": 3600,
             "limit_request_line": 8190,
