@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import time
+import uuid
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -41,8 +42,11 @@ class Heat:
 
     def run_step(self, step: str) -> None:
         if step == "create":
-            reply = self._api.post("/stacks", json=self._body | {"stack_name": "bench"})
-            self._path = f"/stacks/bench/{reply.json()['stack']['id']}"
+            name = f"bench-{uuid.uuid4().hex[:8]}"  # Heat frees a name a while after its delete.
+            reply = self._api.post("/stacks", json=self._body | {"stack_name": name})
+            if not reply.ok:
+                sys.exit(f"Heat has refused the stack: {reply.text}")
+            self._path = f"/stacks/{name}/{reply.json()['stack']['id']}"
         elif step == "delete":
             self._api.delete(self._path)
         else:
