@@ -10,9 +10,9 @@ from parts import attr, port, ref, resource, server, server_with_volume
 from test_process import ServedWorld
 
 from stoker.cli.session import Runtime
-from stoker.engine import runner
-from stoker.engine.context import Context
-from stoker.engine.plan import Goal, Plan, Wish
+from stoker.engine.model.plan import Goal, Plan, Wish
+from stoker.engine.run import runner
+from stoker.engine.run.context import Context
 from stoker.hot.bundle import Bundle
 from stoker.sim.faults import Rule
 from stoker.stacks import operations

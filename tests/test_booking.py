@@ -8,11 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from leases import HOSTS, iso
 
-from stoker.engine.context import Context
+from stoker.base import times
+from stoker.engine.run.context import Context
 from stoker.leases import attend, operations
 from stoker.leases.booking import NoRoom
 from stoker.leases.operations import Terms
-from stoker.specs import filters, times
+from stoker.services.blazar import filters
 from stoker.store.book import Book, Host, Reservation
 from stoker.store.store import Store
 

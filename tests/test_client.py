@@ -2,9 +2,12 @@
 
 import pytest
 
-from stoker.cloud.client import Call
 from stoker.cloud.errors import NotDelivered, Refused, Unavailable
-from stoker.cloud.services import CINDER, NEUTRON, NOVA, OCTAVIA
+from stoker.cloud.service import Call
+from stoker.services.cinder.dialect import CINDER
+from stoker.services.neutron.dialect import NEUTRON
+from stoker.services.nova.dialect import NOVA
+from stoker.services.octavia.dialect import OCTAVIA
 
 
 def ask(sim, work):

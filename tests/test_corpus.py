@@ -12,8 +12,8 @@ import pytest
 from click.testing import CliRunner
 
 from stoker.cli import main
+from stoker.drivers.registry import TYPES
 from stoker.stacks.group_types import GROUPS
-from stoker.stacks.types import TYPES
 
 pytestmark = pytest.mark.corpus
 CORPUS = Path(os.environ.get("CORPUS", "no corpus"))

@@ -22,19 +22,20 @@ from hypothesis import strategies as st
 from parts import attr, group, ref, resource, server, value, volume
 from worlds import TEMPLATES
 
+from stoker.base import times
+from stoker.base.errors import BadInput
 from stoker.clusters.operations import read_profile
-from stoker.errors import BadInput
+from stoker.drivers.registry import TYPES
 from stoker.hot.bundle import Bundle
 from stoker.hot.files import Files
 from stoker.hot.functions import SPANS
-from stoker.hot.properties import Prop
 from stoker.hot.versions import VERSIONS
-from stoker.specs import filters, times
-from stoker.specs.policies import POLICIES, role
-from stoker.specs.profiles import PROFILES, single_things
+from stoker.schema.properties import Prop
+from stoker.services.blazar import filters
+from stoker.services.senlin.policies import POLICIES, role
+from stoker.services.senlin.profiles import PROFILES, single_things
 from stoker.stacks import planner
 from stoker.stacks.group_types import GROUPS
-from stoker.stacks.types import TYPES
 
 FUZZ = float(os.environ.get("FUZZ", "1"))
 CPU_SECONDS, MOST_KILOBYTES = 10, 2**19  # For one input.

@@ -14,8 +14,8 @@ from parts import (
     volume,
 )
 
-from stoker.kinds import KINDS, copies, heat, leased
-from stoker.kinds.local import Record
+from stoker.drivers.records import Record
+from stoker.drivers.registry import DRIVERS
 
 
 def one_each(names):
@@ -127,12 +127,10 @@ SPECIMENS = {
     "aggregate": (COMPUTING, "hosts", "/os-aggregates"),
 }
 # No template can ask for these. The tests of policies, rescues, purges and leases have them.
-UNWRITTEN = {
-    kind.name for kind in KINDS if kind.__module__ in [m.__name__ for m in (copies, heat, leased)]
-}
+UNWRITTEN = {kind.name for kind in DRIVERS if not vars(kind).get("hot_types")}
 
 pytestmark = pytest.mark.parametrize(
-    "kind", [k.name for k in KINDS if not issubclass(k, Record) and k.name not in UNWRITTEN]
+    "kind", [k.name for k in DRIVERS if not issubclass(k, Record) and k.name not in UNWRITTEN]
 )
 
 

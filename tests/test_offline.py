@@ -138,7 +138,7 @@ EXCESSES = {
 
 @pytest.mark.parametrize("message", EXCESSES)
 def test_a_template_that_asks_too_much_is_refused(run, monkeypatch, message):
-    monkeypatch.setattr("stoker.hot.limits.CPU_SECONDS", 0.3)
+    monkeypatch.setattr("stoker.schema.limits.CPU_SECONDS", 0.3)
     assert message in run("validate", EXCESSES[message]).expect(2).err
 
 
@@ -235,5 +235,5 @@ def test_a_rehearsal_fails_where_a_real_cloud_would(run):
 
 
 def test_a_rehearsal_would_notice_a_leak(run, monkeypatch):
-    monkeypatch.setattr("stoker.engine.teardown.Remove._has_a_twin", lambda job: True)
+    monkeypatch.setattr("stoker.engine.run.teardown.Remove._has_a_twin", lambda job: True)
     assert "Left behind: volumes" in run("rehearse", {"disk": volume()}).expect(1).out

@@ -5,9 +5,9 @@ import asyncio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stoker.clock import Clock
-from stoker.engine.outcome import Done, Failed, Wait
-from stoker.engine.scheduler import Edge, Job, Need, Scheduler
+from stoker.base.clock import Clock
+from stoker.engine.model.outcome import Done, Failed, Wait
+from stoker.engine.run.scheduler import Edge, Job, Need, Scheduler
 from stoker.sim.loop import VirtualLoop
 
 SIZE = 7

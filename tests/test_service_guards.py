@@ -11,9 +11,9 @@ from services import HOT, Service
 from test_clustering_api import SERVER, create
 from test_reservation_api import date, lease
 
-from stoker.api import call, tokens
-from stoker.api.routes import ADMIN, PUBLIC, READ
-from stoker.api.service import APIS
+from stoker.server import call, tokens
+from stoker.server.routes import ADMIN, PUBLIC, READ
+from stoker.server.service import APIS
 
 SECRET = "opensesame"
 ROUTES = [(api.name, route) for api in APIS.values() for route in api.routes]

@@ -88,7 +88,7 @@ def test_health_fails_with_the_store_and_with_the_loop(sim_service, sim, monkeyp
         database.execute("ALTER TABLE away RENAME TO owners")
     sim.sleep(1)
     assert health().status == 200
-    monkeypatch.setattr("stoker.worker.LOOK_EVERY", 30)
+    monkeypatch.setattr("stoker.worker.worker.LOOK_EVERY", 30)
     sim.sleep(20)
     assert "looked for" in health().expect(503)["status"]
 

@@ -7,8 +7,8 @@ import re
 import pytest
 from parts import attr, network, ref, resource, server, volume
 
-from stoker.engine.context import Context
-from stoker.errors import BadInput
+from stoker.base.errors import BadInput
+from stoker.engine.run.context import Context
 from stoker.stacks.signals import NoSuchAddress, NotNow, Target
 from stoker.store.store import Store
 

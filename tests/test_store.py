@@ -15,8 +15,8 @@ from alembic.migration import MigrationContext
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stoker.errors import BadInput, Conflict
-from stoker.kinds.marker import Marker, unmarked
+from stoker.base.errors import BadInput, Conflict
+from stoker.drivers.marker import Marker, unmarked
 from stoker.store import schema
 from stoker.store.book import Book, Booking, Host, Lease, Reservation
 from stoker.store.documents import Document, Documents

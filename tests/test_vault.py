@@ -12,7 +12,7 @@ from parts import attr, network, ref, resource, server, volume
 from test_signals import URL, send, told_url
 from test_store import stack, wish
 
-from stoker.errors import BadInput
+from stoker.base.errors import BadInput
 from stoker.store.documents import Document, Documents
 from stoker.store.store import Store
 

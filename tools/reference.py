@@ -4,16 +4,16 @@ import json
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from stoker.hot import coerce
-from stoker.hot.formats import FORMATS
-from stoker.hot.properties import Prop, Schema, Unsupported, anything, mapping, text_mapping
-from stoker.kinds import KINDS
+from stoker.base.values import OWN_PROJECT
+from stoker.drivers.hot_type import ResourceType
+from stoker.drivers.registry import DRIVERS, TYPES
+from stoker.operations.registry import WIRINGS
+from stoker.schema import coerce
+from stoker.schema.formats import FORMATS
+from stoker.schema.properties import Prop, Schema, Unsupported, anything, mapping, text_mapping
+from stoker.services.neutron import properties as neutron
 from stoker.stacks.group_types import GROUPS
 from stoker.stacks.groups import Group
-from stoker.stacks.schema import ResourceType
-from stoker.stacks.types import TYPES, neutron
-from stoker.values import OWN_PROJECT
-from stoker.wiring import WIRINGS
 
 INTRODUCTION = """\
 # Types
@@ -75,7 +75,7 @@ def _rows(properties: Schema, fixed: Iterable[str] = (), prefix: str = "") -> It
 def _section(declared: ResourceType | type[Group]) -> Iterator[str]:
     facts = [f"Also called {_code(declared.aliases)}."] * bool(declared.aliases)
     if isinstance(declared, ResourceType):
-        fixed = next(kind.fixed for kind in (*KINDS, *WIRINGS) if kind.name == declared.kind)
+        fixed = next(kind.fixed for kind in (*DRIVERS, *WIRINGS) if kind.name == declared.kind)
         rows = list(_rows(declared.properties or {}, fixed))
         facts += ["It takes any properties, and every attribute is null."] * (
             declared.properties is None

@@ -13,9 +13,9 @@ from worlds import Killed, SimWorld
 
 from stoker.cli.session import handling_signals
 from stoker.cloud.errors import NoRoute
-from stoker.engine import clearing
-from stoker.engine.gateway import Gateway
-from stoker.kinds.collection import Listed
+from stoker.drivers.collection import RestDriver
+from stoker.engine.run import clearing
+from stoker.engine.run.gateway import Gateway
 
 from . import clusters, leases, stacks, weather, workloads
 from .processes import mortality
@@ -38,7 +38,7 @@ def _standing_carelessly(obstacle, ledger):
 
 
 SABOTAGES = {
-    "marker-search": (Listed, "marked", lambda kind, items, listed: [[] for _ in items]),
+    "marker-search": (RestDriver, "marked", lambda kind, items, listed: [[] for _ in items]),
     "404-check": (Gateway, "look", _look_credulously),
     "ownership-test": (clearing, "standing", _standing_carelessly),
 }

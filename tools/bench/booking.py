@@ -7,14 +7,14 @@ import time
 from contextlib import suppress
 
 from bench.commands import heading, judged, row
+from stoker.base.values import Json
 from stoker.demo.simulation import EPOCH, Simulation
-from stoker.engine.context import Context
+from stoker.engine.run.context import Context
 from stoker.leases import attend, operations
 from stoker.leases.booking import NoRoom
-from stoker.specs import filters
+from stoker.services.blazar import filters
 from stoker.store.book import Book, Booking, Host, Lease, Reservation
 from stoker.store.store import Store
-from stoker.values import Json
 
 HOSTS, LEASES, RUNS, DAY = 1000, 10_000, 21, 86400
 AIM = 100  # Milliseconds.

@@ -32,7 +32,7 @@ class _Main(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         module, _ = _COMMANDS[cmd_name]
-        command: click.Command = getattr(import_module(f"{__name__}.{module}"), cmd_name)
+        command: click.Command = getattr(import_module(f"{__name__}.commands.{module}"), cmd_name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -40,8 +40,8 @@ class _Main(click.Group):
             formatter.write_dl([(name, text) for name, (_, text) in _COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
+        from stoker.base.errors import BadInput, StokerError
         from stoker.cli.options import ExitCode, printable
-        from stoker.errors import BadInput, StokerError
 
         if isinstance(sys.stdout, io.TextIOWrapper):  # A narrow locale must not cost a report.
             sys.stdout.reconfigure(errors="backslashreplace")

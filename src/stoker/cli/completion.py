@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker.errors import StokerError
+from stoker.base.errors import StokerError
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import click
 
+from stoker.base.errors import BadInput
 from stoker.cli import completion
-from stoker.errors import BadInput
 
 F = TypeVar("F", bound=Callable[..., Any])
 _UNITS = {"s": 1, "m": 60, "": 60, "h": 3600, "d": 86400}
@@ -47,7 +47,7 @@ class Span(click.ParamType[float]):
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> float:
-        from stoker.specs import times
+        from stoker.base import times
 
         try:
             return times.span(value)

@@ -10,20 +10,20 @@ from typing import Any, TypeVar
 
 import click
 
-from stoker.cli import plans, report
+from stoker.base.clock import Clock
+from stoker.base.errors import BadInput, StokerError
 from stoker.cli.options import printable
-from stoker.cli.progress import ProgressView
-from stoker.clock import Clock
+from stoker.cli.output import plans, report
+from stoker.cli.output.progress import ProgressView
 from stoker.cloud.client import Cloud
 from stoker.cloud.identity import KeystoneIdentity
-from stoker.engine import runner
-from stoker.engine.context import Context
-from stoker.engine.outcome import Verdict
-from stoker.engine.preview import Preview
-from stoker.engine.runner import Result
-from stoker.errors import BadInput, StokerError
+from stoker.engine.model.outcome import Verdict
+from stoker.engine.model.preview import Preview
+from stoker.engine.run import runner
+from stoker.engine.run.context import Context
+from stoker.engine.run.runner import Result
+from stoker.operations.registry import WIRINGS
 from stoker.store.store import Store
-from stoker.wiring import WIRINGS
 
 T = TypeVar("T")
 

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
-from stoker.cli import report
 from stoker.cli.options import ExitCode
+from stoker.cli.output import report
 from stoker.cli.session import Runtime
 from stoker.cloud.client import Cloud
 from stoker.demo.cluster import ClusterStory

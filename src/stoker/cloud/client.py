@@ -4,29 +4,27 @@ import asyncio
 import copy
 import json
 from collections import defaultdict
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import parse_qs, urlsplit
 
-import aiohttp
-
-from stoker import __version__
-from stoker.clock import Clock
+from stoker.base.clock import Clock
+from stoker.base.values import Json
 from stoker.cloud.errors import (
     NoRoute,
     NoSuchService,
     NotDelivered,
     Refused,
     Unavailable,
-    Unreachable,
 )
 from stoker.cloud.identity import LOG_IN_TIMEOUT, Identity
-from stoker.cloud.services import KEYSTONE, SERVICES, Service
-from stoker.cloud.web import Web
-from stoker.values import Json
+from stoker.cloud.service import KEYSTONE, Call, Query, Service
+
+if TYPE_CHECKING:
+    from stoker.cloud.web import Web
 
 READS_IN_FLIGHT = 4
 WRITES_IN_FLIGHT = 4
@@ -35,21 +33,6 @@ SHARED_FOR = 5.0
 READ_TIMEOUT = 60
 WRITE_TIMEOUT = 180
 LONGEST_RETRY_AFTER = 300
-# Shorter than web servers keep an idle connection: a write on a dead one has an unknown fate.
-KEEP_ALIVE = 2
-
-Query = Mapping[str, str | Sequence[str]]
-
-
-@dataclass(frozen=True)
-class Call:
-    service: Service
-    method: str
-    path: str
-    body: Json | list[Json] | None = None
-    query: Query | None = None
-    microversion: str = ""
-    headers: Mapping[str, str] = field(default_factory=dict)
 
 
 class _Lane:
@@ -71,46 +54,43 @@ class _Answer:
 
 class Cloud:
     def __init__(self, identity: Identity, clock: Clock, unix_socket: str | None = None) -> None:
+        # Checking a template needs the drivers, and must not wait for aiohttp to load.
+        from stoker.cloud.transport import Transport
+        from stoker.cloud.web import Web
+
         self.identity = identity
         self.project_id = identity.project_id
         self.clock = clock
         self.web = Web(unix_socket)
-        self._lanes = {service: _Lane() for service in SERVICES}
+        self._lanes: defaultdict[Service, _Lane] = defaultdict(_Lane)
         self._routes: dict[Service, tuple[str, str | None]] = {}
         self._answers: defaultdict[str, _Answer] | None = None
-        self._session = aiohttp.ClientSession(
-            # The lanes are the limit. A write must not queue here, once its time is on record.
-            connector=aiohttp.UnixConnector(unix_socket, keepalive_timeout=KEEP_ALIVE, limit=0)
-            if unix_socket
-            else aiohttp.TCPConnector(ssl=identity.tls, keepalive_timeout=KEEP_ALIVE, limit=0),
-            headers={"Accept": "application/json", "User-Agent": f"stoker/{__version__}"},
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
-        # aiohttp resends PUT and DELETE on a dropped connection, and has no public switch.
-        self._session._retry_connection = False
+        self._transport = Transport(identity.tls, unix_socket)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
+        await self._transport.close()
         await self.web.close()
 
-    def as_user(self, identity: Identity, web: Web) -> Self:
+    def as_user(self, identity: Identity, web: "Web") -> Self:
         """Over the same connections. Each user has their own share of every service."""
         other = copy.copy(self)
         other.identity, other.project_id, other.web = identity, identity.project_id, web
-        other._lanes, other._routes = {service: _Lane() for service in SERVICES}, {}
+        other._lanes, other._routes = defaultdict(_Lane), {}
         return other
 
     async def ask_keystone(
         self, method: str, path: str, headers: Mapping[str, str], body: Json | None = None
     ) -> tuple[Json, str]:
         """With these headers alone. It gives the reply, and the token that it is about."""
-        reply, content = await self._request(
-            Call(KEYSTONE, method, path, body), headers, LOG_IN_TIMEOUT
+        reply = await self._transport.request(
+            Call(KEYSTONE, method, path, body), *self.route(KEYSTONE), headers, LOG_IN_TIMEOUT
         )
-        return _interpret(KEYSTONE, reply.status, content), reply.headers.get("X-Subject-Token", "")
+        return _interpret(KEYSTONE, reply.status, reply.content), reply.headers.get(
+            "X-Subject-Token", ""
+        )
 
     def acting_on(self, project_id: str) -> Self:
         """For an admin: the same connections, with another project as the one that is ours."""
@@ -216,38 +196,14 @@ class Cloud:
         while (left := lane.quiet_until - self.clock.now()) > 0:
             await asyncio.sleep(left + 0.01)
 
-    async def _request(
-        self, call: Call, headers: Mapping[str, str], timeout: float
-    ) -> tuple[aiohttp.ClientResponse, bytes]:
-        service = call.service
-        root, proxy = self.route(service)
-        try:
-            async with self._session.request(
-                call.method,
-                root + call.path,
-                params=call.query,
-                json=call.body,
-                headers=headers,
-                proxy=proxy,
-                allow_redirects=False,  # A redirect would carry the token elsewhere.
-                timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=10),
-            ) as reply:
-                return reply, await reply.read()
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise Unreachable(f"cannot reach {service.name} at {root}: {error}") from error
-        except TimeoutError as error:
-            raise Unavailable(f"{service.name} did not answer in {timeout} s") from error
-        except aiohttp.ClientError as error:
-            raise Unavailable(f"the connection to {service.name} broke") from error
-
     async def _exchange(self, call: Call, timeout: float) -> Json:
         service = call.service
-        self.route(service)
+        root, proxy = self.route(service)
         token = await self.identity.token()
         headers = {"X-Auth-Token": token, **call.headers}
         if version := call.microversion or service.microversion:
             headers["OpenStack-API-Version"] = f"{service.microversion_name} {version}"
-        reply, content = await self._request(call, headers, timeout)
+        reply = await self._transport.request(call, root, proxy, headers, timeout)
         if reply.status == 401:
             await self.identity.token(rejected=token)
             raise NotDelivered(f"{service.name} did not accept the token")
@@ -257,8 +213,8 @@ class Cloud:
         # Older rate limiters say 413, as Cinder does for a quota, but they name a time.
         if reply.status == 429 or (reply.status == 413 and pause):
             raise NotDelivered(f"{service.name} asks us to slow down")
-        body = _interpret(service, reply.status, content)
-        if call.method == "GET" and not content:
+        body = _interpret(service, reply.status, reply.content)
+        if call.method == "GET" and not reply.content:
             raise Unavailable(f"{service.name} sent something other than what was asked for")
         return body
 

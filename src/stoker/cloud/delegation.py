@@ -3,11 +3,11 @@
 import asyncio
 from datetime import datetime
 
+from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import NeedsCredentials, NotDelivered, Refused, Unavailable
 from stoker.cloud.identity import RENEW_AHEAD
-from stoker.cloud.services import SERVICES, Service
-from stoker.values import Json
+from stoker.cloud.service import Service
 
 TRUST, CREDENTIAL, TOKEN = "trust", "application credential", "token"
 
@@ -17,9 +17,9 @@ def expiry(token: Json) -> float:
 
 
 def endpoints_in(token: Json, operator: Cloud) -> dict[str, str]:
-    """By the names of our services, in the operator's region."""
+    """By catalog type, in the operator's region."""
     place = operator.identity.interface, operator.identity.region
-    urls = {
+    return {
         "block-storage" if entry["type"] in ("volumev3", "block-store") else entry["type"]: each[
             "url"
         ]
@@ -27,7 +27,6 @@ def endpoints_in(token: Json, operator: Cloud) -> dict[str, str]:
         for each in entry["endpoints"]
         if (each["interface"], each.get("region_id") or "") == place
     }
-    return {each.name: urls[each.catalog_type] for each in SERVICES if each.catalog_type in urls}
 
 
 class Delegate:
@@ -45,7 +44,9 @@ class Delegate:
         self.catalog_types = own.catalog_types
 
     def endpoint(self, service: Service) -> str | None:
-        url: str | None = self.grant["endpoints"].get(service.name)
+        # State format 0003 has them by the name of the service.
+        urls = self.grant["endpoints"]
+        url: str | None = urls.get(service.catalog_type) or urls.get(service.name)
         return url
 
     def proxy(self, url: str) -> str | None:

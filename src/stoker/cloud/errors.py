@@ -2,7 +2,7 @@
 
 import re
 
-from stoker.errors import StokerError
+from stoker.base.errors import StokerError
 
 
 class CloudError(StokerError):

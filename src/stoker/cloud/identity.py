@@ -8,11 +8,11 @@ import warnings
 from pathlib import Path
 from typing import Any, Protocol
 
-from stoker.clock import Clock
+from stoker.base.clock import Clock
+from stoker.base.errors import BadInput
+from stoker.base.values import Json
 from stoker.cloud.errors import NeedsCredentials, NotDelivered, Unreachable
-from stoker.cloud.services import KEYSTONE, SERVICES, Service
-from stoker.errors import BadInput
-from stoker.values import Json
+from stoker.cloud.service import KEYSTONE, Service
 
 # Nova passes our token on to Cinder and Neutron, so it must outlive the work that it starts.
 RENEW_AHEAD = 600
@@ -64,7 +64,7 @@ class KeystoneIdentity:
         self._renew_at = 0.0
         self.project_id = self.project_name = self.region = self.user_id = self.interface = ""
         self.catalog_types: list[str] = []
-        self._endpoints: dict[Service, str] = {}
+        self._catalog: Any = None
         # Imported here because they take most of a second.
         import openstack.config
         from keystoneauth1.session import Session
@@ -103,7 +103,22 @@ class KeystoneIdentity:
             await asyncio.sleep(self._clock.backoff(tries, first=0.25, most=8))
 
     def endpoint(self, service: Service) -> str | None:
-        return self._endpoints.get(service)
+        sort = service.catalog_type
+        listed = self._endpoints(sort, self.region)
+        url: str | None = self._config.get_endpoint(sort) or (
+            listed[0].catalog_url if listed else None
+        )
+        if not url and service is KEYSTONE:
+            url = self._config.auth.get("auth_url")
+        return url and url.replace("%(project_id)s", self.project_id)
+
+    def _endpoints(self, catalog_type: str | None, region: str | None) -> list[Any]:
+        interface = self._config.get_interface(catalog_type) or "public"
+        return list(
+            self._catalog.get_endpoint_data_list(
+                service_type=catalog_type, interface=interface, region_name=region or None
+            )
+        )
 
     def proxy(self, url: str) -> str | None:
         from requests.utils import get_environ_proxies, select_proxy
@@ -149,23 +164,17 @@ class KeystoneIdentity:
         self._renew_at = self._clock.now() + max(life - RENEW_AHEAD, life / 2)
 
     def _read_catalog(self, access: Any) -> None:
-        regions: list[str] = []
-        for service in SERVICES:
-            kind = service.catalog_type
-            listed = access.service_catalog.get_endpoint_data_list(
-                service_type=kind,
-                interface=self._config.get_interface(kind) or "public",
-                region_name=regions[0] if regions else self._config.get_region_name(kind) or None,
-            )
-            regions += [endpoint.region_name for endpoint in listed[:1]]
-            if url := self._config.get_endpoint(kind) or (listed and listed[0].catalog_url):
-                self._endpoints[service] = url.replace("%(project_id)s", access.project_id)
-        self.region = self._config.get_region_name() or next(iter(regions), None) or ""
-        deployed = access.service_catalog.get_endpoints_data(region_name=self.region or None)
+        self._catalog = access.service_catalog
+        # With no region chosen, it is the first that has Nova, or else the first of any service.
+        listed = [*self._endpoints("compute", None), *self._endpoints(None, None)]
+        self.region = (
+            self._config.get_region_name() or (listed[0].region_name if listed else "") or ""
+        )
+        deployed = self._catalog.get_endpoints_data(region_name=self.region or None)
         self.catalog_types = sorted(kind for kind, endpoints in deployed.items() if endpoints)
-        if not self._endpoints.keys() - {KEYSTONE}:
+        has_override = any(key.endswith("_endpoint_override") for key in self._config.config)
+        if not ({*self.catalog_types} - {KEYSTONE.catalog_type} or has_override):
             raise NeedsCredentials(f"the catalog lists no service in region {self.region!r}")
-        self._endpoints.setdefault(KEYSTONE, self._config.auth.get("auth_url"))
         self.project_id, self.project_name = access.project_id, access.project_name
         self.user_id, self.interface = access.user_id, self._config.get_interface() or "public"
 

@@ -9,9 +9,9 @@ import aiohttp
 from yarl import URL
 
 from stoker import __version__
+from stoker.base.errors import Forbidden
+from stoker.base.values import Json
 from stoker.cloud.errors import Unreachable
-from stoker.errors import Forbidden
-from stoker.values import Json
 
 TIMEOUT = 10
 LONGEST_REPLY = 65536

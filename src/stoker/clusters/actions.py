@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, field
 
+from stoker.base.errors import BadInput, suggestion
+from stoker.base.masking import Secrets
+from stoker.base.values import Json
 from stoker.clusters import rollout, sizing
 from stoker.clusters.model import Cluster, Node, Stage
-from stoker.errors import BadInput, suggestion
 from stoker.hot.bundle import Bundle
-from stoker.hot.properties import PropertyError
-from stoker.masking import Secrets
-from stoker.specs.policies import RECREATE, role
-from stoker.specs.profiles import STACK, single_things
+from stoker.schema.properties import PropertyError
+from stoker.services.senlin.policies import RECREATE, role
+from stoker.services.senlin.profiles import STACK, single_things
 from stoker.stacks import planner
 from stoker.store.records import Owner
-from stoker.values import Json
 
 _FOR_SERVERS = ("loadbalance", "affinity", "zone_placement")
 

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from stoker.base.values import NETWORK_OF_SUBNET, Json, Named, present
 from stoker.clusters.model import BALANCER, Cluster, Node, Stage
-from stoker.engine.embedding import embed
-from stoker.engine.plan import Plan, Want
+from stoker.engine.model.embedding import embed
+from stoker.engine.model.plan import Plan, Want
 from stoker.hot.bundle import Bundle
-from stoker.specs.profiles import PROFILES, STACK
+from stoker.services.senlin.profiles import PROFILES, STACK
 from stoker.stacks.planner import plan_stack
 from stoker.stacks.spec import Spec
 from stoker.store.records import Owner
-from stoker.values import NETWORK_OF_SUBNET, Json, Named, present
 
 TARGET = f"{BALANCER}/target"  # The record that says what members join.
 

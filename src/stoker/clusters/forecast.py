@@ -6,12 +6,12 @@ from dataclasses import replace
 from stoker.cloud.errors import CloudError
 from stoker.clusters import blueprints, health, rollout
 from stoker.clusters.model import BALANCER, Cluster, Node, Stage
-from stoker.engine.context import Context
-from stoker.engine.prediction import foresee_apply
-from stoker.engine.preview import Action, Change, Preview
+from stoker.engine.model.preview import Action, Change, Preview
+from stoker.engine.preview.prediction import foresee_apply
+from stoker.engine.run.context import Context
 from stoker.hot.findings import TemplateError
-from stoker.specs.document import Document
-from stoker.specs.policies import role
+from stoker.services.senlin.document import Document
+from stoker.services.senlin.policies import role
 from stoker.store.records import Owner
 
 
@@ -44,7 +44,7 @@ async def _check_zones(context: Context, documents: Sequence[Document]) -> None:
         if "availability_zone" in fields and role(document.spec) != "loadbalance":
             zones.append(fields["availability_zone"])
         for zone in zones:
-            known = known or await context.directory(context.cloud).zones()
+            known = known or await list_zones(context.cloud)
             if zone.partition(":")[0] not in known:
                 message = f"the cloud has no zone {zone!r}: it has {', '.join(known)}"
                 raise TemplateError(document.place_of(zone), message)

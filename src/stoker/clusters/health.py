@@ -8,19 +8,19 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from urllib.parse import quote
 
+from stoker.base.errors import Forbidden
+from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import CloudError, Unreachable
 from stoker.clusters.model import Cluster, Node
-from stoker.engine.context import Context
-from stoker.errors import Forbidden
-from stoker.hot import limits
-from stoker.kinds.base import Reading
-from stoker.kinds.hosts import compute_services
-from stoker.kinds.marker import Marker
-from stoker.kinds.server import TASK, Server
-from stoker.specs.policies import BY_HOST, BY_STATUS, BY_URL, REBOOT
+from stoker.drivers.base import Reading
+from stoker.drivers.marker import Marker
+from stoker.engine.run.context import Context
+from stoker.schema import limits
+from stoker.services.nova.hosts import compute_services
+from stoker.services.nova.server import TASK, Server
+from stoker.services.senlin.policies import BY_HOST, BY_STATUS, BY_URL, REBOOT
 from stoker.store.records import Entry, Phase
-from stoker.values import Json
 
 USUAL_INTERVAL = 15.0
 

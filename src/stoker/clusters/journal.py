@@ -1,10 +1,10 @@
 """Senlin's actions. One is finished when its revision of the wish, or a later one, has settled."""
 
-from stoker.engine.context import Context
-from stoker.engine.outcome import Verdict
+from stoker.base.values import Json
+from stoker.engine.model.outcome import Verdict
+from stoker.engine.run.context import Context
 from stoker.store.documents import Document, Documents
 from stoker.store.records import Owner
-from stoker.values import Json
 
 SORT, RUNNING = "action", "RUNNING"
 LIFE = 30 * 86400.0

@@ -9,9 +9,9 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import Self
 
-from stoker.specs.policies import POLICIES
+from stoker.base.values import Json
+from stoker.services.senlin.policies import POLICIES
 from stoker.store.records import Owner
-from stoker.values import Json
 
 MOST_NODES = 10_000
 BALANCER = "balancer"

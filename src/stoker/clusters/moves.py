@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
+from stoker.base.errors import BadInput, Conflict
 from stoker.clusters import operations
 from stoker.clusters.actions import Draft
 from stoker.clusters.model import Cluster, Node, Stage
-from stoker.engine.context import Context
-from stoker.engine.plan import is_under
-from stoker.errors import BadInput, Conflict
+from stoker.engine.model.plan import is_under
+from stoker.engine.run.context import Context
 from stoker.store.records import Owner, Phase
 
 

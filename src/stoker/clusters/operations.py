@@ -5,32 +5,32 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from stoker.base.errors import BadInput, Conflict
+from stoker.base.values import Json, Named
 from stoker.cloud.errors import CloudError
 from stoker.clusters import forecast, health, journal, sizing
 from stoker.clusters.actions import Draft, check_fit
+from stoker.clusters.controller import Keeper
 from stoker.clusters.health import Finding, Health, Regimen
-from stoker.clusters.keeper import Keeper
 from stoker.clusters.model import Cluster, Node, Stage
-from stoker.engine import runner
-from stoker.engine.context import Context
-from stoker.engine.outcome import Verdict
+from stoker.drivers.lookup import NotFound
+from stoker.drivers.marker import Marker
+from stoker.engine.controller.controller import never
+from stoker.engine.model.outcome import Verdict
+from stoker.engine.model.plan import Goal, Plan, Wish
 from stoker.engine.owners import Owners, Review
-from stoker.engine.plan import Goal, Plan, Wish
-from stoker.engine.runner import Result
-from stoker.engine.steward import never
-from stoker.errors import BadInput, Conflict
+from stoker.engine.run import runner
+from stoker.engine.run.context import Context
+from stoker.engine.run.runner import Result
 from stoker.hot.findings import TemplateError
-from stoker.hot.properties import PropertyError
-from stoker.kinds.compute import ServerGroup
-from stoker.kinds.directory import NotFound
-from stoker.kinds.marker import Marker
-from stoker.kinds.server import Server
-from stoker.specs.document import Document
-from stoker.specs.policies import BY_STATUS, POLICIES, role
-from stoker.specs.profiles import PROFILES, STACK, gather_bundle
+from stoker.schema.properties import PropertyError
+from stoker.services.nova.server import Server
+from stoker.services.nova.server_group import ServerGroup
+from stoker.services.senlin.document import Document
+from stoker.services.senlin.policies import BY_STATUS, POLICIES, role
+from stoker.services.senlin.profiles import PROFILES, STACK, gather_bundle
 from stoker.stacks import planner
 from stoker.store.records import Event, Owner
-from stoker.values import Json, Named
 
 CLUSTERS = Owners("cluster")
 Edit = Callable[[Draft], object]

@@ -2,16 +2,16 @@
 
 from typing import Any
 
+from stoker.base.errors import BadInput
+from stoker.base.values import Json
 from stoker.clusters import operations, sizing
 from stoker.clusters.actions import Draft
 from stoker.clusters.operations import CLUSTERS, Edit
-from stoker.engine.context import Context
-from stoker.errors import BadInput
-from stoker.hot import coerce
-from stoker.hot.properties import FLAG, Prop, Schema, at_least, checked, one_of
-from stoker.specs.policies import ACTIONS, ADJUSTMENTS, SCALE_IN, SCALE_OUT
+from stoker.engine.run.context import Context
+from stoker.schema import coerce
+from stoker.schema.properties import FLAG, Prop, Schema, at_least, checked, one_of
+from stoker.services.senlin.policies import ACTIONS, ADJUSTMENTS, SCALE_IN, SCALE_OUT
 from stoker.store.records import Owner
-from stoker.values import Json
 
 RESIZE, RECOVER, CHECK = "CLUSTER_RESIZE", "CLUSTER_RECOVER", "CLUSTER_CHECK"
 _COUNT: Schema = {"count": at_least(1)}

@@ -6,11 +6,11 @@ from dataclasses import asdict
 from stoker.clusters.health import Finding, Health, Regimen, Sighting
 from stoker.clusters.model import Cluster, Node, Say, Stage
 from stoker.clusters.watch import Watch
-from stoker.engine.chores import back_off
-from stoker.engine.outcome import Blocker
-from stoker.engine.steward import Tally
-from stoker.kinds.obstacle import openstack
-from stoker.specs.policies import ACTIONS, BY_HOST, REBUILD, RECREATE
+from stoker.drivers.obstacle import openstack
+from stoker.engine.controller.controller import Tally
+from stoker.engine.controller.tasks import back_off
+from stoker.engine.model.outcome import Blocker
+from stoker.services.senlin.policies import ACTIONS, BY_HOST, REBUILD, RECREATE
 from stoker.store.records import Entry
 
 SHARE_AT_ONCE = 0.2

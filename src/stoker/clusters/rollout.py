@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
+from stoker.base.values import Json
 from stoker.clusters import sizing
 from stoker.clusters.model import Cluster, Node, Say, Stage
-from stoker.engine.steward import Tally
-from stoker.specs.profiles import single_things
-from stoker.values import Json
+from stoker.engine.controller.controller import Tally
+from stoker.services.senlin.profiles import single_things
 
 
 def surges(cluster: Cluster) -> bool:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+from stoker.base.errors import BadInput, Conflict
 from stoker.clusters.model import MOST_NODES, Cluster, Node, Stage
-from stoker.errors import BadInput, Conflict
-from stoker.specs.policies import BY_COUNT, BY_PERCENT, EXACT, SCALE_IN
-from stoker.specs.profiles import single_things
+from stoker.services.senlin.policies import BY_COUNT, BY_PERCENT, EXACT, SCALE_IN
+from stoker.services.senlin.profiles import single_things
 
 
 class CoolingDown(Conflict):

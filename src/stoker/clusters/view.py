@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from stoker.base.values import Json
 from stoker.clusters.health import Health, servers_among
 from stoker.clusters.model import Cluster, Node
 from stoker.stacks import view
 from stoker.store.records import Entry, Owner, Phase
-from stoker.values import Json
 
 _STATUSES = {
     "DELETE_IN_PROGRESS": "DELETING",

@@ -7,8 +7,8 @@ from stoker.clusters import health
 from stoker.clusters.blueprints import TARGET
 from stoker.clusters.health import Finding, Health, Regimen, Sighting
 from stoker.clusters.model import BALANCER, Cluster, Node, Stage
-from stoker.engine.steward import Steward
-from stoker.kinds.octavia import Member
+from stoker.engine.controller.controller import Steward
+from stoker.services.octavia.member import Member
 from stoker.store.records import Entry
 
 SECOND_LOOK = 1.0

@@ -1,8 +1,8 @@
 """Makes a cluster, and has it heal: what is gone or ill, and nothing that is merely unknown."""
 
+from stoker.base.values import Json
 from stoker.demo.story import FILES, Story
 from stoker.sim.faults import Rule
-from stoker.values import Json
 
 
 class ClusterStory(Story):

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from stoker.engine.context import Context
-from stoker.kinds.base import Item, Kind
+from stoker.base.times import moment
+from stoker.drivers.base import Driver, Item
+from stoker.engine.run.context import Context
 from stoker.leases import hosts
-from stoker.leases.wired import BookedLease, EnrolledHost
+from stoker.leases.drivers import BookedLease, EnrolledHost
 from stoker.sim.assumptions import Assumptions
-from stoker.specs.times import moment
 
 
 class AnyHost(EnrolledHost):
-    def __init__(self, assume: Assumptions, context: Context, kinds: Mapping[str, Kind]) -> None:
+    def __init__(self, assume: Assumptions, context: Context, kinds: Mapping[str, Driver]) -> None:
         super().__init__(context, kinds)
         self._assume = assume
 
@@ -22,7 +22,7 @@ class AnyHost(EnrolledHost):
 
 
 class AnyLease(BookedLease):
-    def __init__(self, assume: Assumptions, context: Context, kinds: Mapping[str, Kind]) -> None:
+    def __init__(self, assume: Assumptions, context: Context, kinds: Mapping[str, Driver]) -> None:
         super().__init__(context, kinds)
         self._assume = assume
 

@@ -6,25 +6,25 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from stoker.base.values import Json, Named
 from stoker.cloud.client import Cloud
 from stoker.demo.obliging import AnyHost, AnyLease
 from stoker.demo.simulation import Simulation
-from stoker.engine import runner
-from stoker.engine.context import Context
-from stoker.engine.outcome import Verdict
-from stoker.engine.runner import Result
+from stoker.drivers.directory import Directory
+from stoker.drivers.marker import Marker
+from stoker.engine.model.outcome import Verdict
+from stoker.engine.run import runner
+from stoker.engine.run.context import Context
+from stoker.engine.run.runner import Result
 from stoker.hot.bundle import Bundle
-from stoker.kinds.directory import Directory
-from stoker.kinds.marker import Marker
-from stoker.kinds.signalled import Deployment, WaitCondition
+from stoker.operations.registry import WIRINGS
+from stoker.services.heat.signalled import Deployment, WaitCondition
 from stoker.sim.assumptions import Assumptions
 from stoker.sim.faults import bad_luck
 from stoker.stacks import operations, view
 from stoker.stacks.signals import Target
 from stoker.store.records import Entry, Event, Phase
 from stoker.store.store import Store
-from stoker.values import Json, Named
-from stoker.wiring import WIRINGS
 
 NAME = "rehearsal"
 SIGNAL_URL = "http://stoker.invalid"

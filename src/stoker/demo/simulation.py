@@ -9,10 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
-from stoker.clock import Clock
+from stoker.base.clock import Clock
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import NeedsCredentials
-from stoker.cloud.services import Service
+from stoker.cloud.service import Service
 from stoker.sim.cloud import SimulatedCloud
 from stoker.sim.keystone import REGION
 from stoker.sim.loop import VirtualLoop

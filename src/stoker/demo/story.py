@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any, Protocol
 
+from stoker.base.errors import StokerError
+from stoker.base.values import Json
 from stoker.demo.simulation import Simulation
-from stoker.errors import StokerError
-from stoker.values import Json
 
 FILES = Path(__file__).parent
 USER, ADMIN = "demo", "admin"

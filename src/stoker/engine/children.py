@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
+from stoker.base.errors import BadInput
+from stoker.base.values import Json
 from stoker.cloud.errors import Refused
-from stoker.cloud.services import NOVA
-from stoker.engine.context import Context
-from stoker.errors import BadInput
-from stoker.kinds.base import READY, Condition, Item, Kind, Reading, State
-from stoker.kinds.obstacle import Nature, Obstacle
-from stoker.values import Json
+from stoker.cloud.service import KEYSTONE
+from stoker.drivers.base import READY, Condition, Driver, Item, Reading, State
+from stoker.drivers.obstacle import Nature, Obstacle
+from stoker.engine.run.context import Context
 
 ATTENTION = "attention"
 
@@ -26,20 +26,20 @@ def refusing() -> Iterator[None]:
         raise Refused("Stoker", 400, str(error)) from error
 
 
-class Child(Kind):
+class Child(Driver):
     """It sets the child's wish, and sends an errand to work on that. It never takes the lock.
 
     In what it has seen, `trouble` says why the object is not as it is wished, if it is not.
     """
 
-    service = NOVA
+    service = KEYSTONE  # It sends no request, but every driver needs a service that exists.
     pace = 0.5
     rebuilt_when_broken = False
     deletes_while_busy = True
     api: ClassVar[str] = ""  # The service's API that offers the same.
     rewritable: ClassVar[tuple[str, ...]] = ()  # Fields that `put` can change.
 
-    def __init__(self, context: Context, kinds: Mapping[str, Kind]) -> None:
+    def __init__(self, context: Context, kinds: Mapping[str, Driver]) -> None:
         super().__init__(context.cloud, kinds)
         self.context = context
         # By an object's id, what an errand was sent to.

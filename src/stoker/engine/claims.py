@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from stoker.engine import runner
-from stoker.engine.context import Context
-from stoker.engine.ledger import ALSO_NEEDS, Ledger
-from stoker.engine.plan import Plan, Wish
+from stoker.base.values import Json
+from stoker.engine.model.ledger import ALSO_NEEDS, Ledger
+from stoker.engine.model.plan import Plan, Wish
+from stoker.engine.run import runner
+from stoker.engine.run.context import Context
 from stoker.store.records import Owner, Phase
-from stoker.values import Json
 
 
 @dataclass(eq=False)

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from stoker.clock import Clock
-from stoker.engine import runner
-from stoker.engine.context import Context
-from stoker.engine.forecast import foresee_delete
-from stoker.engine.outcome import Verdict
-from stoker.engine.plan import Goal, Plan, Wish, is_under
-from stoker.engine.preview import Preview
-from stoker.engine.runner import Result
-from stoker.errors import BadInput, Missing, suggestion
+from stoker.base.clock import Clock
+from stoker.base.errors import BadInput, Missing, suggestion
+from stoker.engine.model.outcome import Verdict
+from stoker.engine.model.plan import Goal, Plan, Wish, is_under
+from stoker.engine.model.preview import Preview
+from stoker.engine.preview.forecast import foresee_delete
+from stoker.engine.run import runner
+from stoker.engine.run.context import Context
+from stoker.engine.run.runner import Result
 from stoker.store.records import Event, Owner
 from stoker.store.store import Store
 

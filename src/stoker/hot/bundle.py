@@ -7,15 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from stoker.errors import suggestion
+from stoker.base.errors import suggestion
+from stoker.base.masking import Secrets
+from stoker.base.values import Json, leaves
 from stoker.hot.environment import Environment, Registry, beside, is_template
 from stoker.hot.files import DISK, Files
 from stoker.hot.findings import Findings, Place, TemplateError
 from stoker.hot.parameters import Parameter
 from stoker.hot.source import Map, load
 from stoker.hot.template import Template
-from stoker.masking import Secrets
-from stoker.values import Json, leaves
 
 ANY_ATTRIBUTE = "*"
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from stoker.errors import suggestion
-from stoker.hot import coerce, formats
-from stoker.hot.limits import briefly
+from stoker.base.errors import suggestion
+from stoker.schema import coerce, formats
+from stoker.schema.limits import briefly
 
 Check = Callable[[Any], object]
 

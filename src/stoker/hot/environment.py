@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
-from stoker.errors import suggestion
-from stoker.hot import coerce
+from stoker.base.errors import suggestion
+from stoker.base.values import Json
 from stoker.hot.findings import Findings, Place, TemplateError
 from stoker.hot.parameters import Parameter
-from stoker.hot.source import Map, describe
-from stoker.values import Json
+from stoker.hot.source import Map
+from stoker.schema import coerce
+from stoker.schema.coerce import describe
 
 _STRATEGIES = ("overwrite", "merge", "deep_merge")
 _SECTIONS = ("parameters", "parameter_defaults", "parameter_merge_strategies", "resource_registry")

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from stoker.errors import suggestion
-from stoker.hot import limits
+from stoker.base.errors import suggestion
+from stoker.base.masking import Secrets
+from stoker.base.values import UNKNOWN, NotKnownYet, Unknown, is_known, shaping
 from stoker.hot.environment import beside
 from stoker.hot.findings import Place, TemplateError, TooMuch
 from stoker.hot.functions import EQUALS, SPANS, Function, functions_of, query
-from stoker.hot.source import Map, describe
+from stoker.hot.source import Map
 from stoker.hot.template import Template
 from stoker.hot.versions import JUNO, LIBERTY, PIKE, WALLABY
-from stoker.masking import Secrets
-from stoker.values import UNKNOWN, NotKnownYet, Unknown, is_known, shaping
+from stoker.schema import limits
+from stoker.schema.coerce import describe
 
 _OMITTED = object()  # What a two-part `if` gives when its condition is false.
 _FACADES = {

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from stoker.errors import BadInput
+from stoker.base.errors import BadInput
 from stoker.hot.findings import Place, TemplateError
-from stoker.hot.limits import LARGEST_FILE
+from stoker.schema.limits import LARGEST_FILE
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from stoker.errors import BadInput
-from stoker.masking import Secrets
+from stoker.base.errors import BadInput
+from stoker.base.masking import Secrets
 
 MOST_SHOWN = 100
 

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from stoker.errors import suggestion
-from stoker.hot import coerce, formats
+from stoker.base.errors import suggestion
+from stoker.base.values import UNKNOWN, is_known, leaves
 from stoker.hot.constraints import CONSTRAINTS, Check
 from stoker.hot.findings import Findings, Place, TemplateError, TooMuch
-from stoker.hot.limits import Excess
 from stoker.hot.source import Map
 from stoker.hot.versions import OCATA, QUEENS
-from stoker.values import UNKNOWN, Named, is_known, leaves
+from stoker.schema import coerce, formats
+from stoker.schema.limits import Excess
 
 _KEYS = ("type", "label", "description", "default", "hidden", "constraints", "immutable", "tags")
 
@@ -24,7 +24,7 @@ class Parameter:
     immutable: bool
     place: Place
     _checks: list[tuple[Check, Map]] = field(default_factory=list)
-    _sorts: list[str] = field(default_factory=list)  # Of the objects that its value must name.
+    _object_constraints: list[str] = field(default_factory=list)
 
     @classmethod
     def parse(cls, name: str, body: Map, version: str, findings: Findings) -> Self:
@@ -73,7 +73,7 @@ class Parameter:
                 message = f"parameter {self.name!r}: its {name} {error}"
                 raise TemplateError(constraint.at(name), message) from None
         if (custom := constraint.get("custom_constraint")) in formats.OBJECTS:
-            self._sorts.append(formats.OBJECTS[custom])
+            self._object_constraints.append(custom)
         elif custom in formats.UNCHECKED:
             message = f"the constraint {custom} of parameter {self.name!r} is not checked"
             findings.warn(TemplateError(constraint.place, message))
@@ -109,10 +109,10 @@ class Parameter:
             return value
         return coerce.BY_TYPE[self.type](value)
 
-    def names(self, value: Any) -> list[Named]:
-        """The objects that must exist for this value to meet its constraints."""
+    def names(self, value: Any) -> list[tuple[str, str]]:
+        """Each constraint that asks for an existing object, with each name that it applies to."""
         given = [str(each) for each in leaves(value) if is_known(each) and each != ""]
-        return [Named(sort, name) for sort in self._sorts for name in given]
+        return [(constraint, name) for constraint in self._object_constraints for name in given]
 
 
 def _is_set(flag: Any) -> bool:

@@ -9,9 +9,10 @@ from typing import Any
 import yaml
 from yaml.constructor import SafeConstructor
 
-from stoker.errors import suggestion
+from stoker.base.errors import suggestion
 from stoker.hot.findings import Findings, Place, TemplateError, TooMuch
-from stoker.hot.limits import DEEPEST_VALUE, LONGEST_NUMERAL, MOST_VALUES, Excess, weigh
+from stoker.schema.coerce import describe
+from stoker.schema.limits import DEEPEST_VALUE, LONGEST_NUMERAL, MOST_VALUES, Excess, weigh
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
@@ -63,13 +64,6 @@ class Map(dict[Any, Any]):
                     body.update(written)
                     body.lines = written.lines
         return found
-
-
-def describe(value: Any) -> str:
-    """A value's sort, for a message. The value itself may be a secret."""
-    sorts = {dict: "a mapping", list: "a list", str: "a string", bool: "a boolean"}
-    named = (name for sort, name in sorts.items() if isinstance(value, sort))
-    return next(named, "nothing" if value is None else "a number")
 
 
 def load(text: str, file: str, findings: Findings) -> Map:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from stoker.errors import suggestion
+from stoker.base.errors import suggestion
 from stoker.hot.findings import Findings, Place, TemplateError
 from stoker.hot.parameters import Parameter
 from stoker.hot.source import Map, load

@@ -5,13 +5,13 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from stoker.engine.context import Context
-from stoker.engine.outcome import Verdict
+from stoker.base.errors import Forbidden
+from stoker.engine.controller.controller import never
+from stoker.engine.model.outcome import Verdict
 from stoker.engine.owners import Owners
-from stoker.engine.runner import FLUSH_EVERY, Result
-from stoker.engine.steward import never
-from stoker.errors import Forbidden
-from stoker.leases.site import Site
+from stoker.engine.run.context import Context
+from stoker.engine.run.runner import FLUSH_EVERY, Result
+from stoker.leases.controller import Site
 from stoker.store.book import Book, Subject
 from stoker.store.records import Event, Owner
 from stoker.store.store import Store

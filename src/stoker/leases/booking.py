@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from stoker.errors import BadInput, Conflict, suggestion
-from stoker.specs import filters
-from stoker.specs.times import shown, shown_span
+from stoker.base.errors import BadInput, Conflict, suggestion
+from stoker.base.times import shown, shown_span
+from stoker.services.blazar import filters
 from stoker.store.book import Book, Host, Lease, Reservation
 
 # By a host's id, the index of the reservation that gets it.

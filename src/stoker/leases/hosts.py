@@ -3,17 +3,17 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 
+from stoker.base.errors import BadInput, Conflict, Missing, suggestion
+from stoker.base.values import HOST_FACTS, Json
 from stoker.cloud.errors import Refused
-from stoker.engine.context import Context
-from stoker.errors import BadInput, Conflict, Missing, suggestion
-from stoker.kinds.hosts import hypervisors, squatter
+from stoker.engine.run.context import Context
 from stoker.leases import attend
 from stoker.leases.attend import Ending, as_operator, record_wish
 from stoker.leases.booking import Search
 from stoker.leases.survey import Survey
+from stoker.services.nova.hosts import hypervisors, squatter
 from stoker.store.book import Book, Booking, Host, Stage
 from stoker.store.store import Store
-from stoker.values import HOST_FACTS, Json
 
 LONGEST_VALUE = 1024
 # Blazar's API shows a host's own properties beside these.

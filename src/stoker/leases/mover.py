@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from functools import partial
 
-from stoker.engine.chores import Chore
-from stoker.engine.plan import single_plan
-from stoker.engine.steward import Steward
-from stoker.kinds.leased import FREE_POOL, HostPool, Placement
-from stoker.values import Json
+from stoker.base.values import Json
+from stoker.engine.controller.controller import Steward
+from stoker.engine.controller.tasks import Chore
+from stoker.engine.model.plan import single_plan
+from stoker.services.blazar.host_pools import FREE_POOL, HostPool, Placement
 
 MOVE_PATIENCE = 20.0
 POOL_PATIENCE = 60.0  # An unanswered create is searched for during half of this.

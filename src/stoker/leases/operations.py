@@ -5,22 +5,22 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from stoker.base.errors import BadInput, Conflict, Missing, suggestion
+from stoker.base.times import LATEST, moment, shown
+from stoker.base.values import Json, Named
 from stoker.cloud.errors import CloudError, Refused
-from stoker.engine.context import Context
-from stoker.engine.outcome import Verdict
-from stoker.engine.preview import Action, Change, Preview
-from stoker.errors import BadInput, Conflict, Missing, suggestion
-from stoker.kinds.directory import NotFound
-from stoker.kinds.hosts import all_servers
-from stoker.kinds.obstacle import project_of
-from stoker.kinds.server import Server
+from stoker.drivers.lookup import NotFound
+from stoker.drivers.obstacle import project_of
+from stoker.engine.model.outcome import Verdict
+from stoker.engine.model.preview import Action, Change, Preview
+from stoker.engine.run.context import Context
 from stoker.leases import attend
 from stoker.leases.attend import Ending, record_wish
 from stoker.leases.booking import NoRoom, Search, Shares, check_keys, counted
-from stoker.specs.times import LATEST, moment, shown
+from stoker.services.nova.hosts import all_servers
+from stoker.services.nova.server import Server
 from stoker.store.book import Book, Booking, Host, Lease, Reservation, Stage
 from stoker.store.store import Store
-from stoker.values import Json, Named
 
 MOST_RESERVATIONS = 50
 LATE_START = 60.0  # Blazar's times are whole minutes, so one that is just past means now.

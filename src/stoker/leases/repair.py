@@ -5,21 +5,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 
+from stoker.base.errors import StokerError
+from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import CloudError
-from stoker.cloud.services import BLAZAR
-from stoker.engine.chores import Chore
-from stoker.engine.context import Context
-from stoker.engine.outcome import Verdict
+from stoker.engine.controller.tasks import Chore
+from stoker.engine.model.outcome import Verdict
 from stoker.engine.owners import Owners
-from stoker.engine.runner import Result
-from stoker.errors import StokerError
-from stoker.kinds.leased import FREE_POOL, STOKERS, ZONE_PREFIX, HostPool
+from stoker.engine.run.context import Context
+from stoker.engine.run.runner import Result
 from stoker.leases.mover import FREE, Mover
 from stoker.leases.survey import Survey
+from stoker.services.blazar.dialect import BLAZAR
+from stoker.services.blazar.host_pools import FREE_POOL, STOKERS, ZONE_PREFIX, HostPool
 from stoker.store.book import Book
 from stoker.store.records import Event, Owner
-from stoker.values import Json
 
 REPAIRS = Owners("repair")
 MOVING = 30.0  # Blazar's own moves take seconds. One that is older than this has died.

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
+from stoker.base.values import Json
 from stoker.cloud.client import Cloud
-from stoker.kinds.hosts import HOST, all_servers, compute_services, servers_on
-from stoker.kinds.leased import HostPool
-from stoker.kinds.obstacle import project_of
-from stoker.values import Json
+from stoker.drivers.obstacle import project_of
+from stoker.services.blazar.host_pools import HostPool
+from stoker.services.nova.hosts import HOST, all_servers, compute_services, servers_on
 
 
 @dataclass

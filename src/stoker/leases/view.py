@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from stoker.base.values import Json
 from stoker.stacks.view import timestamp
 from stoker.store.book import Book, Booking, Host, Lease, Stage, Subject
-from stoker.values import Json
 
 
 def summary(lease: Lease) -> Json:

@@ -4,31 +4,25 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from stoker.base.values import Json
 from stoker.cloud.errors import CloudError, NoRoute, NoSuchService
-from stoker.cloud.services import CINDER, GLANCE, HEAT, NEUTRON, NOVA, OCTAVIA, Service
-from stoker.engine.context import Context
-from stoker.kinds.collection import Listed
-from stoker.kinds.copies import Image
-from stoker.kinds.obstacle import project_of
-from stoker.kinds.octavia import Member
+from stoker.cloud.service import Service
+from stoker.drivers.collection import RestDriver
+from stoker.drivers.obstacle import project_of
+from stoker.engine.run.context import Context
 from stoker.purge import owners, ties
-from stoker.purge.things import Inventory, Thing, says_keep
-from stoker.values import Json
+from stoker.purge.things import PURGED, Inventory, Thing, says_keep
+from stoker.services.cinder.dialect import CINDER
+from stoker.services.glance.image import Image
+from stoker.services.heat.dialect import HEAT
+from stoker.services.nova.dialect import NOVA
+from stoker.services.octavia.dialect import OCTAVIA
+from stoker.services.octavia.member import Member
 
-_LISTED = {
-    NOVA: ("server", "server group"),
-    CINDER: ("volume", "snapshot", "backup"),
-    GLANCE: ("image",),
-    OCTAVIA: ("load balancer",),
-    NEUTRON: (
-        *("floating ip", "trunk", "port", "router", "subnet", "network"),
-        *("subnet pool", "security group"),
-    ),
-}
-_OPTIONAL = ("trunk", "subnet pool")  # Extensions, which not every Neutron has.
 # Those that we cover, under any of their names, and those that hold nothing of a project's.
 _KNOWN_TYPES = (
-    *(service.catalog_type for service in (*_LISTED, HEAT)),
+    *(driver.service.catalog_type for driver in PURGED),
+    HEAT.catalog_type,
     *("volume", "volumev2", "volumev3", "block-store", "compute_legacy", "cloudformation"),
     *("identity", "placement"),
 )
@@ -45,11 +39,7 @@ class _Stocktaking:
     async def take(self) -> Inventory:
         inventory = self.inventory
         await asyncio.gather(
-            *(
-                self._ask(s, partial(self._list, kind))
-                for s, kinds in _LISTED.items()
-                for kind in kinds
-            )
+            *(self._ask(driver.service, partial(self._list, driver.name)) for driver in PURGED)
         )
         await self._ask(NOVA, self._find_soft_deleted)
         await self._ask(OCTAVIA, self._look_under_balancers)
@@ -68,8 +58,8 @@ class _Stocktaking:
         except CloudError as error:
             self.inventory.unreachable.setdefault(service.name, str(error))
 
-    def _kind(self, name: str) -> Listed:
-        return self._kinds[name].peer(name, Listed)
+    def _kind(self, name: str) -> RestDriver:
+        return self._kinds[name].peer(name, RestDriver)
 
     def _is_ours(self, name: str, found: Json) -> bool:
         """Cinder tells only an admin whose a thing is, and lists no others to anyone else."""
@@ -91,7 +81,7 @@ class _Stocktaking:
             else:
                 listed = await kind.listing(kind.project_query())
         except NoRoute:
-            if name not in _OPTIONAL:
+            if not kind.is_optional:
                 raise
             listed = []
         for found in listed:

@@ -4,29 +4,30 @@ import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
+from stoker.base.errors import BadInput, StokerError
+from stoker.base.values import Named
 from stoker.cloud.errors import CloudError, Refused
-from stoker.cloud.services import HEAT
-from stoker.engine import claims, runner
+from stoker.drivers.base import Item
+from stoker.drivers.lookup import NotFound
+from stoker.engine import claims
 from stoker.engine.claims import Claim
-from stoker.engine.clearing import as_blocker
-from stoker.engine.context import Context
-from stoker.engine.forecast import foresee_delete
-from stoker.engine.ledger import Ledger
-from stoker.engine.outcome import Verdict
+from stoker.engine.model.ledger import Ledger
+from stoker.engine.model.outcome import Verdict
+from stoker.engine.model.plan import Goal, Plan, Wish
+from stoker.engine.model.preview import Encounter, Preview
 from stoker.engine.owners import Owners
-from stoker.engine.plan import Goal, Plan, Wish
-from stoker.engine.preview import Encounter, Preview
-from stoker.engine.runner import Result
-from stoker.errors import BadInput, StokerError
-from stoker.kinds.base import Item
-from stoker.kinds.directory import NotFound
-from stoker.kinds.server import holding
+from stoker.engine.preview.forecast import foresee_delete
+from stoker.engine.run import runner
+from stoker.engine.run.clearing import as_blocker
+from stoker.engine.run.context import Context
+from stoker.engine.run.runner import Result
 from stoker.purge.inventory import take_inventory
 from stoker.purge.owners import PurgedOwner, condemn
 from stoker.purge.selection import Selectors, why_kept
 from stoker.purge.things import Inventory, Thing
+from stoker.services.heat.dialect import HEAT
+from stoker.services.nova.server import holding
 from stoker.store.records import Owner
-from stoker.values import Named
 
 PURGES = Owners("purge")
 

@@ -4,23 +4,23 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
 
+from stoker.base.values import Json
 from stoker.clusters import operations as clusters
 from stoker.clusters.model import Cluster
-from stoker.engine import runner
+from stoker.drivers.base import Item
 from stoker.engine.children import Child
 from stoker.engine.claims import Claim
-from stoker.engine.context import Context
-from stoker.engine.plan import Goal, Plan, Wish
-from stoker.kinds.base import Item
+from stoker.engine.model.plan import Goal, Plan, Wish
+from stoker.engine.run import runner
+from stoker.engine.run.context import Context
+from stoker.heat_migration import history, order
+from stoker.heat_migration.tree import HeatStack, list_stacks
 from stoker.leases import operations as leases
-from stoker.leases.wired import BookedLease
+from stoker.leases.drivers import BookedLease
 from stoker.purge.things import Inventory, Thing, birth, path_of, why_spared
-from stoker.rescue import history, order
-from stoker.rescue.tree import HeatStack, list_stacks
 from stoker.stacks.operations import STACKS
 from stoker.store.book import Book, Lease
 from stoker.store.records import Owner, Phase
-from stoker.values import Json
 
 
 class PurgedOwner(Child):

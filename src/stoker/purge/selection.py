@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from stoker.base.times import shown_span
 from stoker.purge.things import Inventory, Thing
-from stoker.specs.times import shown_span
 
 NOT_SELECTED = "it is not selected"
 

@@ -4,17 +4,16 @@ import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from stoker.base.errors import BadInput, suggestion
+from stoker.base.values import Json
+from stoker.drivers.marker import Marker, unmarked
+from stoker.drivers.purge_rules import Delete
+from stoker.drivers.registry import DRIVERS
 from stoker.engine.claims import Claim
-from stoker.errors import BadInput, suggestion
-from stoker.kinds.marker import Marker, unmarked
-from stoker.values import Json
 
+PURGED = [driver for driver in DRIVERS if isinstance(vars(driver).get("purge"), Delete)]
 # In the order in which they are shown.
-KINDS = (
-    *("stack", "cluster", "lease", "server", "server group", "volume", "snapshot", "backup"),
-    *("image", "load balancer", "floating ip", "trunk", "port", "router", "subnet", "network"),
-    *("subnet pool", "security group"),
-)
+KINDS = ("stack", "cluster", "lease", *(driver.name for driver in PURGED))
 _SPELLINGS = {kind.replace(" ", "") + end: kind for kind in KINDS for end in ("", "s")}
 
 

@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from stoker.cloud.services import NOVA, OCTAVIA
+from stoker.drivers.base import Driver
+from stoker.drivers.purge_rules import Delete
 from stoker.engine.claims import Claim
-from stoker.kinds.base import Kind
-from stoker.kinds.neutron.users import (
+from stoker.purge.things import Inventory, Thing, path_of
+from stoker.services.neutron.users import (
     AMPHORA_PORT,
     ROUTER_OWNERS,
     balancer_of,
@@ -16,8 +17,9 @@ from stoker.kinds.neutron.users import (
     server_of,
     subnets_of,
 )
-from stoker.kinds.server import VOLUMES, holding
-from stoker.purge.things import Inventory, Thing, path_of
+from stoker.services.nova.dialect import NOVA
+from stoker.services.nova.server import VOLUMES, holding
+from stoker.services.octavia.dialect import OCTAVIA
 
 
 def servers_of(thing: Thing) -> list[str]:
@@ -27,11 +29,11 @@ def servers_of(thing: Thing) -> list[str]:
     return [server_of(thing.seen)] if thing.kind == "port" and server_of(thing.seen) else []
 
 
-def tie(inventory: Inventory, kinds: Mapping[str, Kind]) -> None:
+def tie(inventory: Inventory, kinds: Mapping[str, Driver]) -> None:
     for thing in inventory.things.values():
         kind = kinds[thing.kind]
         thing.needs |= kind.needs(kind.fields_of(thing.seen), thing.seen)
-        thing.spared = thing.spared or _why_untouchable(thing, inventory)
+        thing.spared = thing.spared or _why_untouchable(thing, kind, inventory)
     inventory.joints += _joints(inventory)
     _tie_ports(inventory)
     _tie_addresses(inventory)
@@ -47,14 +49,10 @@ def tie(inventory: Inventory, kinds: Mapping[str, Kind]) -> None:
         group.parts |= {each["id"] for each in rules}
 
 
-def _why_untouchable(thing: Thing, inventory: Inventory) -> str:
+def _why_untouchable(thing: Thing, driver: Driver, inventory: Inventory) -> str:
     seen = thing.seen
-    if thing.kind in ("network", "subnet pool") and seen.get("shared"):
-        return "it is shared with every project"
-    if thing.kind == "network" and seen.get("router:external"):
-        return "it is external"
-    if thing.kind == "image" and (seen.get("visibility") == "public" or seen.get("protected")):
-        return "it is public" if seen.get("visibility") == "public" else "it is protected"
+    if isinstance(driver.purge, Delete) and (why := driver.purge.unless(seen)):
+        return why
     if servers_of(thing) and NOVA.name in inventory.unreachable:
         return "Nova cannot say what has become of its server"
     if thing.kind == "port" and balancer_of(seen) and OCTAVIA.name in inventory.unreachable:

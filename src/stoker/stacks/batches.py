@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from stoker.values import Json
+from stoker.base.values import Json
 
 
 @dataclass(frozen=True)

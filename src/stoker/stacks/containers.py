@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from stoker.base.values import UNKNOWN
 from stoker.hot.environment import Registry
 from stoker.hot.findings import Place
 from stoker.hot.source import Map
 from stoker.stacks.nodes import Node, Spot
-from stoker.values import UNKNOWN
 
 
 class NoSuchMember(ValueError):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
-from stoker.engine.plan import Want, is_under
+from stoker.engine.model.plan import Want, is_under
 from stoker.stacks.view import path_order
 from stoker.store.records import Entry, Phase
 

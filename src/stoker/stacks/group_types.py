@@ -5,10 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from stoker.hot import coerce
+from stoker.base.values import Json, map_leaves, shaping
+from stoker.drivers.registry import TYPES
 from stoker.hot.evaluate import dig
-from stoker.hot.limits import MOST_RESOURCES
-from stoker.hot.properties import (
+from stoker.hot.source import Map
+from stoker.schema import coerce
+from stoker.schema.limits import MOST_RESOURCES
+from stoker.schema.properties import (
     FLAG,
     MAPPING,
     REQUIRED,
@@ -21,12 +24,9 @@ from stoker.hot.properties import (
     mapping,
     one_of,
 )
-from stoker.hot.source import Map
 from stoker.stacks.containers import NoSuchMember
 from stoker.stacks.groups import Group
 from stoker.stacks.nodes import Node
-from stoker.stacks.types import TYPES
-from stoker.values import Json, map_leaves, shaping
 
 _BATCH: Schema = {
     "max_batch_size": at_least(1, default=1),

@@ -7,17 +7,17 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any, ClassVar
 
-from stoker.engine.plan import Want
-from stoker.errors import BadInput
+from stoker.base.errors import BadInput
+from stoker.base.values import Json, leaves, shaping
+from stoker.engine.model.plan import Want
 from stoker.hot.evaluate import dig
 from stoker.hot.findings import TooMuch
-from stoker.hot.limits import MOST_RESOURCES
-from stoker.hot.properties import Schema, mapping, translate
 from stoker.hot.source import Map
+from stoker.schema.limits import MOST_RESOURCES
+from stoker.schema.properties import Schema, mapping, translate
 from stoker.stacks.batches import Rollout, roll_out
 from stoker.stacks.containers import Container
 from stoker.stacks.nodes import Node
-from stoker.values import Json, leaves, shaping
 
 
 class Group(Container):

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from stoker.engine.plan import Want, is_under
-from stoker.values import UNKNOWN, IdOf, Named, leaves
+from stoker.base.values import UNKNOWN, IdOf, Named, leaves
+from stoker.engine.model.plan import Want, is_under
 
 
 class _Index:

@@ -5,16 +5,7 @@ from collections.abc import Sequence
 from functools import cache, cached_property, partial
 from typing import Any
 
-from stoker.engine.plan import Want
-from stoker.hot import limits
-from stoker.hot.bundle import ANY_ATTRIBUTE
-from stoker.hot.evaluate import dig
-from stoker.hot.findings import TooMuch
-from stoker.hot.properties import PropertyError, translate
-from stoker.stacks.nodes import Node
-from stoker.stacks.schema import Computed, Extra, Neighbour, ResourceType, Site, Sited
-from stoker.stacks.types import TYPES
-from stoker.values import (
+from stoker.base.values import (
     UNKNOWN,
     FieldOf,
     IdOf,
@@ -26,6 +17,15 @@ from stoker.values import (
     map_leaves,
     shaping,
 )
+from stoker.drivers.hot_type import Computed, Expansion, Extra, FromStack, Neighbour, ResourceType
+from stoker.drivers.registry import TYPES
+from stoker.engine.model.plan import Want
+from stoker.hot.bundle import ANY_ATTRIBUTE
+from stoker.hot.evaluate import dig
+from stoker.hot.findings import TooMuch
+from stoker.schema import limits
+from stoker.schema.properties import PropertyError, translate
+from stoker.stacks.nodes import Node
 
 
 class Leaf(Node):
@@ -79,10 +79,10 @@ class Leaf(Node):
     def _takes(self, term: str) -> bool:
         return self.type.properties is None or (term == "snapshot" and self.type.can_snapshot)
 
-    def _entries(self, final: bool) -> tuple[Json, Site]:
-        site, schema = Site(self), self.type.properties
+    def _entries(self, final: bool) -> tuple[Json, Expansion]:
+        expansion, schema = Expansion(self), self.type.properties
         if schema is None:
-            return {}, site
+            return {}, expansion
         properties = shaping(self._properties(final))
         try:
             limits.weigh(properties)
@@ -92,23 +92,25 @@ class Leaf(Node):
                 self.path, self.spot.through
             ) from None
         with self._blaming():
-            fields = self.type.finish(translate(schema, properties), site)
+            fields = self.type.finish(translate(schema, properties), expansion)
         if self.spot.given("metadata", False):
-            site.add("metadata", "record", {"metadata": self.spot.given("metadata", final)})
+            expansion.add("metadata", "record", {"metadata": self.spot.given("metadata", final)})
         if self.spot.policy == "snapshot" and "block_device_mapping_v2" in fields:
             message = "a server with block devices takes no Snapshot policy: give it to its volumes"
             raise self.spot.error("deletion_policy", message)
-        return fields, site
+        return fields, expansion
 
     def _shape(self, *, final: bool) -> list[Want]:
-        draft, site = self._entries(final)
+        draft, expansion = self._entries(final)
         finished = partial(self._entries, True)
-        finish = cache(finished) if site.helpers else finished
-        paths = [self.path, *(f"{self.path}/{helper.name}" for helper in site.helpers)]
+        finish = cache(finished) if expansion.helpers else finished
+        paths = [self.path, *(f"{self.path}/{helper.name}" for helper in expansion.helpers)]
 
         def fields(index: int) -> Json:
-            main, site = finish()
-            filled: Json = map_leaves(site.helpers[index - 1].fields if index else main, self._fill)
+            main, expansion = finish()
+            filled: Json = map_leaves(
+                expansion.helpers[index - 1].fields if index else main, self._fill
+            )
             return self.stack.spec.inherited(paths[index], filled)
 
         def want(index: int, kind: str, draft: Json, retain: bool) -> Want:
@@ -130,7 +132,7 @@ class Leaf(Node):
             for name, source in self.type.attributes.items()
             if isinstance(source, Extra) and self.stack.bundle.mentions & {name, ANY_ATTRIBUTE}
         ]
-        helpers = enumerate(site.helpers, 1)
+        helpers = enumerate(expansion.helpers, 1)
         return [
             main,
             *(want(n, each.kind, each.fields, retain or each.retain) for n, each in helpers),
@@ -179,7 +181,7 @@ class Leaf(Node):
             case Computed(compute, sources):
                 values = [fact.seen.get(source) for source in sources]
                 value = compute(*values) if is_known(values) else UNKNOWN
-            case Sited(compute):
+            case FromStack(compute):
                 value = compute(self)
             case None if name == "show":
                 value = fact.seen if fact.id or self.type.can_be_external else None

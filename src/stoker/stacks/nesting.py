@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from stoker.engine.plan import Want
-from stoker.errors import suggestion
+from stoker.base.errors import suggestion
+from stoker.base.values import UNKNOWN, Json, is_known, shaping
+from stoker.engine.model.plan import Want
 from stoker.hot.evaluate import dig
 from stoker.hot.findings import Place, TooMuch
-from stoker.hot.limits import DEEPEST_NESTING
-from stoker.hot.properties import TEXT, PropertyError, PropertyErrors, mapping, misnamed
-from stoker.hot.source import describe
 from stoker.hot.template import Template
+from stoker.schema.coerce import describe
+from stoker.schema.limits import DEEPEST_NESTING
+from stoker.schema.properties import TEXT, PropertyError, PropertyErrors, mapping, misnamed
 from stoker.stacks.containers import Container
 from stoker.stacks.nodes import Node
 from stoker.stacks.scope import Scope
-from stoker.values import UNKNOWN, Json, is_known, shaping
 
 _EMPTY = {"string": "", "number": 0, "boolean": False, "comma_delimited_list": [], "json": {}}
 

@@ -10,16 +10,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from stoker.engine.plan import Plan, Want
-from stoker.errors import suggestion
+from stoker.base.errors import suggestion
+from stoker.base.values import UNKNOWN, Json, NotKnownYet
+from stoker.engine.model.plan import Plan, Want
 from stoker.hot.environment import Registry
 from stoker.hot.evaluate import dig, is_call
 from stoker.hot.findings import Invalid, Place, TemplateError
-from stoker.hot.properties import PropertyError, PropertyErrors, Schema, misnamed
 from stoker.hot.source import Map
+from stoker.schema.properties import PropertyError, PropertyErrors, Schema, misnamed
 from stoker.stacks.implicit import add_implicit_edges
 from stoker.stacks.spec import Spec, Standing, own_id
-from stoker.values import UNKNOWN, Json, NotKnownYet
 
 
 @dataclass

@@ -4,23 +4,24 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from stoker.engine import runner
-from stoker.engine.context import Context
-from stoker.engine.forecast import find_drift
-from stoker.engine.outcome import Verdict
+from stoker.base.errors import BadInput, Conflict, StokerError
+from stoker.base.values import Json
+from stoker.drivers.registry import TYPES
+from stoker.engine.model.outcome import Verdict
+from stoker.engine.model.plan import Goal, Plan, Wish
+from stoker.engine.model.preview import Preview
 from stoker.engine.owners import Owners, Review
-from stoker.engine.plan import Goal, Plan, Wish
-from stoker.engine.prediction import foresee_apply
-from stoker.engine.preview import Preview
-from stoker.engine.runner import Result
-from stoker.errors import BadInput, Conflict, StokerError
+from stoker.engine.preview.forecast import find_drift
+from stoker.engine.preview.prediction import foresee_apply
+from stoker.engine.run import runner
+from stoker.engine.run.context import Context
+from stoker.engine.run.runner import Result
 from stoker.hot.bundle import Bundle
+from stoker.services.nova.zones import list_zones
 from stoker.stacks.planner import StackPlan, plan_stack
 from stoker.stacks.spec import Spec, Standing, own_id
-from stoker.stacks.types import TYPES
 from stoker.store.records import Owner, Phase
 from stoker.store.store import Fenced, Store
-from stoker.values import Json
 
 STACKS = Owners("stack")
 CHECKING = "CHECK_IN_PROGRESS"
@@ -84,7 +85,7 @@ async def spec_for(context: Context, owner: Owner, request: Request) -> Spec:
         before.get("signal_key") or f"{context.cloud.clock.dice.getrandbits(256):064x}"
     )
     if "Fn::GetAZs" in request.bundle.mentions:
-        spec.zones = await context.directory(context.cloud).zones()
+        spec.zones = await list_zones(context.cloud)
     if owner.good_spec:
         _check_immutable(Spec.from_json(owner.good_spec).bundle, request.bundle)
     return spec

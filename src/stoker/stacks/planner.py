@@ -6,20 +6,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from stoker.engine.plan import Fact, Plan, Want, in_order
-from stoker.errors import BadInput, suggestion
+from stoker.base.errors import BadInput, suggestion
+from stoker.base.values import UNKNOWN, Json, NotKnownYet
+from stoker.drivers.registry import TYPES
+from stoker.engine.model.plan import Fact, Plan, Want, in_order
 from stoker.hot.bundle import Bundle
 from stoker.hot.environment import is_template
 from stoker.hot.findings import TemplateError, TooMuch
-from stoker.hot.limits import DEEPEST_VALUE, MOST_RESOURCES
+from stoker.schema.limits import DEEPEST_VALUE, MOST_RESOURCES
 from stoker.stacks.group_types import GROUPS
 from stoker.stacks.leaves import External, Leaf
 from stoker.stacks.nesting import Nested
 from stoker.stacks.nodes import Faulty, Node, Spot, Stack
 from stoker.stacks.scope import Scope
 from stoker.stacks.spec import Spec, Standing
-from stoker.stacks.types import TYPES
-from stoker.values import UNKNOWN, Json, NotKnownYet
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,10 @@ from functools import cache, partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from stoker.engine.plan import Want
-from stoker.errors import suggestion
+from stoker.base.errors import suggestion
+from stoker.base.values import UNKNOWN, Json, Named, NotKnownYet, Unknown
+from stoker.drivers.registry import CONSTRAINT_KINDS
+from stoker.engine.model.plan import Want
 from stoker.hot.evaluate import Evaluator
 from stoker.hot.findings import Place, TemplateError
 from stoker.hot.source import Map
@@ -15,7 +17,6 @@ from stoker.hot.template import Resource, Template
 from stoker.hot.versions import NEWTON
 from stoker.stacks.containers import Container, NoSuchMember
 from stoker.stacks.nodes import Node, Spot, Stack
-from stoker.values import UNKNOWN, Json, NotKnownYet, Unknown
 
 _EXPRESSIONS = ("properties", "metadata", "update_policy", "external_id")
 _POLICIES = ("Delete", "Retain", "Snapshot")
@@ -68,7 +69,8 @@ class Scope:
                 values[name] = parameter.accept(value)
             if parameter.hidden:
                 stack.findings.secrets.add(values[name])
-            for named in parameter.names(values[name]):
+            for constraint, given_name in parameter.names(values[name]):
+                named = Named(CONSTRAINT_KINDS[constraint], given_name)
                 stack.plan.lookups.setdefault(named, f"{parameter.place}: parameter {name!r}")
         return values
 

@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
-from stoker.engine.context import Context
-from stoker.engine.plan import Goal, Wish, is_under
-from stoker.engine.preview import Action
-from stoker.errors import BadInput, Conflict, Missing
-from stoker.kinds.signalled import Deployment, ScalingPolicy, WaitHandle
+from stoker.base.errors import BadInput, Conflict, Missing
+from stoker.base.values import Json
+from stoker.engine.model.plan import Goal, Wish, is_under
+from stoker.engine.model.preview import Action
+from stoker.engine.run.context import Context
+from stoker.services.heat.signalled import Deployment, ScalingPolicy, WaitHandle
 from stoker.stacks import operations
 from stoker.stacks.group_types import resized
 from stoker.stacks.spec import Spec
 from stoker.store.records import Entry, Owner, Phase
 from stoker.store.store import Store
-from stoker.values import Json
 
 MOST_SIGNALS = 10_000  # For one resource, as any server may be the one that sends them.
 MOST_BYTES = 16 * 2**20

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import quote
 
+from stoker.base.values import Json
 from stoker.hot.bundle import Bundle
-from stoker.values import Json
 
 NOWHERE = "http://signals.invalid"  # For a stack whose signals are skipped.
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from datetime import UTC, datetime
 
-from stoker.engine.preview import Action, Difference, Preview
-from stoker.kinds.local import External, Group
+from stoker.base.values import Json, is_known, map_leaves
+from stoker.drivers.records import External, Group
+from stoker.engine.model.preview import Action, Difference, Preview
 from stoker.stacks.spec import own_id
 from stoker.store.records import Entry, Event, Owner, Phase, Progress
-from stoker.values import Json, is_known, map_leaves
 
 
 def timestamp(at: float) -> str:

@@ -7,9 +7,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from stoker.base.values import Json
 from stoker.store.schema import bookings, hosts, leases
 from stoker.store.store import Store
-from stoker.values import Json
 
 LONGEST_NOTICE = 3600.0
 

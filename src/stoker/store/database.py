@@ -13,7 +13,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from stoker.errors import BadInput, BadState, StokerError
+from stoker.base.errors import BadInput, BadState, StokerError
 from stoker.store import schema
 
 BUSY_TIMEOUT = 30

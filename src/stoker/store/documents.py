@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass, field
 
 import sqlalchemy as sa
 
+from stoker.base.values import Json
 from stoker.store.schema import documents
 from stoker.store.store import Store
-from stoker.values import Json
 
 
 @dataclass(eq=False)

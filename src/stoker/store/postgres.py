@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from stoker.errors import BadInput
+from stoker.base.errors import BadInput
 
 APPLICATION = "stoker"
 NEEDS_EXTRA = "a state in PostgreSQL needs: pip install 'stoker[postgres]'"

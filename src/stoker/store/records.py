@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from stoker.values import Json
+from stoker.base.values import Json
 
 
 class Phase(StrEnum):

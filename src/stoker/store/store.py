@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, Self
 
 import sqlalchemy as sa
 
-from stoker.errors import Conflict, StokerError
+from stoker.base.errors import Conflict, StokerError
+from stoker.base.values import Json
 from stoker.store import schema
 from stoker.store.database import (
     StoreError,
@@ -27,7 +28,6 @@ from stoker.store.locks import FileLocks, Locks
 from stoker.store.records import Entry, Event, Owner, Phase, Progress
 from stoker.store.schema import entries, events, owners, signals
 from stoker.store.vault import KEY_VARIABLE, Vault
-from stoker.values import Json
 
 _COLUMNS = {record: [field.name for field in fields(record)] for record in (Owner, Entry, Event)}
 _COLUMNS[Event].remove("id")

@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from stoker.hot import coerce
 from stoker.hot.functions import text
+from stoker.schema import coerce
 
 
 def select(argument: Any) -> Any:

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from functools import cache, lru_cache
 from typing import Any
 
-from stoker.hot import coerce, limits
+from stoker.schema import coerce, limits
 
 LONGEST_NUMBER = 2**16  # In bits.
 _UNSTEADY = re.compile(r"\b(random|now|localtz|call)\b")  # `call` could name the others.

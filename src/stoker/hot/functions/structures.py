@@ -5,9 +5,9 @@ import math
 from collections.abc import Hashable
 from typing import Any
 
-from stoker.hot import limits
-from stoker.hot.source import describe
-from stoker.values import shaping
+from stoker.base.values import shaping
+from stoker.schema import limits
+from stoker.schema.coerce import describe
 
 
 def repeat(argument: Any, *, mappings: bool = True, pairing: bool = True) -> list[Any]:

@@ -5,9 +5,9 @@ import json
 from typing import Any
 from urllib.parse import quote, urlencode, urlunsplit
 
-from stoker.errors import suggestion
-from stoker.hot import limits
-from stoker.hot.source import describe
+from stoker.base.errors import suggestion
+from stoker.schema import limits
+from stoker.schema.coerce import describe
 
 _URL_PARTS = ("scheme", "username", "password", "host", "port", "path", "query", "fragment")
 

@@ -1,0 +1,1 @@
+"""Errors, time, masking, references and statuses, which every other package uses."""

@@ -1,0 +1,367 @@
+"""`stoker cluster`: parse, call, print."""
+
+import re
+import sys
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stoker.cli import completion, options
+
+if TYPE_CHECKING:
+    from stoker.clusters.actions import Draft
+    from stoker.engine.owners import Review
+    from stoker.engine.run.context import Context
+    from stoker.engine.run.runner import Result
+
+_name = click.argument("name", shell_complete=completion.clusters)
+_cluster = click.argument("name", metavar="CLUSTER", shell_complete=completion.clusters)
+_file_option = partial(click.option, metavar="FILE", shell_complete=completion.files)
+_least = click.option("--min", "least", type=click.IntRange(0), help="The smallest size allowed.")
+_most = click.option("--max", "most", type=click.IntRange(-1), help="The largest; -1 for none.")
+
+
+@click.group()
+def cluster() -> None:
+    """Run clusters that keep their size and heal themselves.
+
+    \b
+    Example:
+      stoker cluster apply web --profile server.yaml --size 3 --policy health.yaml
+    """
+
+
+def _operate(
+    common: dict[str, Any],
+    work: Callable[["Context", "Review"], Awaitable["Result"]],
+    *,
+    creates_state: bool = False,
+) -> None:
+    from stoker.cli.output.cluster_report import conclude
+    from stoker.cli.session import Session
+
+    session = Session(**common)
+    sys.exit(
+        session.operate(
+            lambda context: work(context, session.review),
+            creates_state=creates_state,
+            conclude=conclude,
+        )
+    )
+
+
+def _act(common: dict[str, Any], name: str, edit: Callable[["Draft"], object]) -> None:
+    _act_with_server(common, name, None, lambda draft, _: edit(draft))
+
+
+def _act_with_server(
+    common: dict[str, Any], name: str, server: str | None, edit: Callable[["Draft", str], object]
+) -> None:
+    """`edit` is given the id of the server, if one is named."""
+    from stoker.clusters import operations
+
+    async def work(context: "Context", review: "Review") -> "Result":
+        server_id = await operations.adoptable(context, server) if server else ""
+        return await operations.act(
+            context, name, "RESIZING", lambda draft: edit(draft, server_id), review
+        )
+
+    _operate(common, work)
+
+
+@cluster.command()
+@_name
+@_file_option("--profile", required=True, help="What each node is made from.")
+@click.option("--size", type=click.IntRange(0), help="How many nodes. By default as many as now.")
+@_least
+@_most
+@_file_option("--policy", "policies", multiple=True, help="Give all, each time.")
+@options.deleting
+def apply(
+    name: str,
+    profile: str,
+    size: int | None,
+    least: int | None,
+    most: int | None,
+    policies: tuple[str, ...],
+    **common: Any,
+) -> None:
+    """Create a cluster, or change its profile, size or policies.
+
+    \b
+    Example:
+      stoker cluster apply web --profile server.yaml --size 3 --max 10 --policy health.yaml
+    """
+    from stoker.clusters import operations
+    from stoker.services.senlin.policies import POLICIES
+
+    documents = operations.read_profile(profile), [POLICIES.read(file) for file in policies]
+    request = operations.Request(name, *documents, size, least, most)
+    _operate(
+        common,
+        lambda context, review: operations.apply(context, request, review),
+        creates_state=True,
+    )
+
+
+@cluster.command(context_settings={"ignore_unknown_options": True})
+@_name
+@click.argument("change", metavar="[SIZE]", required=False)
+@click.option("--size", type=click.IntRange(0), help="The same as a plain SIZE.")
+@click.option("--out", "grows", is_flag=True, help="By the scale-out policy, or else by one.")
+@click.option("--in", "shrinks", is_flag=True, help="By the scale-in policy, or else by one.")
+@_least
+@_most
+@options.deleting
+def scale(
+    name: str,
+    change: str | None,
+    size: int | None,
+    grows: bool,
+    shrinks: bool,
+    least: int | None,
+    most: int | None,
+    **common: Any,
+) -> None:
+    """Resize a cluster: to 5, by +2 or -2, or by +50%. With no size, bring it to the one it has.
+
+    \b
+    Example:
+      stoker cluster scale web +2
+    """
+    from stoker.clusters import sizing
+    from stoker.services.senlin import policies
+
+    match = re.fullmatch(r"([+-]?)(\d{1,9})(%?)", change or str(size or 0))
+    if not match or (match[3] and not match[1]):
+        raise click.UsageError(f"{change!r} is no option, and no size such as 5, +2, -2 or +50%")
+    given = [change is not None, size is not None, grows, shrinks]
+    if sum(given) > 1:
+        raise click.UsageError("give just one of SIZE, --size, --out and --in")
+    sort = policies.BY_PERCENT if match[3] else policies.BY_COUNT if match[1] else policies.EXACT
+    adjustment = sizing.Adjustment(sort, int(match[1] + match[2]))
+
+    def edit(draft: "Draft") -> None:
+        before = draft.cluster.size
+        draft.resize(before, least, most)
+        if grows or shrinks:
+            event = policies.SCALE_OUT if grows else policies.SCALE_IN
+            draft.resize(sizing.scaled(draft.cluster, event, None, draft.now))
+        else:
+            draft.resize(adjustment.applied_to(draft.cluster) if any(given) else None)
+
+    _act(common, name, edit)
+
+
+@cluster.command()
+@_name
+@options.deleting
+def check(name: str, **common: Any) -> None:
+    """Check each node now, and change nothing. It exits with 4 if any is ill or gone.
+
+    \b
+    Example:
+      stoker cluster check web
+    """
+    from stoker.cli.output import cluster_report
+    from stoker.cli.session import Session
+    from stoker.clusters import operations
+
+    session = Session(**common)
+    found = session.run(lambda context: operations.check(context, name))
+    sys.exit(cluster_report.show_check(*found, as_json=session.as_json))
+
+
+@cluster.command()
+@_name
+@click.argument("nodes", nargs=-1)
+@click.option(
+    "--action",
+    type=click.Choice(["REBOOT", "REBUILD", "RECREATE"], case_sensitive=False),
+    help="Start with this. By default with the health policy's, or else a reboot.",
+)
+@options.deleting
+def recover(name: str, nodes: tuple[str, ...], action: str | None, **common: Any) -> None:
+    """Recover the nodes that are ill or gone, or those that are named.
+
+    \b
+    Example:
+      stoker cluster recover web
+    """
+    from stoker.clusters import operations
+
+    _operate(
+        common, lambda context, review: operations.recover(context, name, nodes, action, review)
+    )
+
+
+@cluster.command()
+@_name
+@options.force
+@options.deleting
+def delete(name: str, force: bool, **common: Any) -> None:
+    """Delete a cluster with all its nodes, whatever it is doing.
+
+    \b
+    Example:
+      stoker cluster delete web
+    """
+    from stoker.clusters.operations import CLUSTERS
+
+    _operate(common, lambda context, review: CLUSTERS.delete(context, name, review, force=force))
+
+
+@cluster.command()
+@_name
+@options.reading
+def show(name: str, state: str, as_json: bool) -> None:
+    """Show a cluster and its nodes as they were last seen.
+
+    \b
+    Example:
+      stoker cluster show web
+    """
+    from stoker.cli.output import cluster_report, report
+    from stoker.clusters import operations, view
+    from stoker.store.store import Store
+
+    with Store(state, create=False) as store:
+        owner = operations.CLUSTERS.find(store, name)
+        described = view.describe(owner, store.entries(owner.id))
+        described["has_worker"] = store.locks.has_worker(owner.project_id)
+    if as_json:
+        report.print_json(described)
+    else:
+        cluster_report.show(owner, described)
+    if not described["has_worker"]:
+        report.prose(report.errors(), f"Warning: {cluster_report.NO_WORKER}", "yellow")
+
+
+@cluster.command("list")
+@options.reading
+def list_clusters(state: str, as_json: bool) -> None:
+    """List the clusters in the state.
+
+    \b
+    Example:
+      stoker cluster list --json
+    """
+    from stoker.cli.output import report
+    from stoker.clusters import operations, view
+    from stoker.store.store import Store
+
+    with Store(state, create=False) as store:
+        found = [view.summary(owner) for owner in operations.CLUSTERS.living(store)]
+    keys = ("name", "status", "size", "active", "id")
+    report.listing(found, keys, f"There are no clusters in {store.path}.", as_json=as_json)
+
+
+@cluster.command()
+@_name
+@options.reading
+def events(name: str, state: str, as_json: bool) -> None:
+    """List what has happened to a cluster and why, also to a deleted one.
+
+    \b
+    Example:
+      stoker cluster events web
+    """
+    from stoker.cli.output import report
+    from stoker.clusters.operations import CLUSTERS
+    from stoker.store.store import Store
+
+    with Store(state, create=False) as store:
+        owner = CLUSTERS.find(store, name, deleted_too=True)
+        report.show_events(store.events(owner.id), "cluster", as_json=as_json)
+
+
+@cluster.group()
+def node() -> None:
+    """Add, adopt, remove and replace single nodes.
+
+    \b
+    Example:
+      stoker cluster node replace web web-2
+    """
+
+
+@node.command()
+@_cluster
+@_file_option("--profile", help="One of its own, which updates leave as it is.")
+@options.deleting
+def add(name: str, profile: str | None, **common: Any) -> None:
+    """Add a node.
+
+    \b
+    Example:
+      stoker cluster node add web --profile canary.yaml
+    """
+    from stoker.clusters import operations
+
+    spec = operations.read_profile(profile).spec if profile else None
+    _act(common, name, lambda draft: draft.add(profile=spec))
+
+
+@node.command()
+@_cluster
+@click.argument("server")
+@options.deleting
+def adopt(name: str, server: str, **common: Any) -> None:
+    """Make an existing server a node. From then on it is healed, and deleted, like any other.
+
+    \b
+    Example:
+      stoker cluster node adopt web my-server
+    """
+    _act_with_server(common, name, server, lambda draft, server_id: draft.add(server_id=server_id))
+
+
+@node.command()
+@_cluster
+@click.argument("nodes", nargs=-1, required=True)
+@click.option("--keep", is_flag=True, help="Leave its server, ports and volumes in the cloud.")
+@options.deleting
+def remove(name: str, nodes: tuple[str, ...], keep: bool, **common: Any) -> None:
+    """Remove nodes.
+
+    \b
+    Example:
+      stoker cluster node remove web web-2 --keep
+    """
+
+    def edit(draft: "Draft") -> None:
+        for each in nodes:
+            draft.remove(each, keep=keep)
+
+    _act(common, name, edit)
+
+
+@node.command()
+@_cluster
+@click.argument("old", metavar="NODE")
+@click.option("--with", "server", metavar="SERVER", help="Adopt this server in its place.")
+@options.deleting
+def replace(name: str, old: str, server: str | None, **common: Any) -> None:
+    """Replace a node. It goes once its successor serves.
+
+    \b
+    Example:
+      stoker cluster node replace web web-2
+    """
+    _act_with_server(common, name, server, lambda draft, server_id: draft.replace(old, server_id))
+
+
+@node.command()
+@_cluster
+@click.argument("which", metavar="NODE")
+@options.deleting
+def complete(name: str, which: str, **common: Any) -> None:
+    """Let a node go that waits for its deletion hook. The hook's token serves as its name.
+
+    \b
+    Example:
+      stoker cluster node complete web web-3
+    """
+    _act(common, name, lambda draft: draft.complete(which))

@@ -1,0 +1,148 @@
+"""Commands that read only the state."""
+
+import sys
+from typing import Any
+
+import click
+
+from stoker.base.errors import BadInput, suggestion
+from stoker.cli import completion, options
+from stoker.cli.commands.templates import read
+
+
+@click.command("list")
+@options.reading
+def list_stacks(state: str, as_json: bool) -> None:
+    """List the stacks in the state.
+
+    \b
+    Example:
+      stoker stack list --json
+    """
+    from stoker.cli.output import report
+    from stoker.stacks import operations, view
+    from stoker.store.store import Store
+
+    with Store(state, create=False) as store:
+        owners = operations.STACKS.living(store)
+    if as_json:
+        report.print_json([view.summary(owner) for owner in owners])
+    elif owners:
+        rows = ((o.name, o.status, o.cloud, view.timestamp(o.updated_at), o.id) for o in owners)
+        report.table(report.results(), ["NAME", "STATUS", "CLOUD", "UPDATED", "ID"], rows)
+    else:
+        report.line(report.errors(), f"There are no stacks in {store.path}.")
+
+
+@click.command()
+@options.stack_name
+@options.reading
+def show(name: str, state: str, as_json: bool) -> None:
+    """Show a stack as it was last seen: status, resources, blockers and outputs.
+
+    \b
+    Example:
+      stoker stack show web
+    """
+    from stoker.cli.output import report
+    from stoker.stacks import operations, view
+    from stoker.store.store import Store
+
+    with Store(state, create=False) as store:
+        owner = operations.STACKS.find(store, name)
+        described = view.describe(owner, store.entries(owner.id))
+        stalled = owner.status.endswith("_IN_PROGRESS") and not store.locks.is_taken(owner.id)
+    if as_json:
+        report.print_json(described)
+    else:
+        report.show_stack(owner, described, stalled=stalled)
+
+
+@click.command()
+@options.stack_name
+@click.argument("key", shell_complete=completion.outputs)
+@options.reading
+def output(name: str, key: str, state: str, as_json: bool) -> None:
+    """Print one output: a string as it is, and anything else as JSON.
+
+    \b
+    Example:
+      curl "http://$(stoker stack output web vip)/"
+    """
+    from stoker.cli.output import report
+    from stoker.stacks import operations
+    from stoker.store.store import Store
+
+    with Store(state, create=False) as store:
+        owner = operations.STACKS.find(store, name)
+    if owner.good_spec is None:
+        raise BadInput(f"stack {name!r} has no outputs yet: it is {owner.status}")
+    if key not in owner.outputs:
+        hint = suggestion(key, owner.outputs) or f"; it has {', '.join(owner.outputs) or 'none'}"
+        raise BadInput(f"stack {name!r} has no output {key!r}{hint}")
+    if as_json:
+        report.print_json(owner.outputs[key])
+    elif sys.stdout.isatty():
+        click.echo("\n".join(map(options.printable, report.plain(owner.outputs[key]).split("\n"))))
+    else:
+        print(report.plain(owner.outputs[key]))
+
+
+@click.command()
+@options.stack_name
+@options.reading
+def events(name: str, state: str, as_json: bool) -> None:
+    """List what has happened to a stack, also a deleted one.
+
+    \b
+    Example:
+      stoker stack events web
+    """
+    from stoker.cli.output import report
+    from stoker.stacks import operations
+    from stoker.store.store import Store
+
+    with Store(state, create=False) as store:
+        owner = operations.STACKS.find(store, name, deleted_too=True)
+        report.show_events(store.events(owner.id), "stack", as_json=as_json)
+
+
+@click.command()
+@click.argument("name", required=False, shell_complete=completion.stacks)
+@options.template(required=False)
+@click.option(
+    "--format", "style", type=click.Choice(["mermaid", "dot"]), default="mermaid", show_default=True
+)
+@options.reading
+def graph(name: str | None, style: str, state: str, as_json: bool, **source: Any) -> None:
+    """Draw what waits for what in a stack, or with -t in a template.
+
+    \b
+    Example:
+      stoker stack graph web --format dot | dot -Tsvg > web.svg
+    """
+    from stoker.cli.output import report
+    from stoker.stacks import operations
+    from stoker.stacks.graph import Graph
+    from stoker.store.store import Store
+
+    if source["template"]:
+        stack = read(**source).stack
+        wants = [
+            want for want in stack.wants.values() if not want.scope or want.scope not in stack.wants
+        ]
+        drawn = Graph.of_wants(wants, {path: node.label for path, node in stack.nodes.items()})
+    elif any(source.values()):
+        raise click.UsageError("-e and --parameter are for a template: give one with -t")
+    elif name:
+        with Store(state, create=False) as store:
+            drawn = Graph.of_entries(store.entries(operations.STACKS.find(store, name).id))
+    else:
+        raise click.UsageError("give a stack's name, or a template with -t")
+    if as_json:
+        resources = [{"path": path, "type": label} for path, label in drawn.types.items()]
+        report.print_json(
+            {"resources": resources, "edges": [{"from": a, "to": b} for a, b in drawn.edges]}
+        )
+    else:
+        click.echo("\n".join(drawn.dot() if style == "dot" else drawn.mermaid()))

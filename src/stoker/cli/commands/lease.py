@@ -1,0 +1,309 @@
+"""`stoker lease`: parse, call, print."""
+
+import json
+import re
+import sys
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stoker.cli import completion, options
+
+if TYPE_CHECKING:
+    from stoker.cli.session import Session
+    from stoker.engine.run.context import Context
+    from stoker.store.book import Lease
+
+_name = click.argument("name", shell_complete=completion.leases)
+_TIME = "2027-03-01T09:00+01:00, '2027-03-01 08:00' (UTC), now, +2h"
+_start = click.option("--start", metavar="TIME", help=f"Such as {_TIME}.")
+_end = click.option("--end", metavar="TIME", help="In the same forms as a start.")
+_length = click.option("--for", "length", type=options.Span(), help="From its start: 2h, 1d12h.")
+_notice = click.option(
+    "--notice",
+    type=options.Span(),
+    help="How long before the end snapshots are made. By default 1h, or a quarter of the lease.",
+)
+
+
+def _counts(ctx: click.Context, param: click.Parameter, written: tuple[str, ...]) -> Any:
+    found = [re.fullmatch(r"(\d{1,6})(?::(\d{1,6}))?", each, re.ASCII) for each in written]
+    counts = [(int(each[1]), int(each[2] or each[1])) for each in found if each]
+    if len(counts) < len(written) or not all(0 < least <= most for least, most in counts):
+        raise click.BadParameter("write MIN or MIN:MAX, with 1 <= MIN <= MAX")
+    return counts
+
+
+def _hosts(text: str, *, required: bool = False) -> Callable[[options.F], options.F]:
+    return click.option(
+        "--hosts",
+        "counts",
+        multiple=True,
+        required=required,
+        callback=_counts,
+        metavar="MIN[:MAX]",
+        help=text,
+    )
+
+
+@click.group()
+def lease() -> None:
+    """Book whole compute hosts for a project, now or later.
+
+    \b
+    Example:
+      stoker lease create training --hosts 2:4 --for 8h --where 'vcpus>=32'
+    """
+
+
+def _moment(text: str | None, now: float) -> float | None:
+    from stoker.base import times
+    from stoker.cli.output import report
+
+    if text is None:
+        return None
+    if (moment := times.moment(text, now)).understood:
+        report.line(report.errors(), f"Note: {moment.understood}.")
+    return moment.at
+
+
+def _check_one_end(end: str | None, length: float | None, *, required: bool = False) -> None:
+    given = (end is not None) + (length is not None)
+    if given > 1 or (required and not given):
+        raise click.UsageError("give either --end or --for")
+
+
+def _operate(session: "Session", work: Callable[["Context"], Awaitable["Lease"]]) -> None:
+    from stoker.cli.output.lease_report import conclude_lease
+    from stoker.leases import operations
+
+    async def see_through(context: "Context") -> int:
+        wished = await work(context)
+        session.begin()
+        ending = await operations.settle(context, wished.id)
+        return conclude_lease(context.store, wished.id, ending, as_json=session.as_json)
+
+    sys.exit(session.run(see_through))
+
+
+@lease.command()
+@click.argument("name")
+@_hosts("How many. Give it again for another reservation.", required=True)
+@_start
+@_end
+@_length
+@click.option(
+    "--where",
+    multiple=True,
+    metavar="FILTER",
+    help="vcpus>=8, or Blazar's JSON. With several --hosts, give one for each ('' for none).",
+)
+@click.option("--project", help="Whose it is. By default your own; another takes the operator.")
+@click.option(
+    "--before-end",
+    type=click.Choice(["default", "snapshot"]),
+    help="With snapshot, each server is saved as an image before it is deleted.",
+)
+@_notice
+@click.option("--type", "sort", default="physical:host", help="Only physical:host is supported.")
+@options.deleting
+def create(name: str, counts: list[tuple[int, int]], where: tuple[str, ...], **given: Any) -> None:
+    """Book hosts. A lease that starts now is waited for. At its end its servers are deleted.
+
+    \b
+    Example:
+      stoker lease create training --hosts 2:4 --start '2027-03-01 08:00' --for 8h
+    """
+    from stoker.cli.session import Session
+    from stoker.leases import operations
+    from stoker.services.blazar import filters, reservations
+    from stoker.store.book import Reservation
+
+    reservations.check_type(given.pop("sort"))
+    own = ("start", "end", "length", "project", "before_end", "notice")
+    start, end, length, project, before_end, notice = asked = [given.pop(key) for key in own]
+    _check_one_end(end, length, required=True)
+    tests = [filters.parse(text) for text in where]
+    if len(counts) == 1 or not tests:
+        tests = [filters.all_of(tests)] * len(counts)
+    if len(tests) != len(counts):
+        raise click.UsageError("with several --hosts, give one --where for each ('' for none)")
+    wished = [
+        Reservation(*count, test, before_end == "snapshot")
+        for count, test in zip(counts, tests, strict=True)
+    ]
+    session = Session(**given)
+
+    async def work(context: "Context") -> "Lease":
+        lessee, now = await operations.lessee(context, project), context.cloud.clock.now()
+        terms = operations.Terms(
+            name, _moment(start, now), _moment(end, now), length, wished, notice
+        )
+        return operations.create(context, lessee, terms, json.dumps([counts, where, *asked]))
+
+    _operate(session, work)
+
+
+@lease.command()
+@_name
+@click.argument("span", type=options.Span(), metavar="[SPAN]", required=False)
+@click.option("--for", "--by", "more", type=options.Span(), help="The same as a plain SPAN.")
+@click.option("--end", metavar="TIME", help=f"Its new end, such as {_TIME}.")
+@options.deleting
+def extend(
+    name: str, span: float | None, more: float | None, end: str | None, **common: Any
+) -> None:
+    """Move a lease's end: later by a span, or to a time.
+
+    \b
+    Example:
+      stoker lease extend training 2h
+    """
+    from stoker.cli.session import Session
+    from stoker.leases import operations
+
+    if sum(each is not None for each in (span, more, end)) != 1:
+        raise click.UsageError("give either a span, such as 2h, or --end")
+
+    async def work(context: "Context") -> "Lease":
+        terms = operations.Terms(end=_moment(end, context.cloud.clock.now()))
+        return await operations.change(context, name, terms, longer=span or more or 0)
+
+    _operate(Session(**common), work)
+
+
+@lease.command("set")
+@_name
+@click.option("--name", "new_name", help="Its new name.")
+@_hosts("Once for each of its reservations. Only hosts without servers are given up.")
+@_start
+@_end
+@_length
+@_notice
+@options.deleting
+def set_lease(name: str, counts: list[tuple[int, int]], **given: Any) -> None:
+    """Rename, resize, move or shorten a lease. With no option, see it through to what it is.
+
+    \b
+    Example:
+      stoker lease set training --hosts 3:6 --end +1h
+    """
+    from dataclasses import replace
+
+    from stoker.base.errors import BadInput
+    from stoker.cli.session import Session
+    from stoker.leases import operations
+
+    own = ("new_name", "start", "end", "length", "notice")
+    new_name, start, end, length, notice = (given.pop(key) for key in own)
+    _check_one_end(end, length)
+
+    async def work(context: "Context") -> "Lease":
+        now, before = context.cloud.clock.now(), operations.reachable(context, name).reservations
+        if counts and len(counts) != len(before):
+            raise BadInput(f"give --hosts once for each reservation: it has {len(before)}")
+        wished = [replace(r, min=a, max=b) for r, (a, b) in zip(before, counts, strict=False)]
+        dates = _moment(start, now), _moment(end, now), length
+        terms = operations.Terms(new_name, *dates, wished or None, notice)
+        return await operations.change(context, name, terms)
+
+    _operate(Session(**given), work)
+
+
+@lease.command()
+@_name
+@options.deleting
+def delete(name: str, **common: Any) -> None:
+    """End a lease now, whatever its state: delete its servers, and give its hosts back.
+
+    \b
+    Example:
+      stoker lease delete training
+    """
+    from stoker.cli.session import Session
+    from stoker.leases import operations
+
+    session = Session(**common)
+
+    async def work(context: "Context") -> "Lease":
+        found = operations.reachable(context, name)
+        session.review(await operations.foresee_delete(context, found))
+        return operations.delete(context, found.id)
+
+    _operate(session, work)
+
+
+@lease.command()
+@_name
+@options.reading
+def show(name: str, state: str, as_json: bool) -> None:
+    """Show a lease, with its hosts and the hint that boots a server on them.
+
+    \b
+    Example:
+      stoker lease show training
+    """
+    from stoker.cli.output import lease_report
+    from stoker.leases import operations
+    from stoker.store.store import Store
+
+    with Store(state, create=False) as store:
+        lease_report.show_lease(store, operations.find(store, name), as_json=as_json)
+
+
+@lease.command("list")
+@options.reading
+def list_leases(state: str, as_json: bool) -> None:
+    """List the leases, in order of their starts.
+
+    \b
+    Example:
+      stoker lease list
+    """
+    from stoker.cli.output import lease_report
+    from stoker.store.store import Store
+
+    with Store(state, create=False) as store:
+        lease_report.list_leases(store, as_json=as_json)
+
+
+@lease.command()
+@_name
+@options.reading
+def events(name: str, state: str, as_json: bool) -> None:
+    """List what has happened to a lease, also to a deleted one.
+
+    \b
+    Example:
+      stoker lease events training
+    """
+    from stoker.cli.output import lease_report
+    from stoker.leases import operations
+    from stoker.store.store import Store
+
+    with Store(state, create=False) as store:
+        lease_report.show_events(store, operations.find(store, name), "lease", as_json=as_json)
+
+
+@lease.command()
+@click.option("--start", metavar="TIME", default="now", help=f"Such as {_TIME}.")
+@click.option("--end", metavar="TIME", help="By default the last booking's, within a month.")
+@_length
+@options.reading
+def calendar(start: str, end: str | None, length: float | None, state: str, as_json: bool) -> None:
+    """Draw the hosts against time.
+
+    \b
+    Example:
+      stoker lease calendar --for 7d
+    """
+    from stoker.cli.output.calendar import show_calendar
+    from stoker.cli.session import current_runtime
+    from stoker.store.store import Store
+
+    _check_one_end(end, length)
+    now = current_runtime().clock.now()
+    first, last = _moment(start, now) or 0, _moment(end, now)
+    with Store(state, create=False) as store:
+        show_calendar(store, first, last if length is None else first + length, as_json=as_json)

@@ -1,0 +1,227 @@
+"""`stoker stack`: parse, call, print."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stoker.base.errors import BadInput
+from stoker.base.values import Json
+from stoker.cli import options
+from stoker.cli.commands import from_heat, inspection, templates
+
+if TYPE_CHECKING:
+    from stoker.hot.bundle import Bundle
+    from stoker.stacks.operations import Request
+
+
+@click.group()
+def stack() -> None:
+    """Check templates, and plan, apply, inspect and delete stacks.
+
+    \b
+    Example:
+      stoker stack apply web -t web.yaml --os-cloud mycloud
+    """
+
+
+def _bundle(
+    name: str, state: str, template: Path | None, environments: Sequence[Path], parameters: Json
+) -> "Bundle":
+    """With no template, it is the one that the stack has, with the parameters that it has."""
+    from stoker.hot.bundle import Bundle
+
+    if template:
+        return Bundle.read(template, environments, parameters)
+    from stoker.stacks.operations import STACKS
+    from stoker.stacks.spec import Spec
+    from stoker.store.store import Store
+
+    with Store(state, create=False) as store:
+        is_known = any(not each.deleted_at for each in store.owners(STACKS.sort, name))
+        if environments or not is_known:
+            raise click.UsageError("Missing option '-t' / '--template'.")
+        return Spec.from_json(STACKS.find(store, name).spec).bundle.given(parameters)
+
+
+def _request(name: str, given: dict[str, Any], *, insists: bool) -> "Request":
+    """It takes its own options out of `given`."""
+    source = {key: given.pop(key) for key in ("template", "environments", "parameters")}
+    url, skips = given.pop("signal_url"), given.pop("skip_signals")
+    if url and skips:
+        raise click.UsageError("--signal-url and --skip-signals do not go together")
+    stack = templates.checked(name, _bundle(name, given["state"], **source)).stack
+    if insists and stack.signal_users and not (url or skips):
+        users = list(dict.fromkeys(stack.signal_users))
+        some = ", ".join(users[:5] + ["..."] * (len(users) > 5))
+        raise BadInput(
+            f"these need an address that servers can reach: {some}\n"
+            "Pass --signal-url with the address of a `stoker serve` on this state, "
+            "or --skip-signals to wait for none"
+        )
+    from stoker.stacks.operations import Request
+
+    return Request(name, stack.bundle, url, skips, given.pop("rollback"))
+
+
+@stack.command()
+@options.stack_name
+@options.template(required=False)
+@click.option("--rollback", is_flag=True, help="On failure, go back to the last good state.")
+@options.signals
+@options.deleting
+def apply(name: str, **given: Any) -> None:
+    """Create a stack, update it, or repair its drift. Without -t, it keeps its template.
+
+    \b
+    Example:
+      stoker stack apply web -t web-tier.yaml --parameter count=3
+    """
+    request = _request(name, given, insists=True)
+
+    from stoker.cli.session import Session
+    from stoker.stacks import operations
+
+    session = Session(**given)
+    sys.exit(
+        session.operate(
+            lambda context: operations.apply(context, request, session.review), creates_state=True
+        )
+    )
+
+
+@stack.command()
+@options.stack_name
+@options.template(required=False)
+@click.option("--rollback", is_flag=True, hidden=True)  # So that it takes whatever apply does.
+@options.signals
+@options.writing
+def plan(name: str, **given: Any) -> None:
+    """Show what apply would do, judging by the live cloud. It changes nothing.
+
+    \b
+    Example:
+      stoker stack plan web -t web-tier.yaml --parameter count=5
+    """
+    request = _request(name, given, insists=False)
+
+    from stoker.cli.output import plans
+    from stoker.cli.session import Session
+    from stoker.stacks import operations
+
+    session = Session(**given)
+    plans.print_preview(
+        session.run(lambda context: operations.plan(context, request)), as_json=session.as_json
+    )
+
+
+@stack.command()
+@options.stack_name
+@options.writing
+def check(name: str, **common: Any) -> None:
+    """Report how the cloud has drifted from what was applied. It exits with 4 if it has.
+
+    \b
+    Example:
+      stoker stack check web
+    """
+    from stoker.cli.output import plans
+    from stoker.cli.session import Session
+    from stoker.stacks import operations
+
+    session = Session(**common)
+    drift = session.run(lambda context: operations.check(context, name))
+    plans.print_drift(name, drift, as_json=session.as_json)
+    sys.exit(options.ExitCode.DRIFT if drift.changes else options.ExitCode.DONE)
+
+
+@stack.command()
+@options.stack_name
+@click.option("--dry-run", is_flag=True, help="Show what would go, stay and block. Change nothing.")
+@options.force
+@click.option(
+    "--keep",
+    multiple=True,
+    metavar="PATH",
+    help="Leave this resource, and what it needs, in the cloud.",
+)
+@options.skip_signals
+@options.deleting
+def delete(
+    name: str, dry_run: bool, force: bool, keep: tuple[str, ...], skip_signals: bool, **common: Any
+) -> None:
+    """Delete a stack, whatever has happened to it.
+
+    \b
+    Example:
+      stoker stack delete web --keep nodes/0/volume
+    """
+    from stoker.cli.output import plans
+    from stoker.cli.session import Session
+    from stoker.stacks import operations
+
+    session = Session(**common)
+    if not dry_run:
+        sys.exit(
+            session.operate(
+                lambda context: operations.STACKS.delete(
+                    context, name, session.review, keep=keep, force=force, skip_signals=skip_signals
+                )
+            )
+        )
+    preview = session.run(
+        lambda context: operations.STACKS.plan_delete(context, name, keep=keep, force=force)
+    )
+    plans.print_preview(preview, as_json=session.as_json)
+
+
+@stack.command()
+@options.stack_name
+@click.option("--force", is_flag=True, help="Do not contact the cloud. The markers then stay.")
+@options.writing
+def forget(name: str, force: bool, **common: Any) -> None:
+    """Let go of everything in a stack, and delete nothing.
+
+    \b
+    Example:
+      stoker stack forget web
+    """
+    from stoker.cli.output import report
+    from stoker.cli.session import Session, ask, has_terminal
+    from stoker.cloud.identity import CannotLogIn, NoCloudChosen
+    from stoker.stacks import operations
+    from stoker.store.store import Store
+
+    session = Session(**common)
+    with Store(session.state, create=False) as store:
+        owner = operations.STACKS.find(store, name, deleted_too=True)
+        if not session.yes and has_terminal():
+            ask(f"Stoker will no longer be able to update or delete {owner.name}. Go ahead?")
+        try:
+            if not force:
+                sys.exit(session.operate(lambda context: operations.STACKS.forget(context, name)))
+        except NoCloudChosen:
+            pass
+        except CannotLogIn as error:
+            raise BadInput(
+                f"{error}\nTo forget the stack without the cloud, pass --force"
+            ) from error
+        runtime = session.runtime
+        result = runtime.run(operations.STACKS.forget_offline(store, runtime.clock, name))
+    report.conclude(result, 0, session.as_json)
+
+
+for _command in (
+    templates.validate,
+    templates.rehearse,
+    from_heat.rescue,
+    from_heat.adopt,
+    inspection.list_stacks,
+    inspection.show,
+    inspection.output,
+    inspection.events,
+    inspection.graph,
+):
+    stack.add_command(_command)

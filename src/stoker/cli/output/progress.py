@@ -1,0 +1,203 @@
+"""Shows a run from its stored rows: a live tree on a terminal, and plain lines otherwise."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from rich.console import Console, RenderableType
+from rich.console import Group as Stacked
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from stoker.base.clock import Clock
+from stoker.cli.options import printable
+from stoker.drivers.records import Group, Pause
+from stoker.stacks.view import path_order
+from stoker.store.records import Entry, Event, Phase, Progress
+
+# In order of how much they need the user's eye.
+LOOKS = {
+    Progress.FAILED: ("✗", "red"),
+    Progress.BLOCKED: ("■", "yellow"),
+    Progress.WORKING: ("●", "cyan"),
+    Progress.HELD: ("○", "yellow"),
+    Progress.QUEUED: ("○", "dim"),
+    Progress.DONE: ("✓", "green"),
+}
+FEW = 10
+_URGENCY = list(LOOKS)
+_VERBS = {
+    "CREATE": ("creating", "created"),
+    "UPDATE": ("updating", "updated"),
+    "DELETE": ("deleting", "deleted"),
+}
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(max(seconds, 0), 60)
+    return f"{minutes:.0f}m{int(seconds):02d}s" if minutes else f"{seconds:.1f}s"
+
+
+def state_word(entry: Entry) -> str:
+    doing, done = _VERBS.get(entry.status.partition("_")[0], ("working", "done"))
+    if entry.phase is Phase.KEPT:
+        return "kept"
+    if entry.progress is Progress.DONE:
+        return done if entry.started_at or entry.phase is Phase.GONE else "in place"
+    return {Progress.WORKING: doing, Progress.QUEUED: "waiting"}.get(entry.progress, entry.progress)
+
+
+def is_shown(entry: Entry) -> bool:
+    if entry.kind == Pause.name:
+        return entry.progress is Progress.WORKING
+    if entry.phase is Phase.GONE:
+        return entry.kind != Group.name and entry.status.startswith("DELETE")
+    if entry.phase is Phase.KEPT:
+        return entry.finished_at is not None  # By this run.
+    return entry.kind != Group.name and entry.phase is not Phase.TOMBSTONE
+
+
+@dataclass
+class _Branch:
+    name: str = ""
+    entries: list[Entry] = field(default_factory=list)  # The generations at this very path.
+    children: dict[str, "_Branch"] = field(default_factory=dict)
+    counts: Counter[Progress] = field(default_factory=Counter)  # Of all at and under it.
+
+    @classmethod
+    def grow(cls, entries: Iterable[Entry]) -> Self:
+        root = cls()
+        for entry in entries:
+            branch: _Branch = root
+            root.counts[entry.progress] += 1
+            for step in entry.path.split("/"):
+                branch = branch.children.get(step) or branch.children.setdefault(step, cls(step))
+                branch.counts[entry.progress] += 1
+            branch.entries.append(entry)
+        return root
+
+    @property
+    def progress(self) -> Progress:
+        return min(self.counts, key=_URGENCY.index)
+
+    @property
+    def tally(self) -> str:
+        return f"{self.counts[Progress.DONE]} of {self.counts.total()} done"
+
+
+def _unfold(root: _Branch, room: int) -> dict[int, list[_Branch]]:
+    """The children to show of each branch. What needs attention is first to get a line."""
+    shown: dict[int, list[_Branch]] = {}
+    folded = [root]
+    while folded and room > 1:
+        branch = min(folded, key=lambda branch: _URGENCY.index(branch.progress))
+        folded = [other for other in folded if other is not branch]
+        children = list(branch.children.values())
+        if room < len(children) <= FEW and branch is not root:
+            continue  # Its one line says more than half of it would.
+        if len(children) > room:
+            urgent = sorted(children, key=lambda child: _URGENCY.index(child.progress))
+            chosen = {id(child) for child in urgent[: room - 1]}
+            children = [child for child in children if id(child) in chosen]
+        shown[id(branch)] = children
+        room -= min(len(branch.children), room)
+        folded += [child for child in children if child.children]
+    return shown
+
+
+def tree(entries: Iterable[Entry], now: float, room: int) -> RenderableType:
+    root = _Branch.grow(entries)
+    shown = _unfold(root, room) if root.counts else {}
+    table = Table.grid(padding=(0, 2), expand=True)
+    table.add_column(no_wrap=True, max_width=44)
+    table.add_column(no_wrap=True)
+    table.add_column(no_wrap=True, justify="right", style="dim")
+    table.add_column(no_wrap=True, ratio=1, style="dim")
+
+    def row(guide: str, name: str, progress: Progress, word: str, *rest: str) -> None:
+        mark, style = LOOKS[progress]
+        if progress is Progress.WORKING:
+            mark = _SPINNER[int(now * 4) % len(_SPINNER)]
+        label = Text.assemble((guide, "dim"), (mark, style), " ", printable(name))
+        table.add_row(label, Text(word, style), *(Text(printable(text)) for text in rest))
+
+    def draw(branch: _Branch, indent: str) -> None:
+        children = shown.get(id(branch), [])
+        hidden = len(branch.children) - len(children) if id(branch) in shown else 0
+        for child in children:
+            last = child is children[-1] and not hidden
+            guide = indent + ("└─" if last else "├─")
+            for entry in child.entries:
+                took = (entry.finished_at or now) - entry.started_at if entry.started_at else None
+                name = child.name + " (old)" * entry.retired
+                elapsed = "" if took is None else duration(took)
+                row(guide, name, entry.progress, state_word(entry), elapsed, entry.reason)
+            if not child.entries:
+                row(guide, child.name, child.progress, "", "", child.tally)
+            draw(child, indent + ("  " if last else "│ "))
+        if hidden:
+            table.add_row(Text(f"{indent}└─ and {hidden} more", "dim"))
+
+    draw(root, "")
+    return table
+
+
+class ProgressView:
+    def __init__(self, console: Console, clock: Clock) -> None:
+        self._console = console
+        self._clock = clock
+        self._entries: dict[str, Entry] = {}
+        self._order: list[Entry] = []
+        self._started = clock.now()
+        self._draw_at = 0.0
+        self._live: Live | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end()
+
+    def end(self) -> None:
+        """What happens after this gets a new picture."""
+        if self._live:
+            self._live.update(self._picture())
+            self._live.stop()
+        self._live, self._entries, self._order = None, {}, []
+
+    def say(self, line: Text) -> None:
+        self._console.print(line, soft_wrap=not self._console.is_terminal)
+
+    def update(self, changed: Sequence[Entry], events: Sequence[Event]) -> None:
+        if not self._console.is_interactive:
+            self._console.file.write("".join(map(self._line, events)))
+            self._console.file.flush()
+            return
+        self._entries |= {entry.id: entry for entry in changed}
+        for event in events:
+            if event.notice:
+                self.say(
+                    Text(printable(": ".join(filter(None, (event.path, event.reason)))), "dim")
+                )
+        if self._entries and self._clock.now() >= self._draw_at:
+            # The larger the stack, the dearer a picture, and the less one step matters.
+            self._draw_at = self._clock.now() + max(0.2, len(self._entries) / 5000)
+            if not self._live:
+                self._live = Live(console=self._console, auto_refresh=False, redirect_stdout=False)
+                self._live.start()
+            self._live.update(self._picture(), refresh=True)
+
+    def _line(self, event: Event) -> str:
+        elapsed, path = duration(event.at - self._started), event.path or "(all)"
+        return printable(f"{elapsed:>7}  {event.status:<20} {path}  {event.reason}".rstrip()) + "\n"
+
+    def _picture(self) -> RenderableType:
+        if len(self._order) != len(self._entries):
+            self._order = sorted(self._entries.values(), key=lambda e: path_order(e.path))
+        entries, now = list(filter(is_shown, self._order)), self._clock.now()
+        done = sum(entry.progress is Progress.DONE for entry in entries)
+        title = Text(f"{done} of {len(entries)} done, {duration(now - self._started)}", "bold")
+        return Stacked(title, tree(entries, now, self._console.height - 4))

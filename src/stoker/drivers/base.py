@@ -1,0 +1,240 @@
+"""The contract between the engine and the driver for one sort of cloud object."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, ClassVar, TypeVar
+
+from stoker.base.values import Json, leaves
+from stoker.cloud.client import Cloud
+from stoker.cloud.errors import CloudError, Refused
+from stoker.cloud.service import Service
+from stoker.drivers.compare import covers, merge_tags, metadata_changes
+from stoker.drivers.hot_type import ResourceType
+from stoker.drivers.lookup import Lookup
+from stoker.drivers.marker import Marker, unmarked
+from stoker.drivers.obstacle import Obstacle, Remedy, openstack
+from stoker.drivers.purge_rules import PurgeRule
+
+# There, confirmed gone, or unknown.
+Reading = Json | None | CloudError
+
+
+@dataclass(frozen=True)
+class Item:
+    """What a kind may know of an entry."""
+
+    id: str
+    marker: Marker
+    fields: Json
+    seen: Json = field(default_factory=dict)
+    deleting: bool = False  # A delete has been sent.
+    doomed: bool = False  # One was accepted, or what takes it along is confirmed gone.
+    prepared: Json = field(default_factory=dict)  # For a create: what `prepare` gave.
+
+
+class State(Enum):
+    READY = auto()
+    BUSY = auto()
+    GOING = auto()
+    BROKEN = auto()  # Of no use, but it can be deleted.
+    STUCK = auto()  # It cannot even be deleted.
+
+
+@dataclass(frozen=True)
+class Condition:
+    state: State
+    reason: str = ""
+    cure: Remedy | None = None  # What an admin can do if a delete makes no headway.
+    command: str = ""  # The same, for a person.
+    patient: str = ""  # The id of the object that the cure touches, if that is another.
+
+
+READY = Condition(State.READY)
+K = TypeVar("K", bound="Driver")
+
+
+class Impeded(CloudError):
+    """No write can succeed until someone clears these obstacles."""
+
+    def __init__(self, *obstacles: Obstacle) -> None:
+        super().__init__("; ".join(f"{each} {each.relation}" for each in obstacles))
+        self.obstacles = obstacles
+
+
+class Driver:
+    """Knows API fields, and nothing of the store or of templates. An instance serves one run."""
+
+    name: ClassVar[str]  # Stored in the ledger.
+    service: ClassVar[Service]
+    cli: ClassVar[str] = ""  # Its noun in the `openstack` command, if not its name.
+    hot_types: ClassVar[tuple[ResourceType, ...]] = ()
+    lookup: ClassVar[Lookup | None] = None  # If users can give one by name.
+    purge: ClassVar[PurgeRule | None] = None
+    is_optional: ClassVar[bool] = False  # It needs an extension that not every cloud has.
+
+    fixed: ClassVar[tuple[str, ...]] = ()  # Fields that only a replacement can change.
+    defaults: ClassVar[Mapping[str, Any]] = {}  # What a field returns to when it is dropped.
+    links: ClassVar[tuple[str, ...]] = ()  # Fields with the ids of what it cannot live without.
+    derived: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # Fields that change with another.
+    erasing: ClassVar[tuple[str, ...]] = ()  # Fields whose change in place loses data.
+    secret: ClassVar[tuple[str, ...]] = ()  # Fields whose values are never shown.
+    fleeting: ClassVar[tuple[str, ...]] = ()  # Extras that it takes a write to get.
+    copied_as: ClassVar[str] = ""  # The kind that can keep its data once it is gone.
+    pace: ClassVar[float] = 1.0  # Seconds between the first polls.
+    synchronous: ClassVar[bool] = False  # A write has usually taken effect when it is answered.
+    bulk_size: ClassVar[int] = 1
+    passing_refusals: ClassVar[tuple[int, ...]] = (404, 409, 412)  # Worth another try.
+
+    natural: ClassVar[bool] = False  # Found by what it joins, not by a marker.
+    adopts: ClassVar[bool] = False  # What its natural key finds is ours, whoever made it.
+    shareable: ClassVar[bool] = False  # Two entries that ask for the very same get one object.
+    exclusive: ClassVar[bool] = False  # Must be gone before its replacement is made.
+    perilous: ClassVar[bool] = False  # Its delete harms others without being refused.
+    expendable: ClassVar[bool] = False  # Nothing is lost with it, so nobody need be asked.
+    holds_data: ClassVar[bool] = False
+    rebuilt_when_broken: ClassVar[bool] = True
+    deletes_while_busy: ClassVar[bool] = False
+    is_owner: ClassVar[bool] = False  # Its object is another owner, with objects of its own.
+
+    def __init__(self, cloud: Cloud, kinds: Mapping[str, "Driver"]) -> None:
+        self.cloud = cloud
+        self._kinds = kinds
+
+    def peer(self, name: str, sort: type[K]) -> K:
+        """Another kind of the same run."""
+        kind = self._kinds[name]
+        assert isinstance(kind, sort)
+        return kind
+
+    async def find(self, items: Sequence[Item]) -> list[list[Json]]:
+        """For each item, the objects that its create has made, oldest first."""
+        raise NotImplementedError
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        """Must not change the cloud. None is for an absence that the service itself confirms."""
+        raise NotImplementedError
+
+    async def prepare(self, item: Item) -> Json:
+        """Read what a create has to know. It raises `Impeded` if the create would do harm."""
+        return {}
+
+    async def create(self, items: Sequence[Item]) -> list[str]:
+        """Make all or none with one write. An id may be empty: the engine then finds it.
+
+        Nothing may follow that write here. Whatever it cannot carry shows up in `changes`.
+        """
+        raise NotImplementedError
+
+    async def update(self, item: Item, changes: Json) -> None:
+        """Start on the changes. It is called again for any that a read still shows."""
+        raise NotImplementedError
+
+    async def delete(self, item: Item) -> None:
+        """Ask for the delete. Only a later read says that it happened."""
+        raise NotImplementedError
+
+    async def mark(self, item: Item) -> None:
+        """Put the marker on an object that was adopted, if it has room for one."""
+
+    async def unmark(self, item: Item) -> None:
+        """Remove the marker from an object that is to stay."""
+
+    async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        """For each item, what is in the way of its delete or would go too, in clearing order."""
+        return [[] for _ in items]
+
+    async def hindrances(self, item: Item, refusal: Refused) -> list[Obstacle]:
+        """After a refused create or update: what is in the way, such as a dead server's ties."""
+        return []
+
+    async def extra(self, item: Item, name: str) -> Any:
+        """Something about the object that a read leaves out, as it costs a call of its own."""
+        raise NotImplementedError
+
+    async def survey(self) -> list[Marker]:
+        """The markers on this kind's objects in the project, whoever put them there."""
+        return []
+
+    @asynccontextmanager
+    async def turn(self, item: Item) -> AsyncIterator[None]:
+        """Held around each write, for a service that takes one at a time."""
+        yield
+
+    def condition(self, seen: Json) -> Condition:
+        return READY
+
+    def changes(self, item: Item, wanted: Json) -> Json:
+        """The fields that need an update in place, with their new values."""
+        live, sent = unmarked(item.seen), item.fields
+        dropped = {name: value for name, value in self.defaults.items() if name in sent}
+        found: Json = {}
+        for name, value in (dropped | wanted).items():
+            if name == "tags":
+                tags = item.seen.get("tags") or []
+                merged = merge_tags(tags, sent.get(name, []), value)
+                if set(merged) != set(tags):
+                    found[name] = merged
+            elif name == "metadata":
+                if keys := metadata_changes(live.get(name) or {}, sent.get(name, {}), value):
+                    found[name] = keys
+            # A field that the cloud does not show can only be compared with what was sent.
+            elif name not in self.fixed and not covers(live.get(name, sent.get(name)), value):
+                found[name] = value
+        return found
+
+    def mends(self, item: Item, wanted: Json) -> Json:
+        """The changes that are worth sending even if the object is broken."""
+        return {}
+
+    def first(self, changes: Json) -> Json:
+        """The part of them to start on, if some must end before others can begin."""
+        return changes
+
+    def forcing(self, sent: Json, wanted: Json) -> list[str]:
+        """The changed fields that call for a replacement."""
+        return [name for name in self.fixed if sent.get(name) != wanted.get(name)]
+
+    def ignored(self, wanted: Json) -> set[str]:
+        """The fields whose change is no reason to do anything."""
+        return set()
+
+    def summary(self, fields: Json) -> str:
+        """For a plan, if an entry's path says too little."""
+        return ""
+
+    def fields_of(self, seen: Json) -> Json:
+        """For an object that we did not make: as much of what made it as a delete has to know."""
+        return {name: seen[name] for name in (*self.fixed, *self.links) if seen.get(name)}
+
+    def needs(self, fields: Json, seen: Json) -> set[str]:
+        values = [source.get(name) for source in (fields, seen) for name in self.links]
+        return {leaf for leaf in leaves(values) if isinstance(leaf, str)}
+
+    def carriers(self, fields: Json, seen: Json) -> set[str]:
+        """The ids of the objects whose delete takes this one along."""
+        return set()
+
+    def claims(self, fields: Json) -> set[str]:
+        """Things that only one object can hold at a time."""
+        return set()
+
+    def without(self, item: Item, claims: set[str]) -> Json | None:
+        """The fields with which the object would let go of these claims and live on, if it can."""
+        return None
+
+    def is_guarded(self, item: Item) -> bool:
+        """Whether its delete is refused if anything that matters has changed since it was read."""
+        return False
+
+    def bulk_key(self, fields: Json) -> str:
+        """Only items with the same key share a create."""
+        return ""
+
+    def in_use(self, item: Item) -> bool:
+        """Whether someone has taken up a duplicate, in a way that its obstacles do not show."""
+        return False
+
+    def delete_command(self, item: Item) -> str:
+        return openstack(f"{self.cli or self.name} delete", item.id)

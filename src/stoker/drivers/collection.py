@@ -1,0 +1,181 @@
+"""What kinds that live in an ordinary REST collection have in common."""
+
+import asyncio
+from collections.abc import Collection, Mapping, Sequence
+from typing import ClassVar
+from urllib.parse import quote
+
+from stoker.base.values import Json
+from stoker.cloud.client import Cloud
+from stoker.cloud.errors import CloudError, Refused, Unavailable
+from stoker.cloud.service import Call, Query
+from stoker.drivers.base import Driver, Item, Reading
+from stoker.drivers.marker import Marker
+from stoker.drivers.obstacle import project_of
+
+
+def segment(text: str) -> str:
+    """Text as one step of a URL's path, whatever it holds."""
+    if text in ("", ".", ".."):  # These would address the parent, which may get deleted.
+        raise CloudError(f"{text!r} cannot be used as an id or key")
+    return quote(text, safe="")
+
+
+IDS_IN_A_URL = 100
+
+
+class RestDriver(Driver):
+    path: ClassVar[str]
+    key: ClassVar[str]  # The JSON key of one object; that of a list adds an "s".
+    list_key: ClassVar[str] = ""  # Unless it is this.
+    list_suffix: ClassVar[str] = ""
+    read_microversion: ClassVar[str] = ""
+    # Its lists hide nothing, so one that lacks what is doomed needs no second opinion.
+    lists_are_whole: ClassVar[bool] = False
+
+    def __init__(self, cloud: Cloud, kinds: Mapping[str, Driver]) -> None:
+        super().__init__(cloud, kinds)
+        self._gone: set[str] = set()
+
+    def body(self, item: Item) -> Json:
+        """The object to create, with its marker."""
+        raise NotImplementedError
+
+    def owner_query(self, marker: Marker) -> Query:
+        """A filter that lets through at least all of an owner's objects."""
+        return self.project_query()
+
+    def project_query(self) -> Query:
+        return self.cloud.reach
+
+    def query_for(self, items: Sequence[Item]) -> Query:
+        """An object that was claimed, not made, need not have our marker."""
+        markers = (Marker.on(item.seen) for item in items if item.seen)
+        is_marked = all(map(items[0].marker.shares_owner, markers))
+        return (
+            {**self.cloud.reach, **self.owner_query(items[0].marker)}
+            if is_marked
+            else self.project_query()
+        )
+
+    def call(self, method: str, object_id: str, tail: str = "", body: Json | None = None) -> Call:
+        return Call(self.service, method, f"{self.path}/{segment(object_id)}{tail}", body)
+
+    def in_project(self, found: Json) -> bool:
+        """Services ignore filters, and show an admin everything."""
+        return project_of(found) in (None, self.cloud.project_id)
+
+    async def listing(self, query: Query) -> list[Json]:
+        return await self.cloud.collect(
+            self.service,
+            self.path + self.list_suffix,
+            self.list_key or f"{self.key}s",
+            query,
+            self.read_microversion,
+        )
+
+    async def one(self, object_id: str, path: str = "") -> Json | None:
+        """Read by id, which alone can prove an absence."""
+        if object_id in self._gone:
+            return None
+        where = f"{path or self.path}/{segment(object_id)}"
+        try:
+            reply = await self.cloud.get(
+                Call(self.service, "GET", where, microversion=self.read_microversion)
+            )
+        except Refused as error:
+            if not error.says_gone(object_id):
+                raise
+            self._gone.add(object_id)
+            return None
+        found = reply.get(self.key)
+        if not isinstance(found, dict) or str(found.get("id")) != object_id:
+            raise Unavailable(f"{self.service.name} sent something other than the {self.name}")
+        return found
+
+    async def confirm(
+        self, ids: Collection[str], listed: Sequence[Json], path: str = ""
+    ) -> dict[str, Reading]:
+        """Absence from a list is a hint: lists lag, and skip what they cannot reach."""
+
+        async def by_id(object_id: str) -> Reading:
+            try:
+                return await self.one(object_id, path)
+            except CloudError as error:
+                return error
+
+        readings: dict[str, Reading] = {found["id"]: found for found in listed}
+        missing = [object_id for object_id in dict.fromkeys(ids) if object_id not in readings]
+        readings.update(zip(missing, await asyncio.gather(*map(by_id, missing)), strict=True))
+        return readings
+
+    async def fetch(
+        self, ids: Collection[str], query: Query | None = None
+    ) -> dict[str, Json | None]:
+        """Any objects by id, with None for those that are confirmed gone."""
+        if self._gone.issuperset(ids):
+            return dict.fromkeys(ids)
+        readings = await self.confirm(ids, await self.listing(query or self.project_query()))
+        result = {}
+        for object_id in ids:
+            if isinstance(reading := readings[object_id], CloudError):
+                raise reading
+            result[object_id] = reading
+        return result
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        listed = await self.listed(items)
+        doubtful = [item.id for item in items if not (item.doomed and self.lists_are_whole)]
+        return self.ours(items, await self.confirm(doubtful, listed))
+
+    async def listed(self, items: Sequence[Item]) -> list[Json]:
+        return await self.listing(self.query_for(items))
+
+    def ours(self, items: Sequence[Item], readings: Mapping[str, Reading]) -> list[Reading]:
+        """An object that was handed to another project is gone, as far as we are concerned."""
+        return [
+            None if isinstance(reading, dict) and not self.in_project(reading) else reading
+            for reading in (readings.get(item.id) for item in items)
+        ]
+
+    async def find(self, items: Sequence[Item]) -> list[list[Json]]:
+        return self.marked(items, await self.listing(self.query_for(items)))
+
+    def marked(self, items: Sequence[Item], listed: Sequence[Json]) -> list[list[Json]]:
+        by_marker: dict[Marker | None, list[Json]] = {}
+        for found in sorted(listed, key=lambda f: f.get("created_at") or f.get("created") or ""):
+            if self.in_project(found):
+                by_marker.setdefault(Marker.on(found), []).append(found)
+        return [by_marker.get(item.marker, []) for item in items]
+
+    async def survey(self) -> list[Marker]:
+        listed = await self.listing(self.project_query())
+        return [
+            marker for found in listed if self.in_project(found) and (marker := Marker.on(found))
+        ]
+
+    async def create(self, items: Sequence[Item]) -> list[str]:
+        (item,) = items
+        return await self.post(self.path, {self.key: self.body(item)})
+
+    async def post(self, path: str, body: Json, microversion: str = "") -> list[str]:
+        reply = await self.cloud.send(Call(self.service, "POST", path, body, None, microversion))
+        if not (object_id := (reply.get(self.key) or {}).get("id")):
+            raise Unavailable(f"{self.service.name} did not say what it had created")
+        return [str(object_id)]
+
+    async def update(self, item: Item, changes: Json) -> None:
+        await self.cloud.send(self.call("PUT", item.id, body={self.key: changes}))
+
+    async def update_metadata(
+        self, item: Item, keys: Json, step: str = "metadata", key: str = "metadata"
+    ) -> None:
+        """Nova's and Cinder's way to change some keys and spare the rest."""
+        if added := {name: value for name, value in keys.items() if value is not None}:
+            await self.cloud.send(self.call("POST", item.id, f"/{step}", {key: added}))
+        for name in keys:
+            if name not in added:
+                await self.cloud.send(self.call("DELETE", item.id, f"/{step}/{segment(name)}"))
+
+    async def delete(self, item: Item) -> None:
+        await self.cloud.send(self.call("DELETE", item.id))

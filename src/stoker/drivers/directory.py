@@ -1,0 +1,72 @@
+"""Turns the names that users give to existing objects into ids."""
+
+import asyncio
+import re
+from collections import defaultdict
+from contextlib import suppress
+
+from stoker.base.errors import suggestion
+from stoker.base.values import Json, Named
+from stoker.cloud.client import Cloud
+from stoker.cloud.errors import NoRoute, Refused
+from stoker.cloud.service import Call, Query
+from stoker.drivers.lookup import Lookup, NotFound
+from stoker.drivers.marker import unmarked
+from stoker.drivers.obstacle import project_of
+from stoker.drivers.registry import LOOKUPS
+
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32}")
+
+
+class Directory:
+    """Looks each name up once, as the `Lookup` of its kind says."""
+
+    def __init__(self, cloud: Cloud) -> None:
+        self.cloud = cloud
+        self._found: dict[Named, Json] = {}
+        self._asking: defaultdict[Named, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def id_of(self, named: Named) -> str:
+        lookup = LOOKUPS[named.kind]
+        resolved = await lookup.resolve(self, named.name) if lookup.resolve else None
+        return resolved or str((await self.object(named))[lookup.id_field])
+
+    async def object(self, named: Named) -> Json:
+        async with self._asking[named]:
+            if named not in self._found:
+                self._found[named] = await self._search(named)
+        return self._found[named]
+
+    async def _search(self, named: Named) -> Json:
+        lookup = LOOKUPS[named.kind]
+        if lookup.service and _UUID.fullmatch(named.name) and not lookup.id_is_name:
+            # A list may leave out what a read by id shows, such as a community image.
+            with suppress(Refused, NoRoute):
+                call = Call(lookup.service, "GET", f"{lookup.path}/{named.name}")
+                reply = await self.cloud.get(call)
+                for found in (reply, *reply.values()):  # Glance does not wrap the object.
+                    if isinstance(found, dict) and found.get("id") == named.name:
+                        return found
+        query = {lookup.name_field: named.name} if lookup.filters_by_name else {}
+        listed = await self._list(lookup, query)
+        exact = [each for each in listed if named.name in (each["id"], each[lookup.name_field])]
+        own = [each for each in exact if project_of(each) == self.cloud.project_id]
+        matches = own if own and lookup.prefers_own else exact
+        if len(matches) > 1:
+            ids = ", ".join(each["id"] for each in matches)
+            raise NotFound(f"the {named.kind} name {named.name!r} is ambiguous: use one of {ids}")
+        return matches[0] if matches else await self.missing(named)
+
+    async def missing(self, named: Named) -> Json:
+        """Raise `NotFound`, with the closest name that exists."""
+        lookup = LOOKUPS[named.kind]
+        names = (each[lookup.name_field] or "" for each in await self._list(lookup, {}))
+        hint = suggestion(named.name, names)
+        raise NotFound(f"the cloud has no {named.kind} {named.name!r}{hint}")
+
+    async def _list(self, lookup: Lookup, query: Query) -> list[Json]:
+        assert lookup.service
+        listed = await self.cloud.collect(
+            lookup.service, lookup.path, lookup.key, {**lookup.query, **query}
+        )
+        return [unmarked(lookup.unwrap(each)) for each in listed]

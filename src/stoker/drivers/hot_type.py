@@ -1,0 +1,144 @@
+"""How a resource type is declared: its properties, its attributes, and the entries it makes."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import itemgetter
+from typing import Any, Protocol
+
+from stoker.base.values import IdOf, Json, Unknown
+from stoker.schema.limits import MOST_ALIKE
+from stoker.schema.properties import Prop, PropertyError, Schema
+
+
+@dataclass(frozen=True)
+class Helper:
+    """An entry that a resource needs besides its own."""
+
+    name: str
+    kind: str
+    fields: Json
+    retain: bool = False
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    """Another resource of the stack."""
+
+    path: str
+    type: str
+    properties: Json  # As written, with holes.
+    seen: Json | Unknown
+
+
+class StackView(Protocol):
+    """What a type may know of the stack."""
+
+    path: str
+
+    @property
+    def default_name(self) -> str: ...
+
+    @property
+    def address(self) -> str:
+        """The URL at which this resource gets its signals."""
+
+    @property
+    def listens(self) -> bool: ...
+
+    def neighbour(self, reference: Any) -> Neighbour | None: ...
+
+    def helper(self, name: str) -> Json | Unknown | None:
+        """What is known of one of this resource's own helpers, if it has that."""
+
+    def warn(self, warning: PropertyError) -> None: ...
+
+
+@dataclass
+class Expansion:
+    """Where a resource stands, and the helpers that it asks for."""
+
+    here: StackView
+    helpers: list[Helper] = field(default_factory=list)
+    _alike: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def id(self) -> IdOf:
+        return IdOf(self.here.path)
+
+    def add(self, name: str, kind: str, fields: Json, *, retain: bool = False) -> IdOf:
+        self.helpers.append(Helper(name, kind, fields, retain))
+        return IdOf(f"{self.here.path}/{name}")
+
+    def add_like(self, word: str, meaning: Json, kind: str, fields: Json) -> None:
+        """One of a list. It is named for what it says, so that editing the list spares the rest."""
+        name = f"{word}-{hashlib.sha256(repr(sorted(meaning.items())).encode()).hexdigest()[:6]}"
+        if self._alike[name] >= MOST_ALIKE:
+            raise PropertyError([f"{word}s"], f"has one {word} more than {MOST_ALIKE} times")
+        self.add(name + "+" * self._alike[name], kind, fields)
+        self._alike[name] += 1
+
+
+def with_name(fields: Json, expansion: Expansion) -> Json:
+    return {"name": expansion.here.default_name} | fields
+
+
+@dataclass(frozen=True)
+class Computed:
+    compute: Callable[..., Any]
+    sources: tuple[str, ...]  # The fields that it takes as arguments.
+
+
+@dataclass(frozen=True)
+class Extra:
+    """An attribute that the kind gets with a call of its own, if the template mentions it."""
+
+
+@dataclass(frozen=True)
+class FromStack:
+    """An attribute that the cloud has no say in."""
+
+    compute: Callable[[StackView], Any]
+
+
+@dataclass(frozen=True)
+class ResourceType:
+    """A HOT resource type: its properties and attributes, and how they become a driver's fields."""
+
+    name: str
+    properties: Schema | None  # None if it takes any, and ignores them.
+    # A string is the name of a field of the object.
+    attributes: Mapping[str, str | Computed | Extra | FromStack] = field(default_factory=dict)
+    # Turns the translated properties into the kind's fields. It runs once with unknown values and
+    # once without, and must ask for the same number of helpers both times.
+    finish: Callable[[Json, Expansion], Json] = lambda fields, expansion: fields
+    other_attributes: str = ""  # If it takes any name as an attribute: the field that holds them.
+    reference: str = ""  # The field that `get_resource` gives, if that is not its id.
+    kind: str = ""  # Its driver's name. A type that is declared in its driver leaves it out.
+    doc: str = ""  # One line, for the reference.
+    # Properties with which it can be created alone. `{"get_resource": KIND}` stands for the example
+    # of another kind. The standard fault tests run it.
+    example: Json | None = None
+    aliases: tuple[str, ...] = ()
+    needs_signals: bool = False
+    can_snapshot: bool = False
+    can_be_external: bool = False
+    words: Mapping[str, str] = field(default_factory=dict)  # For fields that `finish` makes.
+
+    @cached_property
+    def property_names(self) -> dict[str, str]:
+        """By API field."""
+        declared = (self.properties or {}).items()
+        renamed = {p.api: name for name, p in declared if isinstance(p, Prop) and p.api}
+        return renamed | dict(self.words)
+
+
+def same(*names: str) -> dict[str, str]:
+    return {name: name for name in names}
+
+
+def held_in(source: str, *names: str) -> dict[str, Computed]:
+    """Attributes that are the keys of one field."""
+    return {name: Computed(itemgetter(name), (source,)) for name in names}

@@ -1,0 +1,1 @@
+"""Runs owners whose work never ends, such as clusters, as many small runs."""

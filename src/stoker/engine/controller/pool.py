@@ -1,0 +1,94 @@
+"""Runs on separate parts of one owner, side by side, so that a slow part holds up no other."""
+
+import asyncio
+from dataclasses import dataclass
+
+from stoker.engine.model.ledger import Ledger
+from stoker.engine.model.outcome import Verdict
+from stoker.engine.model.plan import Goal, Plan, Wish
+from stoker.engine.run.context import Context
+from stoker.engine.run.run import Run
+from stoker.engine.run.runner import DRAIN, explain
+from stoker.store.records import Phase
+
+ANYTHING = Wish(Goal.PRESENT)
+HARMLESS = Wish(Goal.PRESENT, consent=frozenset())
+LETTING_GO = Wish(Goal.FORGOTTEN)
+
+
+@dataclass(frozen=True)
+class Report:
+    scope: str
+    verdict: Verdict
+    reason: str
+
+
+@dataclass(frozen=True)
+class _Shift:
+    run: Run
+    task: asyncio.Task[None]
+    alarm: asyncio.TimerHandle
+
+
+class Crew:
+    """Its runs share their reads and bulk writes."""
+
+    def __init__(self, context: Context, ledger: Ledger) -> None:
+        self._context = context
+        self._ledger = ledger
+        self._gateway = context.gateway(ledger)
+        self._shifts: dict[str, _Shift] = {}
+        self._ended: list[str] = []
+
+    def __contains__(self, scope: str) -> bool:
+        return scope in self._shifts
+
+    def __bool__(self) -> bool:
+        return bool(self._shifts)
+
+    def start(self, scope: str, plan: Plan, wish: Wish, patience: float) -> None:
+        if not self._shifts:  # What names meant, and what was gone, must not be kept for ever.
+            self._ledger.kinds = self._context.kinds()
+            self._gateway = self._context.gateway(self._ledger)
+        self._ledger.secrets.add(list(plan.secrets))
+        run = Run(self._ledger, wish, plan, self._gateway, self._context.admin, scope)
+        task = asyncio.create_task(run.finish())
+        task.add_done_callback(lambda _: self._ended.append(scope))
+        alarm = asyncio.get_running_loop().call_later(patience, run.scheduler.halt)
+        self._shifts[scope] = _Shift(run, task, alarm)
+
+    def call_off(self, scope: str) -> None:
+        """It is still reported, once the steps under way have ended."""
+        self._shifts[scope].run.scheduler.halt()
+
+    def reports(self) -> list[Report]:
+        ended, reports = self._ended[:], []
+        self._ended.clear()
+        for scope in ended:
+            shift = self._shifts.pop(scope)
+            shift.alarm.cancel()
+            shift.task.result()
+            verdict, entries = shift.run.verdict or Verdict.TIMED_OUT, self._ledger.under(scope)
+            reason = "" if verdict is Verdict.DONE else explain(verdict, entries)
+            reason = reason.replace(f"{scope}/", "").replace(f"{scope}: ", "")
+            reports.append(Report(scope, verdict, reason))
+            for entry in entries:
+                if entry.phase is Phase.GONE:
+                    self._ledger.drop(entry)
+        return reports
+
+    async def disband(self, *, gently: bool) -> None:
+        self._gateway.halted = True
+        for shift in self._shifts.values():
+            shift.alarm.cancel()
+            shift.run.scheduler.halt()
+        tasks = [shift.task for shift in self._shifts.values()]
+        try:
+            if tasks and gently:
+                await asyncio.wait(tasks, timeout=DRAIN)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            await self._gateway.close()
+            await self._context.end_errands(DRAIN)

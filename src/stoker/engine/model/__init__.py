@@ -1,0 +1,1 @@
+"""The engine's data: desired resources, the ledger, outcomes and previews."""

@@ -1,0 +1,263 @@
+"""One owner's entries in memory, with the indexes that the engine asks of them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import accumulate
+from typing import Any, Protocol
+
+from stoker.base.clock import Clock
+from stoker.base.errors import BadInput
+from stoker.base.masking import Secrets
+from stoker.base.values import Json
+from stoker.drivers.base import Driver, Item
+from stoker.drivers.marker import Marker
+from stoker.drivers.records import Record
+from stoker.engine.model.plan import is_under
+from stoker.store.records import Entry, Event, Owner, Phase
+from stoker.store.store import Store
+
+IDLE_CHECK = 1.0
+ALSO_NEEDS = "also_needs"  # A field of a claimed entry: ids that its kind cannot know it needs.
+
+
+class Watcher(Protocol):
+    def __call__(self, changed: Sequence[Entry], events: Sequence[Event]) -> None:
+        """Told of rows once they are stored."""
+
+
+def _scopes(path: str) -> Iterable[str]:
+    return accumulate(path.split("/"), lambda above, step: f"{above}/{step}")
+
+
+class Ledger:
+    def __init__(
+        self,
+        store: Store,
+        owner: Owner,
+        kinds: Mapping[str, Driver],
+        clock: Clock,
+        watcher: Watcher | None = None,
+        secrets: Secrets | None = None,
+    ) -> None:
+        self.owner = owner
+        self.kinds = kinds
+        self.clock = clock
+        self.entries: dict[str, Entry] = {}
+        self.superseded = False
+        self.spares_other_owners = not owner.spec.get("takes_all")
+        # By id, objects that must outlive this owner although they have no entry, and why.
+        self.spared: Mapping[str, str] = owner.spec.get("spared", {})
+        self._store = store
+        self._flushed_at = 0.0
+        self._watcher = watcher
+        self.secrets = Secrets() if secrets is None else secrets
+        # Objects may still hold those of earlier wishes.
+        self._old_secrets = Secrets(owner.spec.get("secrets"))
+        self._changed: dict[str, Entry] = {}
+        self._dropped: list[str] = []
+        self._parting: list[Entry] = []  # Dropped before the watcher had seen their end.
+        self._events: list[Event] = []
+        # Dicts serve as ordered sets, so that a seeded run repeats exactly.
+        self._index: defaultdict[tuple[str, str], dict[Entry, None]] = defaultdict(dict)
+        self._within: defaultdict[str, dict[Entry, None]] | None = None
+        self._keys: dict[Entry, set[tuple[str, str]]] = {}
+        for entry in store.entries(owner.id):
+            if entry.kind not in kinds:
+                raise BadInput(
+                    f"{owner.sort} {owner.name!r} is from a newer release of Stoker: this one "
+                    f"does not know what a {entry.kind} is"
+                )
+            self.entries[entry.id] = entry
+            self._reindex(entry)
+
+    def add(self, path: str, kind: str, label: str) -> Entry:
+        entry = Entry(self.clock.new_id(), self.owner.id, path, kind, label, self.owner.revision)
+        self.entries[entry.id] = entry
+        self.save(entry)
+        return entry
+
+    def claim(
+        self, path: str, kind: str, label: str, found: Json, why: str, fields: Json | None = None
+    ) -> Entry:
+        """Make an object ours that we did not create. `fields` would have made it."""
+        entry = self.add(path, kind, label)
+        entry.fields = fields or {}
+        entry.phase, entry.cloud_id, entry.seen, entry.proven = Phase.LIVE, found["id"], found, True
+        entry.status = "ADOPT_COMPLETE"
+        self.save(entry)
+        self.tell(entry, why)
+        return entry
+
+    def save(self, entry: Entry) -> None:
+        """After a change to what an entry stands for. It is stored by the next flush."""
+        self._reindex(entry)
+        self._file(entry)
+        self.touch(entry)
+
+    def touch(self, entry: Entry) -> None:
+        """After a change to its progress alone."""
+        self._changed[entry.id] = entry
+
+    def drop(self, entry: Entry) -> None:
+        self._unindex(entry)
+        if self._within is not None:
+            for scope in _scopes(entry.path):
+                del self._within[scope][entry]
+                if not self._within[scope]:
+                    del self._within[scope]
+        del self.entries[entry.id]
+        if self._changed.pop(entry.id, None):
+            self._parting.append(entry)
+        self._dropped.append(entry.id)
+
+    def tell(self, entry: Entry | None, reason: str, *, notice: bool = False) -> None:
+        about = (entry.path, entry.status) if entry else ("", self.owner.status)
+        cloud_id = self.mask(entry.cloud_id) if entry else self.owner.id
+        self._events.append(
+            Event(self.owner.id, self.clock.now(), *about, self.mask(reason), cloud_id, notice)
+        )
+
+    def announce(self, path: str, status: str, reason: str, cloud_id: str = "") -> None:
+        """An event about something that is made of several entries."""
+        at = self.clock.now()
+        self._events.append(
+            Event(self.owner.id, at, path, status, self.mask(reason), cloud_id, True)
+        )
+
+    def mask(self, text: str) -> str:
+        return self._old_secrets.mask(self.secrets.mask(text))
+
+    def is_secret(self, value: Any) -> bool:
+        return self.secrets.taint(value) or self._old_secrets.taint(value)
+
+    def signals(self, entry: Entry, fields: Json) -> list[Json]:
+        kind = self.kind(entry)
+        path = kind.listens_to(entry.path, fields) if isinstance(kind, Record) else ""
+        source = (
+            entry if path == entry.path else next((e for e in self.at(path) if not e.retired), None)
+        )
+        return self._store.signals(source.id) if source else []
+
+    def let_go(self, cloud_ids: Iterable[str]) -> None:
+        """Have these objects stay when their entries go, along with their helpers."""
+        for entry in (entry for cloud_id in cloud_ids for entry in self.with_id(cloud_id)):
+            for part in self.entries.values():
+                part.retain |= is_under(part.path, entry.path)
+
+    def tick(self) -> None:
+        """Commit what has piled up. With nothing to write, look for a newer wish now and then."""
+        if (
+            self._changed
+            or self._dropped
+            or self._events
+            or self.clock.now() >= self._flushed_at + IDLE_CHECK
+        ):
+            self.flush()
+        elif self._watcher:
+            self._watcher([], [])
+
+    def flush(self, *, conclude: bool = False) -> None:
+        """Commit. It raises `Fenced` if another process has taken over."""
+        changed, events = list(self._changed.values()), self._events
+        terms = {"conclude": conclude, "has_secrets": bool(self.secrets or self._old_secrets)}
+        newest = self._store.commit(self.owner, changed, self._dropped, events, **terms)
+        self.superseded, self._flushed_at = not newest, self.clock.now()
+        changed += self._parting
+        self._changed, self._dropped, self._parting, self._events = {}, [], [], []
+        if self._watcher:
+            self._watcher(changed, events)
+
+    def kind(self, entry: Entry) -> Driver:
+        return self.kinds[entry.kind]
+
+    def marker(self, entry_id: str = "", attempt: int = 0) -> Marker:
+        name = f"{self.owner.sort}/{self.owner.name}"
+        return Marker.of(self._store.id, name, self.owner.id, entry_id, attempt)
+
+    def item(self, entry: Entry) -> Item:
+        marker = self.marker(entry.id, entry.attempt)
+        return Item(entry.cloud_id, marker, entry.fields, entry.seen, "delete" in entry.tries)
+
+    def at(self, path: str) -> list[Entry]:
+        return list(self._index.get(("path", path), ()))
+
+    def under(self, scope: str | None) -> list[Entry]:
+        """With those that are gone. Only owners that work in parts pay for this index."""
+        if scope is None:
+            return list(self.entries.values())
+        if self._within is None:
+            self._within = defaultdict(dict)
+            for entry in self.entries.values():
+                self._file(entry)
+        return list(self._within.get(scope, ()))
+
+    def _file(self, entry: Entry) -> None:
+        if self._within is not None:
+            for scope in _scopes(entry.path):
+                self._within[scope][entry] = None
+
+    def current(self, path: str, kind: str) -> Entry | None:
+        """The generation that a want at this path speaks of."""
+        return next(
+            (
+                entry
+                for entry in self.at(path)
+                if entry.kind == kind
+                and not entry.retired
+                and entry.phase in (Phase.PLANNED, Phase.UNANSWERED, Phase.LIVE)
+            ),
+            None,
+        )
+
+    def with_id(self, cloud_id: str) -> list[Entry]:
+        return list(self._index.get(("id", cloud_id), ()))
+
+    def users(self, entry: Entry) -> list[Entry]:
+        """The entries whose objects cannot live without this one's."""
+        return [
+            user for user in self._index.get(("needs", entry.cloud_id), ()) if user is not entry
+        ]
+
+    def holders(self, claims: Iterable[str]) -> list[Entry]:
+        found = (
+            entry for claim in sorted(claims) for entry in self._index.get(("claim", claim), ())
+        )
+        return list(dict.fromkeys(found))
+
+    def keeper(self, entry: Entry, is_kept: Callable[[Entry], bool]) -> Entry | None:
+        """The entry on whose account this one stays: itself, or one that needs it."""
+        seen, unvisited = {entry}, [entry]
+        while unvisited:
+            if is_kept(candidate := unvisited.pop()):
+                return candidate
+            users = [user for user in self.users(candidate) if user not in seen]
+            seen.update(users)
+            unvisited += users
+        return None
+
+    def _unindex(self, entry: Entry) -> None:
+        for key in self._keys.pop(entry, ()):
+            del self._index[key][entry]
+            if not self._index[key]:
+                del self._index[key]
+
+    def _reindex(self, entry: Entry) -> None:
+        self._unindex(entry)
+        if entry.phase is Phase.GONE:
+            return
+        keys, kind = {("path", entry.path)}, self.kind(entry)
+        for name in kind.secret:
+            self.secrets.add([entry.fields.get(name), entry.seen.get(name)])
+        if entry.cloud_id:
+            keys.add(("id", entry.cloud_id))
+        if entry.phase is not Phase.PLANNED:
+            needs = kind.needs(entry.fields, entry.seen) | kind.carriers(entry.fields, entry.seen)
+            needs.update(entry.fields.get(ALSO_NEEDS, ()) if entry.cloud_id else ())
+            keys |= {("needs", cloud_id) for cloud_id in needs if cloud_id}
+        if entry.phase in (Phase.UNANSWERED, Phase.LIVE):
+            # It also holds what it was never asked to, such as an address that the cloud chose.
+            live = entry.fields | {k: v for k, v in entry.seen.items() if k not in kind.fixed}
+            keys |= {("claim", claim) for claim in kind.claims(entry.fields) | kind.claims(live)}
+        self._keys[entry] = keys
+        for key in keys:
+            self._index[key][entry] = None

@@ -1,0 +1,130 @@
+"""What an owner asks of the engine."""
+
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from graphlib import TopologicalSorter
+from typing import Any, Self
+
+from stoker.base.masking import Secrets
+from stoker.base.values import IdOf, Json, Named, Unknown, leaves, map_leaves
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    """What is known of a settled entry. In a preview, parts of it may be unknown."""
+
+    id: str | Unknown
+    seen: Json | Unknown
+
+
+@dataclass(slots=True, eq=False)
+class Want:
+    """One entry that should exist."""
+
+    path: str
+    kind: str
+    label: str
+    after: list[str]  # The paths that must settle first.
+    fields: Callable[[], Json]  # Called once they have.
+    draft: Json = field(default_factory=dict)  # The fields, as far as is known beforehand.
+    retain: bool = False
+    snapshot: bool = False  # Before it is ever deleted, a copy of its data is made.
+    exclusive: bool = False  # An old one is confirmed gone before its replacement is made.
+    replaced_when_broken: bool = True
+    extras: Sequence[str] = ()  # What its fact has to hold beyond what a read shows.
+    origin: str = ""  # Where it was asked for, for a message.
+    words: Mapping[str, str] = field(default_factory=dict)  # The user's name for each field.
+    clears: Sequence[str] = ()  # Whatever is outgoing under these paths goes before it starts.
+    dismisses: Sequence[str] = ()  # What is under these paths is wanted only until then.
+    # For a part of the plan whose very shape is unknown until then: gives the wants under `scope`.
+    unfold: Callable[[], list["Want"]] | None = None
+    scope: str = ""
+
+    def naming(self, fields: Iterable[str]) -> str:
+        return ", ".join(sorted({self.words.get(name, name) for name in fields}))
+
+
+@dataclass
+class Plan:
+    wants: list[Want] = field(default_factory=list)
+    facts: MutableMapping[str, Fact] = field(default_factory=dict)  # The engine fills it in.
+    secrets: Secrets = field(default_factory=Secrets)
+    lookups: dict[Named, str] = field(default_factory=dict)  # What must exist, and who says so.
+    borrowed: set[str] = field(default_factory=set)  # Objects that are no longer to be ours.
+    # Gives the outputs and their flaws. It adds the paths that it reads to `consulted`.
+    outputs: Callable[[], tuple[Json, list[str]]] = lambda: ({}, [])
+    consulted: set[str] = field(default_factory=set)
+
+    def want(self, path: str, kind: str, draft: Json, **terms: Any) -> IdOf:
+        """Add an entry whose fields may hold the future ids of those that were added before."""
+
+        def fields() -> Json:
+            filled: Json = map_leaves(
+                draft, lambda x: self.facts[x.path].id if isinstance(x, IdOf) else x
+            )
+            return filled
+
+        after = list(dict.fromkeys(x.path for x in leaves(draft) if isinstance(x, IdOf)))
+        self.wants.append(Want(path, kind, "", after, fields, draft, **terms))
+        return IdOf(path)
+
+
+def single_plan(path: str, kind: str, fields: Json) -> Plan:
+    plan = Plan()
+    plan.want(path, kind, fields)
+    return plan
+
+
+class Goal(StrEnum):
+    PRESENT = "present"
+    EMPTY = "empty"  # The owner stays, with nothing in it.
+    ABSENT = "absent"
+    FORGOTTEN = "forgotten"
+
+
+@dataclass(frozen=True)
+class Wish:
+    """The part of an owner's spec that the engine reads."""
+
+    goal: Goal
+    # The entries that may be destroyed, and the `erasure` of each that may be wiped. None for all.
+    consent: frozenset[str] | None = None
+    keep: frozenset[str] = frozenset()  # Entries to leave in the cloud.
+    forced: frozenset[str] = frozenset()  # Foreign obstacles that the user has agreed to clear.
+    cautious: bool = False  # Remove nothing that can wait until all else has worked.
+    deaf: bool = False  # Wait for no signal from what is going.
+    condemned: frozenset[str] = frozenset()  # Entries that a user has marked unhealthy.
+    foreseen: frozenset[str] | None = None  # If given, the only parts that may go with our objects.
+
+    def to_json(self) -> Json:
+        return {
+            "goal": self.goal.value,
+            "consent": None if self.consent is None else sorted(self.consent),
+            "keep": sorted(self.keep),
+            "forced": sorted(self.forced),
+            "cautious": self.cautious,
+            "deaf": self.deaf,
+            "condemned": sorted(self.condemned),
+            "foreseen": None if self.foreseen is None else sorted(self.foreseen),
+        }
+
+    @classmethod
+    def from_json(cls, stored: Json) -> Self:
+        sets: Json = {k: frozenset(v) for k, v in stored.items() if isinstance(v, list)}
+        fields: Json = stored | sets | {"goal": Goal(stored["goal"])}
+        return cls(**fields)
+
+
+def in_order(wants: Iterable[Want]) -> list[Want]:
+    by_path = {want.path: want for want in wants}
+    order = TopologicalSorter({path: want.after for path, want in by_path.items()}).static_order()
+    return [by_path[path] for path in order if path in by_path]
+
+
+def erasure(entry_id: str) -> str:
+    return f"{entry_id}:data"
+
+
+def is_under(path: str, scope: str) -> bool:
+    return path == scope or path.startswith(scope + "/")

@@ -1,0 +1,265 @@
+"""Looks at the live cloud to say what a delete would do, or what has drifted. It writes nothing."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from functools import partial
+from typing import Any, Self, TypeVar
+
+from stoker.base.errors import StokerError
+from stoker.base.masking import MASK
+from stoker.base.values import Json, map_leaves
+from stoker.cloud.errors import CloudError, NoSuchService, Unavailable, Unreachable
+from stoker.drivers import registry
+from stoker.drivers.base import State
+from stoker.drivers.lookup import NotFound
+from stoker.drivers.marker import unmarked
+from stoker.drivers.obstacle import Obstacle
+from stoker.drivers.records import Group, Record
+from stoker.engine.model.ledger import Ledger
+from stoker.engine.model.outcome import Blocker
+from stoker.engine.model.plan import Plan
+from stoker.engine.model.preview import Action, Change, Difference, Encounter, Preview
+from stoker.engine.run.clearing import Standing, as_blocker, standing
+from stoker.engine.run.context import Context
+from stoker.engine.run.preserve import needs_copy, waiver
+from stoker.engine.run.run import needs_consent
+from stoker.store.records import Entry, Owner, Phase
+
+T = TypeVar("T")
+GLANCE = 15.0  # The most that a question may take if we can do without its answer.
+VANISHED = "it was deleted outside Stoker"
+
+
+async def foresee_delete(
+    context: Context, ledger: Ledger, keep: Collection[str], *, force: bool, patient: bool
+) -> Preview:
+    async with Forecast(context, ledger, Plan(), patient=patient) as forecast:
+        await forecast.look()
+        await forecast.remove(forecast.entries, keep, force=force)
+    return forecast.preview
+
+
+async def find_drift(
+    context: Context, owner: Owner, words: Mapping[str, Mapping[str, str]]
+) -> Preview:
+    """How the objects differ from how they were left. `words` names the fields under each label."""
+    async with Forecast(context, context.ledger(owner), Plan(), patient=True) as forecast:
+        await forecast.look()
+    if doubts := forecast.preview.warnings:  # "No drift" must never be a guess.
+        raise StokerError("\n".join(doubts))
+    for entry in forecast.entries:
+        if entry.proven and entry.cloud_id and not entry.retired:
+            forecast.check(entry, words.get(entry.label, {}))
+    return forecast.preview
+
+
+class Forecast:
+    def __init__(self, context: Context, ledger: Ledger, plan: Plan, *, patient: bool) -> None:
+        """Unless `patient`, it says less when the cloud is ailing, rather than wait."""
+        self.context = context
+        self.plan = plan
+        self.ledger = ledger
+        self._own_kinds = ledger.kinds
+        ledger.kinds = {**ledger.kinds, **registry.bind(context.cloud.sharing_reads())}
+        self.gateway = context.gateway(self.ledger)
+        sent = (entry.id for entry in ledger.entries.values() if entry.phase is not Phase.PLANNED)
+        self.preview = Preview(covered=frozenset(sent))
+        self.preview.readings.directory = self.gateway.directory
+        self.gone: set[Entry] = set()
+        self.problems: dict[str, str] = {}  # Each with where it first came up.
+        self.names: dict[str, str] = {}  # By id, what the user calls an object.
+        self._patient = patient
+        self.entries = [
+            entry
+            for entry in self.ledger.entries.values()
+            if entry.phase in (Phase.LIVE, Phase.UNANSWERED)
+            and self.is_listed(entry.kind, entry.label)
+        ]
+        for entry in self.entries:
+            self.names |= {cloud_id: key.partition(":")[2] for key, cloud_id in entry.names.items()}
+        self.names |= {entry.cloud_id: entry.path for entry in self.entries if entry.cloud_id}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.gateway.close()
+        self.ledger.kinds = self._own_kinds
+
+    def is_listed(self, kind: str, label: str) -> bool:
+        return not isinstance(self.ledger.kinds[kind], Record) or (
+            bool(label) and kind != Group.name
+        )
+
+    async def ask(self, question: Callable[[], Awaitable[T]], origin: str = "") -> T | None:
+        """None if the cloud cannot say. The run that follows will ask again, and insist."""
+        clock = self.ledger.clock
+        while True:
+            left = max(self.context.deadline - clock.now(), 1)
+            try:
+                async with asyncio.timeout(left if self._patient else min(left, GLANCE)):
+                    return await question()
+            except Exception as error:  # Not even a bug here may stand in the way of a delete.
+                why = self.ledger.mask(str(error) if isinstance(error, CloudError) else repr(error))
+                if isinstance(error, NotFound | Unreachable | NoSuchService):
+                    self.problems.setdefault(why, origin)
+                if not self._patient or not isinstance(error, Unavailable | TimeoutError):
+                    self.warn(f"this list may be incomplete: {why}")
+                    return None
+                if clock.now() >= self.context.deadline:
+                    raise StokerError(f"timed out looking at the cloud: {why}") from error
+            await asyncio.sleep(2)
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.preview.warnings:
+            self.preview.warnings.append(warning)
+
+    async def look(self) -> None:
+        async def at(entry: Entry) -> None:
+            if seen := await self.gateway.look(entry):
+                self.preview.readings.seen[entry.id] = seen
+            else:
+                self.gone.add(entry)
+
+        self.preview.readings.taken_at = self.ledger.clock.now()
+        live = (entry for entry in self.entries if entry.cloud_id)
+        await asyncio.gather(*(self.ask(partial(at, entry)) for entry in live))
+
+    def was_seen(self, entry: Entry) -> bool:
+        return entry.id in self.preview.readings.seen
+
+    def note(self, action: Action, entry: Entry, reason: str = "", **more: Any) -> None:
+        kind = self.ledger.kind(entry)
+        ends = action in (Action.REPLACE, Action.DELETE)
+        destroys = ends and not entry.retain and needs_consent(entry, self.ledger)
+        after = ""
+        if destroys and needs_copy(entry):
+            after = f"a {kind.copied_as} of it will stay"
+        elif action is Action.REPLACE and entry.retain and entry.cloud_id:
+            after = "the old one will stay"
+        harm: Json = {
+            "destroys": destroys,
+            "loses_data": destroys and kind.holds_data and not after,
+        }
+        reason = self.ledger.mask("; ".join(filter(None, (reason, after))))
+        shown_id = self.ledger.mask(entry.cloud_id)  # A key pair's is its name.
+        self.preview.changes.append(
+            Change(
+                action,
+                entry.path,
+                entry.kind,
+                entry.label,
+                reason,
+                entry,
+                shown_id,
+                **(harm | more),
+            )
+        )
+
+    # Differences
+
+    def drifted(self, entry: Entry) -> list[str]:
+        kind = self.ledger.kind(entry)
+        if (
+            not (entry.proven and self.was_seen(entry))
+            or kind.condition(entry.seen).state is not State.READY
+        ):
+            return []
+        return list(kind.changes(self.ledger.item(entry), entry.fields))
+
+    def differences(
+        self,
+        entry: Entry,
+        wanted: Json,
+        changed: Collection[str],
+        words: Mapping[str, str],
+        forcing: Collection[str] = (),
+    ) -> tuple[Difference, ...]:
+        kind, drifted = self.ledger.kind(entry), self.drifted(entry)
+        live = {} if isinstance(kind, Record) else unmarked(entry.seen)
+        found = []
+        for name in sorted(changed):
+            if name not in wanted and name not in entry.fields:
+                continue  # It is a step, such as confirming a resize, and no field.
+            # A fixed field is compared with what was sent, which the cloud may show otherwise.
+            old = live[name] if name in live and name not in kind.fixed else entry.fields.get(name)
+            values = [old, wanted.get(name, kind.defaults.get(name))]
+            if name in kind.secret or self.ledger.is_secret(values):
+                values = [None if value is None else MASK for value in values]
+            old, new = map_leaves(values, lambda x: self._name(x) if isinstance(x, str) else x)
+            found.append(
+                Difference(words.get(name, name), old, new, name in forcing, name in drifted)
+            )
+        return tuple(found)
+
+    def _name(self, text: str) -> str:
+        name = self.names.get(text) or text
+        return text if self.ledger.is_secret(name) else name
+
+    def check(self, entry: Entry, words: Mapping[str, str]) -> None:
+        condition = self.ledger.kind(entry).condition(entry.seen)
+        if entry in self.gone or condition.state is State.GOING:
+            self.note(Action.CREATE, entry, VANISHED, drift=True)
+        elif condition.state in (State.BROKEN, State.STUCK):
+            self.note(Action.REPLACE, entry, condition.reason, drift=True)
+        elif drifted := self.drifted(entry):
+            differences = self.differences(entry, entry.fields, drifted, words)
+            why = (
+                condition.reason or f"{', '.join(sorted(words.get(n, n) for n in drifted))} changed"
+            )
+            self.note(Action.UPDATE, entry, why, differences=differences, drift=True)
+        elif condition.reason:
+            self.warn(
+                self.ledger.mask(f"{entry.path}: {condition.reason}, which apply leaves as it is")
+            )
+
+    # Deletes
+
+    async def remove(
+        self, entries: list[Entry], keep: Collection[str] = (), *, force: bool = False
+    ) -> None:
+        self.ledger.let_go(self.plan.borrowed)
+        there = dict.fromkeys(entry for entry in entries if entry not in self.gone)
+        asked = {e for e in there if (e.retain or e.id in keep) and not e.duplicate}
+        asked -= {entry for entry in asked if isinstance(self.ledger.kind(entry), Record)}
+        for entry in there:
+            if keeper := self.ledger.keeper(entry, asked.__contains__) if asked else None:
+                why = "" if keeper is entry else f"{keeper.path} needs it"
+                self.note(Action.KEEP, entry, why)
+            else:
+                self.note(Action.DELETE, entry, self.ledger.kind(entry).summary(entry.fields))
+        ending = (Action.DELETE, Action.REPLACE)
+        going = [c.entry for c in self.preview.changes if c.entry and c.action in ending]
+        # A network meets all that its subnets meet. The innermost is the one to name.
+        going = sorted(filter(self.was_seen, going), key=lambda e: len(self.ledger.users(e)))
+        found = await asyncio.gather(*(self.ask(partial(self.gateway.obstacles, e)) for e in going))
+        met: dict[tuple[str, str], Encounter] = {}
+        for entry, obstacles in zip(going, found, strict=True):
+            if obstacles is not None:
+                self.preview.readings.obstacles[entry.id] = obstacles
+            for obstacle in obstacles or []:
+                if encounter := self._encounter(entry, obstacle, force):
+                    met.setdefault((obstacle.key, encounter.verb), encounter)
+        # What one delete clears on its way blocks no other.
+        cleared = {key for key, verb in met if verb}
+        self.preview.encounters = [e for e in met.values() if e.verb or e.key not in cleared]
+        for entry in filter(needs_copy, going if force else ()):
+            about = Blocker(entry.kind, entry.cloud_id, "", "is to be copied before it goes", "")
+            verb = "delete it even if that fails"
+            self.preview.encounters.append(Encounter(entry.path, waiver(entry), about, verb, True))
+
+    def _is_a_childs(self, obstacle: Obstacle) -> bool:
+        children = (e.cloud_id for e in self.entries if self.ledger.kind(e).is_owner)
+        marker = obstacle.marker
+        return marker is not None and any(map(marker.names_owner, children))
+
+    def _encounter(self, entry: Entry, obstacle: Obstacle, force: bool) -> Encounter | None:
+        whose = standing(obstacle, self.ledger)
+        if whose is Standing.OURS or obstacle.leaving or self._is_a_childs(obstacle):
+            return None
+        forced = force and whose is Standing.FORCEABLE
+        verb = ""
+        if whose is Standing.CLEARABLE or forced:
+            verb = obstacle.remedy.verb if obstacle.remedy else "delete it"
+        about = as_blocker(obstacle, self.ledger).masked(self.ledger.mask)
+        return Encounter(entry.path, obstacle.key, about, verb, forced)

@@ -1,0 +1,154 @@
+"""Decides whose each obstacle is, and clears those that are ours to clear."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from enum import Enum, auto
+
+from stoker.cloud.errors import Refused
+from stoker.drivers.obstacle import Nature, Obstacle
+from stoker.engine.model.ledger import Ledger
+from stoker.engine.model.outcome import AGAIN, Blocked, Blocker, Outcome
+from stoker.engine.model.plan import Wish
+from stoker.engine.run.job import EntryJob, blocker
+from stoker.engine.run.scheduler import Need
+from stoker.store.records import Entry, Phase
+
+REMEDY_TRIES = 6
+OPTIONAL_REMEDY_TRIES = 4
+
+
+class Standing(Enum):
+    OURS = auto()
+    CLEARABLE = auto()  # A part or a link.
+    FORCEABLE = auto()  # Foreign, but the user may have it cleared.
+    UNTOUCHABLE = auto()
+
+
+def entry_of(obstacle: Obstacle, ledger: Ledger) -> Entry | None:
+    """Only a recorded id makes an object ours. Markers get copied."""
+    return next((e for e in ledger.with_id(obstacle.id) if e.kind == obstacle.kind), None)
+
+
+def standing(obstacle: Obstacle, ledger: Ledger) -> Standing:
+    entry = entry_of(obstacle, ledger)
+    if entry and entry.phase is not Phase.KEPT:
+        return Standing.OURS
+    if obstacle.project not in (None, ledger.owner.project_id):
+        return Standing.UNTOUCHABLE
+    if obstacle.nature is Nature.LINK:
+        return Standing.CLEARABLE
+    if entry or obstacle.id in ledger.spared:  # The user has asked for it to stay.
+        cuts = obstacle.remedy and obstacle.remedy.cuts
+        return Standing.FORCEABLE if cuts else Standing.UNTOUCHABLE
+    if obstacle.nature is Nature.FOREIGN:
+        return Standing.FORCEABLE if obstacle.remedy else Standing.UNTOUCHABLE
+    homes = ledger.with_id(obstacle.part_of)
+    lives_elsewhere = obstacle.part_of and not any(home.phase is Phase.LIVE for home in homes)
+    if lives_elsewhere or _is_another_owners(obstacle, ledger):
+        return Standing.FORCEABLE
+    return Standing.CLEARABLE
+
+
+def _is_another_owners(obstacle: Obstacle, ledger: Ledger) -> bool:
+    marker = obstacle.marker if ledger.spares_other_owners else None
+    return marker is not None and marker.owner != ledger.marker().owner
+
+
+def as_blocker(obstacle: Obstacle, ledger: Ledger) -> Blocker:
+    cleared_by = "force" if standing(obstacle, ledger) is Standing.FORCEABLE else ""
+    if entry := entry_of(obstacle, ledger):
+        whose = f"was kept from {entry.path}" if entry.phase is Phase.KEPT else f"is {entry.path}"
+    elif obstacle.id in ledger.spared:
+        whose = ledger.spared[obstacle.id]
+    elif obstacle.project not in (None, ledger.owner.project_id):
+        whose = f"belongs to project {obstacle.project}"
+    elif obstacle.marker and _is_another_owners(obstacle, ledger):
+        whose = f"belongs to another stack or cluster, whose id starts {obstacle.marker.owner[:8]}"
+    else:
+        return blocker(obstacle, cleared_by)
+    return blocker(obstacle, cleared_by, f", and {whose}")
+
+
+async def clear(job: EntryJob, obstacles: Iterable[Obstacle]) -> Outcome | None:
+    """None means that the way is free. Nothing is removed unless that would free it."""
+    ledger = job.ledger
+    clearable, blocking, leaving, waiting = [], [], [], False
+    for obstacle in {each.command: each for each in obstacles}.values():
+        whose = standing(obstacle, ledger)
+        if whose is Standing.OURS:
+            if obstacle.optional or (obstacle.nature is Nature.PART and not obstacle.remedy):
+                continue  # Our own delete sees to it.
+            if obstacle.nature is not Nature.LINK and _waits_for_ours(job, obstacle):
+                waiting = True
+            elif obstacle.nature is Nature.LINK or _may_cut_ours(job, obstacle):
+                clearable.append(obstacle)
+            else:
+                blocking.append(obstacle)
+        elif obstacle.leaving:
+            leaving.append(obstacle)
+        elif whose is Standing.CLEARABLE and _is_unforeseen(obstacle, job.run.wish):
+            late = f"{obstacle.relation}, and was not in the plan"
+            blocking.append(replace(obstacle, relation=late))
+        elif whose is Standing.CLEARABLE or (
+            whose is Standing.FORCEABLE and obstacle.key in job.run.wish.forced
+        ):
+            clearable.append(obstacle)
+        else:
+            blocking.append(obstacle)
+    if waiting:
+        return AGAIN
+    if blocking:
+        return Blocked(tuple(as_blocker(obstacle, ledger) for obstacle in blocking))
+    if leaving:
+        return job.poll(f"{leaving[0]} is being deleted")
+    return await _remedy(job, clearable)
+
+
+def _is_unforeseen(obstacle: Obstacle, wish: Wish) -> bool:
+    is_destroyed = obstacle.nature is Nature.PART and not obstacle.is_residue
+    return is_destroyed and wish.foreseen is not None and obstacle.key not in wish.foreseen
+
+
+def _waits_for_ours(job: EntryJob, obstacle: Obstacle) -> bool:
+    entry = entry_of(obstacle, job.ledger)
+    other = job.run.job_of(entry) if entry else None
+    return other is not None and other is not job and job.wait_for(other, Need.ENDING)
+
+
+def _may_cut_ours(job: EntryJob, obstacle: Obstacle) -> bool:
+    """Only from an entry that is going, or whose turn to be put right is still to come."""
+    entry = entry_of(obstacle, job.ledger)
+    if not (entry and obstacle.remedy and obstacle.remedy.cuts):
+        return False
+    other = job.run.job_of(entry)
+    return entry in job.run.removals or (other is not None and other.ending is None)
+
+
+async def _remedy(job: EntryJob, obstacles: list[Obstacle]) -> Outcome | None:
+    outcome: Outcome | None = None
+    for obstacle in obstacles:
+        if not obstacle.remedy:
+            continue
+        action = f"{obstacle.remedy.verb}: {obstacle.command}"
+        reason = f"clearing {obstacle}"
+        if wait := job.until_next_try(action, reason):
+            outcome = wait
+        elif job.tries(action) < (OPTIONAL_REMEDY_TRIES if obstacle.optional else REMEDY_TRIES):
+            outcome = job.poll(reason)
+            try:
+                await job.gateway.apply(obstacle.remedy)
+            except Refused as refusal:
+                job.spend(action, weight=2)
+                job.tell(f"could not clear {obstacle}: {refusal}")
+            else:
+                job.spend(action)
+                job.tell(
+                    f"{obstacle} {obstacle.relation}: going to {obstacle.remedy.verb}", notice=True
+                )
+        elif not obstacle.optional:
+            return Blocked((blocker(obstacle, more=", and could not be cleared"),))
+    if outcome is None:
+        for obstacle in obstacles:
+            if not obstacle.remedy:
+                job.tell(f"{obstacle} {obstacle.relation}, and goes with it", notice=True)
+    return outcome

@@ -1,0 +1,369 @@
+"""Brings one wanted entry into being, and keeps it as it is wanted."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from stoker.base.values import Json
+from stoker.cloud.errors import Refused, Unavailable
+from stoker.drivers.base import READY, State
+from stoker.drivers.compare import either
+from stoker.drivers.marker import unmarked
+from stoker.drivers.records import Pause, Record
+from stoker.engine.model.outcome import AGAIN, Done, Failed, Outcome, Wait
+from stoker.engine.model.plan import Fact, Want, is_under
+from stoker.engine.run.clearing import clear
+from stoker.engine.run.job import EntryJob
+from stoker.engine.run.scheduler import Edge, Need
+from stoker.store.records import Entry, Phase, Progress
+
+if TYPE_CHECKING:
+    from stoker.engine.run.run import Run
+
+CREATE_TRIES = 5  # After refusals that may pass.
+UPDATE_TRIES = 6
+MOST_UNANSWERED = 8
+MOST_VANISHED = 3
+
+
+class Converge(EntryJob):
+    def __init__(self, run: "Run", want: Want) -> None:
+        entry = run.ledger.current(want.path, want.kind)
+        super().__init__(run, entry or run.ledger.add(want.path, want.kind, want.label))
+        self.want = want
+        self._adopt_terms()
+        self._creating = not self.entry.proven
+        self._fields: Json | None = None
+        self._unanswered = self._vanished = 0
+        self._replaced: set[Entry] = set()
+        self._why = self._trouble = ""
+        self._started: Entry | None = None
+        self._extras: Json = {}
+
+    def _adopt_terms(self) -> None:
+        entry, want = self.entry, self.want
+        entry.label, entry.retain, entry.snapshot = want.label, want.retain, want.snapshot
+
+    @property
+    def action(self) -> str:
+        return "CREATE" if self._creating else "UPDATE"
+
+    def is_as_wished(self, status: str) -> bool:
+        return status in ("CREATE_COMPLETE", "UPDATE_COMPLETE")
+
+    def prerequisites(self) -> Iterator[Edge]:
+        if self.entry.phase is Phase.UNANSWERED:
+            return  # Until its id is known, its object would pass for a stranger's.
+        yield from (Edge(self.run.converging[path], Need.SUCCESS) for path in self.want.after)
+        yield from map(Edge._make, self.awaited.items())
+
+    async def advance(self) -> Outcome:
+        if self.entry.phase is Phase.UNANSWERED:
+            return await self.recover(self.entry) or self._after_recovery()
+        if self.want.unfold:
+            self.run.unfold(self.want)
+            return AGAIN
+        if self._fields is None:
+            self._fields = self.want.fields()
+        leaders = (self.run.converging[path].entry for path in self.want.after)
+        # Batches are for bringing things up. They do not slow a delete.
+        self.entry.after = [leader.id for leader in leaders if leader.kind != Pause.name]
+        if self._waits_for_outgoing():
+            return AGAIN
+        if self.entry.id in self.run.wish.condemned and self.entry.phase is Phase.LIVE:
+            return self._replace("it is marked unhealthy")
+        if isinstance(self.kind, Record):
+            return await self._note(self.kind, self._fields)
+        if self.entry.phase is Phase.LIVE:
+            return await self._reconcile(self._fields)
+        return await self._create(self._fields)
+
+    def _waits_for_outgoing(self) -> bool:
+        run, scopes = self.run, [*self.want.clears, *self.want.dismisses]
+        for job in list(run.converging.values()) if self.want.dismisses else ():
+            if (
+                any(is_under(job.name, s) for s in self.want.dismisses)
+                and job.entry not in run.removals
+            ):
+                run.remove(job.entry)
+        waiting = False
+        for entry, removal in (
+            list(run.removals.items()) if scopes and not run.wish.cautious else ()
+        ):
+            if removal.ending is None and any(is_under(entry.path, scope) for scope in scopes):
+                run.hurry(entry)
+                waiting |= self.wait_for(removal, Need.ENDING)
+        return waiting
+
+    def _settle(self, fields: Json, names: Json) -> Done:
+        entry = self.entry
+        entry.fields, entry.names, entry.proven, entry.tries = fields, names, True, {}
+        self.ledger.save(entry)
+        self.publish()
+        return Done()
+
+    def publish(self) -> None:
+        entry = self.entry
+        seen = entry.seen if isinstance(self.kind, Record) else unmarked(entry.seen) | self._extras
+        self.run.plan.facts[entry.path] = Fact(entry.cloud_id, seen)
+
+    # An entry that never has an object
+
+    async def _note(self, kind: Record, template: Json) -> Outcome:
+        entry = self.entry
+        if self._started is not entry:
+            wanted, _ = await self.gateway.resolve(template, kind, {})
+            if entry.phase is Phase.PLANNED:
+                entry.fields = wanted
+                if self._revive():
+                    return AGAIN
+            elif forcing := kind.forcing(entry.fields, wanted):
+                return self._replace_for(forcing)
+            if entry.phase is Phase.PLANNED or kind.is_stale(self.item, wanted):
+                seen = await kind.start(self.item, wanted, self.ledger.signals(entry, wanted))
+                if entry.proven and entry.label and wanted != entry.fields:
+                    self.begin()
+                entry.phase, entry.seen = Phase.LIVE, seen
+            entry.fields, self._started = wanted, entry
+            self.ledger.save(entry)
+        condition = self.follow(kind)
+        if condition.state is State.BUSY:
+            return self.poll(condition.reason)
+        return self._settle(entry.fields, {}) if condition is READY else Failed(condition.reason)
+
+    # An entry that has an object
+
+    async def _reconcile(self, template: Json) -> Outcome:
+        entry, kind = self.entry, self.kind
+        seen = await self.gateway.look(entry)
+        if seen is None:
+            return self._restore()
+        condition = kind.condition(seen)
+        if condition.state is State.GOING:
+            return self.poll(condition.reason)
+        wanted, names = await self.gateway.resolve(template, kind, entry.names)
+        if forcing := kind.forcing(entry.fields, wanted):
+            return self._replace_for(forcing)
+        if self.doubts(condition) or condition.state is State.BUSY:
+            return self.poll(condition.reason)
+        if condition.state is not State.READY:
+            if kind.mends(self.item, wanted) and (outcome := await self._update(entry, wanted)):
+                return outcome
+            if self.run.is_new(entry) or not self.want.replaced_when_broken:
+                return Failed(condition.reason)
+            if entry.proven and not kind.rebuilt_when_broken:
+                if condition.state is State.STUCK:
+                    return self.stuck(condition.reason, condition)
+                return Failed(f"{condition.reason}; have it repaired, or delete it to start afresh")
+            return self._replace(condition.reason, broken=True)
+        changes = kind.changes(self.item, wanted)
+        if changes.keys() & kind.erasing and not self.run.may_erase(entry):
+            return Failed("it would lose its data, which was not foreseen: apply again")
+        if changes and (outcome := await self._make_room(wanted)):
+            return outcome
+        if outcome := await self._update(entry, wanted):
+            return outcome
+        self._extras = {name: await kind.extra(self.item, name) for name in self.want.extras}
+        return self._settle(wanted, names)
+
+    async def _update(self, entry: Entry, wanted: Json) -> Outcome | None:
+        kind, item = self.ledger.kind(entry), self.ledger.item(entry)
+        if not (changes := kind.first(kind.changes(item, wanted))):
+            return None
+        reason = f"changing {self.want.naming(changes)}"
+        action = f"changing {', '.join(sorted(changes))} of {entry.id}"
+        if wait := self.until_next_try(action, reason):
+            return wait
+        if self.tries(action) >= UPDATE_TRIES:
+            return Failed(f"{reason} was accepted {UPDATE_TRIES} times, but has no effect")
+        self.begin("" if self._creating else reason)
+        try:
+            async with self.gateway.writing(entry, partial(self._intend, entry, wanted)):
+                await kind.update(item, changes)
+        except Refused as refusal:
+            wished = replace(item, fields=item.fields | wanted)
+            if outcome := await clear(self, await kind.hindrances(wished, refusal)):
+                return outcome
+            self.spend(action)
+            if refusal.status not in kind.passing_refusals or self.tries(action) >= UPDATE_TRIES:
+                return Failed(str(refusal))
+            return Wait(str(refusal), self.next_try(action), trouble=True)
+        self.spend(action)
+        for name in changes:
+            # What a later read cannot show, or need not, counts as changed once it is accepted.
+            if name in wanted and name not in entry.seen:
+                entry.fields = entry.fields | {name: wanted[name]}
+            elif name not in wanted and (kind.synchronous or name not in entry.seen):
+                entry.fields = {k: v for k, v in entry.fields.items() if k != name}
+        self.ledger.save(entry)
+        self.run.changes += 1
+        return self.after_write(reason)
+
+    def _intend(self, entry: Entry, wanted: Json) -> None:
+        """Until an update has settled, the object may hold its old things, its new, or both."""
+        shown = {k: v for k, v in wanted.items() if k in entry.seen and k not in self.kind.fixed}
+        entry.fields = either(entry.fields, shown)
+        self.ledger.save(entry)
+
+    def _restore(self) -> Outcome:
+        if self.may_yet_appear():
+            return self.poll("it was created, but does not show yet")
+        old = self.entry
+        self._vanished += self.run.is_new(old)
+        old.phase = Phase.GONE
+        self._succeed(f"{old.kind} {old.cloud_id} is gone, so it is made again")
+        if self._vanished >= MOST_VANISHED:
+            return Failed(f"it was created {MOST_VANISHED} times, and vanished each time")
+        return AGAIN
+
+    def _replace_for(self, forcing: list[str]) -> Outcome:
+        return self._replace(f"{self.want.naming(forcing)} cannot change in place")
+
+    def _replace(self, why: str, *, broken: bool = False) -> Outcome:
+        old = self.entry
+        if not self.run.may_destroy(old):
+            return Failed(f"it has to be replaced ({why}), which was not foreseen: apply again")
+        old.retired = True
+        self._replaced.add(old)
+        self._succeed(f"replacing the old one: {why}")
+        self.run.remove(old)
+        if broken:  # It serves nobody, and may use up what its successor needs.
+            self.run.hurry(old)
+        return AGAIN
+
+    def _succeed(self, why: str) -> None:
+        """Start a new generation. Both rows reach the store in one transaction."""
+        old = self.entry
+        old.progress, old.reason = Progress.QUEUED if old.retired else Progress.DONE, ""
+        self.ledger.save(old)
+        self.entry = self.ledger.add(old.path, old.kind, old.label)
+        self._creating, self._why = True, why
+        self._adopt_terms()
+
+    def _after_recovery(self) -> Outcome:
+        if self.entry.phase is Phase.TOMBSTONE:
+            tombstone = self.entry
+            self._succeed("the last create never landed, so it is sent again")
+            self.run.remove(tombstone)
+            self._unanswered += 1
+            if self._unanswered >= MOST_UNANSWERED:
+                return Failed(
+                    f"{MOST_UNANSWERED} creates in a row came to nothing: {self._trouble}"
+                )
+        return AGAIN
+
+    # An entry that has none
+
+    async def _create(self, template: Json) -> Outcome:
+        entry, kind = self.entry, self.kind
+        entry.fields, entry.names = await self.gateway.resolve(template, kind, {})
+        if self._revive():
+            return AGAIN
+        if outcome := await self._make_room(entry.fields):
+            return outcome
+        for other in self.ledger.holders(kind.claims(entry.fields)) if kind.shareable else ():
+            if other.proven and other.fields == entry.fields and other not in self.run.removals:
+                return self._take_over(other.seen)
+        if kind.natural and (found := await self.gateway.search(entry)):
+            return self._take_over(found[0])
+        self.begin(self._why)
+        try:
+            await self.gateway.create(entry)
+        except Refused as refusal:
+            return await self._refused(refusal)
+        except Unavailable as error:
+            self._trouble = str(error)
+            raise
+        self.run.changes += 1
+        return self.after_write("waiting for it to be ready")
+
+    def _revive(self) -> bool:
+        """Go back to a generation that was replaced but is still there, data and all."""
+        for old in self.ledger.at(self.entry.path):
+            removal = self.run.removals.get(old)
+            if (
+                removal
+                and not (removal.started or old in self._replaced)
+                and (old.kind, old.phase) == (self.entry.kind, Phase.LIVE)
+                and not self.kind.forcing(old.fields, self.entry.fields)
+            ):
+                self._switch_to(old)
+                return True
+        return False
+
+    def _switch_to(self, entry: Entry) -> None:
+        self.run.spare(entry)
+        self.entry.phase = Phase.GONE
+        self.ledger.save(self.entry)
+        entry.retired = entry.duplicate = False
+        self.entry, self._creating = entry, not entry.proven
+        self._adopt_terms()
+        self.ledger.save(entry)
+
+    async def _make_room(self, wanted: Json) -> Outcome | None:
+        """Have exclusive things released by whichever of our entries holds them."""
+        claims = self.kind.claims(wanted)
+        rivals = self.ledger.holders(claims)
+        if self.kind.exclusive or self.want.exclusive:
+            rivals += [old for old in self.ledger.at(self.entry.path) if old.phase is Phase.LIVE]
+        waiting = False
+        for rival in (rival for rival in rivals if rival is not self.entry):
+            removal = self.run.removals.get(rival)
+            if not removal:
+                other = self.run.job_of(rival)
+                waiting |= other is not None and self.wait_for(other, Need.ENDING)
+            elif not removal.hurried and (fields := await self._without(rival, claims)) is not None:
+                if outcome := await self._update(rival, fields):
+                    return outcome
+                rival.fields = fields
+                self.ledger.save(rival)
+            else:
+                self.run.hurry(rival)
+                waiting |= self.wait_for(removal, Need.SUCCESS)
+        return AGAIN if waiting else None
+
+    async def _without(self, rival: Entry, claims: set[str]) -> Json | None:
+        """Our predecessor lives on if it can, in case we fail."""
+        kind = self.ledger.kind(rival)
+        if rival.path != self.entry.path or rival.phase is not Phase.LIVE or self.want.exclusive:
+            return None
+        seen = await self.gateway.look(rival)
+        if seen is None or kind.condition(seen).state is not State.READY:
+            return None
+        return kind.without(self.ledger.item(rival), claims)
+
+    def _take_over(self, found: Json) -> Outcome:
+        """What is already there can only be ours if it joins something of ours."""
+        entry = self.entry
+        joins_ours = any(map(self.ledger.with_id, self.kind.needs(entry.fields, {})))
+        if not (joins_ours or self.kind.adopts):
+            if not any(old.phase is Phase.TOMBSTONE for old in self.ledger.at(entry.path)):
+                return Failed(f"{entry.kind} {found['id']} exists already, and is someone else's")
+        entry.phase, entry.cloud_id, entry.seen = Phase.LIVE, found["id"], found
+        self.ledger.save(entry)
+        self.begin("it is there already")
+        return AGAIN
+
+    async def _refused(self, refusal: Refused) -> Outcome:
+        # An earlier attempt may have landed after all, and be what stands in the way.
+        for old in self.ledger.at(self.entry.path):
+            if old.phase is Phase.TOMBSTONE and old.kind == self.entry.kind:
+                await self.recover(old)
+                if old.cloud_id:
+                    self._switch_to(old)
+                    return AGAIN
+        if refusal.over_quota:
+            removals = self.run.removals.values()
+            if [job for job in removals if self.wait_for(job, Need.ENDING)]:
+                return Wait("over quota until the deletes are done", 0, trouble=True)
+            if self.tries("quota") or not removals:
+                return Failed(str(refusal))
+            self.spend("quota")  # A delete may have ended while we were being refused.
+            return AGAIN
+        if outcome := await clear(self, await self.kind.hindrances(self.item, refusal)):
+            return outcome
+        self.spend("create")
+        if refusal.status not in self.kind.passing_refusals or self.tries("create") >= CREATE_TRIES:
+            return Failed(str(refusal))
+        return Wait(str(refusal), self.next_try("create"), trouble=True)

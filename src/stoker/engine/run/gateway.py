@@ -1,0 +1,192 @@
+"""The engine's way to the kinds: reads are shared, and every write follows a commit."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from stoker.base.values import Json, Named, leaves, map_leaves
+from stoker.cloud.client import Cloud
+from stoker.cloud.errors import CloudError, NeedsCredentials, NotDelivered, Refused
+from stoker.drivers.base import Driver, Item, Reading
+from stoker.drivers.directory import Directory
+from stoker.drivers.obstacle import Obstacle, Remedy
+from stoker.drivers.registry import LOOKUPS
+from stoker.engine.model.ledger import Ledger
+from stoker.engine.run.batch import Batcher
+from stoker.engine.run.scheduler import Halted
+from stoker.store.records import Entry, Phase
+
+T = TypeVar("T")
+PREVIEW_LIFE = 5.0
+
+
+class Readings:
+    """What a preview saw. It spares the run that follows a second look, until anything changes."""
+
+    def __init__(self, taken_at: float = 0.0) -> None:
+        self.taken_at = taken_at
+        self.seen: dict[str, Json] = {}
+        self.obstacles: dict[str, list[Obstacle]] = {}
+        self.directory: Directory | None = None
+
+
+def pinned_id(kind: Driver, field: str, named: Named, pinned: dict[str, str]) -> str | None:
+    """A name keeps its old meaning where a new one would cost a replacement or a resize.
+
+    An image that is uploaded anew must not replace every server that was made from the old one.
+    """
+    return pinned.get(named.key) if field in kind.fixed or LOOKUPS[named.kind].is_pinned else None
+
+
+class Gateway:
+    def __init__(
+        self,
+        cloud: Cloud,
+        ledger: Ledger,
+        directory: Directory,
+        readings: Readings | None = None,
+    ) -> None:
+        self._cloud = cloud
+        self._ledger = ledger
+        self.halted = False  # From then on, no write starts.
+        self._batchers: dict[tuple[str, ...], Batcher[Any, Any]] = {}
+        self._writes: Counter[str] = Counter()
+        is_fresh = readings and cloud.clock.now() - readings.taken_at < PREVIEW_LIFE
+        self._previewed = readings if readings and is_fresh else Readings()
+        self.directory: Directory = self._previewed.directory or directory
+
+    async def close(self) -> None:
+        await asyncio.gather(*(batcher.close() for batcher in self._batchers.values()))
+
+    async def look(self, entry: Entry, *, doomed: bool = False) -> Json | None:
+        """The object, or None if it is confirmed gone. It raises if the cloud cannot say."""
+        kind = self._ledger.kind(entry)
+        reading: Reading = self._previewed.seen.pop(entry.id, None)
+        if reading is None:
+            reading = await self._ask(kind.read, kind, entry, doomed)
+        if isinstance(reading, CloudError):
+            raise reading
+        if reading is not None and reading != entry.seen:
+            entry.seen = reading
+            self._ledger.save(entry)
+        return reading
+
+    async def search(self, entry: Entry) -> list[Json]:
+        kind = self._ledger.kind(entry)
+        return await self._ask(kind.find, kind, entry)
+
+    async def obstacles(self, entry: Entry) -> list[Obstacle]:
+        kind, previewed = self._ledger.kind(entry), self._previewed
+        is_fresh = self._cloud.clock.now() - previewed.taken_at < PREVIEW_LIFE
+        if is_fresh and entry.id in previewed.obstacles:
+            return previewed.obstacles.pop(entry.id)
+        return await self._ask(kind.obstacles, kind, entry)
+
+    async def _ask(
+        self,
+        method: Callable[[list[Item]], Awaitable[Sequence[T]]],
+        kind: Driver,
+        entry: Entry,
+        doomed: bool = False,
+    ) -> T:
+        key = (kind.name, method.__name__)
+        if key not in self._batchers:
+            # Each write under way will be followed by a read, so it pays to wait for them.
+            self._batchers[key] = Batcher(method, hold=lambda: self._writes[kind.name] > 0)
+        answer: T = await self._batchers[key].submit(
+            replace(self._ledger.item(entry), doomed=doomed)
+        )
+        return answer
+
+    async def resolve(
+        self, fields: Json, kind: Driver, pinned: dict[str, str]
+    ) -> tuple[Json, Json]:
+        """The fields with ids in place of names, and what those names meant."""
+        ids = {
+            leaf.key: await self.id_of(leaf, pinned_id(kind, name, leaf, pinned))
+            for name, value in fields.items()
+            for leaf in leaves(value)
+            if isinstance(leaf, Named)
+        }
+        return map_leaves(fields, lambda x: ids[x.key] if isinstance(x, Named) else x), ids
+
+    async def id_of(self, named: Named, pinned: str | None) -> str:
+        if any(entry.kind == named.kind for entry in self._ledger.with_id(named.name)):
+            return named.name
+        return pinned or await self.directory.id_of(named)
+
+    @asynccontextmanager
+    async def writing(
+        self, entry: Entry, intent: Callable[[], None] = lambda: None
+    ) -> AsyncIterator[None]:
+        """Waits until a write can leave at once, then commits the intent."""
+        kind = self._ledger.kind(entry)
+        async with kind.turn(self._ledger.item(entry)):
+            self._writes[kind.name] += 1
+            try:
+                async with self._cloud.write_slot(kind.service):
+                    self._before_write(intent)
+                    yield
+            finally:
+                self._writes[kind.name] -= 1
+
+    async def apply(self, remedy: Remedy, cloud: Cloud | None = None) -> None:
+        for call in remedy.calls:
+            self._before_write()
+            await (cloud or self._cloud).send(call)
+
+    def _before_write(self, intent: Callable[[], None] = lambda: None) -> None:
+        if self.halted:
+            raise Halted
+        self._previewed = Readings()
+        intent()
+        self._ledger.flush()
+
+    async def create(self, entry: Entry) -> None:
+        """Leaves the entry live, unanswered, or (if nothing can have happened) planned."""
+        kind = self._ledger.kind(entry)
+        if kind.bulk_size > 1:
+            key = (kind.name, "create", kind.bulk_key(entry.fields))
+            if key not in self._batchers:
+                self._batchers[key] = Batcher(self._create_together, kind.bulk_size)
+            if await self._batchers[key].submit(entry):
+                return
+        await self._create([entry])
+
+    async def _create_together(self, entries: list[Entry]) -> list[bool]:
+        try:
+            await self._create(entries)
+        except Refused:
+            if len(entries) == 1:
+                raise
+            return [False] * len(entries)  # One bad item must not fail the others.
+        return [True] * len(entries)
+
+    async def _create(self, entries: list[Entry]) -> None:
+        ledger, kind = self._ledger, self._ledger.kind(entries[0])
+        prepared = [await kind.prepare(ledger.item(entry)) for entry in entries]
+        async with self.writing(entries[0], partial(self._intend, entries)):
+            items = (
+                replace(ledger.item(e), prepared=p) for e, p in zip(entries, prepared, strict=True)
+            )
+            try:
+                ids = await kind.create(list(items))
+            except (Refused, NotDelivered, NeedsCredentials):
+                for entry in entries:
+                    entry.phase = Phase.PLANNED
+                    ledger.save(entry)
+                raise
+        for entry, cloud_id in zip(entries, ids, strict=True):
+            if cloud_id:
+                entry.phase, entry.cloud_id = Phase.LIVE, cloud_id
+                ledger.save(entry)
+
+    def _intend(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            entry.phase, entry.attempt = Phase.UNANSWERED, entry.attempt + 1
+            entry.sent_at, entry.revision = self._cloud.clock.now(), self._ledger.owner.revision
+            self._ledger.save(entry)

@@ -1,0 +1,276 @@
+"""What making an entry and removing one have in common: patience, errors and the record."""
+
+import logging
+import math
+from bisect import bisect
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from stoker.base.errors import StokerError
+from stoker.cloud.errors import NeedsCredentials, Refused, Unavailable
+from stoker.drivers.base import Condition, Driver, Impeded, Item, State
+from stoker.drivers.obstacle import Obstacle
+from stoker.drivers.records import Record
+from stoker.engine.model.outcome import AGAIN, Blocked, Blocker, Done, Failed, Held, Outcome, Wait
+from stoker.engine.run.scheduler import Halted, Job, Need
+from stoker.store.database import StoreError
+from stoker.store.records import Entry, Phase, Progress
+from stoker.store.store import Fenced
+
+if TYPE_CHECKING:
+    from stoker.engine.run.run import Run
+
+GRACE = 30.0  # How long after it was sent a create may still land, as far as we wait for it.
+REFUSED_READS = 8
+NOTABLE_WAIT = 10.0
+SLOWER_AFTER = (4, 16, 32)  # Polls are half as frequent after each of these, in a kind's paces.
+log = logging.getLogger(__name__)
+
+
+def blocker(obstacle: Obstacle, cleared_by: str = "", more: str = "") -> Blocker:
+    relation = obstacle.relation + more
+    return Blocker(
+        obstacle.kind, obstacle.id, obstacle.name, relation, obstacle.command, cleared_by
+    )
+
+
+class EntryJob(Job):
+    """Whatever must outlive a crash is on the entry. The rest here only saves time or words."""
+
+    def __init__(self, run: "Run", entry: Entry) -> None:
+        super().__init__(entry.path)
+        self.run = run
+        self.ledger = run.ledger
+        self.gateway = run.gateway
+        self.clock = run.ledger.clock
+        self.entry = entry
+        self.awaited: dict[Job, Need] = {}  # Prerequisites that a step has discovered.
+        self.ended_at_change = 0
+        self._begun: Entry | None = None
+        self._errors = 0
+        self._told: set[str] = set()
+        self._reason, self._reason_since = "", 0.0
+        self._doubted: State | None = None
+
+    @property
+    def kind(self) -> Driver:
+        return self.ledger.kind(self.entry)
+
+    @property
+    def item(self) -> Item:
+        return self.ledger.item(self.entry)
+
+    @property
+    def action(self) -> str:
+        """The first half of the entry's status."""
+        raise NotImplementedError
+
+    async def advance(self) -> Outcome:
+        raise NotImplementedError
+
+    async def step(self) -> Outcome:
+        try:
+            outcome = await self.advance()
+        except (Unavailable, Refused) as error:  # Writes handle their own refusals.
+            self._errors += 1
+            # A 404 that gets this far is not about our object, and so says nothing.
+            if isinstance(error, Refused) and error.status != 404 and self._errors >= REFUSED_READS:
+                return Failed(str(error))
+            return self.pause(str(error), self.clock.backoff(self._errors, first=0.5, most=8))
+        except NeedsCredentials as error:
+            owner = self.ledger.owner
+            cloud = owner.cloud
+            command = (
+                "any update or delete, by any member"
+                if owner.authority
+                else "openstack token issue"
+            )
+            return Blocked((Blocker("credentials for", cloud, "", f"fail: {error}", command),))
+        except Impeded as error:
+            return Blocked(tuple(map(blocker, error.obstacles)))
+        except (Halted, Fenced, StoreError):
+            raise
+        except StokerError as error:
+            return Failed(str(error))
+        except Exception as error:  # Not even a bug may stop the work on other entries.
+            log.debug("unexpected error at %s", self.name, exc_info=True)
+            return Failed(f"unexpected {type(error).__name__}: {error}")
+        self._errors = 0
+        return outcome
+
+    # Waiting
+
+    def pause(self, reason: str, seconds: float) -> Wait:
+        return Wait(reason, self.clock.now() + seconds, trouble=True)
+
+    def poll(self, reason: str) -> Wait:
+        """Polls fall on a grid, so that all who wait for one kind share a call."""
+        slower = bisect(SLOWER_AFTER, self.waited_for(reason) / self.kind.pace)
+        interval = self.kind.pace * 2**slower
+        return Wait(reason, (math.floor(self.clock.now() / interval + 0.25) + 1) * interval)
+
+    def after_write(self, reason: str) -> Wait:
+        return AGAIN if self.kind.synchronous else self.poll(reason)
+
+    def waited_for(self, reason: str) -> float:
+        return self.clock.now() - self._reason_since if reason == self._reason else 0.0
+
+    def wait_for(self, other: Job, need: Need) -> bool:
+        """Go behind another job, unless that cannot help any more."""
+        if isinstance(other.ending, Done):
+            return False
+        if (other.ending and need is not Need.SUCCESS) or need <= self.waived.get(other, 0):
+            return False
+        self.awaited[other] = need
+        return True
+
+    def doubts(self, condition: Condition) -> bool:
+        """Bad news is acted on only when a second look bears it out."""
+        previous, self._doubted = self._doubted, condition.state
+        return condition.state in (State.BROKEN, State.STUCK) and previous is not condition.state
+
+    def stuck(self, relation: str, condition: Condition, cleared_by: str = "") -> Blocked:
+        """The object is its own blocker."""
+        entry, name = self.entry, self.entry.seen.get("name") or ""
+        command = condition.command or self.kind.delete_command(self.item)
+        return Blocked((Blocker(entry.kind, entry.cloud_id, name, relation, command, cleared_by),))
+
+    # Bounded tries
+
+    def tries(self, action: str) -> int:
+        return int(self.entry.tries.get(action, (0, 0))[0])
+
+    def next_try(self, action: str) -> float:
+        return float(self.entry.tries.get(action, (0, 0))[1])
+
+    def spend(self, action: str, weight: int = 1) -> None:
+        pause = self.clock.backoff(self.tries(action) + 1)
+        self.entry.tries[action] = [self.tries(action) + weight, self.clock.now() + pause]
+        self.ledger.touch(self.entry)
+
+    def allow_now(self, action: str) -> None:
+        if action in self.entry.tries:
+            self.entry.tries[action][1] = 0
+
+    def until_next_try(self, action: str, reason: str) -> Wait | None:
+        if self.next_try(action) <= self.clock.now():
+            return None
+        return Wait(reason, min(self.poll(reason).until, self.next_try(action)))
+
+    # Creates whose fate is unknown
+
+    async def recover(self, entry: Entry) -> Wait | None:
+        """Settle an unanswered create: it ends up live, or a tombstone."""
+        searched_at = self.clock.now()
+        found = await self.gateway.search(entry)
+        if entry.phase is Phase.LIVE:  # Another job has been searching too.
+            return None
+        kind = self.ledger.kind(entry)
+        # What a natural key finds may be the work of a later attempt.
+        overtaken = kind.natural and set(self.ledger.holders(kind.claims(entry.fields))) - {entry}
+        found = [each for each in found if not self.ledger.with_id(each["id"])]
+        if found and not (overtaken and entry.phase is Phase.TOMBSTONE):
+            entry.phase, entry.cloud_id, entry.seen = Phase.LIVE, found[0]["id"], found[0]
+            self.ledger.save(entry)
+            self.run.changes += 1
+            for twin in found[1:]:
+                self.run.remove_duplicate(entry, twin)
+        elif (left := entry.sent_at + GRACE - searched_at) > 0:
+            # Clocks get set back, and nobody should wait for one to catch up.
+            entry.sent_at = min(entry.sent_at, searched_at)
+            look_again = min(left, max(1.0, (GRACE - left) / 2))
+            return Wait(
+                "a create got no answer, and may still land", searched_at + look_again, True
+            )
+        else:
+            entry.phase = Phase.TOMBSTONE
+            self.ledger.save(entry)
+        return None
+
+    def may_yet_appear(self) -> bool:
+        """Whether a 404 could just be a lagging copy of the service's database."""
+        entry = self.entry
+        return not (entry.seen or self.kind.natural) and self.clock.now() < entry.sent_at + GRACE
+
+    # Entries with no cloud object
+
+    def follow(self, kind: Record) -> Condition:
+        entry = self.entry
+        if kind.condition(entry.seen).state is State.BUSY:
+            seen = kind.follow(self.item, self.ledger.signals(entry, entry.fields))
+            if seen != entry.seen:
+                entry.seen = seen
+                self.ledger.save(entry)
+        return kind.condition(entry.seen)
+
+    # The record
+
+    @property
+    def has_begun(self) -> bool:
+        return self._begun is self.entry
+
+    def begin(self, reason: str = "") -> None:
+        entry = self.entry
+        if not self.has_begun:
+            self._begun = entry
+            entry.status, entry.progress = f"{self.action}_IN_PROGRESS", Progress.WORKING
+            entry.reason, entry.started_at = self.ledger.mask(reason), self.clock.now()
+            self.ledger.touch(entry)
+            self.ledger.tell(entry, reason)
+        elif reason:
+            self.tell(reason)
+
+    def tell(self, reason: str, *, notice: bool = False) -> None:
+        """Add an event, once."""
+        self.begin()
+        if reason not in self._told:
+            self._told.add(reason)
+            self.ledger.tell(self.entry, reason, notice=notice)
+
+    def queue(self, behind: Job) -> None:
+        self.entry.reason = f"waiting for {behind.name}"
+        self.ledger.touch(self.entry)
+
+    def record(self, outcome: Outcome | Held) -> None:
+        entry = self.entry
+        if isinstance(outcome, Wait):
+            self._record_wait(outcome)
+            return
+        self.ended_at_change = self.run.changes
+        reason, previous = self.ledger.mask(outcome.reason), (entry.status, entry.reason)
+        entry.reason, entry.finished_at, entry.blockers = reason, self.clock.now(), []
+        self.ledger.touch(entry)
+        if isinstance(outcome, Held):
+            entry.progress = Progress.HELD
+        elif isinstance(outcome, Done):
+            entry.progress = Progress.DONE
+            if self.has_begun or not self.is_as_wished(previous[0]):
+                entry.status = f"{self.action}_COMPLETE"
+                entry.started_at = entry.started_at or entry.finished_at
+                self.ledger.tell(entry, reason)
+        else:
+            entry.status, entry.progress = f"{self.action}_FAILED", Progress.FAILED
+            if isinstance(outcome, Blocked):
+                entry.progress = Progress.BLOCKED
+                masked = (each.masked(self.ledger.mask) for each in outcome.blockers)
+                entry.blockers = [asdict(each) for each in masked]
+            if reason not in self._told:
+                self._told.add(reason)
+                self.ledger.tell(entry, reason)
+
+    def is_as_wished(self, status: str) -> bool:
+        """Whether an entry that needed no work can keep this status."""
+        return False
+
+    def _record_wait(self, wait: Wait) -> None:
+        if not wait.reason:
+            return
+        if wait.trouble or self.waited_for(wait.reason) > NOTABLE_WAIT:
+            self.tell(wait.reason)
+        self.begin()
+        if wait.reason != self._reason:
+            self._reason, self._reason_since = wait.reason, self.clock.now()
+        shown = Progress.WORKING, self.ledger.mask(wait.reason)
+        if shown != (self.entry.progress, self.entry.reason):
+            self.entry.progress, self.entry.reason = shown
+            self.ledger.touch(self.entry)

@@ -1,0 +1,251 @@
+"""One attempt to make an owner's entries match its wish: the jobs, and how they find each other."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from stoker.base.values import Json
+from stoker.cloud.client import Cloud
+from stoker.drivers.base import State
+from stoker.engine.model.ledger import Ledger
+from stoker.engine.model.outcome import Blocked, Done, Failed, Held, Verdict
+from stoker.engine.model.plan import Goal, Plan, Want, Wish, erasure, is_under
+from stoker.engine.run.converge import Converge
+from stoker.engine.run.gateway import Gateway
+from stoker.engine.run.job import EntryJob
+from stoker.engine.run.preserve import copy_of
+from stoker.engine.run.scheduler import Edge, Job, Need, Scheduler
+from stoker.engine.run.teardown import Remove
+from stoker.store.records import Entry, Phase, Progress
+
+LAST_LOOK = 15.0
+MOST_ROUNDS = 10  # Of trying blocked entries again. A try can itself count as a change.
+
+
+class _AllConverged(Job):
+    def __init__(self, jobs: dict[str, Converge]) -> None:
+        super().__init__("the rest of the update")
+        self._jobs = jobs
+
+    def prerequisites(self) -> Iterator[Edge]:
+        return (Edge(job, Need.SUCCESS) for job in self._jobs.values())
+
+
+def needs_consent(entry: Entry, ledger: Ledger) -> bool:
+    """Whether anything could be lost with this entry's object."""
+    kind = ledger.kind(entry)
+    if kind.expendable or entry.duplicate or entry.phase not in (Phase.LIVE, Phase.UNANSWERED):
+        return False
+    stillborn = not entry.proven and entry.seen and kind.condition(entry.seen).state is State.BROKEN
+    return not stillborn
+
+
+class Run:
+    def __init__(
+        self,
+        ledger: Ledger,
+        wish: Wish,
+        plan: Plan,
+        gateway: Gateway,
+        admin: Cloud | None = None,
+        scope: str | None = None,
+    ) -> None:
+        """With a scope it leaves all other paths alone, and other runs may work on those."""
+        self.ledger = ledger
+        self.wish = wish
+        self.plan = plan
+        self.admin = admin
+        self.scope = scope
+        self.scheduler = Scheduler(ledger.clock)
+        self.gateway = gateway
+        self.converging: dict[str, Converge] = {}
+        self.removals: dict[Entry, Remove] = {}
+        self.removed: set[str] = set()  # Cloud ids.
+        self.changes = 0  # Counts what may have cleared a blocker.
+        self.all_converged = _AllConverged(self.converging)
+        self._folded: list[Want] = []
+        self._followers: dict[str, list[Entry]] = {}
+        self._keeps_any = bool(wish.keep) or wish.goal is Goal.FORGOTTEN
+        self._inherited = {e for e in ledger.under(scope) if e.phase is not Phase.PLANNED}
+        for entry in ledger.under(scope):
+            self._prepare(entry)
+
+    def _prepare(self, entry: Entry) -> None:
+        """Each wish starts with fresh tries, and a clean slate to show its progress on."""
+        if entry.phase is Phase.GONE:
+            self.ledger.drop(entry)
+        elif entry.phase is Phase.KEPT:
+            entry.finished_at = None
+        else:
+            entry.progress, entry.reason, entry.blockers, entry.tries = Progress.QUEUED, "", [], {}
+            entry.started_at = entry.finished_at = None
+            self.ledger.touch(entry)
+            self._keeps_any |= entry.retain
+            for leader in entry.after:
+                self._followers.setdefault(leader, []).append(entry)
+
+    async def finish(self) -> None:
+        """Returns when nothing more can be done, or the scheduler is halted."""
+        self._add(self.plan.wants, self.scope)
+        if self.wish.cautious:
+            self.scheduler.add(self.all_converged)
+        await self.scheduler.run()
+        self._search_tombstones_again()
+        await self.scheduler.run()
+        for _ in range(MOST_ROUNDS):
+            if self.scheduler.halted or not self._retry_blocked():
+                break
+            await self.scheduler.run()
+        if all(isinstance(job.ending, Done) for job in self.converging.values()):
+            await self._look_again()
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """None while any job has not ended."""
+        endings = [job.ending for job in self.jobs]
+        if None in endings:
+            return None
+        if all(isinstance(ending, Done) for ending in endings):
+            return Verdict.DONE
+        failed = any(isinstance(ending, Failed) for ending in endings)
+        blocked = any(isinstance(ending, Blocked) for ending in endings)
+        return Verdict.BLOCKED if blocked and not failed else Verdict.FAILED
+
+    def is_new(self, entry: Entry) -> bool:
+        """Whether this very run has asked for its object."""
+        return entry not in self._inherited
+
+    async def _look_again(self) -> None:
+        """Later entries change earlier ones, as a floating IP does its server. Outputs show it."""
+
+        async def at(job: Converge) -> None:
+            seen = await self.gateway.look(job.entry)
+            if seen and job.kind.condition(seen).state is State.READY:
+                job.publish()
+
+        self.plan.consulted.clear()
+        self.plan.outputs()
+        jobs = (self.converging[path] for path in sorted(self.plan.consulted))
+        outdated = [
+            job for job in jobs if job.entry.cloud_id and job.ended_at_change < self.changes
+        ]
+        with suppress(TimeoutError):  # What was seen before will do.
+            async with asyncio.timeout(LAST_LOOK):
+                await asyncio.gather(*map(at, outdated), return_exceptions=True)
+
+    @property
+    def jobs(self) -> list[EntryJob]:
+        return [*self.converging.values(), *self.removals.values()]
+
+    def _add(self, wants: list[Want], scope: str | None) -> None:
+        self._folded += [want for want in wants if want.unfold]
+        self._keeps_any |= bool(self.plan.borrowed) or any(want.retain for want in wants)
+        self.ledger.let_go(self.plan.borrowed)
+        for want in wants:
+            self.converging[want.path] = job = Converge(self, want)
+            self.scheduler.add(job)
+        unwanted = [
+            entry
+            for entry in self.ledger.under(self.scope)
+            if (scope is None or is_under(entry.path, scope)) and self._is_unwanted(entry)
+        ]
+        copies = {copy_of(entry, self.ledger) for entry in unwanted}  # Each stays with its source.
+        for entry in unwanted:
+            if entry not in copies:
+                entry.retired |= entry.path in self.converging
+                self.remove(entry)
+
+    def _is_unwanted(self, entry: Entry) -> bool:
+        if entry.phase in (Phase.KEPT, Phase.GONE) or entry in self.removals:
+            return False
+        if job := self.converging.get(entry.path):
+            return job.entry is not entry
+        return not any(is_under(entry.path, want.scope) for want in self._folded)
+
+    def unfold(self, want: Want) -> None:
+        assert want.unfold
+        wants = want.unfold()
+        self._folded.remove(want)
+        want.unfold, want.after = None, [*want.after, *(each.path for each in wants)]
+        self._add(wants, want.scope)
+
+    def remove(self, entry: Entry) -> None:
+        self.removals[entry] = job = Remove(self, entry)
+        self.scheduler.add(job)
+
+    def remove_duplicate(self, original: Entry, found: Json) -> None:
+        twin = replace(original, id=self.ledger.clock.new_id(), cloud_id=found["id"], seen=found)
+        twin.retired, twin.duplicate, twin.tries = True, True, {}
+        self.ledger.entries[twin.id] = twin
+        self.ledger.save(twin)
+        self.remove(twin)
+
+    def spare(self, entry: Entry) -> None:
+        """It is wanted after all."""
+        if job := self.removals.pop(entry, None):
+            self.scheduler.reconsider(job)
+
+    def hurry(self, entry: Entry) -> None:
+        """Remove it now rather than last, and with it whatever is going and stands on it."""
+        job = self.removals.get(entry)
+        if job and not job.hurried:
+            job.hurried = True
+            self.scheduler.reconsider(job)
+            for user in self.ledger.users(entry):
+                self.hurry(user)
+
+    def job_of(self, entry: Entry) -> EntryJob | None:
+        if entry.phase is Phase.KEPT:
+            return None
+        if job := self.removals.get(entry) or self.converging.get(entry.path):
+            return job
+        gates = (want.path for want in self._folded if is_under(entry.path, want.scope))
+        return next((self.converging[path] for path in gates), None)
+
+    def followers(self, entry: Entry) -> list[Entry]:
+        """The entries that were ordered behind this one when they were made."""
+        return self._followers.get(entry.id, [])
+
+    def is_kept(self, entry: Entry) -> bool:
+        if self.wish.goal is Goal.FORGOTTEN:
+            return True
+        asked = entry.retain or entry.id in self.wish.keep
+        return asked and not entry.duplicate and entry in self.removals
+
+    def keeper(self, entry: Entry) -> Entry | None:
+        return self.ledger.keeper(entry, self.is_kept) if self._keeps_any else None
+
+    def may_destroy(self, entry: Entry) -> bool:
+        consent = self.wish.consent
+        if consent is None or entry.id in consent or entry.retain:
+            return True
+        return self.is_new(entry) or not needs_consent(entry, self.ledger)
+
+    def may_erase(self, entry: Entry) -> bool:
+        consent = self.wish.consent
+        if consent is None or {entry.id, erasure(entry.id)} & consent:
+            return True
+        return self.is_new(entry) or not entry.proven
+
+    def _search_tombstones_again(self) -> None:
+        for entry, job in self.removals.items():
+            if entry.phase is Phase.TOMBSTONE and job.ending is not None:
+                self.scheduler.add(job)
+
+    def _retry_blocked(self) -> bool:
+        """What has happened since an entry was blocked may have freed it."""
+        jobs = self.jobs
+        blocked = [
+            job
+            for job in jobs
+            if isinstance(job.ending, Blocked) and job.ended_at_change < self.changes
+        ]
+        if not blocked:
+            return False
+        for job in blocked:
+            job.entry.tries = {action: [n - 1, 0] for action, (n, _) in job.entry.tries.items()}
+        held = [job for job in (*jobs, self.all_converged) if isinstance(job.ending, Held)]
+        for again in (*blocked, *held):
+            self.scheduler.add(again)
+        return True

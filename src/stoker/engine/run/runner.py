@@ -1,0 +1,207 @@
+"""Carries out a wish in this process: takes the owner over, runs, and says how it ended."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from stoker.engine.model.ledger import Ledger
+from stoker.engine.model.outcome import Verdict
+from stoker.engine.model.plan import Goal, Plan, Wish
+from stoker.engine.run.context import Context
+from stoker.engine.run.gateway import Readings
+from stoker.engine.run.run import Run
+from stoker.store.records import Entry, Event, Owner, Phase, Progress
+from stoker.store.store import Fenced, Store
+
+FLUSH_EVERY = 0.25
+DRAIN = 5.0  # For requests under way at a stop: an unanswered create costs the next run 30 s.
+HANDOVER = 15.0  # After this, a holder that has not stepped aside is fenced off.
+SWEEP_PATIENCE = 30.0
+REASONS_IN_A_STATUS = 5
+NOWHERE = "/"  # A scope with no entries.
+INTERRUPTED = "interrupted; the same command resumes"
+
+
+@dataclass(frozen=True)
+class Result:
+    verdict: Verdict
+    owner: Owner
+    entries: list[Entry]  # As the run left them, with those that it removed.
+    undoes: str = ""  # For a rollback, why it was needed.
+    waits: Sequence[str] = ()  # What an owner that works in parts was still waiting for.
+
+
+async def carry_out(
+    context: Context,
+    owner: Owner,
+    action: str,
+    wish: Wish,
+    plan: Plan,
+    readings: Readings | None = None,
+) -> Result:
+    """Make this the owner's newest wish, and work on it. `action` starts the owner's status."""
+    make_wish(context, owner, action, wish, plan)
+    return await pursue(context, owner, plan, readings)
+
+
+def make_wish(context: Context, owner: Owner, action: str, wish: Wish, plan: Plan) -> None:
+    now = context.cloud.clock.now()
+    secrets = sorted({*owner.spec.get("secrets", ()), *plan.secrets})
+    owner.spec = owner.spec | {"wish": wish.to_json(), "secrets": secrets}
+    owner.status, owner.status_reason, owner.updated_at = f"{action}_IN_PROGRESS", "", now
+    owner.authority = context.authority
+    context.store.wish(owner, Event(owner.id, now, "", owner.status, "", owner.id))
+
+
+async def pursue(
+    context: Context, owner: Owner, plan: Plan, readings: Readings | None = None
+) -> Result:
+    """Work on the wish that the owner has, whoever made it."""
+    try:
+        async with holding(context.store, owner, defers=context.defers):
+            ledger, wish = context.ledger(owner, plan), Wish.from_json(owner.spec["wish"])
+            run = Run(ledger, wish, plan, context.gateway(ledger, readings), context.admin)
+            verdict = await _supervise(run, context, context.deadline)
+            entries = list(ledger.entries.values())
+            verdict = _conclude(
+                run, verdict, owner.status.partition("_")[0], is_aside=context.defers
+            )
+    except Fenced:
+        return Result(Verdict.SUPERSEDED, owner, [])
+    return Result(verdict, owner, entries)
+
+
+@asynccontextmanager
+async def holding(store: Store, owner: Owner, *, defers: bool = False) -> AsyncIterator[None]:
+    """A holder steps aside when it sees a newer wish. The epoch deals with one that cannot."""
+    for _ in range(round(HANDOVER / FLUSH_EVERY)):
+        if lock := store.locks.take(owner.id):
+            break
+        if defers:
+            raise Fenced(f"another process holds {owner.sort} {owner.name!r}")
+        await asyncio.sleep(FLUSH_EVERY)
+    try:
+        store.fence(owner)
+        yield
+    finally:
+        if lock:
+            lock.release()
+
+
+def reason_to_stop(context: Context, ledger: Ledger, deadline: float) -> Verdict | None:
+    if ledger.superseded:
+        return Verdict.SUPERSEDED
+    if context.stop.is_set():
+        return Verdict.INTERRUPTED
+    return Verdict.TIMED_OUT if ledger.clock.now() >= deadline else None
+
+
+async def _supervise(run: Run, context: Context, deadline: float) -> Verdict:
+    work = asyncio.create_task(run.finish())
+    cut_short = None
+    try:
+        while not work.done() and not cut_short:
+            await asyncio.wait([work], timeout=FLUSH_EVERY)
+            run.ledger.tick()
+            cut_short = reason_to_stop(context, run.ledger, deadline)
+        run.scheduler.halt()
+        run.gateway.halted = True
+        await asyncio.wait([work], timeout=DRAIN)
+    finally:
+        work.cancel()
+        try:
+            with suppress(asyncio.CancelledError):
+                await work
+        finally:
+            await run.gateway.close()
+            await context.end_errands(DRAIN)
+    if cut_short is Verdict.SUPERSEDED:
+        return cut_short
+    return run.verdict or cut_short or Verdict.FAILED
+
+
+def _conclude(run: Run, verdict: Verdict, action: str, *, is_aside: bool) -> Verdict:
+    ledger, owner = run.ledger, run.ledger.owner
+    if verdict is Verdict.SUPERSEDED or (verdict is Verdict.INTERRUPTED and is_aside):
+        ledger.flush()
+        return verdict
+    reason = explain(verdict, list(ledger.entries.values()))
+    if verdict is Verdict.DONE:
+        # As in Heat, an output that cannot be had does not fail what has been built.
+        owner.outputs, flaws = run.plan.outputs()
+        reason = ledger.mask("; ".join(flaws[:REASONS_IN_A_STATUS]))
+    ending = {Verdict.DONE: "COMPLETE", Verdict.INTERRUPTED: "IN_PROGRESS"}.get(verdict, "FAILED")
+    owner.status, owner.status_reason = f"{action}_{ending}", reason
+    if verdict is Verdict.DONE and run.wish.goal is Goal.PRESENT:
+        owner.spec["secrets"] = sorted(run.plan.secrets)
+        owner.good_spec, owner.good_revision = owner.spec, owner.revision
+    elif verdict is Verdict.DONE and run.wish.goal is not Goal.EMPTY:
+        owner.deleted_at, owner.spec, owner.good_spec = ledger.clock.now(), {}, None
+    ledger.tell(None, reason)
+    ledger.flush()
+    if ledger.superseded:
+        return Verdict.SUPERSEDED
+    _prune(run)
+    ledger.flush(conclude=True)
+    return verdict
+
+
+def _prune(run: Run) -> None:
+    ledger = run.ledger
+    for entry in list(ledger.entries.values()):
+        awaited = entry.phase is Phase.TOMBSTONE and run.wish.goal is not Goal.FORGOTTEN
+        if entry.phase is Phase.GONE or (ledger.owner.deleted_at and not awaited):
+            ledger.drop(entry)
+
+
+def explain(verdict: Verdict, entries: list[Entry]) -> str:
+    if verdict is Verdict.INTERRUPTED:
+        return INTERRUPTED
+    telling = [Progress.FAILED, Progress.BLOCKED]
+    if verdict is Verdict.TIMED_OUT:
+        telling.append(Progress.WORKING)
+    reasons = [f"{e.path}: {e.reason or 'under way'}" for e in entries if e.progress in telling]
+    return abridged(["timed out"] * (verdict is Verdict.TIMED_OUT) + reasons)
+
+
+def abridged(reasons: Sequence[str]) -> str:
+    more = len(reasons) - REASONS_IN_A_STATUS
+    return "; ".join([*reasons[:REASONS_IN_A_STATUS], *[f"and {more} more"] * (more > 0)])
+
+
+async def sweep(context: Context) -> list[Entry]:
+    """Remove what has landed late for owners that are deleted. Returns the entries it found."""
+    identity, found = context.cloud.identity, []
+    for outline in context.store.haunted():
+        is_ours = (outline.project_id, outline.region) == (identity.project_id, identity.region)
+        if is_ours and outline.deleted_at and (owner := context.store.owner(outline.id)):
+            found += await sweep_owner(context, owner)
+    return found
+
+
+async def sweep_owner(context: Context, owner: Owner) -> list[Entry]:
+    """Search for the creates that it has given up. A living owner's other entries are left."""
+    try:
+        async with holding(context.store, owner, defers=True):
+            ledger = context.aside().ledger(owner)
+            awaited = [
+                e
+                for e in ledger.entries.values()
+                if owner.deleted_at or e.phase is Phase.TOMBSTONE or e.duplicate
+            ]
+            run = Run(
+                ledger, Wish(Goal.ABSENT), Plan(), context.gateway(ledger), context.admin, NOWHERE
+            )
+            for entry in awaited:
+                entry.tries = {}
+                run.remove(entry)
+            deadline = min(context.deadline, context.cloud.clock.now() + SWEEP_PATIENCE)
+            await _supervise(run, context, deadline)
+            for entry in run.removals:
+                if entry.phase in (Phase.GONE, Phase.KEPT):
+                    ledger.drop(entry)
+            ledger.flush()
+    except Fenced:
+        return []
+    return [entry for entry in run.removals if entry.cloud_id]

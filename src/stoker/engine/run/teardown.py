@@ -1,0 +1,342 @@
+"""Removes one entry's object, working from the ledger alone."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from stoker.cloud.errors import Refused
+from stoker.drivers.base import Condition, Impeded, State
+from stoker.drivers.records import Record
+from stoker.engine.model.outcome import AGAIN, Blocked, Blocker, Done, Failed, Held, Outcome, Wait
+from stoker.engine.model.plan import Goal
+from stoker.engine.run.clearing import Standing, clear, entry_of, standing
+from stoker.engine.run.job import GRACE, EntryJob
+from stoker.engine.run.preserve import copy_of, needs_copy, preserve
+from stoker.engine.run.scheduler import Edge, Job, Need
+from stoker.store.records import Entry, Phase, Progress
+
+if TYPE_CHECKING:
+    from stoker.engine.run.run import Run
+
+DELETE_TRIES = 6
+UNMARK_TRIES = 3
+CURES = 3
+CURE_AFTER_TRIES = 2
+CURE_AFTER_SECONDS = 120.0
+STUCK_AFTER_SECONDS = 300.0
+OBSTACLES_LIFE = 15.0  # A look at the obstacles that is older than this is taken again.
+TOMBSTONE_LIFE = 24 * 3600.0
+# What a natural key finds much later is more likely someone's own work than our late request.
+NATURAL_TOMBSTONE_LIFE = 600.0
+
+
+class _Outdated(Exception):
+    """A delete has queued for so long that things may have changed."""
+
+
+class Remove(EntryJob):
+    def __init__(self, run: "Run", entry: Entry) -> None:
+        super().__init__(run, entry)
+        self.hurried = False  # Something is waiting for what it holds.
+        self.started = False
+        self.copy_trouble = ""
+        self._refusal: Refused | None = None
+        self._is_accepted = False
+
+    @property
+    def action(self) -> str:
+        return "DELETE"
+
+    # Order
+
+    def prerequisites(self) -> Iterator[Edge]:
+        entry, run = self.entry, self.run
+        only_searching = entry.phase in (Phase.UNANSWERED, Phase.TOMBSTONE)
+        if not self._still_unwanted or only_searching or run.is_kept(entry):
+            return
+        yield from map(Edge._make, self.awaited.items())
+        yield from self._users_let_go()
+        if carrier := self.carrier():
+            yield Edge(carrier, Need.ENDING)
+            return
+        yield from self._template_order()
+        if not self.hurried:
+            if entry.retired and (successor := run.converging.get(entry.path)):
+                yield Edge(successor, Need.ENDING if entry.duplicate else Need.SUCCESS)
+            if run.wish.cautious:
+                yield Edge(run.all_converged, Need.SUCCESS)
+
+    def _users_let_go(self) -> Iterator[Edge]:
+        """By going, or by being updated. A hurried entry's obstacles deal with the second sort."""
+        for user in self.ledger.users(self.entry):
+            if removal := self.run.removals.get(user):
+                if user.phase is Phase.TOMBSTONE:
+                    yield Edge(removal, Need.ENDING)
+                elif removal.carrier() is not self:
+                    yield Edge(removal, Need.SUCCESS)
+            elif not self.hurried and (job := self.run.job_of(user)):
+                yield Edge(job, Need.SUCCESS)
+
+    def _template_order(self) -> Iterator[Edge]:
+        """What came after this entry goes before it."""
+        for follower in self.run.followers(self.entry):
+            if removal := self.run.removals.get(follower):
+                if not removal.carrier() and (removal.hurried or not self.hurried):
+                    yield Edge(removal, Need.PREFERENCE)
+            elif not self.hurried and (job := self.run.converging.get(follower.path)):
+                yield Edge(job, Need.ENDING)
+
+    def carrier(self) -> "Remove | None":
+        """The removal that will take this entry's object along, if there is one."""
+        entry = self.entry
+        if entry.phase is Phase.PLANNED:
+            return None
+        for cloud_id in self.kind.carriers(entry.fields, entry.seen):
+            for parent in self.ledger.with_id(cloud_id):
+                job = self.run.removals.get(parent)
+                if job and (job.hurried or not self.hurried) and not self.run.keeper(parent):
+                    return job
+        return None
+
+    @property
+    def _still_unwanted(self) -> bool:
+        return self.run.removals.get(self.entry) is self
+
+    # Steps
+
+    async def advance(self) -> Outcome:
+        entry = self.entry
+        if not self._still_unwanted:
+            return Done()
+        if entry.phase in (Phase.UNANSWERED, Phase.TOMBSTONE):
+            return await self._sweep()
+        self.started = True
+        if entry.phase is not Phase.LIVE or self._has_a_twin():
+            return self._gone()
+        if isinstance(self.kind, Record):
+            return await self._take_leave(self.kind) or self._gone()
+        seen = await self.gateway.look(entry, doomed=self._is_doomed())
+        if seen is None:
+            if self.may_yet_appear():
+                return self.poll("it was created, but does not show yet")
+            return self._gone("" if self.tries("delete") or self._rode() else "it was gone already")
+        if why := self._reason_to_stay():
+            return await self._keep(why)
+        if not (self.tries("delete") or self.run.may_destroy(entry)):
+            return Failed("its removal was not foreseen: apply again")
+        return self._still_needed() or await self._destroy(self.kind.condition(seen))
+
+    async def _take_leave(self, kind: Record) -> Wait | None:
+        entry = self.entry
+        if self.run.is_kept(entry) or (
+            self.run.wish.deaf and kind.listens_to(entry.path, entry.fields)
+        ):
+            return None
+        if not entry.seen.get("leaving"):
+            if not (seen := await kind.leave(self.item, self.ledger.signals(entry, entry.fields))):
+                return None
+            entry.seen = seen
+            self.ledger.save(entry)
+        condition = self.follow(kind)
+        if condition.state is State.BROKEN:  # No state forbids a delete.
+            self.tell(f"going on, although {condition.reason}", notice=True)
+        return self.poll(condition.reason) if condition.state is State.BUSY else None
+
+    async def _sweep(self) -> Outcome:
+        entry = self.entry
+        given_up = entry.phase is Phase.TOMBSTONE
+        if wait := await self.recover(entry):
+            return wait
+        if entry.phase is Phase.LIVE:
+            if given_up and self._still_unwanted:
+                entry.retired = entry.duplicate = True
+                self.begin("a create that was given up has landed after all")
+            return AGAIN
+        life = NATURAL_TOMBSTONE_LIFE if self.kind.natural else TOMBSTONE_LIFE
+        return self._gone() if self.clock.now() > entry.sent_at + life else Done()
+
+    def _has_a_twin(self) -> bool:
+        """Two entries can name one object, as two equal rules do. The last one deletes it."""
+        twins = self.ledger.with_id(self.entry.cloud_id)
+        return any(twin is not self.entry and twin.phase is Phase.LIVE for twin in twins)
+
+    def _is_doomed(self) -> bool:
+        """A list that lags may lack a young object for no other reason than that."""
+        is_young = self.clock.now() < self.entry.sent_at + GRACE
+        return (self._is_accepted and not is_young) or self._rode()
+
+    def _rode(self) -> bool:
+        carriers = self.kind.carriers(self.entry.fields, self.entry.seen)
+        return any(cloud_id in self.run.removed for cloud_id in carriers)
+
+    def _gone(self, reason: str = "") -> Done:
+        if self.entry.cloud_id:
+            # What this run made in vain was in nobody's way.
+            self.run.changes += self.entry.proven or not self.run.is_new(self.entry)
+            self.run.removed.add(self.entry.cloud_id)
+        self.entry.phase = Phase.GONE
+        self.ledger.save(self.entry)
+        self._release_copy()
+        return Done(reason)
+
+    def _release_copy(self) -> None:
+        if (copy := copy_of(self.entry, self.ledger)) and copy not in self.run.removals:
+            self.run.remove(copy)
+
+    def _reason_to_stay(self) -> str:
+        if self.run.is_kept(self.entry):
+            return "kept" if self.run.wish.goal is not Goal.FORGOTTEN else "left in the cloud"
+        for user in self.ledger.users(self.entry):
+            if user.phase is Phase.KEPT and user in self.run.removals and not user.duplicate:
+                return f"kept, because {user.path} needs it"
+        return ""
+
+    async def _keep(self, why: str) -> Done | Wait:
+        try:
+            async with self.gateway.writing(self.entry):
+                await self.kind.unmark(self.item)
+        except (Refused, Impeded) as refusal:
+            self.spend("unmark")
+            if self.tries("unmark") < UNMARK_TRIES:
+                return Wait(str(refusal), self.next_try("unmark"))
+            why += f"; its marker could not be removed ({refusal})"
+        self.entry.phase = Phase.KEPT
+        self.ledger.save(self.entry)
+        self._release_copy()
+        return Done(why)
+
+    def _still_needed(self) -> Blocked | None:
+        """By an entry that is as it should be, and so will not let go."""
+        blockers = tuple(
+            Blocker(
+                user.kind,
+                user.cloud_id,
+                user.path,
+                f"is still wanted, and uses the {self.entry.kind}",
+                self.ledger.kind(user).delete_command(self.ledger.item(user)),
+            )
+            for user in self.ledger.users(self.entry)
+            if user.cloud_id
+            and user not in self.run.removals
+            and (job := self.run.job_of(user))
+            and job.ending is not None
+        )
+        return Blocked(blockers) if blockers else None
+
+    async def _destroy(self, condition: Condition) -> Outcome:
+        kind, state = self.kind, condition.state
+        if state is State.GOING or (state is State.BUSY and not kind.deletes_while_busy):
+            return await self._wait_out(condition)
+        if self.doubts(condition) and (state is State.STUCK or self.tries("delete")):
+            return self.poll(condition.reason)
+        if state is State.STUCK:
+            return await self._cure(condition) or self._blocked(condition.reason, condition)
+        why = str(self._refusal or condition.reason or "the delete shows no effect yet")
+        if wait := self.until_next_try("delete", why):
+            return wait
+        copies = needs_copy(self.entry) and not self.tries("delete")
+        if kind.perilous or self.entry.duplicate or self.tries("delete") or copies:
+            # The copy comes after this, so that it is not stale by the time that the way is free.
+            if outcome := await self._clear():
+                return outcome
+        if copies and (outcome := await preserve(self)):
+            return outcome
+        if self.tries("delete") >= DELETE_TRIES:
+            if self._refusal:
+                cause = condition.reason if condition.cure and state is State.READY else why
+                return self._blocked(f"cannot be deleted: {cause}", condition)
+            return Failed(f"still there after {DELETE_TRIES} deletes: {why}")
+        if self.tries("delete") >= CURE_AFTER_TRIES + self.tries("cure"):
+            if outcome := await self._cure(condition):
+                return outcome
+        because = f", as {condition.reason}" if state is State.BROKEN else ""
+        self.begin(f"sending the delete again{because}" if self.tries("delete") else "")
+        return await self._send()
+
+    async def _wait_out(self, condition: Condition) -> Outcome:
+        """A state that is known to get stuck, and has a cure, is not waited out for ever."""
+        waited = self.waited_for(condition.reason)
+        if waited > CURE_AFTER_SECONDS and (wait := await self._cure(condition)):
+            return wait
+        if waited > STUCK_AFTER_SECONDS and condition.cure:
+            return self._blocked(f"seems stuck: {condition.reason}", condition)
+        return self.poll(condition.reason)
+
+    async def _send(self) -> Outcome:
+        def check_age() -> None:
+            is_at_risk = self.kind.perilous and not self.kind.is_guarded(self.item)
+            stale = is_at_risk and self.clock.now() - queued_at > OBSTACLES_LIFE
+            if stale or not self._still_unwanted:
+                raise _Outdated
+
+        queued_at = self.clock.now()
+        try:
+            async with self.gateway.writing(self.entry, check_age):
+                await self.kind.delete(self.item)
+        except _Outdated:
+            return AGAIN
+        except Refused as refusal:
+            self._refusal = refusal
+            self.spend("delete", weight=2 if refusal.status == 403 else 1)
+            if self.tries("delete") >= DELETE_TRIES or self.tries("delete") <= 2:
+                self.allow_now("delete")  # See at once whether it is gone, or what is in the way.
+            return AGAIN
+        self._refusal, self._is_accepted = None, True
+        self.spend("delete")
+        return self.after_write("waiting for it to go")
+
+    async def _clear(self) -> Outcome | None:
+        obstacles = await self.gateway.obstacles(self.entry)
+        carriers = self.kind.carriers(self.entry.fields, self.entry.seen) if self.hurried else ()
+        for obstacle in (each for each in obstacles if each.id in carriers):
+            # It is going anyway, and cannot let go, as a server in ERROR cannot of a volume.
+            parent = entry_of(obstacle, self.ledger)
+            if parent and (removal := self.run.removals.get(parent)) and not removal.hurried:
+                self.run.hurry(parent)
+                return AGAIN
+        if self.entry.duplicate:
+            users = [o for o in obstacles if standing(o, self.ledger) is not Standing.OURS]
+            if users or self.kind.in_use(self.item):
+                user = f" by {users[0]}" if users else ""
+                return await self._keep(f"kept: this duplicate is in use{user}")
+        return await clear(self, obstacles)
+
+    def _curable(self, condition: Condition) -> bool:
+        """An admin's power is for our own objects alone."""
+        ours = self.ledger.with_id(condition.patient or self.entry.cloud_id)
+        return bool(condition.cure and ours) and self.tries("cure") < CURES
+
+    async def _cure(self, condition: Condition) -> Wait | None:
+        if not (condition.cure and self.run.admin and self._curable(condition)):
+            return None
+        if wait := self.until_next_try("cure", condition.reason):
+            return wait
+        try:
+            await self.gateway.apply(condition.cure, self.run.admin)
+        except Refused as refusal:
+            self.tell(f"the admin could not {condition.cure.verb}: {refusal}")
+        else:
+            self.tell(f"the admin was asked to {condition.cure.verb}", notice=True)
+            self.allow_now("delete")
+        self.spend("cure")
+        return self.poll("waiting for the cure to show")
+
+    def _blocked(self, relation: str, condition: Condition) -> Blocked:
+        cleared_by = "admin-cloud" if self._curable(condition) and not self.run.admin else ""
+        return self.stuck(relation, condition, cleared_by)
+
+    # The record
+
+    def queue(self, behind: Job) -> None:
+        if self._still_unwanted:
+            super().queue(behind)
+
+    def record(self, outcome: Outcome | Held) -> None:
+        entry = self.entry
+        if not self._still_unwanted:
+            return
+        mattered = self.has_begun or entry.cloud_id or (entry.proven and entry.label)
+        if isinstance(outcome, Done) and not mattered:
+            entry.progress, entry.reason = Progress.DONE, ""
+            self.ledger.touch(entry)
+        else:
+            super().record(outcome)

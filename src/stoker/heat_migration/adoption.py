@@ -1,0 +1,139 @@
+"""Takes over a healthy stack from a real Heat, and replaces nothing."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from stoker.base.errors import BadInput
+from stoker.cloud.errors import CloudError
+from stoker.cloud.service import Call
+from stoker.drivers.marker import Marker
+from stoker.engine import claims
+from stoker.engine.model.plan import Goal, Wish
+from stoker.engine.model.preview import Preview
+from stoker.engine.run import runner
+from stoker.engine.run.context import Context
+from stoker.heat_migration.blueprint import bundle_of
+from stoker.heat_migration.diagnosis import refuse_if_adopted
+from stoker.heat_migration.matching import Matching, inherit
+from stoker.heat_migration.tree import HeatStack, find_stack
+from stoker.services.heat.dialect import HEAT
+from stoker.services.heat.stack import ask_heat, stack_path
+from stoker.stacks import operations, planner
+from stoker.stacks.operations import STACKS
+from stoker.stacks.spec import Spec
+from stoker.store.records import Entry, Owner
+
+_HEALTHY = tuple(
+    f"{each}_COMPLETE"
+    for each in ("CREATE", "UPDATE", "CHECK", "RESUME", "ADOPT", "RESTORE", "SNAPSHOT", "ROLLBACK")
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    name: str
+    parameters: Mapping[str, str]
+    ask: Callable[[list[str]], Mapping[str, str]]  # For the hidden parameters that are not given.
+    signal_url: str | None = None
+
+
+@dataclass
+class Adoption:
+    owner: Owner
+    preview: Preview  # What the next apply would do.
+    kept_by_heat: str  # Why Heat still has its record, if it has.
+    warnings: list[str] = field(default_factory=list)
+
+
+async def adopt(context: Context, request: Request, confirm: Callable[[], None]) -> Adoption:
+    """Until one transaction has stored it all, nothing is written anywhere."""
+    owner = STACKS.bound(context, request.name)
+    if owner and "adopted_from" not in owner.spec:
+        raise BadInput(f"Stoker has a stack {request.name!r} already")
+    owner = owner or await _take_over(context, request, confirm)
+    if owner.spec["wish"]["goal"] != Goal.PRESENT:
+        raise BadInput(f"stack {owner.name!r} is {owner.status}")
+    warnings = await _mark(context, owner)
+    proposal = await operations.propose(context, owner, Spec.from_json(owner.spec), patient=False)
+    if users := list(dict.fromkeys(proposal.planned.stack.signal_users)):
+        warnings.append(
+            f"{runner.abridged(users)} now have new addresses, but servers and alarms that were "
+            "given Heat's still use those"
+        )
+    return Adoption(owner, proposal.preview, await _release(context, owner), warnings)
+
+
+async def _take_over(context: Context, request: Request, confirm: Callable[[], None]) -> Owner:
+    cloud, found = context.cloud, await find_stack(context.cloud, request.name)
+    stack = await HeatStack.read(cloud, found["stack_name"], found["id"])
+    refuse_if_adopted(context, stack)
+    if stack.status not in _HEALTHY:
+        raise BadInput(
+            f"only a healthy stack can be adopted, and Heat's is {stack.status}. "
+            f"To tear it down: stoker stack rescue {stack.name}"
+        )
+    planner.check_name(stack.name)
+    bundle = await bundle_of(cloud, stack, request.parameters, request.ask)
+    owner = STACKS.new(context, stack.name)
+    spec = await operations.spec_for(
+        context, owner, operations.Request(owner.name, bundle, request.signal_url)
+    )
+    inherit(spec, owner, stack)
+    planned = planner.plan_stack(spec, owner.name, owner.id, owner.project_id)
+    await (matching := Matching(context, owner, stack, planned)).run()
+    confirm()
+    spec.groups = planned.stack.memory
+    owner.spec = spec.to_json() | {
+        "adopted_from": stack.id,
+        "secrets": sorted(planned.plan.secrets),
+    }
+    with context.store.write():
+        claims.commit(context, matching.ledger, "ADOPT", Wish(Goal.PRESENT, frozenset()))
+        owner.status, owner.outputs = "ADOPT_COMPLETE", planned.plan.outputs()[0]
+        owner.good_spec, owner.good_revision = owner.spec, owner.revision
+        matching.ledger.tell(None, f"from Heat's stack {stack.id}")
+        matching.ledger.flush(conclude=True)
+    return owner
+
+
+async def _mark(context: Context, owner: Owner) -> list[str]:
+    """Only the recorded id makes an object ours, but the marker tells other owners so."""
+
+    async def mark(entry: Entry) -> str:
+        try:
+            if (seen := await gateway.look(entry)) and not Marker.on(seen):
+                async with gateway.writing(entry):
+                    await ledger.kind(entry).mark(ledger.item(entry))
+        except CloudError as error:
+            return ledger.mask(f"{entry.path} has no marker ({error}): run this again")
+        return ""
+
+    async def settle(entry: Entry) -> None:
+        with suppress(CloudError):
+            async with ledger.kind(entry).turn(ledger.item(entry)):
+                pass
+
+    async with runner.holding(context.store, owner):
+        ledger = context.aside().ledger(owner)
+        gateway = context.gateway(ledger)
+        entries = [each for each in ledger.entries.values() if each.cloud_id]
+        try:
+            troubles = await asyncio.gather(*map(mark, entries))
+            await asyncio.gather(*(settle(e) for e in entries if e.kind == "load balancer"))
+        finally:
+            await gateway.close()
+        ledger.flush()
+    return list(filter(None, troubles))
+
+
+async def _release(context: Context, owner: Owner) -> str:
+    path = stack_path(owner.name, owner.spec["adopted_from"])
+    try:
+        reply = await ask_heat(context.cloud, path, resolve_outputs="False")
+        if reply and not reply["stack"]["stack_status"].startswith("DELETE"):
+            await context.cloud.send(Call(HEAT, "DELETE", f"{path}/abandon"))
+    except CloudError as error:
+        return str(error).rstrip(".")
+    return ""

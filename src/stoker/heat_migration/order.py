@@ -1,0 +1,104 @@
+"""Which of a Heat stack's resources are Heat's to delete, and when it is asked to."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from graphlib import TopologicalSorter
+
+from stoker.drivers.records import Record as Local
+from stoker.drivers.registry import DRIVERS, TYPES
+from stoker.engine.claims import Claim
+from stoker.heat_migration.tree import HeatStack, Resource
+from stoker.services.heat.stack import HeatStack as Record
+from stoker.stacks.group_types import GROUPS
+
+_AWS = {
+    "AWS::EC2::Instance": "server",
+    "AWS::EC2::Volume": "volume",
+    "AWS::EC2::VolumeAttachment": "volume attachment",
+}
+_OBJECTS = {kind.name for kind in DRIVERS if not issubclass(kind, Local)}
+_LINK = "floating ip association"  # It goes with either end, and stands in the way of neither.
+
+
+def kind_of(resource: Resource) -> str:
+    """Of its cloud object, if it has one of a sort that we know."""
+    declared = TYPES.get(resource.type)
+    kind = declared.kind if declared else _AWS.get(resource.type, "")
+    return kind if kind in _OBJECTS - {_LINK} and not resource.nested else ""
+
+
+def _is_only_a_record(resource: Resource) -> bool:
+    """Nothing has to wait for Heat to delete it."""
+    if resource.nested or resource.type in GROUPS:
+        return True
+    if not (declared := TYPES.get(resource.type)) or resource.type.startswith(
+        ("OS::Senlin", "OS::Blazar")
+    ):
+        return False
+    if declared.kind == "deployment":  # Its server may have something to run first.
+        actions = resource.properties.get("actions") or []
+        return resource.status == "DELETE_FAILED" or (
+            isinstance(actions, list) and "DELETE" not in actions
+        )
+    return not kind_of(resource) and resource.type != "OS::Neutron::ExtraRouteSet"
+
+
+def left_to_heat(root: HeatStack, is_ours: Callable[[Resource], bool]) -> list[Resource]:
+    return [
+        each
+        for each in root.walk()
+        if each.id and each.policy != "retain" and not (is_ours(each) or _is_only_a_record(each))
+    ]
+
+
+def _dependants(resource: Resource) -> Iterator[Resource]:
+    """Those that Heat deletes just before it."""
+    stack = resource.stack
+    for name in resource.shown.get("required_by") or ():
+        if other := stack.resources.get(name):
+            yield other
+            yield from other.nested.walk() if other.nested else ()
+    if stack.parent:
+        yield from _dependants(stack.parent)
+
+
+def in_turns(
+    root: HeatStack, heats: Sequence[Resource], ours: Sequence[tuple[Resource, Claim]], path: str
+) -> list[Claim]:
+    """The claims that stand for Heat's turns. Ours go between them, and its record last."""
+    theirs, is_forgotten = set(heats), root.is_forgotten
+
+    @cache
+    def turn(resource: Resource) -> int:
+        """How often Heat has to act before this one can go."""
+        if is_forgotten:  # All that needed one that Heat is stuck on has gone.
+            return int(bool(theirs) and resource not in theirs and not resource.failures)
+        return max((turn(each) + (each in theirs) for each in _dependants(resource)), default=0)
+
+    for resource in TopologicalSorter({r: _dependants(r) for r in root.walk()}).static_order():
+        turn(resource)  # In this order a long chain needs no deep recursion.
+    parts, claims = defaultdict[int, list[str]](list), defaultdict[int, list[Claim]](list)
+    for resource in heats:
+        parts[turn(resource)].append(resource.address)
+    for resource, claim in ours:
+        claims[turn(resource)] += [claim] * (not claim.retain)
+    about, last = {"name": root.name, "id": root.id}, max(claims, default=0)
+    seen = {"name": root.name, "status": root.status, "reason": "", "is_asked": False}
+    turns = [
+        Claim(
+            f"{path} (turn {n + 1})",
+            Record.name,
+            seen | {"id": f"{root.id}:{n}"},
+            "",
+            about | {"parts": parts[n]},
+        )
+        for n in range(last)
+    ]
+    turns.append(Claim(path, Record.name, seen | {"id": root.id}, fields=about))
+    for number, heats_turn in enumerate(turns):
+        for claim in claims[number]:
+            claim.needs.add(heats_turn.id)
+        if number < last:
+            heats_turn.needs = {each.id for each in (*claims[number + 1], turns[number + 1])}
+    return turns

@@ -1,0 +1,200 @@
+"""A real Heat's stack, with all that is nested in it."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+from urllib.parse import unquote
+
+from stoker.base.errors import BadInput, suggestion
+from stoker.base.values import Json
+from stoker.cloud.client import Cloud
+from stoker.cloud.errors import NoSuchService, Unavailable
+from stoker.cloud.service import Call
+from stoker.drivers.collection import segment
+from stoker.hot.environment import Registry
+from stoker.services.heat.dialect import HEAT
+from stoker.services.heat.stack import GONE, ask_heat, stack_path
+
+MASKED = "******"
+
+
+class NoSuchStack(BadInput):
+    pass
+
+
+async def list_stacks(cloud: Cloud) -> list[Json]:
+    """The top stacks of our project. Only an admin is shown others, and their project."""
+    listed = await cloud.collect(HEAT, "/stacks", "stacks", {"show_hidden": "True"})
+    return [s for s in listed if s.get("project", cloud.identity.project_id) == cloud.project_id]
+
+
+async def find_stack(cloud: Cloud, name: str) -> Json:
+    try:
+        stacks = await list_stacks(cloud)
+    except NoSuchService as error:
+        raise BadInput(str(error)) from error
+    for stack in stacks:
+        if name in (stack["stack_name"], stack["id"]):
+            return stack
+    hint = suggestion(name, (each["stack_name"] for each in stacks))
+    raise NoSuchStack(f"Heat has no stack {name!r} in project {cloud.identity.project_name}{hint}")
+
+
+def _link(found: Json, relation: str) -> tuple[str, str] | None:
+    """The name and id of a stack. The rest of the address may be Heat's internal one."""
+    for link in found["links"]:
+        if link["rel"] == relation:
+            name, stack_id = link["href"].rstrip("/").split("/")[-2:]
+            return unquote(name), stack_id
+    return None
+
+
+@dataclass(eq=False)
+class Resource:
+    stack: "HeatStack"
+    shown: Json
+    nested: "HeatStack | None" = None
+    # From its events, if its definition is lost.
+    failures: list[str] = field(default_factory=list)  # Of attempts to delete it, the first first.
+    recalled: Json = field(default_factory=dict)  # Its properties.
+
+    @property
+    def name(self) -> str:
+        return str(self.shown["resource_name"])
+
+    @property
+    def path(self) -> str:
+        return f"{self.stack.parent.path}/{self.name}" if self.stack.parent else self.name
+
+    @property
+    def address(self) -> str:
+        return f"{self.stack.address}/resources/{segment(self.name)}"
+
+    @property
+    def id(self) -> str:
+        """Of its object, if it still has one."""
+        return "" if self.status == GONE else self.shown["physical_resource_id"] or ""
+
+    @property
+    def status(self) -> str:
+        return str(self.shown["resource_status"])
+
+    @cached_property
+    def type(self) -> str:
+        """What the registry has made of the type that was written."""
+        return self._resolved[0]
+
+    @cached_property
+    def _resolved(self) -> tuple[str, Registry]:
+        registry = self.stack.parent._resolved[1] if self.stack.parent else self.stack.registry
+        return registry.resolve(self.shown["resource_type"], self.name, "")
+
+    @property
+    def definition(self) -> Json | None:
+        """None once a delete has begun, or if a failed update has left it behind."""
+        template = self.stack.template
+        found: Json | None = (template.get("resources") or template.get("Resources") or {}).get(
+            self.name
+        )
+        return found
+
+    def written(self, *names: str) -> Any:
+        """A part of its definition, by its name in HOT or in CloudFormation."""
+        definition = self.definition or {}
+        return next((definition[name] for name in names if name in definition), None)
+
+    @property
+    def properties(self) -> Json:
+        given = self.written("properties", "Properties")
+        return given if isinstance(given, dict) else self.recalled
+
+    @property
+    def policy(self) -> str | None:
+        """`delete`, `retain` or `snapshot`. None if only Heat can say."""
+        above = self.stack.parent.policy if self.stack.parent else "delete"
+        if above == "retain" or self.written("external_id") is not None:
+            return "retain"
+        if self.failures:  # Heat has tried. Whether a copy is still owed is up to the reasons.
+            return "delete"
+        if above is None or self.definition is None:
+            return None
+        given = self.stack.value(self.written("deletion_policy", "DeletionPolicy") or "delete")
+        return given and given.lower()
+
+
+@dataclass(eq=False)
+class HeatStack:
+    name: str
+    id: str
+    parent: Resource | None = None
+    shown: Json = field(default_factory=dict)
+    template: Json = field(default_factory=dict)
+    environment: Json = field(default_factory=dict)  # Only the root has one.
+    resources: dict[str, Resource] = field(default_factory=dict)
+
+    @classmethod
+    async def read(cls, cloud: Cloud, name: str, stack_id: str) -> Self:
+        root = cls(name, stack_id)
+        listed = await cloud.collect(
+            HEAT, f"{root.address}/resources", "resources", {"nested_depth": "100"}
+        )
+        stacks: dict[str, HeatStack] = {stack_id: root}
+        for shown in listed:  # A nested stack's resources follow the one that holds it.
+            if not (home := stacks.get((_link(shown, "stack") or ("", ""))[1])):
+                raise Unavailable("Heat has listed a resource without the stack that it is in")
+            resource = home.resources[shown["resource_name"]] = Resource(home, shown)
+            if nested := _link(shown, "nested"):
+                resource.nested = stacks[nested[1]] = HeatStack(*nested, resource)
+        await asyncio.gather(*(each._fill(cloud) for each in stacks.values()))
+        root.environment = await cloud.get(Call(HEAT, "GET", f"{root.address}/environment"))
+        return root
+
+    async def _fill(self, cloud: Cloud) -> None:
+        """A nested one may have gone meanwhile."""
+        shown, template = await asyncio.gather(
+            ask_heat(cloud, self.address, resolve_outputs="False"),
+            ask_heat(cloud, f"{self.address}/template"),
+        )
+        self.shown, self.template = (shown or {}).get("stack", {}), template or {}
+
+    @property
+    def address(self) -> str:
+        return stack_path(self.name, self.id)
+
+    @property
+    def status(self) -> str:
+        return str(self.shown.get("stack_status", GONE))
+
+    @property
+    def is_forgotten(self) -> bool:
+        """Heat no longer tells its definitions, nor their order."""
+        return self.status.startswith("DELETE") and not any(
+            each.definition for each in self.resources.values()
+        )
+
+    @property
+    def registry(self) -> Registry:
+        entries = dict(self.environment.get("resource_registry") or {})
+        resources = entries.pop("resources", {})
+        return Registry({k: v for k, v in entries.items() if isinstance(v, str)}, resources)
+
+    def walk(self) -> Iterator[Resource]:
+        for resource in self.resources.values():
+            yield resource
+            if resource.nested:
+                yield from resource.nested.walk()
+
+    def value(self, expression: Any) -> str | None:
+        """Of a string, a parameter or a reference. Anything more is for Heat to work out."""
+        match expression:
+            case str():
+                return expression
+            case {"get_resource": str(name)} | {"Ref": str(name)} if name in self.resources:
+                resource = self.resources[name]
+                return None if resource.nested else resource.shown["physical_resource_id"] or None
+            case {"get_param": str(name)} | {"Ref": str(name)}:
+                given = self.shown.get("parameters", {}).get(name)
+                return given if isinstance(given, str) and given != MASKED else None
+        return None

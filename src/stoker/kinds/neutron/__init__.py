@@ -1,1 +1,0 @@
-"""Networks, subnets, ports, routers, floating IPs and security groups."""

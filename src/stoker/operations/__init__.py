@@ -1,0 +1,1 @@
+"""Everything that a user can ask for. Commands and the REST APIs call only this."""

@@ -1,0 +1,81 @@
+"""The types of profile and policy, and what else is the same for every caller."""
+
+from functools import partial
+
+from stoker import __version__
+from stoker.base.errors import Missing
+from stoker.base.values import Json
+from stoker.schema.properties import PropertyError, Schema, one_of
+from stoker.server import schemas
+from stoker.server.call import Call
+from stoker.server.clustering import versions
+from stoker.server.routes import ADMIN, READ, Routes
+from stoker.services.senlin.document import Family
+from stoker.services.senlin.policies import POLICIES
+from stoker.services.senlin.profiles import PROFILES, SERVER
+from stoker.stacks.view import timestamp
+
+routes = Routes("/v1")
+OPERATIONS: dict[str, Schema] = {"reboot": {"type": one_of("SOFT", "HARD")}, "rebuild": {}}
+_SUPPORTED = [{"status": "SUPPORTED", "since": "Stoker 0.1"}]  # The client needs text.
+
+
+def _identify(family: Family, name: str) -> Json:
+    try:
+        return family.identify(name)
+    except PropertyError as error:
+        raise Missing(f"{error.path[0]} {error}") from None
+
+
+async def index(family: Family, call: Call) -> Json:
+    pairs = [(name, each) for name, declared in family.types.items() for each in declared.versions]
+    shown: list[Json] = [{"name": f"{name}-{version}"} for name, version in pairs]
+    if (versions.asked(call.headers) or 0) >= 5:
+        shown = [{"name": n, "version": v, "support_status": {v: _SUPPORTED}} for n, v in pairs]
+    return {f"{family.noun}_types": shown}
+
+
+async def show(family: Family, call: Call, name: str) -> Json:
+    found = _identify(family, name)
+    return {
+        f"{family.noun}_type": {
+            "name": name,
+            "schema": schemas.describe(family.types[found["type"]].properties),
+            "support_status": {found["version"]: _SUPPORTED},
+        }
+    }
+
+
+for _family in (PROFILES, POLICIES):
+    routes.on("GET", f"/{_family.noun}-types", READ)(partial(index, _family))
+    routes.on("GET", f"/{_family.noun}-types/{{name}}", READ)(partial(show, _family))
+
+
+@routes.on("GET", "/profile-types/{name}/ops", READ)
+async def operations(call: Call, name: str) -> Json:
+    offered = OPERATIONS if _identify(PROFILES, name)["type"] == SERVER else {}
+    return {
+        "operations": {
+            word: {"description": f"{word.title()} the server.", "parameters": schemas.describe(s)}
+            for word, s in offered.items()
+        }
+    }
+
+
+@routes.on("GET", "/build-info", READ)
+async def build_info(call: Call) -> Json:
+    return {"build_info": {k: {"revision": f"stoker {__version__}"} for k in ("api", "engine")}}
+
+
+@routes.on("GET", "/services", ADMIN)
+async def services(call: Call) -> Json:
+    """The process that answers."""
+    trouble = call.shared.trouble()
+    own = {
+        "id": call.store.id,
+        "binary": "stoker",
+        "topic": "stoker",
+        "host": call.shared.public_url,
+    }
+    state = {"status": "enabled", "state": "down" if trouble else "up", "disabled_reason": None}
+    return {"services": [own | state | {"updated_at": timestamp(call.clock.now())}]}

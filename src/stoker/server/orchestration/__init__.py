@@ -1,0 +1,19 @@
+"""Heat's API."""
+
+from stoker.server import errors
+from stoker.server.orchestration import catalogue, events, resources, software, stacks, wishes
+from stoker.server.routes import Api, joined
+
+API = Api(
+    "orchestration",
+    joined(
+        catalogue.discovery,
+        catalogue.routes,
+        software.routes,
+        wishes.routes,
+        stacks.routes,
+        resources.routes,
+        events.routes,
+    ),
+    errors.as_heat,
+)

@@ -1,0 +1,154 @@
+"""What the service knows without any stack: versions, types, and whether a template is valid."""
+
+from contextlib import suppress
+
+from stoker import __version__
+from stoker.base.errors import Missing
+from stoker.base.masking import MASK
+from stoker.base.values import UNKNOWN, Json, NotKnownYet, present
+from stoker.drivers.registry import TYPES
+from stoker.hot.functions import SPANS
+from stoker.hot.parameters import Parameter
+from stoker.hot.versions import NEWTON, VERSIONS, WALLABY
+from stoker.schema.properties import FLAG
+from stoker.server import schemas
+from stoker.server.call import Call
+from stoker.server.orchestration import bundles
+from stoker.server.orchestration.lookup import ROOT
+from stoker.server.routes import PUBLIC, READ, WRITE, Reply, Routes, unbuilt
+from stoker.stacks import planner
+from stoker.stacks.group_types import GROUPS
+
+discovery, routes = Routes(), Routes(ROOT)
+_SECTION = "heat_template_version"
+_PARAMETER_TYPES = {
+    "list": "comma_delimited_list",
+    "map": "json",
+    "any": "json",
+    "integer": "number",
+}
+_RANGES = {"length": ("MinLength", "MaxLength"), "range": ("MinValue", "MaxValue")}
+_CONSTRAINTS = {
+    "allowed_values": "AllowedValues",
+    "allowed_pattern": "AllowedPattern",
+    "custom_constraint": "CustomConstraint",
+    "description": "ConstraintDescription",
+}
+# The public API suite expects these very words.
+_DESCRIPTIONS = {"get_file": "A function for including a file inline."}
+
+
+@discovery.on("GET", "", PUBLIC)
+@discovery.on("GET", "/versions", PUBLIC)
+@discovery.on("GET", "/v1", PUBLIC)
+async def versions(call: Call) -> Reply:
+    links = [{"rel": "self", "href": call.url("v1", "")}]
+    return Reply(300, {"versions": [{"id": "v1.0", "status": "CURRENT", "links": links}]})
+
+
+@routes.on("GET", "/build_info", READ)
+async def build_info(call: Call) -> Json:
+    return {part: {"revision": f"stoker {__version__}"} for part in ("api", "engine")}
+
+
+routes.lack("GET", "/services", "a list of engines: see /healthz")
+
+
+def _describe_parameter(parameter: Parameter, written: Json, value: object) -> Json:
+    shown = {
+        "Type": parameter.type.title().replace("_", ""),
+        "Label": written.get("label", parameter.name),
+        "Description": written.get("description", ""),
+        "NoEcho": str(parameter.hidden).lower(),
+    }
+    values = present({"Default": parameter.default, "Value": value})
+    shown |= dict.fromkeys(values, MASK) if parameter.hidden else values
+    for constraint in written.get("constraints") or ():
+        shown |= {word: constraint[key] for key, word in _CONSTRAINTS.items() if key in constraint}
+        for key, words in _RANGES.items():
+            ends = map((constraint.get(key) or {}).get, ("min", "max"))
+            shown |= present(dict(zip(words, ends, strict=True)))
+    return shown
+
+
+@routes.on("POST", "/validate", WRITE)
+async def validate(call: Call) -> Json:
+    """Forms ask this before they have any values, so a parameter may lack one."""
+    bundle = await bundles.read(call)
+    values, given = bundle.root_values(), bundle.parameters
+    bundle.parameters = given | {name: UNKNOWN for name, (_, v) in values.items() if v is None}
+    with suppress(NotKnownYet):
+        planner.validate(bundle, "validated")
+    bundle.findings.check()
+    bundle.parameters, written = given, bundles.template_of(bundle)
+    return {
+        "Description": written.get("description") or "No description",
+        "Parameters": {
+            name: _describe_parameter(parameter, written["parameters"][name], given.get(name))
+            for name, (parameter, _) in values.items()
+        },
+        "Environment": bundles.environment_of(bundle),
+    } | present({"ParameterGroups": written.get("parameter_groups")})
+
+
+@routes.on("GET", "/resource_types", READ)
+async def types(call: Call) -> Json:
+    names = sorted(name for name in (*TYPES, *GROUPS) if call.query.get("name", "") in name)
+    if call.options({"with_description": FLAG}).get("with_description"):
+        return {"resource_types": [{"resource_type": name, "description": ""} for name in names]}
+    return {"resource_types": names}
+
+
+@routes.on("GET", "/resource_types/{name}", READ)
+async def show_type(call: Call, name: str) -> Json:
+    if not (declared := TYPES.get(name) or GROUPS.get(name)):
+        raise Missing(f"The Resource Type ({name}) could not be found.")
+    return {
+        "resource_type": name,
+        "properties": schemas.describe(declared.properties),
+        "attributes": {each: {} for each in (*declared.attributes, "show")},
+        "support_status": {"status": "SUPPORTED", "message": None, "version": None},
+    }
+
+
+@routes.on("GET", "/resource_types/{name}/template", READ)
+async def type_template(call: Call, name: str) -> Json:
+    shown, own = await show_type(call, name), name.rpartition("::")[2]
+    if call.query.get("template_type", "hot") != "hot":
+        raise unbuilt("templates in CloudFormation's format")
+    parameters = {
+        key: {"type": _PARAMETER_TYPES.get(each["type"], each["type"])}
+        | present({"default": each.get("default")})
+        for key, each in shown["properties"].items()
+    }
+    return {
+        _SECTION: WALLABY,
+        "parameters": parameters,
+        "resources": {own: {"type": name, "properties": {k: {"get_param": k} for k in parameters}}},
+        "outputs": {key: {"value": {"get_attr": [own, key]}} for key in shown["attributes"]},
+    }
+
+
+@routes.on("GET", "/template_versions", READ)
+async def template_versions(call: Call) -> Json:
+    return {
+        "template_versions": [
+            {
+                "version": f"{_SECTION}.{date}",
+                "type": "hot",
+                "aliases": [f"{_SECTION}.{k}" for k, v in VERSIONS.items() if k != v == date],
+            }
+            for date in sorted(set(VERSIONS.values()))
+        ]
+    }
+
+
+@routes.on("GET", "/template_versions/{version}/functions", READ)
+async def functions(call: Call, version: str) -> Json:
+    if not (date := VERSIONS.get(version.removeprefix(f"{_SECTION}."))):
+        raise Missing(f"there is no template version {version!r}")
+    names = [name for name, (since, until) in SPANS.items() if since <= date < until]
+    if call.options({"with_condition_func": FLAG}).get("with_condition_func") and date >= NEWTON:
+        names += ["equals", "not", "and", "or"]
+    described = ({"functions": n, "description": _DESCRIPTIONS.get(n, "")} for n in sorted(names))
+    return {"template_functions": list(described)}

@@ -1,0 +1,214 @@
+"""A stack's resources."""
+
+from collections import defaultdict
+from contextlib import suppress
+from typing import Any
+
+from stoker.base.errors import BadInput, Missing
+from stoker.base.values import Json
+from stoker.drivers.hot_type import Computed
+from stoker.drivers.records import Group
+from stoker.drivers.registry import TYPES
+from stoker.schema import coerce
+from stoker.schema.limits import DEEPEST_NESTING
+from stoker.schema.properties import FLAG, TEXT, Prop, checked
+from stoker.server import triggers
+from stoker.server.call import Call
+from stoker.server.orchestration import software
+from stoker.server.orchestration.lookup import ROOT, STACK, Stack, find
+from stoker.server.routes import READ, WRITE, Routes, unbuilt
+from stoker.stacks import view
+from stoker.stacks.signals import NoSuchAddress, Target
+from stoker.stacks.spec import own_id
+from stoker.store.records import Entry, Event, Owner, Phase
+
+routes = Routes(ROOT)
+RESOURCE = STACK + "/resources/{resource}"
+MARKED = "Marked unhealthy by api"
+_FILTERS = {
+    "name": "resource_name",
+    "type": "resource_type",
+    "physical_resource_id": "physical_resource_id",
+}
+
+
+def usual_reason(status: str, noun: str = "") -> str:
+    """Heat's words, for where there is nothing to say. Scripts wait for them."""
+    action, _, state = status.partition("_")
+    ending = {"IN_PROGRESS": "started", "COMPLETE": "completed successfully"}.get(state, "failed")
+    return f"{noun} {action} {ending}" if noun else "state changed"
+
+
+def depth_asked(call: Call) -> int:
+    if call.query.get("nested_depth", "").upper() == "MAX":
+        return 2 * DEEPEST_NESTING
+    asked = call.options({"nested_depth": Prop(coerce.integer, bounds=(0, None), default=0)})
+    return int(asked["nested_depth"])
+
+
+def is_within(stack: Stack, path: str, depth: int) -> bool:
+    prefix = f"{stack.path}/" if stack.path else ""
+    return path.startswith(prefix) and path[len(prefix) :].count("/") <= depth
+
+
+def _place(stack: Stack, path: str, label: str) -> Json:
+    above, _, name = path.rpartition("/")
+    parent = stack.at(above)
+    return {
+        "resource_name": name,
+        "logical_resource_id": name,
+        "resource_type": label,
+        "links": [parent.link("self", "resources", name), parent.link("stack")],
+    } | ({"parent_resource": above.rpartition("/")[2]} if above else {})
+
+
+def foreseen(stack: Stack, path: str, label: str) -> Json:
+    parent = stack.at(path.rpartition("/")[0])
+    identity = {"stack_name": parent.name, "stack_id": parent.id, "tenant": stack.owner.project_id}
+    place = _place(stack, path, label)
+    identity["path"] = f"/resources/{place['resource_name']}"
+    return place | {"stack_name": parent.name, "resource_identity": identity}
+
+
+def _shown(stack: Stack, depth: int) -> list[tuple[Entry, Json]]:
+    entries = sorted(stack.entries, key=lambda entry: view.path_order(entry.path))
+    by_id, needers = {entry.id: entry for entry in entries}, defaultdict[str, set[str]](set)
+    for entry in entries:
+        for leader in (by_id[key] for key in entry.after if key in by_id):
+            steps, own = entry.path.split("/"), leader.path.split("/")
+            if len(steps) >= len(own) and steps[: len(own) - 1] == own[:-1]:
+                needers[leader.path] |= {steps[len(own) - 1]} - {own[-1]}
+    marks, found = stack.owner.spec.get("unhealthy", {}), []
+    for entry, row in view.resources(entries, groups=True):
+        if not is_within(stack, entry.path, depth):
+            continue
+        status, reason = row["status"], row["status_reason"]
+        if entry.id in marks and status.endswith("_COMPLETE"):
+            status, reason = "CHECK_FAILED", marks[entry.id]
+        shown: Json = _place(stack, entry.path, entry.label) | {
+            "physical_resource_id": row["id"] or "",
+            "resource_status": status,
+            "resource_status_reason": reason or usual_reason(status),
+            "required_by": sorted(needers[entry.path]),
+            "creation_time": view.timestamp(entry.sent_at or stack.owner.created_at),
+            "updated_time": view.timestamp(entry.finished_at or stack.owner.updated_at),
+        }
+        if entry.kind == Group.name:
+            shown["links"].append(stack.at(entry.path).link("nested"))
+            shown["physical_resource_id"] = own_id(entry.owner_id, entry.path)
+        found.append((entry, shown))
+    return found
+
+
+def rows(stack: Stack) -> list[Json]:
+    return [row for _, row in _shown(stack, 0)]
+
+
+def exported(stack: Stack) -> Json:
+    tree: Json = {stack.path: {"resources": {}}}
+    for entry, row in _shown(stack, 2 * DEEPEST_NESTING):
+        action, _, status = row["resource_status"].partition("_")
+        tree[entry.path] = {
+            "name": row["resource_name"],
+            "type": entry.label,
+            "resource_id": row["physical_resource_id"],
+            "action": action,
+            "status": status,
+        }
+        parent = tree.get(entry.path.rpartition("/")[0], {})
+        parent.setdefault("resources", {})[row["resource_name"]] = tree[entry.path]
+    return dict(tree[stack.path]["resources"])
+
+
+def _attributes(stack: Stack, entry: Entry) -> Json:
+    # Until a run is complete, not all of its secrets are on record.
+    if entry.phase is not Phase.LIVE or (
+        stack.call.is_reader and not stack.owner.status.endswith("_COMPLETE")
+    ):
+        return {}
+    registry = stack.spec.bundle.registry if stack.spec else {}
+    declared, found = TYPES.get(registry.get(entry.label, entry.label)), dict[str, Any]()
+    for name, source in declared.attributes.items() if declared else ():
+        found[name] = None
+        if isinstance(source, Computed):
+            with suppress(LookupError, TypeError):  # The read that it needs was not made.
+                found[name] = source.compute(*map(entry.seen.get, source.sources))
+        else:
+            found[name] = entry.seen.get(source if isinstance(source, str) else name)
+    return stack.call.discreet(found, stack.secrets)
+
+
+def one(stack: Stack, name: str) -> tuple[Entry, Json]:
+    for entry, row in _shown(stack, 0):
+        if name in (row["resource_name"], row["physical_resource_id"]):
+            return entry, row
+    raise Missing(f"The Resource ({name}) could not be found in Stack {stack.name}.")
+
+
+@routes.on("GET", f"{STACK}/resources", READ)
+async def index(call: Call, name: str, stack_id: str) -> Json:
+    stack = find(call, stack_id)
+    found: list[Json] = []
+    with_detail = call.options({"with_detail": FLAG}).get("with_detail")
+    for entry, row in _shown(stack, depth_asked(call)):
+        action, _, state = row["resource_status"].partition("_")
+        words = {name: row[key] for name, key in _FILTERS.items()}
+        words |= {"action": action, "status": state}
+        if all(word in call.query.getall(name, [word]) for name, word in words.items()):
+            found.append(row | ({"attributes": _attributes(stack, entry)} if with_detail else {}))
+    return {"resources": found}
+
+
+@routes.on("GET", RESOURCE, READ)
+async def show(call: Call, name: str, stack_id: str, resource: str) -> Json:
+    entry, row = one(stack := find(call, stack_id), resource)
+    return {"resource": row | {"description": "", "attributes": _attributes(stack, entry)}}
+
+
+@routes.on("GET", f"{RESOURCE}/metadata", READ)
+async def metadata(call: Call, name: str, stack_id: str, resource: str) -> Json:
+    entry, _ = one(stack := find(call, stack_id), resource)
+    own = (e for e in stack.entries if e.path == f"{entry.path}/metadata")
+    found: Json = next((each.fields.get("metadata", {}) for each in own), {})
+    if entry.kind == "server" and not call.is_reader:
+        found = software.metadata_of(Target(call.store, stack.owner, entry))
+    return {"metadata": call.discreet(found, stack.secrets)}
+
+
+@routes.on("POST", f"{RESOURCE}/signal", WRITE)
+async def signal(call: Call, name: str, stack_id: str, resource: str) -> None:
+    entry, _ = one(stack := find(call, stack_id), resource)
+    if "unset_hook" in call.body:
+        raise unbuilt("hooks")
+    if entry.phase is not Phase.LIVE:
+        raise BadInput(f"{resource!r} is {entry.status}, and takes no signal yet")
+    try:
+        await triggers.signal(Target(call.store, stack.owner, entry), call.body, call.context)
+    except NoSuchAddress:
+        raise BadInput(f"an {entry.label} takes no signals") from None
+
+
+@routes.on("PATCH", RESOURCE, WRITE)
+async def mark(call: Call, name: str, stack_id: str, resource: str) -> None:
+    """The next update replaces what is marked."""
+    schema = {"mark_unhealthy": Prop(coerce.boolean, required=True), "resource_status_reason": TEXT}
+    said, stack = checked(schema, call.body), find(call, stack_id)
+    entry, row = one(stack, resource)
+    if entry.kind == Group.name:
+        raise BadInput(f"{resource!r} holds other resources: mark those")
+
+    def change(owner: Owner) -> Event:
+        Stack(call, owner).at_rest()
+        owner.status_reason, living = stack.owner.status_reason, {e.id for e in stack.entries}
+        marks = owner.spec.get("unhealthy", {})
+        owner.spec["unhealthy"] = marks = {
+            k: v for k, v in marks.items() if k in living - {entry.id}
+        }
+        status, reason = "CHECK_COMPLETE", said.get("resource_status_reason", "")[:255]
+        if said["mark_unhealthy"]:
+            status, reason = "CHECK_FAILED", reason or MARKED
+            marks[entry.id] = reason
+        cloud_id = row["physical_resource_id"]
+        return Event(owner.id, call.clock.now(), entry.path, status, reason, cloud_id)
+
+    call.store.edit(stack.owner.id, change)

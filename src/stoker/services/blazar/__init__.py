@@ -1,0 +1,1 @@
+"""Blazar: reservations, host filters, host pools, and the `OS::Blazar::` types."""

@@ -1,0 +1,1 @@
+"""Cinder: volumes, their snapshots and their backups."""

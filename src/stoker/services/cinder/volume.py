@@ -1,0 +1,287 @@
+"""Cinder's volumes."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from stoker.base.values import Json
+from stoker.cloud.client import Cloud
+from stoker.cloud.errors import CloudError
+from stoker.cloud.service import Call, Query
+from stoker.drivers.base import READY, Condition, Item, Reading, State
+from stoker.drivers.collection import RestDriver
+from stoker.drivers.hot_type import Computed, Expansion, ResourceType, with_name
+from stoker.drivers.lookup import Lookup
+from stoker.drivers.marker import MARKER_KEY, OWNER_KEY, Marker, unmarked
+from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
+from stoker.drivers.purge_rules import Delete
+from stoker.schema.properties import (
+    FLAG,
+    TEXT,
+    Prop,
+    PropertyError,
+    Unsupported,
+    between,
+    mapping,
+    text_mapping,
+)
+from stoker.services.cinder.dialect import CINDER
+
+_ATTACH_STATES = ("in-use", "reserved", "attaching", "detaching")
+
+
+def reset_status(volume_id: str, status: str, **more: str) -> tuple[Remedy, str]:
+    body = {"os-reset_status": {"status": status, **more}}
+    call = Call(CINDER, "POST", f"/volumes/{volume_id}/action", body)
+    command = openstack(f"volume set --state {status}", volume_id)
+    return Remedy(f"reset the volume's status to {status}", (call,)), command
+
+
+def forget_command(record_id: str) -> str:
+    return openstack("--os-volume-api-version 3.44 volume attachment delete", record_id)
+
+
+async def _of_volumes(cloud: Cloud, key: str, path: str, ids: Sequence[str]) -> list[Json]:
+    """Cinder filters by one volume or not at all."""
+    if not ids:
+        return []
+    query = {"volume_id": ids[0]} if len(ids) == 1 else {}
+    listed = await cloud.collect(CINDER, path, key, {**cloud.reach, **query})
+    wanted = set(ids)
+    return [found for found in listed if found["volume_id"] in wanted]
+
+
+async def attachment_records(cloud: Cloud, volume_ids: Sequence[str]) -> list[Json]:
+    """Unlike a volume's own list, this has the attachments that were only reserved."""
+    return await _of_volumes(cloud, "attachments", "/attachments", volume_ids)
+
+
+async def attachment_obstacles(kind: RestDriver, ids: Sequence[str]) -> dict[str, list[Obstacle]]:
+    records = await attachment_records(kind.cloud, ids)
+    server_ids = sorted({record["instance"] for record in records if record["instance"]})
+    nova = kind.peer("server", RestDriver)
+    servers = await nova.fetch(server_ids)
+    found: dict[str, list[Obstacle]] = {volume_id: [] for volume_id in ids}
+    for record in records:
+        volume_id, server_id = record["volume_id"], record["instance"]
+        if server := servers.get(server_id):
+            detach = nova.call("DELETE", server_id, f"/os-volume_attachments/{volume_id}")
+            obstacle = Obstacle.about(
+                server,
+                Nature.FOREIGN,
+                "server",
+                relation="has the volume attached",
+                command=openstack("server remove volume", server_id, volume_id),
+                remedy=Remedy.cutting("detach the volume from it", detach),
+                leaving=server.get("OS-EXT-STS:task_state") == "deleting",
+            )
+        else:
+            obstacle = Obstacle(
+                Nature.PART if server_id else Nature.FOREIGN,
+                "attachment record",
+                record["id"],
+                f"ties the volume to server {server_id}, which is gone"
+                if server_id
+                else "ties the volume to a host outside Nova",
+                forget_command(record["id"]),
+                Remedy.deleting(Call(CINDER, "DELETE", f"/attachments/{record['id']}")),
+                is_residue=True,
+            )
+        found[volume_id].append(obstacle)
+    return found
+
+
+SIZE = between(1, 2**31 - 1)
+
+
+_AS_STRINGS = (
+    *("availability_zone", "size", "snapshot_id", "volume_type", "source_volid", "status"),
+    *("created_at", "bootable", "encrypted", "attachments", "multiattach"),
+)
+
+
+def _volume(fields: Json, expansion: Expansion) -> Json:
+    if not fields.keys() & {"size", "snapshot_id", "source_volid", "backup_id"}:
+        raise PropertyError(
+            ["size"], "is required, unless there is a snapshot, volume or backup to copy"
+        )
+    sources = sorted(fields.keys() & {"imageRef", "snapshot_id", "source_volid", "backup_id"})
+    if len(sources) > 1:
+        named = " and ".join(sources).replace("imageRef", "image")
+        raise PropertyError([], f"can hold only one of {named}")
+    return with_name(fields, expansion)
+
+
+class Volume(RestDriver):
+    """Its own field `read_only` is Cinder's flag of that meaning."""
+
+    name, path, key, service = "volume", "/volumes", "volume", CINDER
+    list_suffix = "/detail"
+    fixed = (
+        *("availability_zone", "imageRef", "snapshot_id", "source_volid", "backup_id"),
+        "OS-SCH-HNT:scheduler_hints",
+    )
+    defaults: ClassVar[dict[str, Any]] = {"metadata": {}, "description": None, "read_only": False}
+    copied_as = "backup"
+    holds_data = True
+    rebuilt_when_broken = False  # An admin may yet save its data.
+    hot_types = (
+        ResourceType(
+            "OS::Cinder::Volume",
+            {
+                "name": TEXT,
+                "description": TEXT,
+                "size": SIZE,
+                "availability_zone": TEXT,
+                "volume_type": Prop(names="volume type"),
+                "metadata": Prop(text_mapping),
+                "image": Prop(api="imageRef", names="image", old_name="imageRef"),
+                "snapshot_id": Prop(names="snapshot"),
+                "source_volid": Prop(names="volume"),
+                "scheduler_hints": Prop(mapping, api="OS-SCH-HNT:scheduler_hints"),
+                "backup_id": Prop(names="backup"),
+                "read_only": FLAG,
+                "multiattach": Unsupported("Cinder now takes that from the volume's type"),
+            },
+            {
+                "display_name": "name",
+                "display_description": "description",
+                "metadata_values": "metadata",
+                "attachments_list": "attachments",
+                # Heat gives these as strings.
+                **{name: Computed(str, (name,)) for name in _AS_STRINGS},
+                "metadata": Computed(json.dumps, ("metadata",)),
+            },
+            _volume,
+            can_snapshot=True,
+            can_be_external=True,
+        ),
+    )
+    lookup = Lookup(("cinder.volume",))
+    purge = Delete()
+
+    def owner_query(self, marker: Marker) -> Query:
+        return {"metadata": json.dumps({OWNER_KEY: marker.owner_tag})}
+
+    async def create(self, items: Sequence[Item]) -> list[str]:
+        (item,) = items
+        volume: Json = item.fields | {
+            "metadata": item.marker.in_metadata(item.fields.get("metadata"))
+        }
+        hints = {key: volume.pop(key) for key in ["OS-SCH-HNT:scheduler_hints"] if key in volume}
+        volume.pop("read_only", None)
+        if "backup_id" in volume:  # The restore will overwrite its metadata.
+            volume["description"] = item.marker.in_description(volume.get("description"))
+        return await self.post(self.path, {"volume": volume, **hints}, "3.47")
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        return [
+            found | {"read_only": found["metadata"].get("readonly") == "True"}
+            if isinstance(found, dict)
+            else found
+            for found in await super().read(items)
+        ]
+
+    async def find(self, items: Sequence[Item]) -> list[list[Json]]:
+        restores = any("backup_id" in item.fields for item in items)
+        listed = await self.listing(self.project_query() if restores else self.query_for(items))
+        sources = ("source_volid", "snapshot_id")  # A clone has the marker, but another source.
+        return [
+            [found for found in marked if all(found[s] == item.fields.get(s) for s in sources)]
+            for item, marked in zip(items, self.marked(items, listed), strict=True)
+        ]
+
+    def condition(self, seen: Json) -> Condition:
+        status = seen["status"]
+        if status == "available" or (status in _ATTACH_STATES and seen["attachments"]):
+            return READY
+        if status in _ATTACH_STATES:
+            reset = reset_status(seen["id"], "available", attach_status="detached")
+            return Condition(State.READY, f"it is {status}", *reset)
+        if status == "deleting":
+            return Condition(State.GOING, "Cinder is deleting it")
+        if status == "error_deleting":
+            return Condition(
+                State.STUCK, "is in error_deleting", *reset_status(seen["id"], "error")
+            )
+        if status == "awaiting-transfer":
+            command = "openstack volume transfer request list  # then delete the request"
+            return Condition(State.STUCK, "is offered to another project", command=command)
+        if status.startswith("error"):
+            return Condition(State.BROKEN, f"its status is {status}")
+        return Condition(State.BUSY, f"Cinder is busy with it ({status})")
+
+    def changes(self, item: Item, wanted: Json) -> Json:
+        found = super().changes(item, wanted)
+        if found.get("size", item.seen["size"]) < item.seen["size"]:
+            if wanted["size"] >= item.fields.get("size", 0):  # It was grown by hand.
+                del found["size"]
+            else:
+                raise CloudError(f"a volume cannot shrink from {item.seen['size']} GB")
+        return found
+
+    def first(self, changes: Json) -> Json:
+        return {k: v for k, v in changes.items() if k != "volume_type" or "size" not in changes}
+
+    async def update(self, item: Item, changes: Json) -> None:
+        if words := {k: v for k, v in changes.items() if k in ("name", "description")}:
+            await super().update(item, words)
+        await self.update_metadata(item, changes.get("metadata", {}))
+        actions = {
+            "read_only": {"os-update_readonly_flag": {"readonly": changes.get("read_only")}},
+            "size": {"os-extend": {"new_size": changes.get("size")}},
+            "volume_type": {
+                "os-retype": {
+                    "new_type": changes.get("volume_type"),
+                    "migration_policy": "on-demand",
+                }
+            },
+        }
+        for name, body in actions.items():
+            if name in changes:
+                await self.cloud.send(self.call("POST", item.id, "/action", body))
+
+    async def mark(self, item: Item) -> None:
+        await self.update_metadata(item, item.marker.in_metadata(None))
+
+    async def unmark(self, item: Item) -> None:
+        if (description := unmarked(item.seen)["description"]) != item.seen["description"]:
+            await super().update(item, {"description": description})
+        keys = [key for key in (OWNER_KEY, MARKER_KEY) if key in item.seen["metadata"]]
+        await self.update_metadata(item, dict.fromkeys(keys))
+
+    async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        ids = [item.id for item in items]
+        found = await attachment_obstacles(self, ids)
+        for snapshot in await _of_volumes(self.cloud, "snapshots", "/snapshots/detail", ids):
+            found[snapshot["volume_id"]].append(
+                Obstacle.about(
+                    snapshot,
+                    Nature.FOREIGN,
+                    "snapshot",
+                    relation="was taken of the volume",
+                    command=openstack("volume snapshot delete", snapshot["id"]),
+                    remedy=Remedy.deleting(Call(CINDER, "DELETE", f"/snapshots/{snapshot['id']}")),
+                    leaving=snapshot["status"] == "deleting",
+                )
+            )
+        for item in items:
+            if group := item.seen.get("group_id"):
+                command = f"cinder group-update --remove-volumes {item.id} {group}"
+                found[item.id].append(
+                    Obstacle(Nature.FOREIGN, "volume group", group, "holds the volume", command)
+                )
+        return [found[volume_id] for volume_id in ids]
+
+
+LOOKUPS = [
+    Lookup(
+        ("cinder.vtype",),
+        "volume type",
+        CINDER,
+        "/types",
+        "volume_types",
+        id_field="name",
+        filters_by_name=False,
+    )
+]

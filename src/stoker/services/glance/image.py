@@ -1,0 +1,51 @@
+"""Copies of an object's data. The fields of those that we make are `source` and `name`."""
+
+import asyncio
+from collections.abc import Sequence
+
+from stoker.base.values import Json
+from stoker.cloud.service import Query
+from stoker.drivers.base import READY, Condition, Item, Reading, State
+from stoker.drivers.collection import IDS_IN_A_URL, RestDriver
+from stoker.drivers.lookup import Lookup
+from stoker.drivers.purge_rules import Delete
+from stoker.services.glance.dialect import GLANCE
+
+_HIDDEN = ("false", "true")
+
+
+def _why_kept(image: Json) -> str:
+    if image.get("visibility") == "public":
+        return "it is public"
+    return "it is protected" if image.get("protected") else ""
+
+
+class Image(RestDriver):
+    name, path, key, service = "image", "/images", "image", GLANCE
+    cli = "image"
+    pace = 2.0
+    holds_data = deletes_while_busy = True
+    lookup = Lookup(("glance.image",), is_pinned=True)
+    purge = Delete(unless=_why_kept)
+
+    def in_project(self, found: Json) -> bool:
+        return found.get("owner") in (None, self.cloud.project_id)
+
+    async def every(self, query: Query) -> list[Json]:
+        """An ordinary list leaves out those that are hidden, or for the community."""
+        lists = (self.listing({**query, "visibility": "all", "os_hidden": h}) for h in _HIDDEN)
+        return list(
+            {i["id"]: i for listed in await asyncio.gather(*lists) for i in listed}.values()
+        )
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        """Glance's 404 cannot be told from a gateway's, so a list has to be the proof."""
+        ids, found = [item.id for item in items], dict[str, Json]()
+        for start in range(0, len(ids), IDS_IN_A_URL):
+            listed = await self.every({"id": "in:" + ",".join(ids[start : start + IDS_IN_A_URL])})
+            found |= {image["id"]: image for image in listed}
+        return self.ours(items, found)
+
+    def condition(self, seen: Json) -> Condition:
+        is_going = seen["status"] in ("deleted", "pending_delete")
+        return Condition(State.GOING, "Glance is deleting it") if is_going else READY

@@ -1,0 +1,1 @@
+"""Heat: the `OS::Heat::` types, and the stacks of a real Heat."""

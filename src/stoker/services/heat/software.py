@@ -1,0 +1,224 @@
+"""Configs, and their deployments to servers."""
+
+import json
+from pathlib import PurePosixPath
+from typing import Any
+
+import yaml
+
+from stoker.base.values import UNKNOWN, Json, Unknown, is_known
+from stoker.drivers.hot_type import Computed, Expansion, ResourceType, same
+from stoker.schema.properties import (
+    MAPPING,
+    REQUIRED,
+    TEXT,
+    Prop,
+    PropertyError,
+    Schema,
+    anything,
+    flag,
+    one_of,
+)
+from stoker.services.heat import mime
+from stoker.services.heat.signalled_types import TRANSPORTS, path_of
+
+_CONFIGS = tuple(
+    f"OS::Heat::{n}" for n in ("SoftwareConfig", "StructuredConfig", "CloudConfig", "MultipartMime")
+)
+_UNGROUPED = "Heat::Ungrouped"
+
+
+def config_text(given: Any, expansion: Expansion, *path: Any) -> Any:
+    """The text of the config that this refers to, or else the text itself."""
+    found = expansion.here.neighbour(given)
+    if not found or found.type not in _CONFIGS:
+        return given
+    if found.type == "OS::Heat::StructuredConfig":
+        raise PropertyError(path, "needs a config that is text, which a StructuredConfig is not")
+    return UNKNOWN if isinstance(found.seen, Unknown) else found.seen.get("config", "")
+
+
+def parts_in(document: str, *path: Any) -> list[mime.Part]:
+    """Empty, if it is no multipart document."""
+    try:
+        parts = mime.parts_of(document)
+    except (LookupError, ValueError, RecursionError) as error:
+        raise PropertyError(path, f"cannot be read as MIME: {error}") from None
+    if not all(f"{part.subtype}{part.filename}".isprintable() for part in parts):
+        raise PropertyError(path, "has a part with a line break in its filename or subtype")
+    return parts
+
+
+def _cloud_config(fields: Json, expansion: Expansion) -> Json:
+    if not is_known(fields):
+        return {"config": UNKNOWN}
+    plain = json.loads(json.dumps(fields.get("cloud_config")))  # Shared parts would be aliases.
+    return {"config": "#cloud-config\n" + yaml.safe_dump(plain)}
+
+
+def _multipart(fields: Json, expansion: Expansion) -> Json:
+    config = _combined(fields["parts"], expansion) if is_known(fields) else UNKNOWN
+    return {"group": fields["group"], "config": config}
+
+
+def _combined(written: list[Json], expansion: Expansion) -> str | Unknown:
+    parts: list[mime.Part] = []
+    for index, given in enumerate(written):
+        text = config_text(given.get("config", ""), expansion, "parts", index, "config")
+        if not is_known(text):
+            return UNKNOWN
+        if not all(given.get(key, "").isprintable() for key in ("filename", "subtype")):
+            message = "cannot have a line break in its filename or subtype"
+            raise PropertyError(["parts", index], message)
+        if given["type"] == "multipart":
+            parts += parts_in(text, "parts", index, "config")
+        else:
+            name = given.get("filename")
+            stem = name and name.removesuffix(PurePosixPath(name).suffix)
+            parts.append(mime.Part(text, given.get("subtype") or stem or "plain", name))
+    return mime.combine(parts)
+
+
+def _with_inputs(config: Any, key: str, values: Json, strict: bool) -> Any:
+    match config:
+        case dict() if list(config) == [key] and isinstance(name := config[key], str):
+            if strict and name not in values:
+                raise PropertyError(["input_values"], f"has no {name!r}, which the config asks for")
+            return values.get(name)
+        case dict():
+            return {name: _with_inputs(part, key, values, strict) for name, part in config.items()}
+        case list():
+            return [_with_inputs(part, key, values, strict) for part in config]
+    return config
+
+
+def _deployment(fields: Json, expansion: Expansion) -> Json:
+    here = expansion.here
+    if (server := here.neighbour(fields["server"])) and server.type == "OS::Nova::Server":
+        style = server.properties.get("user_data_format")
+        if is_known(style) and style != "SOFTWARE_CONFIG":
+            raise PropertyError(
+                ["server"], f"needs {server.path} to have user_data_format: SOFTWARE_CONFIG"
+            )
+    source: Json | Unknown = {}
+    if "config" in fields:
+        path_of(fields["config"], expansion, "config", *_CONFIGS)
+        source = found.seen if (found := here.neighbour(fields["config"])) else UNKNOWN
+    terms = {name: fields[name] for name in ("server", "actions", "signal_transport")}
+    terms |= {
+        "name": fields.get("name", here.default_name),
+        "url": here.address,
+        "listens": here.listens,
+    }
+    given = fields.get("input_values", {})
+    if (
+        isinstance(source, Unknown)
+        or isinstance(given, Unknown)
+        or isinstance(source.get("inputs"), Unknown)
+    ):
+        return terms | dict.fromkeys(("config", "inputs", "fixed_inputs"), UNKNOWN)
+    declared = {each["name"]: each for each in source.get("inputs", [])}
+    values = {name: each.get("default") for name, each in declared.items()} | given
+    config = source.get("config", "")
+    if "input_key" in fields:
+        known = values | {"deploy_server_id": fields["server"]}
+        config = _with_inputs(
+            config or {}, fields["input_key"], known, fields["input_values_validate"] == "STRICT"
+        )
+    return terms | {
+        "group": source.get("group", _UNGROUPED),
+        "config": config,
+        "options": source.get("options", {}),
+        "inputs": [
+            declared.get(name, {"name": name, "type": "String"}) | {"value": values[name]}
+            for name in values
+        ],
+        "fixed_inputs": {
+            name: values[name] for name, each in declared.items() if each["replace_on_change"]
+        },
+        "outputs": source.get("outputs", []),
+    }
+
+
+_TERM: Schema = {
+    "name": REQUIRED,
+    "description": TEXT,
+    "type": one_of("String", "Number", "CommaDelimitedList", "Json", "Boolean", default="String"),
+}
+_CONFIG: Schema = {
+    "group": Prop(default=_UNGROUPED),
+    "options": MAPPING,
+    "inputs": Prop(
+        items=Prop(
+            keys={
+                **_TERM,
+                "default": Prop(anything, blank_counts=True),
+                "replace_on_change": flag(False),
+            }
+        )
+    ),
+    "outputs": Prop(items=Prop(keys={**_TERM, "error_output": flag(False)})),
+}
+_PART: Schema = {
+    "config": Prop(required=True, blank_counts=True),
+    "filename": TEXT,
+    "type": one_of("text", "multipart", default="text"),
+    "subtype": TEXT,
+}
+_DEPLOYMENT: Schema = {
+    "server": Prop(names="server", required=True),
+    "config": TEXT,
+    "name": TEXT,
+    "input_values": MAPPING,
+    "actions": Prop(
+        items=one_of("CREATE", "UPDATE", "DELETE", "SUSPEND", "RESUME"),
+        default=["CREATE", "UPDATE"],
+    ),
+    "signal_transport": one_of(*TRANSPORTS, default=TRANSPORTS[0]),
+}
+_STRUCTURED: Schema = {
+    "input_key": Prop(default="get_input"),
+    "input_values_validate": one_of("LAX", "STRICT", default="LAX"),
+}
+_RESULTS = {
+    name: Computed(lambda outputs, name=name: outputs.get(name), ("outputs",))
+    for name in ("deploy_stdout", "deploy_stderr", "deploy_status_code")
+}
+
+HOT_TYPES = [
+    ResourceType(
+        "OS::Heat::SoftwareConfig", {"config": TEXT, **_CONFIG}, same("config"), kind="record"
+    ),
+    ResourceType(
+        "OS::Heat::StructuredConfig", {"config": MAPPING, **_CONFIG}, same("config"), kind="record"
+    ),
+    ResourceType(
+        "OS::Heat::CloudConfig",
+        {"cloud_config": MAPPING},
+        same("config"),
+        _cloud_config,
+        kind="record",
+    ),
+    ResourceType(
+        "OS::Heat::MultipartMime",
+        {"group": _CONFIG["group"], "parts": Prop(items=Prop(keys=_PART), default=[])},
+        same("config"),
+        _multipart,
+        kind="record",
+    ),
+    *(
+        ResourceType(
+            f"OS::Heat::{name}",
+            schema,
+            _RESULTS,
+            _deployment,
+            other_attributes="outputs",
+            needs_signals=True,
+            kind="deployment",
+        )
+        for name, schema in {
+            "SoftwareDeployment": _DEPLOYMENT,
+            "StructuredDeployment": {**_DEPLOYMENT, **_STRUCTURED},
+        }.items()
+    ),
+]

@@ -1,0 +1,1 @@
+"""Keystone: projects and users, which templates can name."""

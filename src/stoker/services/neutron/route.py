@@ -1,0 +1,77 @@
+"""Static routes of a router."""
+
+from collections.abc import Sequence
+
+from stoker.base.values import Json, shaping
+from stoker.drivers.base import Item
+from stoker.drivers.compare import covers
+from stoker.drivers.hot_type import Expansion, ResourceType
+from stoker.drivers.obstacle import openstack
+from stoker.drivers.purge_rules import GoesWith
+from stoker.schema.properties import (
+    Prop,
+)
+from stoker.services.neutron.properties import ROUTE
+from stoker.services.neutron.router import RouterField
+from stoker.services.neutron.users import (
+    route_id,
+)
+
+
+def _route_of(fields: Json) -> Json:
+    return {name: fields[name] for name in ("destination", "nexthop")}
+
+
+def _route_set(fields: Json, expansion: Expansion) -> Json:
+    for route in map(shaping, shaping(fields.get("routes", []))):
+        expansion.add_like("route", route, "route", route | {"router_id": fields["router_id"]})
+    return {}
+
+
+class Route(RouterField):
+    name = "route"
+    fixed = ("router_id", "destination", "nexthop")
+    links = ("router_id",)
+    hot_types = (
+        ResourceType(
+            "OS::Neutron::ExtraRoute",
+            {"router_id": Prop(names="router", required=True), **ROUTE},
+        ),
+    )
+    purge = GoesWith("router")
+
+    def identify(self, fields: Json) -> str:
+        return route_id(fields["router_id"], fields)
+
+    def is_on(self, router: Json, fields: Json) -> bool:
+        return any(covers(route, _route_of(fields)) for route in router["routes"])
+
+    def claims(self, fields: Json) -> set[str]:
+        return {f"route:{self.identify(fields)}"}
+
+    def summary(self, fields: Json) -> str:
+        return "{destination} via {nexthop}".format_map(fields)
+
+    async def create(self, items: Sequence[Item]) -> list[str]:
+        (item,) = items
+        return await self._put(item, "/add_extraroutes", {"routes": [_route_of(item.fields)]})
+
+    async def delete(self, item: Item) -> None:
+        await self._put(item, "/remove_extraroutes", {"routes": [_route_of(item.fields)]})
+
+    def delete_command(self, item: Item) -> str:
+        route = "destination={destination},gateway={nexthop}".format_map(item.fields)
+        return openstack("router remove route --route", route, item.fields["router_id"])
+
+
+HOT_TYPES = [
+    ResourceType(
+        "OS::Neutron::ExtraRouteSet",
+        {
+            "router": Prop(api="router_id", names="router", required=True),
+            "routes": Prop(items=Prop(keys=ROUTE)),
+        },
+        finish=_route_set,
+        kind="record",
+    ),
+]

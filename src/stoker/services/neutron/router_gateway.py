@@ -1,0 +1,77 @@
+"""A router's gateway, as a resource of its own."""
+
+from collections.abc import Sequence
+
+from stoker.base.values import Json
+from stoker.drivers.base import Impeded, Item
+from stoker.drivers.compare import covers
+from stoker.drivers.hot_type import ResourceType
+from stoker.drivers.obstacle import Nature, Obstacle, openstack
+from stoker.drivers.purge_rules import GoesWith
+from stoker.schema.properties import (
+    Prop,
+)
+from stoker.services.neutron.base import where
+from stoker.services.neutron.properties import id_property
+from stoker.services.neutron.router import Router, RouterField
+from stoker.services.neutron.users import (
+    address_obstacle,
+)
+
+
+class RouterGateway(RouterField):
+    name = "router gateway"
+    fixed = links = ("router_id", "network_id")
+    hot_types = (
+        ResourceType(
+            "OS::Neutron::RouterGateway",
+            {
+                "router_id": Prop(names="router", required=True),
+                "network": id_property("network", required=True),
+            },
+        ),
+    )
+    purge = GoesWith("router")
+
+    def identify(self, fields: Json) -> str:
+        return f"{fields['router_id']}:{fields['network_id']}"
+
+    def is_on(self, router: Json, fields: Json) -> bool:
+        return covers(router["external_gateway_info"], {"network_id": fields["network_id"]})
+
+    def claims(self, fields: Json) -> set[str]:
+        return {f"way out:{fields['router_id']}"}
+
+    async def prepare(self, item: Item) -> Json:
+        router = await self.peer("router", Router).one(item.fields["router_id"])
+        if router and (other := router["external_gateway_info"]):  # Neutron would just swap it.
+            relation = f"has its gateway on network {other['network_id']}"
+            command = self.delete_command(item)
+            raise Impeded(
+                Obstacle.about(router, Nature.FOREIGN, "router", relation=relation, command=command)
+            )
+        return {}
+
+    async def create(self, items: Sequence[Item]) -> list[str]:
+        (item,) = items
+        return await self._put(
+            item, "", {"external_gateway_info": {"network_id": item.fields["network_id"]}}
+        )
+
+    async def delete(self, item: Item) -> None:
+        await self._put(item, "", {"external_gateway_info": None})
+
+    async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        routers = [item.fields["router_id"] for item in items]
+        addresses = await where(self.cloud, "/floatingips", "router_id", routers)
+        return [
+            [
+                address_obstacle(address, Nature.FOREIGN, "is routed through the gateway")
+                for address in addresses
+                if address["router_id"] == router
+            ]
+            for router in routers
+        ]
+
+    def delete_command(self, item: Item) -> str:
+        return openstack("router unset --external-gateway", item.fields["router_id"])

@@ -1,0 +1,134 @@
+"""Router interfaces."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from stoker.base.values import Json
+from stoker.cloud.errors import Unavailable
+from stoker.drivers.base import Driver, Item, Reading
+from stoker.drivers.collection import RestDriver
+from stoker.drivers.hot_type import Expansion, ResourceType
+from stoker.drivers.marker import Marker
+from stoker.drivers.obstacle import Obstacle, openstack
+from stoker.drivers.purge_rules import GoesWith
+from stoker.schema.properties import (
+    PropertyError,
+)
+from stoker.services.neutron.dialect import NEUTRON
+from stoker.services.neutron.properties import id_property
+from stoker.services.neutron.router import Router
+from stoker.services.neutron.users import (
+    interface_id,
+    interface_pins,
+    subnets_of,
+)
+
+
+def _interface(fields: Json, expansion: Expansion) -> Json:
+    if ("subnet_id" in fields) == ("port_id" in fields):
+        raise PropertyError(["subnet"], "or else port must be given, but not both")
+    return fields
+
+
+class RouterInterface(Driver):
+    """Known by its router and subnet, so it is the same one if someone adds it again by hand."""
+
+    name, service = "router interface", NEUTRON
+    fixed = ("router_id", "subnet_id", "port_id")
+    links = (*fixed, "fixed_ips")
+    synchronous = natural = exclusive = expendable = True
+    hot_types = (
+        ResourceType(
+            "OS::Neutron::RouterInterface",
+            {
+                "router": id_property("router", required=True),
+                "subnet": id_property("subnet"),
+                "port": id_property("port"),
+            },
+            finish=_interface,
+        ),
+    )
+    purge = GoesWith("router")
+
+    @property
+    def _routers(self) -> Router:
+        return self.peer("router", Router)
+
+    def claims(self, fields: Json) -> set[str]:
+        return {f"gateway:{fields.get('subnet_id') or fields['port_id']}"}
+
+    async def find(self, items: Sequence[Item]) -> list[list[Json]]:
+        ports = await self._routers.interfaces([item.fields["router_id"] for item in items])
+        return [_interfaces(item, ports) for item in items]
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        found = await self.find(items)
+        missing = [
+            item.seen["port_id"]
+            for item, matches in zip(items, found, strict=True)
+            if item.seen and not (matches or item.doomed)
+        ]
+        ports = await self.peer("port", RestDriver).fetch(missing, {"id": missing})
+        still_there = [port for port in ports.values() if port]
+        return [
+            next(iter(matches or _interfaces(item, still_there)), None)
+            for item, matches in zip(items, found, strict=True)
+        ]
+
+    async def create(self, items: Sequence[Item]) -> list[str]:
+        (item,) = items
+        reply = await self._change(item, "add")
+        if "subnet_id" not in reply:
+            raise Unavailable("Neutron did not say what it had created")
+        subnet = item.fields.get("subnet_id") or reply["subnet_id"]
+        return [interface_id(item.fields["router_id"], subnet)]
+
+    def changes(self, item: Item, wanted: Json) -> Json:
+        # Without a marker on its port, other owners would take it for nobody's.
+        return {} if Marker.on(item.seen) or "port_id" in wanted else {"marker": True}
+
+    async def update(self, item: Item, changes: Json) -> None:
+        description = item.marker.in_description(item.seen["description"])
+        await RestDriver.update(
+            self.peer("port", RestDriver), _port(item), {"description": description}
+        )
+
+    async def mark(self, item: Item) -> None:
+        if self.changes(item, item.fields):
+            await self.update(item, {})
+
+    async def unmark(self, item: Item) -> None:
+        if "port_id" not in item.fields:
+            await self.peer("port", RestDriver).unmark(_port(item))
+
+    async def delete(self, item: Item) -> None:
+        await self._change(item, "remove")
+
+    async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        ports = [item.seen | {"id": item.seen["port_id"]} for item in items]
+        pins = await interface_pins(self.cloud, ports)
+        return [pins.get(port["id"], []) for port in ports]
+
+    def delete_command(self, item: Item) -> str:
+        return openstack("router remove port", item.fields["router_id"], item.seen["port_id"])
+
+    async def _change(self, item: Item, verb: str) -> Json:
+        body = {name: value for name, value in item.fields.items() if name != "router_id"}
+        router = item.fields["router_id"]
+        return await self.cloud.send(
+            self._routers.call("PUT", router, f"/{verb}_router_interface", body)
+        )
+
+
+def _interfaces(item: Item, ports: Sequence[Json]) -> list[Json]:
+    return [
+        port | {"id": interface_id(port["device_id"], subnet), "port_id": port["id"]}
+        for port in ports
+        if port["device_id"] == item.fields["router_id"]
+        and item.fields.get("port_id") in (None, port["id"])
+        and (subnet := item.fields.get("subnet_id") or subnets_of(port)[0]) in subnets_of(port)
+    ]
+
+
+def _port(interface: Item) -> Item:
+    return replace(interface, id=interface.seen["port_id"])

@@ -1,0 +1,251 @@
+"""Security groups and their rules."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from stoker.base.values import Json, shaping
+from stoker.cloud.service import Call, Query
+from stoker.drivers.base import Item, Reading
+from stoker.drivers.collection import RestDriver
+from stoker.drivers.compare import canonical
+from stoker.drivers.hot_type import Expansion, ResourceType, with_name
+from stoker.drivers.lookup import Lookup
+from stoker.drivers.marker import Marker
+from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
+from stoker.drivers.purge_rules import Delete, GoesWith
+from stoker.schema.properties import (
+    FLAG,
+    TEXT,
+    Prop,
+    Schema,
+    between,
+    one_of,
+)
+from stoker.services.neutron.base import NeutronDriver, where
+from stoker.services.neutron.dialect import NEUTRON
+from stoker.services.neutron.properties import address_range
+
+RULES = "/security-group-rules"
+_MEANING = (
+    *("direction", "ethertype", "protocol", "port_range_min", "port_range_max"),
+    *("remote_ip_prefix", "remote_group_id"),
+)
+_OPEN_EGRESS = [{"direction": "egress", "ethertype": family} for family in ("IPv4", "IPv6")]
+_PROTOCOL_NAMES = {"1": "icmp", "6": "tcp", "17": "udp", "58": "ipv6-icmp", "icmpv6": "ipv6-icmp"}
+
+
+def _meaning(rule: Json) -> list[Any]:
+    """Equal for two rules that Neutron would call duplicates."""
+    plain = {name: canonical(rule.get(name)) for name in _MEANING}
+    if rule.get("remote_ip_prefix") in ("0.0.0.0/0", "::/0"):
+        plain["remote_ip_prefix"] = None
+    protocol = str(rule.get("protocol") or "").lower()
+    plain["protocol"] = _PROTOCOL_NAMES.get(protocol, protocol)
+    return list(plain.values())
+
+
+def _default_rules(group: Json) -> list[Json]:
+    return [
+        rule
+        for rule in group["security_group_rules"]
+        if _meaning(rule) in map(_meaning, _OPEN_EGRESS) and not Marker.on(rule)
+    ]
+
+
+def _security_group(fields: Json, expansion: Expansion) -> Json:
+    for given in map(shaping, shaping(fields.pop("rules", []))):
+        rule = given | {"security_group_id": expansion.id}
+        if shaping(rule.pop("remote_mode")) == "remote_group_id":
+            rule.pop("remote_ip_prefix", None)
+            rule.setdefault("remote_group_id", expansion.id)
+        if shaping(rule["direction"]) == "egress":  # As in Heat, one of its own ends the default.
+            fields["default_egress"] = False
+        expansion.add_like("rule", given, "security group rule", rule)
+    return with_name(fields, expansion)
+
+
+_PORT_NUMBER = between(0, 65535)
+
+
+RULE: Schema = {
+    "description": TEXT,
+    "direction": one_of("ingress", "egress", default="ingress"),
+    "ethertype": one_of("IPv4", "IPv6", default="IPv4"),
+    "port_range_min": _PORT_NUMBER,
+    "port_range_max": _PORT_NUMBER,
+    "remote_ip_prefix": Prop(address_range),
+}
+
+
+class SecurityGroup(NeutronDriver):
+    """Its own field `default_egress` says whether the rules that Neutron starts it with stay."""
+
+    name, path, key = "security group", "/security-groups", "security_group"
+    defaults: ClassVar[dict[str, Any]] = {"tags": [], "description": "", "default_egress": True}
+    afterwards = ("tags", "default_egress")
+    perilous = True  # It takes other groups' rules that name it.
+    hot_types = (
+        ResourceType(
+            "OS::Neutron::SecurityGroup",
+            {
+                "name": TEXT,
+                "description": TEXT,
+                "stateful": FLAG,
+                "rules": Prop(
+                    items=Prop(
+                        keys={
+                            **RULE,
+                            "protocol": TEXT,
+                            "remote_group_id": Prop(names="security group"),
+                            "remote_mode": one_of(
+                                "remote_ip_prefix", "remote_group_id", default="remote_ip_prefix"
+                            ),
+                        }
+                    )
+                ),
+            },
+            finish=_security_group,
+            can_be_external=True,
+        ),
+    )
+    lookup = Lookup(("neutron.security_group",), prefers_own=True)
+    purge = Delete()
+
+    def project_query(self) -> Query:
+        """A filter by project would make that project a default group."""
+        return {} if self.cloud.is_acting else super().project_query()
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        return [
+            group | {"default_egress": bool(_default_rules(group))}
+            if isinstance(group, dict)
+            else group
+            for group in await super().read(items)
+        ]
+
+    def changes(self, item: Item, wanted: Json) -> Json:
+        found = super().changes(item, wanted)
+        if found.get("default_egress") and not self._missing_defaults(item):
+            del found["default_egress"]
+        return found
+
+    async def update(self, item: Item, changes: Json) -> None:
+        await super().update(item, changes)
+        if changes.get("default_egress"):
+            body = {"security_group_rules": self._missing_defaults(item)}
+            await self.cloud.send(Call(NEUTRON, "POST", RULES, body))
+        elif "default_egress" in changes:
+            for rule in _default_rules(item.seen):
+                await self.cloud.send(Call(NEUTRON, "DELETE", f"{RULES}/{rule['id']}"))
+
+    def _missing_defaults(self, item: Item) -> list[Json]:
+        have = [_meaning(rule) for rule in item.seen["security_group_rules"]]
+        return [
+            rule | {"security_group_id": item.id}
+            for rule in _OPEN_EGRESS
+            if _meaning(rule) not in have
+        ]
+
+    async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        ids = [item.id for item in items]
+        found: dict[str, list[Obstacle]] = {group: [] for group in ids}
+        ports = await self.cloud.collect(NEUTRON, "/ports", "ports", {"security_groups": ids})
+        ports = [port for port in ports if found.keys() & port["security_groups"]]
+        server_ids = {p["device_id"] for p in ports if p["device_owner"].startswith("compute:")}
+        servers = await self.peer("server", RestDriver).fetch(sorted(server_ids))
+        for port in ports:
+            for group in found.keys() & port["security_groups"]:
+                found[group].append(_member(port, group, servers.get(port["device_id"])))
+        rules = await where(self.cloud, RULES, "remote_group_id", ids)
+        rules += [rule for item in items for rule in item.seen["security_group_rules"]]
+        for rule in {rule["id"]: rule for rule in rules}.values():
+            home, remote = rule["security_group_id"], rule["remote_group_id"]
+            if remote in found and remote != home:
+                found[remote].append(_rule(rule, f"of group {home} names the group"))
+            if home in found and Marker.on(rule):
+                found[home].append(_rule(rule, "is in the group"))
+        return [found[group] for group in ids]
+
+
+def _member(port: Json, group: str, server: Json | None) -> Obstacle:
+    others = [other for other in port["security_groups"] if other != group]
+    cut = Call(NEUTRON, "PUT", f"/ports/{port['id']}", {"port": {"security_groups": others}})
+    user = f" for server {server['id']} ({server['name']})" if server else ""
+    return Obstacle.about(
+        port,
+        Nature.FOREIGN,
+        "port",
+        relation=f"uses the security group{user}",
+        command=openstack("port unset --security-group", group, port["id"]),
+        remedy=Remedy.cutting("take the group off it", cut),
+    )
+
+
+def _rule(rule: Json, relation: str) -> Obstacle:
+    command = openstack("security group rule delete", rule["id"])
+    return Obstacle.about(
+        rule, Nature.PART, "security group rule", relation=relation, command=command
+    )
+
+
+class SecurityGroupRule(NeutronDriver):
+    name, path, key = "security group rule", RULES, "security_group_rule"
+    fixed = ("security_group_id", "description", *_MEANING)
+    # The remote group is no link: Neutron removes the rule with it, so groups may name each other.
+    links = ("security_group_id",)
+    natural = expendable = True
+    bulk_size = 20
+
+    def carriers(self, fields: Json, seen: Json) -> set[str]:
+        return {fields["security_group_id"]}
+
+    def bulk_key(self, fields: Json) -> str:
+        return str(fields["security_group_id"])
+
+    def summary(self, fields: Json) -> str:
+        ports = dict.fromkeys(
+            str(fields[k]) for k in ("port_range_min", "port_range_max") if k in fields
+        )
+        remote = (
+            "a group" if "remote_group_id" in fields else fields.get("remote_ip_prefix", "anywhere")
+        )
+        way = "to" if fields["direction"] == "egress" else "from"
+        return " ".join(filter(None, (fields.get("protocol", "all"), "-".join(ports), way, remote)))
+
+    def claims(self, fields: Json) -> set[str]:
+        return {f"rule:{fields['security_group_id']}:{_meaning(fields)}"}
+
+    async def find(self, items: Sequence[Item]) -> list[list[Json]]:
+        groups = [item.fields["security_group_id"] for item in items]
+        rules = await where(self.cloud, RULES, "security_group_id", groups)
+        return [
+            [
+                rule
+                for rule in rules
+                if rule["security_group_id"] == item.fields["security_group_id"]
+                and (Marker.on(rule) == item.marker or _meaning(rule) == _meaning(item.fields))
+            ]
+            for item in items
+        ]
+
+    async def mark(self, item: Item) -> None:
+        """Neutron cannot change a rule."""
+
+    unmark = mark
+    hot_types = (
+        ResourceType(
+            "OS::Neutron::SecurityGroupRule",
+            {
+                **RULE,
+                "security_group": Prop(
+                    api="security_group_id", names="security group", required=True
+                ),
+                "protocol": Prop(default="tcp"),
+                "remote_group": Prop(api="remote_group_id", names="security group"),
+            },
+        ),
+    )
+    purge = GoesWith("security group")
+
+    async def survey(self) -> list[Marker]:
+        return []

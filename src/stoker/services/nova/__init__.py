@@ -1,0 +1,1 @@
+"""Nova: servers, volume attachments, key pairs, server groups, flavors and aggregates."""

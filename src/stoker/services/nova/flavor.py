@@ -1,0 +1,119 @@
+"""Flavors."""
+
+from collections.abc import Sequence
+
+from stoker.base.values import OWN_PROJECT, Json, Named, shaping
+from stoker.cloud.service import Query
+from stoker.drivers.base import Item, Reading
+from stoker.drivers.compare import merge_tags, metadata_changes
+from stoker.drivers.hot_type import Expansion, ResourceType, with_name
+from stoker.drivers.lookup import Lookup
+from stoker.drivers.marker import Marker
+from stoker.drivers.purge_rules import NotPurged
+from stoker.schema import coerce
+from stoker.schema.properties import (
+    TEXT,
+    Prop,
+    PropertyError,
+    at_least,
+    flag,
+    text_mapping,
+)
+from stoker.services.nova.base import ImmediateDriver
+
+
+def _flavor(fields: Json, expansion: Expansion) -> Json:
+    if not shaping(fields["os-flavor-access:is_public"]):
+        fields["projects"] = fields.get("projects") or [Named(OWN_PROJECT, "")]
+    elif fields.pop("projects", None):
+        raise PropertyError(["tenants"], "goes only with is_public: false")
+    return with_name(fields, expansion)
+
+
+class Flavor(ImmediateDriver):
+    """Its own field `projects` lists those that may use it, if it is not public."""
+
+    name, path, key = "flavor", "/flavors", "flavor"
+    list_suffix = "/detail"
+    read_microversion = "2.61"
+    fixed = (
+        *("id", "name", "ram", "vcpus", "disk", "swap", "rxtx_factor"),
+        *("OS-FLV-EXT-DATA:ephemeral", "os-flavor-access:is_public"),
+    )
+    passing_refusals = ()
+    hot_types = (
+        ResourceType(
+            "OS::Nova::Flavor",
+            {
+                "name": TEXT,
+                "flavorid": Prop(api="id"),
+                "ram": at_least(1, required=True),
+                "vcpus": at_least(1, required=True),
+                "disk": at_least(0, default=0),
+                "swap": at_least(0, default=0),
+                "ephemeral": at_least(0, api="OS-FLV-EXT-DATA:ephemeral", default=0),
+                "rxtx_factor": Prop(coerce.number, default=1.0),
+                "extra_specs": Prop(text_mapping),
+                "is_public": flag(True, api="os-flavor-access:is_public"),
+                "tenants": Prop(api="projects", items=Prop(names="project")),
+            },
+            {"is_public": "os-flavor-access:is_public", "extra_specs": "extra_specs"},
+            _flavor,
+            can_be_external=True,
+        ),
+    )
+    lookup = Lookup(
+        ("nova.flavor",), query={"is_public": "None"}, filters_by_name=False, is_pinned=True
+    )
+    purge = NotPurged("it belongs to the whole cloud")
+
+    def project_query(self) -> Query:
+        return {"is_public": "None"}
+
+    def claims(self, fields: Json) -> set[str]:
+        return {f"flavor {name}:{fields[name]}" for name in ("id", "name") if name in fields}
+
+    def body(self, item: Item) -> Json:
+        fields = {name: value for name, value in item.fields.items() if name in self.fixed}
+        return fields | {"description": item.marker.in_description(None)}
+
+    async def one(self, object_id: str, path: str = "") -> Json | None:
+        self._gone.discard(object_id)  # Users choose these ids, so one can come back.
+        return await super().one(object_id, path)
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        readings = await super().read(items)
+        for flavor in readings:
+            if isinstance(flavor, dict) and not flavor["os-flavor-access:is_public"]:
+                reply = await self.cloud.get(self.call("GET", flavor["id"], "/os-flavor-access"))
+                flavor["projects"] = [each["tenant_id"] for each in reply["flavor_access"]]
+        # For the same reason, the id alone does not make it the one that we made.
+        return [
+            None
+            if isinstance(flavor, dict) and Marker.on(flavor) != item.marker and "id" in item.fields
+            else flavor
+            for item, flavor in zip(items, readings, strict=True)
+        ]
+
+    def changes(self, item: Item, wanted: Json) -> Json:
+        live, sent = item.seen, item.fields
+        specs = metadata_changes(*(each.get("extra_specs", {}) for each in (live, sent, wanted)))
+        projects = merge_tags(*(each.get("projects", []) for each in (live, sent, wanted)))
+        found: Json = {"extra_specs": specs} if specs else {}
+        return found | (
+            {"projects": projects} if set(projects) != set(live.get("projects", [])) else {}
+        )
+
+    async def update(self, item: Item, changes: Json) -> None:
+        await self.update_metadata(
+            item, changes.get("extra_specs", {}), "os-extra_specs", "extra_specs"
+        )
+        before = set(item.seen.get("projects", []))
+        for project in sorted(before ^ set(changes.get("projects", before))):
+            action = "removeTenantAccess" if project in before else "addTenantAccess"
+            await self.cloud.send(
+                self.call("POST", item.id, "/action", {action: {"tenant": project}})
+            )
+
+    async def unmark(self, item: Item) -> None:
+        await super().update(item, {"description": None})

@@ -1,0 +1,52 @@
+"""Compute hosts, which only an admin can see."""
+
+import asyncio
+import json
+
+from stoker.base.values import HOST_FACTS, Json
+from stoker.cloud.client import Cloud
+from stoker.drivers.obstacle import Nature, Obstacle, openstack, project_of
+from stoker.services.nova.dialect import NOVA
+
+HOST = "OS-EXT-SRV-ATTR:host"
+
+
+async def compute_services(cloud: Cloud) -> dict[str, Json]:
+    """By the name of their host."""
+    listed = await cloud.collect(NOVA, "/os-services", "services", {"binary": "nova-compute"})
+    return {each["host"]: each for each in listed if each["binary"] == "nova-compute"}
+
+
+async def hypervisors(cloud: Cloud) -> list[Json]:
+    """What Blazar keeps of each. Aggregates know a host by its `service_name`."""
+    return [
+        {name: each.get(name) for name in HOST_FACTS}
+        | {"service_name": each["service"]["host"], "cpu_info": json.dumps(each.get("cpu_info"))}
+        for each in await cloud.collect(NOVA, "/os-hypervisors/detail", "hypervisors", {})
+    ]
+
+
+async def all_servers(cloud: Cloud, **filters: str) -> list[Json]:
+    """Of every project. Nova drops some filters silently, so callers check them again."""
+    query = {"all_tenants": "1", **filters}
+    return await cloud.collect(NOVA, "/servers/detail", "servers", query)
+
+
+async def servers_on(cloud: Cloud, host: str) -> list[Json]:
+    """With those that are soft-deleted, which ordinary lists hide."""
+    live, hidden = await asyncio.gather(
+        all_servers(cloud, host=host),
+        all_servers(cloud, host=host, deleted="true", status="SOFT_DELETED"),
+    )
+    found = {each["id"]: each for each in (*live, *hidden) if each["status"] != "DELETED"}
+    return [server for server in found.values() if server.get(HOST) == host]
+
+
+def squatter(server: Json) -> Obstacle:
+    return Obstacle.about(
+        server,
+        Nature.FOREIGN,
+        "server",
+        relation=f"of project {project_of(server)} is on {server[HOST]}",
+        command=openstack("server delete", server["id"]),
+    )

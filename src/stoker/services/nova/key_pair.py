@@ -1,0 +1,147 @@
+"""Key pairs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from stoker.base.values import FieldOf, Json, present
+from stoker.cloud.errors import Refused
+from stoker.cloud.service import Call
+from stoker.drivers.base import Item, Reading
+from stoker.drivers.hot_type import Expansion, FromStack, ResourceType, StackView
+from stoker.drivers.lookup import Lookup
+from stoker.drivers.marker import Marker
+from stoker.drivers.obstacle import Nature, Obstacle, openstack
+from stoker.drivers.purge_rules import NotPurged
+from stoker.drivers.records import Generated
+from stoker.hot.evaluate import dig
+from stoker.schema.properties import (
+    FLAG,
+    REQUIRED,
+    TEXT,
+    Prop,
+    PropertyError,
+    one_of,
+)
+from stoker.services.nova.base import ImmediateDriver
+from stoker.services.nova.dialect import NOVA
+
+
+def _key_pair(fields: Json, expansion: Expansion) -> Json:
+    saves = fields.pop("save_private_key", False)
+    if "public_key" not in fields:
+        if fields.get("type") == "x509":
+            raise PropertyError(["public_key"], "is required for the type x509")
+        key = expansion.add("key", "generated key", {"save_private_key": saves})
+        fields["public_key"] = FieldOf(key.path, "public_key")
+    return fields
+
+
+def _private_key(here: StackView) -> Any:
+    return dig(here.helper("key") or {"private_key": ""}, ["private_key"])
+
+
+class KeyPair(ImmediateDriver):
+    """Its id is its name. It has no room for a marker, so it is known by its name and key.
+
+    It belongs to a user, not to the project, and other members can neither see nor delete it.
+    """
+
+    name, path, key, cli = "key pair", "/os-keypairs", "keypair", "keypair"
+    fixed = ("name", "public_key", "type", "user_id")
+    passing_refusals = ()
+    natural = perilous = True
+    hot_types = (
+        ResourceType(
+            "OS::Nova::KeyPair",
+            {
+                "name": REQUIRED,
+                "public_key": TEXT,
+                "save_private_key": FLAG,
+                "type": one_of("ssh", "x509"),
+                "user": Prop(api="user_id", names="user"),
+            },
+            {"public_key": "public_key", "private_key": FromStack(_private_key)},
+            _key_pair,
+            reference="name",
+            can_be_external=True,
+        ),
+    )
+    lookup = Lookup(
+        ("nova.keypair",),
+        filters_by_name=False,
+        id_is_name=True,
+        unwrap=lambda row: row["keypair"] | {"id": row["keypair"]["name"]},
+    )
+    purge = NotPurged("it belongs to a user")
+
+    def claims(self, fields: Json) -> set[str]:
+        return {f"key pair:{fields.get('user_id', '')}:{fields['name']}"}
+
+    def _call(self, method: str, name: str, user: str | None) -> Call:
+        return replace(self.call(method, name), query=present({"user_id": user}))
+
+    async def one(self, object_id: str, path: str = "", user: str | None = None) -> Json | None:
+        try:
+            reply = await self.cloud.get(self._call("GET", object_id, user))
+        except Refused as error:
+            if error.says_gone(object_id):
+                return None
+            raise
+        found: Json = reply["keypair"] | {"id": object_id}
+        return found
+
+    async def _ours(self, item: Item) -> Json | None:
+        user = item.seen.get("user_id") or item.fields.get("user_id")
+        try:
+            found = await self.one(item.fields["name"], user=user)
+        except Refused as error:
+            if error.status == 403 and item.seen:
+                return item.seen | {"out_of_reach": True}
+            raise
+        return found if found and found["public_key"] == item.fields["public_key"] else None
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        return [await self._ours(item) for item in items]
+
+    async def find(self, items: Sequence[Item]) -> list[list[Json]]:
+        return [[found] if (found := await self._ours(item)) else [] for item in items]
+
+    async def survey(self) -> list[Marker]:
+        return []
+
+    async def create(self, items: Sequence[Item]) -> list[str]:
+        (item,) = items
+        reply = await self.cloud.send(Call(NOVA, "POST", self.path, {"keypair": item.fields}))
+        return [item.fields["name"] if "keypair" in reply else ""]
+
+    async def delete(self, item: Item) -> None:
+        await self.cloud.send(self._call("DELETE", item.id, item.seen["user_id"]))
+
+    async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        relation = "owns the key pair: have them or an admin run this delete, or pass --keep"
+        return [
+            [Obstacle(Nature.FOREIGN, "user", user, relation, openstack("user show", user))]
+            * item.seen.get("out_of_reach", False)
+            for item in items
+            for user in [item.seen["user_id"]]
+        ]
+
+
+class GeneratedKey(Generated):
+    """Nova no longer makes keys. It is RSA, as Nova's were, since every image takes that."""
+
+    name = "generated key"
+    secret = ("private_key",)
+
+    async def start(self, item: Item, wanted: Json, signals: Sequence[Json]) -> Json:
+        from cryptography.hazmat.primitives import serialization as forms
+        from cryptography.hazmat.primitives.asymmetric import rsa
+
+        key = rsa.generate_private_key(public_exponent=65537, key_size=3072)
+        public = key.public_key().public_bytes(forms.Encoding.OpenSSH, forms.PublicFormat.OpenSSH)
+        private = key.private_bytes(
+            forms.Encoding.PEM, forms.PrivateFormat.TraditionalOpenSSL, forms.NoEncryption()
+        )
+        kept = private.decode() if wanted["save_private_key"] else ""
+        return {"public_key": public.decode(), "private_key": kept}

@@ -1,0 +1,77 @@
+"""The image that keeps a server's disk once the server is deleted."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from stoker.base.values import Json
+from stoker.cloud.client import Cloud
+from stoker.cloud.errors import Unavailable
+from stoker.cloud.service import Query
+from stoker.drivers.base import READY, Condition, Driver, Item, Reading, State
+from stoker.drivers.collection import RestDriver
+from stoker.drivers.marker import MARKER_KEY, OWNER_KEY, Marker
+from stoker.services.glance.image import Image
+from stoker.services.nova.server import TASK
+
+IDLE_LOOKS = 3
+
+
+class ServerImage(Image):
+    """Nova makes it, and Glance holds it."""
+
+    name = "server image"
+    holds_data = False  # Its server still has that.
+
+    def __init__(self, cloud: Cloud, kinds: Mapping[str, Driver]) -> None:
+        super().__init__(cloud, kinds)
+        self._idle_looks: Counter[str] = Counter()
+
+    def owner_query(self, marker: Marker) -> Query:
+        return {OWNER_KEY: marker.owner_tag}
+
+    def query_for(self, items: Sequence[Item]) -> Query:
+        return self.owner_query(items[0].marker)
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        servers = await self.peer("server", RestDriver).fetch(
+            [item.fields["source"] for item in items]
+        )
+        for item in items:  # A host that dies leaves the image waiting for ever.
+            is_idle = not (servers[item.fields["source"]] or {}).get(TASK)
+            self._idle_looks[item.id] = (self._idle_looks[item.id] + 1) * is_idle
+        return await super().read(items)
+
+    async def create(self, items: Sequence[Item]) -> list[str]:
+        (item,) = items
+        details = {"name": item.fields["name"], "metadata": item.marker.in_metadata(None)}
+        call = self.peer("server", RestDriver).call(
+            "POST", item.fields["source"], "/action", {"createImage": details}
+        )
+        if not (image_id := (await self.cloud.send(call)).get("image_id")):
+            raise Unavailable("Nova did not say what it had created")
+        return [image_id]
+
+    def condition(self, seen: Json) -> Condition:
+        if seen["status"] in ("active", "deactivated"):
+            return READY
+        if seen["status"] in ("killed", "deleted", "pending_delete"):
+            return Condition(State.BROKEN, f"the image is {seen['status']}")
+        if seen["status"] == "queued" and self._idle_looks[seen["id"]] >= IDLE_LOOKS:
+            return Condition(
+                State.BROKEN, "Nova has finished with the server, and uploaded nothing"
+            )
+        return Condition(State.BUSY, "Nova is saving its disk as an image")
+
+    async def unmark(self, item: Item) -> None:
+        patch = [
+            {"op": "remove", "path": f"/{key}"}
+            for key in (OWNER_KEY, MARKER_KEY)
+            if key in item.seen
+        ]
+        if patch:
+            await self.patch(item, patch)
+
+    async def patch(self, item: Item, steps: list[Json]) -> None:
+        headers = {"Content-Type": "application/openstack-images-v2.1-json-patch"}
+        await self.cloud.send(replace(self.call("PATCH", item.id), body=steps, headers=headers))

@@ -1,0 +1,112 @@
+"""What the objects under a load balancer share."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import ClassVar
+
+from stoker.base.values import Json
+from stoker.cloud.errors import Refused
+from stoker.cloud.service import Call
+from stoker.drivers.base import Impeded, Item, Reading
+from stoker.drivers.collection import segment
+from stoker.drivers.marker import Marker
+from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
+from stoker.services.octavia.base import STATUS, OctaviaDriver, ids_of
+from stoker.services.octavia.dialect import OCTAVIA
+from stoker.services.octavia.load_balancer import LoadBalancer
+
+
+class BalancerChild(OctaviaDriver):
+    """Anything under a balancer."""
+
+    lists_are_whole = True
+
+    async def survey(self) -> list[Marker]:
+        return []
+
+    def fields_of(self, seen: Json) -> Json:
+        """Octavia shows a parent in a list."""
+        parents = {
+            f"{name}_id": seen[f"{name}s"][0]["id"]
+            for name in ("loadbalancer", "pool")
+            if f"{name}_id" in self.fixed and seen.get(f"{name}s")
+        }
+        return super().fields_of(seen) | parents
+
+    def carriers(self, fields: Json, seen: Json) -> set[str]:
+        parent = fields.get("pool_id") or fields.get("loadbalancer_id")
+        return {parent} if parent else ids_of(seen.get("loadbalancers"))
+
+    @asynccontextmanager
+    async def turn(self, item: Item) -> AsyncIterator[None]:
+        balancers = self.peer("load balancer", LoadBalancer)
+        async with balancers.idle(await balancers.above(item.fields)) as balancer:
+            if balancer and balancer[STATUS] == "ERROR":
+                raise Impeded(
+                    Obstacle.about(
+                        balancer,
+                        Nature.FOREIGN,
+                        "load balancer",
+                        relation="is in ERROR, and takes no changes",
+                        command=openstack("loadbalancer failover", balancer["id"]),
+                    )
+                )
+            yield
+
+
+def policy_obstacle(policy_id: str, relation: str, remedy: Remedy | None = None) -> Obstacle:
+    command = openstack("loadbalancer l7policy delete", policy_id)
+    return Obstacle(Nature.PART, "L7 policy", policy_id, relation, command, remedy)
+
+
+class Grandchild(BalancerChild):
+    """It is reached only through the path of its parent."""
+
+    parent: ClassVar[str]  # The field with the parent's id.
+    expendable = True
+
+    def _path(self, parent_id: str) -> str:
+        return self.path.format(segment(parent_id))
+
+    def _call(self, method: str, item: Item, body: Json | None = None) -> Call:
+        return Call(OCTAVIA, method, f"{self._path(item.fields[self.parent])}/{item.id}", body)
+
+    def body(self, item: Item) -> Json:
+        return {name: value for name, value in super().body(item).items() if name != self.parent}
+
+    def carriers(self, fields: Json, seen: Json) -> set[str]:
+        return {fields[self.parent]}
+
+    async def under(self, parent_id: str) -> list[Json] | None:
+        """None if the parent itself is gone."""
+        try:
+            return await self.cloud.collect(OCTAVIA, self._path(parent_id), f"{self.key}s", {})
+        except Refused as error:
+            if error.says_gone(parent_id):
+                return None
+            raise
+
+    async def find(self, items: Sequence[Item]) -> list[list[Json]]:
+        parents = dict.fromkeys(item.fields[self.parent] for item in items)
+        return self.marked(items, [m for each in parents for m in await self.under(each) or []])
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        readings: dict[str, Reading] = {}
+        for parent in dict.fromkeys(item.fields[self.parent] for item in items):
+            if (listed := await self.under(parent)) is not None:
+                ids = [item.id for item in items if item.fields[self.parent] == parent]
+                readings |= await self.confirm(ids, listed, self._path(parent))
+        return self.ours(items, readings)
+
+    async def create(self, items: Sequence[Item]) -> list[str]:
+        (item,) = items
+        return await self.post(self._path(item.fields[self.parent]), {self.key: self.body(item)})
+
+    async def update(self, item: Item, changes: Json) -> None:
+        await self.cloud.send(self._call("PUT", item, {self.key: changes}))
+
+    async def delete(self, item: Item) -> None:
+        await self.cloud.send(self._call("DELETE", item))
+
+    def delete_command(self, item: Item) -> str:
+        return openstack(f"{self.cli} delete", item.fields[self.parent], item.id)

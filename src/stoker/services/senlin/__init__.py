@@ -1,0 +1,1 @@
+"""Senlin: its profiles and policies, and the `OS::Senlin::` types."""

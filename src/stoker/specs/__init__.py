@@ -1,1 +1,0 @@
-"""What users write beside templates: profiles, policies, host filters and times. All is pure."""

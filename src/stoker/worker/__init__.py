@@ -1,0 +1,1 @@
+"""Background work: finishing what others have left, and the credentials for it."""
