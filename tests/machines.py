@@ -10,7 +10,7 @@ from parts import attr, port, ref, resource, server, server_with_volume
 from test_process import ServedWorld
 
 from stoker.cli.session import Runtime
-from stoker.engine.model.plan import Goal, Plan, Wish
+from stoker.engine.model.plan import Goal, Plan, RunOptions
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.hot.bundle import Bundle
@@ -69,15 +69,17 @@ class Machines(ServedWorld):
 
         async def wish(context, number):
             request = operations.Request(f"web-{number}", Bundle.read(template, [], {}))
-            proposal = await operations.propose_request(context, request, patient=False)
-            operations.wish(context, proposal.owner, "CREATE", proposal.planned, Wish(Goal.PRESENT))
+            proposal = await operations.propose_request(context, request, wait_for_cloud=False)
+            operations.submit(
+                context, proposal.owner, "CREATE", proposal.planned, RunOptions(Goal.PRESENT)
+            )
 
         self._as_the_service(lambda c: asyncio.gather(*(wish(c, n) for n in range(count))))
 
     def wish_all_gone(self):
         async def wish(context):
             for owner in self.store.living("stack"):
-                runner.make_wish(context, owner, "DELETE", Wish(Goal.ABSENT), Plan())
+                runner.submit(context, owner, "DELETE", RunOptions(Goal.ABSENT), Plan())
 
         self._as_the_service(wish)
 

@@ -51,7 +51,7 @@ def stack(name="web", owner_id="id", project="project"):
 
 def wish(store, owner=None):
     owner = owner or stack()
-    store.wish(owner, Event(owner.id, 0, "", owner.status, ""))
+    store.submit(owner, Event(owner.id, 0, "", owner.status, ""))
     return owner
 
 
@@ -119,11 +119,11 @@ def test_entries_events_and_signals(store, other):
     assert [asdict(each) for each in other.entries_in("project", "port")] == [asdict(late)]
     assert [each.path for each in other.events("id", "a_b")] == ["a_b", "a_b/c"]
     assert store.signals("late") == [{"number": 0}, {"number": 1}]
-    assert [each.id for each in other.haunted()] == ["id"]
+    assert [each.id for each in other.owners_to_sweep()] == ["id"]
 
     store.commit(owner, dropped=["late"])
     other.trim_events(2)
-    assert (other.haunted(), other.signals("late")) == ([], [])
+    assert (other.owners_to_sweep(), other.signals("late")) == ([], [])
     assert [each.path for each in store.events_in("project", "stack", 9)] == ["axb/c", "a_bc"]
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from stoker.base.values import OWN_PROJECT
 from stoker.drivers.hot_type import ResourceType
 from stoker.drivers.registry import DRIVERS, TYPES
-from stoker.operations.registry import WIRINGS
+from stoker.operations.registry import CHILD_DRIVERS
 from stoker.schema import coerce
 from stoker.schema.formats import FORMATS
 from stoker.schema.properties import Prop, Schema, Unsupported, anything, mapping, text_mapping
@@ -75,7 +75,9 @@ def _rows(properties: Schema, fixed: Iterable[str] = (), prefix: str = "") -> It
 def _section(declared: ResourceType | type[Group]) -> Iterator[str]:
     facts = [f"Also called {_code(declared.aliases)}."] * bool(declared.aliases)
     if isinstance(declared, ResourceType):
-        fixed = next(kind.fixed for kind in (*DRIVERS, *WIRINGS) if kind.name == declared.kind)
+        fixed = next(
+            kind.fixed for kind in (*DRIVERS, *CHILD_DRIVERS) if kind.name == declared.kind
+        )
         rows = list(_rows(declared.properties or {}, fixed))
         facts += ["It takes any properties, and every attribute is null."] * (
             declared.properties is None

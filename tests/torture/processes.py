@@ -10,7 +10,7 @@ from worlds import Killed, Ran
 
 from stoker.cli import main
 from stoker.cli.simulated import SimulatedRuntime
-from stoker.cloud.client import Cloud
+from stoker.cloud.transport import Transport
 from stoker.store.store import Store
 
 _current = contextvars.ContextVar("process")
@@ -76,7 +76,7 @@ class Process(SimulatedRuntime):
 @contextmanager
 def mortality():
     """A death just after one write is one just before the next, so these are all that differ."""
-    write, request = Store.write, Cloud._request
+    write, request = Store.write, Transport.request
 
     @contextmanager
     def mortal_write(store, **terms):
@@ -90,12 +90,12 @@ def mortality():
                     process.reach(writes=True)
                 process.check_pulse()
 
-    async def mortal_request(cloud, call, *rest):
+    async def mortal_request(transport, call, *rest):
         _current.get().reach(writes=call.method != "GET")
-        return await request(cloud, call, *rest)
+        return await request(transport, call, *rest)
 
     with (
         mock.patch.object(Store, "write", mortal_write),
-        mock.patch.object(Cloud, "_request", mortal_request),
+        mock.patch.object(Transport, "request", mortal_request),
     ):
         yield

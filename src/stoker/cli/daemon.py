@@ -18,7 +18,7 @@ from stoker.cloud.web import AllowList
 from stoker.engine.model.ledger import Watcher
 from stoker.engine.run.context import Context
 from stoker.leases.attend import SITES
-from stoker.operations.registry import WIRINGS
+from stoker.operations.registry import CHILD_DRIVERS
 from stoker.stacks.view import timestamp
 from stoker.store.records import Entry, Event, Owner
 from stoker.store.store import Store
@@ -27,7 +27,7 @@ from stoker.worker.worker import Worker
 
 
 @dataclass
-class Attendance:
+class Daemon:
     os_cloud: str | None
     admin_cloud: str | None
     state: str
@@ -75,7 +75,9 @@ class Attendance:
                 if self._operator:
                     return self._operator
                 cloud, admin = await self.runtime.open_clouds(stack, name, self.admin_cloud)
-                return Context(store, cloud, math.inf, admin, stop=stop, wirings=WIRINGS)
+                return Context(
+                    store, cloud, math.inf, admin, stop=stop, child_drivers=CHILD_DRIVERS
+                )
 
             clock = self.runtime.clock
             worker = Worker(
@@ -89,7 +91,7 @@ class Attendance:
             else:
                 worker.serve(operator)
                 allowed = AllowList(self.allow_url)
-                worker.authorities = Authorities(operator, allowed, cures=operator.admin)
+                worker.authorities = Authorities(operator, allowed, admin=operator.admin)
                 stack.push_async_callback(worker.authorities.web.close)
             loop = asyncio.get_running_loop()
             with handling_signals(lambda *_: loop.call_soon_threadsafe(stop.set)):

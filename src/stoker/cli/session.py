@@ -22,7 +22,7 @@ from stoker.engine.model.preview import Preview
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
-from stoker.operations.registry import WIRINGS
+from stoker.operations.registry import CHILD_DRIVERS
 from stoker.store.store import Store
 
 T = TypeVar("T")
@@ -156,7 +156,7 @@ class Session:
             cloud, admin = await self.runtime.open_clouds(stack, self.os_cloud, self.admin_cloud)
             store = stack.enter_context(Store(self.state, create=creates_state))
             self._context = Context(
-                store, cloud, deadline, admin, self._view.update, wirings=WIRINGS
+                store, cloud, deadline, admin, self._view.update, child_drivers=CHILD_DRIVERS
             )
             yield self._context
 

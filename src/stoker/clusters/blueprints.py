@@ -7,7 +7,7 @@ from typing import Any
 from stoker.base.values import NETWORK_OF_SUBNET, Json, Named, present
 from stoker.clusters.model import BALANCER, Cluster, Node, Stage
 from stoker.engine.model.embedding import embed
-from stoker.engine.model.plan import Plan, Want
+from stoker.engine.model.plan import DesiredResource, Plan
 from stoker.hot.bundle import Bundle
 from stoker.services.senlin.profiles import PROFILES, STACK
 from stoker.stacks.planner import plan_stack
@@ -34,13 +34,13 @@ def _port(plan: Plan, index: int, network: Json, groups: Any, name: str) -> Any:
             "security_groups": network.get("security_groups") or groups or None,
             "binding:vnic_type": network.get("vnic_type"),
         }
-        port = plan.want(f"port-{index}", "port", present(fields))
+        port = plan.add(f"port-{index}", "port", present(fields))
     if "floating_ip" in network:
         ends = {"floatingip_id": network["floating_ip"], "port_id": port}
-        plan.want(f"floating-ip-{index}", "floating ip association", ends)
+        plan.add(f"floating-ip-{index}", "floating ip association", ends)
     elif "floating_network" in network:
         ends = {"floating_network_id": network["floating_network"], "port_id": port}
-        plan.want(f"floating-ip-{index}", "floating ip", ends)
+        plan.add(f"floating-ip-{index}", "floating ip", ends)
     return port
 
 
@@ -62,7 +62,7 @@ def _device(plan: Plan, index: int, device: Json, name: str) -> Json:
             "imageRef" if source == "image" else "snapshot_id": origin,
         }
         retain = device.get("delete_on_termination") is False
-        volume = plan.want(f"volume-{index}", "volume", present(fields), retain=retain)
+        volume = plan.add(f"volume-{index}", "volume", present(fields), retain=retain)
     # Nova is never told to delete a volume: the server's successor is to have it.
     kind = {"source_type": "volume", "destination_type": "volume", "delete_on_termination": False}
     return mapping | kind | {"uuid": volume}
@@ -93,21 +93,24 @@ def _server_plan(owner: Owner, cluster: Cluster, node: Node, group_id: str) -> P
         "cluster_node_id": node.id(owner.id),
         "cluster_node_index": str(node.index),
     }
-    plan.want("server", "server", fields)
+    plan.add("server", "server", fields)
     return plan
 
 
-def _with_cures(want: Want, node: Node) -> Want:
+def _with_cures(desired: DesiredResource, node: Node) -> DesiredResource:
     """Each server gets the counters that its recoveries have raised."""
-    if unfold := want.unfold:
-        return replace(want, unfold=lambda: [_with_cures(each, node) for each in unfold()])
-    if want.kind != "server":
-        return want
-    fields: Callable[[], Json] = want.fields
-    cures = {"generation": node.generations.get(want.path), "remedy": node.remedies.get(want.path)}
+    if unfold := desired.unfold:
+        return replace(desired, unfold=lambda: [_with_cures(each, node) for each in unfold()])
+    if desired.kind != "server":
+        return desired
+    fields: Callable[[], Json] = desired.fields
+    admin = {
+        "generation": node.generations.get(desired.path),
+        "remedy": node.remedies.get(desired.path),
+    }
     return replace(
-        want,
-        fields=lambda: fields() | present(cures),
+        desired,
+        fields=lambda: fields() | present(admin),
         exclusive=True,
         replaced_when_broken=node.stage == Stage.BUILD and not node.adopted,
     )
@@ -119,7 +122,7 @@ def node_plan(
     """`tags` are those that mark an adopted server."""
     profile, part, whole = cluster.profiles[node.profile], Plan(), Plan()
     if node.adopted:
-        part.want("server", "server", {"tags": tags})
+        part.add("server", "server", {"tags": tags})
     elif profile["type"] == STACK:
         prefix = profile["properties"].get("name")
         name = f"{prefix}-{node.index}" if prefix else node.name
@@ -128,7 +131,7 @@ def node_plan(
     else:
         part = _server_plan(owner, cluster, node, group_id)
     embed(whole, part, node.scope)
-    whole.wants = [_with_cures(want, node) for want in whole.wants]
+    whole.desired_resources = [_with_cures(desired, node) for desired in whole.desired_resources]
     whole.outputs = part.outputs
     return whole
 
@@ -144,17 +147,17 @@ def _pool(plan: Plan, name: str, policy: Json) -> Any:
             "vip_address": vip.get("address"),
         }
         fields |= _pick(vip, "admin_state_up") | _pick(policy, "availability_zone", "flavor_id")
-        balancer = plan.want(f"{BALANCER}/balancer", "load balancer", present(fields))
+        balancer = plan.add(f"{BALANCER}/balancer", "load balancer", present(fields))
     fields = _pick(vip, "protocol", "protocol_port", "connection_limit", "admin_state_up")
     fields |= {"name": name, "loadbalancer_id": balancer}
-    listener = plan.want(f"{BALANCER}/listener", "listener", fields)
+    listener = plan.add(f"{BALANCER}/listener", "listener", fields)
     fields = _pick(pool, "protocol", "admin_state_up")
     fields |= {"name": name, "listener_id": listener, "lb_algorithm": pool["lb_method"]}
     if sort := pool.get("session_persistence", {}).get("type"):
         # Octavia refuses a cookie's name for the other sorts.
         names = ("type", "cookie_name") if sort == "APP_COOKIE" else ("type",)
         fields["session_persistence"] = _pick(pool["session_persistence"], *names)
-    return plan.want(f"{BALANCER}/pool", "pool", fields)
+    return plan.add(f"{BALANCER}/pool", "pool", fields)
 
 
 def add_balancer(plan: Plan, name: str, policy: Json) -> Plan:
@@ -164,9 +167,9 @@ def add_balancer(plan: Plan, name: str, policy: Json) -> Plan:
         fields = _pick(monitor, "type", "delay", "timeout", "max_retries", "admin_state_up")
         if monitor["type"].startswith("HTTP"):
             fields |= _pick(monitor, "http_method", "url_path", "expected_codes")
-        plan.want(f"{BALANCER}/monitor", "health monitor", fields | {"pool_id": pool})
+        plan.add(f"{BALANCER}/monitor", "health monitor", fields | {"pool_id": pool})
     target = {"pool_id": pool, "subnet_id": policy["pool"]["subnet"]}
-    plan.want(TARGET, "record", target | _pick(policy["pool"], "protocol_port"))
+    plan.add(TARGET, "record", target | _pick(policy["pool"], "protocol_port"))
     return plan
 
 

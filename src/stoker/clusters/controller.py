@@ -6,14 +6,14 @@ from stoker.base.errors import Forbidden
 from stoker.base.values import Json
 from stoker.cloud.errors import Unreachable
 from stoker.clusters import blueprints, journal, rollout, sizing
-from stoker.clusters.health import Finding, Health, Regimen
+from stoker.clusters.health import Finding, Health, HealthPolicy
 from stoker.clusters.model import BALANCER, Cluster, Node, Stage
 from stoker.clusters.recovery import Healer
 from stoker.clusters.watch import Watch
-from stoker.engine.controller.controller import Steward
+from stoker.engine.controller.controller import Controller
 from stoker.engine.controller.pool import ANYTHING, HARMLESS, LETTING_GO
-from stoker.engine.controller.tasks import PATIENCE, Chore
-from stoker.engine.model.plan import Plan, Wish, single_plan
+from stoker.engine.controller.tasks import TIME_LIMIT, Task
+from stoker.engine.model.plan import Plan, RunOptions, single_plan
 from stoker.engine.run.context import Context
 from stoker.services.octavia.member import Member
 from stoker.services.senlin.profiles import STACK
@@ -23,17 +23,17 @@ LEAST_FOR_A_REMEDY = 300.0
 _DOINGS = {"UPDATING": "UPDATING", "RECOVERING": "RECOVERING", "DELETING": "RESIZING"}
 
 
-class Keeper(Steward):
+class ClusterController(Controller):
     def __init__(self, context: Context, owner: Owner) -> None:
         super().__init__(context, owner)
         self.cluster = cluster = Cluster.of(owner)
-        self._regimen = Regimen.of(cluster)
-        self._watch = Watch(self, cluster, self._regimen)
-        self._healer = Healer(cluster, self._regimen, self._watch, self._say)
+        self._health_policy = HealthPolicy.of(cluster)
+        self._watch = Watch(self, cluster, self._health_policy)
+        self._healer = Healer(cluster, self._health_policy, self._watch, self._say)
         self._rollout = rollout.Rollout(owner.name, cluster, self._say)
         self._target: Json | None = None  # What members join, while the balancer is in order.
         self._groups: dict[str, str] = {}  # The ids of the server groups that are.
-        self._members: dict[Node, Chore] = {}
+        self._members: dict[Node, Task] = {}
         self._has_settled = False
 
     def _say(self, node: Node | None, reason: str) -> None:
@@ -60,12 +60,12 @@ class Keeper(Steward):
     def _keep_balancer(self) -> None:
         self._target = None
         if policy := self.cluster.policy("loadbalance"):
-            chore = self.chores.pursue(
+            task = self.tasks.execute(
                 BALANCER,
-                (policy, self.chores.sweeps(BALANCER)),
+                (policy, self.tasks.sweeps(BALANCER)),
                 lambda: blueprints.add_balancer(Plan(), self.owner.name, policy),
             )
-            if self.tally.count("the load balancer", chore):
+            if self.tally.count("the load balancer", task):
                 self._target = self.ledger.at(blueprints.TARGET)[0].fields
 
     def _keep_groups(self) -> None:
@@ -76,9 +76,9 @@ class Keeper(Steward):
                 continue
             scope = f"groups/{key}"
             plan = partial(single_plan, scope, "server group", group)
-            chore = self.chores.pursue(scope, (group, self.chores.sweeps(scope)), plan)
-            if self.tally.count("the server group", chore):
-                self._groups[key] = str(chore.plan.facts[scope].id)
+            task = self.tasks.execute(scope, (group, self.tasks.sweeps(scope)), plan)
+            if self.tally.count("the server group", task):
+                self._groups[key] = str(task.plan.facts[scope].id)
 
     def _clear_strays(self) -> None:
         """Parts that nothing wants any more, and those where a late create may still land."""
@@ -89,7 +89,7 @@ class Keeper(Steward):
         paths = (entry.path.split("/") for entry in self.ledger.entries.values())
         scopes = ("/".join(steps[: 1 if steps[0] == BALANCER else 2]) for steps in paths)
         for scope in [scope for scope in dict.fromkeys(scopes) if scope not in wanted]:
-            self.tally.count(scope, self.chores.clear(scope))
+            self.tally.count(scope, self.tasks.clear(scope))
 
     # Health
 
@@ -108,7 +108,10 @@ class Keeper(Steward):
                 node.is_proven, node.tried = True, ""
                 self._serve(node, "it is well")
             elif health.finding is Finding.UNKNOWN:
-                if node.stage == Stage.VERIFY and now >= node.up_at + self._regimen.grace + 10:
+                if (
+                    node.stage == Stage.VERIFY
+                    and now >= node.up_at + self._health_policy.grace + 10
+                ):
                     self._serve(node, f"its health is unknown: {health.reason}")
             elif node.fallback:
                 self._rollout.fail(node, health.reason)
@@ -149,11 +152,11 @@ class Keeper(Steward):
 
     def _sweep(self, node: Node) -> None:
         """It may remake a part, so it is waited for."""
-        is_waiting = self.chores.is_under_way(node.scope)
-        if sweeps := self.chores.sweeps(node.scope):
-            chore = self._work_on(node, (Stage.SERVE, sweeps), HARMLESS)
-            is_waiting = not chore.has_ended
-            if chore.is_done:
+        is_waiting = self.tasks.is_under_way(node.scope)
+        if sweeps := self.tasks.sweeps(node.scope):
+            task = self._work_on(node, (Stage.SERVE, sweeps), HARMLESS)
+            is_waiting = not task.has_ended
+            if task.is_done:
                 self._note_addresses(node)
         self.tally.waits += [node.name] * is_waiting
 
@@ -161,7 +164,7 @@ class Keeper(Steward):
         """A remedy or a sweep has found it gone, and has not managed to put it back."""
         phases = {entry.phase for entry in self.ledger.under(node.scope) if not entry.retired}
         is_lacking = not phases.isdisjoint((Phase.PLANNED, Phase.UNANSWERED))
-        return is_lacking and not self.chores.is_under_way(node.scope)
+        return is_lacking and not self.tasks.is_under_way(node.scope)
 
     def _note_addresses(self, node: Node) -> None:
         ports = (p for e in self._watch.servers(node) for p in e.seen.get("port_details", []))
@@ -170,32 +173,32 @@ class Keeper(Steward):
     def _keep_member(self, node: Node) -> bool:
         """A node is in the pool only while it serves. True once all is tried to have it out."""
         scope, policy = node.member_scope, self.cluster.policy("loadbalance")
-        patience = policy.get("lb_status_timeout", PATIENCE)
+        time_limit = policy.get("lb_status_timeout", TIME_LIMIT)
         self._members.pop(node, None)
         if node.stage != Stage.SERVE or not policy:
-            self.tally.count(scope, chore := self.chores.clear(scope, patience=patience))
-            return chore.has_ended
+            self.tally.count(scope, task := self.tasks.clear(scope, time_limit=time_limit))
+            return task.has_ended
         if self._target and (fields := blueprints.member_fields(node, self._target)):
             if (entry := self.ledger.current(scope, Member.name)) and entry.proven:
-                self.chores.assume(scope, (entry.fields, 0))
+                self.tasks.assume(scope, (entry.fields, 0))
             plan = partial(single_plan, scope, Member.name, fields)
-            chore = self.chores.pursue(
-                scope, (fields, self.chores.sweeps(scope)), plan, patience=patience
+            task = self.tasks.execute(
+                scope, (fields, self.tasks.sweeps(scope)), plan, time_limit=time_limit
             )
-            self.tally.count(scope, self._members.setdefault(node, chore))
-            if chore.is_hopeless and node.fallback:
-                self._rollout.fail(node, chore.reason, self.blockers_under(scope))
+            self.tally.count(scope, self._members.setdefault(node, task))
+            if task.has_given_up and node.fallback:
+                self._rollout.fail(node, task.reason, self.blockers_under(scope))
         elif self._target:
             self.tally.failures.append(f"{node.name} has no address for the load balancer")
         return False
 
-    def _work_on(self, node: Node, goal: object, wish: Wish) -> Chore:
-        profile, patience = self.cluster.profiles[node.profile], PATIENCE
+    def _work_on(self, node: Node, goal: object, wish: RunOptions) -> Task:
+        profile, time_limit = self.cluster.profiles[node.profile], TIME_LIMIT
         if node.stage == Stage.MEND:
-            patience = max(self._regimen.grace, LEAST_FOR_A_REMEDY)
+            time_limit = max(self._health_policy.grace, LEAST_FOR_A_REMEDY)
         elif profile["type"] == STACK and (minutes := profile["properties"].get("timeout")):
-            patience = 60.0 * int(minutes)
-        return self.chores.pursue(node.scope, goal, partial(self._plan, node), wish, patience)
+            time_limit = 60.0 * int(minutes)
+        return self.tasks.execute(node.scope, goal, partial(self._plan, node), wish, time_limit)
 
     def _plan(self, node: Node) -> Plan:
         ledger, path, tags = self.ledger, f"{node.scope}/server", None
@@ -209,29 +212,29 @@ class Keeper(Steward):
 
     def _build(self, node: Node, now: float) -> None:
         cluster, is_mending = self.cluster, node.stage == Stage.MEND
-        chore = self._work_on(node, (node.stage, node.round), HARMLESS if is_mending else ANYTHING)
-        self.tally.count(node.name, chore)
-        if chore.is_done or (is_mending and chore.has_ended):
+        task = self._work_on(node, (node.stage, node.round), HARMLESS if is_mending else ANYTHING)
+        self.tally.count(node.name, task)
+        if task.is_done or (is_mending and task.has_ended):
             # Whether a remedy has worked is for a check to say: its failure may be Nova's own.
-            self._arrive(node, chore, now)
-        elif not chore.failures or self.chores.is_under_way(node.scope):
+            self._arrive(node, task, now)
+        elif not task.failures or self.tasks.is_under_way(node.scope):
             pass
         elif node.fallback:
-            self._rollout.fail(node, chore.reason, self.blockers_under(node.scope))
+            self._rollout.fail(node, task.reason, self.blockers_under(node.scope))
         elif node.adopted and not self.ledger.with_id(node.adopted):
             rollout.switch(node, node.profile, "RECOVERING", f"server {node.adopted} is gone")
         elif node in cluster.outdated and not cluster.halted:
             rollout.switch(node, cluster.profile, node.status, "it gets the new profile")
-        elif (node.status, node.reason) != ("ERROR", chore.reason):
-            node.status, node.reason, node.is_disturbed = "ERROR", chore.reason, False
-            self._say(node, f"{chore.reason}; it is tried again, with back-off")
+        elif (node.status, node.reason) != ("ERROR", task.reason):
+            node.status, node.reason, node.is_disturbed = "ERROR", task.reason, False
+            self._say(node, f"{task.reason}; it is tried again, with back-off")
 
-    def _arrive(self, node: Node, chore: Chore, now: float) -> None:
-        if chore.is_done:
+    def _arrive(self, node: Node, task: Task, now: float) -> None:
+        if task.is_done:
             self._note_addresses(node)
-            node.outputs = chore.plan.outputs()[0]
+            node.outputs = task.plan.outputs()[0]
         else:
-            self._say(node, f"{node.tried} has failed: {chore.reason}")
+            self._say(node, f"{node.tried} has failed: {task.reason}")
         node.up_at, node.is_proven = now, False
         if node.fallback or node.tried:
             node.stage = Stage.VERIFY
@@ -249,12 +252,12 @@ class Keeper(Steward):
         if node.leave_at is None or now < node.leave_at:
             self.tally.waits.append(f"{node.name}: its {'hook' if node.token else 'grace period'}")
             return
-        chore = self.chores.clear(node.scope, LETTING_GO if node.stays else ANYTHING)
-        if self.tally.count(node.name, chore):
+        task = self.tasks.clear(node.scope, LETTING_GO if node.stays else ANYTHING)
+        if self.tally.count(node.name, task):
             del self.cluster.nodes[node.name]
             self._say(node, "it has left, and its server stays" if node.stays else "it is gone")
-        elif chore.failures:
-            node.reason = chore.reason
+        elif task.failures:
+            node.reason = task.reason
 
     async def _call_hook(self, node: Node, policy: Json) -> None:
         servers, hooks = self._watch.servers(node), policy["hooks"]

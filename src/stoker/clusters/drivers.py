@@ -9,7 +9,7 @@ from stoker.clusters.actions import Draft
 from stoker.clusters.model import Cluster, Node, Stage, key_of
 from stoker.clusters.operations import CLUSTERS
 from stoker.drivers.base import Item
-from stoker.engine.children import Child, refusing
+from stoker.engine.children import ChildDriver, refusing
 from stoker.engine.model.outcome import Verdict
 from stoker.engine.model.plan import is_under
 from stoker.engine.run.context import Context
@@ -21,7 +21,7 @@ def _trouble(owner: Owner) -> str:
     return "" if owner.status == "ACTIVE" else owner.status_reason or f"it is {owner.status}"
 
 
-class _OfCluster(Child):
+class _OfCluster(ChildDriver):
     """Its field `uses` has the ids of what its specs name."""
 
     api = "clustering"
@@ -30,7 +30,7 @@ class _OfCluster(Child):
     async def work(self, child_id: str, context: Context) -> None:
         context = replace(context, defers=False)
         while (owner := context.store.owner(child_id)) and not owner.deleted_at:
-            if context.mandate and owner.authority != context.authority:
+            if context.permissions and owner.authority != context.authority:
                 return  # Someone else's wish has replaced ours, and runs with their authority.
             if (await operations.resume(context, owner)).verdict is not Verdict.SUPERSEDED:
                 return
@@ -41,7 +41,7 @@ class _OfCluster(Child):
     def edit(self, item: Item, edit: operations.Edit) -> str:
         with refusing():
             owner = CLUSTERS.existing(self.context, item.fields["cluster_id"])
-            return operations.wish(self.context, owner, "UPDATING", edit, "by its stack").id
+            return operations.submit(self.context, owner, "UPDATING", edit, "by its stack").id
 
     def holder(self, item: Item) -> tuple[Owner, Cluster, str] | None:
         """The cluster that has the item, and what it knows the item as."""
@@ -52,7 +52,7 @@ class _OfCluster(Child):
                 return owner, cluster, name
         return None
 
-    def carriers(self, fields: Json, seen: Json) -> set[str]:
+    def deleted_with(self, fields: Json, seen: Json) -> set[str]:
         return {fields["cluster_id"]} if "cluster_id" in fields else set()
 
     def delete_command(self, item: Item) -> str:
@@ -118,12 +118,12 @@ class WholeCluster(_OfCluster):
 
             status = "UPDATING" if owner else "CREATING"
             child = owner or CLUSTERS.new(self.context, fields["name"])
-            return operations.wish(self.context, child, status, edit, "by its stack").id
+            return operations.submit(self.context, child, status, edit, "by its stack").id
 
     def remove(self, item: Item) -> str:
         owner = self._find(item)
         assert owner
-        return operations.wish_away(self.context, owner).id
+        return operations.submit_delete(self.context, owner).id
 
 
 class Binding(_OfCluster):

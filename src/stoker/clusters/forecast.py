@@ -7,9 +7,10 @@ from stoker.cloud.errors import CloudError
 from stoker.clusters import blueprints, health, rollout
 from stoker.clusters.model import BALANCER, Cluster, Node, Stage
 from stoker.engine.model.preview import Action, Change, Preview
-from stoker.engine.preview.prediction import foresee_apply
+from stoker.engine.preview.prediction import predict_apply
 from stoker.engine.run.context import Context
 from stoker.hot.findings import TemplateError
+from stoker.services.nova.zones import list_zones
 from stoker.services.senlin.document import Document
 from stoker.services.senlin.policies import role
 from stoker.store.records import Owner
@@ -26,10 +27,10 @@ async def check_names(
     for document in documents:
         plan.lookups |= document.lookups()
     blank = replace(owner, id=context.cloud.clock.new_id())  # With no entries to compare.
-    warnings = (await foresee_apply(context, blank, plan, patient=False)).warnings
+    warnings = (await predict_apply(context, blank, plan, wait_for_cloud=False)).warnings
     try:
         await _check_zones(context, documents)
-        if health.Regimen.of(cluster).needs_hosts:
+        if health.HealthPolicy.of(cluster).needs_hosts:
             await health.read_hosts(context)
     except CloudError as error:
         warnings.append(f"zones and hosts cannot be checked ({error}); hosts need --admin-cloud")

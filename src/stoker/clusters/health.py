@@ -45,7 +45,7 @@ WELL = Health(Finding.WELL)
 
 
 @dataclass(frozen=True)
-class Regimen:
+class HealthPolicy:
     """A health policy, or what holds without one: nodes are watched, and gone ones replaced."""
 
     interval: float = USUAL_INTERVAL
@@ -59,7 +59,7 @@ class Regimen:
     fences: bool = False
 
     @classmethod
-    def of(cls, cluster: Cluster) -> "Regimen":
+    def of(cls, cluster: Cluster) -> "HealthPolicy":
         if not (policy := cluster.policy("health")):
             return cls()
         detection, (action,) = policy["detection"], policy["recovery"]["actions"]
@@ -113,13 +113,13 @@ async def read_hosts(context: Context) -> dict[str, Json]:
 
 
 async def sight(
-    context: Context, marker: Marker, servers: Sequence[Entry], regimen: Regimen
+    context: Context, marker: Marker, servers: Sequence[Entry], health_policy: HealthPolicy
 ) -> Sighting:
     """One list, and a read by id of each server that is not in it. It raises if the list fails."""
     nova, at = Server(context.cloud, {}), context.cloud.clock.now()
     listed = await nova.listing(nova.owner_query(marker)) if servers else []
     sighting = Sighting(at, await nova.confirm([entry.cloud_id for entry in servers], listed))
-    if regimen.needs_hosts and servers:
+    if health_policy.needs_hosts and servers:
         try:
             sighting.hosts = await read_hosts(context)
         except CloudError as error:
@@ -198,24 +198,24 @@ def judge(
     servers: Sequence[Entry],
     sighting: Sighting,
     answer: Health | None,
-    regimen: Regimen,
+    health_policy: HealthPolicy,
 ) -> Health:
     """`answer` is that of the node's URL, if it has given one since it came up."""
-    is_new = not node.is_proven and sighting.at < node.up_at + regimen.grace
+    is_new = not node.is_proven and sighting.at < node.up_at + health_policy.grace
     is_overdue = bool(node.tried) and not is_new
     if basic := [h for entry in servers if (h := _presence(entry, sighting, is_overdue))]:
         return _worst(basic)
     found = [
         _worst([test(entry, sighting) for entry in servers])
         for mode, test in ((BY_STATUS, _by_status), (BY_HOST, _by_host))
-        if mode in regimen.modes
+        if mode in health_policy.modes
     ]
-    if BY_URL in regimen.modes:
+    if BY_URL in health_policy.modes:
         if answer is None or (answer.finding is Finding.ILL and is_new):
             found.append(Health(Finding.UNKNOWN, "it is starting, and its URL is not healthy yet"))
         else:
             found.append(Health(answer.finding, answer.reason, servers))
-    if regimen.needs_all and any(each.finding is not Finding.ILL for each in found):
+    if health_policy.needs_all and any(each.finding is not Finding.ILL for each in found):
         return WELL if any(each.finding is Finding.WELL for each in found) else _unsure(found)
     return _worst(found)
 

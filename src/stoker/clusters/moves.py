@@ -45,8 +45,8 @@ def move(
         _arrive(cluster, node, cluster.add_profile(profile))
         then(draft)
 
-    store.fence(operations.wish(context, source, "RESIZING", leave, f"{name} has left"))
-    target = operations.wish(context, target, "RESIZING", join, f"{name} has joined")
+    store.fence(operations.submit(context, source, "RESIZING", leave, f"{name} has left"))
+    target = operations.submit(context, target, "RESIZING", join, f"{name} has joined")
     store.fence(target)
     store.hand_over(entries, target)
     return target

@@ -10,14 +10,14 @@ from stoker.base.values import Json, Named
 from stoker.cloud.errors import CloudError
 from stoker.clusters import forecast, health, journal, sizing
 from stoker.clusters.actions import Draft, check_fit
-from stoker.clusters.controller import Keeper
-from stoker.clusters.health import Finding, Health, Regimen
+from stoker.clusters.controller import ClusterController
+from stoker.clusters.health import Finding, Health, HealthPolicy
 from stoker.clusters.model import Cluster, Node, Stage
 from stoker.drivers.lookup import NotFound
 from stoker.drivers.marker import Marker
 from stoker.engine.controller.controller import never
 from stoker.engine.model.outcome import Verdict
-from stoker.engine.model.plan import Goal, Plan, Wish
+from stoker.engine.model.plan import Goal, Plan, RunOptions
 from stoker.engine.owners import Owners, Review
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
@@ -89,26 +89,29 @@ async def server_group(context: Context, policy: Json) -> Json | None:
     return {"name": wanted.get("name", "cluster"), "policy": wanted["policies"]}
 
 
-def wish(context: Context, owner: Owner, status: str, edit: Edit, why: str = "") -> Owner:
+def submit(context: Context, owner: Owner, status: str, edit: Edit, why: str = "") -> Owner:
     """Change the newest wish in one transaction, whoever holds the cluster."""
 
     def change(owner: Owner) -> Event:
         draft = _drafted(context, owner, edit)
         # First, while the spec still tells which profiles are new.
         owner.spec["secrets"] = sorted({*owner.spec.get("secrets", ()), *draft.secrets})
-        owner.spec |= {"cluster": draft.cluster.to_json(), "wish": Wish(Goal.PRESENT).to_json()}
+        owner.spec |= {
+            "cluster": draft.cluster.to_json(),
+            "wish": RunOptions(Goal.PRESENT).to_json(),
+        }
         owner.status, owner.status_reason, owner.updated_at = status, "", draft.now
         owner.authority = context.authority
         return Event(owner.id, draft.now, "", status, why, owner.id)
 
     if owner.revision:
         return context.store.edit(owner.id, change)
-    context.store.wish(owner, change(owner))
+    context.store.submit(owner, change(owner))
     return owner
 
 
-def wish_away(context: Context, owner: Owner) -> Owner:
-    runner.make_wish(context, owner, "DELETE", Wish(Goal.ABSENT), Plan())
+def submit_delete(context: Context, owner: Owner) -> Owner:
+    runner.submit(context, owner, "DELETE", RunOptions(Goal.ABSENT), Plan())
     return owner
 
 
@@ -129,7 +132,7 @@ async def act(
 ) -> Result:
     owner = CLUSTERS.existing(context, name)
     review(forecast.compare(Cluster.of(owner), _drafted(context, owner, edit).cluster))
-    return await Keeper.tend(context, wish(context, owner, status, edit, why))
+    return await ClusterController.control(context, submit(context, owner, status, edit, why))
 
 
 async def apply(context: Context, request: Request, review: Review) -> Result:
@@ -150,7 +153,7 @@ async def apply(context: Context, request: Request, review: Review) -> Result:
     preview.warnings += await forecast.check_names(context, owner, after, documents)
     review(preview)
     status = "UPDATING" if owner.revision else "CREATING"
-    return await Keeper.tend(context, wish(context, owner, status, edit))
+    return await ClusterController.control(context, submit(context, owner, status, edit))
 
 
 def scaling(event: str, count: int | None = None) -> Edit:
@@ -179,12 +182,16 @@ async def check(context: Context, name: str) -> tuple[Owner, dict[Node, Health]]
     """How each node is now. It takes no lock, and changes nothing."""
     owner = CLUSTERS.existing(context, name)
     cluster, ledger = Cluster.of(owner), context.ledger(owner)
-    regimen = Regimen.of(cluster)
-    regimen = regimen if regimen.needs_all else replace(regimen, modes={*regimen.modes, BY_STATUS})
+    health_policy = HealthPolicy.of(cluster)
+    health_policy = (
+        health_policy
+        if health_policy.needs_all
+        else replace(health_policy, modes={*health_policy.modes, BY_STATUS})
+    )
     servers = {node: health.servers_among(ledger.under(node.scope)) for node in cluster.staying}
     try:
         listed = [entry for entries in servers.values() for entry in entries]
-        sighting = await health.sight(context, ledger.marker(), listed, regimen)
+        sighting = await health.sight(context, ledger.marker(), listed, health_policy)
     except CloudError as error:
         return owner, dict.fromkeys(servers, Health(Finding.UNKNOWN, str(error)))
 
@@ -192,9 +199,9 @@ async def check(context: Context, name: str) -> tuple[Owner, dict[Node, Health]]
         if node.stage in (Stage.BUILD, Stage.MEND):
             finding = Finding.ILL if node.status == "ERROR" else Finding.UNKNOWN
             return Health(finding, node.reason or "it is being made")
-        poll = regimen.poll
+        poll = health_policy.poll
         answer = await health.poll_url(context.cloud, poll, node.name) if poll else None
-        return health.judge(node, servers[node], sighting, answer, regimen)
+        return health.judge(node, servers[node], sighting, answer, health_policy)
 
     return owner, dict(zip(servers, await asyncio.gather(*map(examine, servers)), strict=True))
 
@@ -216,15 +223,19 @@ def recovery(nodes: Sequence[str], action: str | None = None) -> Edit:
     def edit(draft: Draft) -> None:
         for node in map(draft.node, nodes):
             if node.is_up:
-                node.ordered, node.tried = action or Regimen.of(draft.cluster).action, ""
+                node.ordered, node.tried = action or HealthPolicy.of(draft.cluster).action, ""
 
     return edit
 
 
 async def resume(context: Context, owner: Owner, *, forever: bool = False) -> Result:
     if is_going(owner):
-        result = await runner.pursue(context, owner, Plan())
+        result = await runner.execute(context, owner, Plan())
         if result.verdict not in (Verdict.SUPERSEDED, Verdict.INTERRUPTED):
             journal.settle(context, owner, result.verdict, owner.status_reason)
         return result
-    return await (Keeper.tend(context, owner, never) if forever else Keeper.tend(context, owner))
+    return await (
+        ClusterController.control(context, owner, never)
+        if forever
+        else ClusterController.control(context, owner)
+    )

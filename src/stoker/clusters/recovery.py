@@ -3,7 +3,7 @@
 import math
 from dataclasses import asdict
 
-from stoker.clusters.health import Finding, Health, Regimen, Sighting
+from stoker.clusters.health import Finding, Health, HealthPolicy, Sighting
 from stoker.clusters.model import Cluster, Node, Say, Stage
 from stoker.clusters.watch import Watch
 from stoker.drivers.obstacle import openstack
@@ -19,9 +19,11 @@ CALM = 600.0  # A node that has been up for this long starts its back-off afresh
 
 
 class Healer:
-    def __init__(self, cluster: Cluster, regimen: Regimen, watch: Watch, say: Say) -> None:
+    def __init__(
+        self, cluster: Cluster, health_policy: HealthPolicy, watch: Watch, say: Say
+    ) -> None:
         self._cluster = cluster
-        self._regimen = regimen
+        self._health_policy = health_policy
         self._watch = watch
         self._say = say
         self._recovered: set[str] = set()  # By this holder.
@@ -39,7 +41,7 @@ class Healer:
                     continue
                 health = Health(Finding.ILL, "a user has asked", self._watch.servers(node))
             is_gone = health.finding is Finding.GONE
-            if not (is_gone or node.ordered or (self._regimen.heals and not cluster.tripped)):
+            if not (is_gone or node.ordered or (self._health_policy.heals and not cluster.tripped)):
                 self._hold(node, health.reason, tally.warnings)
                 continue
             action = RECREATE if is_gone else self._action(node, health, sighting)
@@ -50,10 +52,10 @@ class Healer:
             if now >= node.up_at + CALM:
                 node.recoveries = 0
             # A command that waits does not go round for ever.
-            is_hopeless = node.tried == RECREATE and node.name in self._recovered
+            has_given_up = node.tried == RECREATE and node.name in self._recovered
             if not node.ordered and now < node.up_at + back_off(node.recoveries):
                 reason = f"{health.reason}; backing off"
-                self._hold(node, reason, tally.failures if is_hopeless else tally.waits)
+                self._hold(node, reason, tally.failures if has_given_up else tally.waits)
             elif is_gone or node.is_disturbed or room > 0:
                 room -= not (is_gone or node.is_disturbed)
                 self._recover(node, health, action)
@@ -76,7 +78,7 @@ class Healer:
             if node.is_disturbed or (node.is_up and not _is_gone(healths.get(node)))
         ]
         ill = sum(node.is_disturbed or self._watch.is_suspect(node) for node in there)
-        trips = self._regimen.heals and ill >= LEAST_TO_TRIP and ill > len(there) / 2
+        trips = self._health_policy.heals and ill >= LEAST_TO_TRIP and ill > len(there) / 2
         if trips and not cluster.tripped:
             cluster.tripped = (
                 f"recovery is stopped, as {ill} of {len(there)} nodes look ill together; "
@@ -89,7 +91,7 @@ class Healer:
 
     def _action(self, node: Node, health: Health, sighting: Sighting) -> str:
         after_last = ACTIONS.index(node.tried) + 1 if node.tried else 0
-        first = max(ACTIONS.index(node.ordered or self._regimen.action), after_last)
+        first = max(ACTIONS.index(node.ordered or self._health_policy.action), after_last)
         possible = (
             action
             for action in ACTIONS[first:-1]
@@ -101,14 +103,14 @@ class Healer:
         server, host = sighting.server(entry), sighting.host(entry)
         if host and host["state"] != "up":
             return False
-        if host and host["status"] != "enabled" and BY_HOST in self._regimen.modes:
+        if host and host["status"] != "enabled" and BY_HOST in self._health_policy.modes:
             return False
         has_run = server.get("OS-SRV-USG:launched_at", True)
         return bool(has_run and (action != REBUILD or server.get("image")))
 
     def _fence(self, health: Health, sighting: Sighting) -> Blocker | None:
         """Nova forgets a server on a dead host at once, while its guest may go on writing."""
-        for entry in health.patients if self._regimen.fences else ():
+        for entry in health.patients if self._health_policy.fences else ():
             host = sighting.host(entry)
             if host and host["state"] != "up" and not host.get("forced_down"):
                 relation = f"is down, and server {entry.cloud_id} may still be running on it"
@@ -124,7 +126,10 @@ class Healer:
         is_gone = health.finding is Finding.GONE
         for entry in health.patients:
             if action != RECREATE:
-                how = {"action": action, "type": node.reboot_type or self._regimen.reboot_type}
+                how = {
+                    "action": action,
+                    "type": node.reboot_type or self._health_policy.reboot_type,
+                }
                 node.remedies[entry.path] = how | {"count": node.round}
             elif not is_gone or node.adopted:
                 node.generations[entry.path] = node.generations.get(entry.path, 0) + 1

@@ -5,9 +5,9 @@ from collections import Counter
 from stoker.cloud.errors import CloudError
 from stoker.clusters import health
 from stoker.clusters.blueprints import TARGET
-from stoker.clusters.health import Finding, Health, Regimen, Sighting
+from stoker.clusters.health import Finding, Health, HealthPolicy, Sighting
 from stoker.clusters.model import BALANCER, Cluster, Node, Stage
-from stoker.engine.controller.controller import Steward
+from stoker.engine.controller.controller import Controller
 from stoker.services.octavia.member import Member
 from stoker.store.records import Entry
 
@@ -17,10 +17,12 @@ AFTER_AN_ERROR = 5.0
 
 
 class Watch:
-    def __init__(self, steward: Steward, cluster: Cluster, regimen: Regimen) -> None:
-        self._steward = steward
+    def __init__(
+        self, controller: Controller, cluster: Cluster, health_policy: HealthPolicy
+    ) -> None:
+        self._steward = controller
         self._cluster = cluster
-        self._regimen = regimen
+        self._health_policy = health_policy
         self._looked_at = self._audited_at = -1.0
         self._has_audited = False
         self._answers: dict[str, tuple[float, Health]] = {}  # By node, with when it was asked.
@@ -49,39 +51,39 @@ class Watch:
             return None
         asked_at, answer = self._answers.get(node.name, (-1.0, None))
         answer = answer if asked_at >= node.up_at else None
-        return health.judge(node, self.servers(node), self.sighting, answer, self._regimen)
+        return health.judge(node, self.servers(node), self.sighting, answer, self._health_policy)
 
     def keep(self) -> None:
-        steward, interval, watched = self._steward, self._regimen.interval, self._watched
-        now, pause = steward.clock.now(), interval
+        controller, interval, watched = self._steward, self._health_policy.interval, self._watched
+        now, pause = controller.clock.now(), interval
         if self.trouble:
             pause = min(pause, AFTER_AN_ERROR)
         elif 1 in self._strikes.values():
             pause = SECOND_LOOK
         elif any(node.stage == Stage.VERIFY for node in watched):
             pause = SOON
-        if not steward.is_busy_with("look"):
+        if not controller.is_busy_with("look"):
             if now >= self._looked_at + pause:
                 self._looked_at = now
-                steward.spawn("look", self._look(watched))
-            steward.step_at = min(steward.step_at, self._looked_at + pause)
-        if now >= self._audited_at + interval and not steward.is_busy_with("audit"):
-            if target := steward.ledger.current(TARGET, "record"):
+                controller.spawn("look", self._look(watched))
+            controller.step_at = min(controller.step_at, self._looked_at + pause)
+        if now >= self._audited_at + interval and not controller.is_busy_with("audit"):
+            if target := controller.ledger.current(TARGET, "record"):
                 self._audited_at = now
-                steward.spawn("audit", self._audit(target.fields.get("pool_id")))
-        if steward.is_busy_with("audit") and not self._has_audited:
-            steward.tally.waits.append("a look at the pool")
-        for node in watched if self._regimen.poll else ():
+                controller.spawn("audit", self._audit(target.fields.get("pool_id")))
+        if controller.is_busy_with("audit") and not self._has_audited:
+            controller.tally.waits.append("a look at the pool")
+        for node in watched if self._health_policy.poll else ():
             due_at = self._answers.get(node.name, (-1.0,))[0]
             due_at += SOON if node.stage == Stage.VERIFY else interval
-            if now >= due_at and not steward.is_busy_with(node.scope):
-                steward.spawn(node.scope, self._poll(node.name))
+            if now >= due_at and not controller.is_busy_with(node.scope):
+                controller.spawn(node.scope, self._poll(node.name))
 
     async def _look(self, nodes: list[Node]) -> None:
         context, ledger = self._steward.context, self._steward.ledger
         servers = [entry for node in nodes for entry in self.servers(node)]
         try:
-            sighting = await health.sight(context, ledger.marker(), servers, self._regimen)
+            sighting = await health.sight(context, ledger.marker(), servers, self._health_policy)
         except CloudError as error:  # What was seen before is too old to act on.
             self.sighting, self.trouble = None, str(error)
             return
@@ -98,14 +100,14 @@ class Watch:
     async def _poll(self, name: str) -> None:
         cloud = self._steward.context.cloud
         asked_at = cloud.clock.now()
-        answer = await health.poll_url(cloud, self._regimen.poll, name)
+        answer = await health.poll_url(cloud, self._health_policy.poll, name)
         self._answers[name] = asked_at, answer
         if answer.finding is Finding.ILL and not self._strikes[name]:
             self._looked_at = -1.0
 
     async def _audit(self, pool_id: str | None) -> None:
         """Have members put back that were taken out of the pool, and the pool if that is gone."""
-        ledger, chores = self._steward.ledger, self._steward.chores
+        ledger, tasks = self._steward.ledger, self._steward.tasks
         members = {
             node.member_scope: entry.cloud_id
             for node in self._watched
@@ -118,9 +120,9 @@ class Watch:
         finally:
             self._has_audited = True
         if listed is None:
-            chores.redo(BALANCER)
+            tasks.redo(BALANCER)
             return
         present = {member["id"] for member in listed}
         for scope, member_id in members.items():
             if member_id not in present:
-                chores.redo(scope)
+                tasks.redo(scope)

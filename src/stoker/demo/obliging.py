@@ -12,8 +12,10 @@ from stoker.sim.assumptions import Assumptions
 
 
 class AnyHost(EnrolledHost):
-    def __init__(self, assume: Assumptions, context: Context, kinds: Mapping[str, Driver]) -> None:
-        super().__init__(context, kinds)
+    def __init__(
+        self, assume: Assumptions, context: Context, drivers: Mapping[str, Driver]
+    ) -> None:
+        super().__init__(context, drivers)
         self._assume = assume
 
     async def put(self, item: Item) -> str:
@@ -22,8 +24,10 @@ class AnyHost(EnrolledHost):
 
 
 class AnyLease(BookedLease):
-    def __init__(self, assume: Assumptions, context: Context, kinds: Mapping[str, Driver]) -> None:
-        super().__init__(context, kinds)
+    def __init__(
+        self, assume: Assumptions, context: Context, drivers: Mapping[str, Driver]
+    ) -> None:
+        super().__init__(context, drivers)
         self._assume = assume
 
     async def put(self, item: Item) -> str:

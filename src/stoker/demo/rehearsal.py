@@ -17,7 +17,7 @@ from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
 from stoker.hot.bundle import Bundle
-from stoker.operations.registry import WIRINGS
+from stoker.operations.registry import CHILD_DRIVERS
 from stoker.services.heat.signalled import Deployment, WaitCondition
 from stoker.sim.assumptions import Assumptions
 from stoker.sim.faults import bad_luck
@@ -55,7 +55,7 @@ class Review:
         return verdicts == {Verdict.DONE} and not self.leftovers
 
 
-class _Obliging(Directory):
+class _AssumingDirectory(Directory):
     def __init__(self, assume: Callable[[Named], Json | None], cloud: Cloud) -> None:
         super().__init__(cloud)
         self._assume = assume
@@ -89,8 +89,11 @@ class _Rehearsal:
                 cloud,
                 0,
                 watcher=self._watch,
-                directory=partial(_Obliging, self._assume),
-                wirings=[*WIRINGS, *(partial(k, self._assumptions) for k in (AnyHost, AnyLease))],
+                directory=partial(_AssumingDirectory, self._assume),
+                child_drivers=[
+                    *CHILD_DRIVERS,
+                    *(partial(k, self._assumptions) for k in (AnyHost, AnyLease)),
+                ],
             )
             create = await self._act(
                 context, lambda: operations.apply(context, request, lambda _: None)

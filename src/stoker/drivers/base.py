@@ -30,7 +30,7 @@ class Item:
     fields: Json
     seen: Json = field(default_factory=dict)
     deleting: bool = False  # A delete has been sent.
-    doomed: bool = False  # One was accepted, or what takes it along is confirmed gone.
+    expected_gone: bool = False  # One was accepted, or what takes it along is confirmed gone.
     prepared: Json = field(default_factory=dict)  # For a create: what `prepare` gave.
 
 
@@ -46,9 +46,9 @@ class State(Enum):
 class Condition:
     state: State
     reason: str = ""
-    cure: Remedy | None = None  # What an admin can do if a delete makes no headway.
+    admin_fix: Remedy | None = None  # What an admin can do if a delete makes no headway.
     command: str = ""  # The same, for a person.
-    patient: str = ""  # The id of the object that the cure touches, if that is another.
+    fix_target: str = ""  # The id of the object that the cure touches, if that is another.
 
 
 READY = Condition(State.READY)
@@ -80,31 +80,31 @@ class Driver:
     derived: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # Fields that change with another.
     erasing: ClassVar[tuple[str, ...]] = ()  # Fields whose change in place loses data.
     secret: ClassVar[tuple[str, ...]] = ()  # Fields whose values are never shown.
-    fleeting: ClassVar[tuple[str, ...]] = ()  # Extras that it takes a write to get.
+    extras_needing_write: ClassVar[tuple[str, ...]] = ()  # Extras that it takes a write to get.
     copied_as: ClassVar[str] = ""  # The kind that can keep its data once it is gone.
     pace: ClassVar[float] = 1.0  # Seconds between the first polls.
     synchronous: ClassVar[bool] = False  # A write has usually taken effect when it is answered.
     bulk_size: ClassVar[int] = 1
     passing_refusals: ClassVar[tuple[int, ...]] = (404, 409, 412)  # Worth another try.
 
-    natural: ClassVar[bool] = False  # Found by what it joins, not by a marker.
+    has_natural_key: ClassVar[bool] = False  # Found by what it joins, not by a marker.
     adopts: ClassVar[bool] = False  # What its natural key finds is ours, whoever made it.
     shareable: ClassVar[bool] = False  # Two entries that ask for the very same get one object.
     exclusive: ClassVar[bool] = False  # Must be gone before its replacement is made.
-    perilous: ClassVar[bool] = False  # Its delete harms others without being refused.
+    check_before_delete: ClassVar[bool] = False  # Its delete harms others without being refused.
     expendable: ClassVar[bool] = False  # Nothing is lost with it, so nobody need be asked.
     holds_data: ClassVar[bool] = False
     rebuilt_when_broken: ClassVar[bool] = True
     deletes_while_busy: ClassVar[bool] = False
     is_owner: ClassVar[bool] = False  # Its object is another owner, with objects of its own.
 
-    def __init__(self, cloud: Cloud, kinds: Mapping[str, "Driver"]) -> None:
+    def __init__(self, cloud: Cloud, drivers: Mapping[str, "Driver"]) -> None:
         self.cloud = cloud
-        self._kinds = kinds
+        self._drivers = drivers
 
     def peer(self, name: str, sort: type[K]) -> K:
         """Another kind of the same run."""
-        kind = self._kinds[name]
+        kind = self._drivers[name]
         assert isinstance(kind, sort)
         return kind
 
@@ -145,7 +145,7 @@ class Driver:
         """For each item, what is in the way of its delete or would go too, in clearing order."""
         return [[] for _ in items]
 
-    async def hindrances(self, item: Item, refusal: Refused) -> list[Obstacle]:
+    async def write_obstacles(self, item: Item, refusal: Refused) -> list[Obstacle]:
         """After a refused create or update: what is in the way, such as a dead server's ties."""
         return []
 
@@ -184,7 +184,7 @@ class Driver:
                 found[name] = value
         return found
 
-    def mends(self, item: Item, wanted: Json) -> Json:
+    def repairs(self, item: Item, wanted: Json) -> Json:
         """The changes that are worth sending even if the object is broken."""
         return {}
 
@@ -212,7 +212,7 @@ class Driver:
         values = [source.get(name) for source in (fields, seen) for name in self.links]
         return {leaf for leaf in leaves(values) if isinstance(leaf, str)}
 
-    def carriers(self, fields: Json, seen: Json) -> set[str]:
+    def deleted_with(self, fields: Json, seen: Json) -> set[str]:
         """The ids of the objects whose delete takes this one along."""
         return set()
 

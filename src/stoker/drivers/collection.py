@@ -33,8 +33,8 @@ class RestDriver(Driver):
     # Its lists hide nothing, so one that lacks what is doomed needs no second opinion.
     lists_are_whole: ClassVar[bool] = False
 
-    def __init__(self, cloud: Cloud, kinds: Mapping[str, Driver]) -> None:
-        super().__init__(cloud, kinds)
+    def __init__(self, cloud: Cloud, drivers: Mapping[str, Driver]) -> None:
+        super().__init__(cloud, drivers)
         self._gone: set[str] = set()
 
     def body(self, item: Item) -> Json:
@@ -125,7 +125,7 @@ class RestDriver(Driver):
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
         listed = await self.listed(items)
-        doubtful = [item.id for item in items if not (item.doomed and self.lists_are_whole)]
+        doubtful = [item.id for item in items if not (item.expected_gone and self.lists_are_whole)]
         return self.ours(items, await self.confirm(doubtful, listed))
 
     async def listed(self, items: Sequence[Item]) -> list[Json]:

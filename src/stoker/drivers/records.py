@@ -23,7 +23,7 @@ class Record(Driver):
         """What it now is. The item is as it was before, with nothing seen if it is new."""
         return wanted
 
-    async def foresee(self, item: Item, wanted: Json) -> Json | Unknown:
+    async def predict(self, item: Item, wanted: Json) -> Json | Unknown:
         """What it will be once it is ready."""
         return wanted
 
@@ -59,7 +59,7 @@ class External(Record):
             return found
         raise NotFound(f"the cloud has no {wanted['kind']} {wanted['id']!r}")
 
-    async def foresee(self, item: Item, wanted: Json) -> Json | Unknown:
+    async def predict(self, item: Item, wanted: Json) -> Json | Unknown:
         return UNKNOWN if isinstance(wanted["id"], Unknown) else await self.start(item, wanted, ())
 
 
@@ -72,11 +72,11 @@ class Generated(Record):
     def is_stale(self, item: Item, wanted: Json) -> bool:
         return False
 
-    async def foresee(self, item: Item, wanted: Json) -> Json | Unknown:
+    async def predict(self, item: Item, wanted: Json) -> Json | Unknown:
         return UNKNOWN
 
 
-class Lasting(Record):
+class TimedRecord(Record):
     """It takes time. How far it has got is in `state`, beside the `reason` and `since` when."""
 
     def begun(self, reason: str, **more: Any) -> Json:
@@ -97,7 +97,7 @@ class Lasting(Record):
         return spoilt or super().is_stale(item, wanted)
 
 
-class Pause(Lasting):
+class Pause(TimedRecord):
     """The rest between two batches of a group."""
 
     name = "pause"

@@ -26,7 +26,7 @@ def refusing() -> Iterator[None]:
         raise Refused("Stoker", 400, str(error)) from error
 
 
-class Child(Driver):
+class ChildDriver(Driver):
     """It sets the child's wish, and sends an errand to work on that. It never takes the lock.
 
     In what it has seen, `trouble` says why the object is not as it is wished, if it is not.
@@ -39,11 +39,11 @@ class Child(Driver):
     api: ClassVar[str] = ""  # The service's API that offers the same.
     rewritable: ClassVar[tuple[str, ...]] = ()  # Fields that `put` can change.
 
-    def __init__(self, context: Context, kinds: Mapping[str, Driver]) -> None:
-        super().__init__(context.cloud, kinds)
+    def __init__(self, context: Context, drivers: Mapping[str, Driver]) -> None:
+        super().__init__(context.cloud, drivers)
         self.context = context
         # By an object's id, what an errand was sent to.
-        self._tended: dict[str, str] = {}
+        self._children: dict[str, str] = {}
 
     def look(self, item: Item) -> Json | None:
         """By the item's marker, which the object has to hold."""
@@ -62,10 +62,10 @@ class Child(Driver):
     def blockers(self, child_id: str) -> list[Json]:
         raise NotImplementedError
 
-    def _tend(self, item: Item, child_id: str) -> str:
-        self.context.run_errand(child_id, partial(self.work, child_id))
+    def _start_child(self, item: Item, child_id: str) -> str:
+        self.context.run_child(child_id, partial(self.work, child_id))
         seen = self.look(item)
-        self._tended[object_id := seen["id"] if seen else item.id] = child_id
+        self._children[object_id := seen["id"] if seen else item.id] = child_id
         return str(object_id)
 
     async def find(self, items: Sequence[Item]) -> list[list[Json]]:
@@ -76,8 +76,8 @@ class Child(Driver):
 
     async def create(self, items: Sequence[Item]) -> list[str]:
         (item,) = items
-        self._check_mandate()
-        return [self._tend(item, await self.put(item))]
+        self._check_permissions()
+        return [self._start_child(item, await self.put(item))]
 
     def changes(self, item: Item, wanted: Json) -> Json:
         """Against what was sent: what users have done to the child since is not undone."""
@@ -86,22 +86,22 @@ class Child(Driver):
         return found or ({ATTENTION: True} if item.seen["trouble"] else {})
 
     async def update(self, item: Item, changes: Json) -> None:
-        self._check_mandate()
+        self._check_permissions()
         fields = {k: v for k, v in (item.fields | changes).items() if v is not None}
-        self._tend(item, await self.put(replace(item, fields=fields, prepared=changes)))
+        self._start_child(item, await self.put(replace(item, fields=fields, prepared=changes)))
 
     async def delete(self, item: Item) -> None:
-        self._check_mandate()
-        self._tend(item, self.remove(item))
+        self._check_permissions()
+        self._start_child(item, self.remove(item))
 
-    def _check_mandate(self) -> None:
-        if (mandate := self.context.mandate) and self.api not in mandate.apis:
+    def _check_permissions(self) -> None:
+        if (permissions := self.context.permissions) and self.api not in permissions.apis:
             raise Refused("Stoker", 403, f"its author's access rules leave out {self.api}")
 
     def condition(self, seen: Json) -> Condition:
-        if not (child_id := self._tended.get(seen["id"])):
+        if not (child_id := self._children.get(seen["id"])):
             return READY  # Whatever its trouble, it has yet to get our attention.
-        if self.context.is_on_errand(child_id):
+        if self.context.is_running_child(child_id):
             state = State.GOING if seen.get("is_going") else State.BUSY
             return Condition(state, f"waiting for the {self.name}")
         return Condition(State.BROKEN, seen["trouble"]) if seen["trouble"] else READY
@@ -112,7 +112,9 @@ class Child(Driver):
                 Obstacle(
                     Nature.FOREIGN, b["kind"], b["id"], b["relation"], b["command"], name=b["name"]
                 )
-                for b in (self.blockers(self._tended[item.id]) if item.id in self._tended else ())
+                for b in (
+                    self.blockers(self._children[item.id]) if item.id in self._children else ()
+                )
             ]
             for item in items
         ]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from stoker.base.values import Json
 from stoker.engine.model.ledger import ALSO_NEEDS, Ledger
-from stoker.engine.model.plan import Plan, Wish
+from stoker.engine.model.plan import Plan, RunOptions
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.store.records import Owner, Phase
@@ -27,11 +27,11 @@ class Claim:
         return str(self.seen["id"])
 
 
-def stake(context: Context, owner: Owner, claims: Iterable[Claim], why: str) -> Ledger:
+def claim_all(context: Context, owner: Owner, claims: Iterable[Claim], why: str) -> Ledger:
     """A ledger with these too. Nothing is stored before `commit`, so it can be shown first."""
-    ledger = context.aside().ledger(owner)
+    ledger = context.in_background().ledger(owner)
     for claim in claims:
-        fields = ledger.kinds[claim.kind].fields_of(claim.seen) | claim.fields
+        fields = ledger.drivers[claim.kind].fields_of(claim.seen) | claim.fields
         fields[ALSO_NEEDS] = sorted(claim.needs)
         known = (e for e in ledger.with_id(claim.id) if e.kind == claim.kind)
         entry = next(known, None) or ledger.claim(
@@ -43,9 +43,9 @@ def stake(context: Context, owner: Owner, claims: Iterable[Claim], why: str) -> 
     return ledger
 
 
-def commit(context: Context, ledger: Ledger, action: str, wish: Wish) -> None:
+def commit(context: Context, ledger: Ledger, action: str, options: RunOptions) -> None:
     """The wish and the entries, in one transaction. It fences off whoever was at work."""
     with context.store.write():
-        runner.make_wish(context, ledger.owner, action, wish, Plan())
+        runner.submit(context, ledger.owner, action, options, Plan())
         context.store.fence(ledger.owner)
         ledger.flush()

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from stoker.base.clock import Clock
 from stoker.base.errors import BadInput, Missing, suggestion
 from stoker.engine.model.outcome import Verdict
-from stoker.engine.model.plan import Goal, Plan, Wish, is_under
+from stoker.engine.model.plan import Goal, Plan, RunOptions, is_under
 from stoker.engine.model.preview import Preview
-from stoker.engine.preview.forecast import foresee_delete
+from stoker.engine.preview.forecast import predict_delete
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
@@ -47,7 +47,9 @@ class Owners:
         for owner in alive:
             if (owner.project_id, owner.region) == (identity.project_id, identity.region):
                 return owner
-        for owner in [] if context.mandate else alive:  # A user of the service learns of no other.
+        for owner in (
+            [] if context.permissions else alive
+        ):  # A user of the service learns of no other.
             raise BadInput(
                 f"{self.sort} {name!r} is bound to project {owner.project_name} "
                 f"({owner.project_id}) in region {owner.region!r}, but these credentials are "
@@ -58,7 +60,7 @@ class Owners:
         return None
 
     def existing(self, context: Context, name: str) -> Owner:
-        if not (owner := self.bound(context, name)) and context.mandate:
+        if not (owner := self.bound(context, name)) and context.permissions:
             raise Missing(f"there is no {self.sort} {name!r}")
         return owner or self.find(context.store, name)
 
@@ -90,7 +92,9 @@ class Owners:
             self._ended_before(context, name)
             return Preview()
         kept = self._entries_to_keep(context, owner, keep)
-        return await foresee_delete(context, context.ledger(owner), kept, force=force, patient=True)
+        return await predict_delete(
+            context, context.ledger(owner), kept, force=force, wait_for_cloud=True
+        )
 
     async def delete(
         self,
@@ -106,25 +110,31 @@ class Owners:
             return self._ended_before(context, name)
         kept = self._entries_to_keep(context, owner, keep)
         # Only what was shown is forced, so then the list has to be whole.
-        preview = await foresee_delete(
-            context, context.ledger(owner), kept, force=force, patient=force
+        preview = await predict_delete(
+            context, context.ledger(owner), kept, force=force, wait_for_cloud=force
         )
         review(preview)
-        wish = Wish(Goal.ABSENT, keep=kept, forced=preview.forced, deaf=skip_signals)
-        return await runner.carry_out(context, owner, "DELETE", wish, Plan(), preview.readings)
+        options = RunOptions(
+            Goal.ABSENT, keep=kept, forced=preview.forced, skip_signals=skip_signals
+        )
+        return await runner.submit_and_execute(
+            context, owner, "DELETE", options, Plan(), preview.readings
+        )
 
     async def forget(self, context: Context, name: str) -> Result:
         """Take the markers off, and let go."""
         if not (owner := self.bound(context, name)):
             return self._ended_before(context, name)
-        return await runner.carry_out(context, owner, "ABANDON", Wish(Goal.FORGOTTEN), Plan())
+        return await runner.submit_and_execute(
+            context, owner, "ABANDON", RunOptions(Goal.FORGOTTEN), Plan()
+        )
 
     async def forget_offline(self, store: Store, clock: Clock, name: str) -> Result:
         """Let go without the cloud, which may be gone for good. The markers stay."""
         owner = self.find(store, name, deleted_too=True)
         if owner.deleted_at is None:
             owner.status, owner.status_reason, owner.authority = "ABANDON_IN_PROGRESS", "", ""
-            store.wish(owner, Event(owner.id, clock.now(), "", owner.status, "", owner.id))
+            store.submit(owner, Event(owner.id, clock.now(), "", owner.status, "", owner.id))
             async with runner.holding(store, owner):
                 self.drop(store, clock, owner, "its markers were not removed")
         return Result(Verdict.DONE, owner, [])

@@ -10,7 +10,7 @@ from stoker.cloud.errors import CloudError
 from stoker.cloud.service import Call
 from stoker.drivers.marker import Marker
 from stoker.engine import claims
-from stoker.engine.model.plan import Goal, Wish
+from stoker.engine.model.plan import Goal, RunOptions
 from stoker.engine.model.preview import Preview
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
@@ -56,7 +56,9 @@ async def adopt(context: Context, request: Request, confirm: Callable[[], None])
     if owner.spec["wish"]["goal"] != Goal.PRESENT:
         raise BadInput(f"stack {owner.name!r} is {owner.status}")
     warnings = await _mark(context, owner)
-    proposal = await operations.propose(context, owner, Spec.from_json(owner.spec), patient=False)
+    proposal = await operations.propose(
+        context, owner, Spec.from_json(owner.spec), wait_for_cloud=False
+    )
     if users := list(dict.fromkeys(proposal.planned.stack.signal_users)):
         warnings.append(
             f"{runner.abridged(users)} now have new addresses, but servers and alarms that were "
@@ -90,7 +92,7 @@ async def _take_over(context: Context, request: Request, confirm: Callable[[], N
         "secrets": sorted(planned.plan.secrets),
     }
     with context.store.write():
-        claims.commit(context, matching.ledger, "ADOPT", Wish(Goal.PRESENT, frozenset()))
+        claims.commit(context, matching.ledger, "ADOPT", RunOptions(Goal.PRESENT, frozenset()))
         owner.status, owner.outputs = "ADOPT_COMPLETE", planned.plan.outputs()[0]
         owner.good_spec, owner.good_revision = owner.spec, owner.revision
         matching.ledger.tell(None, f"from Heat's stack {stack.id}")
@@ -105,18 +107,18 @@ async def _mark(context: Context, owner: Owner) -> list[str]:
         try:
             if (seen := await gateway.look(entry)) and not Marker.on(seen):
                 async with gateway.writing(entry):
-                    await ledger.kind(entry).mark(ledger.item(entry))
+                    await ledger.driver(entry).mark(ledger.item(entry))
         except CloudError as error:
             return ledger.mask(f"{entry.path} has no marker ({error}): run this again")
         return ""
 
     async def settle(entry: Entry) -> None:
         with suppress(CloudError):
-            async with ledger.kind(entry).turn(ledger.item(entry)):
+            async with ledger.driver(entry).turn(ledger.item(entry)):
                 pass
 
     async with runner.holding(context.store, owner):
-        ledger = context.aside().ledger(owner)
+        ledger = context.in_background().ledger(owner)
         gateway = context.gateway(ledger)
         entries = [each for each in ledger.entries.values() if each.cloud_id]
         try:

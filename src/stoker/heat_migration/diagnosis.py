@@ -11,7 +11,7 @@ from stoker.engine.claims import Claim
 from stoker.engine.model.ledger import Ledger
 from stoker.engine.model.preview import Preview
 from stoker.engine.owners import Owners
-from stoker.engine.preview.forecast import foresee_delete
+from stoker.engine.preview.forecast import predict_delete
 from stoker.engine.run.context import Context
 from stoker.heat_migration import history, order
 from stoker.heat_migration.objects import Objects, is_being_copied
@@ -82,15 +82,18 @@ def _causes(stack: HeatStack) -> list[str]:
     return causes or [reason] * bool(reason)
 
 
-def restake(
+def reclaim(
     context: Context, owner: Owner, wanted: Sequence[Claim], emptied: Collection[str]
 ) -> Ledger:
     """An earlier run's claims lapse, as the stack may have been updated since.
 
     Only our copies stay, and the helpers at the `emptied` paths: nothing else leads to those.
     """
-    ledger, ids = claims.stake(context, owner, wanted, "it is Heat's"), {each.id for each in wanted}
-    copies = {kind.copied_as for kind in ledger.kinds.values()}
+    ledger, ids = (
+        claims.claim_all(context, owner, wanted, "it is Heat's"),
+        {each.id for each in wanted},
+    )
+    copies = {driver.copied_as for driver in ledger.drivers.values()}
     for entry in list(ledger.entries.values()):
         is_orphan = not entry.label and entry.path.rpartition("/")[0] in emptied
         if not (entry.cloud_id in ids or entry.kind in copies or is_orphan):
@@ -104,7 +107,7 @@ async def diagnose(context: Context, name: str, *, force: bool) -> Diagnosis:
     refuse_if_adopted(context, stack)
     await history.recall(context.cloud, stack)
     passed = await history.passed(context.cloud, stack)
-    objects = Objects(context.kinds(), passed)
+    objects = Objects(context.drivers(), passed)
     await objects.find(list(stack.walk()))
     passed = await objects.by_our_ids(passed)
     found = [*((r, claim) for r, claim in objects.claims.items() if claim), *objects.helpers]
@@ -126,8 +129,8 @@ async def diagnose(context: Context, name: str, *, force: bool) -> Diagnosis:
         owner.spec["spared"] |= {
             i: f"is {path}, which is left to Heat" for i, path in theirs.items()
         }
-        ledger = restake(context, owner, [*(claim for _, claim in ours), *turns], emptied)
-        preview = await foresee_delete(context, ledger, (), force=force, patient=force)
+        ledger = reclaim(context, owner, [*(claim for _, claim in ours), *turns], emptied)
+        preview = await predict_delete(context, ledger, (), force=force, wait_for_cloud=force)
         # What waits for one that is left to Heat is Heat's too, or neither would move.
         waiting = {e.path for e in preview.encounters if not e.verb and e.about.id in theirs}
         if not (more := {resource for resource, claim in ours if claim.path in waiting}):

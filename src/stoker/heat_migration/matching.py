@@ -11,9 +11,9 @@ from stoker.drivers.base import Driver, State
 from stoker.drivers.collection import RestDriver
 from stoker.drivers.compare import covers
 from stoker.drivers.marker import Marker, unmarked
-from stoker.drivers.records import Lasting, Record
-from stoker.engine.children import Child
-from stoker.engine.model.plan import Fact, Want, in_order
+from stoker.drivers.records import Record, TimedRecord
+from stoker.engine.children import ChildDriver
+from stoker.engine.model.plan import DesiredResource, Fact, in_order
 from stoker.engine.run.context import Context
 from stoker.heat_migration.tree import HeatStack, Resource
 from stoker.services.heat.dialect import HEAT
@@ -76,14 +76,14 @@ class Matching:
         self._cloud = context.cloud
         self._planned = planned
         self._resources = dict(by_path(stack))
-        self.ledger = context.aside().ledger(owner, planned.plan)
+        self.ledger = context.in_background().ledger(owner, planned.plan)
         self._gateway = context.gateway(self.ledger)
         self._tasks: dict[str, asyncio.Task[Entry]] = {}
         self._taken = {each.id for each in self._resources.values()}
 
     async def run(self) -> None:
         try:
-            await self._visit(self._planned.plan.wants)
+            await self._visit(self._planned.plan.desired_resources)
         except CloudError as error:
             raise NotAdopted(self.ledger.mask(str(error))) from error
         finally:
@@ -99,32 +99,32 @@ class Matching:
             )
         self._spare_open_egress()
 
-    async def _visit(self, wants: list[Want]) -> None:
+    async def _visit(self, desired_resources: list[DesiredResource]) -> None:
         """Side by side, so that they share their reads."""
-        for want in in_order(wants):
-            self._tasks[want.path] = asyncio.create_task(self._match(want))
-        await asyncio.gather(*(self._tasks[want.path] for want in wants))
+        for desired in in_order(desired_resources):
+            self._tasks[desired.path] = asyncio.create_task(self._match(desired))
+        await asyncio.gather(*(self._tasks[desired.path] for desired in desired_resources))
 
-    async def _match(self, want: Want) -> Entry:
-        leaders = [await self._tasks[path] for path in want.after]
-        if want.unfold:
-            await self._visit(want.unfold())
-        kind = self.ledger.kinds[want.kind]
-        entry = self.ledger.add(want.path, want.kind, want.label)
-        entry.fields, entry.names = await self._gateway.resolve(want.fields(), kind, {})
+    async def _match(self, desired: DesiredResource) -> Entry:
+        leaders = [await self._tasks[path] for path in desired.after]
+        if desired.unfold:
+            await self._visit(desired.unfold())
+        driver = self.ledger.drivers[desired.kind]
+        entry = self.ledger.add(desired.path, desired.kind, desired.label)
+        entry.fields, entry.names = await self._gateway.resolve(desired.fields(), driver, {})
         extras: Json = {}
-        if isinstance(kind, Record):
-            entry.seen = await self._recall(kind, entry)
+        if isinstance(driver, Record):
+            entry.seen = await self._recall(driver, entry)
         else:
-            await self._locate(kind, entry)
-            extras = {n: await kind.extra(self.ledger.item(entry), n) for n in want.extras}
+            await self._locate(driver, entry)
+            extras = {n: await driver.extra(self.ledger.item(entry), n) for n in desired.extras}
         entry.phase, entry.proven, entry.revision = Phase.LIVE, True, 1
         entry.status, entry.progress = "CREATE_COMPLETE", Progress.DONE
-        entry.retain, entry.snapshot = want.retain, want.snapshot
+        entry.retain, entry.snapshot = desired.retain, desired.snapshot
         entry.after = [leader.id for leader in leaders]
         self.ledger.save(entry)
-        seen = entry.seen if isinstance(kind, Record) else unmarked(entry.seen) | extras
-        self._planned.plan.facts[want.path] = Fact(entry.cloud_id, seen)
+        seen = entry.seen if isinstance(driver, Record) else unmarked(entry.seen) | extras
+        self._planned.plan.facts[desired.path] = Fact(entry.cloud_id, seen)
         return entry
 
     def _resource(self, entry: Entry) -> Resource:
@@ -139,33 +139,33 @@ class Matching:
         reply = await self._cloud.get(Call(HEAT, "GET", self._resource(entry).address))
         return dict(reply["resource"].get("attributes") or {})
 
-    async def _recall(self, kind: Record, entry: Entry) -> Json:
+    async def _recall(self, driver: Record, entry: Entry) -> Json:
         """What Heat has generated or heard. Nothing is made or waited for again."""
-        if isinstance(kind, RandomString | GeneratedKey):
+        if isinstance(driver, RandomString | GeneratedKey):
             known = await self._attributes(entry)
-            names = ["value"] if isinstance(kind, RandomString) else ["public_key", "private_key"]
+            names = ["value"] if isinstance(driver, RandomString) else ["public_key", "private_key"]
             if not known.get(names[0]):
                 raise NotAdopted(f"Heat does not reveal the value of {entry.path}")
             return {name: known.get(name) or "" for name in names}
-        seen = await kind.start(self.ledger.item(entry), entry.fields, ())
-        if not isinstance(kind, Lasting):
+        seen = await driver.start(self.ledger.item(entry), entry.fields, ())
+        if not isinstance(driver, TimedRecord):
             return seen
-        known = await self._attributes(entry) if kind.listens_to(entry.path, entry.fields) else {}
+        known = await self._attributes(entry) if driver.listens_to(entry.path, entry.fields) else {}
         heard = {"data": known.get("data") or known.get("Data") or "{}", "outputs": known}
         return seen | heard | {"state": "done", "reason": "", "made": True}
 
-    async def _locate(self, kind: Driver, entry: Entry) -> None:
-        if isinstance(kind, Child):
-            raise NotAdopted(f"{entry.path} is another service's {kind.name}")
-        if kind.natural and not (entry.label and isinstance(kind, RestDriver)):
+    async def _locate(self, driver: Driver, entry: Entry) -> None:
+        if isinstance(driver, ChildDriver):
+            raise NotAdopted(f"{entry.path} is another service's {driver.name}")
+        if driver.has_natural_key and not (entry.label and isinstance(driver, RestDriver)):
             entry.cloud_id = next((each["id"] for each in await self._gateway.search(entry)), "")
         else:
             entry.cloud_id = self._resource(entry).id if entry.label else await self._helper(entry)
         if not entry.cloud_id or not await self._gateway.look(entry):
-            raise NotAdopted(f"the {kind.name} of {entry.path} is not there")
-        if (condition := kind.condition(entry.seen)).state is not State.READY:
+            raise NotAdopted(f"the {driver.name} of {entry.path} is not there")
+        if (condition := driver.condition(entry.seen)).state is not State.READY:
             raise NotAdopted(f"{entry.path} is not well: {condition.reason}")
-        if (marker := Marker.on(entry.seen)) and not kind.expendable:  # A rule keeps its marker.
+        if (marker := Marker.on(entry.seen)) and not driver.expendable:  # A rule keeps its marker.
             raise NotAdopted(
                 f"{entry.path} is marked as part of another stack, whose id "
                 f"starts {marker.owner[:8]}"
@@ -176,8 +176,8 @@ class Matching:
             self._keep(entry, "name", entry.seen["name"])
 
     def _keep(self, entry: Entry, name: str, value: object) -> None:
-        heirlooms = self._planned.stack.spec.heritage.setdefault(entry.path, {})
-        heirlooms[name], entry.fields[name] = [entry.fields[name], value], value
+        adopted = self._planned.stack.spec.heritage.setdefault(entry.path, {})
+        adopted[name], entry.fields[name] = [entry.fields[name], value], value
 
     async def _helper(self, entry: Entry) -> str:
         """A port or volume that Heat or Nova has made for a server."""
@@ -186,7 +186,7 @@ class Matching:
             found = await where(self._cloud, "/ports", "device_id", [server_id])
             wanted = {k: v for k, v in wanted.items() if k in ("network_id", "fixed_ips")}
         else:
-            nova = self.ledger.kind(entry).peer("server", RestDriver)
+            nova = self.ledger.driver(entry).peer("server", RestDriver)
             ids = [each["id"] for each in (await nova.one(server_id) or {}).get(VOLUMES, [])]
             volumes = filter(None, (await nova.peer("volume", RestDriver).fetch(ids)).values())
             found = [

@@ -36,10 +36,10 @@ _PAST_THE_COPY = {
 class Objects:
     """In `claims`, a resource has None if its object is gone, and nothing if we cannot tell."""
 
-    def __init__(self, kinds: Mapping[str, Driver], retained: Collection[str]) -> None:
+    def __init__(self, drivers: Mapping[str, Driver], retained: Collection[str]) -> None:
         self._retained = retained
-        self._kinds = kinds
-        self._cloud = kinds["server"].cloud
+        self._drivers = drivers
+        self._cloud = drivers["server"].cloud
         self.claims: dict[Resource, Claim | None] = {}
         self.helpers: list[tuple[Resource, Claim]] = []
 
@@ -49,50 +49,52 @@ class Objects:
             if resource.id and (kind := kind_of(resource)):
                 by_kind[kind].append(resource)
         attachments = by_kind.pop("volume attachment", [])
-        await asyncio.gather(*(self._of_kind(self._kinds[k], some) for k, some in by_kind.items()))
+        await asyncio.gather(
+            *(self._of_kind(self._drivers[k], some) for k, some in by_kind.items())
+        )
         await self._attachments(attachments)
         await self._helpers([each for each in by_kind["server"] if each.policy])
 
     async def by_our_ids(self, paths: Mapping[str, str]) -> dict[str, str]:
         """Heat knows an interface that was made from a port by that port, and we by its subnet."""
-        kind, found = self._kinds["router interface"], dict(paths)
+        driver, found = self._drivers["router interface"], dict(paths)
         for heats_id, path in paths.items():
-            if ":port_id=" in heats_id and (match := re.fullmatch(_JOINED[kind.name], heats_id)):
-                (matches,) = await kind.find([Item("", _NOBODYS, present(match.groupdict()))])
+            if ":port_id=" in heats_id and (match := re.fullmatch(_JOINED[driver.name], heats_id)):
+                (matches,) = await driver.find([Item("", _NOBODYS, present(match.groupdict()))])
                 found |= {each["id"]: path for each in matches}
         return found
 
-    def _note(self, resource: Resource, kind: Driver, seen: Json | None, fields: Json) -> None:
+    def _note(self, resource: Resource, driver: Driver, seen: Json | None, fields: Json) -> None:
         retain, snapshot = resource.policy == "retain", resource.policy == "snapshot"
-        snapshot = snapshot or (seen is not None and _may_owe_a_copy(resource, kind, seen))
-        terms = {"retain": retain, "snapshot": snapshot and bool(kind.copied_as)}
-        claim = Claim(resource.path, kind.name, seen or {}, resource.type, fields, set(), **terms)
+        snapshot = snapshot or (seen is not None and _may_owe_a_copy(resource, driver, seen))
+        terms = {"retain": retain, "snapshot": snapshot and bool(driver.copied_as)}
+        claim = Claim(resource.path, driver.name, seen or {}, resource.type, fields, set(), **terms)
         self.claims[resource] = claim if seen else None
 
-    async def _of_kind(self, kind: Driver, resources: list[Resource]) -> None:
-        if pattern := _JOINED.get(kind.name):
+    async def _of_kind(self, driver: Driver, resources: list[Resource]) -> None:
+        if pattern := _JOINED.get(driver.name):
             matches = {each: re.fullmatch(pattern, each.id) for each in resources}
-            await self._joined(kind, {r: present(m.groupdict()) for r, m in matches.items() if m})
-        elif isinstance(kind, Grandchild):
-            await self._grandchildren(kind, resources)
-        elif isinstance(kind, RestDriver):
+            await self._joined(driver, {r: present(m.groupdict()) for r, m in matches.items() if m})
+        elif isinstance(driver, Grandchild):
+            await self._grandchildren(driver, resources)
+        elif isinstance(driver, RestDriver):
             ids = [each.id for each in resources]
             found = (
-                {i: await kind.one(i) for i in ids}
-                if kind.name == "key pair"
-                else await kind.fetch(ids)
+                {i: await driver.one(i) for i in ids}
+                if driver.name == "key pair"
+                else await driver.fetch(ids)
             )
             for resource in resources:
                 seen = found[resource.id]
-                if not seen or kind.in_project(seen):
-                    self._note(resource, kind, seen, {})
+                if not seen or driver.in_project(seen):
+                    self._note(resource, driver, seen, {})
 
-    async def _joined(self, kind: Driver, ends: Mapping[Resource, Json]) -> None:
+    async def _joined(self, driver: Driver, ends: Mapping[Resource, Json]) -> None:
         found = (
-            await kind.find([Item("", _NOBODYS, each) for each in ends.values()]) if ends else []
+            await driver.find([Item("", _NOBODYS, each) for each in ends.values()]) if ends else []
         )
         for (resource, fields), matches in zip(ends.items(), found, strict=True):
-            self._note(resource, kind, next(iter(matches), None), fields)
+            self._note(resource, driver, next(iter(matches), None), fields)
 
     async def _grandchildren(self, kind: Grandchild, resources: list[Resource]) -> None:
         name, key = _PARENTS[kind.name]
@@ -118,21 +120,21 @@ class Objects:
                 ends[resource] = {"server_id": server, "volume_id": resource.id}
             elif not holders:
                 self.claims[resource] = None
-        await self._joined(self._kinds["volume attachment"], ends)
+        await self._joined(self._drivers["volume attachment"], ends)
 
     async def _helpers(self, resources: list[Resource]) -> None:
         """The ports that Heat has made for servers, and the volumes that Nova has."""
         servers = {c.id: (r, c) for r in resources if (c := self.claims.get(r))}
         ports = await where(self._cloud, "/ports", "device_id", servers)
         listed = {*self._retained, *(each.id for each in self.claims)}
-        doomed = [
+        expected_gone = [
             volume["id"]
             for resource, claim in servers.values()
             if resource.properties.keys() & {"block_device_mapping", "block_device_mapping_v2"}
             for volume in claim.seen.get(VOLUMES, [])
             if volume["delete_on_termination"] and volume["id"] not in listed
         ]
-        volumes = await self._kinds["server"].peer("volume", RestDriver).fetch(doomed)
+        volumes = await self._drivers["server"].peer("volume", RestDriver).fetch(expected_gone)
         for resource, claim in servers.values():
             bound = [each for each in ports if each["device_id"] == claim.id]
             attached = [each["id"] for each in claim.seen.get(VOLUMES, [])]
@@ -148,17 +150,17 @@ class Objects:
             ours = listed | {seen["id"] for _, seen in made}
             claim.fields |= holding([p["id"] for p in bound], [v for v in attached if v in ours])
             # A port that Nova has made goes with the server, and needs these until then.
-            claim.needs |= {i for p in bound for i in self._kinds["port"].needs({}, p)}
+            claim.needs |= {i for p in bound for i in self._drivers["port"].needs({}, p)}
 
 
-def _may_owe_a_copy(resource: Resource, kind: Driver, seen: Json) -> bool:
+def _may_owe_a_copy(resource: Resource, driver: Driver, seen: Json) -> bool:
     """If its policy is lost. In doubt, a copy too many is better than one too few."""
-    if not resource.failures or kind.name not in _PAST_THE_COPY:
+    if not resource.failures or driver.name not in _PAST_THE_COPY:
         return False
     # Heat copies a volume at every attempt, but a server only at the first.
-    reasons = resource.failures[:1] if kind.name == "server" else resource.failures
-    was_sent = kind.condition(seen).state is State.GOING or seen["status"] == "error_deleting"
-    return not (was_sent or any(re.search(_PAST_THE_COPY[kind.name], each) for each in reasons))
+    reasons = resource.failures[:1] if driver.name == "server" else resource.failures
+    was_sent = driver.condition(seen).state is State.GOING or seen["status"] == "error_deleting"
+    return not (was_sent or any(re.search(_PAST_THE_COPY[driver.name], each) for each in reasons))
 
 
 def is_being_copied(claim: Claim) -> bool:

@@ -6,20 +6,20 @@ from dataclasses import replace
 from stoker.engine import claims
 from stoker.engine.model.ledger import Ledger
 from stoker.engine.model.outcome import Verdict
-from stoker.engine.model.plan import Goal, Plan, Wish
+from stoker.engine.model.plan import Goal, Plan, RunOptions
 from stoker.engine.model.preview import Preview
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
-from stoker.heat_migration.diagnosis import RESCUES, Diagnosis, Stage, diagnose, restake
+from stoker.heat_migration.diagnosis import RESCUES, Diagnosis, Stage, diagnose, reclaim
 from stoker.heat_migration.tree import NoSuchStack
 from stoker.services.heat.stack import HeatStack as Record
 from stoker.store.records import Phase, Progress
 
 
 async def _tear_down(context: Context, ledger: Ledger, preview: Preview) -> Result:
-    claims.commit(context, ledger, "DELETE", Wish(Goal.ABSENT, forced=preview.forced))
-    result = await runner.pursue(context, ledger.owner, Plan())
+    claims.commit(context, ledger, "DELETE", RunOptions(Goal.ABSENT, forced=preview.forced))
+    result = await runner.execute(context, ledger.owner, Plan())
     if any(e.kind == Record.name and e.phase is Phase.KEPT for e in result.entries):
         result.owner.status = "DELETE_FAILED"
         result.owner.status_reason = (
@@ -45,7 +45,7 @@ async def rescue(
             diagnosis = await diagnose(context, name, force=force)
         except NoSuchStack:
             if owner := RESCUES.bound(context, name):  # Heat has finished while we were away.
-                return await _tear_down(context, restake(context, owner, [], ()), Preview())
+                return await _tear_down(context, reclaim(context, owner, [], ()), Preview())
             if earlier := context.store.owners(RESCUES.sort, name):
                 return Result(Verdict.DONE, earlier[-1], [])
             raise

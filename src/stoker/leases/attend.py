@@ -11,7 +11,7 @@ from stoker.engine.model.outcome import Verdict
 from stoker.engine.owners import Owners
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import FLUSH_EVERY, Result
-from stoker.leases.controller import Site
+from stoker.leases.controller import LeaseController
 from stoker.store.book import Book, Subject
 from stoker.store.records import Event, Owner
 from stoker.store.store import Store
@@ -34,19 +34,21 @@ def site_of(store: Store) -> Owner | None:
 
 def operator(context: Context, site: Owner | None) -> Context | None:
     """With the identity that manages the hosts. Before there are any, that is the mightier."""
-    mandate = context.mandate
-    for cloud in filter(None, [mandate.operator] if mandate else [context.admin, context.cloud]):
+    permissions = context.permissions
+    for cloud in filter(
+        None, [permissions.operator] if permissions else [context.admin, context.cloud]
+    ):
         place = cloud.identity.project_id, cloud.identity.region
         if not site or place == (site.project_id, site.region):
             cloud = cloud.acting_on(place[0])
-            return replace(context, cloud=cloud, admin=cloud, errands={}, mandate=None)
+            return replace(context, cloud=cloud, admin=cloud, child_tasks={}, permissions=None)
     return None
 
 
 def as_operator(context: Context, deed: str) -> Context:
     site = site_of(context.store)
     if not (found := operator(context, site)):
-        if context.mandate or not site:
+        if context.permissions or not site:
             raise Forbidden(f"only an admin may {deed}")
         raise Forbidden(
             f"only the operator may {deed}: these hosts are managed in project "
@@ -60,7 +62,9 @@ def found_site(context: Context) -> Owner:
         if not (site := site_of(context.store)):
             site = SITES.new(context, "hosts")
             site.status = "ACTIVE"
-            context.store.wish(site, Event(site.id, site.created_at, "", site.status, "", site.id))
+            context.store.submit(
+                site, Event(site.id, site.created_at, "", site.status, "", site.id)
+            )
     return site
 
 
@@ -80,7 +84,7 @@ def is_attended(store: Store) -> bool:
 async def resume(context: Context, owner: Owner) -> Result:
     """For a worker."""
     own = replace(as_operator(context, "move hosts"), watcher=lambda _, news: _relay(context, news))
-    return await Site.tend(own, owner, never)
+    return await LeaseController.control(own, owner, never)
 
 
 def _relay(context: Context, events: Sequence[Event]) -> None:
@@ -106,7 +110,7 @@ async def attend(context: Context, read: Callable[[], Sequence[Subject]]) -> End
     store, clock, site = context.store, context.cloud.clock, site_of(context.store)
     assert site
     heard, leave_at, waits = store.last_event(site.id), math.inf, list[str]()
-    attended_at, own = clock.now(), operator(context.aside(), site)
+    attended_at, own = clock.now(), operator(context.in_background(), site)
 
     def relay() -> None:
         nonlocal heard
@@ -114,12 +118,12 @@ async def attend(context: Context, read: Callable[[], Sequence[Subject]]) -> End
             events, heard = store.events(site.id, after=heard), store.last_event(site.id)
         _relay(context, events)
 
-    def until(steward: Site) -> Verdict | None:
+    def until(controller: LeaseController) -> Verdict | None:
         nonlocal leave_at
         relay()
         if verdict := _verdict(read()):
             leave_at = min(leave_at, clock.now() + OTHER_WORK)
-        return verdict if not steward.tally.waits or clock.now() >= leave_at else None
+        return verdict if not controller.tally.waits or clock.now() >= leave_at else None
 
     while not (verdict := _verdict(read())):
         if context.stop.is_set() or clock.now() >= context.deadline:
@@ -128,7 +132,7 @@ async def attend(context: Context, read: Callable[[], Sequence[Subject]]) -> End
         if store.locks.is_taken(site.id):
             attended_at = clock.now()
         elif own:
-            waits = list((await Site.tend(own, site, until)).waits)
+            waits = list((await LeaseController.control(own, site, until)).waits)
         elif clock.now() > attended_at + WORKER_PATIENCE:
             return Ending(Verdict.BLOCKED, lacks_worker=True)
         await asyncio.sleep(FLUSH_EVERY)

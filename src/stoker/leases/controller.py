@@ -7,11 +7,11 @@ from stoker.base.values import Json
 from stoker.cloud.errors import CloudError, Unavailable
 from stoker.engine.controller.controller import Tally
 from stoker.engine.controller.pool import ANYTHING, LETTING_GO
-from stoker.engine.controller.tasks import Chore
+from stoker.engine.controller.tasks import Task
 from stoker.engine.model.outcome import Verdict
 from stoker.engine.run.context import Context
-from stoker.leases.host_reconciler import Custody
-from stoker.leases.lease_reconciler import Tenure
+from stoker.leases.host_reconciler import HostReconciler
+from stoker.leases.lease_reconciler import LeaseReconciler
 from stoker.leases.mover import FREE, Mover
 from stoker.leases.survey import Survey
 from stoker.services.blazar.host_pools import FREE_POOL, HostPool, LeaseImage
@@ -23,7 +23,7 @@ LOOK_AGAIN = 2.0  # After a look that failed, or while something is awaited.
 LEAD = 60.0  # A lease's aggregates are made, and its hosts checked, so long before its start.
 
 
-class Site(Mover):
+class LeaseController(Mover):
     """All leases share one owner, so that each host has one writer and one look serves all."""
 
     def __init__(self, context: Context, owner: Owner) -> None:
@@ -31,7 +31,7 @@ class Site(Mover):
         self.book = Book(context.store)
         self.survey = Survey(0, {}, {})
         self.now = self.started_at = self.clock.now()
-        self.custodies: dict[int, Custody] = {}
+        self.custodies: dict[int, HostReconciler] = {}
         self.wanted: set[str] = set()  # The scopes that this step has a use for.
         self.watched_hosts: set[str] = set()
         self.watched_projects: set[str] = set()
@@ -54,8 +54,8 @@ class Site(Mover):
         self.is_fresh, self._used_at = self._used_at != self.survey.taken_at, self.survey.taken_at
         with self.context.store.write():
             hosts, leases = self.book.hosts(), self.book.under_way(self.now + LEAD)
-            self.custodies = {host.id: Custody(self, host) for host in hosts}
-            tenures = [Tenure(self, lease) for lease in leases]
+            self.custodies = {host.id: HostReconciler(self, host) for host in hosts}
+            tenures = [LeaseReconciler(self, lease) for lease in leases]
             rows: list[Host | Lease | Booking] = [*hosts, *leases]
             rows += [booking for tenure in tenures for booking in tenure.bookings]
             before = [{**vars(row)} for row in rows]
@@ -72,7 +72,7 @@ class Site(Mover):
         self.step_at = min([self.step_at, *(at for at in moments if at > self.now)])
         self._keep_looking()
 
-    def _advance(self, tenures: list[Tenure]) -> None:
+    def _advance(self, tenures: list[LeaseReconciler]) -> None:
         self._notice_wishes(tenures)
         free = self.keep_pool(FREE_POOL, FREE)
         self.tally.count("the free pool", free)
@@ -85,7 +85,7 @@ class Site(Mover):
         for tenure in tenures:
             tenure.conclude()
 
-    def _notice_wishes(self, tenures: list[Tenure]) -> None:
+    def _notice_wishes(self, tenures: list[LeaseReconciler]) -> None:
         """A command that is run again gets new tries at once, and no verdict from before."""
         wishes = {each.host.scope: each.host.updated_at for each in self.custodies.values()}
         wishes |= {each.lease.scope: each.lease.updated_at for each in tenures}
@@ -93,7 +93,7 @@ class Site(Mover):
         for tenure in (each for each in tenures if each.lease.scope in renewed):
             renewed |= {self.custodies[each.host_id].host.scope for each in tenure.bookings}
         for scope in (*renewed, *[FREE_POOL] * bool(renewed)):
-            self.chores.pardon(scope)
+            self.tasks.reset_failures(scope)
         self._wishes = wishes
 
     # Looks
@@ -133,28 +133,28 @@ class Site(Mover):
 
     def is_sure_of(self, scope: str) -> bool:
         """Whether the survey shows all that has been done there."""
-        chore = self.chores.get(scope)
-        return not self.chores.is_under_way(scope) and self.has_seen(chore.ended_at if chore else 0)
+        task = self.tasks.get(scope)
+        return not self.tasks.is_under_way(scope) and self.has_seen(task.ended_at if task else 0)
 
     # Chores
 
-    def mend(self, scope: str, is_right: bool, pursue: Callable[[], Chore]) -> Chore:
+    def mend(self, scope: str, is_right: bool, execute: Callable[[], Task]) -> Task:
         """Done only when a survey shows it right, whatever the last try has reported."""
         self.wanted.add(scope)
         if not self.is_sure_of(scope):
-            chore = self.chores.get(scope)
-            return chore if chore and not chore.is_done else Chore(None)
+            task = self.tasks.get(scope)
+            return task if task and not task.is_done else Task(None)
         if is_right:
-            self.chores.forget(scope)
-            return Chore(None, is_done=True)
-        self.chores.redo(scope)
-        return pursue()
+            self.tasks.forget(scope)
+            return Task(None, is_done=True)
+        self.tasks.redo(scope)
+        return execute()
 
-    def keep_pool(self, scope: str, fields: Json) -> Chore:
+    def keep_pool(self, scope: str, fields: Json) -> Task:
         entry, is_right = self.ledger.current(scope, HostPool.name), False
         if entry and entry.proven and (seen := self.survey.aggregates.get(entry.cloud_id)):
             item = self.ledger.item(entry)
-            is_right = not self.ledger.kind(entry).changes(replace(item, seen=seen), fields)
+            is_right = not self.ledger.driver(entry).changes(replace(item, seen=seen), fields)
         return self.mend(scope, is_right, lambda: self.make_pool(scope, fields))
 
     def _clear_strays(self) -> None:
@@ -162,19 +162,19 @@ class Site(Mover):
         for scope in dict.fromkeys(entry.path for entry in self.ledger.entries.values()):
             if scope in self.wanted:
                 continue
-            if self.chores.is_under_way(scope):
+            if self.tasks.is_under_way(scope):
                 self.tally.waits.append(scope)
                 continue
             entries = [e for e in self.ledger.at(scope) if e.phase is not Phase.TOMBSTONE]
             wish = ANYTHING if all(map(_is_rubbish, entries)) else LETTING_GO
-            self.tally.count(scope, self.chores.clear(scope, wish))
+            self.tally.count(scope, self.tasks.clear(scope, wish))
 
     def leftovers(self, scope: str, tally: Tally) -> bool:
         """Count what is being cleared under a scope, and say whether anything is left there."""
         left = [entry for entry in self.ledger.under(scope) if entry.phase is not Phase.TOMBSTONE]
         for entry in (each for each in left if each.path not in self.wanted):
-            chore = self.chores.get(entry.path)
-            tally.count(f"its {entry.kind}", chore if chore and not chore.is_done else Chore(None))
+            task = self.tasks.get(entry.path)
+            tally.count(f"its {entry.kind}", task if task and not task.is_done else Task(None))
         return bool(left)
 
     def say(self, scope: str, status: str, reason: str) -> None:

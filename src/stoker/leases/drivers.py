@@ -6,7 +6,7 @@ from stoker.base.errors import BadInput
 from stoker.base.values import Json
 from stoker.drivers.base import Item
 from stoker.drivers.obstacle import Nature, Obstacle
-from stoker.engine.children import Child, refusing
+from stoker.engine.children import ChildDriver, refusing
 from stoker.engine.model.outcome import Verdict
 from stoker.engine.run.context import Context
 from stoker.leases import hosts, operations
@@ -20,7 +20,7 @@ def _trouble(subject: Subject) -> str:
     return "" if subject.outcome == Verdict.DONE.name else subject.reason or subject.status
 
 
-class BookedLease(Child):
+class BookedLease(ChildDriver):
     """Its times are as they were written. One that is relative counts from when it was sent."""
 
     name, api = "lease", "reservation"
@@ -63,11 +63,11 @@ class BookedLease(Child):
         return f"stoker lease delete {item.id}"
 
 
-class EnrolledHost(Child):
+class EnrolledHost(ChildDriver):
     name, api = "managed host", "reservation"
     fixed = ("name",)
     rewritable = ("extra_capability",)
-    exclusive = perilous = True
+    exclusive = check_before_delete = True
 
     def _find(self, item: Item) -> Host | None:
         return next(

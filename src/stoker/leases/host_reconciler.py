@@ -4,38 +4,38 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from stoker.drivers.obstacle import openstack
-from stoker.engine.controller.tasks import Chore
+from stoker.engine.controller.tasks import Task
 from stoker.engine.model.outcome import Blocker, Verdict
 from stoker.engine.run.job import blocker
 from stoker.engine.run.runner import abridged
 from stoker.services.blazar.host_pools import FREE_POOL
-from stoker.services.nova.hosts import squatter
+from stoker.services.nova.hosts import server_on_host
 from stoker.store.book import Booking, Host, Stage
 
 if TYPE_CHECKING:
-    from stoker.leases.controller import Site
-    from stoker.leases.lease_reconciler import Tenure
+    from stoker.leases.controller import LeaseController
+    from stoker.leases.lease_reconciler import LeaseReconciler
 
 REST = 60.0  # For a host that would not go to a lease, before it is booked again.
 LATE_AFTER = 120.0  # One that is not back by then is no longer counted on.
 
 
-class Custody:
-    def __init__(self, site: "Site", host: Host) -> None:
+class HostReconciler:
+    def __init__(self, site: "LeaseController", host: Host) -> None:
         self._site = site
         self.host = host
-        self.bookings: list[tuple[Booking, Tenure]] = []  # Not returned, and in order.
-        self.chore = Chore(None)  # Its move.
+        self.bookings: list[tuple[Booking, LeaseReconciler]] = []  # Not returned, and in order.
+        self.task = Task(None)  # Its move.
         self.pools: set[str] = set()  # Those of ours that it is in.
         self.blockers: list[Blocker] = []
         self.trouble = ""
         self.is_lost = False  # Its trouble is such that a lease had better get another.
 
     @property
-    def holder(self) -> "tuple[Booking, Tenure] | None":
+    def holder(self) -> "tuple[Booking, LeaseReconciler] | None":
         return next((each for each in self.bookings if each[0].stage == Stage.HELD), None)
 
-    def keep(self, free: Chore, lease_pools: set[str]) -> None:
+    def keep(self, free: Task, lease_pools: set[str]) -> None:
         site, host = self._site, self.host
         ours = lease_pools | {site.pool_id(FREE_POOL)}
         self.pools = {each["id"] for each in site.survey.aggregates_of(host.name)} & ours
@@ -44,10 +44,10 @@ class Custody:
             self._note_arrival()
         self._find_blockers(ours)
         if not free.is_done:
-            self.chore = free
+            self.task = free
         elif (pool := self._destination()) is not None:
             self._go_to(pool)
-        if self.chore.is_done:
+        if self.task.is_done:
             self._note_returns()
         self._judge()
         self._report()
@@ -83,7 +83,7 @@ class Custody:
             )
         for server in [] if is_leased else site.survey.servers.get(host.name, []):
             if not (holder and holder[1].owns(server)):
-                self.blockers.append(blocker(squatter(server)))
+                self.blockers.append(blocker(server_on_host(server)))
 
     def _destination(self) -> str | None:
         """The id of a pool, or none at all for one that is withdrawn. None to stay for now."""
@@ -109,7 +109,7 @@ class Custody:
         leave = self.pools - {pool, site.pool_id(FREE_POOL)}
         is_theirs = holder is not None and holder[1].pool_of(holder[0]) == pool
         is_open_to_all = not self.pools  # Whatever is on it, nothing more may land.
-        self.chore = site.mend(
+        self.task = site.mend(
             self.host.scope,
             self.pools == {pool} - {""},
             lambda: site.move(name, pool, leave, must_be_empty=not (is_theirs or is_open_to_all)),
@@ -124,14 +124,14 @@ class Custody:
             or abridged([str(each) for each in self.blockers])
             or why_resting * (site.now < until)
         )
-        self.trouble = lasting or (self.chore.reason if self.chore.failures else "")
+        self.trouble = lasting or (self.task.reason if self.task.failures else "")
         if holder and is_late and not self.trouble:
             self.trouble = f"lease {holder[1].lease.name} is slow to give it back"
-        self.is_lost = bool(lasting) or is_late or self.chore.is_hopeless
+        self.is_lost = bool(lasting) or is_late or self.task.has_given_up
 
     def rest(self) -> None:
         """It is in the right place only because the lease has given it up."""
-        if self.chore.is_hopeless:
+        if self.task.has_given_up:
             self._site.resting[self.host.id] = self._site.now + REST, self.trouble
 
     def _report(self) -> None:
@@ -143,7 +143,7 @@ class Custody:
             news = f"is not reservable: {self.trouble}" if self.trouble else "is reservable again"
             site.say(host.scope, "WARNING" if self.trouble else "RECOVERED", f"it {news}")
         host.reason, host.blockers = self.trouble, [asdict(each) for each in self.blockers]
-        if host.is_going and self.chore.is_done and not self.pools:
+        if host.is_going and self.task.is_done and not self.pools:
             site.book.remove(host)
             site.say(host.scope, "WITHDRAWN", "it is withdrawn, and open to all")
             return
@@ -155,7 +155,7 @@ class Custody:
             host.status = "LEASED" if holder[0].end > site.now else "RETURNING"
         elif host.status != "ENROLLING":
             host.status = "FREE"
-        elif self.chore.is_done and is_checked:
+        elif self.task.is_done and is_checked:
             host.status = "FREE"
             site.say(host.scope, "FREE", "it is in the free pool")
         if self.is_lost:

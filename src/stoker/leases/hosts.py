@@ -11,7 +11,7 @@ from stoker.leases import attend
 from stoker.leases.attend import Ending, as_operator, record_wish
 from stoker.leases.booking import Search
 from stoker.leases.survey import Survey
-from stoker.services.nova.hosts import hypervisors, squatter
+from stoker.services.nova.hosts import hypervisors, server_on_host
 from stoker.store.book import Book, Booking, Host, Stage
 from stoker.store.store import Store
 
@@ -70,7 +70,7 @@ async def inspect(context: Context, names: Sequence[str]) -> list[Json]:
                 "Nova allows a host one zone, and a lease needs that"
             )
         if servers:
-            listed = "\n".join(f"{each} {each.relation}" for each in map(squatter, servers))
+            listed = "\n".join(f"{each} {each.relation}" for each in map(server_on_host, servers))
             raise BadInput(f"only an empty host can be enrolled, but\n{listed}")
     return list(found.values())
 
@@ -154,9 +154,11 @@ def _was_withdrawn(store: Store, name: str) -> bool:
 def _rebook(context: Context, host: Host, booking: Booking) -> None:
     book, now = Book(context.store), context.cloud.clock.now()
     (lease,) = book.leases(booking.lease_id)
-    cure = f"stoker lease delete {lease.id}"
+    admin_fix = f"stoker lease delete {lease.id}"
     if booking.start <= now or booking.stage != Stage.BOOKED:
-        raise Conflict(f"lease {lease.name} has {host.name}: wait for its end, or run `{cure}`")
+        raise Conflict(
+            f"lease {lease.name} has {host.name}: wait for its end, or run `{admin_fix}`"
+        )
     hosts = book.hosts()
     search, used = Search(book, hosts, lease, booking.start), book.bookings_of(lease)
     reservation = next(each for each in lease.reservations if each.id == booking.reservation_id)
@@ -170,7 +172,7 @@ def _rebook(context: Context, host: Host, booking: Booking) -> None:
     else:
         raise Conflict(
             f"lease {lease.name} has booked {host.name}, and no other host can stand in: "
-            f"enrol one, or run `{cure}`"
+            f"enrol one, or run `{admin_fix}`"
         )
     record_wish(context, lease, f"{news}, which is withdrawn")
 

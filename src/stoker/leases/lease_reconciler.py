@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from stoker.base.values import Json
 from stoker.drivers.obstacle import project_of
 from stoker.engine.controller.controller import Tally
-from stoker.engine.controller.tasks import Chore
+from stoker.engine.controller.tasks import Task
 from stoker.engine.model.outcome import Verdict
 from stoker.engine.model.plan import single_plan
 from stoker.leases.booking import Search, counted
@@ -15,26 +15,26 @@ from stoker.services.blazar.host_pools import LESSEE, STOKERS, ZONE_PREFIX, Leas
 from stoker.store.book import Booking, Lease, Reservation, Stage
 
 if TYPE_CHECKING:
-    from stoker.leases.controller import Site
-    from stoker.leases.host_reconciler import Custody
+    from stoker.leases.controller import LeaseController
+    from stoker.leases.host_reconciler import HostReconciler
 
 SCHEDULING = 60.0  # How long the end waits for a server that was let in, and has no host yet.
 _CAN_BE_SAVED = ("ACTIVE", "SHUTOFF", "PAUSED", "SUSPENDED")
 
 
-class Tenure:
-    def __init__(self, site: "Site", lease: Lease) -> None:
+class LeaseReconciler:
+    def __init__(self, site: "LeaseController", lease: Lease) -> None:
         self._site = site
         self.lease = lease
         self.is_over = lease.end <= site.now
         self.bookings = [b for b in site.book.bookings_of(lease) if b.stage != Stage.RETURNED]
         self._tally = Tally()
-        self._pools: dict[str, Chore] = {}  # By the id of their reservation.
+        self._pools: dict[str, Task] = {}  # By the id of their reservation.
         self._vacated: set[Booking] = set()
         for booking in self.bookings:
             self._custody(booking).bookings.append((booking, self))
 
-    def _custody(self, booking: Booking) -> "Custody":
+    def _custody(self, booking: Booking) -> "HostReconciler":
         return self._site.custodies[booking.host_id]
 
     def _of(self, reservation: Reservation) -> list[Booking]:
@@ -75,12 +75,12 @@ class Tenure:
                 if booking.stage == Stage.HELD:
                     self._look_after(booking, reservation, is_closed=self.is_over and pool.is_done)
 
-    def _keep_pool(self, reservation: Reservation) -> Chore:
+    def _keep_pool(self, reservation: Reservation) -> Task:
         site, scope = self._site, f"{self.lease.scope}/pools/{reservation.id}"
         seen = site.survey.aggregates.get(site.pool_id(scope))
         if self.is_over and not (seen and (seen["hosts"] or self._of(reservation))):
             # An empty one can take no server, and the site clears it away.
-            return Chore(None, is_done=site.has_seen(self.lease.end))
+            return Task(None, is_done=site.has_seen(self.lease.end))
         managed = {each.host.name for each in site.custodies.values()} if seen else set()
         metadata = {STOKERS: self.lease.id} | (
             {} if self.is_over else {LESSEE: self.lease.project_id}
@@ -124,35 +124,33 @@ class Tenure:
             return True
         if not entry and (lease.is_going or server["status"] not in _CAN_BE_SAVED):
             return lease.is_going or server["status"] != "BUILD"
-        chore, about = site.chores.get(scope), f"server {server['id']} ({server['name']})"
-        if not (chore and chore.is_hopeless):
+        task, about = site.tasks.get(scope), f"server {server['id']} ({server['name']})"
+        if not (task and task.has_given_up):
             fields = {"source": server["id"], "name": f"reserved_{server['name']}"[:255]}
             plan = partial(
                 single_plan, scope, LeaseImage.name, fields | {"owner": lease.project_id}
             )
-            chore = site.chores.pursue(scope, None, plan)
-        if chore.is_hopeless and chore.goal is None:
-            chore.goal = "given up"
-            self.say(
-                f"{about} could not be saved, and goes all the same: {chore.reason}", "WARNING"
-            )
-        if self.is_over and not chore.is_hopeless:
+            task = site.tasks.execute(scope, None, plan)
+        if task.has_given_up and task.goal is None:
+            task.goal = "given up"
+            self.say(f"{about} could not be saved, and goes all the same: {task.reason}", "WARNING")
+        if self.is_over and not task.has_given_up:
             self._tally.waits.append(f"the image of {about}")
-        return chore.is_hopeless
+        return task.has_given_up
 
     def _delete(self, server: Json) -> None:
         site, scope = self._site, f"{self.lease.scope}/servers/{server['id']}"
         about = f"server {server['id']} ({server['name']})"
         site.wanted.add(scope)
         if site.ledger.under(scope):
-            self._tally.count(about, site.chores.clear(scope))
+            self._tally.count(about, site.tasks.clear(scope))
             return
         self._tally.waits.append(about)
         if site.is_sure_of(scope):
-            site.chores.forget(scope)
+            site.tasks.forget(scope)
             site.ledger.claim(scope, LeasedServer.name, "", server, "its lease is over")
             self.say(f"deleting {about}")
-            site.chores.clear(scope)
+            site.tasks.clear(scope)
 
     # After they have
 
@@ -186,7 +184,7 @@ class Tenure:
         elif is_news:
             self.say(lease.reason, "WARNING")
 
-    def _stuck_strays(self) -> list["Custody"]:
+    def _stuck_strays(self) -> list["HostReconciler"]:
         """Hosts in its aggregates that it has not booked. Nova moves none that has servers."""
         site, booked = self._site, {each.host_id for each in self.bookings}
         pools = {entry.cloud_id for entry in site.ledger.under(f"{self.lease.scope}/pools")}
@@ -195,13 +193,13 @@ class Tenure:
             for each in site.custodies.values()
             if each.pools & pools
             and each.host.id not in booked
-            and (each.blockers or each.chore.is_hopeless)
+            and (each.blockers or each.task.has_given_up)
         ]
 
     def _count(self, booking: Booking) -> None:
         custody, tally = self._custody(booking), self._tally
         name, is_leaving = custody.host.name, booking.end <= self._site.now
-        is_stuck = custody.blockers or custody.chore.is_hopeless
+        is_stuck = custody.blockers or custody.task.has_given_up
         if is_leaving and is_stuck and (custody.blockers == [] or not self._is_busy_on(booking)):
             where = tally.blocks if custody.blockers else tally.failures
             where.append(f"{name} is not given back yet: {custody.trouble}")
@@ -211,8 +209,8 @@ class Tenure:
         elif custody.is_lost:
             if not booking.is_replaced:
                 tally.warnings.append(f"{name}: {custody.trouble}")
-        elif booking.stage != Stage.HELD or not custody.chore.is_done:
-            tally.waits += [name] * (not self._pools[booking.reservation_id].is_hopeless)
+        elif booking.stage != Stage.HELD or not custody.task.is_done:
+            tally.waits += [name] * (not self._pools[booking.reservation_id].has_given_up)
 
     def _is_busy_on(self, booking: Booking) -> bool:
         return (
@@ -251,8 +249,8 @@ class Tenure:
             return ""
         lease.ended_at, lease.is_degraded = site.now, False
         lease.deleted_at = site.now if lease.is_going else None
-        for scope in site.chores.under(lease.scope):
-            site.chores.forget(scope)
+        for scope in site.tasks.under(lease.scope):
+            site.tasks.forget(scope)
         return "DELETED" if lease.is_going else "TERMINATED"
 
     def _become(self, status: str, reason: str = "") -> None:

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from functools import partial
 
 from stoker.base.values import Json
-from stoker.engine.controller.controller import Steward
-from stoker.engine.controller.tasks import Chore
+from stoker.engine.controller.controller import Controller
+from stoker.engine.controller.tasks import Task
 from stoker.engine.model.plan import single_plan
 from stoker.services.blazar.host_pools import FREE_POOL, HostPool, Placement
 
@@ -14,18 +14,18 @@ POOL_PATIENCE = 60.0  # An unanswered create is searched for during half of this
 FREE = {"name": FREE_POOL}
 
 
-class Mover(Steward):
+class Mover(Controller):
     longest_pause = 15.0
 
-    def make_pool(self, scope: str, fields: Json) -> Chore:
+    def make_pool(self, scope: str, fields: Json) -> Task:
         plan = partial(single_plan, scope, HostPool.name, fields)
-        return self.chores.pursue(scope, fields, plan, patience=POOL_PATIENCE)
+        return self.tasks.execute(scope, fields, plan, time_limit=POOL_PATIENCE)
 
     def pool_id(self, scope: str) -> str:
         entry = self.ledger.current(scope, HostPool.name)
         return entry.cloud_id if entry else ""
 
-    def move(self, host: str, pool: str, leave: Collection[str], *, must_be_empty: bool) -> Chore:
+    def move(self, host: str, pool: str, leave: Collection[str], *, must_be_empty: bool) -> Task:
         """With no pool to be in, it leaves the free one too."""
         scope = f"hosts/{host}"
         fields = {"host": host, "pool": pool, "free": self.pool_id(FREE_POOL)}
@@ -35,4 +35,4 @@ class Mover(Steward):
             Placement.name,
             fields | {"leave": sorted(leave), "must_be_empty": must_be_empty},
         )
-        return self.chores.pursue(scope, fields, plan, patience=MOVE_PATIENCE)
+        return self.tasks.execute(scope, fields, plan, time_limit=MOVE_PATIENCE)

@@ -47,9 +47,9 @@ def terms_from(fields: Json, lease: Lease | None, now: float) -> Terms:
     last = end or (lease.end if lease else 0)
     if before_end and not (start or 0) <= before_end <= last:
         raise BadInput("before_end_date must be from start_date to end_date")
-    wished = [Reservation(**each) for each in fields.get("reservations", ())]
+    intended = [Reservation(**each) for each in fields.get("reservations", ())]
     notice = before_end and last - before_end
-    return Terms(fields.get("name"), start, end, None, wished or None, notice)
+    return Terms(fields.get("name"), start, end, None, intended or None, notice)
 
 
 def _operator(context: Context) -> Context | None:
@@ -106,10 +106,10 @@ def _check(lease: Lease) -> None:
             raise BadInput(f"{each.min} to {each.max} hosts makes no sense: 1 <= min <= max")
 
 
-def _start(wished: float | None, now: float) -> float:
-    if wished is not None and wished < now - LATE_START:
-        raise BadInput(f"its start, {shown(wished)}, has passed: it is {shown(now)}")
-    return max(wished or 0, math.floor(now))
+def _start(intended: float | None, now: float) -> float:
+    if intended is not None and intended < now - LATE_START:
+        raise BadInput(f"its start, {shown(intended)}, has passed: it is {shown(now)}")
+    return max(intended or 0, math.floor(now))
 
 
 def _rival(book: Book, lease: Lease) -> Lease | None:
@@ -272,16 +272,16 @@ def _amend(context: Context, lease: Lease, terms: Terms, longer: float) -> None:
     lease.end = (lease.end if terms.end is None else terms.end) + longer
     lease.name = lease.name if terms.name is None else terms.name
     lease.notice = lease.notice if terms.notice is None else terms.notice
-    if (wished := terms.reservations) is None:
+    if (intended := terms.reservations) is None:
         return
-    if has_started and [each.where for each in wished] != [e.where for e in lease.reservations]:
+    if has_started and [each.where for each in intended] != [e.where for e in lease.reservations]:
         raise BadInput(f"lease {lease.name!r} has started: only its numbers of hosts can change")
     ids = [each.id for each in lease.reservations]
-    ids += [context.cloud.clock.new_id() for _ in wished[len(ids) :]]
-    lease.reservations = [replace(each, id=key) for each, key in zip(wished, ids, strict=False)]
+    ids += [context.cloud.clock.new_id() for _ in intended[len(ids) :]]
+    lease.reservations = [replace(each, id=key) for each, key in zip(intended, ids, strict=False)]
 
 
-async def foresee_delete(context: Context, lease: Lease) -> Preview:
+async def predict_delete(context: Context, lease: Lease) -> Preview:
     preview, names = Preview(), {host.id: host.name for host in Book(context.store).hosts()}
     if lease.deleted_at:
         return preview

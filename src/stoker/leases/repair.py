@@ -9,7 +9,7 @@ from stoker.base.errors import StokerError
 from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import CloudError
-from stoker.engine.controller.tasks import Chore
+from stoker.engine.controller.tasks import Task
 from stoker.engine.model.outcome import Verdict
 from stoker.engine.owners import Owners
 from stoker.engine.run.context import Context
@@ -161,8 +161,8 @@ class _Repair(Mover):
     def _return(self, host: str, stranding: Stranding) -> bool:
         """Only an empty one: Blazar deletes whatever it finds on a host of the free pool."""
         leave = filter(None, [stranding.aggregate_id])
-        chore = self.move(host, self.pool_id(FREE_POOL), list(leave), must_be_empty=True)
-        return self._count(host, chore, "it is back in the free pool")
+        task = self.move(host, self.pool_id(FREE_POOL), list(leave), must_be_empty=True)
+        return self._count(host, task, "it is back in the free pool")
 
     def _delete(self, stranding: Stranding) -> None:
         scope, about = f"aggregates/{stranding.name}", f"aggregate {stranding.name}"
@@ -170,13 +170,13 @@ class _Repair(Mover):
             self._claimed.add(scope)
             found = {"id": stranding.aggregate_id, "name": stranding.name}
             self.ledger.claim(scope, HostPool.name, "", found, stranding.reason, found)
-        self._count(about, self.chores.clear(scope), "it is deleted")
+        self._count(about, self.tasks.clear(scope), "it is deleted")
 
-    def _count(self, name: str, chore: Chore, news: str) -> bool:
-        if self.tally.count(name, chore) and name not in self._told:
+    def _count(self, name: str, task: Task, news: str) -> bool:
+        if self.tally.count(name, task) and name not in self._told:
             self._told.add(name)
             self.ledger.announce(name, "REPAIRED", news)
-        return chore.is_done
+        return task.is_done
 
 
 async def repair(context: Context, stranded: Sequence[Stranding]) -> Result:
@@ -186,8 +186,8 @@ async def repair(context: Context, stranded: Sequence[Stranding]) -> Result:
         REPAIRS.drop(store, clock, earlier, "a later repair has taken over")
     owner = REPAIRS.new(context, "blazar")
     owner.spec, owner.status = {"stranded": [asdict(each) for each in stranded]}, "REPAIRING"
-    store.wish(owner, Event(owner.id, clock.now(), "", owner.status, "", owner.id))
-    result = await _Repair.tend(context, owner)
+    store.submit(owner, Event(owner.id, clock.now(), "", owner.status, "", owner.id))
+    result = await _Repair.control(context, owner)
     if result.verdict is not Verdict.SUPERSEDED:
         REPAIRS.drop(store, clock, replace(owner), result.verdict.name)
     return result

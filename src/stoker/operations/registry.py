@@ -1,11 +1,11 @@
 """The kinds that let a stack or a purge hold owners of other sorts."""
 
 from stoker.clusters.drivers import Binding, Member, WholeCluster
-from stoker.engine.children import Child
+from stoker.engine.children import ChildDriver
 from stoker.leases.drivers import BookedLease, EnrolledHost
 from stoker.purge.owners import PurgedLease, PurgedOwner
 
-WIRINGS: tuple[type[Child], ...] = (
+CHILD_DRIVERS: tuple[type[ChildDriver], ...] = (
     WholeCluster,
     Binding,
     Member,

@@ -32,7 +32,7 @@ class _Stocktaking:
     def __init__(self, context: Context, *, is_closed: bool) -> None:
         self._context = context
         self._cloud = context.cloud
-        self._kinds = context.kinds()
+        self._drivers = context.drivers()
         self._is_closed = is_closed
         self.inventory = Inventory()
 
@@ -43,7 +43,7 @@ class _Stocktaking:
         )
         await self._ask(NOVA, self._find_soft_deleted)
         await self._ask(OCTAVIA, self._look_under_balancers)
-        ties.tie(inventory, self._kinds)
+        ties.tie(inventory, self._drivers)
         await self._ask(HEAT, partial(owners.add_heats, self._context, inventory))
         owners.add_stokers(self._context, inventory)
         types = self._cloud.identity.catalog_types
@@ -59,7 +59,7 @@ class _Stocktaking:
             self.inventory.unreachable.setdefault(service.name, str(error))
 
     def _kind(self, name: str) -> RestDriver:
-        return self._kinds[name].peer(name, RestDriver)
+        return self._drivers[name].peer(name, RestDriver)
 
     def _is_ours(self, name: str, found: Json) -> bool:
         """Cinder tells only an admin whose a thing is, and lists no others to anyone else."""
@@ -74,14 +74,14 @@ class _Stocktaking:
             self.inventory.things[found["id"]] = Thing.of(name, found)
 
     async def _list(self, name: str) -> None:
-        kind = self._kind(name)
+        driver = self._kind(name)
         try:
-            if isinstance(kind, Image):
-                listed = await kind.every({"owner": self._cloud.project_id})
+            if isinstance(driver, Image):
+                listed = await driver.every({"owner": self._cloud.project_id})
             else:
-                listed = await kind.listing(kind.project_query())
+                listed = await driver.listing(driver.project_query())
         except NoRoute:
-            if not kind.is_optional:
+            if not driver.is_optional:
                 raise
             listed = []
         for found in listed:
@@ -98,10 +98,10 @@ class _Stocktaking:
     async def _look_under_balancers(self) -> None:
         """What is under a balancer goes with it, so its `keep` tag keeps the whole."""
         balancers = {each.id: each for each in self.inventory.of("load balancer")}
-        members = self._kinds["member"].peer("member", Member)
+        members = self._drivers["member"].peer("member", Member)
         for name in ("listener", "pool") if balancers else ():
-            kind = self._kind(name)
-            for child in await kind.listing(kind.project_query()):
+            driver = self._kind(name)
+            for child in await driver.listing(driver.project_query()):
                 for thing in filter(None, (balancers.get(b["id"]) for b in child["loadbalancers"])):
                     below = await members.under(child["id"]) if child.get("members") else None
                     thing.parts |= {each["id"] for each in (child, *(below or []))}

@@ -13,16 +13,16 @@ from stoker.engine import claims
 from stoker.engine.claims import Claim
 from stoker.engine.model.ledger import Ledger
 from stoker.engine.model.outcome import Verdict
-from stoker.engine.model.plan import Goal, Plan, Wish
+from stoker.engine.model.plan import Goal, Plan, RunOptions
 from stoker.engine.model.preview import Encounter, Preview
 from stoker.engine.owners import Owners
-from stoker.engine.preview.forecast import foresee_delete
+from stoker.engine.preview.forecast import predict_delete
 from stoker.engine.run import runner
 from stoker.engine.run.clearing import as_blocker
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
 from stoker.purge.inventory import take_inventory
-from stoker.purge.owners import PurgedOwner, condemn
+from stoker.purge.owners import PurgedOwner, mark_for_deletion
 from stoker.purge.selection import Selectors, why_kept
 from stoker.purge.things import Inventory, Thing
 from stoker.services.heat.dialect import HEAT
@@ -159,8 +159,8 @@ async def propose(
     if (why := stock.inventory.unreachable.get(HEAT.name)) and selectors != Selectors():
         raise StokerError(f"nothing was deleted: only Heat knows what its stacks need, and {why}")
     owner.spec["planned"] = [thing.id for thing in stock.going]
-    ledger = claims.stake(context, owner, _claims(stock), "it is purged")
-    preview = await foresee_delete(context, ledger, (), force=force, patient=True)
+    ledger = claims.claim_all(context, owner, _claims(stock), "it is purged")
+    preview = await predict_delete(context, ledger, (), force=force, wait_for_cloud=True)
     preview.warnings += [
         f"--keep {kind.replace(' ', '-')}:{pattern} matches nothing"
         for kind, pattern in selectors.keep
@@ -179,7 +179,7 @@ async def _strangers(ledger: Ledger, stock: Stock, selectors: Selectors) -> list
     ]
     items = [Item(thing.id, ledger.marker(), {}, thing.seen) for thing in shared]
     try:
-        found = await ledger.kinds["network"].obstacles(items) if items else []
+        found = await ledger.drivers["network"].obstacles(items) if items else []
     except CloudError:
         return []
     return [
@@ -206,7 +206,10 @@ async def purge(
         for earlier in _unfinished(context, project):
             PURGES.drop(store, context.cloud.clock, earlier, "a later purge has taken over")
         claims.commit(
-            context, ledger, "DELETE", Wish(Goal.ABSENT, forced=preview.forced, foreseen=foreseen)
+            context,
+            ledger,
+            "DELETE",
+            RunOptions(Goal.ABSENT, forced=preview.forced, foreseen=foreseen),
         )
         for entry in ledger.entries.values():
             if (
@@ -214,8 +217,8 @@ async def purge(
                 and (held := store.owner(entry.cloud_id))
                 and not held.deleted_at
             ):
-                condemn(context, held)
-    result = await runner.pursue(context, ledger.owner, Plan())
+                mark_for_deletion(context, held)
+    result = await runner.execute(context, ledger.owner, Plan())
     if result.verdict in (Verdict.INTERRUPTED, Verdict.SUPERSEDED):
         return Outcome(proposal, result, proposal.stock)
     planned = {thing.id for thing in proposal.stock.going}

@@ -8,9 +8,9 @@ from stoker.base.values import Json
 from stoker.clusters import operations as clusters
 from stoker.clusters.model import Cluster
 from stoker.drivers.base import Item
-from stoker.engine.children import Child
+from stoker.engine.children import ChildDriver
 from stoker.engine.claims import Claim
-from stoker.engine.model.plan import Goal, Plan, Wish
+from stoker.engine.model.plan import Goal, Plan, RunOptions
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.heat_migration import history, order
@@ -23,7 +23,7 @@ from stoker.store.book import Book, Lease
 from stoker.store.records import Owner, Phase
 
 
-class PurgedOwner(Child):
+class PurgedOwner(ChildDriver):
     """A stack or cluster of this state. By its turn, the purge has deleted what it could see."""
 
     name = "purged owner"
@@ -44,8 +44,8 @@ class PurgedOwner(Child):
     async def work(self, child_id: str, context: Context) -> None:
         context = replace(context, defers=False)
         if (owner := context.store.owner(child_id)) and not owner.deleted_at:
-            condemn(context, owner)
-            await runner.pursue(context, owner, Plan())
+            mark_for_deletion(context, owner)
+            await runner.execute(context, owner, Plan())
 
     def blockers(self, child_id: str) -> list[Json]:
         return [each for entry in self.context.store.entries(child_id) for each in entry.blockers]
@@ -64,9 +64,9 @@ class PurgedLease(BookedLease):
         return set()
 
 
-def condemn(context: Context, owner: Owner) -> None:
+def mark_for_deletion(context: Context, owner: Owner) -> None:
     """From now on nothing heals it, or finishes an apply."""
-    runner.make_wish(context, owner, "DELETE", Wish(Goal.ABSENT, deaf=True), Plan())
+    runner.submit(context, owner, "DELETE", RunOptions(Goal.ABSENT, skip_signals=True), Plan())
 
 
 def _enclose(inventory: Inventory, holder: Thing, policies: Mapping[str, str | None]) -> None:
@@ -125,7 +125,7 @@ def add_stokers(context: Context, inventory: Inventory) -> None:
 
 
 def _add_owner(context: Context, inventory: Inventory, owner: Owner) -> None:
-    path, ledger = path_of(owner.sort, owner.name, owner.id), context.aside().ledger(owner)
+    path, ledger = path_of(owner.sort, owner.name, owner.id), context.in_background().ledger(owner)
     claim = Claim(path, PurgedOwner.name, {"id": owner.id}, fields={"sort": owner.sort})
     thing = Thing(owner.sort, owner.id, owner.name, owner.created_at, [claim], ledger.marker())
     thing.runner = "Stoker" * (owner.sort == STACKS.sort)
@@ -138,7 +138,7 @@ def _add_owner(context: Context, inventory: Inventory, owner: Owner) -> None:
     }
     _enclose(inventory, thing, policies)
     for entry in entries:
-        thing.needs |= ledger.kind(entry).needs(entry.fields, entry.seen)
+        thing.needs |= ledger.driver(entry).needs(entry.fields, entry.seen)
         thing.needs |= {entry.seen["id"]} if entry.kind == "external" else set()
     for member in filter(None, map(inventory.things.get, policies)):
         member.claims[0].needs.add(owner.id)

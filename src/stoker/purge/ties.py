@@ -29,11 +29,11 @@ def servers_of(thing: Thing) -> list[str]:
     return [server_of(thing.seen)] if thing.kind == "port" and server_of(thing.seen) else []
 
 
-def tie(inventory: Inventory, kinds: Mapping[str, Driver]) -> None:
+def tie(inventory: Inventory, drivers: Mapping[str, Driver]) -> None:
     for thing in inventory.things.values():
-        kind = kinds[thing.kind]
-        thing.needs |= kind.needs(kind.fields_of(thing.seen), thing.seen)
-        thing.spared = thing.spared or _why_untouchable(thing, kind, inventory)
+        driver = drivers[thing.kind]
+        thing.needs |= driver.needs(driver.fields_of(thing.seen), thing.seen)
+        thing.spared = thing.spared or _why_untouchable(thing, driver, inventory)
     inventory.joints += _joints(inventory)
     _tie_ports(inventory)
     _tie_addresses(inventory)

@@ -15,7 +15,7 @@ from stoker.server.routes import Refusal
 
 LARGEST = 2 * 2**20
 DEEPEST = 64
-PATIENCE = 30.0
+TIME_LIMIT = 30.0
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -41,13 +41,13 @@ async def read(request: web.BaseRequest) -> Json:
     """Whatever its content type says: agents on servers get that wrong."""
     content = bytearray()
     try:
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(TIME_LIMIT):
             while max(len(content), request.content_length or 0) <= LARGEST:
                 if not (chunk := await request.content.readany()):
                     return _parse(content)
                 content += chunk
     except TimeoutError:
-        raise Refusal(408, f"the body did not arrive in {PATIENCE:g} s") from None
+        raise Refusal(408, f"the body did not arrive in {TIME_LIMIT:g} s") from None
     except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
         raise BadInput("the body broke off") from None
     raise Refusal(413, f"the body is larger than {LARGEST // 2**20} MB")

@@ -19,7 +19,7 @@ async def acting_for(call: Call, owner: Owner, authority: str) -> Context:
     identity = call.shared.operator.cloud.identity
     if (identity.project_id, identity.region) != (owner.project_id, owner.region):
         raise NeedsCredentials("it needs credentials: update it once through this service")
-    return call.shared.operator.aside()
+    return call.shared.operator.in_background()
 
 
 async def signal(target: Target, body: Json, context: Callable[[], Awaitable[Context]]) -> None:
@@ -27,6 +27,6 @@ async def signal(target: Target, body: Json, context: Callable[[], Awaitable[Con
         await target.scale(await context(), body)
     elif target.entry.kind == Receiver.name:
         order = await orders.for_receiver(own := await context(), target.entry.fields, body)
-        operations.wish(own, *order, "by a receiver")
+        operations.submit(own, *order, "by a receiver")
     else:
         target.receive(body)

@@ -7,7 +7,7 @@ from stoker.base.values import UNKNOWN
 from stoker.hot.environment import Registry
 from stoker.hot.findings import Place
 from stoker.hot.source import Map
-from stoker.stacks.nodes import Node, Spot
+from stoker.stacks.nodes import Node, Position
 
 
 class NoSuchMember(ValueError):
@@ -17,15 +17,15 @@ class NoSuchMember(ValueError):
 class Container(Node):
     members: dict[str, Node] | None = None  # Until its shape is known.
 
-    def __init__(self, spot: Spot, label: str, target: str, registry: Registry) -> None:
-        super().__init__(spot, label, target)
+    def __init__(self, position: Position, label: str, target: str, registry: Registry) -> None:
+        super().__init__(position, label, target)
         self.registry = registry  # For its members.
 
     def _check_member(
         self, name: str, type_name: Any, written: Any, file: str, through: tuple[Place, ...]
     ) -> None:
         if isinstance(written, Map) and isinstance(type_name, str):
-            spot = Spot(
+            position = Position(
                 self.stack,
                 f"{self.path}/{name}",
                 file,
@@ -35,7 +35,7 @@ class Container(Node):
                 through,
             )
             with self.stack.findings.noting():
-                self.stack.make_node(type_name, spot).check_spelling()
+                self.stack.make_node(type_name, position).check_spelling()
 
     def _member(self, members: dict[str, Node], name: str) -> Node | None:
         return members.get(name)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
-from stoker.engine.model.plan import Want, is_under
+from stoker.engine.model.plan import DesiredResource, is_under
 from stoker.stacks.view import path_order
 from stoker.store.records import Entry, Phase
 
@@ -27,10 +27,13 @@ class Graph:
         )
 
     @classmethod
-    def of_wants(cls, wants: Iterable[Want], types: dict[str, str]) -> Self:
+    def of_desired(
+        cls, desired_resources: Iterable[DesiredResource], types: dict[str, str]
+    ) -> Self:
         """A part whose shape is not yet known has its type only in `types`."""
         return cls._of(
-            (w.scope or w.path, w.label or types.get(w.scope, ""), w.after) for w in wants
+            (w.scope or w.path, w.label or types.get(w.scope, ""), w.after)
+            for w in desired_resources
         )
 
     @classmethod

@@ -111,8 +111,8 @@ class ResourceChain(Group):
         }
 
     def _written(self) -> Map:
-        written = Map(self.spot.written.place)
-        if isinstance(own := self.spot.written.get("properties"), Map):
+        written = Map(self.position.written.place)
+        if isinstance(own := self.position.written.get("properties"), Map):
             written["properties"] = own.get("resource_properties")
             written.lines = {
                 "type": own.at("resources").line,
@@ -128,7 +128,7 @@ class ResourceChain(Group):
         types = dig(self._properties(False), ["resources"])
         for index, type_name in enumerate(types if isinstance(types, list) else ()):
             self._check_member(
-                str(index), type_name, self._written(), self.spot.file, self.spot.through
+                str(index), type_name, self._written(), self.position.file, self.position.through
             )
 
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from stoker.base.errors import BadInput
 from stoker.base.values import Json, leaves, shaping
-from stoker.engine.model.plan import Want
+from stoker.engine.model.plan import DesiredResource
 from stoker.hot.evaluate import dig
 from stoker.hot.findings import TooMuch
 from stoker.hot.source import Map
@@ -36,8 +36,8 @@ class Group(Container):
         return mapping(shaping(settings[self.definition_key]))
 
     def _written(self) -> Map:
-        written = dig(self.spot.written, ["properties", self.definition_key])
-        return written if isinstance(written, Map) else self.spot.written
+        written = dig(self.position.written, ["properties", self.definition_key])
+        return written if isinstance(written, Map) else self.position.written
 
     def _takes(self, term: str) -> bool:
         return term == "update_policy" and bool(self.update_policy)
@@ -49,7 +49,7 @@ class Group(Container):
     def _pacing(self, settings: Json, final: bool) -> Json:
         with self._blaming("update_policy"):
             return translate(
-                self.update_policy, shaping(self.spot.given("update_policy", final) or {})
+                self.update_policy, shaping(self.position.given("update_policy", final) or {})
             )
 
     def _is_chained(self, settings: Json) -> bool:
@@ -57,9 +57,9 @@ class Group(Container):
 
     @property
     def _existing(self) -> dict[str, str]:
-        return dict(self.stack.standing.members.get(self.path, {}))
+        return dict(self.stack.membership.members.get(self.path, {}))
 
-    def _shape(self, *, final: bool) -> list[Want]:
+    def _shape(self, *, final: bool) -> list[DesiredResource]:
         settings = cache(self._settings)
         known = settings(final)
         with self._blaming():
@@ -72,46 +72,46 @@ class Group(Container):
             return self._definition(settings(final or as_final), name)
 
         members: dict[str, Node] = {}
-        wants: list[Want] = []
+        desired_resources: list[DesiredResource] = []
         counted = self.stack.resources
 
-        def add(name: str, after: list[str]) -> list[Want]:
+        def add(name: str, after: list[str]) -> list[DesiredResource]:
             members[name] = node = self._node(name, partial(definition, name), after)
             own = node.expand()
-            wants.extend(own)
+            desired_resources.extend(own)
             if (
                 len(members) == 1
                 and counted + (self.stack.resources - counted) * size > MOST_RESOURCES
             ):
                 message = f"the stack would have more than {MOST_RESOURCES} resources"
-                raise TooMuch(self.spot.written.place, message)
+                raise TooMuch(self.position.written.place, message)
             return own
 
         batched, after = (
             {name for batch in rollout.batches for name in batch.names},
-            self.spot.after,
+            self.position.after,
         )
         for name in (name for name in names if name not in batched):
             add(name, after)
             after = members[name].exits if self._is_chained(known) else after
         for number, batch in enumerate(rollout.batches, 1):
             is_last = number == len(rollout.batches)
-            done = [want.path for name in batch.names for want in add(name, after)]
+            done = [desired.path for name in batch.names for desired in add(name, after)]
             fields = {"seconds": 0 if is_last else batch.pause}
-            pause = Want(f"{self.path}/(batch {number})", "pause", "", done, fields.copy)
+            pause = DesiredResource(f"{self.path}/(batch {number})", "pause", "", done, fields.copy)
             pause.clears = [f"{self.path}/{name}" for name in batch.names]
             pause.dismisses = [f"{self.path}/{name}" for name in rollout.stand_ins] * is_last
-            wants.append(pause)
-            after = [*self.spot.after, pause.path]
+            desired_resources.append(pause)
+            after = [*self.position.after, pause.path]
         self.members = {name: members[name] for name in names}
         if not names:
             self.check_spelling()
-        return self._gate(wants, self._references)
+        return self._gate(desired_resources, self._references)
 
     def _rollout(self, names: list[str], spare: Iterator[str], policy: Json) -> Rollout:
         for setting in leaves(policy):
             shaping(setting)
-        existing, changing = self._existing, self.stack.standing.changing
+        existing, changing = self._existing, self.stack.membership.changing
         rollout = roll_out(
             len(names),
             [name for name in names if name not in existing],
@@ -129,16 +129,16 @@ class Group(Container):
 
     def _node(self, name: str, definition: Callable[[bool], Json], after: list[str]) -> Node:
         policy = shaping(definition(False).get("deletion_policy", "")).lower()
-        spot = replace(
-            self.spot,
+        position = replace(
+            self.position,
             path=f"{self.path}/{name}",
             written=self._written(),
             given=lambda key, final: definition(final).get(key),
             registry=self.registry,
-            policy="retain" if self.spot.policy == "retain" else policy or "delete",
+            policy="retain" if self.position.policy == "retain" else policy or "delete",
             after=after,
         )
-        return self.stack.make_node(shaping(definition(False)["type"]), spot)
+        return self.stack.make_node(shaping(definition(False)["type"]), position)
 
     def _references(self) -> Json:
         """What members go by that have no id of their own. A removal policy may name it later."""
@@ -153,8 +153,10 @@ class Group(Container):
 
     def check_spelling(self) -> None:
         self._check_names(self.properties)
-        if (written := self._written()) is not self.spot.written:
-            self._check_member("0", written.get("type"), written, self.spot.file, self.spot.through)
+        if (written := self._written()) is not self.position.written:
+            self._check_member(
+                "0", written.get("type"), written, self.position.file, self.position.through
+            )
 
     def _check_of_members(self, path: Sequence[Any]) -> None:
         for member in itertools.islice((self.members or {}).values(), 1):

@@ -5,28 +5,31 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from stoker.base.values import UNKNOWN, IdOf, Named, leaves
-from stoker.engine.model.plan import Want, is_under
+from stoker.engine.model.plan import DesiredResource, is_under
 
 
 class _Index:
-    def __init__(self, wants: Mapping[str, Want]) -> None:
-        self._wants = wants
-        self._of_kind: defaultdict[str, list[Want]] = defaultdict(list)
-        self._subnets: defaultdict[Any, list[Want]] = defaultdict(list)
-        self._by_name: dict[Named, Want] = {}
-        for want in wants.values():
-            self._of_kind[want.kind].append(want)
-            if want.kind == "subnet" and (network := _network(want.draft["network_id"])) != UNKNOWN:
-                self._subnets[network].append(want)
-            if isinstance(name := want.draft.get("name"), str):
-                self._by_name[Named(want.kind, name)] = want
+    def __init__(self, desired_resources: Mapping[str, DesiredResource]) -> None:
+        self._desired_resources = desired_resources
+        self._of_kind: defaultdict[str, list[DesiredResource]] = defaultdict(list)
+        self._subnets: defaultdict[Any, list[DesiredResource]] = defaultdict(list)
+        self._by_name: dict[Named, DesiredResource] = {}
+        for desired in desired_resources.values():
+            self._of_kind[desired.kind].append(desired)
+            if (
+                desired.kind == "subnet"
+                and (network := _network(desired.draft["network_id"])) != UNKNOWN
+            ):
+                self._subnets[network].append(desired)
+            if isinstance(name := desired.draft.get("name"), str):
+                self._by_name[Named(desired.kind, name)] = desired
 
-    def leaders(self, want: Want) -> Iterator[Want]:
-        draft = want.draft
+    def leaders(self, desired: DesiredResource) -> Iterator[DesiredResource]:
+        draft = desired.draft
         yield from (
             self._by_name[x] for x in leaves(draft) if isinstance(x, Named) and x in self._by_name
         )
-        match want.kind, draft:
+        match desired.kind, draft:
             case "port", _ if not _names_its_subnets(draft.get("fixed_ips")):
                 yield from self._subnets.get(_network(draft["network_id"]), ())
             case ("router", {"external_gateway_info": {"network_id": network}}) | (
@@ -61,12 +64,12 @@ class _Index:
                     if earlier and _may_be_same(draft["listener_id"], other.draft["listener_id"]):
                         yield other
 
-    def _way_out(self, port: Any) -> Iterator[Want]:
-        network = _network_of(port, self._wants)
+    def _way_out(self, port: Any) -> Iterator[DesiredResource]:
+        network = _network_of(port, self._desired_resources)
         yield from self._of_kind["router gateway"]
         for interface in self._of_kind["router interface"]:
             end = interface.draft.get("subnet_id") or interface.draft["port_id"]
-            if _may_be_same(network, _network_of(end, self._wants)):
+            if _may_be_same(network, _network_of(end, self._desired_resources)):
                 yield interface
 
 
@@ -74,21 +77,23 @@ def _may_be_same(one: Any, other: Any) -> bool:
     return bool(one == other or UNKNOWN in (one, other))
 
 
-def add_implicit_edges(new: Sequence[Want], wants: Mapping[str, Want]) -> None:
+def add_implicit_edges(
+    new: Sequence[DesiredResource], desired_resources: Mapping[str, DesiredResource]
+) -> None:
     """Order each new want behind those that it needs, unless they are themselves behind it."""
-    index = _Index(wants)
-    followers: defaultdict[Want, list[Want]] = defaultdict(list)
-    for want in new:
-        for leader in index.leaders(want):
-            followers[leader].append(want)
+    index = _Index(desired_resources)
+    followers: defaultdict[DesiredResource, list[DesiredResource]] = defaultdict(list)
+    for desired in new:
+        for leader in index.leaders(desired):
+            followers[leader].append(desired)
     for leader, behind in followers.items():
-        ahead = _ahead_of(leader, wants)
+        ahead = _ahead_of(leader, desired_resources)
         # A gate that is unfolding will come behind all of its new wants.
-        scopes = [wants[path].scope for path in ahead if wants[path].unfold]
-        for want in behind:
-            inside = any(is_under(want.path, scope) for scope in scopes)
-            if want.path not in ahead and not inside and leader.path not in want.after:
-                want.after = [*want.after, leader.path]
+        scopes = [desired_resources[path].scope for path in ahead if desired_resources[path].unfold]
+        for desired in behind:
+            inside = any(is_under(desired.path, scope) for scope in scopes)
+            if desired.path not in ahead and not inside and leader.path not in desired.after:
+                desired.after = [*desired.after, leader.path]
 
 
 def _names_its_subnets(addresses: Any) -> bool:
@@ -101,15 +106,19 @@ def _network(value: Any) -> Any:
     return value if isinstance(value, IdOf) or getattr(value, "kind", "") == "network" else UNKNOWN
 
 
-def _network_of(port_or_subnet: Any, wants: Mapping[str, Want]) -> Any:
-    want = wants.get(port_or_subnet.path) if isinstance(port_or_subnet, IdOf) else None
-    return _network(want.draft.get("network_id")) if want else UNKNOWN
+def _network_of(port_or_subnet: Any, desired_resources: Mapping[str, DesiredResource]) -> Any:
+    desired = (
+        desired_resources.get(port_or_subnet.path) if isinstance(port_or_subnet, IdOf) else None
+    )
+    return _network(desired.draft.get("network_id")) if desired else UNKNOWN
 
 
-def _ahead_of(want: Want, wants: Mapping[str, Want]) -> set[str]:
-    ahead, unvisited = {want.path}, [want]
+def _ahead_of(
+    desired: DesiredResource, desired_resources: Mapping[str, DesiredResource]
+) -> set[str]:
+    ahead, unvisited = {desired.path}, [desired]
     while unvisited:
         fresh = set(unvisited.pop().after) - ahead
         ahead |= fresh
-        unvisited += [wants[path] for path in fresh if path in wants]
+        unvisited += [desired_resources[path] for path in fresh if path in desired_resources]
     return ahead

@@ -19,7 +19,7 @@ from stoker.base.values import (
 )
 from stoker.drivers.hot_type import Computed, Expansion, Extra, FromStack, Neighbour, ResourceType
 from stoker.drivers.registry import TYPES
-from stoker.engine.model.plan import Want
+from stoker.engine.model.plan import DesiredResource
 from stoker.hot.bundle import ANY_ATTRIBUTE
 from stoker.hot.evaluate import dig
 from stoker.hot.findings import TooMuch
@@ -58,7 +58,7 @@ class Leaf(Node):
             node = stack.by_reference.get(reference)
         if not node:
             return None
-        fact, properties = stack.plan.facts.get(node.path), node.spot.given("properties", False)
+        fact, properties = stack.plan.facts.get(node.path), node.position.given("properties", False)
         name = node.type.name if isinstance(node, Leaf) else node.target
         return Neighbour(
             node.path,
@@ -87,20 +87,22 @@ class Leaf(Node):
         try:
             limits.weigh(properties)
         except limits.Excess as excess:
-            place = self.spot.written.at("properties")
+            place = self.position.written.at("properties")
             raise TooMuch(place, f"a property {excess}").about(
-                self.path, self.spot.through
+                self.path, self.position.through
             ) from None
         with self._blaming():
             fields = self.type.finish(translate(schema, properties), expansion)
-        if self.spot.given("metadata", False):
-            expansion.add("metadata", "record", {"metadata": self.spot.given("metadata", final)})
-        if self.spot.policy == "snapshot" and "block_device_mapping_v2" in fields:
+        if self.position.given("metadata", False):
+            expansion.add(
+                "metadata", "record", {"metadata": self.position.given("metadata", final)}
+            )
+        if self.position.policy == "snapshot" and "block_device_mapping_v2" in fields:
             message = "a server with block devices takes no Snapshot policy: give it to its volumes"
-            raise self.spot.error("deletion_policy", message)
+            raise self.position.error("deletion_policy", message)
         return fields, expansion
 
-    def _shape(self, *, final: bool) -> list[Want]:
+    def _shape(self, *, final: bool) -> list[DesiredResource]:
         draft, expansion = self._entries(final)
         finished = partial(self._entries, True)
         finish = cache(finished) if expansion.helpers else finished
@@ -113,20 +115,23 @@ class Leaf(Node):
             )
             return self.stack.spec.inherited(paths[index], filled)
 
-        def want(index: int, kind: str, draft: Json, retain: bool) -> Want:
+        def desired(index: int, kind: str, draft: Json, retain: bool) -> DesiredResource:
             holes = (x.path for x in leaves(draft) if isinstance(x, IdOf | FieldOf))
-            after = [*self.spot.after, *dict.fromkeys(path for path in holes if path in paths)]
-            return Want(
+            after = [*self.position.after, *dict.fromkeys(path for path in holes if path in paths)]
+            return DesiredResource(
                 paths[index], kind, "", after, partial(fields, index), draft, retain, origin=origin
             )
 
         if not final:
             self.exits = paths
-        origin, retain = f"{self.spot.written.place}: {self.path}", self.spot.policy == "retain"
-        main = want(0, self.type.kind, draft, retain)
+        origin, retain = (
+            f"{self.position.written.place}: {self.path}",
+            self.position.policy == "retain",
+        )
+        main = desired(0, self.type.kind, draft, retain)
         main.after += [path for path in paths if path == f"{self.path}/metadata"]
         main.label, main.words = self.label, self.type.property_names
-        main.snapshot = self.spot.policy == "snapshot" and self.type.can_snapshot
+        main.snapshot = self.position.policy == "snapshot" and self.type.can_snapshot
         main.extras = [
             name
             for name, source in self.type.attributes.items()
@@ -135,7 +140,7 @@ class Leaf(Node):
         helpers = enumerate(expansion.helpers, 1)
         return [
             main,
-            *(want(n, each.kind, each.fields, retain or each.retain) for n, each in helpers),
+            *(desired(n, each.kind, each.fields, retain or each.retain) for n, each in helpers),
         ]
 
     def check_spelling(self) -> None:
@@ -198,17 +203,19 @@ class External(Leaf):
     def _takes(self, term: str) -> bool:
         return term != "update_policy"
 
-    def _shape(self, *, final: bool) -> list[Want]:
+    def _shape(self, *, final: bool) -> list[DesiredResource]:
         if not self.type.can_be_external:
-            raise self.spot.error("external_id", f"{self.label} takes no external_id")
-        if not isinstance(given := self.spot.given("external_id", False), str):
+            raise self.position.error("external_id", f"{self.label} takes no external_id")
+        if not isinstance(given := self.position.given("external_id", False), str):
             message = "external_id must be a string, and cannot depend on a resource"
-            raise self.spot.error("external_id", message)
+            raise self.position.error("external_id", message)
         self.stack.plan.borrowed.add(given)
         fields = {"kind": self.type.kind, "id": Named(self.type.kind, given)}
-        origin = f"{self.spot.written.at('external_id')}: {self.path}"
+        origin = f"{self.position.written.at('external_id')}: {self.path}"
         return [
-            Want(self.path, "external", self.label, self.spot.after, fields.copy, origin=origin)
+            DesiredResource(
+                self.path, "external", self.label, self.position.after, fields.copy, origin=origin
+            )
         ]
 
     def reference(self, *, final: bool) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 from stoker.base.errors import suggestion
 from stoker.base.values import UNKNOWN, Json, is_known, shaping
-from stoker.engine.model.plan import Want
+from stoker.engine.model.plan import DesiredResource
 from stoker.hot.evaluate import dig
 from stoker.hot.findings import Place, TooMuch
 from stoker.hot.template import Template
@@ -35,7 +35,7 @@ class Nested(Container):
 
     @property
     def _through(self) -> tuple[Place, ...]:
-        return (*self.spot.through, self.spot.written.at("type"))
+        return (*self.position.through, self.position.written.at("type"))
 
     def _takes(self, term: str) -> bool:
         return term == "update_policy"  # The template can read it, with `resource_facade`.
@@ -67,10 +67,10 @@ class Nested(Container):
                 self.stack.findings.check()
         return arguments
 
-    def _shape(self, *, final: bool) -> list[Want]:
-        if len(self.spot.through) >= DEEPEST_NESTING:
+    def _shape(self, *, final: bool) -> list[DesiredResource]:
+        if len(self.position.through) >= DEEPEST_NESTING:
             message = f"templates are nested more than {DEEPEST_NESTING} deep"
-            raise TooMuch(self.spot.written.at("type"), message)
+            raise TooMuch(self.position.written.at("type"), message)
         scope = Scope(
             self.stack,
             self.template,
@@ -79,9 +79,9 @@ class Nested(Container):
             self._through,
             final,
         )
-        wants = scope.expand()
+        desired_resources = scope.expand()
         self._scope, self.members = scope, scope.nodes
-        return self._gate(wants)
+        return self._gate(desired_resources)
 
     def check_spelling(self) -> None:
         with self.stack.findings.noting():

@@ -12,14 +12,14 @@ from typing import Any
 
 from stoker.base.errors import suggestion
 from stoker.base.values import UNKNOWN, Json, NotKnownYet
-from stoker.engine.model.plan import Plan, Want
+from stoker.engine.model.plan import DesiredResource, Plan
 from stoker.hot.environment import Registry
 from stoker.hot.evaluate import dig, is_call
 from stoker.hot.findings import Invalid, Place, TemplateError
 from stoker.hot.source import Map
 from stoker.schema.properties import PropertyError, PropertyErrors, Schema, misnamed
 from stoker.stacks.implicit import add_implicit_edges
-from stoker.stacks.spec import Spec, Standing, own_id
+from stoker.stacks.spec import Membership, Spec, own_id
 
 
 @dataclass
@@ -30,9 +30,9 @@ class Stack:
     id: str
     project_id: str
     spec: Spec
-    standing: Standing
-    make_node: Callable[[str, "Spot"], "Node"]
-    wants: dict[str, Want] = field(default_factory=dict)
+    membership: Membership
+    make_node: Callable[[str, "Position"], "Node"]
+    desired_resources: dict[str, DesiredResource] = field(default_factory=dict)
     nodes: dict[str, "Node"] = field(default_factory=dict)  # By path.
     by_reference: dict[str, "Node"] = field(default_factory=dict)  # Those with no cloud id.
     outputs: dict[tuple[str, str], Any] = field(default_factory=dict)  # Members share them.
@@ -45,14 +45,14 @@ class Stack:
         self.bundle, self.findings = self.spec.bundle, self.spec.bundle.findings
         self.plan = Plan(secrets=self.findings.secrets)
 
-    def admit(self, wants: list[Want]) -> list[Want]:
-        self.wants |= {want.path: want for want in wants}
-        add_implicit_edges(wants, self.wants)
-        return wants
+    def admit(self, desired_resources: list[DesiredResource]) -> list[DesiredResource]:
+        self.desired_resources |= {desired.path: desired for desired in desired_resources}
+        add_implicit_edges(desired_resources, self.desired_resources)
+        return desired_resources
 
 
 @dataclass
-class Spot:
+class Position:
     """Where a resource stands, and what its surroundings decide for it."""
 
     stack: Stack
@@ -70,46 +70,48 @@ class Spot:
 
 
 class Node:
-    def __init__(self, spot: Spot, label: str, target: str) -> None:
-        self.spot = spot
-        self.stack = spot.stack
-        self.path = spot.path
+    def __init__(self, position: Position, label: str, target: str) -> None:
+        self.position = position
+        self.stack = position.stack
+        self.path = position.path
         self.label = label
         self.target = target
-        self.exits = [spot.path]  # What comes after this resource waits for these.
+        self.exits = [position.path]  # What comes after this resource waits for these.
 
-    def expand(self) -> list[Want]:
-        with self.stack.findings.noting(self.path, self.spot.through):
+    def expand(self) -> list[DesiredResource]:
+        with self.stack.findings.noting(self.path, self.position.through):
             try:
                 self._check_terms()
                 return self._shape(final=False)
             except NotKnownYet:
                 self.check_spelling()
-                gate = Want(self.path + "/", "group", "", self.spot.after, dict, scope=self.path)
+                gate = DesiredResource(
+                    self.path + "/", "group", "", self.position.after, dict, scope=self.path
+                )
                 gate.unfold = self._unfold
                 self.exits = [gate.path]
                 return [gate]
         self.exits = [self.path]  # It is faulty, and only stands in while the rest is checked.
         return self._gate([])
 
-    def _unfold(self) -> list[Want]:
-        wants = self._shape(final=True)
+    def _unfold(self) -> list[DesiredResource]:
+        desired_resources = self._shape(final=True)
         self.stack.findings.check()
-        return self.stack.admit(wants)
+        return self.stack.admit(desired_resources)
 
     def _check_terms(self) -> None:
         """Refuse the parts of a definition that this sort of resource would ignore."""
         for key in ("update_policy", "external_id"):
-            if self.spot.given(key, False) and not self._takes(key):
-                raise self.spot.error(key, f"{self.label} takes no {key}")
-        if self.spot.policy == "snapshot" and not self._takes("snapshot"):
+            if self.position.given(key, False) and not self._takes(key):
+                raise self.position.error(key, f"{self.label} takes no {key}")
+        if self.position.policy == "snapshot" and not self._takes("snapshot"):
             message = f"{self.label} takes no Snapshot policy: only a volume and a server do"
-            raise self.spot.error("deletion_policy", message)
+            raise self.position.error("deletion_policy", message)
 
     def _takes(self, term: str) -> bool:
         return False
 
-    def _shape(self, *, final: bool) -> list[Want]:
+    def _shape(self, *, final: bool) -> list[DesiredResource]:
         return self._gate([])
 
     def check_spelling(self) -> None:
@@ -131,14 +133,16 @@ class Node:
         return reference
 
     def _properties(self, final: bool) -> Any:
-        return self.spot.given("properties", final) or {}
+        return self.position.given("properties", final) or {}
 
-    def _gate(self, members: list[Want], fields: Callable[[], Json] = dict) -> list[Want]:
-        after = [*self.spot.after, *(want.path for want in members)]
-        return [*members, Want(self.path, "group", self.label, after, fields)]
+    def _gate(
+        self, members: list[DesiredResource], fields: Callable[[], Json] = dict
+    ) -> list[DesiredResource]:
+        after = [*self.position.after, *(desired.path for desired in members)]
+        return [*members, DesiredResource(self.path, "group", self.label, after, fields)]
 
     def _check_names(self, schema: Schema) -> None:
-        written = self.spot.written.get("properties")
+        written = self.position.written.get("properties")
         if isinstance(written, Map) and not is_call(written):
             with self._blaming():
                 if errors := misnamed(schema, written):
@@ -151,7 +155,7 @@ class Node:
         )
 
     def _located(self, error: PropertyError, section: str = "properties") -> TemplateError:
-        place, written = self.spot.written.place, self.spot.written
+        place, written = self.position.written.place, self.position.written
         for step in (section, *error.path):
             if isinstance(written, Map) and step in written:
                 place = written.at(step)
@@ -161,7 +165,7 @@ class Node:
         located = TemplateError(
             place, f"{noun} {name!r} {error}" if name else f"its {section} {error}"
         )
-        return located.about(f"{self.path} ({self.label})", self.spot.through)
+        return located.about(f"{self.path} ({self.label})", self.position.through)
 
     @contextmanager
     def _blaming(self, section: str = "properties") -> Iterator[None]:

@@ -8,24 +8,24 @@ from stoker.base.errors import BadInput, Conflict, StokerError
 from stoker.base.values import Json
 from stoker.drivers.registry import TYPES
 from stoker.engine.model.outcome import Verdict
-from stoker.engine.model.plan import Goal, Plan, Wish
+from stoker.engine.model.plan import Goal, Plan, RunOptions
 from stoker.engine.model.preview import Preview
 from stoker.engine.owners import Owners, Review
 from stoker.engine.preview.forecast import find_drift
-from stoker.engine.preview.prediction import foresee_apply
+from stoker.engine.preview.prediction import predict_apply
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
 from stoker.hot.bundle import Bundle
 from stoker.services.nova.zones import list_zones
 from stoker.stacks.planner import StackPlan, plan_stack
-from stoker.stacks.spec import Spec, Standing, own_id
+from stoker.stacks.spec import Membership, Spec, own_id
 from stoker.store.records import Owner, Phase
 from stoker.store.store import Fenced, Store
 
 STACKS = Owners("stack")
 CHECKING = "CHECK_IN_PROGRESS"
-CHECK_PATIENCE = 120.0
+CHECK_TIME_LIMIT = 120.0
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Request:
     rollback: bool = False
 
 
-def _standing(store: Store, owner: Owner, preview: Preview | None = None) -> Standing:
+def _membership(store: Store, owner: Owner, preview: Preview | None = None) -> Membership:
     members: defaultdict[str, dict[str, str]] = defaultdict(dict)
     entries = [e for e in store.entries(owner.id) if e.phase in (Phase.LIVE, Phase.UNANSWERED)]
     for entry in sorted(entries, key=lambda entry: not entry.retired):
@@ -49,12 +49,12 @@ def _standing(store: Store, owner: Owner, preview: Preview | None = None) -> Sta
         members[entry.path] |= {k: v for k, v in references.items() if k in members[entry.path]}
     steps = (change.path.split("/") for change in (preview.changes if preview else ()))
     changing = {"/".join(each[: n + 1]) for each in steps for n in range(len(each))}
-    return Standing({path: found for path, found in members.items() if found}, changing)
+    return Membership({path: found for path, found in members.items() if found}, changing)
 
 
 def _plan(store: Store, owner: Owner, spec: Spec, preview: Preview | None = None) -> StackPlan:
     return plan_stack(
-        spec, owner.name, owner.id, owner.project_id, _standing(store, owner, preview)
+        spec, owner.name, owner.id, owner.project_id, _membership(store, owner, preview)
     )
 
 
@@ -66,9 +66,9 @@ class Proposal:
     preview: Preview
 
 
-async def propose(context: Context, owner: Owner, spec: Spec, *, patient: bool) -> Proposal:
+async def propose(context: Context, owner: Owner, spec: Spec, *, wait_for_cloud: bool) -> Proposal:
     first = _plan(context.store, owner, spec)
-    preview = await foresee_apply(context, owner, first.plan, patient=patient)
+    preview = await predict_apply(context, owner, first.plan, wait_for_cloud=wait_for_cloud)
     planned = _plan(context.store, owner, spec, preview)
     planned.stack.memory |= first.stack.memory  # The preview has seen what comes later.
     preview.notes += planned.stack.notices
@@ -91,9 +91,11 @@ async def spec_for(context: Context, owner: Owner, request: Request) -> Spec:
     return spec
 
 
-async def propose_request(context: Context, request: Request, *, patient: bool) -> Proposal:
+async def propose_request(context: Context, request: Request, *, wait_for_cloud: bool) -> Proposal:
     owner = STACKS.bound(context, request.name) or STACKS.new(context, request.name)
-    return await propose(context, owner, await spec_for(context, owner, request), patient=patient)
+    return await propose(
+        context, owner, await spec_for(context, owner, request), wait_for_cloud=wait_for_cloud
+    )
 
 
 def _check_immutable(before: Bundle, after: Bundle) -> None:
@@ -107,65 +109,76 @@ def _check_immutable(before: Bundle, after: Bundle) -> None:
 
 
 async def plan(context: Context, request: Request) -> Preview:
-    return (await propose_request(context, request, patient=True)).preview
+    return (await propose_request(context, request, wait_for_cloud=True)).preview
 
 
 async def apply(context: Context, request: Request, review: Review) -> Result:
-    proposal = await propose_request(context, request, patient=False)
+    proposal = await propose_request(context, request, wait_for_cloud=False)
     owner, preview = proposal.owner, proposal.preview
     review(preview)
-    terms = Wish(
-        Goal.PRESENT, preview.consent, cautious=request.rollback, deaf=request.skip_signals
+    terms = RunOptions(
+        Goal.PRESENT,
+        preview.consent,
+        rollback_on_failure=request.rollback,
+        skip_signals=request.skip_signals,
     )
     action = "UPDATE" if owner.good_spec else "CREATE"
     owner.spec.pop("timeout", None)  # A command has its own.
     planned_on = owner.revision
     try:
-        wish(context, owner, action, proposal.planned, terms)
+        submit(context, owner, action, proposal.planned, terms)
     except Conflict:
         if not planned_on:
             raise
         return await apply(context, request, review)  # A delete has ended since the plan was made.
-    result = await runner.pursue(context, owner, proposal.planned.plan, preview.readings)
+    result = await runner.execute(context, owner, proposal.planned.plan, preview.readings)
     failed = (entry for entry in result.entries if entry.status.endswith("FAILED"))
     if result.verdict is Verdict.FAILED and any(
         entry.revision <= planned_on and entry.id not in preview.covered for entry in failed
     ):  # A worker has gone on with the last wish since the plan was made.
         return await apply(context, request, review)
-    return await _undo_if_cautious(context, owner, result)
+    return await _roll_back_if_asked(context, owner, result)
 
 
-def wish(context: Context, owner: Owner, action: str, planned: StackPlan, terms: Wish) -> None:
+def submit(
+    context: Context, owner: Owner, action: str, planned: StackPlan, terms: RunOptions
+) -> None:
     owner.spec = owner.spec | planned.stack.spec.to_json()
     owner.spec["stack"]["groups"] = planned.stack.memory  # Groups that unfold later add to it.
     condemned = frozenset(owner.spec.get("unhealthy", ()) if terms.consent is None else ())
-    runner.make_wish(context, owner, action, replace(terms, condemned=condemned), planned.plan)
+    runner.submit(context, owner, action, replace(terms, condemned=condemned), planned.plan)
 
 
-async def _undo_if_cautious(context: Context, owner: Owner, failure: Result) -> Result:
-    is_cautious = Wish.from_json(owner.spec["wish"]).cautious
-    if not (
-        is_cautious and failure.verdict in (Verdict.FAILED, Verdict.BLOCKED, Verdict.TIMED_OUT)
-    ):
+async def _roll_back_if_asked(context: Context, owner: Owner, failure: Result) -> Result:
+    rolls_back = RunOptions.from_json(owner.spec["wish"]).rollback_on_failure
+    if not (rolls_back and failure.verdict in (Verdict.FAILED, Verdict.BLOCKED, Verdict.TIMED_OUT)):
         return failure
     cause = owner.status_reason
     if failure.verdict is Verdict.TIMED_OUT:
         context.deadline += context.deadline - owner.updated_at
-    return replace(await runner.pursue(context, owner, wish_back(context, owner)), undoes=cause)
+    return replace(
+        await runner.execute(context, owner, submit_rollback(context, owner)), undoes=cause
+    )
 
 
-def wish_back(context: Context, owner: Owner) -> Plan:
+def submit_rollback(context: Context, owner: Owner) -> Plan:
     """For the last spec that converged. Whatever was made since may be destroyed."""
-    terms = replace(Wish.from_json(owner.spec["wish"]), cautious=False)
+    terms = replace(RunOptions.from_json(owner.spec["wish"]), rollback_on_failure=False)
     if not owner.good_spec:
-        runner.make_wish(context, owner, "ROLLBACK", Wish(Goal.EMPTY, deaf=terms.deaf), Plan())
+        runner.submit(
+            context,
+            owner,
+            "ROLLBACK",
+            RunOptions(Goal.EMPTY, skip_signals=terms.skip_signals),
+            Plan(),
+        )
         return Plan()
     if terms.consent is not None:
         entries = context.store.entries(owner.id)
         made_since = {entry.id for entry in entries if entry.revision > owner.good_revision}
         terms = replace(terms, consent=terms.consent | made_since)
     good = _plan(context.store, owner, Spec.from_json(owner.good_spec))
-    wish(context, owner, "ROLLBACK", good, terms)
+    submit(context, owner, "ROLLBACK", good, terms)
     return good.plan
 
 
@@ -186,21 +199,21 @@ async def resume(context: Context, owner: Owner) -> Result:
     if owner.status == CHECKING:
         return await _record_check(context, owner)
     if owner.spec["wish"]["goal"] != Goal.PRESENT:
-        return await runner.pursue(context, owner, Plan())
+        return await runner.execute(context, owner, Plan())
     if seconds := owner.spec.get("timeout"):
         context.deadline = owner.updated_at + seconds
     try:
-        proposal = await propose(context, owner, Spec.from_json(owner.spec), patient=False)
+        proposal = await propose(context, owner, Spec.from_json(owner.spec), wait_for_cloud=False)
     except BadInput as error:  # Something that it names has gone since it was wished for.
         return await _end(context, owner, f"{owner.status.partition('_')[0]}_FAILED", str(error))
     owner.spec["stack"]["groups"] = proposal.planned.stack.memory
-    result = await runner.pursue(context, owner, proposal.planned.plan, proposal.preview.readings)
-    return await _undo_if_cautious(context, owner, result)
+    result = await runner.execute(context, owner, proposal.planned.plan, proposal.preview.readings)
+    return await _roll_back_if_asked(context, owner, result)
 
 
 async def _record_check(context: Context, owner: Owner) -> Result:
     try:
-        context.deadline = min(context.deadline, context.cloud.clock.now() + CHECK_PATIENCE)
+        context.deadline = min(context.deadline, context.cloud.clock.now() + CHECK_TIME_LIMIT)
         drift = {each.path: each.reason for each in (await check(context, owner.id)).changes}
     except StokerError as error:
         return await _end(context, owner, "CHECK_FAILED", str(error))

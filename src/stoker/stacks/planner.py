@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from stoker.base.errors import BadInput, suggestion
 from stoker.base.values import UNKNOWN, Json, NotKnownYet
 from stoker.drivers.registry import TYPES
-from stoker.engine.model.plan import Fact, Plan, Want, in_order
+from stoker.engine.model.plan import DesiredResource, Fact, Plan, in_order
 from stoker.hot.bundle import Bundle
 from stoker.hot.environment import is_template
 from stoker.hot.findings import TemplateError, TooMuch
@@ -17,9 +17,9 @@ from stoker.schema.limits import DEEPEST_VALUE, MOST_RESOURCES
 from stoker.stacks.group_types import GROUPS
 from stoker.stacks.leaves import External, Leaf
 from stoker.stacks.nesting import Nested
-from stoker.stacks.nodes import Faulty, Node, Spot, Stack
+from stoker.stacks.nodes import Faulty, Node, Position, Stack
 from stoker.stacks.scope import Scope
-from stoker.stacks.spec import Spec, Standing
+from stoker.stacks.spec import Membership, Spec
 
 
 @dataclass(frozen=True)
@@ -44,59 +44,63 @@ class StackPlan:
         return values, flaws
 
 
-def _make_node(type_name: str, spot: Spot) -> Node:
-    stack = spot.stack
+def _make_node(type_name: str, position: Position) -> Node:
+    stack = position.stack
     stack.resources += 1
     if stack.resources > MOST_RESOURCES:
         message = f"the stack would have more than {MOST_RESOURCES} resources"
-        stack.findings.error(TooMuch(spot.written.place, message))
-    if spot.path.count("/") > DEEPEST_VALUE:  # Each level takes some of Python's stack.
+        stack.findings.error(TooMuch(position.written.place, message))
+    if position.path.count("/") > DEEPEST_VALUE:  # Each level takes some of Python's stack.
         message = f"groups and templates are nested more than {DEEPEST_VALUE} deep"
-        stack.findings.error(TooMuch(spot.written.place, message))
-    node: Node = Faulty(spot, type_name, "")
-    with stack.findings.noting(spot.path, spot.through):
-        node = _of_type(type_name, spot) if type_name else node
-    stack.nodes[spot.path] = node
+        stack.findings.error(TooMuch(position.written.place, message))
+    node: Node = Faulty(position, type_name, "")
+    with stack.findings.noting(position.path, position.through):
+        node = _of_type(type_name, position) if type_name else node
+    stack.nodes[position.path] = node
     return node
 
 
-def _of_type(type_name: str, spot: Spot) -> Node:
-    target, registry = spot.registry.resolve(type_name, spot.path.rpartition("/")[2], spot.file)
+def _of_type(type_name: str, position: Position) -> Node:
+    target, registry = position.registry.resolve(
+        type_name, position.path.rpartition("/")[2], position.file
+    )
     if is_template(target):
         if not (
-            template := spot.stack.bundle.template(target, (*spot.through, spot.written.at("type")))
+            template := position.stack.bundle.template(
+                target, (*position.through, position.written.at("type"))
+            )
         ):
-            return Faulty(spot, type_name, target)
-        nested = Nested(spot, type_name, target, registry)
+            return Faulty(position, type_name, target)
+        nested = Nested(position, type_name, target, registry)
         nested.template = template
         return nested
     if target in GROUPS:
-        return GROUPS[target](spot, type_name, target, registry)
+        return GROUPS[target](position, type_name, target, registry)
     if target not in TYPES:
-        hint = suggestion(target, [*TYPES, *GROUPS, *spot.registry.types], cutoff=0.87)
-        raise spot.error("type", f"unknown or unsupported type {target!r}{hint}")
+        hint = suggestion(target, [*TYPES, *GROUPS, *position.registry.types], cutoff=0.87)
+        raise position.error("type", f"unknown or unsupported type {target!r}{hint}")
     if TYPES[target].needs_signals:
-        spot.stack.signal_users.append(spot.path)
-    is_external = spot.written.get("external_id") and spot.given("external_id", False)
-    return (External if is_external else Leaf)(spot, type_name, target)
+        position.stack.signal_users.append(position.path)
+    is_external = position.written.get("external_id") and position.given("external_id", False)
+    return (External if is_external else Leaf)(position, type_name, target)
 
 
 def plan_stack(
-    spec: Spec, name: str, stack_id: str, project_id: str, standing: Standing | None = None
+    spec: Spec, name: str, stack_id: str, project_id: str, membership: Membership | None = None
 ) -> StackPlan:
     """It raises all that is wrong at once."""
-    stack = Stack(name, stack_id, project_id, spec, standing or Standing(), _make_node)
+    stack = Stack(name, stack_id, project_id, spec, membership or Membership(), _make_node)
     # A group whose shape comes later must not forget meanwhile.
     stack.memory = {
-        path: each for path, each in spec.groups.items() if path in stack.standing.members
+        path: each for path, each in spec.groups.items() if path in stack.membership.members
     }
     if not (template := stack.bundle.template(stack.bundle.root)):
         stack.findings.check()
     assert template
     planned = StackPlan(stack, Scope(stack, template, lambda final: stack.bundle.parameters))
-    wants = planned.root.expand()
+    desired_resources = planned.root.expand()
     stack.findings.check()
-    stack.plan.wants = stack.admit(wants)
+    stack.plan.desired_resources = stack.admit(desired_resources)
 
     def outputs() -> tuple[Json, list[str]]:
         values, flaws = planned.outputs()
@@ -120,17 +124,19 @@ def validate(bundle: Bundle, name: str) -> StackPlan:
     planned = plan_stack(Spec(bundle, signal_url=""), name, str(uuid.UUID(int=0)), "0" * 32)
     findings, facts = bundle.findings, planned.plan.facts
 
-    def settle(want: Want, unfold: Callable[[], list[Want]] | None) -> None:
-        facts[want.path] = Fact(UNKNOWN, UNKNOWN)
+    def settle(
+        desired: DesiredResource, unfold: Callable[[], list[DesiredResource]] | None
+    ) -> None:
+        facts[desired.path] = Fact(UNKNOWN, UNKNOWN)
         with findings.noting(), suppress(NotKnownYet):
             for inner in in_order(unfold()) if unfold else ():
                 settle(inner, inner.unfold)
-            fields = want.fields()
-            if want.kind == "record":
-                facts[want.path] = Fact("", fields)
+            fields = desired.fields()
+            if desired.kind == "record":
+                facts[desired.path] = Fact("", fields)
 
-    for want in in_order(planned.plan.wants):
-        settle(want, want.unfold)
+    for desired in in_order(planned.plan.desired_resources):
+        settle(desired, desired.unfold)
     findings.check()
     with suppress(NotKnownYet):
         for flaw in planned.outputs()[1]:

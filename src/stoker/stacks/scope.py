@@ -9,14 +9,14 @@ from typing import Any
 from stoker.base.errors import suggestion
 from stoker.base.values import UNKNOWN, Json, Named, NotKnownYet, Unknown
 from stoker.drivers.registry import CONSTRAINT_KINDS
-from stoker.engine.model.plan import Want
+from stoker.engine.model.plan import DesiredResource
 from stoker.hot.evaluate import Evaluator
 from stoker.hot.findings import Place, TemplateError
 from stoker.hot.source import Map
 from stoker.hot.template import Resource, Template
 from stoker.hot.versions import NEWTON
 from stoker.stacks.containers import Container, NoSuchMember
-from stoker.stacks.nodes import Node, Spot, Stack
+from stoker.stacks.nodes import Node, Position, Stack
 
 _EXPRESSIONS = ("properties", "metadata", "update_policy", "external_id")
 _POLICIES = ("Delete", "Retain", "Snapshot")
@@ -74,7 +74,7 @@ class Scope:
                 stack.plan.lookups.setdefault(named, f"{parameter.place}: parameter {name!r}")
         return values
 
-    def expand(self) -> list[Want]:
+    def expand(self) -> list[DesiredResource]:
         draft = self._draft
         self.parameters(False)
         for name in self.template.conditions:
@@ -90,7 +90,7 @@ class Scope:
         for resource in resources:
             start = len(draft.uses)
             for key in _EXPRESSIONS:
-                self.nodes[resource.name].spot.given(key, False)
+                self.nodes[resource.name].position.given(key, False)
             needs[resource.name] = [
                 *self._depends_on(resource),
                 *(use[0] for use in draft.uses[start:]),
@@ -100,14 +100,14 @@ class Scope:
                 draft.is_in_output = True
                 self._evaluate(output.get("value"), subject, False)
                 draft.is_in_output = False
-        wants = []
+        desired_resources = []
         for name in self._in_order(needs):
-            spot = self.nodes[name].spot
+            position = self.nodes[name].position
             exits = (path for other in needs[name] for path in self.nodes[other].exits)
-            spot.after = list(dict.fromkeys([*spot.after, *exits]))
-            wants += self.nodes[name].expand()
+            position.after = list(dict.fromkeys([*position.after, *exits]))
+            desired_resources += self.nodes[name].expand()
         draft.check_uses()
-        return wants
+        return desired_resources
 
     def _holds(self, body: Map, subject: str) -> bool:
         """One whose condition is faulty counts, so that it is checked too."""
@@ -135,16 +135,18 @@ class Scope:
             return drafts[key]
 
         registry = parent.registry if parent else self.stack.bundle.root_registry
-        spot = Spot(self.stack, path, self.template.file, body, given, registry, self.through)
+        position = Position(
+            self.stack, path, self.template.file, body, given, registry, self.through
+        )
         with self._draft.about(path, body.at("deletion_policy")):
-            spot.policy = self._policy(
+            position.policy = self._policy(
                 self._evaluate(body.get("deletion_policy"), path, False), body
             )
         if parent:
             # As in Heat, nothing in a nested template starts before all that it was given.
-            spot.after = parent.spot.after
-            spot.policy = "retain" if parent.spot.policy == "retain" else spot.policy
-        return self.stack.make_node(resource.type, spot)
+            position.after = parent.position.after
+            position.policy = "retain" if parent.position.policy == "retain" else position.policy
+        return self.stack.make_node(resource.type, position)
 
     def _policy(self, given: Any, body: Map) -> str:
         if isinstance(given, Unknown):
@@ -274,8 +276,8 @@ class _View:
         if not (parent := self._scope.parent):
             raise ValueError("only a nested template stands for a resource")
         if key == "deletion_policy":
-            return parent.spot.policy.title()
-        return parent.spot.given(key, self._final or self._scope.is_late) or {}
+            return parent.position.policy.title()
+        return parent.position.given(key, self._final or self._scope.is_late) or {}
 
     def zones(self) -> Any:
         zones = self._scope.stack.spec.zones

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from stoker.base.errors import BadInput, Conflict, Missing
 from stoker.base.values import Json
-from stoker.engine.model.plan import Goal, Wish, is_under
+from stoker.engine.model.plan import Goal, RunOptions, is_under
 from stoker.engine.model.preview import Action
 from stoker.engine.run.context import Context
 from stoker.services.heat.signalled import Deployment, ScalingPolicy, WaitHandle
@@ -133,7 +133,7 @@ class Target:
         spec.groups[policy["group"]] = after | {
             "cool_at": now + float((before | policy)["cooldown"])
         }
-        proposal = await operations.propose(context, owner, spec, patient=False)
+        proposal = await operations.propose(context, owner, spec, wait_for_cloud=False)
         # Nobody is there to ask, so nothing is destroyed but the members that are to go.
         consent = frozenset(
             change.entry.id
@@ -145,7 +145,9 @@ class Target:
         with self.store.write():  # Of two alarms at once, the second finds the group cooling down.
             if not (newest := self.store.owner(owner.id)) or newest.revision != owner.revision:
                 raise NotNow("the stack has just been changed")
-            operations.wish(context, owner, "UPDATE", proposal.planned, Wish(Goal.PRESENT, consent))
+            operations.submit(
+                context, owner, "UPDATE", proposal.planned, RunOptions(Goal.PRESENT, consent)
+            )
         return owner
 
 

@@ -34,8 +34,8 @@ class Spec:
         return cls(**stored["stack"] | {"bundle": Bundle(**stored["stack"]["bundle"])})
 
     def inherited(self, path: str, values: Json) -> Json:
-        heirlooms = self.heritage.get(path, {}).items()
-        return values | {k: own for k, (usual, own) in heirlooms if values.get(k) == usual}
+        adopted = self.heritage.get(path, {}).items()
+        return values | {k: own for k, (usual, own) in adopted if values.get(k) == usual}
 
     def signature(self, path: str) -> str:
         return hmac.new(self.signal_key.encode(), path.encode(), hashlib.sha256).hexdigest()
@@ -47,7 +47,7 @@ class Spec:
 
 
 @dataclass(frozen=True)
-class Standing:
+class Membership:
     # By a group's path, the members that it has, each with the id that it goes by.
     members: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     changing: Collection[str] = ()  # The paths at or under which this apply changes something.

@@ -54,7 +54,7 @@ class Holds(Locks):
         self._connection = connection
         self._tokens: set[str] = set()
         self._closed = threading.Event()
-        threading.Thread(target=self._tend, daemon=True).start()
+        threading.Thread(target=self._start_child, daemon=True).start()
 
     def _execute(self, statement: sa.Executable) -> list[Any]:
         try:
@@ -79,7 +79,7 @@ class Holds(Locks):
         with suppress(StoreError):  # It runs out by itself.
             self._execute(sa.delete(holds).where(holds.c.token == token).returning(holds.c.name))
 
-    def _tend(self) -> None:
+    def _start_child(self) -> None:
         while not self._closed.wait(RENEW_EVERY):
             with suppress(sa.exc.DBAPIError), self._connection.engine.connect() as connection:
                 while True:

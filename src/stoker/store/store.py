@@ -162,7 +162,7 @@ class Store:
         own = [] if project_id is None else [owners.c.project_id == project_id]
         return self._outlines(owners.c.deleted_at.is_(None), *own)
 
-    def haunted(self) -> list[Outline]:
+    def owners_to_sweep(self) -> list[Outline]:
         """Those with a create that may still land, and the deleted that have anything at all."""
         is_awaited = (entries.c.phase == Phase.TOMBSTONE.value) | owners.c.deleted_at.is_not(None)
         is_awaited |= entries.c.duplicate & (entries.c.phase == Phase.LIVE.value)
@@ -234,7 +234,7 @@ class Store:
                 sa.insert(signals), {"entry_id": entry_id, "body": self.vault.seal(body)}
             )
 
-    def wish(self, owner: Owner, event: Event) -> None:
+    def submit(self, owner: Owner, event: Event) -> None:
         """Record the owner's spec and status as its newest wish, whoever holds it."""
         with self.write() as connection:
             row = self._sealed(owner, _has_secrets(owner))
@@ -270,7 +270,7 @@ class Store:
             if not (owner := self.owner(owner_id)) or owner.deleted_at is not None:
                 raise Conflict("another command has just deleted it")
             owner.status_reason = ""
-            self.wish(owner, change(owner))
+            self.submit(owner, change(owner))
         return owner
 
     def hand_over(self, moved: Sequence[Entry], to: Owner) -> None:

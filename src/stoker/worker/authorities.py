@@ -15,7 +15,7 @@ from stoker.cloud.client import Cloud
 from stoker.cloud.delegation import CREDENTIAL, TOKEN, TRUST, Delegate
 from stoker.cloud.errors import NeedsCredentials, Refused
 from stoker.cloud.web import AllowList
-from stoker.engine.run.context import Context, Mandate
+from stoker.engine.run.context import Context, Permissions
 from stoker.store.documents import Document, Documents
 
 SORT = "authority"
@@ -60,10 +60,10 @@ def _digest(*parts: Any) -> str:
 class Authorities:
     """One serves all the wishes that a user makes with the same roles in the same project."""
 
-    def __init__(self, operator: Context, allowed: AllowList, *, cures: Cloud | None) -> None:
+    def __init__(self, operator: Context, allowed: AllowList, *, admin: Cloud | None) -> None:
         self._operator = operator
         self._cloud = operator.cloud
-        self._cures = cures
+        self._cures = admin
         self._documents = Documents(operator.store, SORT)
         self._clouds: OrderedDict[str, Cloud] = OrderedDict()  # By the digest of their grant.
         self._proven: dict[str, float] = {}
@@ -95,11 +95,11 @@ class Authorities:
     def _context(self, grant: Json, authority: str) -> Context:
         operator = self._cloud if grant["is_admin"] else None
         return replace(
-            self._operator.aside(),
+            self._operator.in_background(),
             cloud=self._connect(grant),
             admin=self._cures,
             deadline=math.inf,
-            mandate=Mandate(authority, frozenset(grant["apis"]), operator),
+            permissions=Permissions(authority, frozenset(grant["apis"]), operator),
         )
 
     def glance(self, author: Author) -> Context:

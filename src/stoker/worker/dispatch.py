@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 ENTRYPOINT = "stoker.owner"
 HEARTBEAT = timedelta(seconds=6)
-PATIENCE = 5.0
+TIME_LIMIT = 5.0
 TRIM_EVERY = 3600.0
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ class QueueDispatcher(Dispatcher):
             self._consumer = asyncio.create_task(self._consume())
         if self._queries and owner_ids:
             try:
-                async with asyncio.timeout(PATIENCE):
+                async with asyncio.timeout(TIME_LIMIT):
                     await self._queries.enqueue(
                         [ENTRYPOINT] * len(owner_ids),
                         [each.encode() for each in owner_ids],
@@ -143,7 +143,7 @@ class QueueDispatcher(Dispatcher):
     async def close(self) -> None:
         if self._consumer:
             self._consumer.cancel()
-            await asyncio.wait([self._consumer], timeout=PATIENCE)
+            await asyncio.wait([self._consumer], timeout=TIME_LIMIT)
 
 
 async def _install(queries: "Queries") -> None:

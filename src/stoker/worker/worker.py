@@ -41,7 +41,7 @@ _NEVER_DONE: dict[str, _Resume] = {
 }
 _RESUMABLE: dict[str, _Resume] = {
     "stack": stacks.resume,
-    **dict.fromkeys(("purge", "rescue"), lambda context, o: runner.pursue(context, o, Plan())),
+    **dict.fromkeys(("purge", "rescue"), lambda context, o: runner.execute(context, o, Plan())),
 }
 
 log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ class Worker:
     looked_at: float = 0.0  # When it last managed to.
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     _due: dict[str, Outline] = field(default_factory=dict)
-    _haunted: list[Outline] = field(default_factory=list)
+    _owners_to_sweep: list[Outline] = field(default_factory=list)
     _tasks: dict[str, asyncio.Task[None]] = field(default_factory=dict)
     _failures: Counter[str] = field(default_factory=Counter)
     _running: Counter[str] = field(default_factory=Counter)  # Of stacks, by project.
@@ -78,7 +78,7 @@ class Worker:
     _contexts: dict[tuple[str, str], Context] = field(default_factory=dict)
     _presence: ExitStack = field(default_factory=ExitStack)
     _fatal: BaseException | None = None
-    _chores_at: dict[str, float] = field(default_factory=dict)
+    _tasks_due: dict[str, float] = field(default_factory=dict)
 
     def serve(self, context: Context) -> None:
         """Show that a project is looked after."""
@@ -116,9 +116,9 @@ class Worker:
                 task.cancel()
             await dispatcher.close()
 
-    def _is_time(self, chore: str, every: float) -> bool:
-        if is_time := self.clock.now() >= self._chores_at.get(chore, 0):
-            self._chores_at[chore] = self.clock.now() + every
+    def _is_time(self, task: str, every: float) -> bool:
+        if is_time := self.clock.now() >= self._tasks_due.get(task, 0):
+            self._tasks_due[task] = self.clock.now() + every
         return is_time
 
     def _look(self) -> list[str]:
@@ -126,11 +126,11 @@ class Worker:
         self.store.vault.check_if_used()  # Another machine may have made one since.
         outlines = self.store.outlines()
         if self._is_time("sweep", SWEEP_EVERY[0]):
-            self._haunted = self.store.haunted()
+            self._owners_to_sweep = self.store.owners_to_sweep()
         if self._is_time("trim", TRIM_EVERY):
             self.store.trim_events(MOST_EVENTS)
         living = {each.id: each for each in outlines}
-        self._due = {each.id: living.get(each.id, each) for each in self._haunted}
+        self._due = {each.id: living.get(each.id, each) for each in self._owners_to_sweep}
         self._due |= {each.id: each for each in outlines if _has_work(each)}
         ours = [o.id for o in self._due.values() if o.id not in self._tasks and self._would_take(o)]
         return sorted({*ours} - self.store.locks.taken(ours))
@@ -198,7 +198,7 @@ class Worker:
             return 0
         is_lasting = owner.sort in _NEVER_DONE and not clusters.is_going(owner)
         deadline = math.inf if is_lasting else self.clock.now() + LONGEST_RUN
-        context = replace(served.aside(), deadline=deadline, stop=self.stop)
+        context = replace(served.in_background(), deadline=deadline, stop=self.stop)
         if not _has_work(Outline(*(getattr(owner, name) for name in Outline._fields))):
             return await self._sweep(context, owner)
         return 0 if self._is_crowded(owner) else await self._resume(context, owner)
@@ -220,7 +220,7 @@ class Worker:
         return back_off(self._failures[owner.id] + 2, LONGEST_PAUSE)
 
     async def _sweep(self, context: Context, owner: Owner) -> float:
-        if owner.id not in (each.id for each in self._haunted):
+        if owner.id not in (each.id for each in self._owners_to_sweep):
             return 0
         for entry in await runner.sweep_owner(context, owner):
             self.say(f"{entry.kind} {entry.cloud_id} of {owner.sort} {owner.name} has landed late")

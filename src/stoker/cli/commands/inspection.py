@@ -128,10 +128,14 @@ def graph(name: str | None, style: str, state: str, as_json: bool, **source: Any
 
     if source["template"]:
         stack = read(**source).stack
-        wants = [
-            want for want in stack.wants.values() if not want.scope or want.scope not in stack.wants
+        desired_resources = [
+            desired
+            for desired in stack.desired_resources.values()
+            if not desired.scope or desired.scope not in stack.desired_resources
         ]
-        drawn = Graph.of_wants(wants, {path: node.label for path, node in stack.nodes.items()})
+        drawn = Graph.of_desired(
+            desired_resources, {path: node.label for path, node in stack.nodes.items()}
+        )
     elif any(source.values()):
         raise click.UsageError("-e and --parameter are for a template: give one with -t")
     elif name:

@@ -79,10 +79,10 @@ def _operate(session: "Session", work: Callable[["Context"], Awaitable["Lease"]]
     from stoker.leases import operations
 
     async def see_through(context: "Context") -> int:
-        wished = await work(context)
+        intended = await work(context)
         session.begin()
-        ending = await operations.settle(context, wished.id)
-        return conclude_lease(context.store, wished.id, ending, as_json=session.as_json)
+        ending = await operations.settle(context, intended.id)
+        return conclude_lease(context.store, intended.id, ending, as_json=session.as_json)
 
     sys.exit(session.run(see_through))
 
@@ -129,7 +129,7 @@ def create(name: str, counts: list[tuple[int, int]], where: tuple[str, ...], **g
         tests = [filters.all_of(tests)] * len(counts)
     if len(tests) != len(counts):
         raise click.UsageError("with several --hosts, give one --where for each ('' for none)")
-    wished = [
+    intended = [
         Reservation(*count, test, before_end == "snapshot")
         for count, test in zip(counts, tests, strict=True)
     ]
@@ -138,7 +138,7 @@ def create(name: str, counts: list[tuple[int, int]], where: tuple[str, ...], **g
     async def work(context: "Context") -> "Lease":
         lessee, now = await operations.lessee(context, project), context.cloud.clock.now()
         terms = operations.Terms(
-            name, _moment(start, now), _moment(end, now), length, wished, notice
+            name, _moment(start, now), _moment(end, now), length, intended, notice
         )
         return operations.create(context, lessee, terms, json.dumps([counts, where, *asked]))
 
@@ -203,9 +203,9 @@ def set_lease(name: str, counts: list[tuple[int, int]], **given: Any) -> None:
         now, before = context.cloud.clock.now(), operations.reachable(context, name).reservations
         if counts and len(counts) != len(before):
             raise BadInput(f"give --hosts once for each reservation: it has {len(before)}")
-        wished = [replace(r, min=a, max=b) for r, (a, b) in zip(before, counts, strict=False)]
+        intended = [replace(r, min=a, max=b) for r, (a, b) in zip(before, counts, strict=False)]
         dates = _moment(start, now), _moment(end, now), length
-        terms = operations.Terms(new_name, *dates, wished or None, notice)
+        terms = operations.Terms(new_name, *dates, intended or None, notice)
         return await operations.change(context, name, terms)
 
     _operate(Session(**given), work)
@@ -228,7 +228,7 @@ def delete(name: str, **common: Any) -> None:
 
     async def work(context: "Context") -> "Lease":
         found = operations.reachable(context, name)
-        session.review(await operations.foresee_delete(context, found))
+        session.review(await operations.predict_delete(context, found))
         return operations.delete(context, found.id)
 
     _operate(session, work)

@@ -72,8 +72,11 @@ def validate(as_json: bool, **source: Any) -> None:
     if as_json:
         _print_findings([], stack.findings.warnings)
         return
-    count = sum(bool(want.label) and want.kind != "group" for want in stack.wants.values())
-    more = " or more" if any(want.unfold for want in stack.wants.values()) else ""
+    count = sum(
+        bool(desired.label) and desired.kind != "group"
+        for desired in stack.desired_resources.values()
+    )
+    more = " or more" if any(desired.unfold for desired in stack.desired_resources.values()) else ""
     noun = "resource" if count == 1 and not more else "resources"
     click.echo(printable(f"{stack.bundle.root} is valid: {count}{more} {noun}."))
     if stack.signal_users:

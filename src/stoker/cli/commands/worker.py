@@ -21,9 +21,9 @@ def worker(**common: Any) -> None:
     Example:
       stoker worker --os-cloud mycloud
     """
-    from stoker.cli.daemon import Attendance
+    from stoker.cli.daemon import Daemon
 
-    Attendance(**common).work()
+    Daemon(**common).work()
 
 
 def _address(ctx: click.Context, param: click.Parameter, written: str) -> str | tuple[str, int]:
@@ -58,11 +58,11 @@ def serve(bind: str | tuple[str, int], public_url: str | None, **common: Any) ->
     Example:
       stoker serve --os-cloud stoker --bind 10.0.0.5:8004
     """
-    from stoker.cli.daemon import Attendance
+    from stoker.cli.daemon import Daemon
 
     if not public_url:
         if isinstance(bind, str) or bind[0] in _EVERYWHERE:
             raise click.UsageError("with that --bind, say in --public-url how clients reach it")
         host = f"[{bind[0]}]" if ":" in bind[0] else bind[0]
         public_url = f"http://{host}:{bind[1]}"
-    Attendance(**common).serve(bind, public_url)
+    Daemon(**common).serve(bind, public_url)

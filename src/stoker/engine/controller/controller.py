@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 from stoker.base.values import Json
-from stoker.engine.controller.tasks import Chore, Chores
+from stoker.engine.controller.tasks import Task, Tasks
 from stoker.engine.model.outcome import Verdict
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
@@ -27,14 +27,14 @@ class Tally:
     blocks: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def count(self, name: str, chore: Chore) -> bool:
+    def count(self, name: str, task: Task) -> bool:
         """Note a chore, and say whether it is done."""
-        if chore.is_hopeless:
-            is_blocked = chore.verdict is Verdict.BLOCKED
-            (self.blocks if is_blocked else self.failures).append(f"{name}: {chore.reason}")
-        elif not chore.is_done:
+        if task.has_given_up:
+            is_blocked = task.verdict is Verdict.BLOCKED
+            (self.blocks if is_blocked else self.failures).append(f"{name}: {task.reason}")
+        elif not task.is_done:
             self.waits.append(name)
-        return chore.is_done
+        return task.is_done
 
     @property
     def verdict(self) -> Verdict | None:
@@ -56,7 +56,7 @@ class Tally:
         )
 
 
-class Steward:
+class Controller:
     """Each step decides from the rows and the latest looks at the cloud, and awaits nothing."""
 
     longest_pause: ClassVar[float] = 300.0  # Between two tries at a chore.
@@ -66,7 +66,7 @@ class Steward:
         self.owner = owner
         self.clock = context.cloud.clock
         self.ledger = context.ledger(owner)
-        self.chores = Chores(context, self.ledger, self.longest_pause)
+        self.tasks = Tasks(context, self.ledger, self.longest_pause)
         self.tally = Tally()
         self.step_at = 0.0
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -93,21 +93,21 @@ class Steward:
         return name in self._tasks
 
     @classmethod
-    async def tend(
+    async def control(
         cls,
         context: Context,
         owner: Owner,
-        until: Callable[[Self], Verdict | None] = lambda steward: steward.tally.verdict,
+        until: Callable[[Self], Verdict | None] = lambda controller: controller.tally.verdict,
     ) -> Result:
         """By default until there is nothing to wait for. It may also be stopped or superseded."""
         try:
             async with runner.holding(context.store, owner, defers=context.defers):
-                steward = cls(context, owner)
-                verdict = await steward.work(until)
+                controller = cls(context, owner)
+                verdict = await controller.work(until)
         except Fenced:
             return Result(Verdict.SUPERSEDED, owner, [])
-        entries = list(steward.ledger.entries.values())
-        return Result(verdict, owner, entries, waits=steward.tally.waits)
+        entries = list(controller.ledger.entries.values())
+        return Result(verdict, owner, entries, waits=controller.tally.waits)
 
     async def work(self, until: Callable[[Self], Verdict | None]) -> Verdict:
         verdict = None
@@ -118,7 +118,7 @@ class Steward:
         finally:
             for task in self._tasks.values():
                 task.cancel()
-            await self.chores.close(gently=verdict is not None)
+            await self.tasks.close(gently=verdict is not None)
             await asyncio.gather(*self._tasks.values(), return_exceptions=True)
         self.ledger.flush()
         return verdict
@@ -127,7 +127,7 @@ class Steward:
         ended = [name for name, task in self._tasks.items() if task.done()]
         for name in ended:
             self._tasks.pop(name).result()
-        if self.chores.collect() or ended or self.clock.now() >= self.step_at or self.has_news():
+        if self.tasks.collect() or ended or self.clock.now() >= self.step_at or self.has_news():
             self.tally, self.step_at = Tally(), self.clock.now() + STEP_EVERY
             self.step()
             self.store_step()
@@ -135,5 +135,5 @@ class Steward:
         return runner.reason_to_stop(self.context, self.ledger, self.context.deadline)
 
 
-def never(steward: Steward) -> None:
+def never(controller: Controller) -> None:
     """An `until` for a worker."""

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 from stoker.engine.model.ledger import Ledger
 from stoker.engine.model.outcome import Verdict
-from stoker.engine.model.plan import Goal, Plan, Wish
+from stoker.engine.model.plan import Goal, Plan, RunOptions
 from stoker.engine.run.context import Context
 from stoker.engine.run.run import Run
 from stoker.engine.run.runner import DRAIN, explain
 from stoker.store.records import Phase
 
-ANYTHING = Wish(Goal.PRESENT)
-HARMLESS = Wish(Goal.PRESENT, consent=frozenset())
-LETTING_GO = Wish(Goal.FORGOTTEN)
+ANYTHING = RunOptions(Goal.PRESENT)
+HARMLESS = RunOptions(Goal.PRESENT, consent=frozenset())
+LETTING_GO = RunOptions(Goal.FORGOTTEN)
 
 
 @dataclass(frozen=True)
@@ -24,51 +24,51 @@ class Report:
 
 
 @dataclass(frozen=True)
-class _Shift:
+class _ActiveRun:
     run: Run
     task: asyncio.Task[None]
     alarm: asyncio.TimerHandle
 
 
-class Crew:
+class RunPool:
     """Its runs share their reads and bulk writes."""
 
     def __init__(self, context: Context, ledger: Ledger) -> None:
         self._context = context
         self._ledger = ledger
         self._gateway = context.gateway(ledger)
-        self._shifts: dict[str, _Shift] = {}
+        self._runs: dict[str, _ActiveRun] = {}
         self._ended: list[str] = []
 
     def __contains__(self, scope: str) -> bool:
-        return scope in self._shifts
+        return scope in self._runs
 
     def __bool__(self) -> bool:
-        return bool(self._shifts)
+        return bool(self._runs)
 
-    def start(self, scope: str, plan: Plan, wish: Wish, patience: float) -> None:
-        if not self._shifts:  # What names meant, and what was gone, must not be kept for ever.
-            self._ledger.kinds = self._context.kinds()
+    def start(self, scope: str, plan: Plan, options: RunOptions, time_limit: float) -> None:
+        if not self._runs:  # What names meant, and what was gone, must not be kept for ever.
+            self._ledger.drivers = self._context.drivers()
             self._gateway = self._context.gateway(self._ledger)
         self._ledger.secrets.add(list(plan.secrets))
-        run = Run(self._ledger, wish, plan, self._gateway, self._context.admin, scope)
+        run = Run(self._ledger, options, plan, self._gateway, self._context.admin, scope)
         task = asyncio.create_task(run.finish())
         task.add_done_callback(lambda _: self._ended.append(scope))
-        alarm = asyncio.get_running_loop().call_later(patience, run.scheduler.halt)
-        self._shifts[scope] = _Shift(run, task, alarm)
+        alarm = asyncio.get_running_loop().call_later(time_limit, run.scheduler.halt)
+        self._runs[scope] = _ActiveRun(run, task, alarm)
 
-    def call_off(self, scope: str) -> None:
+    def cancel(self, scope: str) -> None:
         """It is still reported, once the steps under way have ended."""
-        self._shifts[scope].run.scheduler.halt()
+        self._runs[scope].run.scheduler.halt()
 
     def reports(self) -> list[Report]:
         ended, reports = self._ended[:], []
         self._ended.clear()
         for scope in ended:
-            shift = self._shifts.pop(scope)
-            shift.alarm.cancel()
-            shift.task.result()
-            verdict, entries = shift.run.verdict or Verdict.TIMED_OUT, self._ledger.under(scope)
+            active = self._runs.pop(scope)
+            active.alarm.cancel()
+            active.task.result()
+            verdict, entries = active.run.verdict or Verdict.TIMED_OUT, self._ledger.under(scope)
             reason = "" if verdict is Verdict.DONE else explain(verdict, entries)
             reason = reason.replace(f"{scope}/", "").replace(f"{scope}: ", "")
             reports.append(Report(scope, verdict, reason))
@@ -77,12 +77,12 @@ class Crew:
                     self._ledger.drop(entry)
         return reports
 
-    async def disband(self, *, gently: bool) -> None:
+    async def close(self, *, gently: bool) -> None:
         self._gateway.halted = True
-        for shift in self._shifts.values():
-            shift.alarm.cancel()
-            shift.run.scheduler.halt()
-        tasks = [shift.task for shift in self._shifts.values()]
+        for active in self._runs.values():
+            active.alarm.cancel()
+            active.run.scheduler.halt()
+        tasks = [active.task for active in self._runs.values()]
         try:
             if tasks and gently:
                 await asyncio.wait(tasks, timeout=DRAIN)
@@ -91,4 +91,4 @@ class Crew:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
             await self._gateway.close()
-            await self._context.end_errands(DRAIN)
+            await self._context.end_children(DRAIN)

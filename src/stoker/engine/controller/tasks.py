@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from stoker.base.errors import BadInput
-from stoker.engine.controller.pool import ANYTHING, Crew, Report
+from stoker.engine.controller.pool import ANYTHING, Report, RunPool
 from stoker.engine.model.ledger import Ledger
 from stoker.engine.model.outcome import Verdict
-from stoker.engine.model.plan import Plan, Wish, is_under
+from stoker.engine.model.plan import Plan, RunOptions, is_under
 from stoker.engine.run.context import Context
 from stoker.store.records import Entry, Phase
 
-PATIENCE = 1800.0
+TIME_LIMIT = 1800.0
 TRIES = 3  # After so many, a command that is waiting gives up. A worker never does.
 
 
@@ -24,7 +24,7 @@ def _is_surplus(entry: Entry) -> bool:
 
 
 @dataclass(eq=False)
-class Chore:
+class Task:
     goal: object
     plan: Plan = field(default_factory=Plan)
     is_done: bool = False
@@ -40,59 +40,61 @@ class Chore:
         return self.is_done or self.failures > 0
 
     @property
-    def is_hopeless(self) -> bool:
+    def has_given_up(self) -> bool:
         return not self.is_done and (self.failures >= TRIES or self.verdict is Verdict.BLOCKED)
 
 
-class Chores:
+class Tasks:
     def __init__(self, context: Context, ledger: Ledger, longest_pause: float) -> None:
         self._ledger = ledger
         self._longest_pause = longest_pause
-        self._crew = Crew(context, ledger)
-        self._chores: dict[str, Chore] = {}
-        self._under_way: dict[str, Chore] = {}
+        self._pool = RunPool(context, ledger)
+        self._scoped: dict[str, Task] = {}
+        self._under_way: dict[str, Task] = {}
 
-    def get(self, scope: str) -> Chore | None:
-        return self._chores.get(scope)
+    def get(self, scope: str) -> Task | None:
+        return self._scoped.get(scope)
 
     def is_under_way(self, scope: str) -> bool:
         return scope in self._under_way
 
-    def pursue(
+    def execute(
         self,
         scope: str,
         goal: object,
         plan: Callable[[], Plan],
-        wish: Wish = ANYTHING,
-        patience: float = PATIENCE,
-    ) -> Chore:
+        options: RunOptions = ANYTHING,
+        time_limit: float = TIME_LIMIT,
+    ) -> Task:
         """Called again and again. Work starts only when the goal is new, or another try is due."""
-        chore = self._chores.get(scope)
-        if not chore or chore.goal != goal:
-            chore = self._chores[scope] = Chore(goal)
+        task = self._scoped.get(scope)
+        if not task or task.goal != goal:
+            task = self._scoped[scope] = Task(goal)
             if scope in self._under_way:
-                self._crew.call_off(scope)
-        if chore.is_done or scope in self._under_way or self._ledger.clock.now() < chore.due_at:
-            return chore
+                self._pool.cancel(scope)
+        if task.is_done or scope in self._under_way or self._ledger.clock.now() < task.due_at:
+            return task
         try:
-            chore.plan = plan()
+            task.plan = plan()
         except BadInput as error:
-            self._end(chore, Report(scope, Verdict.FAILED, str(error)))
+            self._end(task, Report(scope, Verdict.FAILED, str(error)))
         else:
-            self._under_way[scope] = chore
-            self._crew.start(scope, chore.plan, wish, patience)
-        return chore
+            self._under_way[scope] = task
+            self._pool.start(scope, task.plan, options, time_limit)
+        return task
 
-    def clear(self, scope: str, wish: Wish = ANYTHING, patience: float = PATIENCE) -> Chore:
+    def clear(
+        self, scope: str, options: RunOptions = ANYTHING, time_limit: float = TIME_LIMIT
+    ) -> Task:
         """Have nothing under a scope. What the wish keeps is let go of."""
         if not self._ledger.under(scope) and scope not in self._under_way:
-            self._chores.pop(scope, None)
-            return Chore(None, is_done=True)
-        chore = self.pursue(scope, ("nothing", self.sweeps(scope)), Plan, wish, patience)
-        for entry in self._ledger.under(scope) if chore.is_done else ():
+            self._scoped.pop(scope, None)
+            return Task(None, is_done=True)
+        task = self.execute(scope, ("nothing", self.sweeps(scope)), Plan, options, time_limit)
+        for entry in self._ledger.under(scope) if task.is_done else ():
             if entry.phase is Phase.KEPT:
                 self._ledger.drop(entry)
-        return chore
+        return task
 
     def sweeps(self, scope: str) -> int:
         """It rises ever more slowly while a create that was given up may land, or has landed."""
@@ -102,39 +104,39 @@ class Chores:
 
     def assume(self, scope: str, goal: object) -> None:
         """The ledger shows that it was reached before."""
-        self._chores.setdefault(scope, Chore(goal, is_done=True))
+        self._scoped.setdefault(scope, Task(goal, is_done=True))
 
     def redo(self, scope: str) -> None:
         """It has drifted, and so is not to be assumed either."""
-        if (chore := self._chores.setdefault(scope, Chore(None))).is_done:
-            self._chores[scope] = Chore(chore.goal)
+        if (task := self._scoped.setdefault(scope, Task(None))).is_done:
+            self._scoped[scope] = Task(task.goal)
 
     def forget(self, scope: str) -> None:
         """What is pursued there next starts with a clean record."""
         if scope not in self._under_way:
-            self._chores.pop(scope, None)
+            self._scoped.pop(scope, None)
 
-    def under(self, scope: str) -> dict[str, Chore]:
-        return {each: chore for each, chore in self._chores.items() if is_under(each, scope)}
+    def under(self, scope: str) -> dict[str, Task]:
+        return {each: task for each, task in self._scoped.items() if is_under(each, scope)}
 
-    def pardon(self, scope: str) -> None:
+    def reset_failures(self, scope: str) -> None:
         """Try again at once under a scope, as if nothing had failed there."""
-        for chore in self.under(scope).values():
-            chore.failures, chore.due_at, chore.verdict = 0, 0, None
+        for task in self.under(scope).values():
+            task.failures, task.due_at, task.verdict = 0, 0, None
 
     def collect(self) -> bool:
         """Whether anything has ended."""
-        reports = self._crew.reports()
+        reports = self._pool.reports()
         for report in reports:
             self._end(self._under_way.pop(report.scope), report)
         return bool(reports)
 
-    def _end(self, chore: Chore, report: Report) -> None:
-        chore.is_done = report.verdict is Verdict.DONE
-        chore.failures = 0 if chore.is_done else chore.failures + 1
-        chore.verdict, chore.reason = report.verdict, report.reason
-        chore.ended_at = self._ledger.clock.now()
-        chore.due_at = chore.ended_at + back_off(chore.failures, self._longest_pause)
+    def _end(self, task: Task, report: Report) -> None:
+        task.is_done = report.verdict is Verdict.DONE
+        task.failures = 0 if task.is_done else task.failures + 1
+        task.verdict, task.reason = report.verdict, report.reason
+        task.ended_at = self._ledger.clock.now()
+        task.due_at = task.ended_at + back_off(task.failures, self._longest_pause)
 
     async def close(self, *, gently: bool) -> None:
-        await self._crew.disband(gently=gently)
+        await self._pool.close(gently=gently)

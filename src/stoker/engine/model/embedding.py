@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, MutableMapping
 from dataclasses import replace
 
-from stoker.engine.model.plan import Fact, Plan, Want
+from stoker.engine.model.plan import DesiredResource, Fact, Plan
 
 
 class _FactsUnder(MutableMapping[str, Fact]):
@@ -34,20 +34,20 @@ def embed(whole: Plan, part: Plan, scope: str) -> None:
     def under(paths: Iterable[str]) -> list[str]:
         return [f"{scope}/{path}" for path in paths]
 
-    def moved(want: Want) -> Want:
-        unfold = want.unfold
+    def moved(desired: DesiredResource) -> DesiredResource:
+        unfold = desired.unfold
         return replace(
-            want,
-            path=f"{scope}/{want.path}",
-            after=under(want.after),
-            clears=under(want.clears),
-            dismisses=under(want.dismisses),
-            scope=want.scope and f"{scope}/{want.scope}",
+            desired,
+            path=f"{scope}/{desired.path}",
+            after=under(desired.after),
+            clears=under(desired.clears),
+            dismisses=under(desired.dismisses),
+            scope=desired.scope and f"{scope}/{desired.scope}",
             unfold=(lambda: list(map(moved, unfold()))) if unfold else None,
         )
 
     part.facts = _FactsUnder(whole.facts, f"{scope}/")
-    whole.wants += map(moved, part.wants)
+    whole.desired_resources += map(moved, part.desired_resources)
     whole.secrets.add(list(part.secrets))
     whole.lookups |= part.lookups
     whole.borrowed |= part.borrowed

@@ -34,13 +34,13 @@ class Ledger:
         self,
         store: Store,
         owner: Owner,
-        kinds: Mapping[str, Driver],
+        drivers: Mapping[str, Driver],
         clock: Clock,
         watcher: Watcher | None = None,
         secrets: Secrets | None = None,
     ) -> None:
         self.owner = owner
-        self.kinds = kinds
+        self.drivers = drivers
         self.clock = clock
         self.entries: dict[str, Entry] = {}
         self.superseded = False
@@ -62,7 +62,7 @@ class Ledger:
         self._within: defaultdict[str, dict[Entry, None]] | None = None
         self._keys: dict[Entry, set[tuple[str, str]]] = {}
         for entry in store.entries(owner.id):
-            if entry.kind not in kinds:
+            if entry.kind not in drivers:
                 raise BadInput(
                     f"{owner.sort} {owner.name!r} is from a newer release of Stoker: this one "
                     f"does not know what a {entry.kind} is"
@@ -131,8 +131,8 @@ class Ledger:
         return self.secrets.taint(value) or self._old_secrets.taint(value)
 
     def signals(self, entry: Entry, fields: Json) -> list[Json]:
-        kind = self.kind(entry)
-        path = kind.listens_to(entry.path, fields) if isinstance(kind, Record) else ""
+        driver = self.driver(entry)
+        path = driver.listens_to(entry.path, fields) if isinstance(driver, Record) else ""
         source = (
             entry if path == entry.path else next((e for e in self.at(path) if not e.retired), None)
         )
@@ -167,8 +167,8 @@ class Ledger:
         if self._watcher:
             self._watcher(changed, events)
 
-    def kind(self, entry: Entry) -> Driver:
-        return self.kinds[entry.kind]
+    def driver(self, entry: Entry) -> Driver:
+        return self.drivers[entry.kind]
 
     def marker(self, entry_id: str = "", attempt: int = 0) -> Marker:
         name = f"{self.owner.sort}/{self.owner.name}"
@@ -245,19 +245,23 @@ class Ledger:
         self._unindex(entry)
         if entry.phase is Phase.GONE:
             return
-        keys, kind = {("path", entry.path)}, self.kind(entry)
-        for name in kind.secret:
+        keys, driver = {("path", entry.path)}, self.driver(entry)
+        for name in driver.secret:
             self.secrets.add([entry.fields.get(name), entry.seen.get(name)])
         if entry.cloud_id:
             keys.add(("id", entry.cloud_id))
         if entry.phase is not Phase.PLANNED:
-            needs = kind.needs(entry.fields, entry.seen) | kind.carriers(entry.fields, entry.seen)
+            needs = driver.needs(entry.fields, entry.seen) | driver.deleted_with(
+                entry.fields, entry.seen
+            )
             needs.update(entry.fields.get(ALSO_NEEDS, ()) if entry.cloud_id else ())
             keys |= {("needs", cloud_id) for cloud_id in needs if cloud_id}
         if entry.phase in (Phase.UNANSWERED, Phase.LIVE):
             # It also holds what it was never asked to, such as an address that the cloud chose.
-            live = entry.fields | {k: v for k, v in entry.seen.items() if k not in kind.fixed}
-            keys |= {("claim", claim) for claim in kind.claims(entry.fields) | kind.claims(live)}
+            live = entry.fields | {k: v for k, v in entry.seen.items() if k not in driver.fixed}
+            keys |= {
+                ("claim", claim) for claim in driver.claims(entry.fields) | driver.claims(live)
+            }
         self._keys[entry] = keys
         for key in keys:
             self._index[key][entry] = None

@@ -19,7 +19,7 @@ class Fact:
 
 
 @dataclass(slots=True, eq=False)
-class Want:
+class DesiredResource:
     """One entry that should exist."""
 
     path: str
@@ -38,7 +38,7 @@ class Want:
     clears: Sequence[str] = ()  # Whatever is outgoing under these paths goes before it starts.
     dismisses: Sequence[str] = ()  # What is under these paths is wanted only until then.
     # For a part of the plan whose very shape is unknown until then: gives the wants under `scope`.
-    unfold: Callable[[], list["Want"]] | None = None
+    unfold: Callable[[], list["DesiredResource"]] | None = None
     scope: str = ""
 
     def naming(self, fields: Iterable[str]) -> str:
@@ -47,7 +47,7 @@ class Want:
 
 @dataclass
 class Plan:
-    wants: list[Want] = field(default_factory=list)
+    desired_resources: list[DesiredResource] = field(default_factory=list)
     facts: MutableMapping[str, Fact] = field(default_factory=dict)  # The engine fills it in.
     secrets: Secrets = field(default_factory=Secrets)
     lookups: dict[Named, str] = field(default_factory=dict)  # What must exist, and who says so.
@@ -56,7 +56,7 @@ class Plan:
     outputs: Callable[[], tuple[Json, list[str]]] = lambda: ({}, [])
     consulted: set[str] = field(default_factory=set)
 
-    def want(self, path: str, kind: str, draft: Json, **terms: Any) -> IdOf:
+    def add(self, path: str, kind: str, draft: Json, **terms: Any) -> IdOf:
         """Add an entry whose fields may hold the future ids of those that were added before."""
 
         def fields() -> Json:
@@ -66,13 +66,15 @@ class Plan:
             return filled
 
         after = list(dict.fromkeys(x.path for x in leaves(draft) if isinstance(x, IdOf)))
-        self.wants.append(Want(path, kind, "", after, fields, draft, **terms))
+        self.desired_resources.append(
+            DesiredResource(path, kind, "", after, fields, draft, **terms)
+        )
         return IdOf(path)
 
 
 def single_plan(path: str, kind: str, fields: Json) -> Plan:
     plan = Plan()
-    plan.want(path, kind, fields)
+    plan.add(path, kind, fields)
     return plan
 
 
@@ -84,7 +86,7 @@ class Goal(StrEnum):
 
 
 @dataclass(frozen=True)
-class Wish:
+class RunOptions:
     """The part of an owner's spec that the engine reads."""
 
     goal: Goal
@@ -92,8 +94,8 @@ class Wish:
     consent: frozenset[str] | None = None
     keep: frozenset[str] = frozenset()  # Entries to leave in the cloud.
     forced: frozenset[str] = frozenset()  # Foreign obstacles that the user has agreed to clear.
-    cautious: bool = False  # Remove nothing that can wait until all else has worked.
-    deaf: bool = False  # Wait for no signal from what is going.
+    rollback_on_failure: bool = False  # Remove nothing that can wait until all else has worked.
+    skip_signals: bool = False  # Wait for no signal from what is going.
     condemned: frozenset[str] = frozenset()  # Entries that a user has marked unhealthy.
     foreseen: frozenset[str] | None = None  # If given, the only parts that may go with our objects.
 
@@ -103,8 +105,8 @@ class Wish:
             "consent": None if self.consent is None else sorted(self.consent),
             "keep": sorted(self.keep),
             "forced": sorted(self.forced),
-            "cautious": self.cautious,
-            "deaf": self.deaf,
+            "cautious": self.rollback_on_failure,
+            "deaf": self.skip_signals,
             "condemned": sorted(self.condemned),
             "foreseen": None if self.foreseen is None else sorted(self.foreseen),
         }
@@ -113,12 +115,18 @@ class Wish:
     def from_json(cls, stored: Json) -> Self:
         sets: Json = {k: frozenset(v) for k, v in stored.items() if isinstance(v, list)}
         fields: Json = stored | sets | {"goal": Goal(stored["goal"])}
+        fields["rollback_on_failure"], fields["skip_signals"] = (
+            fields.pop("cautious"),
+            fields.pop("deaf"),
+        )
         return cls(**fields)
 
 
-def in_order(wants: Iterable[Want]) -> list[Want]:
-    by_path = {want.path: want for want in wants}
-    order = TopologicalSorter({path: want.after for path, want in by_path.items()}).static_order()
+def in_order(desired_resources: Iterable[DesiredResource]) -> list[DesiredResource]:
+    by_path = {desired.path: desired for desired in desired_resources}
+    order = TopologicalSorter(
+        {path: desired.after for path, desired in by_path.items()}
+    ).static_order()
     return [by_path[path] for path in order if path in by_path]
 
 

@@ -19,21 +19,21 @@ from stoker.engine.model.ledger import Ledger
 from stoker.engine.model.outcome import Blocker
 from stoker.engine.model.plan import Plan
 from stoker.engine.model.preview import Action, Change, Difference, Encounter, Preview
-from stoker.engine.run.clearing import Standing, as_blocker, standing
+from stoker.engine.run.clearing import Ownership, as_blocker, ownership
 from stoker.engine.run.context import Context
 from stoker.engine.run.preserve import needs_copy, waiver
 from stoker.engine.run.run import needs_consent
 from stoker.store.records import Entry, Owner, Phase
 
 T = TypeVar("T")
-GLANCE = 15.0  # The most that a question may take if we can do without its answer.
+OPTIONAL_READ_LIMIT = 15.0  # The most that a question may take if we can do without its answer.
 VANISHED = "it was deleted outside Stoker"
 
 
-async def foresee_delete(
-    context: Context, ledger: Ledger, keep: Collection[str], *, force: bool, patient: bool
+async def predict_delete(
+    context: Context, ledger: Ledger, keep: Collection[str], *, force: bool, wait_for_cloud: bool
 ) -> Preview:
-    async with Forecast(context, ledger, Plan(), patient=patient) as forecast:
+    async with Forecast(context, ledger, Plan(), wait_for_cloud=wait_for_cloud) as forecast:
         await forecast.look()
         await forecast.remove(forecast.entries, keep, force=force)
     return forecast.preview
@@ -43,7 +43,7 @@ async def find_drift(
     context: Context, owner: Owner, words: Mapping[str, Mapping[str, str]]
 ) -> Preview:
     """How the objects differ from how they were left. `words` names the fields under each label."""
-    async with Forecast(context, context.ledger(owner), Plan(), patient=True) as forecast:
+    async with Forecast(context, context.ledger(owner), Plan(), wait_for_cloud=True) as forecast:
         await forecast.look()
     if doubts := forecast.preview.warnings:  # "No drift" must never be a guess.
         raise StokerError("\n".join(doubts))
@@ -54,13 +54,15 @@ async def find_drift(
 
 
 class Forecast:
-    def __init__(self, context: Context, ledger: Ledger, plan: Plan, *, patient: bool) -> None:
-        """Unless `patient`, it says less when the cloud is ailing, rather than wait."""
+    def __init__(
+        self, context: Context, ledger: Ledger, plan: Plan, *, wait_for_cloud: bool
+    ) -> None:
+        """Unless `wait_for_cloud`, it says less when the cloud is ailing, rather than wait."""
         self.context = context
         self.plan = plan
         self.ledger = ledger
-        self._own_kinds = ledger.kinds
-        ledger.kinds = {**ledger.kinds, **registry.bind(context.cloud.sharing_reads())}
+        self._own_kinds = ledger.drivers
+        ledger.drivers = {**ledger.drivers, **registry.bind(context.cloud.sharing_reads())}
         self.gateway = context.gateway(self.ledger)
         sent = (entry.id for entry in ledger.entries.values() if entry.phase is not Phase.PLANNED)
         self.preview = Preview(covered=frozenset(sent))
@@ -68,7 +70,7 @@ class Forecast:
         self.gone: set[Entry] = set()
         self.problems: dict[str, str] = {}  # Each with where it first came up.
         self.names: dict[str, str] = {}  # By id, what the user calls an object.
-        self._patient = patient
+        self._wait_for_cloud = wait_for_cloud
         self.entries = [
             entry
             for entry in self.ledger.entries.values()
@@ -84,10 +86,10 @@ class Forecast:
 
     async def __aexit__(self, *_: object) -> None:
         await self.gateway.close()
-        self.ledger.kinds = self._own_kinds
+        self.ledger.drivers = self._own_kinds
 
     def is_listed(self, kind: str, label: str) -> bool:
-        return not isinstance(self.ledger.kinds[kind], Record) or (
+        return not isinstance(self.ledger.drivers[kind], Record) or (
             bool(label) and kind != Group.name
         )
 
@@ -97,13 +99,15 @@ class Forecast:
         while True:
             left = max(self.context.deadline - clock.now(), 1)
             try:
-                async with asyncio.timeout(left if self._patient else min(left, GLANCE)):
+                async with asyncio.timeout(
+                    left if self._wait_for_cloud else min(left, OPTIONAL_READ_LIMIT)
+                ):
                     return await question()
             except Exception as error:  # Not even a bug here may stand in the way of a delete.
                 why = self.ledger.mask(str(error) if isinstance(error, CloudError) else repr(error))
                 if isinstance(error, NotFound | Unreachable | NoSuchService):
                     self.problems.setdefault(why, origin)
-                if not self._patient or not isinstance(error, Unavailable | TimeoutError):
+                if not self._wait_for_cloud or not isinstance(error, Unavailable | TimeoutError):
                     self.warn(f"this list may be incomplete: {why}")
                     return None
                 if clock.now() >= self.context.deadline:
@@ -129,17 +133,17 @@ class Forecast:
         return entry.id in self.preview.readings.seen
 
     def note(self, action: Action, entry: Entry, reason: str = "", **more: Any) -> None:
-        kind = self.ledger.kind(entry)
+        driver = self.ledger.driver(entry)
         ends = action in (Action.REPLACE, Action.DELETE)
         destroys = ends and not entry.retain and needs_consent(entry, self.ledger)
         after = ""
         if destroys and needs_copy(entry):
-            after = f"a {kind.copied_as} of it will stay"
+            after = f"a {driver.copied_as} of it will stay"
         elif action is Action.REPLACE and entry.retain and entry.cloud_id:
             after = "the old one will stay"
         harm: Json = {
             "destroys": destroys,
-            "loses_data": destroys and kind.holds_data and not after,
+            "loses_data": destroys and driver.holds_data and not after,
         }
         reason = self.ledger.mask("; ".join(filter(None, (reason, after))))
         shown_id = self.ledger.mask(entry.cloud_id)  # A key pair's is its name.
@@ -159,13 +163,13 @@ class Forecast:
     # Differences
 
     def drifted(self, entry: Entry) -> list[str]:
-        kind = self.ledger.kind(entry)
+        driver = self.ledger.driver(entry)
         if (
             not (entry.proven and self.was_seen(entry))
-            or kind.condition(entry.seen).state is not State.READY
+            or driver.condition(entry.seen).state is not State.READY
         ):
             return []
-        return list(kind.changes(self.ledger.item(entry), entry.fields))
+        return list(driver.changes(self.ledger.item(entry), entry.fields))
 
     def differences(
         self,
@@ -175,16 +179,18 @@ class Forecast:
         words: Mapping[str, str],
         forcing: Collection[str] = (),
     ) -> tuple[Difference, ...]:
-        kind, drifted = self.ledger.kind(entry), self.drifted(entry)
-        live = {} if isinstance(kind, Record) else unmarked(entry.seen)
+        driver, drifted = self.ledger.driver(entry), self.drifted(entry)
+        live = {} if isinstance(driver, Record) else unmarked(entry.seen)
         found = []
         for name in sorted(changed):
             if name not in wanted and name not in entry.fields:
                 continue  # It is a step, such as confirming a resize, and no field.
             # A fixed field is compared with what was sent, which the cloud may show otherwise.
-            old = live[name] if name in live and name not in kind.fixed else entry.fields.get(name)
-            values = [old, wanted.get(name, kind.defaults.get(name))]
-            if name in kind.secret or self.ledger.is_secret(values):
+            old = (
+                live[name] if name in live and name not in driver.fixed else entry.fields.get(name)
+            )
+            values = [old, wanted.get(name, driver.defaults.get(name))]
+            if name in driver.secret or self.ledger.is_secret(values):
                 values = [None if value is None else MASK for value in values]
             old, new = map_leaves(values, lambda x: self._name(x) if isinstance(x, str) else x)
             found.append(
@@ -197,7 +203,7 @@ class Forecast:
         return text if self.ledger.is_secret(name) else name
 
     def check(self, entry: Entry, words: Mapping[str, str]) -> None:
-        condition = self.ledger.kind(entry).condition(entry.seen)
+        condition = self.ledger.driver(entry).condition(entry.seen)
         if entry in self.gone or condition.state is State.GOING:
             self.note(Action.CREATE, entry, VANISHED, drift=True)
         elif condition.state in (State.BROKEN, State.STUCK):
@@ -221,13 +227,13 @@ class Forecast:
         self.ledger.let_go(self.plan.borrowed)
         there = dict.fromkeys(entry for entry in entries if entry not in self.gone)
         asked = {e for e in there if (e.retain or e.id in keep) and not e.duplicate}
-        asked -= {entry for entry in asked if isinstance(self.ledger.kind(entry), Record)}
+        asked -= {entry for entry in asked if isinstance(self.ledger.driver(entry), Record)}
         for entry in there:
             if keeper := self.ledger.keeper(entry, asked.__contains__) if asked else None:
                 why = "" if keeper is entry else f"{keeper.path} needs it"
                 self.note(Action.KEEP, entry, why)
             else:
-                self.note(Action.DELETE, entry, self.ledger.kind(entry).summary(entry.fields))
+                self.note(Action.DELETE, entry, self.ledger.driver(entry).summary(entry.fields))
         ending = (Action.DELETE, Action.REPLACE)
         going = [c.entry for c in self.preview.changes if c.entry and c.action in ending]
         # A network meets all that its subnets meet. The innermost is the one to name.
@@ -249,17 +255,17 @@ class Forecast:
             self.preview.encounters.append(Encounter(entry.path, waiver(entry), about, verb, True))
 
     def _is_a_childs(self, obstacle: Obstacle) -> bool:
-        children = (e.cloud_id for e in self.entries if self.ledger.kind(e).is_owner)
+        children = (e.cloud_id for e in self.entries if self.ledger.driver(e).is_owner)
         marker = obstacle.marker
         return marker is not None and any(map(marker.names_owner, children))
 
     def _encounter(self, entry: Entry, obstacle: Obstacle, force: bool) -> Encounter | None:
-        whose = standing(obstacle, self.ledger)
-        if whose is Standing.OURS or obstacle.leaving or self._is_a_childs(obstacle):
+        whose = ownership(obstacle, self.ledger)
+        if whose is Ownership.OURS or obstacle.leaving or self._is_a_childs(obstacle):
             return None
-        forced = force and whose is Standing.FORCEABLE
+        forced = force and whose is Ownership.FORCEABLE
         verb = ""
-        if whose is Standing.CLEARABLE or forced:
+        if whose is Ownership.CLEARABLE or forced:
             verb = obstacle.remedy.verb if obstacle.remedy else "delete it"
         about = as_blocker(obstacle, self.ledger).masked(self.ledger.mask)
         return Encounter(entry.path, obstacle.key, about, verb, forced)

@@ -24,7 +24,7 @@ class Batcher(Generic[In, Out]):
         self._serve = serve
         self._size = size
         self._hold = hold  # True while more are about to arrive.
-        self._patience = HOLD
+        self._time_limit = HOLD
         self._queue: list[tuple[In, asyncio.Future[Out]]] = []
         self._task: asyncio.Task[None] | None = None
 
@@ -43,12 +43,12 @@ class Batcher(Generic[In, Out]):
     async def _drain(self) -> None:
         while self._queue:
             await asyncio.sleep(GATHER)
-            for _ in range(round(self._patience / 0.1)):
+            for _ in range(round(self._time_limit / 0.1)):
                 if not self._hold():
                     break
                 await asyncio.sleep(0.1)
             is_stream = self._hold() and len(self._queue) >= STREAM
-            self._patience = min(2 * self._patience, LONGEST_HOLD) if is_stream else HOLD
+            self._time_limit = min(2 * self._time_limit, LONGEST_HOLD) if is_stream else HOLD
             batch = self._queue[: self._size]
             del self._queue[: self._size]
             try:

@@ -8,7 +8,7 @@ from stoker.cloud.errors import Refused
 from stoker.drivers.obstacle import Nature, Obstacle
 from stoker.engine.model.ledger import Ledger
 from stoker.engine.model.outcome import AGAIN, Blocked, Blocker, Outcome
-from stoker.engine.model.plan import Wish
+from stoker.engine.model.plan import RunOptions
 from stoker.engine.run.job import EntryJob, blocker
 from stoker.engine.run.scheduler import Need
 from stoker.store.records import Entry, Phase
@@ -17,7 +17,7 @@ REMEDY_TRIES = 6
 OPTIONAL_REMEDY_TRIES = 4
 
 
-class Standing(Enum):
+class Ownership(Enum):
     OURS = auto()
     CLEARABLE = auto()  # A part or a link.
     FORCEABLE = auto()  # Foreign, but the user may have it cleared.
@@ -29,24 +29,24 @@ def entry_of(obstacle: Obstacle, ledger: Ledger) -> Entry | None:
     return next((e for e in ledger.with_id(obstacle.id) if e.kind == obstacle.kind), None)
 
 
-def standing(obstacle: Obstacle, ledger: Ledger) -> Standing:
+def ownership(obstacle: Obstacle, ledger: Ledger) -> Ownership:
     entry = entry_of(obstacle, ledger)
     if entry and entry.phase is not Phase.KEPT:
-        return Standing.OURS
+        return Ownership.OURS
     if obstacle.project not in (None, ledger.owner.project_id):
-        return Standing.UNTOUCHABLE
+        return Ownership.UNTOUCHABLE
     if obstacle.nature is Nature.LINK:
-        return Standing.CLEARABLE
+        return Ownership.CLEARABLE
     if entry or obstacle.id in ledger.spared:  # The user has asked for it to stay.
         cuts = obstacle.remedy and obstacle.remedy.cuts
-        return Standing.FORCEABLE if cuts else Standing.UNTOUCHABLE
+        return Ownership.FORCEABLE if cuts else Ownership.UNTOUCHABLE
     if obstacle.nature is Nature.FOREIGN:
-        return Standing.FORCEABLE if obstacle.remedy else Standing.UNTOUCHABLE
+        return Ownership.FORCEABLE if obstacle.remedy else Ownership.UNTOUCHABLE
     homes = ledger.with_id(obstacle.part_of)
     lives_elsewhere = obstacle.part_of and not any(home.phase is Phase.LIVE for home in homes)
     if lives_elsewhere or _is_another_owners(obstacle, ledger):
-        return Standing.FORCEABLE
-    return Standing.CLEARABLE
+        return Ownership.FORCEABLE
+    return Ownership.CLEARABLE
 
 
 def _is_another_owners(obstacle: Obstacle, ledger: Ledger) -> bool:
@@ -55,7 +55,7 @@ def _is_another_owners(obstacle: Obstacle, ledger: Ledger) -> bool:
 
 
 def as_blocker(obstacle: Obstacle, ledger: Ledger) -> Blocker:
-    cleared_by = "force" if standing(obstacle, ledger) is Standing.FORCEABLE else ""
+    cleared_by = "force" if ownership(obstacle, ledger) is Ownership.FORCEABLE else ""
     if entry := entry_of(obstacle, ledger):
         whose = f"was kept from {entry.path}" if entry.phase is Phase.KEPT else f"is {entry.path}"
     elif obstacle.id in ledger.spared:
@@ -74,8 +74,8 @@ async def clear(job: EntryJob, obstacles: Iterable[Obstacle]) -> Outcome | None:
     ledger = job.ledger
     clearable, blocking, leaving, waiting = [], [], [], False
     for obstacle in {each.command: each for each in obstacles}.values():
-        whose = standing(obstacle, ledger)
-        if whose is Standing.OURS:
+        whose = ownership(obstacle, ledger)
+        if whose is Ownership.OURS:
             if obstacle.optional or (obstacle.nature is Nature.PART and not obstacle.remedy):
                 continue  # Our own delete sees to it.
             if obstacle.nature is not Nature.LINK and _waits_for_ours(job, obstacle):
@@ -86,11 +86,11 @@ async def clear(job: EntryJob, obstacles: Iterable[Obstacle]) -> Outcome | None:
                 blocking.append(obstacle)
         elif obstacle.leaving:
             leaving.append(obstacle)
-        elif whose is Standing.CLEARABLE and _is_unforeseen(obstacle, job.run.wish):
+        elif whose is Ownership.CLEARABLE and _is_unforeseen(obstacle, job.run.options):
             late = f"{obstacle.relation}, and was not in the plan"
             blocking.append(replace(obstacle, relation=late))
-        elif whose is Standing.CLEARABLE or (
-            whose is Standing.FORCEABLE and obstacle.key in job.run.wish.forced
+        elif whose is Ownership.CLEARABLE or (
+            whose is Ownership.FORCEABLE and obstacle.key in job.run.options.forced
         ):
             clearable.append(obstacle)
         else:
@@ -104,9 +104,9 @@ async def clear(job: EntryJob, obstacles: Iterable[Obstacle]) -> Outcome | None:
     return await _remedy(job, clearable)
 
 
-def _is_unforeseen(obstacle: Obstacle, wish: Wish) -> bool:
+def _is_unforeseen(obstacle: Obstacle, options: RunOptions) -> bool:
     is_destroyed = obstacle.nature is Nature.PART and not obstacle.is_residue
-    return is_destroyed and wish.foreseen is not None and obstacle.key not in wish.foreseen
+    return is_destroyed and options.foreseen is not None and obstacle.key not in options.foreseen
 
 
 def _waits_for_ours(job: EntryJob, obstacle: Obstacle) -> bool:

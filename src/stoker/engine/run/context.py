@@ -16,11 +16,11 @@ from stoker.store.records import Owner
 from stoker.store.store import Store
 
 # Makes a kind whose objects are other owners in the same state.
-Wiring = Callable[["Context", Mapping[str, Driver]], Driver]
+DriverFactory = Callable[["Context", Mapping[str, Driver]], Driver]
 
 
 @dataclass(frozen=True)
-class Mandate:
+class Permissions:
     """What a user of the service may have done in their name. A command has none."""
 
     authority: str  # The id of their stored credentials. It is empty for a mere look.
@@ -37,46 +37,48 @@ class Context:
     watcher: Watcher | None = None
     stop: asyncio.Event = field(default_factory=asyncio.Event)
     directory: Callable[[Cloud], Directory] = Directory
-    wirings: Sequence[Wiring] = ()
+    child_drivers: Sequence[DriverFactory] = ()
     defers: bool = False  # It leaves an owner to whoever holds it, and does not take it over.
-    errands: dict[str, asyncio.Task[None]] = field(default_factory=dict)  # By a child's id.
-    mandate: Mandate | None = None
+    child_tasks: dict[str, asyncio.Task[None]] = field(default_factory=dict)  # By a child's id.
+    permissions: Permissions | None = None
 
     @property
     def authority(self) -> str:
-        return self.mandate.authority if self.mandate else ""
+        return self.permissions.authority if self.permissions else ""
 
-    def kinds(self) -> dict[str, Driver]:
+    def drivers(self) -> dict[str, Driver]:
         drivers = registry.bind(self.cloud)
-        drivers |= {kind.name: kind for kind in (wire(self, drivers) for wire in self.wirings)}
+        drivers |= {
+            driver.name: driver for driver in (make(self, drivers) for make in self.child_drivers)
+        }
         return drivers
 
     def ledger(self, owner: Owner, plan: Plan | None = None) -> Ledger:
         secrets = plan.secrets if plan else None
-        return Ledger(self.store, owner, self.kinds(), self.cloud.clock, self.watcher, secrets)
+        return Ledger(self.store, owner, self.drivers(), self.cloud.clock, self.watcher, secrets)
 
     def gateway(self, ledger: Ledger, readings: Readings | None = None) -> Gateway:
         return Gateway(self.cloud, ledger, self.directory(self.cloud), readings)
 
-    def aside(self) -> Self:
+    def in_background(self) -> Self:
         """For work that goes on beside ours, unseen."""
-        return replace(self, watcher=None, defers=True, errands={})
+        return replace(self, watcher=None, defers=True, child_tasks={})
 
-    def is_on_errand(self, child_id: str) -> bool:
-        errand = self.errands.get(child_id)
-        if errand and errand.done():
-            self.errands.pop(child_id).result()
-        return child_id in self.errands
+    def is_running_child(self, child_id: str) -> bool:
+        child_task = self.child_tasks.get(child_id)
+        if child_task and child_task.done():
+            self.child_tasks.pop(child_id).result()
+        return child_id in self.child_tasks
 
-    def run_errand(self, child_id: str, work: Callable[[Self], Coroutine[Any, Any, None]]) -> None:
+    def run_child(self, child_id: str, work: Callable[[Self], Coroutine[Any, Any, None]]) -> None:
         """Work on another owner for as long as our own run lasts."""
-        if not self.is_on_errand(child_id):
-            self.errands[child_id] = asyncio.create_task(work(self.aside()))
+        if not self.is_running_child(child_id):
+            self.child_tasks[child_id] = asyncio.create_task(work(self.in_background()))
 
-    async def end_errands(self, patience: float) -> None:
-        errands, self.errands = list(self.errands.values()), {}
-        if errands and self.stop.is_set():  # They are stopping by themselves.
-            await asyncio.wait(errands, timeout=patience)
-        for errand in errands:
-            errand.cancel()
-        await asyncio.gather(*errands, return_exceptions=True)
+    async def end_children(self, time_limit: float) -> None:
+        child_tasks, self.child_tasks = list(self.child_tasks.values()), {}
+        if child_tasks and self.stop.is_set():  # They are stopping by themselves.
+            await asyncio.wait(child_tasks, timeout=time_limit)
+        for child_task in child_tasks:
+            child_task.cancel()
+        await asyncio.gather(*child_tasks, return_exceptions=True)

@@ -12,7 +12,7 @@ from stoker.drivers.compare import either
 from stoker.drivers.marker import unmarked
 from stoker.drivers.records import Pause, Record
 from stoker.engine.model.outcome import AGAIN, Done, Failed, Outcome, Wait
-from stoker.engine.model.plan import Fact, Want, is_under
+from stoker.engine.model.plan import DesiredResource, Fact, is_under
 from stoker.engine.run.clearing import clear
 from stoker.engine.run.job import EntryJob
 from stoker.engine.run.scheduler import Edge, Need
@@ -28,10 +28,10 @@ MOST_VANISHED = 3
 
 
 class Converge(EntryJob):
-    def __init__(self, run: "Run", want: Want) -> None:
-        entry = run.ledger.current(want.path, want.kind)
-        super().__init__(run, entry or run.ledger.add(want.path, want.kind, want.label))
-        self.want = want
+    def __init__(self, run: "Run", desired: DesiredResource) -> None:
+        entry = run.ledger.current(desired.path, desired.kind)
+        super().__init__(run, entry or run.ledger.add(desired.path, desired.kind, desired.label))
+        self.desired = desired
         self._adopt_terms()
         self._creating = not self.entry.proven
         self._fields: Json | None = None
@@ -42,57 +42,57 @@ class Converge(EntryJob):
         self._extras: Json = {}
 
     def _adopt_terms(self) -> None:
-        entry, want = self.entry, self.want
-        entry.label, entry.retain, entry.snapshot = want.label, want.retain, want.snapshot
+        entry, desired = self.entry, self.desired
+        entry.label, entry.retain, entry.snapshot = desired.label, desired.retain, desired.snapshot
 
     @property
     def action(self) -> str:
         return "CREATE" if self._creating else "UPDATE"
 
-    def is_as_wished(self, status: str) -> bool:
+    def keeps_status(self, status: str) -> bool:
         return status in ("CREATE_COMPLETE", "UPDATE_COMPLETE")
 
     def prerequisites(self) -> Iterator[Edge]:
         if self.entry.phase is Phase.UNANSWERED:
             return  # Until its id is known, its object would pass for a stranger's.
-        yield from (Edge(self.run.converging[path], Need.SUCCESS) for path in self.want.after)
+        yield from (Edge(self.run.converging[path], Need.SUCCESS) for path in self.desired.after)
         yield from map(Edge._make, self.awaited.items())
 
     async def advance(self) -> Outcome:
         if self.entry.phase is Phase.UNANSWERED:
             return await self.recover(self.entry) or self._after_recovery()
-        if self.want.unfold:
-            self.run.unfold(self.want)
+        if self.desired.unfold:
+            self.run.unfold(self.desired)
             return AGAIN
         if self._fields is None:
-            self._fields = self.want.fields()
-        leaders = (self.run.converging[path].entry for path in self.want.after)
+            self._fields = self.desired.fields()
+        leaders = (self.run.converging[path].entry for path in self.desired.after)
         # Batches are for bringing things up. They do not slow a delete.
         self.entry.after = [leader.id for leader in leaders if leader.kind != Pause.name]
         if self._waits_for_outgoing():
             return AGAIN
-        if self.entry.id in self.run.wish.condemned and self.entry.phase is Phase.LIVE:
+        if self.entry.id in self.run.options.condemned and self.entry.phase is Phase.LIVE:
             return self._replace("it is marked unhealthy")
-        if isinstance(self.kind, Record):
-            return await self._note(self.kind, self._fields)
+        if isinstance(self.driver, Record):
+            return await self._note(self.driver, self._fields)
         if self.entry.phase is Phase.LIVE:
             return await self._reconcile(self._fields)
         return await self._create(self._fields)
 
     def _waits_for_outgoing(self) -> bool:
-        run, scopes = self.run, [*self.want.clears, *self.want.dismisses]
-        for job in list(run.converging.values()) if self.want.dismisses else ():
+        run, scopes = self.run, [*self.desired.clears, *self.desired.dismisses]
+        for job in list(run.converging.values()) if self.desired.dismisses else ():
             if (
-                any(is_under(job.name, s) for s in self.want.dismisses)
+                any(is_under(job.name, s) for s in self.desired.dismisses)
                 and job.entry not in run.removals
             ):
                 run.remove(job.entry)
         waiting = False
         for entry, removal in (
-            list(run.removals.items()) if scopes and not run.wish.cautious else ()
+            list(run.removals.items()) if scopes and not run.options.rollback_on_failure else ()
         ):
             if removal.ending is None and any(is_under(entry.path, scope) for scope in scopes):
-                run.hurry(entry)
+                run.expedite(entry)
                 waiting |= self.wait_for(removal, Need.ENDING)
         return waiting
 
@@ -105,29 +105,31 @@ class Converge(EntryJob):
 
     def publish(self) -> None:
         entry = self.entry
-        seen = entry.seen if isinstance(self.kind, Record) else unmarked(entry.seen) | self._extras
+        seen = (
+            entry.seen if isinstance(self.driver, Record) else unmarked(entry.seen) | self._extras
+        )
         self.run.plan.facts[entry.path] = Fact(entry.cloud_id, seen)
 
     # An entry that never has an object
 
-    async def _note(self, kind: Record, template: Json) -> Outcome:
+    async def _note(self, driver: Record, template: Json) -> Outcome:
         entry = self.entry
         if self._started is not entry:
-            wanted, _ = await self.gateway.resolve(template, kind, {})
+            wanted, _ = await self.gateway.resolve(template, driver, {})
             if entry.phase is Phase.PLANNED:
                 entry.fields = wanted
                 if self._revive():
                     return AGAIN
-            elif forcing := kind.forcing(entry.fields, wanted):
+            elif forcing := driver.forcing(entry.fields, wanted):
                 return self._replace_for(forcing)
-            if entry.phase is Phase.PLANNED or kind.is_stale(self.item, wanted):
-                seen = await kind.start(self.item, wanted, self.ledger.signals(entry, wanted))
+            if entry.phase is Phase.PLANNED or driver.is_stale(self.item, wanted):
+                seen = await driver.start(self.item, wanted, self.ledger.signals(entry, wanted))
                 if entry.proven and entry.label and wanted != entry.fields:
                     self.begin()
                 entry.phase, entry.seen = Phase.LIVE, seen
             entry.fields, self._started = wanted, entry
             self.ledger.save(entry)
-        condition = self.follow(kind)
+        condition = self.follow(driver)
         if condition.state is State.BUSY:
             return self.poll(condition.reason)
         return self._settle(entry.fields, {}) if condition is READY else Failed(condition.reason)
@@ -135,43 +137,43 @@ class Converge(EntryJob):
     # An entry that has an object
 
     async def _reconcile(self, template: Json) -> Outcome:
-        entry, kind = self.entry, self.kind
+        entry, driver = self.entry, self.driver
         seen = await self.gateway.look(entry)
         if seen is None:
             return self._restore()
-        condition = kind.condition(seen)
+        condition = driver.condition(seen)
         if condition.state is State.GOING:
             return self.poll(condition.reason)
-        wanted, names = await self.gateway.resolve(template, kind, entry.names)
-        if forcing := kind.forcing(entry.fields, wanted):
+        wanted, names = await self.gateway.resolve(template, driver, entry.names)
+        if forcing := driver.forcing(entry.fields, wanted):
             return self._replace_for(forcing)
         if self.doubts(condition) or condition.state is State.BUSY:
             return self.poll(condition.reason)
         if condition.state is not State.READY:
-            if kind.mends(self.item, wanted) and (outcome := await self._update(entry, wanted)):
+            if driver.repairs(self.item, wanted) and (outcome := await self._update(entry, wanted)):
                 return outcome
-            if self.run.is_new(entry) or not self.want.replaced_when_broken:
+            if self.run.is_new(entry) or not self.desired.replaced_when_broken:
                 return Failed(condition.reason)
-            if entry.proven and not kind.rebuilt_when_broken:
+            if entry.proven and not driver.rebuilt_when_broken:
                 if condition.state is State.STUCK:
                     return self.stuck(condition.reason, condition)
                 return Failed(f"{condition.reason}; have it repaired, or delete it to start afresh")
             return self._replace(condition.reason, broken=True)
-        changes = kind.changes(self.item, wanted)
-        if changes.keys() & kind.erasing and not self.run.may_erase(entry):
+        changes = driver.changes(self.item, wanted)
+        if changes.keys() & driver.erasing and not self.run.may_erase(entry):
             return Failed("it would lose its data, which was not foreseen: apply again")
         if changes and (outcome := await self._make_room(wanted)):
             return outcome
         if outcome := await self._update(entry, wanted):
             return outcome
-        self._extras = {name: await kind.extra(self.item, name) for name in self.want.extras}
+        self._extras = {name: await driver.extra(self.item, name) for name in self.desired.extras}
         return self._settle(wanted, names)
 
     async def _update(self, entry: Entry, wanted: Json) -> Outcome | None:
-        kind, item = self.ledger.kind(entry), self.ledger.item(entry)
-        if not (changes := kind.first(kind.changes(item, wanted))):
+        driver, item = self.ledger.driver(entry), self.ledger.item(entry)
+        if not (changes := driver.first(driver.changes(item, wanted))):
             return None
-        reason = f"changing {self.want.naming(changes)}"
+        reason = f"changing {self.desired.naming(changes)}"
         action = f"changing {', '.join(sorted(changes))} of {entry.id}"
         if wait := self.until_next_try(action, reason):
             return wait
@@ -180,13 +182,13 @@ class Converge(EntryJob):
         self.begin("" if self._creating else reason)
         try:
             async with self.gateway.writing(entry, partial(self._intend, entry, wanted)):
-                await kind.update(item, changes)
+                await driver.update(item, changes)
         except Refused as refusal:
-            wished = replace(item, fields=item.fields | wanted)
-            if outcome := await clear(self, await kind.hindrances(wished, refusal)):
+            intended = replace(item, fields=item.fields | wanted)
+            if outcome := await clear(self, await driver.write_obstacles(intended, refusal)):
                 return outcome
             self.spend(action)
-            if refusal.status not in kind.passing_refusals or self.tries(action) >= UPDATE_TRIES:
+            if refusal.status not in driver.passing_refusals or self.tries(action) >= UPDATE_TRIES:
                 return Failed(str(refusal))
             return Wait(str(refusal), self.next_try(action), trouble=True)
         self.spend(action)
@@ -194,7 +196,7 @@ class Converge(EntryJob):
             # What a later read cannot show, or need not, counts as changed once it is accepted.
             if name in wanted and name not in entry.seen:
                 entry.fields = entry.fields | {name: wanted[name]}
-            elif name not in wanted and (kind.synchronous or name not in entry.seen):
+            elif name not in wanted and (driver.synchronous or name not in entry.seen):
                 entry.fields = {k: v for k, v in entry.fields.items() if k != name}
         self.ledger.save(entry)
         self.run.changes += 1
@@ -202,7 +204,7 @@ class Converge(EntryJob):
 
     def _intend(self, entry: Entry, wanted: Json) -> None:
         """Until an update has settled, the object may hold its old things, its new, or both."""
-        shown = {k: v for k, v in wanted.items() if k in entry.seen and k not in self.kind.fixed}
+        shown = {k: v for k, v in wanted.items() if k in entry.seen and k not in self.driver.fixed}
         entry.fields = either(entry.fields, shown)
         self.ledger.save(entry)
 
@@ -218,7 +220,7 @@ class Converge(EntryJob):
         return AGAIN
 
     def _replace_for(self, forcing: list[str]) -> Outcome:
-        return self._replace(f"{self.want.naming(forcing)} cannot change in place")
+        return self._replace(f"{self.desired.naming(forcing)} cannot change in place")
 
     def _replace(self, why: str, *, broken: bool = False) -> Outcome:
         old = self.entry
@@ -229,7 +231,7 @@ class Converge(EntryJob):
         self._succeed(f"replacing the old one: {why}")
         self.run.remove(old)
         if broken:  # It serves nobody, and may use up what its successor needs.
-            self.run.hurry(old)
+            self.run.expedite(old)
         return AGAIN
 
     def _succeed(self, why: str) -> None:
@@ -256,16 +258,16 @@ class Converge(EntryJob):
     # An entry that has none
 
     async def _create(self, template: Json) -> Outcome:
-        entry, kind = self.entry, self.kind
-        entry.fields, entry.names = await self.gateway.resolve(template, kind, {})
+        entry, driver = self.entry, self.driver
+        entry.fields, entry.names = await self.gateway.resolve(template, driver, {})
         if self._revive():
             return AGAIN
         if outcome := await self._make_room(entry.fields):
             return outcome
-        for other in self.ledger.holders(kind.claims(entry.fields)) if kind.shareable else ():
+        for other in self.ledger.holders(driver.claims(entry.fields)) if driver.shareable else ():
             if other.proven and other.fields == entry.fields and other not in self.run.removals:
                 return self._take_over(other.seen)
-        if kind.natural and (found := await self.gateway.search(entry)):
+        if driver.has_natural_key and (found := await self.gateway.search(entry)):
             return self._take_over(found[0])
         self.begin(self._why)
         try:
@@ -286,7 +288,7 @@ class Converge(EntryJob):
                 removal
                 and not (removal.started or old in self._replaced)
                 and (old.kind, old.phase) == (self.entry.kind, Phase.LIVE)
-                and not self.kind.forcing(old.fields, self.entry.fields)
+                and not self.driver.forcing(old.fields, self.entry.fields)
             ):
                 self._switch_to(old)
                 return True
@@ -303,9 +305,9 @@ class Converge(EntryJob):
 
     async def _make_room(self, wanted: Json) -> Outcome | None:
         """Have exclusive things released by whichever of our entries holds them."""
-        claims = self.kind.claims(wanted)
+        claims = self.driver.claims(wanted)
         rivals = self.ledger.holders(claims)
-        if self.kind.exclusive or self.want.exclusive:
+        if self.driver.exclusive or self.desired.exclusive:
             rivals += [old for old in self.ledger.at(self.entry.path) if old.phase is Phase.LIVE]
         waiting = False
         for rival in (rival for rival in rivals if rival is not self.entry):
@@ -313,31 +315,34 @@ class Converge(EntryJob):
             if not removal:
                 other = self.run.job_of(rival)
                 waiting |= other is not None and self.wait_for(other, Need.ENDING)
-            elif not removal.hurried and (fields := await self._without(rival, claims)) is not None:
+            elif (
+                not removal.is_expedited
+                and (fields := await self._without(rival, claims)) is not None
+            ):
                 if outcome := await self._update(rival, fields):
                     return outcome
                 rival.fields = fields
                 self.ledger.save(rival)
             else:
-                self.run.hurry(rival)
+                self.run.expedite(rival)
                 waiting |= self.wait_for(removal, Need.SUCCESS)
         return AGAIN if waiting else None
 
     async def _without(self, rival: Entry, claims: set[str]) -> Json | None:
         """Our predecessor lives on if it can, in case we fail."""
-        kind = self.ledger.kind(rival)
-        if rival.path != self.entry.path or rival.phase is not Phase.LIVE or self.want.exclusive:
+        driver = self.ledger.driver(rival)
+        if rival.path != self.entry.path or rival.phase is not Phase.LIVE or self.desired.exclusive:
             return None
         seen = await self.gateway.look(rival)
-        if seen is None or kind.condition(seen).state is not State.READY:
+        if seen is None or driver.condition(seen).state is not State.READY:
             return None
-        return kind.without(self.ledger.item(rival), claims)
+        return driver.without(self.ledger.item(rival), claims)
 
     def _take_over(self, found: Json) -> Outcome:
         """What is already there can only be ours if it joins something of ours."""
         entry = self.entry
-        joins_ours = any(map(self.ledger.with_id, self.kind.needs(entry.fields, {})))
-        if not (joins_ours or self.kind.adopts):
+        joins_ours = any(map(self.ledger.with_id, self.driver.needs(entry.fields, {})))
+        if not (joins_ours or self.driver.adopts):
             if not any(old.phase is Phase.TOMBSTONE for old in self.ledger.at(entry.path)):
                 return Failed(f"{entry.kind} {found['id']} exists already, and is someone else's")
         entry.phase, entry.cloud_id, entry.seen = Phase.LIVE, found["id"], found
@@ -361,9 +366,12 @@ class Converge(EntryJob):
                 return Failed(str(refusal))
             self.spend("quota")  # A delete may have ended while we were being refused.
             return AGAIN
-        if outcome := await clear(self, await self.kind.hindrances(self.item, refusal)):
+        if outcome := await clear(self, await self.driver.write_obstacles(self.item, refusal)):
             return outcome
         self.spend("create")
-        if refusal.status not in self.kind.passing_refusals or self.tries("create") >= CREATE_TRIES:
+        if (
+            refusal.status not in self.driver.passing_refusals
+            or self.tries("create") >= CREATE_TRIES
+        ):
             return Failed(str(refusal))
         return Wait(str(refusal), self.next_try("create"), trouble=True)

@@ -34,12 +34,12 @@ class Readings:
         self.directory: Directory | None = None
 
 
-def pinned_id(kind: Driver, field: str, named: Named, pinned: dict[str, str]) -> str | None:
+def pinned_id(driver: Driver, field: str, named: Named, pinned: dict[str, str]) -> str | None:
     """A name keeps its old meaning where a new one would cost a replacement or a resize.
 
     An image that is uploaded anew must not replace every server that was made from the old one.
     """
-    return pinned.get(named.key) if field in kind.fixed or LOOKUPS[named.kind].is_pinned else None
+    return pinned.get(named.key) if field in driver.fixed or LOOKUPS[named.kind].is_pinned else None
 
 
 class Gateway:
@@ -62,12 +62,12 @@ class Gateway:
     async def close(self) -> None:
         await asyncio.gather(*(batcher.close() for batcher in self._batchers.values()))
 
-    async def look(self, entry: Entry, *, doomed: bool = False) -> Json | None:
+    async def look(self, entry: Entry, *, expected_gone: bool = False) -> Json | None:
         """The object, or None if it is confirmed gone. It raises if the cloud cannot say."""
-        kind = self._ledger.kind(entry)
+        driver = self._ledger.driver(entry)
         reading: Reading = self._previewed.seen.pop(entry.id, None)
         if reading is None:
-            reading = await self._ask(kind.read, kind, entry, doomed)
+            reading = await self._ask(driver.read, driver, entry, expected_gone)
         if isinstance(reading, CloudError):
             raise reading
         if reading is not None and reading != entry.seen:
@@ -76,38 +76,38 @@ class Gateway:
         return reading
 
     async def search(self, entry: Entry) -> list[Json]:
-        kind = self._ledger.kind(entry)
+        kind = self._ledger.driver(entry)
         return await self._ask(kind.find, kind, entry)
 
     async def obstacles(self, entry: Entry) -> list[Obstacle]:
-        kind, previewed = self._ledger.kind(entry), self._previewed
+        driver, previewed = self._ledger.driver(entry), self._previewed
         is_fresh = self._cloud.clock.now() - previewed.taken_at < PREVIEW_LIFE
         if is_fresh and entry.id in previewed.obstacles:
             return previewed.obstacles.pop(entry.id)
-        return await self._ask(kind.obstacles, kind, entry)
+        return await self._ask(driver.obstacles, driver, entry)
 
     async def _ask(
         self,
         method: Callable[[list[Item]], Awaitable[Sequence[T]]],
-        kind: Driver,
+        driver: Driver,
         entry: Entry,
-        doomed: bool = False,
+        expected_gone: bool = False,
     ) -> T:
-        key = (kind.name, method.__name__)
+        key = (driver.name, method.__name__)
         if key not in self._batchers:
             # Each write under way will be followed by a read, so it pays to wait for them.
-            self._batchers[key] = Batcher(method, hold=lambda: self._writes[kind.name] > 0)
+            self._batchers[key] = Batcher(method, hold=lambda: self._writes[driver.name] > 0)
         answer: T = await self._batchers[key].submit(
-            replace(self._ledger.item(entry), doomed=doomed)
+            replace(self._ledger.item(entry), expected_gone=expected_gone)
         )
         return answer
 
     async def resolve(
-        self, fields: Json, kind: Driver, pinned: dict[str, str]
+        self, fields: Json, driver: Driver, pinned: dict[str, str]
     ) -> tuple[Json, Json]:
         """The fields with ids in place of names, and what those names meant."""
         ids = {
-            leaf.key: await self.id_of(leaf, pinned_id(kind, name, leaf, pinned))
+            leaf.key: await self.id_of(leaf, pinned_id(driver, name, leaf, pinned))
             for name, value in fields.items()
             for leaf in leaves(value)
             if isinstance(leaf, Named)
@@ -124,15 +124,15 @@ class Gateway:
         self, entry: Entry, intent: Callable[[], None] = lambda: None
     ) -> AsyncIterator[None]:
         """Waits until a write can leave at once, then commits the intent."""
-        kind = self._ledger.kind(entry)
-        async with kind.turn(self._ledger.item(entry)):
-            self._writes[kind.name] += 1
+        driver = self._ledger.driver(entry)
+        async with driver.turn(self._ledger.item(entry)):
+            self._writes[driver.name] += 1
             try:
-                async with self._cloud.write_slot(kind.service):
+                async with self._cloud.write_slot(driver.service):
                     self._before_write(intent)
                     yield
             finally:
-                self._writes[kind.name] -= 1
+                self._writes[driver.name] -= 1
 
     async def apply(self, remedy: Remedy, cloud: Cloud | None = None) -> None:
         for call in remedy.calls:
@@ -148,11 +148,11 @@ class Gateway:
 
     async def create(self, entry: Entry) -> None:
         """Leaves the entry live, unanswered, or (if nothing can have happened) planned."""
-        kind = self._ledger.kind(entry)
-        if kind.bulk_size > 1:
-            key = (kind.name, "create", kind.bulk_key(entry.fields))
+        driver = self._ledger.driver(entry)
+        if driver.bulk_size > 1:
+            key = (driver.name, "create", driver.bulk_key(entry.fields))
             if key not in self._batchers:
-                self._batchers[key] = Batcher(self._create_together, kind.bulk_size)
+                self._batchers[key] = Batcher(self._create_together, driver.bulk_size)
             if await self._batchers[key].submit(entry):
                 return
         await self._create([entry])
@@ -167,14 +167,14 @@ class Gateway:
         return [True] * len(entries)
 
     async def _create(self, entries: list[Entry]) -> None:
-        ledger, kind = self._ledger, self._ledger.kind(entries[0])
-        prepared = [await kind.prepare(ledger.item(entry)) for entry in entries]
+        ledger, driver = self._ledger, self._ledger.driver(entries[0])
+        prepared = [await driver.prepare(ledger.item(entry)) for entry in entries]
         async with self.writing(entries[0], partial(self._intend, entries)):
             items = (
                 replace(ledger.item(e), prepared=p) for e, p in zip(entries, prepared, strict=True)
             )
             try:
-                ids = await kind.create(list(items))
+                ids = await driver.create(list(items))
             except (Refused, NotDelivered, NeedsCredentials):
                 for entry in entries:
                     entry.phase = Phase.PLANNED

@@ -53,8 +53,8 @@ class EntryJob(Job):
         self._doubted: State | None = None
 
     @property
-    def kind(self) -> Driver:
-        return self.ledger.kind(self.entry)
+    def driver(self) -> Driver:
+        return self.ledger.driver(self.entry)
 
     @property
     def item(self) -> Item:
@@ -105,12 +105,12 @@ class EntryJob(Job):
 
     def poll(self, reason: str) -> Wait:
         """Polls fall on a grid, so that all who wait for one kind share a call."""
-        slower = bisect(SLOWER_AFTER, self.waited_for(reason) / self.kind.pace)
-        interval = self.kind.pace * 2**slower
+        slower = bisect(SLOWER_AFTER, self.waited_for(reason) / self.driver.pace)
+        interval = self.driver.pace * 2**slower
         return Wait(reason, (math.floor(self.clock.now() / interval + 0.25) + 1) * interval)
 
     def after_write(self, reason: str) -> Wait:
-        return AGAIN if self.kind.synchronous else self.poll(reason)
+        return AGAIN if self.driver.synchronous else self.poll(reason)
 
     def waited_for(self, reason: str) -> float:
         return self.clock.now() - self._reason_since if reason == self._reason else 0.0
@@ -132,7 +132,7 @@ class EntryJob(Job):
     def stuck(self, relation: str, condition: Condition, cleared_by: str = "") -> Blocked:
         """The object is its own blocker."""
         entry, name = self.entry, self.entry.seen.get("name") or ""
-        command = condition.command or self.kind.delete_command(self.item)
+        command = condition.command or self.driver.delete_command(self.item)
         return Blocked((Blocker(entry.kind, entry.cloud_id, name, relation, command, cleared_by),))
 
     # Bounded tries
@@ -165,9 +165,11 @@ class EntryJob(Job):
         found = await self.gateway.search(entry)
         if entry.phase is Phase.LIVE:  # Another job has been searching too.
             return None
-        kind = self.ledger.kind(entry)
+        driver = self.ledger.driver(entry)
         # What a natural key finds may be the work of a later attempt.
-        overtaken = kind.natural and set(self.ledger.holders(kind.claims(entry.fields))) - {entry}
+        overtaken = driver.has_natural_key and set(
+            self.ledger.holders(driver.claims(entry.fields))
+        ) - {entry}
         found = [each for each in found if not self.ledger.with_id(each["id"])]
         if found and not (overtaken and entry.phase is Phase.TOMBSTONE):
             entry.phase, entry.cloud_id, entry.seen = Phase.LIVE, found[0]["id"], found[0]
@@ -190,18 +192,21 @@ class EntryJob(Job):
     def may_yet_appear(self) -> bool:
         """Whether a 404 could just be a lagging copy of the service's database."""
         entry = self.entry
-        return not (entry.seen or self.kind.natural) and self.clock.now() < entry.sent_at + GRACE
+        return (
+            not (entry.seen or self.driver.has_natural_key)
+            and self.clock.now() < entry.sent_at + GRACE
+        )
 
     # Entries with no cloud object
 
-    def follow(self, kind: Record) -> Condition:
+    def follow(self, driver: Record) -> Condition:
         entry = self.entry
-        if kind.condition(entry.seen).state is State.BUSY:
-            seen = kind.follow(self.item, self.ledger.signals(entry, entry.fields))
+        if driver.condition(entry.seen).state is State.BUSY:
+            seen = driver.follow(self.item, self.ledger.signals(entry, entry.fields))
             if seen != entry.seen:
                 entry.seen = seen
                 self.ledger.save(entry)
-        return kind.condition(entry.seen)
+        return driver.condition(entry.seen)
 
     # The record
 
@@ -244,7 +249,7 @@ class EntryJob(Job):
             entry.progress = Progress.HELD
         elif isinstance(outcome, Done):
             entry.progress = Progress.DONE
-            if self.has_begun or not self.is_as_wished(previous[0]):
+            if self.has_begun or not self.keeps_status(previous[0]):
                 entry.status = f"{self.action}_COMPLETE"
                 entry.started_at = entry.started_at or entry.finished_at
                 self.ledger.tell(entry, reason)
@@ -258,7 +263,7 @@ class EntryJob(Job):
                 self._told.add(reason)
                 self.ledger.tell(entry, reason)
 
-    def is_as_wished(self, status: str) -> bool:
+    def keeps_status(self, status: str) -> bool:
         """Whether an entry that needed no work can keep this status."""
         return False
 

@@ -24,7 +24,7 @@ def waiver(entry: Entry) -> str:
 
 
 def copy_of(entry: Entry, ledger: Ledger) -> Entry | None:
-    return ledger.current(_path(entry), ledger.kind(entry).copied_as) if entry.snapshot else None
+    return ledger.current(_path(entry), ledger.driver(entry).copied_as) if entry.snapshot else None
 
 
 def _path(entry: Entry) -> str:
@@ -46,7 +46,7 @@ async def preserve(job: "Remove") -> Outcome | None:
     seen = await job.gateway.look(copy)
     if seen is None:
         return _discard(job, copy, "it vanished")
-    condition = ledger.kind(copy).condition(seen)
+    condition = ledger.driver(copy).condition(seen)
     if condition.state is State.BROKEN:
         return _discard(job, copy, condition.reason)
     return None if condition.state is State.READY else job.poll(condition.reason)
@@ -54,7 +54,7 @@ async def preserve(job: "Remove") -> Outcome | None:
 
 async def _create(job: "Remove", copy: Entry | None) -> Outcome:
     entry = job.entry
-    copy = copy or job.ledger.add(_path(entry), job.kind.copied_as, "")
+    copy = copy or job.ledger.add(_path(entry), job.driver.copied_as, "")
     copy.fields = {"source": entry.cloud_id, "name": entry.seen.get("name") or entry.path}
     copy.retain = True
     job.begin(f"making a {copy.kind} first")
@@ -76,9 +76,9 @@ def _discard(job: "Remove", copy: Entry, why: str) -> Outcome:
 
 def _give_up(job: "Remove") -> Blocked | None:
     entry = job.entry
-    if waiver(entry) in job.run.wish.forced:
+    if waiver(entry) in job.run.options.forced:
         job.tell(f"going without a copy, as {job.copy_trouble}", notice=True)
         return None
     relation = f"is to be copied before it goes, but {job.copy_trouble}"
-    command, name = job.kind.delete_command(job.item), entry.seen.get("name") or ""
+    command, name = job.driver.delete_command(job.item), entry.seen.get("name") or ""
     return Blocked((Blocker(entry.kind, entry.cloud_id, name, relation, command, "force"),))

@@ -10,7 +10,7 @@ from stoker.cloud.client import Cloud
 from stoker.drivers.base import State
 from stoker.engine.model.ledger import Ledger
 from stoker.engine.model.outcome import Blocked, Done, Failed, Held, Verdict
-from stoker.engine.model.plan import Goal, Plan, Want, Wish, erasure, is_under
+from stoker.engine.model.plan import DesiredResource, Goal, Plan, RunOptions, erasure, is_under
 from stoker.engine.run.converge import Converge
 from stoker.engine.run.gateway import Gateway
 from stoker.engine.run.job import EntryJob
@@ -34,18 +34,20 @@ class _AllConverged(Job):
 
 def needs_consent(entry: Entry, ledger: Ledger) -> bool:
     """Whether anything could be lost with this entry's object."""
-    kind = ledger.kind(entry)
-    if kind.expendable or entry.duplicate or entry.phase not in (Phase.LIVE, Phase.UNANSWERED):
+    driver = ledger.driver(entry)
+    if driver.expendable or entry.duplicate or entry.phase not in (Phase.LIVE, Phase.UNANSWERED):
         return False
-    stillborn = not entry.proven and entry.seen and kind.condition(entry.seen).state is State.BROKEN
-    return not stillborn
+    never_worked = (
+        not entry.proven and entry.seen and driver.condition(entry.seen).state is State.BROKEN
+    )
+    return not never_worked
 
 
 class Run:
     def __init__(
         self,
         ledger: Ledger,
-        wish: Wish,
+        options: RunOptions,
         plan: Plan,
         gateway: Gateway,
         admin: Cloud | None = None,
@@ -53,7 +55,7 @@ class Run:
     ) -> None:
         """With a scope it leaves all other paths alone, and other runs may work on those."""
         self.ledger = ledger
-        self.wish = wish
+        self.options = options
         self.plan = plan
         self.admin = admin
         self.scope = scope
@@ -64,9 +66,9 @@ class Run:
         self.removed: set[str] = set()  # Cloud ids.
         self.changes = 0  # Counts what may have cleared a blocker.
         self.all_converged = _AllConverged(self.converging)
-        self._folded: list[Want] = []
+        self._folded: list[DesiredResource] = []
         self._followers: dict[str, list[Entry]] = {}
-        self._keeps_any = bool(wish.keep) or wish.goal is Goal.FORGOTTEN
+        self._keeps_any = bool(options.keep) or options.goal is Goal.FORGOTTEN
         self._inherited = {e for e in ledger.under(scope) if e.phase is not Phase.PLANNED}
         for entry in ledger.under(scope):
             self._prepare(entry)
@@ -87,8 +89,8 @@ class Run:
 
     async def finish(self) -> None:
         """Returns when nothing more can be done, or the scheduler is halted."""
-        self._add(self.plan.wants, self.scope)
-        if self.wish.cautious:
+        self._add(self.plan.desired_resources, self.scope)
+        if self.options.rollback_on_failure:
             self.scheduler.add(self.all_converged)
         await self.scheduler.run()
         self._search_tombstones_again()
@@ -121,7 +123,7 @@ class Run:
 
         async def at(job: Converge) -> None:
             seen = await self.gateway.look(job.entry)
-            if seen and job.kind.condition(seen).state is State.READY:
+            if seen and job.driver.condition(seen).state is State.READY:
                 job.publish()
 
         self.plan.consulted.clear()
@@ -138,12 +140,14 @@ class Run:
     def jobs(self) -> list[EntryJob]:
         return [*self.converging.values(), *self.removals.values()]
 
-    def _add(self, wants: list[Want], scope: str | None) -> None:
-        self._folded += [want for want in wants if want.unfold]
-        self._keeps_any |= bool(self.plan.borrowed) or any(want.retain for want in wants)
+    def _add(self, desired_resources: list[DesiredResource], scope: str | None) -> None:
+        self._folded += [desired for desired in desired_resources if desired.unfold]
+        self._keeps_any |= bool(self.plan.borrowed) or any(
+            desired.retain for desired in desired_resources
+        )
         self.ledger.let_go(self.plan.borrowed)
-        for want in wants:
-            self.converging[want.path] = job = Converge(self, want)
+        for desired in desired_resources:
+            self.converging[desired.path] = job = Converge(self, desired)
             self.scheduler.add(job)
         unwanted = [
             entry
@@ -161,14 +165,17 @@ class Run:
             return False
         if job := self.converging.get(entry.path):
             return job.entry is not entry
-        return not any(is_under(entry.path, want.scope) for want in self._folded)
+        return not any(is_under(entry.path, desired.scope) for desired in self._folded)
 
-    def unfold(self, want: Want) -> None:
-        assert want.unfold
-        wants = want.unfold()
-        self._folded.remove(want)
-        want.unfold, want.after = None, [*want.after, *(each.path for each in wants)]
-        self._add(wants, want.scope)
+    def unfold(self, desired: DesiredResource) -> None:
+        assert desired.unfold
+        desired_resources = desired.unfold()
+        self._folded.remove(desired)
+        desired.unfold, desired.after = (
+            None,
+            [*desired.after, *(each.path for each in desired_resources)],
+        )
+        self._add(desired_resources, desired.scope)
 
     def remove(self, entry: Entry) -> None:
         self.removals[entry] = job = Remove(self, entry)
@@ -186,21 +193,21 @@ class Run:
         if job := self.removals.pop(entry, None):
             self.scheduler.reconsider(job)
 
-    def hurry(self, entry: Entry) -> None:
+    def expedite(self, entry: Entry) -> None:
         """Remove it now rather than last, and with it whatever is going and stands on it."""
         job = self.removals.get(entry)
-        if job and not job.hurried:
-            job.hurried = True
+        if job and not job.is_expedited:
+            job.is_expedited = True
             self.scheduler.reconsider(job)
             for user in self.ledger.users(entry):
-                self.hurry(user)
+                self.expedite(user)
 
     def job_of(self, entry: Entry) -> EntryJob | None:
         if entry.phase is Phase.KEPT:
             return None
         if job := self.removals.get(entry) or self.converging.get(entry.path):
             return job
-        gates = (want.path for want in self._folded if is_under(entry.path, want.scope))
+        gates = (desired.path for desired in self._folded if is_under(entry.path, desired.scope))
         return next((self.converging[path] for path in gates), None)
 
     def followers(self, entry: Entry) -> list[Entry]:
@@ -208,22 +215,22 @@ class Run:
         return self._followers.get(entry.id, [])
 
     def is_kept(self, entry: Entry) -> bool:
-        if self.wish.goal is Goal.FORGOTTEN:
+        if self.options.goal is Goal.FORGOTTEN:
             return True
-        asked = entry.retain or entry.id in self.wish.keep
+        asked = entry.retain or entry.id in self.options.keep
         return asked and not entry.duplicate and entry in self.removals
 
     def keeper(self, entry: Entry) -> Entry | None:
         return self.ledger.keeper(entry, self.is_kept) if self._keeps_any else None
 
     def may_destroy(self, entry: Entry) -> bool:
-        consent = self.wish.consent
+        consent = self.options.consent
         if consent is None or entry.id in consent or entry.retain:
             return True
         return self.is_new(entry) or not needs_consent(entry, self.ledger)
 
     def may_erase(self, entry: Entry) -> bool:
-        consent = self.wish.consent
+        consent = self.options.consent
         if consent is None or {entry.id, erasure(entry.id)} & consent:
             return True
         return self.is_new(entry) or not entry.proven

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from stoker.engine.model.ledger import Ledger
 from stoker.engine.model.outcome import Verdict
-from stoker.engine.model.plan import Goal, Plan, Wish
+from stoker.engine.model.plan import Goal, Plan, RunOptions
 from stoker.engine.run.context import Context
 from stoker.engine.run.gateway import Readings
 from stoker.engine.run.run import Run
@@ -17,7 +17,7 @@ from stoker.store.store import Fenced, Store
 FLUSH_EVERY = 0.25
 DRAIN = 5.0  # For requests under way at a stop: an unanswered create costs the next run 30 s.
 HANDOVER = 15.0  # After this, a holder that has not stepped aside is fenced off.
-SWEEP_PATIENCE = 30.0
+SWEEP_TIME_LIMIT = 30.0
 REASONS_IN_A_STATUS = 5
 NOWHERE = "/"  # A scope with no entries.
 INTERRUPTED = "interrupted; the same command resumes"
@@ -32,40 +32,40 @@ class Result:
     waits: Sequence[str] = ()  # What an owner that works in parts was still waiting for.
 
 
-async def carry_out(
+async def submit_and_execute(
     context: Context,
     owner: Owner,
     action: str,
-    wish: Wish,
+    options: RunOptions,
     plan: Plan,
     readings: Readings | None = None,
 ) -> Result:
     """Make this the owner's newest wish, and work on it. `action` starts the owner's status."""
-    make_wish(context, owner, action, wish, plan)
-    return await pursue(context, owner, plan, readings)
+    submit(context, owner, action, options, plan)
+    return await execute(context, owner, plan, readings)
 
 
-def make_wish(context: Context, owner: Owner, action: str, wish: Wish, plan: Plan) -> None:
+def submit(context: Context, owner: Owner, action: str, options: RunOptions, plan: Plan) -> None:
     now = context.cloud.clock.now()
     secrets = sorted({*owner.spec.get("secrets", ()), *plan.secrets})
-    owner.spec = owner.spec | {"wish": wish.to_json(), "secrets": secrets}
+    owner.spec = owner.spec | {"wish": options.to_json(), "secrets": secrets}
     owner.status, owner.status_reason, owner.updated_at = f"{action}_IN_PROGRESS", "", now
     owner.authority = context.authority
-    context.store.wish(owner, Event(owner.id, now, "", owner.status, "", owner.id))
+    context.store.submit(owner, Event(owner.id, now, "", owner.status, "", owner.id))
 
 
-async def pursue(
+async def execute(
     context: Context, owner: Owner, plan: Plan, readings: Readings | None = None
 ) -> Result:
     """Work on the wish that the owner has, whoever made it."""
     try:
         async with holding(context.store, owner, defers=context.defers):
-            ledger, wish = context.ledger(owner, plan), Wish.from_json(owner.spec["wish"])
-            run = Run(ledger, wish, plan, context.gateway(ledger, readings), context.admin)
+            ledger, options = context.ledger(owner, plan), RunOptions.from_json(owner.spec["wish"])
+            run = Run(ledger, options, plan, context.gateway(ledger, readings), context.admin)
             verdict = await _supervise(run, context, context.deadline)
             entries = list(ledger.entries.values())
             verdict = _conclude(
-                run, verdict, owner.status.partition("_")[0], is_aside=context.defers
+                run, verdict, owner.status.partition("_")[0], is_background=context.defers
             )
     except Fenced:
         return Result(Verdict.SUPERSEDED, owner, [])
@@ -115,15 +115,15 @@ async def _supervise(run: Run, context: Context, deadline: float) -> Verdict:
                 await work
         finally:
             await run.gateway.close()
-            await context.end_errands(DRAIN)
+            await context.end_children(DRAIN)
     if cut_short is Verdict.SUPERSEDED:
         return cut_short
     return run.verdict or cut_short or Verdict.FAILED
 
 
-def _conclude(run: Run, verdict: Verdict, action: str, *, is_aside: bool) -> Verdict:
+def _conclude(run: Run, verdict: Verdict, action: str, *, is_background: bool) -> Verdict:
     ledger, owner = run.ledger, run.ledger.owner
-    if verdict is Verdict.SUPERSEDED or (verdict is Verdict.INTERRUPTED and is_aside):
+    if verdict is Verdict.SUPERSEDED or (verdict is Verdict.INTERRUPTED and is_background):
         ledger.flush()
         return verdict
     reason = explain(verdict, list(ledger.entries.values()))
@@ -133,10 +133,10 @@ def _conclude(run: Run, verdict: Verdict, action: str, *, is_aside: bool) -> Ver
         reason = ledger.mask("; ".join(flaws[:REASONS_IN_A_STATUS]))
     ending = {Verdict.DONE: "COMPLETE", Verdict.INTERRUPTED: "IN_PROGRESS"}.get(verdict, "FAILED")
     owner.status, owner.status_reason = f"{action}_{ending}", reason
-    if verdict is Verdict.DONE and run.wish.goal is Goal.PRESENT:
+    if verdict is Verdict.DONE and run.options.goal is Goal.PRESENT:
         owner.spec["secrets"] = sorted(run.plan.secrets)
         owner.good_spec, owner.good_revision = owner.spec, owner.revision
-    elif verdict is Verdict.DONE and run.wish.goal is not Goal.EMPTY:
+    elif verdict is Verdict.DONE and run.options.goal is not Goal.EMPTY:
         owner.deleted_at, owner.spec, owner.good_spec = ledger.clock.now(), {}, None
     ledger.tell(None, reason)
     ledger.flush()
@@ -150,7 +150,7 @@ def _conclude(run: Run, verdict: Verdict, action: str, *, is_aside: bool) -> Ver
 def _prune(run: Run) -> None:
     ledger = run.ledger
     for entry in list(ledger.entries.values()):
-        awaited = entry.phase is Phase.TOMBSTONE and run.wish.goal is not Goal.FORGOTTEN
+        awaited = entry.phase is Phase.TOMBSTONE and run.options.goal is not Goal.FORGOTTEN
         if entry.phase is Phase.GONE or (ledger.owner.deleted_at and not awaited):
             ledger.drop(entry)
 
@@ -173,7 +173,7 @@ def abridged(reasons: Sequence[str]) -> str:
 async def sweep(context: Context) -> list[Entry]:
     """Remove what has landed late for owners that are deleted. Returns the entries it found."""
     identity, found = context.cloud.identity, []
-    for outline in context.store.haunted():
+    for outline in context.store.owners_to_sweep():
         is_ours = (outline.project_id, outline.region) == (identity.project_id, identity.region)
         if is_ours and outline.deleted_at and (owner := context.store.owner(outline.id)):
             found += await sweep_owner(context, owner)
@@ -184,19 +184,24 @@ async def sweep_owner(context: Context, owner: Owner) -> list[Entry]:
     """Search for the creates that it has given up. A living owner's other entries are left."""
     try:
         async with holding(context.store, owner, defers=True):
-            ledger = context.aside().ledger(owner)
+            ledger = context.in_background().ledger(owner)
             awaited = [
                 e
                 for e in ledger.entries.values()
                 if owner.deleted_at or e.phase is Phase.TOMBSTONE or e.duplicate
             ]
             run = Run(
-                ledger, Wish(Goal.ABSENT), Plan(), context.gateway(ledger), context.admin, NOWHERE
+                ledger,
+                RunOptions(Goal.ABSENT),
+                Plan(),
+                context.gateway(ledger),
+                context.admin,
+                NOWHERE,
             )
             for entry in awaited:
                 entry.tries = {}
                 run.remove(entry)
-            deadline = min(context.deadline, context.cloud.clock.now() + SWEEP_PATIENCE)
+            deadline = min(context.deadline, context.cloud.clock.now() + SWEEP_TIME_LIMIT)
             await _supervise(run, context, deadline)
             for entry in run.removals:
                 if entry.phase in (Phase.GONE, Phase.KEPT):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from stoker.base.clock import Clock
 from stoker.engine.model.outcome import Done, Ending, Failed, Held, Outcome, Wait
 
-LULL = 15.0
+STALL = 15.0
 
 
 class Halted(Exception):
@@ -58,7 +58,7 @@ class Scheduler:
         self._waiters: dict[Job, list[Job]] = {}
         self._stepped: deque[Job] = deque()
         self._wake = asyncio.Event()
-        self._lull_ends = clock.now() + LULL
+        self._stall_at = clock.now() + STALL
         self.halted = False
 
     def add(self, job: Job) -> None:
@@ -99,10 +99,10 @@ class Scheduler:
     async def _idle(self) -> None:
         """One slow job must not hold up those that merely prefer to come after it."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(max(self._lull_ends - self._clock.now(), 0.01)):
+            async with asyncio.timeout(max(self._stall_at - self._clock.now(), 0.01)):
                 await self._wake.wait()
-        if self._clock.now() >= self._lull_ends:
-            self._lull_ends = self._clock.now() + LULL
+        if self._clock.now() >= self._stall_at:
+            self._stall_at = self._clock.now() + STALL
             for job, awaited in list(self._parked.items()):
                 if max(awaited.values()) is Need.PREFERENCE:
                     job.waived.update(awaited)
@@ -154,7 +154,7 @@ class Scheduler:
     def _end(self, job: Job, ending: Ending) -> None:
         job.ending = ending
         job.record(ending)
-        self._lull_ends = self._clock.now() + LULL
+        self._stall_at = self._clock.now() + STALL
         for waiter in self._waiters.pop(job, []):
             awaited = self._parked.get(waiter, {})
             if awaited.pop(job, None) is None:

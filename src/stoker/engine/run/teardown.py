@@ -8,7 +8,7 @@ from stoker.drivers.base import Condition, Impeded, State
 from stoker.drivers.records import Record
 from stoker.engine.model.outcome import AGAIN, Blocked, Blocker, Done, Failed, Held, Outcome, Wait
 from stoker.engine.model.plan import Goal
-from stoker.engine.run.clearing import Standing, clear, entry_of, standing
+from stoker.engine.run.clearing import Ownership, clear, entry_of, ownership
 from stoker.engine.run.job import GRACE, EntryJob
 from stoker.engine.run.preserve import copy_of, needs_copy, preserve
 from stoker.engine.run.scheduler import Edge, Job, Need
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 
 DELETE_TRIES = 6
 UNMARK_TRIES = 3
-CURES = 3
-CURE_AFTER_TRIES = 2
-CURE_AFTER_SECONDS = 120.0
+ADMIN_FIX_TRIES = 3
+ADMIN_FIX_AFTER_TRIES = 2
+ADMIN_FIX_AFTER_SECONDS = 120.0
 STUCK_AFTER_SECONDS = 300.0
 OBSTACLES_LIFE = 15.0  # A look at the obstacles that is older than this is taken again.
 TOMBSTONE_LIFE = 24 * 3600.0
@@ -36,7 +36,7 @@ class _Outdated(Exception):
 class Remove(EntryJob):
     def __init__(self, run: "Run", entry: Entry) -> None:
         super().__init__(run, entry)
-        self.hurried = False  # Something is waiting for what it holds.
+        self.is_expedited = False  # Something is waiting for what it holds.
         self.started = False
         self.copy_trouble = ""
         self._refusal: Refused | None = None
@@ -55,14 +55,14 @@ class Remove(EntryJob):
             return
         yield from map(Edge._make, self.awaited.items())
         yield from self._users_let_go()
-        if carrier := self.carrier():
-            yield Edge(carrier, Need.ENDING)
+        if cascading_removal := self.cascading_removal():
+            yield Edge(cascading_removal, Need.ENDING)
             return
         yield from self._template_order()
-        if not self.hurried:
+        if not self.is_expedited:
             if entry.retired and (successor := run.converging.get(entry.path)):
                 yield Edge(successor, Need.ENDING if entry.duplicate else Need.SUCCESS)
-            if run.wish.cautious:
+            if run.options.rollback_on_failure:
                 yield Edge(run.all_converged, Need.SUCCESS)
 
     def _users_let_go(self) -> Iterator[Edge]:
@@ -71,29 +71,35 @@ class Remove(EntryJob):
             if removal := self.run.removals.get(user):
                 if user.phase is Phase.TOMBSTONE:
                     yield Edge(removal, Need.ENDING)
-                elif removal.carrier() is not self:
+                elif removal.cascading_removal() is not self:
                     yield Edge(removal, Need.SUCCESS)
-            elif not self.hurried and (job := self.run.job_of(user)):
+            elif not self.is_expedited and (job := self.run.job_of(user)):
                 yield Edge(job, Need.SUCCESS)
 
     def _template_order(self) -> Iterator[Edge]:
         """What came after this entry goes before it."""
         for follower in self.run.followers(self.entry):
             if removal := self.run.removals.get(follower):
-                if not removal.carrier() and (removal.hurried or not self.hurried):
+                if not removal.cascading_removal() and (
+                    removal.is_expedited or not self.is_expedited
+                ):
                     yield Edge(removal, Need.PREFERENCE)
-            elif not self.hurried and (job := self.run.converging.get(follower.path)):
+            elif not self.is_expedited and (job := self.run.converging.get(follower.path)):
                 yield Edge(job, Need.ENDING)
 
-    def carrier(self) -> "Remove | None":
+    def cascading_removal(self) -> "Remove | None":
         """The removal that will take this entry's object along, if there is one."""
         entry = self.entry
         if entry.phase is Phase.PLANNED:
             return None
-        for cloud_id in self.kind.carriers(entry.fields, entry.seen):
+        for cloud_id in self.driver.deleted_with(entry.fields, entry.seen):
             for parent in self.ledger.with_id(cloud_id):
                 job = self.run.removals.get(parent)
-                if job and (job.hurried or not self.hurried) and not self.run.keeper(parent):
+                if (
+                    job
+                    and (job.is_expedited or not self.is_expedited)
+                    and not self.run.keeper(parent)
+                ):
                     return job
         return None
 
@@ -112,31 +118,35 @@ class Remove(EntryJob):
         self.started = True
         if entry.phase is not Phase.LIVE or self._has_a_twin():
             return self._gone()
-        if isinstance(self.kind, Record):
-            return await self._take_leave(self.kind) or self._gone()
-        seen = await self.gateway.look(entry, doomed=self._is_doomed())
+        if isinstance(self.driver, Record):
+            return await self._run_leave_action(self.driver) or self._gone()
+        seen = await self.gateway.look(entry, expected_gone=self._is_expected_gone())
         if seen is None:
             if self.may_yet_appear():
                 return self.poll("it was created, but does not show yet")
-            return self._gone("" if self.tries("delete") or self._rode() else "it was gone already")
+            return self._gone(
+                "" if self.tries("delete") or self._went_with_parent() else "it was gone already"
+            )
         if why := self._reason_to_stay():
             return await self._keep(why)
         if not (self.tries("delete") or self.run.may_destroy(entry)):
             return Failed("its removal was not foreseen: apply again")
-        return self._still_needed() or await self._destroy(self.kind.condition(seen))
+        return self._still_needed() or await self._destroy(self.driver.condition(seen))
 
-    async def _take_leave(self, kind: Record) -> Wait | None:
+    async def _run_leave_action(self, driver: Record) -> Wait | None:
         entry = self.entry
         if self.run.is_kept(entry) or (
-            self.run.wish.deaf and kind.listens_to(entry.path, entry.fields)
+            self.run.options.skip_signals and driver.listens_to(entry.path, entry.fields)
         ):
             return None
         if not entry.seen.get("leaving"):
-            if not (seen := await kind.leave(self.item, self.ledger.signals(entry, entry.fields))):
+            if not (
+                seen := await driver.leave(self.item, self.ledger.signals(entry, entry.fields))
+            ):
                 return None
             entry.seen = seen
             self.ledger.save(entry)
-        condition = self.follow(kind)
+        condition = self.follow(driver)
         if condition.state is State.BROKEN:  # No state forbids a delete.
             self.tell(f"going on, although {condition.reason}", notice=True)
         return self.poll(condition.reason) if condition.state is State.BUSY else None
@@ -151,7 +161,7 @@ class Remove(EntryJob):
                 entry.retired = entry.duplicate = True
                 self.begin("a create that was given up has landed after all")
             return AGAIN
-        life = NATURAL_TOMBSTONE_LIFE if self.kind.natural else TOMBSTONE_LIFE
+        life = NATURAL_TOMBSTONE_LIFE if self.driver.has_natural_key else TOMBSTONE_LIFE
         return self._gone() if self.clock.now() > entry.sent_at + life else Done()
 
     def _has_a_twin(self) -> bool:
@@ -159,14 +169,14 @@ class Remove(EntryJob):
         twins = self.ledger.with_id(self.entry.cloud_id)
         return any(twin is not self.entry and twin.phase is Phase.LIVE for twin in twins)
 
-    def _is_doomed(self) -> bool:
+    def _is_expected_gone(self) -> bool:
         """A list that lags may lack a young object for no other reason than that."""
         is_young = self.clock.now() < self.entry.sent_at + GRACE
-        return (self._is_accepted and not is_young) or self._rode()
+        return (self._is_accepted and not is_young) or self._went_with_parent()
 
-    def _rode(self) -> bool:
-        carriers = self.kind.carriers(self.entry.fields, self.entry.seen)
-        return any(cloud_id in self.run.removed for cloud_id in carriers)
+    def _went_with_parent(self) -> bool:
+        deleted_with = self.driver.deleted_with(self.entry.fields, self.entry.seen)
+        return any(cloud_id in self.run.removed for cloud_id in deleted_with)
 
     def _gone(self, reason: str = "") -> Done:
         if self.entry.cloud_id:
@@ -184,7 +194,7 @@ class Remove(EntryJob):
 
     def _reason_to_stay(self) -> str:
         if self.run.is_kept(self.entry):
-            return "kept" if self.run.wish.goal is not Goal.FORGOTTEN else "left in the cloud"
+            return "kept" if self.run.options.goal is not Goal.FORGOTTEN else "left in the cloud"
         for user in self.ledger.users(self.entry):
             if user.phase is Phase.KEPT and user in self.run.removals and not user.duplicate:
                 return f"kept, because {user.path} needs it"
@@ -193,7 +203,7 @@ class Remove(EntryJob):
     async def _keep(self, why: str) -> Done | Wait:
         try:
             async with self.gateway.writing(self.entry):
-                await self.kind.unmark(self.item)
+                await self.driver.unmark(self.item)
         except (Refused, Impeded) as refusal:
             self.spend("unmark")
             if self.tries("unmark") < UNMARK_TRIES:
@@ -212,7 +222,7 @@ class Remove(EntryJob):
                 user.cloud_id,
                 user.path,
                 f"is still wanted, and uses the {self.entry.kind}",
-                self.ledger.kind(user).delete_command(self.ledger.item(user)),
+                self.ledger.driver(user).delete_command(self.ledger.item(user)),
             )
             for user in self.ledger.users(self.entry)
             if user.cloud_id
@@ -223,18 +233,20 @@ class Remove(EntryJob):
         return Blocked(blockers) if blockers else None
 
     async def _destroy(self, condition: Condition) -> Outcome:
-        kind, state = self.kind, condition.state
-        if state is State.GOING or (state is State.BUSY and not kind.deletes_while_busy):
+        driver, state = self.driver, condition.state
+        if state is State.GOING or (state is State.BUSY and not driver.deletes_while_busy):
             return await self._wait_out(condition)
         if self.doubts(condition) and (state is State.STUCK or self.tries("delete")):
             return self.poll(condition.reason)
         if state is State.STUCK:
-            return await self._cure(condition) or self._blocked(condition.reason, condition)
+            return await self._try_admin_fix(condition) or self._blocked(
+                condition.reason, condition
+            )
         why = str(self._refusal or condition.reason or "the delete shows no effect yet")
         if wait := self.until_next_try("delete", why):
             return wait
         copies = needs_copy(self.entry) and not self.tries("delete")
-        if kind.perilous or self.entry.duplicate or self.tries("delete") or copies:
+        if driver.check_before_delete or self.entry.duplicate or self.tries("delete") or copies:
             # The copy comes after this, so that it is not stale by the time that the way is free.
             if outcome := await self._clear():
                 return outcome
@@ -242,11 +254,11 @@ class Remove(EntryJob):
             return outcome
         if self.tries("delete") >= DELETE_TRIES:
             if self._refusal:
-                cause = condition.reason if condition.cure and state is State.READY else why
+                cause = condition.reason if condition.admin_fix and state is State.READY else why
                 return self._blocked(f"cannot be deleted: {cause}", condition)
             return Failed(f"still there after {DELETE_TRIES} deletes: {why}")
-        if self.tries("delete") >= CURE_AFTER_TRIES + self.tries("cure"):
-            if outcome := await self._cure(condition):
+        if self.tries("delete") >= ADMIN_FIX_AFTER_TRIES + self.tries("cure"):
+            if outcome := await self._try_admin_fix(condition):
                 return outcome
         because = f", as {condition.reason}" if state is State.BROKEN else ""
         self.begin(f"sending the delete again{because}" if self.tries("delete") else "")
@@ -255,15 +267,15 @@ class Remove(EntryJob):
     async def _wait_out(self, condition: Condition) -> Outcome:
         """A state that is known to get stuck, and has a cure, is not waited out for ever."""
         waited = self.waited_for(condition.reason)
-        if waited > CURE_AFTER_SECONDS and (wait := await self._cure(condition)):
+        if waited > ADMIN_FIX_AFTER_SECONDS and (wait := await self._try_admin_fix(condition)):
             return wait
-        if waited > STUCK_AFTER_SECONDS and condition.cure:
+        if waited > STUCK_AFTER_SECONDS and condition.admin_fix:
             return self._blocked(f"seems stuck: {condition.reason}", condition)
         return self.poll(condition.reason)
 
     async def _send(self) -> Outcome:
         def check_age() -> None:
-            is_at_risk = self.kind.perilous and not self.kind.is_guarded(self.item)
+            is_at_risk = self.driver.check_before_delete and not self.driver.is_guarded(self.item)
             stale = is_at_risk and self.clock.now() - queued_at > OBSTACLES_LIFE
             if stale or not self._still_unwanted:
                 raise _Outdated
@@ -271,7 +283,7 @@ class Remove(EntryJob):
         queued_at = self.clock.now()
         try:
             async with self.gateway.writing(self.entry, check_age):
-                await self.kind.delete(self.item)
+                await self.driver.delete(self.item)
         except _Outdated:
             return AGAIN
         except Refused as refusal:
@@ -286,42 +298,46 @@ class Remove(EntryJob):
 
     async def _clear(self) -> Outcome | None:
         obstacles = await self.gateway.obstacles(self.entry)
-        carriers = self.kind.carriers(self.entry.fields, self.entry.seen) if self.hurried else ()
-        for obstacle in (each for each in obstacles if each.id in carriers):
+        deleted_with = (
+            self.driver.deleted_with(self.entry.fields, self.entry.seen)
+            if self.is_expedited
+            else ()
+        )
+        for obstacle in (each for each in obstacles if each.id in deleted_with):
             # It is going anyway, and cannot let go, as a server in ERROR cannot of a volume.
             parent = entry_of(obstacle, self.ledger)
-            if parent and (removal := self.run.removals.get(parent)) and not removal.hurried:
-                self.run.hurry(parent)
+            if parent and (removal := self.run.removals.get(parent)) and not removal.is_expedited:
+                self.run.expedite(parent)
                 return AGAIN
         if self.entry.duplicate:
-            users = [o for o in obstacles if standing(o, self.ledger) is not Standing.OURS]
-            if users or self.kind.in_use(self.item):
+            users = [o for o in obstacles if ownership(o, self.ledger) is not Ownership.OURS]
+            if users or self.driver.in_use(self.item):
                 user = f" by {users[0]}" if users else ""
                 return await self._keep(f"kept: this duplicate is in use{user}")
         return await clear(self, obstacles)
 
-    def _curable(self, condition: Condition) -> bool:
+    def _admin_can_fix(self, condition: Condition) -> bool:
         """An admin's power is for our own objects alone."""
-        ours = self.ledger.with_id(condition.patient or self.entry.cloud_id)
-        return bool(condition.cure and ours) and self.tries("cure") < CURES
+        ours = self.ledger.with_id(condition.fix_target or self.entry.cloud_id)
+        return bool(condition.admin_fix and ours) and self.tries("cure") < ADMIN_FIX_TRIES
 
-    async def _cure(self, condition: Condition) -> Wait | None:
-        if not (condition.cure and self.run.admin and self._curable(condition)):
+    async def _try_admin_fix(self, condition: Condition) -> Wait | None:
+        if not (condition.admin_fix and self.run.admin and self._admin_can_fix(condition)):
             return None
         if wait := self.until_next_try("cure", condition.reason):
             return wait
         try:
-            await self.gateway.apply(condition.cure, self.run.admin)
+            await self.gateway.apply(condition.admin_fix, self.run.admin)
         except Refused as refusal:
-            self.tell(f"the admin could not {condition.cure.verb}: {refusal}")
+            self.tell(f"the admin could not {condition.admin_fix.verb}: {refusal}")
         else:
-            self.tell(f"the admin was asked to {condition.cure.verb}", notice=True)
+            self.tell(f"the admin was asked to {condition.admin_fix.verb}", notice=True)
             self.allow_now("delete")
         self.spend("cure")
         return self.poll("waiting for the cure to show")
 
     def _blocked(self, relation: str, condition: Condition) -> Blocked:
-        cleared_by = "admin-cloud" if self._curable(condition) and not self.run.admin else ""
+        cleared_by = "admin-cloud" if self._admin_can_fix(condition) and not self.run.admin else ""
         return self.stuck(relation, condition, cleared_by)
 
     # The record

@@ -45,7 +45,7 @@ def _join(context: Context, member: Member, held: Held) -> None:
         nodes.remember_profile(member.held.cluster, draft.cluster.nodes[member.node.name])
 
     moves.move(context, member.node.name, member.held.owner, held.owner, note)
-    operations.wish_away(context, lookup.afresh(held.call, member.held.owner).owner)
+    operations.submit_delete(context, lookup.afresh(held.call, member.held.owner).owner)
 
 
 def _release(context: Context, member: Member) -> None:
@@ -73,7 +73,7 @@ async def _del_nodes(call: Call, context: Context, held: Held, given: Json) -> R
     with call.store.write():
         for member in _named(call, said["nodes"], held):
             if said.get("destroy_after_deletion"):
-                operations.wish(context, held.owner, "RESIZING", nodes.removal(member))
+                operations.submit(context, held.owner, "RESIZING", nodes.removal(member))
             else:
                 _release(context, member)
         return _done(call, context, held, "CLUSTER_DEL_NODES")
@@ -84,14 +84,16 @@ async def _replace_nodes(call: Call, context: Context, held: Held, given: Json) 
     with call.store.write():
         most = lookup.afresh(call, held.owner).cluster.max
         # Its size is the same at the end, so it may pass its maximum meanwhile.
-        operations.wish(context, held.owner, "RESIZING", lambda d: d.resize(None, most=MOST_NODES))
+        operations.submit(
+            context, held.owner, "RESIZING", lambda d: d.resize(None, most=MOST_NODES)
+        )
         old, new = _named(call, list(pairs), held), _named(call, list(pairs.values()), None)
         for member in new:
             _join(context, member, held)
         for member in old:
             _release(context, member)
         limit = -1 if most is None else most
-        operations.wish(context, held.owner, "RESIZING", lambda d: d.resize(None, most=limit))
+        operations.submit(context, held.owner, "RESIZING", lambda d: d.resize(None, most=limit))
         return _done(call, context, held, "CLUSTER_REPLACE_NODES")
 
 

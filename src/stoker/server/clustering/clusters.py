@@ -112,7 +112,7 @@ async def _wish(call: Call, held: Held, said: Json, status: str, action: str) ->
         draft.resize(*map(said.get, ("desired_capacity", "min_size", "max_size")))
 
     with call.store.write():
-        owner = operations.wish(context, held.owner, status, edit)
+        owner = operations.submit(context, held.owner, status, edit)
         shown = {"cluster": describe(replace(held, owner=owner))}
         return lookup.accepted(call, context, owner, action, body=shown)
 
@@ -143,7 +143,7 @@ async def delete(call: Call, key: str) -> Reply:
     with call.store.write():
         Documents(call.store, RECEIVER).remove(about=held.id)
         return lookup.accepted(
-            call, context, operations.wish_away(context, held.owner), "CLUSTER_DELETE"
+            call, context, operations.submit_delete(context, held.owner), "CLUSTER_DELETE"
         )
 
 

@@ -225,5 +225,5 @@ def order(
 ) -> Reply:
     with call.store.write():
         return accepted(
-            call, context, operations.wish(context, owner, status, edit), action, target
+            call, context, operations.submit(context, owner, status, edit), action, target
         )

@@ -143,7 +143,7 @@ def _add(
 
     with call.store.write():
         status = "RESIZING" if owner.revision else "CREATING"
-        held = Held(call, operations.wish(context, owner, status, edit))
+        held = Held(call, operations.submit(context, owner, status, edit))
         member = Member(held, held.cluster.nodes[added[0]])
         body = {"node": describe(member)}
         return lookup.accepted(call, context, held.owner, "NODE_CREATE", member.id, body)
@@ -243,7 +243,7 @@ async def update(call: Call, key: str) -> Reply:
             node.rework(Stage.BUILD, "UPDATING", "it has new metadata")
 
     with call.store.write():
-        held = Held(call, operations.wish(context, member.held.owner, "UPDATING", edit))
+        held = Held(call, operations.submit(context, member.held.owner, "UPDATING", edit))
         body = {"node": describe(Member(held, held.cluster.nodes[member.node.name]))}
         return lookup.accepted(call, context, held.owner, "NODE_UPDATE", member.id, body)
 
@@ -261,9 +261,9 @@ async def delete(call: Call, key: str) -> Reply:
     context, member = await call.context(), _find(call, key)
     with call.store.write():
         if member.held.is_lone:
-            owner = operations.wish_away(context, member.held.owner)
+            owner = operations.submit_delete(context, member.held.owner)
         else:
-            owner = operations.wish(context, member.held.owner, "RESIZING", removal(member))
+            owner = operations.submit(context, member.held.owner, "RESIZING", removal(member))
         return lookup.accepted(call, context, owner, "NODE_DELETE", member.id)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from stoker.base.errors import BadInput, Conflict
 from stoker.base.values import Json
 from stoker.drivers.registry import TYPES
-from stoker.engine.model.plan import Goal, Plan, Wish
+from stoker.engine.model.plan import Goal, Plan, RunOptions
 from stoker.engine.model.preview import Action
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
@@ -58,7 +58,7 @@ def _signal_url(stack: Stack, bundle: Bundle) -> str | None:
     return stack.call.shared.public_url if is_needed else None
 
 
-async def _propose(call: Call, context: Context, stack: Stack, *, patient: bool) -> Proposal:
+async def _propose(call: Call, context: Context, stack: Stack, *, wait_for_cloud: bool) -> Proposal:
     owner, is_patch = stack.owner, call.method == "PATCH"
     before = owner.spec.get("heat", {})
     # As in Heat, tags and the time-out last until they are given again.
@@ -68,7 +68,7 @@ async def _propose(call: Call, context: Context, stack: Stack, *, patient: bool)
     bundle = await bundles.read(call, stack.spec.bundle if is_patch and stack.spec else None)
     request = Request(owner.name, bundle, _signal_url(stack, bundle))
     spec = await operations.spec_for(context, owner, request)
-    proposal = await operations.propose(context, owner, spec, patient=patient)
+    proposal = await operations.propose(context, owner, spec, wait_for_cloud=wait_for_cloud)
     minutes = extras.get("timeout_mins") or USUAL_MINUTES
     owner.spec = owner.spec | {"heat": extras, "timeout": 60 * minutes}
     return proposal
@@ -85,11 +85,13 @@ def _new(call: Call) -> Stack:
 
 async def _apply(call: Call, stack: Stack, action: str) -> None:
     context, owner = await call.context(), stack.owner
-    proposal = await _propose(call, context, stack, patient=False)
-    terms = Wish(Goal.PRESENT, cautious=not owner.spec["heat"].get("disable_rollback", True))
+    proposal = await _propose(call, context, stack, wait_for_cloud=False)
+    terms = RunOptions(
+        Goal.PRESENT, rollback_on_failure=not owner.spec["heat"].get("disable_rollback", True)
+    )
     with call.store.write():
         stack.check_unchanged()
-        operations.wish(context, owner, action, proposal.planned, terms)
+        operations.submit(context, owner, action, proposal.planned, terms)
 
 
 @routes.on("POST", "/stacks", WRITE)
@@ -108,7 +110,7 @@ async def update(call: Call, name: str, stack_id: str) -> Reply:
 
 @routes.on("POST", "/stacks/preview", WRITE)
 async def preview_create(call: Call) -> Json:
-    proposal = await _propose(call, call.glance(), stack := _new(call), patient=True)
+    proposal = await _propose(call, call.glance(), stack := _new(call), wait_for_cloud=True)
     stack.owner.spec |= proposal.spec.to_json()
     changes = (change for change in proposal.preview.changes if change.label)
     made = [resources.foreseen(stack, change.path, change.label) for change in changes]
@@ -118,7 +120,7 @@ async def preview_create(call: Call) -> Json:
 @routes.on("PUT PATCH", f"{STACK}/preview", WRITE)
 async def preview_update(call: Call, name: str, stack_id: str) -> Json:
     (stack := find(call, stack_id)).staying()
-    preview = (await _propose(call, call.glance(), stack, patient=True)).preview
+    preview = (await _propose(call, call.glance(), stack, wait_for_cloud=True)).preview
     labels = {entry.path: entry.label for entry in stack.entries if entry.label}
     headings = dict.fromkeys(labels, "unchanged")
     for change in preview.changes:
@@ -141,7 +143,7 @@ async def preview_update(call: Call, name: str, stack_id: str) -> Json:
 async def delete(call: Call, name: str, stack_id: str) -> Reply:
     context, stack = await call.context(), find(call, stack_id)
     if not stack.owner.deleted_at:
-        runner.make_wish(context, stack.whole(), "DELETE", Wish(Goal.ABSENT), Plan())
+        runner.submit(context, stack.whole(), "DELETE", RunOptions(Goal.ABSENT), Plan())
     return Reply(204)
 
 
@@ -149,13 +151,13 @@ async def delete(call: Call, name: str, stack_id: str) -> Reply:
 async def abandon(call: Call, name: str, stack_id: str) -> Json:
     context, stack = await call.context(), find(call, stack_id)
     exported = export(stack)
-    runner.make_wish(context, stack.owner, "ABANDON", Wish(Goal.FORGOTTEN), Plan())
+    runner.submit(context, stack.owner, "ABANDON", RunOptions(Goal.FORGOTTEN), Plan())
     return exported
 
 
 def _check(context: Context, stack: Stack) -> None:
     owner = stack.at_rest()
-    runner.make_wish(context, owner, "CHECK", Wish.from_json(owner.spec["wish"]), Plan())
+    runner.submit(context, owner, "CHECK", RunOptions.from_json(owner.spec["wish"]), Plan())
 
 
 def _cancel(context: Context, stack: Stack) -> None:
@@ -163,7 +165,7 @@ def _cancel(context: Context, stack: Stack) -> None:
         raise Conflict(f"stack {owner.name!r} is {owner.status}, so it has no update to cancel")
     if not owner.good_spec:  # Heat would keep what is there, and a rollback would delete it.
         raise Conflict("it has never been complete: cancel without a rollback, or delete it")
-    operations.wish_back(context, owner)
+    operations.submit_rollback(context, owner)
 
 
 def _halt(context: Context, stack: Stack) -> None:

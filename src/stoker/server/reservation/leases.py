@@ -17,7 +17,7 @@ from stoker.services.blazar.reservations import RESERVATION, check_type, terms_o
 from stoker.store.book import Book, Lease
 
 discovery, routes = Routes(), Routes("/v1")
-PATIENCE = 120.0
+TIME_LIMIT = 120.0
 _CHANGES: Schema = {
     "name": TEXT,
     **{name: time() for name in ("start_date", "end_date", "before_end_date")},
@@ -45,7 +45,7 @@ async def wait_for(
     call: Call, settle: Callable[[Context], Awaitable[Ending]], reason: Callable[[], str]
 ) -> None:
     """Blazar's clients cannot wait, so the reply does."""
-    ending = await settle(replace(call.glance(), deadline=call.clock.now() + PATIENCE))
+    ending = await settle(replace(call.glance(), deadline=call.clock.now() + TIME_LIMIT))
     if ending.verdict is not Verdict.DONE:
         why = reason() or "; ".join(ending.waits) or "no worker is moving the hosts"
         raise Conflict(f"it is not finished, and goes on in the background: {why}")

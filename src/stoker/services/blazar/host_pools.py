@@ -11,7 +11,7 @@ from stoker.drivers.collection import RestDriver
 from stoker.drivers.obstacle import Obstacle
 from stoker.services.nova.aggregate import Aggregate
 from stoker.services.nova.dialect import NOVA
-from stoker.services.nova.hosts import servers_on, squatter
+from stoker.services.nova.hosts import server_on_host, servers_on
 from stoker.services.nova.server import Server
 from stoker.services.nova.server_image import ServerImage
 
@@ -53,7 +53,7 @@ class Placement(Driver):
     """
 
     name, service = "placement", NOVA
-    natural = adopts = synchronous = expendable = True
+    has_natural_key = adopts = synchronous = expendable = True
     passing_refusals = ()
 
     async def _look(self, hosts: Sequence[str]) -> list[Json]:
@@ -89,7 +89,7 @@ class Placement(Driver):
     async def update(self, item: Item, changes: Json) -> None:
         ((pool, joins, checks),) = changes.values()
         if checks and (servers := await servers_on(self.cloud, item.id)):
-            raise Impeded(*map(squatter, servers))
+            raise Impeded(*map(server_on_host, servers))
         body = {"add_host" if joins else "remove_host": {"host": item.id}}
         try:
             await self.cloud.send(
@@ -109,7 +109,7 @@ class LeasedServer(Server):
     """A server whose lease is over. It is another project's, and may be in one of its stacks."""
 
     name, cli = "leased server", "server"
-    perilous = False
+    check_before_delete = False
 
     def in_project(self, found: Json) -> bool:
         return True

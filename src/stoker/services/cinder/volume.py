@@ -56,10 +56,10 @@ async def attachment_records(cloud: Cloud, volume_ids: Sequence[str]) -> list[Js
     return await _of_volumes(cloud, "attachments", "/attachments", volume_ids)
 
 
-async def attachment_obstacles(kind: RestDriver, ids: Sequence[str]) -> dict[str, list[Obstacle]]:
-    records = await attachment_records(kind.cloud, ids)
+async def attachment_obstacles(driver: RestDriver, ids: Sequence[str]) -> dict[str, list[Obstacle]]:
+    records = await attachment_records(driver.cloud, ids)
     server_ids = sorted({record["instance"] for record in records if record["instance"]})
-    nova = kind.peer("server", RestDriver)
+    nova = driver.peer("server", RestDriver)
     servers = await nova.fetch(server_ids)
     found: dict[str, list[Obstacle]] = {volume_id: [] for volume_id in ids}
     for record in records:

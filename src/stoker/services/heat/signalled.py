@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from stoker.base.values import UNKNOWN, Json, Unknown
 from stoker.drivers.base import Item
 from stoker.drivers.collection import RestDriver
-from stoker.drivers.records import Lasting, Record
+from stoker.drivers.records import Record, TimedRecord
 
-LONGEST_FAREWELL = 600.0  # A delete waits no longer for a server's answer.
+LONGEST_DELETE_WAIT = 600.0  # A delete waits no longer for a server's answer.
 LONGEST_REASON = 300
 
 
@@ -24,12 +24,12 @@ class Receiver(Record):
     name = "receiver"
 
 
-class _Listener(Lasting):
+class _Listener(TimedRecord):
     """In `seen`, `heard` counts the signals that had come before it was last started."""
 
     pace = 0.5
 
-    async def foresee(self, item: Item, wanted: Json) -> Json | Unknown:
+    async def predict(self, item: Item, wanted: Json) -> Json | Unknown:
         return UNKNOWN
 
 
@@ -120,6 +120,6 @@ class Deployment(_Listener):
             if str(code := signal.get("deploy_status_code", 0)) != "0":
                 failure = f"it exited with {code}"
             return self.ended(item, failure, outputs=outputs, made=item.seen["made"] or not failure)
-        if item.seen.get("leaving") and self.waited(item) >= LONGEST_FAREWELL:
-            return self.ended(item, f"the server did not answer in {LONGEST_FAREWELL:g} s")
+        if item.seen.get("leaving") and self.waited(item) >= LONGEST_DELETE_WAIT:
+            return self.ended(item, f"the server did not answer in {LONGEST_DELETE_WAIT:g} s")
         return item.seen

@@ -44,8 +44,8 @@ class HeatStack(Driver):
     name, service = "heat stack", HEAT
     pace = 2.0
 
-    def __init__(self, cloud: Cloud, kinds: Mapping[str, Driver]) -> None:
-        super().__init__(cloud, kinds)
+    def __init__(self, cloud: Cloud, drivers: Mapping[str, Driver]) -> None:
+        super().__init__(cloud, drivers)
         self._last_moved: dict[str, tuple[set[tuple[str, str]], float]] = {}
 
     def _path(self, item: Item) -> str:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from stoker.base.values import Json, is_known
 from stoker.drivers.base import Item
 from stoker.drivers.hot_type import Expansion, ResourceType, same
-from stoker.drivers.records import Generated, Lasting
+from stoker.drivers.records import Generated, TimedRecord
 from stoker.schema import coerce
 from stoker.schema.properties import (
     REQUIRED,
@@ -128,7 +128,7 @@ class RandomString(Generated):
         return {"value": "".join(picked)}
 
 
-class Trial(Lasting):
+class TestResource(TimedRecord):
     """It is as slow as it is told to be, or fails, so that people can try out their templates."""
 
     name = "trial"

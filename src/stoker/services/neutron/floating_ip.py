@@ -63,7 +63,7 @@ class FloatingIp(NeutronDriver):
             found |= {name: wanted[name] for name in together if name in wanted}
         return found
 
-    async def hindrances(self, item: Item, refusal: Refused) -> list[Obstacle]:
+    async def write_obstacles(self, item: Item, refusal: Refused) -> list[Obstacle]:
         """A fixed address takes one floating IP."""
         port = item.fields.get("port_id") if refusal.status == 409 else None
         return [

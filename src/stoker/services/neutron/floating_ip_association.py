@@ -30,7 +30,7 @@ class Association(Driver):
     name, service = "floating ip association", NEUTRON
     fixed = ("floatingip_id", "port_id", "server_id", "fixed_ip_address")
     links = ("floatingip_id", "port_id", "server_id")
-    synchronous = natural = exclusive = expendable = True
+    synchronous = has_natural_key = exclusive = expendable = True
     hot_types = (
         ResourceType(
             "OS::Neutron::FloatingIPAssociation",
@@ -47,7 +47,7 @@ class Association(Driver):
     def _addresses(self) -> FloatingIp:
         return self.peer("floating ip", FloatingIp)
 
-    def carriers(self, fields: Json, seen: Json) -> set[str]:
+    def deleted_with(self, fields: Json, seen: Json) -> set[str]:
         return {fields["floatingip_id"]}
 
     def claims(self, fields: Json) -> set[str]:
@@ -106,8 +106,8 @@ class Association(Driver):
         )
         return [_association_id(item.fields) if "floatingip" in reply else ""]
 
-    async def hindrances(self, item: Item, refusal: Refused) -> list[Obstacle]:
-        return await self._addresses.hindrances(item, refusal)
+    async def write_obstacles(self, item: Item, refusal: Refused) -> list[Obstacle]:
+        return await self._addresses.write_obstacles(item, refusal)
 
     async def delete(self, item: Item) -> None:
         call = self._addresses.call(

@@ -46,7 +46,7 @@ class Network(NeutronDriver):
         *("provider:physical_network", "provider:segmentation_id"),
     )
     defaults: ClassVar[dict[str, Any]] = {"tags": [], "qos_policy_id": None, "description": ""}
-    perilous = True  # It takes every subnet along.
+    check_before_delete = True  # It takes every subnet along.
     hot_types = (
         ResourceType(
             "OS::Neutron::Net",

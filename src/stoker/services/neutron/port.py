@@ -73,7 +73,7 @@ class Port(NeutronDriver):
         "device_owner": "",
     }
     links = ("network_id", "fixed_ips", "security_groups")
-    perilous = True  # It can be pulled from under a running server.
+    check_before_delete = True  # It can be pulled from under a running server.
     # A port takes 0.3 s, in bulk too, and a batch must end well within the search's grace.
     bulk_size = 20
     hot_types = (
@@ -133,7 +133,7 @@ class Port(NeutronDriver):
         found = [unmarked(peers[each] or {}) for each in ids]
         return found[0] if name == "network" else found
 
-    async def hindrances(self, item: Item, refusal: Refused) -> list[Obstacle]:
+    async def write_obstacles(self, item: Item, refusal: Refused) -> list[Obstacle]:
         if not item.id or "floating ip" not in refusal.message.lower():
             return []
         return [

@@ -82,7 +82,7 @@ class RouterField(Driver):
     """It is only a field of its router, so it is known by what it says."""
 
     service = NEUTRON
-    synchronous = natural = exclusive = expendable = True
+    synchronous = has_natural_key = exclusive = expendable = True
 
     def identify(self, fields: Json) -> str:
         raise NotImplementedError

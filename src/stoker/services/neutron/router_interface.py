@@ -36,7 +36,7 @@ class RouterInterface(Driver):
     name, service = "router interface", NEUTRON
     fixed = ("router_id", "subnet_id", "port_id")
     links = (*fixed, "fixed_ips")
-    synchronous = natural = exclusive = expendable = True
+    synchronous = has_natural_key = exclusive = expendable = True
     hot_types = (
         ResourceType(
             "OS::Neutron::RouterInterface",
@@ -66,7 +66,7 @@ class RouterInterface(Driver):
         missing = [
             item.seen["port_id"]
             for item, matches in zip(items, found, strict=True)
-            if item.seen and not (matches or item.doomed)
+            if item.seen and not (matches or item.expected_gone)
         ]
         ports = await self.peer("port", RestDriver).fetch(missing, {"id": missing})
         still_there = [port for port in ports.values() if port]

@@ -83,7 +83,7 @@ class SecurityGroup(NeutronDriver):
     name, path, key = "security group", "/security-groups", "security_group"
     defaults: ClassVar[dict[str, Any]] = {"tags": [], "description": "", "default_egress": True}
     afterwards = ("tags", "default_egress")
-    perilous = True  # It takes other groups' rules that name it.
+    check_before_delete = True  # It takes other groups' rules that name it.
     hot_types = (
         ResourceType(
             "OS::Neutron::SecurityGroup",
@@ -193,10 +193,10 @@ class SecurityGroupRule(NeutronDriver):
     fixed = ("security_group_id", "description", *_MEANING)
     # The remote group is no link: Neutron removes the rule with it, so groups may name each other.
     links = ("security_group_id",)
-    natural = expendable = True
+    has_natural_key = expendable = True
     bulk_size = 20
 
-    def carriers(self, fields: Json, seen: Json) -> set[str]:
+    def deleted_with(self, fields: Json, seen: Json) -> set[str]:
         return {fields["security_group_id"]}
 
     def bulk_key(self, fields: Json) -> str:

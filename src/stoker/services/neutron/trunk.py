@@ -29,7 +29,7 @@ class Trunk(NeutronDriver):
         "admin_state_up": True,
     }
     links = ("port_id", "sub_ports")
-    perilous = True  # Some drivers let it go while a server sends through it.
+    check_before_delete = True  # Some drivers let it go while a server sends through it.
     hot_types = (
         ResourceType(
             "OS::Neutron::Trunk",

@@ -85,13 +85,13 @@ class PortUsers:
     pins: dict[str, list[Obstacle]] = field(default_factory=dict)
 
     @classmethod
-    async def of(cls, kind: RestDriver, ports: Sequence[Json], *, trunks: bool) -> Self:
-        cloud = kind.cloud
-        users = cls(kind)
+    async def of(cls, driver: RestDriver, ports: Sequence[Json], *, trunks: bool) -> Self:
+        cloud = driver.cloud
+        users = cls(driver)
         # Another project's server reads as gone, so its ports are not followed.
-        ports = [port for port in ports if kind.in_project(port)]
+        ports = [port for port in ports if driver.in_project(port)]
         for name, device_of in (("server", server_of), ("load balancer", balancer_of)):
-            users.devices |= await kind.peer(name, RestDriver).fetch(
+            users.devices |= await driver.peer(name, RestDriver).fetch(
                 sorted({*map(device_of, ports)} - {""})
             )
         interfaces = [port for port in ports if port["device_owner"] in ROUTER_OWNERS]

@@ -27,7 +27,7 @@ class Aggregate(ImmediateDriver):
     name, path, key = "aggregate", "/os-aggregates", "aggregate"
     defaults: ClassVar[dict[str, Any]] = {"metadata": {}}
     passing_refusals = ()
-    natural = True
+    has_natural_key = True
     hot_types = (
         ResourceType(
             "OS::Nova::HostAggregate",

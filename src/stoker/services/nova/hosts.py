@@ -42,7 +42,7 @@ async def servers_on(cloud: Cloud, host: str) -> list[Json]:
     return [server for server in found.values() if server.get(HOST) == host]
 
 
-def squatter(server: Json) -> Obstacle:
+def server_on_host(server: Json) -> Obstacle:
     return Obstacle.about(
         server,
         Nature.FOREIGN,

@@ -50,7 +50,7 @@ class KeyPair(ImmediateDriver):
     name, path, key, cli = "key pair", "/os-keypairs", "keypair", "keypair"
     fixed = ("name", "public_key", "type", "user_id")
     passing_refusals = ()
-    natural = perilous = True
+    has_natural_key = check_before_delete = True
     hot_types = (
         ResourceType(
             "OS::Nova::KeyPair",

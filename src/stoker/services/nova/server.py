@@ -86,11 +86,11 @@ class Server(RestDriver):
     links = ("ports", "block_device_mapping_v2", "security_groups", "os:scheduler_hints")
     erasing = ("imageRef", "user_data")
     secret = ("adminPass",)
-    fleeting = ("console_urls",)
+    extras_needing_write = ("console_urls",)
     copied_as = "server image"
     derived: ClassVar[dict[str, tuple[str, ...]]] = {"ports": ("addresses", "port_details")}
     pace = 2.0
-    perilous = holds_data = deletes_while_busy = True
+    check_before_delete = holds_data = deletes_while_busy = True
     hot_types = (SERVER_TYPE,)
     lookup = Lookup(("nova.server",), filters_by_name=False)
     purge = Delete()
@@ -201,7 +201,7 @@ class Server(RestDriver):
         return Remedy("reset its state", (call,)), command
 
     def changes(self, item: Item, wanted: Json) -> Json:
-        if remedy := self.mends(item, wanted):
+        if remedy := self.repairs(item, wanted):
             return remedy
         if "remedy" in wanted and item.seen["status"] == "SHUTOFF":  # A rebuild leaves it so.
             return {"os-start": True}
@@ -229,7 +229,7 @@ class Server(RestDriver):
             found["preserve_ephemeral"] = True
         return found
 
-    def mends(self, item: Item, wanted: Json) -> Json:
+    def repairs(self, item: Item, wanted: Json) -> Json:
         remedy = wanted.get("remedy")
         return {"remedy": remedy} if remedy and remedy != item.fields.get("remedy") else {}
 
@@ -332,20 +332,22 @@ class Server(RestDriver):
     def _volume_link(self, item: Item, volume: Json) -> Obstacle:
         """The flag goes first: unlike a detach, clearing it works on a server in ERROR."""
         detach = self.call("DELETE", item.id, f"/os-volume_attachments/{volume['id']}")
-        doomed = volume["delete_on_termination"]
+        expected_gone = volume["delete_on_termination"]
         body = {"volumeAttachment": {"volumeId": volume["id"], "delete_on_termination": False}}
         spare = replace(detach, method="PUT", body=body, microversion="2.85")
         return Obstacle(
             Nature.LINK,
             "volume",
             volume["id"],
-            "would be deleted with the server" if doomed else "is attached to the server",
+            "would be deleted with the server" if expected_gone else "is attached to the server",
             openstack("server remove volume", item.id, volume["id"]),
-            Remedy.cutting("spare it", spare) if doomed else Remedy.cutting("detach it", detach),
-            optional=not doomed,
+            Remedy.cutting("spare it", spare)
+            if expected_gone
+            else Remedy.cutting("detach it", detach),
+            optional=not expected_gone,
         )
 
-    async def hindrances(self, item: Item, refusal: Refused) -> list[Obstacle]:
+    async def write_obstacles(self, item: Item, refusal: Refused) -> list[Obstacle]:
         ports = await where(self.cloud, "/ports", "id", item.fields.get("ports", []))
         bound = [p for p in ports if server_of(p) not in ("", item.id) and self.in_project(p)]
         users = await PortUsers.of(self, bound, trunks=False)

@@ -39,7 +39,7 @@ class ServerGroup(ImmediateDriver):
     name, path, key = "server group", "/os-server-groups", "server_group"
     read_microversion = "2.64"
     fixed = ("name", "policy", "rules")
-    perilous = True  # Its members would no longer be kept together or apart.
+    check_before_delete = True  # Its members would no longer be kept together or apart.
     hot_types = (
         ResourceType(
             "OS::Nova::ServerGroup",

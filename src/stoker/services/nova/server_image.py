@@ -23,8 +23,8 @@ class ServerImage(Image):
     name = "server image"
     holds_data = False  # Its server still has that.
 
-    def __init__(self, cloud: Cloud, kinds: Mapping[str, Driver]) -> None:
-        super().__init__(cloud, kinds)
+    def __init__(self, cloud: Cloud, drivers: Mapping[str, Driver]) -> None:
+        super().__init__(cloud, drivers)
         self._idle_looks: Counter[str] = Counter()
 
     def owner_query(self, marker: Marker) -> Query:

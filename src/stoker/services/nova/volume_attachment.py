@@ -56,7 +56,7 @@ class VolumeAttachment(Driver):
     links = ("server_id", "volume_id")
     pace = 2.0
     passing_refusals = (400, 404, 409)  # Nova says 400 for a volume that is not yet free.
-    natural = exclusive = expendable = True
+    has_natural_key = exclusive = expendable = True
     hot_types = (
         ResourceType(
             "OS::Cinder::VolumeAttachment",
@@ -69,7 +69,7 @@ class VolumeAttachment(Driver):
     )
     purge = GoesWith("server")
 
-    def carriers(self, fields: Json, seen: Json) -> set[str]:
+    def deleted_with(self, fields: Json, seen: Json) -> set[str]:
         return {fields["server_id"]}
 
     def claims(self, fields: Json) -> set[str]:
@@ -78,8 +78,10 @@ class VolumeAttachment(Driver):
 
     async def _views(self, items: Sequence[Item]) -> list[Json | None]:
         async def fetch(name: str) -> dict[str, Json | None]:
-            kind, ids = self.peer(name, RestDriver), [item.fields[f"{name}_id"] for item in items]
-            return await kind.fetch(ids, {**self.cloud.reach, **kind.owner_query(items[0].marker)})
+            driver, ids = self.peer(name, RestDriver), [item.fields[f"{name}_id"] for item in items]
+            return await driver.fetch(
+                ids, {**self.cloud.reach, **driver.owner_query(items[0].marker)}
+            )
 
         # Nova lets go after Cinder, so in this order a record without a mapping is truly stale.
         servers, volumes = await fetch("server"), await fetch("volume")
@@ -150,7 +152,7 @@ class VolumeAttachment(Driver):
             ]
         return []
 
-    async def hindrances(self, item: Item, refusal: Refused) -> list[Obstacle]:
+    async def write_obstacles(self, item: Item, refusal: Refused) -> list[Obstacle]:
         volume_id = item.fields["volume_id"]
         found = await attachment_obstacles(self.peer("volume", RestDriver), [volume_id])
         server = await self.peer("server", RestDriver).one(item.fields["server_id"]) or {}

@@ -33,7 +33,7 @@ class BalancerChild(OctaviaDriver):
         }
         return super().fields_of(seen) | parents
 
-    def carriers(self, fields: Json, seen: Json) -> set[str]:
+    def deleted_with(self, fields: Json, seen: Json) -> set[str]:
         parent = fields.get("pool_id") or fields.get("loadbalancer_id")
         return {parent} if parent else ids_of(seen.get("loadbalancers"))
 
@@ -74,7 +74,7 @@ class Grandchild(BalancerChild):
     def body(self, item: Item) -> Json:
         return {name: value for name, value in super().body(item).items() if name != self.parent}
 
-    def carriers(self, fields: Json, seen: Json) -> set[str]:
+    def deleted_with(self, fields: Json, seen: Json) -> set[str]:
         return {fields[self.parent]}
 
     async def under(self, parent_id: str) -> list[Json] | None:

@@ -65,7 +65,7 @@ class L7Policy(BalancerChild):
     lookup = Lookup(("octavia.l7policy",))
     purge = GoesWith("load balancer")
 
-    def carriers(self, fields: Json, seen: Json) -> set[str]:
+    def deleted_with(self, fields: Json, seen: Json) -> set[str]:
         return {fields["listener_id"]}
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:

@@ -32,7 +32,7 @@ class Listener(BalancerChild):
         "sni_container_refs": [],
     }
     links = ("loadbalancer_id",)
-    perilous = True  # It takes its L7 policies.
+    check_before_delete = True  # It takes its L7 policies.
     hot_types = (
         ResourceType(
             "OS::Octavia::Listener",

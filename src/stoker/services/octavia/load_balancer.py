@@ -41,7 +41,7 @@ class LoadBalancer(OctaviaDriver):
     defaults: ClassVar[dict[str, Any]] = {"description": ""}
     links = ("vip_subnet_id", "vip_network_id")
     pace = 2.0
-    perilous = True  # The cascade takes every child.
+    check_before_delete = True  # The cascade takes every child.
     hot_types = (
         ResourceType(
             "OS::Octavia::LoadBalancer",
@@ -68,8 +68,8 @@ class LoadBalancer(OctaviaDriver):
     )
     purge = Delete()
 
-    def __init__(self, cloud: Cloud, kinds: Mapping[str, Driver]) -> None:
-        super().__init__(cloud, kinds)
+    def __init__(self, cloud: Cloud, drivers: Mapping[str, Driver]) -> None:
+        super().__init__(cloud, drivers)
         self._writers: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._above: dict[str, str] = {}
 
@@ -120,12 +120,12 @@ class LoadBalancer(OctaviaDriver):
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         found: dict[str, list[Obstacle]] = {item.id: [] for item in items}
         for name in ("listener", "pool"):
-            kind = self.peer(name, OctaviaDriver)
-            listed = await kind.listing(self.project_query())
+            driver = self.peer(name, OctaviaDriver)
+            listed = await driver.listing(self.project_query())
             children = [each for each in listed if found.keys() & ids_of(each["loadbalancers"])]
             below = await self.pool_parts(children) if name == "pool" else {}
             for child in children:
-                part = kind.part(child, "is under the load balancer")
+                part = driver.part(child, "is under the load balancer")
                 found[child["loadbalancers"][0]["id"]] += [*below.get(child["id"], []), part]
         ports = {item.seen["vip_port_id"]: item.id for item in items if item.seen["vip_port_id"]}
         for address in await where(self.cloud, "/floatingips", "port_id", ports):

@@ -35,7 +35,7 @@ class Pool(BalancerChild):
     fixed = ("listener_id", "loadbalancer_id", "protocol")
     defaults: ClassVar[dict[str, Any]] = {"description": "", "session_persistence": None}
     links = ("listener_id", "loadbalancer_id")
-    perilous = True  # It takes its members and monitor.
+    check_before_delete = True  # It takes its members and monitor.
     hot_types = (
         ResourceType(
             "OS::Octavia::Pool",
