@@ -10,12 +10,12 @@ from parts import attr, port, ref, resource, server, server_with_volume
 from test_process import ServedWorld
 
 from stoker.cli.session import Runtime
-from stoker.engine.model.plan import Goal, Plan, RunOptions
-from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.hot.bundle import Bundle
+from stoker.operations import stacks as operations
 from stoker.sim.faults import Rule
-from stoker.stacks import operations
+from stoker.stacks.proposal import STACKS, StackRequest
+from stoker.stacks.spec import Settings
 from stoker.store.schema import holds, owners
 from stoker.store.store import Store
 
@@ -68,18 +68,16 @@ class Machines(ServedWorld):
         template = self.template(STACK)
 
         async def wish(context, number):
-            request = operations.Request(f"web-{number}", Bundle.read(template, [], {}))
-            proposal = await operations.propose_request(context, request, wait_for_cloud=False)
-            operations.submit(
-                context, proposal.owner, "CREATE", proposal.planned, RunOptions(Goal.PRESENT)
-            )
+            request = StackRequest(f"web-{number}", Bundle.read(template, [], {}))
+            prepared = STACKS.new(context, request.name), request, Settings()
+            await operations.submit_apply(context, lambda: asyncio.sleep(0, prepared))
 
         self._as_the_service(lambda c: asyncio.gather(*(wish(c, n) for n in range(count))))
 
     def wish_all_gone(self):
         async def wish(context):
             for owner in self.store.living("stack"):
-                runner.submit(context, owner, "DELETE", RunOptions(Goal.ABSENT), Plan())
+                operations.submit_delete(context, owner)
 
         self._as_the_service(wish)
 

@@ -211,13 +211,17 @@ def test_forget_deletes_nothing_and_removes_the_markers(world):
     assert "stoker:" not in json.dumps([everything, world.members(pool)])
 
 
-def test_a_first_apply_warns_of_a_namesake_in_another_state(world):
+def test_a_first_apply_refuses_to_duplicate_a_namesake_in_another_state(world):
     arguments = world.apply_arguments(network())
     assert "Warning" not in world.stack("apply", *arguments).expect(0).err
     ours = world.ids()["network"]
 
     second = world.folder / "second.db"
-    assert "another state file" in world.stack("apply", *arguments, state=second).expect(0).err
+    refusal = world.stack("apply", *arguments, "--yes", state=second).expect(2).err
+    assert "this state does not know" in refusal and "--allow-duplicate" in refusal
+    assert len(world.all("networks")) == 1
+    world.stack("apply", *arguments, "--allow-duplicate", state=second).expect(0)
+    assert len(world.all("networks")) == 2
     world.stack("delete", "web", "--yes", state=second).expect(0)
 
     assert [each["id"] for each in world.all("networks")] == [ours]

@@ -210,9 +210,10 @@ def test_every_type_describes_itself(sim_service):
         assert template["parameters"].keys() == shown["properties"].keys()
 
 
-def test_lists_are_filtered_sorted_and_paged(sim_service):
+def test_lists_are_filtered_sorted_and_paged(sim, sim_service):
     for name, tags in (("b", "x"), ("a", "x,y"), ("c", None)):
         sim_service.wait(sim_service.create({}, name, tags=tags))
+        sim.sleep(1)
 
     def names(query):
         return "".join(

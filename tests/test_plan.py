@@ -86,7 +86,7 @@ def test_check_reports_drift_and_changes_nothing(world):
         ("volume", "gone", []),
     ]
     assert (world.writes(start), world.ids()) == ([], ids)
-    world.apply(resources)
+    world.apply(resources, "--yes")
     world.stack("check", "web").expect(0)
     world.delete()
 

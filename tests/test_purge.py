@@ -175,7 +175,7 @@ def test_the_objects_of_a_lost_state_go_by_their_marker(sim):
     sim.apply("web-tier.yaml", count=1)
     lost = sim.show()["id"]
     sim.state = sim.folder / "another.db"
-    sim.apply(server_with_volume())
+    sim.apply(server_with_volume(), "--allow-duplicate")
     sim.purge("--marked", lost, "--yes")
     sim.assert_settled(server_with_volume())
     sim.delete()

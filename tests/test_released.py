@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 from clusters import Fleet
@@ -18,50 +16,6 @@ RELEASED = Path(__file__).parent / "released"
 
 def test_there_is_a_state_of_todays_format():
     assert (RELEASED / REVISION / "state.db").exists(), "see tests/released/record.py"
-
-
-def restore_first_release(sim):
-    """The simulated cloud may have come to choose other ids since, so those are put in."""
-    text = (RELEASED / "0001.json").read_text()
-    text = text.replace(json.loads(text)["project_id"], sim.project_id)
-    for number in range(len(json.loads(text)["creates"])):
-        *request, reply = json.loads(text)["creates"][number]
-        _, answer = sim.cloud.request(sim.cloud.keystone.users[sim.project], *request)
-        (old,), (new,) = reply.values(), answer.values()
-        for was, now in zip(
-            *([old, new] if isinstance(old, list) else [[old], [new]]), strict=True
-        ):
-            text = text.replace(was["id"], now["id"])
-    recorded = json.loads(text)
-    with closing(sqlite3.connect(sim.state)) as database:
-        database.executescript("\n".join(recorded["sql"]))
-        database.execute("PRAGMA journal_mode = WAL")
-        assert database.execute("SELECT * FROM alembic_version").fetchall() == [("0001",)]
-    sim.sleep(recorded["now"] - sim.now())
-    sim.simulation.clock.dice.seed("not the ids of the recording")
-
-
-def test_a_state_of_the_first_release_opens_whole_and_is_finished(sim):
-    restore_first_release(sim)
-    assert b"old-hidden-word" in sim.state.read_bytes()
-    old = {each["id"]: each["metadata"] for each in sim.all("volumes")}
-    assert sim.census() == {"volumes": 2, "networks": 1, "subnets": 1}
-    assert (sim.show("done")["status"], sim.show()["status"]) == (
-        "CREATE_COMPLETE",
-        "CREATE_IN_PROGRESS",
-    )
-    assert "CREATE_COMPLETE" in sim.stack("events", "done").expect(0).out
-
-    with sim.worker():
-        sim.until(lambda: sim.show()["status"] == "CREATE_COMPLETE")
-    assert sim.census() == {"volumes": 3, "networks": 1, "subnets": 1}
-    assert [method for method, _ in sim.writes()] == ["POST"]
-    assert "old-signal" in sim.show()["outputs"]["data"]
-    for name in ("done", "web"):
-        assert sim.show(name)["outputs"]["made"] == old[sim.ids(name)["volume"]]["made"]
-        sim.stack("check", name).expect(0)
-        sim.delete(name=name)
-    assert sim.census() == {}
 
 
 def test_a_state_of_format_0003_opens_whole_and_is_finished(sim):

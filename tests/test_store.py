@@ -15,13 +15,14 @@ from alembic.migration import MigrationContext
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stoker.base.errors import BadInput, Conflict
+from stoker.base.errors import BadInput
 from stoker.drivers.marker import Marker, unmarked
 from stoker.store import schema
 from stoker.store.book import Book, Booking, Host, Lease, Reservation
 from stoker.store.documents import Document, Documents
 from stoker.store.records import Entry, Event, Owner, Phase
-from stoker.store.store import Fenced, Store
+from stoker.store.specs import OwnerSpec
+from stoker.store.store import Fenced, Stale, Store
 
 MARKER = Marker.of(
     "0a1b2c3d-0000-4000-8000-000000000000",
@@ -80,11 +81,11 @@ def test_a_state_of_a_newer_release_is_refused(store, location):
 def test_a_name_is_taken_within_a_project_and_only_while_its_owner_lives(store, other):
     first = wish(store)
     wish(other, stack(owner_id="elsewhere", project="another"))
-    with pytest.raises(Conflict, match="has just created"):
+    with pytest.raises(Stale):
         wish(other, stack(owner_id="rival"))
     first.deleted_at = 1.0
     store.commit(first, conclude=True)
-    with pytest.raises(Conflict, match="has just deleted"):
+    with pytest.raises(Stale):
         wish(other, first)
     wish(other, replace(stack(owner_id="heir"), created_at=2.0))
     assert [each.id for each in store.owners("stack", "web", "project")] == ["id", "heir"]
@@ -134,7 +135,9 @@ def test_any_text_and_any_number_come_back_as_they_went_in(store):
     documents = Documents(store, "profile")
     for text in ODD:
         values = {text: [text, math.inf, 10**30, 1.0, None], "a": {}}
-        owner = replace(stack(text, text), spec=values, outputs={"stoker:json": text})
+        owner = replace(
+            stack(text, text), spec=OwnerSpec(details=values), outputs={"stoker:json": text}
+        )
         wish(store, replace(owner, status_reason=text))
         entry = Entry(text, text, text, "port", fields={text: text}, seen=values, reason=text)
         store.commit(owner, [entry], happened=[Event(text, 0, text, "", text)])
@@ -142,7 +145,7 @@ def test_any_text_and_any_number_come_back_as_they_went_in(store):
 
         (found,) = store.owners("stack", text)
         assert (found.name, found.status_reason, found.outputs) == (text, text, owner.outputs)
-        assert repr(found.spec) == repr(values)  # With the order of its keys.
+        assert repr(found.spec.details) == repr(values)  # With the order of its keys.
         assert [asdict(each) for each in store.entries(text, text)] == [asdict(entry)]
         assert [each.reason for each in store.events(text, text)] == [text]
         assert documents.one(name=text).body == values
@@ -198,8 +201,8 @@ from types import SimpleNamespace
 
 import alembic.command
 
-from stoker.clock import Clock
-from stoker.engine.context import Context
+from stoker.base.clock import Clock
+from stoker.engine.run.context import Context
 from stoker.leases import attend, booking, operations
 from stoker.store.book import Reservation
 from stoker.store.records import Event
@@ -220,7 +223,7 @@ print(store.id, site.id, store.vault.seal({"by": name}))
 line_up()
 
 def count(owner):
-    owner.spec["count"] = owner.spec.get("count", 0) + 1
+    owner.spec.details["count"] = owner.spec.details.get("count", 0) + 1
     return Event(owner.id, 0, "", owner.status, "")
 
 for hour in range(1, 16):
@@ -262,7 +265,7 @@ def test_processes_that_race_share_one_state_one_key_and_never_a_host(location):
         assert len(bookings) == len(book.leases()) == 2 * 15
         for one, later in itertools.combinations(bookings, 2):
             assert one.host_id != later.host_id or one.end <= later.start
-        assert store.owner(sites[0]).spec["count"] == 3 * 15
+        assert store.owner(sites[0]).spec.details["count"] == 3 * 15
 
 
 def test_a_holder_that_wakes_up_cannot_overwrite_its_successor(store):

@@ -125,7 +125,7 @@ def test_where_the_key_is(location, tmp_path, monkeypatch):
 
 def test_a_rollback_of_the_first_secret_lets_no_second_key_in(location, tmp_path, monkeypatch):
     owner = stack()
-    owner.spec = {"secrets": [WORD]}
+    owner.spec.secrets = [WORD]
     with Store(location) as store:
         with pytest.raises(ZeroDivisionError), store.write():
             store.vault.check()

@@ -9,7 +9,7 @@ from parts import network
 
 from stoker.cli.simulated import SimulatedRuntime
 from stoker.cloud.identity import NoCloudChosen
-from stoker.stacks.operations import propose
+from stoker.stacks.proposal import propose
 from stoker.store.store import Store
 
 
@@ -51,7 +51,7 @@ def test_a_worker_that_stalls_as_it_plans_does_not_redo_a_wish_that_has_ended(si
 
     sim.kill_at("POST", "/networks$", "apply", *sim.apply_arguments(network()))
     sim.sleep(1)
-    monkeypatch.setattr("stoker.stacks.operations.propose", stalling)
+    monkeypatch.setattr("stoker.stacks.lifecycle.propose", stalling)
     start = len(sim.log())
     with Store(str(sim.state)) as store, sim.worker():
         (owner,) = store.living("stack")

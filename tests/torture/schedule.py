@@ -22,7 +22,7 @@ from .processes import mortality
 from .trial import Trial
 
 PLAYS = [stacks, clusters, stacks, leases, stacks]
-_look, _standing = Gateway.look, clearing.standing
+_look, _standing = Gateway.look, clearing.ownership
 
 
 async def _look_credulously(gateway, entry, **terms):
@@ -34,13 +34,13 @@ async def _look_credulously(gateway, entry, **terms):
 
 def _standing_carelessly(obstacle, ledger):
     whose = _standing(obstacle, ledger)
-    return whose if whose is clearing.Standing.OURS else clearing.Standing.CLEARABLE
+    return whose if whose is clearing.Ownership.OURS else clearing.Ownership.CLEARABLE
 
 
 SABOTAGES = {
     "marker-search": (RestDriver, "marked", lambda kind, items, listed: [[] for _ in items]),
     "404-check": (Gateway, "look", _look_credulously),
-    "ownership-test": (clearing, "standing", _standing_carelessly),
+    "ownership-test": (clearing, "ownership", _standing_carelessly),
 }
 
 

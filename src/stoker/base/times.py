@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from stoker.base.errors import BadInput
+from stoker.base.values import Json
 
 LATEST = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
@@ -63,3 +64,23 @@ def shown_span(seconds: float) -> str:
         count, left = divmod(left, _UNITS[unit])
         parts += [f"{count}{unit}" if count else ""] * bool(count or parts)
     return "".join(parts[:2]) or "0s"
+
+
+def parse_iso(text: str) -> float:
+    """A time in ISO 8601. With no zone it is in UTC, as all the services' times are."""
+    at = datetime.fromisoformat(text)
+    return (at if at.tzinfo else at.replace(tzinfo=UTC)).timestamp()
+
+
+def created_at(found: Json) -> float | None:
+    """When a cloud object was created, if it says."""
+    try:
+        return parse_iso(
+            found.get("created_at") or found.get("created") or found.get("creation_time") or ""
+        )
+    except ValueError:
+        return None
+
+
+def timestamp(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

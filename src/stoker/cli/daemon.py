@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 import click
 
+from stoker.base.times import timestamp
 from stoker.base.values import Json
 from stoker.cli.options import printable
 from stoker.cli.session import Runtime, current_runtime, handling_signals
@@ -19,7 +20,6 @@ from stoker.engine.model.ledger import Watcher
 from stoker.engine.run.context import Context
 from stoker.leases.attend import SITES
 from stoker.operations.registry import CHILD_DRIVERS
-from stoker.stacks.view import timestamp
 from stoker.store.records import Entry, Event, Owner
 from stoker.store.store import Store
 from stoker.worker.authorities import Authorities

@@ -164,6 +164,14 @@ force = click.option(
 )
 
 
+overrides = _together(
+    click.option("--take-over", is_flag=True, help="Stop another command that is working on it."),
+    click.option(
+        "--allow-duplicate",
+        is_flag=True,
+        help="Build it although the project has one of this name that the state does not know.",
+    ),
+)
 stack_name = click.argument("name", shell_complete=completion.stacks)
 
 

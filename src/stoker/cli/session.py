@@ -1,8 +1,12 @@
 """What a command that writes to a cloud sets up around its work."""
 
 import asyncio
+import getpass
+import os
 import signal
+import socket
 import sys
+import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
@@ -23,6 +27,8 @@ from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
 from stoker.operations.registry import CHILD_DRIVERS
+from stoker.operations.stacks import Duplicate, InUse
+from stoker.store.specs import Command
 from stoker.store.store import Store
 
 T = TypeVar("T")
@@ -55,6 +61,11 @@ class Runtime:
 def current_runtime() -> Runtime:
     runtime: Runtime = click.get_current_context().obj or Runtime()
     return runtime
+
+
+def this_command() -> Command:
+    user = f"{getpass.getuser()} on {socket.gethostname()}, process {os.getpid()}"
+    return Command(f"command-{uuid.uuid4().hex}", user)
 
 
 class Declined(StokerError):
@@ -102,6 +113,13 @@ class Session:
             return self.runtime.run(connected())
         except asyncio.CancelledError:
             raise KeyboardInterrupt from None
+        except InUse as error:
+            raise BadInput(f"{error}\nWait for it to end, or stop it with --take-over") from None
+        except Duplicate as error:
+            raise BadInput(
+                f"{error}\nPass the state that has it as --state, or restore that from a backup. "
+                "If you do want a second one, pass --allow-duplicate"
+            ) from None
 
     def operate(
         self,
@@ -134,7 +152,9 @@ class Session:
         if self.yes:
             return
         if not has_terminal():
-            raise BadInput("this would destroy what is listed above: pass --yes to go ahead")
+            raise BadInput(
+                "this would destroy or swap out what is listed above: pass --yes to go ahead"
+            )
         asked_at = self.runtime.clock.now()
         with handling_signals(signal.default_int_handler):
             question()
@@ -158,6 +178,7 @@ class Session:
             self._context = Context(
                 store, cloud, deadline, admin, self._view.update, child_drivers=CHILD_DRIVERS
             )
+            self._context.command = this_command()
             yield self._context
 
     def _interruptible(self, context: Context) -> AbstractContextManager[None]:

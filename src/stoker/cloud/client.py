@@ -18,6 +18,7 @@ from stoker.cloud.errors import (
     NoSuchService,
     NotDelivered,
     Refused,
+    ServerError,
     Unavailable,
 )
 from stoker.cloud.identity import LOG_IN_TIMEOUT, Identity
@@ -245,7 +246,9 @@ def _interpret(service: Service, status: int, content: bytes) -> Json:
     if status == 404 and not error:
         raise NoRoute(f"a 404 that is not {service.name}'s own says nothing about the object")
     if not 400 <= status < 500 or status == 408:
-        raise Unavailable(f"{service.name} answered {status}" + (f": {error[0]}" if error else ""))
+        # After any other status, a gateway may have given up on a request that is still running.
+        sort = ServerError if status in (500, 503) else Unavailable
+        raise sort(f"{service.name} answered {status}" + (f": {error[0]}" if error else ""))
     raise Refused(service.name, status, *(error or ("no reason was given", "")))
 
 

@@ -1,8 +1,8 @@
 """Acts for another user: by a trust, an application credential of theirs, or their token."""
 
 import asyncio
-from datetime import datetime
 
+from stoker.base.times import parse_iso
 from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import NeedsCredentials, NotDelivered, Refused, Unavailable
@@ -13,7 +13,7 @@ TRUST, CREDENTIAL, TOKEN = "trust", "application credential", "token"
 
 
 def expiry(token: Json) -> float:
-    return datetime.fromisoformat(token["expires_at"]).timestamp()
+    return parse_iso(token["expires_at"])
 
 
 def endpoints_in(token: Json, operator: Cloud) -> dict[str, str]:

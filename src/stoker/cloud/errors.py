@@ -13,6 +13,10 @@ class Unavailable(CloudError):
     """No answer that can be trusted. A write may or may not have happened, or may yet."""
 
 
+class ServerError(Unavailable):
+    """The service has ended the request with an error. Any effect that it has is there by now."""
+
+
 class NoRoute(Unavailable):
     """A 404 that is not about an object: a gateway's, or that of a feature that is not offered."""
 

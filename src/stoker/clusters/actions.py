@@ -6,7 +6,7 @@ from stoker.base.errors import BadInput, suggestion
 from stoker.base.masking import Secrets
 from stoker.base.values import Json
 from stoker.clusters import rollout, sizing
-from stoker.clusters.model import Cluster, Node, Stage
+from stoker.clusters.model import Cluster, ClusterSpec, Node, Stage
 from stoker.hot.bundle import Bundle
 from stoker.schema.properties import PropertyError
 from stoker.services.senlin.policies import RECREATE, role
@@ -46,7 +46,10 @@ class Draft:
     @property
     def secrets(self) -> Secrets:
         """Of the profiles that are new to it. Those of the rest are on record."""
-        found, known = Secrets(), self.owner.spec.get("cluster", {}).get("profiles", {})
+        found, known = (
+            Secrets(),
+            self.owner.spec.details_as(ClusterSpec).cluster.get("profiles", {}),
+        )
         for profile in (each for key, each in self.cluster.profiles.items() if key not in known):
             found.add(profile["properties"].get("admin_pass"))
             if profile["type"] == STACK:

@@ -11,7 +11,7 @@ from stoker.engine.model.plan import DesiredResource, Plan
 from stoker.hot.bundle import Bundle
 from stoker.services.senlin.profiles import PROFILES, STACK
 from stoker.stacks.planner import plan_stack
-from stoker.stacks.spec import Spec
+from stoker.stacks.spec import StackInputs
 from stoker.store.records import Owner
 
 TARGET = f"{BALANCER}/target"  # The record that says what members join.
@@ -126,7 +126,7 @@ def node_plan(
     elif profile["type"] == STACK:
         prefix = profile["properties"].get("name")
         name = f"{prefix}-{node.index}" if prefix else node.name
-        spec = Spec(Bundle(**profile["bundle"]))
+        spec = StackInputs(Bundle(**profile["bundle"]))
         part = plan_stack(spec, name, node.id(owner.id), owner.project_id).plan
     else:
         part = _server_plan(owner, cluster, node, group_id)

@@ -3,21 +3,23 @@
 from functools import partial
 
 from stoker.base.errors import Forbidden
+from stoker.base.status import Status
 from stoker.base.values import Json
 from stoker.cloud.errors import Unreachable
 from stoker.clusters import blueprints, journal, rollout, sizing
 from stoker.clusters.health import Finding, Health, HealthPolicy
-from stoker.clusters.model import BALANCER, Cluster, Node, Stage
+from stoker.clusters.model import BALANCER, Cluster, ClusterSpec, Node, Stage
 from stoker.clusters.recovery import Healer
 from stoker.clusters.watch import Watch
 from stoker.engine.controller.controller import Controller
 from stoker.engine.controller.pool import ANYTHING, HARMLESS, LETTING_GO
 from stoker.engine.controller.tasks import TIME_LIMIT, Task
-from stoker.engine.model.plan import Plan, RunOptions, single_plan
+from stoker.engine.model.plan import Plan, single_plan
 from stoker.engine.run.context import Context
 from stoker.services.octavia.member import Member
 from stoker.services.senlin.profiles import STACK
 from stoker.store.records import Owner, Phase
+from stoker.store.specs import RunOptions
 
 LEAST_FOR_A_REMEDY = 300.0
 _DOINGS = {"UPDATING": "UPDATING", "RECOVERING": "RECOVERING", "DELETING": "RESIZING"}
@@ -221,7 +223,7 @@ class ClusterController(Controller):
             pass
         elif node.fallback:
             self._rollout.fail(node, task.reason, self.blockers_under(node.scope))
-        elif node.adopted and not self.ledger.with_id(node.adopted):
+        elif node.adopted and not self.ledger.with_id("server", node.adopted):
             rollout.switch(node, node.profile, "RECOVERING", f"server {node.adopted} is gone")
         elif node in cluster.outdated and not cluster.halted:
             rollout.switch(node, cluster.profile, node.status, "it gets the new profile")
@@ -289,16 +291,18 @@ class ClusterController(Controller):
 
     def _store_cluster(self) -> None:
         owner, stored = self.owner, self.cluster.to_json()
-        if stored != owner.spec["cluster"]:  # One change may call for another.
+        spec = owner.spec.details_as(ClusterSpec)
+        if stored != spec.cluster:  # One change may call for another.
             self.step_at = 0
             self.tally.waits += ["the next step"] * (not self.tally.waits)
-        secrets = sorted({*owner.spec.get("secrets", ()), *self.ledger.secrets})
+        secrets = sorted({*owner.spec.secrets, *self.ledger.secrets})
         status, reason = self._status(), self.ledger.mask(self.tally.reason)
-        spec = owner.spec | {"cluster": stored, "secrets": secrets}
-        if (status, reason, spec) == (owner.status, owner.status_reason, owner.spec):
+        before = owner.status, owner.status_reason, spec.cluster, owner.spec.secrets
+        if (status, reason, stored, secrets) == before:
             return
         is_news = status != owner.status or (self._watch.trouble and reason != owner.status_reason)
-        owner.status, owner.status_reason, owner.spec = status, reason, spec
+        owner.status, owner.status_reason = Status(status), reason
+        spec.cluster, owner.spec.secrets = stored, secrets
         if is_news:
             self.ledger.tell(None, reason)
         self.ledger.flush(conclude=True)

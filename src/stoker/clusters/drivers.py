@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from stoker.base.errors import BadInput
+from stoker.base.ref import ANY_KIND, Ref
 from stoker.base.values import Json
 from stoker.clusters import operations, rollout, view
 from stoker.clusters.actions import Draft
@@ -25,7 +26,7 @@ class _OfCluster(ChildDriver):
     """Its field `uses` has the ids of what its specs name."""
 
     api = "clustering"
-    links = ("uses", "cluster_id")
+    links = {"uses": ANY_KIND, "cluster_id": "cluster"}
 
     async def work(self, child_id: str, context: Context) -> None:
         context = replace(context, defers=False)
@@ -52,8 +53,8 @@ class _OfCluster(ChildDriver):
                 return owner, cluster, name
         return None
 
-    def deleted_with(self, fields: Json, seen: Json) -> set[str]:
-        return {fields["cluster_id"]} if "cluster_id" in fields else set()
+    def deleted_with(self, fields: Json, seen: Json) -> set[Ref]:
+        return {self.ref("cluster", fields["cluster_id"])} if "cluster_id" in fields else set()
 
     def delete_command(self, item: Item) -> str:
         return f"stoker cluster delete {item.seen.get('cluster_id', item.id)}"

@@ -27,7 +27,7 @@ async def check_names(
     for document in documents:
         plan.lookups |= document.lookups()
     blank = replace(owner, id=context.cloud.clock.new_id())  # With no entries to compare.
-    warnings = (await predict_apply(context, blank, plan, wait_for_cloud=False)).warnings
+    warnings = (await predict_apply(context, blank, lambda: plan, wait_for_cloud=False)).warnings
     try:
         await _check_zones(context, documents)
         if health.HealthPolicy.of(cluster).needs_hosts:

@@ -102,6 +102,11 @@ def _policy_fields(spec: str) -> Json:
 
 
 @dataclass
+class ClusterSpec:
+    cluster: Json = field(default_factory=dict)
+
+
+@dataclass
 class Cluster:
     size: int = 0
     min: int = 0
@@ -125,7 +130,7 @@ class Cluster:
 
     @classmethod
     def of(cls, owner: Owner) -> Self:
-        stored = json.loads(json.dumps(owner.spec.get("cluster", {"nodes": []})))
+        stored = json.loads(json.dumps(owner.spec.details_as(ClusterSpec).cluster or {"nodes": []}))
         nodes = {each["name"]: Node(**each) for each in stored.pop("nodes")}
         return cls(**stored, nodes=nodes)
 

@@ -6,18 +6,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stoker.base.errors import BadInput, Conflict
+from stoker.base.status import Status
 from stoker.base.values import Json, Named
 from stoker.cloud.errors import CloudError
 from stoker.clusters import forecast, health, journal, sizing
 from stoker.clusters.actions import Draft, check_fit
 from stoker.clusters.controller import ClusterController
 from stoker.clusters.health import Finding, Health, HealthPolicy
-from stoker.clusters.model import Cluster, Node, Stage
+from stoker.clusters.model import Cluster, ClusterSpec, Node, Stage
 from stoker.drivers.lookup import NotFound
 from stoker.drivers.marker import Marker
 from stoker.engine.controller.controller import never
 from stoker.engine.model.outcome import Verdict
-from stoker.engine.model.plan import Goal, Plan, RunOptions
+from stoker.engine.model.plan import Plan
 from stoker.engine.owners import Owners, Review
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
@@ -31,6 +32,7 @@ from stoker.services.senlin.policies import BY_STATUS, POLICIES, role
 from stoker.services.senlin.profiles import PROFILES, STACK, gather_bundle
 from stoker.stacks import planner
 from stoker.store.records import Event, Owner
+from stoker.store.specs import Goal, RunOptions
 
 CLUSTERS = Owners("cluster")
 Edit = Callable[[Draft], object]
@@ -95,12 +97,10 @@ def submit(context: Context, owner: Owner, status: str, edit: Edit, why: str = "
     def change(owner: Owner) -> Event:
         draft = _drafted(context, owner, edit)
         # First, while the spec still tells which profiles are new.
-        owner.spec["secrets"] = sorted({*owner.spec.get("secrets", ()), *draft.secrets})
-        owner.spec |= {
-            "cluster": draft.cluster.to_json(),
-            "wish": RunOptions(Goal.PRESENT).to_json(),
-        }
-        owner.status, owner.status_reason, owner.updated_at = status, "", draft.now
+        owner.spec.secrets = sorted({*owner.spec.secrets, *draft.secrets})
+        owner.spec.details = ClusterSpec(draft.cluster.to_json())
+        owner.spec.options, owner.spec.command = RunOptions(Goal.PRESENT), None
+        owner.status, owner.status_reason, owner.updated_at = Status(status), "", draft.now
         owner.authority = context.authority
         return Event(owner.id, draft.now, "", status, why, owner.id)
 
@@ -111,12 +111,12 @@ def submit(context: Context, owner: Owner, status: str, edit: Edit, why: str = "
 
 
 def submit_delete(context: Context, owner: Owner) -> Owner:
-    runner.submit(context, owner, "DELETE", RunOptions(Goal.ABSENT), Plan())
+    runner.submit_removal(context, owner, RunOptions(Goal.ABSENT))
     return owner
 
 
 def is_going(owner: Owner) -> bool:
-    return bool(owner.spec.get("wish", {}).get("goal", Goal.PRESENT) != Goal.PRESENT)
+    return owner.spec.options.is_removal
 
 
 def _drafted(context: Context, owner: Owner, edit: Edit) -> Draft:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from stoker.base.times import timestamp
 from stoker.base.values import Json
 from stoker.clusters.health import Health, servers_among
 from stoker.clusters.model import Cluster, Node
@@ -62,7 +63,7 @@ def describe_node(owner: Owner, node: Node, entries: list[Entry]) -> Json:
         "zone": node.zone or None,
         "profile": node.profile,
         "outputs": node.outputs,
-        "created_at": view.timestamp(node.created_at),
+        "created_at": timestamp(node.created_at),
     }
 
 

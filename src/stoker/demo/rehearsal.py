@@ -17,11 +17,13 @@ from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
 from stoker.hot.bundle import Bundle
+from stoker.operations import stacks as operations
 from stoker.operations.registry import CHILD_DRIVERS
 from stoker.services.heat.signalled import Deployment, WaitCondition
 from stoker.sim.assumptions import Assumptions
 from stoker.sim.faults import bad_luck
-from stoker.stacks import operations, view
+from stoker.stacks import view
+from stoker.stacks.proposal import STACKS, StackRequest
 from stoker.stacks.signals import Target
 from stoker.store.records import Entry, Event, Phase
 from stoker.store.store import Store
@@ -82,7 +84,7 @@ class _Rehearsal:
 
     async def play(self, bundle: Bundle) -> Review:
         sim = self._simulation.cloud
-        request = operations.Request(NAME, bundle, SIGNAL_URL)
+        request = StackRequest(NAME, bundle, SIGNAL_URL)
         async with self._simulation.connect(NAME) as cloud:
             context = Context(
                 self._store,
@@ -98,9 +100,7 @@ class _Rehearsal:
             create = await self._act(
                 context, lambda: operations.apply(context, request, lambda _: None)
             )
-            delete = await self._act(
-                context, lambda: operations.STACKS.delete(context, NAME, lambda _: None)
-            )
+            delete = await self._act(context, lambda: STACKS.delete(context, NAME, lambda _: None))
             faults = sum(rule.fired for rule in sim.faults.rules)
             # A request that was held up may yet land. Any later command would see to it.
             if faults:
@@ -119,7 +119,7 @@ class _Rehearsal:
             if (result := await operation()).verdict is Verdict.DONE:
                 break
         described = view.describe(result.owner, result.entries)
-        return Act(result, now() - started, described, result.owner.spec.get("secrets", []))
+        return Act(result, now() - started, described, result.owner.spec.secrets)
 
     def _assume(self, named: Named) -> Json | None:
         if named not in self._assumed:

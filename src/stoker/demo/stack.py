@@ -2,7 +2,7 @@
 
 from stoker.demo.story import ADMIN, BLOCKED, FILES, Story
 from stoker.sim.faults import Rule
-from stoker.stacks import operations
+from stoker.stacks.proposal import STACKS
 from stoker.store.store import Store
 
 TEMPLATE = FILES / "web-tier.yaml"
@@ -90,6 +90,4 @@ class StackStory(Story):
 
     def _ids(self) -> dict[str, str]:
         with Store(str(self._state)) as store:
-            return {
-                e.path: e.cloud_id for e in store.entries(operations.STACKS.find(store, "web").id)
-            }
+            return {e.path: e.cloud_id for e in store.entries(STACKS.find(store, "web").id)}

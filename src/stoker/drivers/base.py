@@ -1,11 +1,12 @@
 """The contract between the engine and the driver for one sort of cloud object."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, ClassVar, TypeVar
 
+from stoker.base.ref import Ref
 from stoker.base.values import Json, leaves
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import CloudError, Refused
@@ -16,9 +17,13 @@ from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker, unmarked
 from stoker.drivers.obstacle import Obstacle, Remedy, openstack
 from stoker.drivers.purge_rules import PurgeRule
+from stoker.schema.properties import NO_VALUE, api_fields
 
 # There, confirmed gone, or unknown.
 Reading = Json | None | CloudError
+
+
+STOPPED = "stopped_by_stoker"
 
 
 @dataclass(frozen=True)
@@ -48,11 +53,21 @@ class Condition:
     reason: str = ""
     admin_fix: Remedy | None = None  # What an admin can do if a delete makes no headway.
     command: str = ""  # The same, for a person.
-    fix_target: str = ""  # The id of the object that the cure touches, if that is another.
+    fix_target: Ref | None = None  # The object that the admin's fix touches, if that is another.
 
 
 READY = Condition(State.READY)
 K = TypeVar("K", bound="Driver")
+
+
+def _ids_at(value: Any, path: Sequence[str]) -> Iterator[str]:
+    if not path:
+        yield from (leaf for leaf in leaves(value) if leaf and isinstance(leaf, str))
+    elif isinstance(value, list):
+        for each in value:
+            yield from _ids_at(each, path)
+    elif isinstance(value, dict):
+        yield from _ids_at(value.get(path[0]), path[1:])
 
 
 class Impeded(CloudError):
@@ -76,7 +91,9 @@ class Driver:
 
     fixed: ClassVar[tuple[str, ...]] = ()  # Fields that only a replacement can change.
     defaults: ClassVar[Mapping[str, Any]] = {}  # What a field returns to when it is dropped.
-    links: ClassVar[tuple[str, ...]] = ()  # Fields with the ids of what it cannot live without.
+    enforced: ClassVar[tuple[str, ...]] = ()  # Fields that return to their default after drift too.
+    # By its dotted path, each field with the id of an object that it needs, and that object's kind.
+    links: ClassVar[Mapping[str, str]] = {}
     derived: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # Fields that change with another.
     erasing: ClassVar[tuple[str, ...]] = ()  # Fields whose change in place loses data.
     secret: ClassVar[tuple[str, ...]] = ()  # Fields whose values are never shown.
@@ -88,6 +105,7 @@ class Driver:
     passing_refusals: ClassVar[tuple[int, ...]] = (404, 409, 412)  # Worth another try.
 
     has_natural_key: ClassVar[bool] = False  # Found by what it joins, not by a marker.
+    marks_its_objects: ClassVar[bool] = False  # Its create carries a marker, beside a natural key.
     adopts: ClassVar[bool] = False  # What its natural key finds is ours, whoever made it.
     shareable: ClassVar[bool] = False  # Two entries that ask for the very same get one object.
     exclusive: ClassVar[bool] = False  # Must be gone before its replacement is made.
@@ -96,7 +114,19 @@ class Driver:
     holds_data: ClassVar[bool] = False
     rebuilt_when_broken: ClassVar[bool] = True
     deletes_while_busy: ClassVar[bool] = False
+    needs_parent_stopped: ClassVar[bool] = False  # Taking it from a running parent risks data.
     is_owner: ClassVar[bool] = False  # Its object is another owner, with objects of its own.
+
+    def __init_subclass__(cls) -> None:
+        """Add what the properties of its types declare to `fixed`, `links` and `defaults`."""
+        schemas = (each.properties or {} for each in vars(cls).get("hot_types", ()))
+        props = [pair for schema in schemas for pair in api_fields(schema)]
+        own = [(path, prop) for path, prop in props if "." not in path]
+        unset = {path: prop for path, prop in own if prop.unset is not NO_VALUE}
+        cls.fixed = tuple(dict.fromkeys([*cls.fixed, *(path for path, p in own if p.fixed)]))
+        cls.links = {**{path: p.names for path, p in props if p.is_link}, **cls.links}
+        cls.defaults = {**{path: p.unset for path, p in unset.items()}, **cls.defaults}
+        cls.enforced = (*cls.enforced, *(path for path, p in unset.items() if not p.set_by_others))
 
     def __init__(self, cloud: Cloud, drivers: Mapping[str, "Driver"]) -> None:
         self.cloud = cloud
@@ -145,6 +175,13 @@ class Driver:
         """For each item, what is in the way of its delete or would go too, in clearing order."""
         return [[] for _ in items]
 
+    async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        """For each item, the things that are in or on it and change what it does.
+
+        The engine leaves out those that Stoker has made, and reports the rest as drift.
+        """
+        return [[] for _ in items]
+
     async def write_obstacles(self, item: Item, refusal: Refused) -> list[Obstacle]:
         """After a refused create or update: what is in the way, such as a dead server's ties."""
         return []
@@ -168,7 +205,11 @@ class Driver:
     def changes(self, item: Item, wanted: Json) -> Json:
         """The fields that need an update in place, with their new values."""
         live, sent = unmarked(item.seen), item.fields
-        dropped = {name: value for name, value in self.defaults.items() if name in sent}
+        dropped = {
+            name: value
+            for name, value in self.defaults.items()
+            if name in sent or (name in self.enforced and name in live)
+        }
         found: Json = {}
         for name, value in (dropped | wanted).items():
             if name == "tags":
@@ -183,6 +224,14 @@ class Driver:
             elif name not in self.fixed and not covers(live.get(name, sent.get(name)), value):
                 found[name] = value
         return found
+
+    def drift(self, item: Item) -> list[str]:
+        """The fields that differ from how they were left, even if no update can put them back."""
+        return list(self.changes(item, item.fields))
+
+    def stop(self, item: Item) -> Remedy | None:
+        """How to stop the object if it is running. The engine then sets its field `STOPPED`."""
+        return None
 
     def repairs(self, item: Item, wanted: Json) -> Json:
         """The changes that are worth sending even if the object is broken."""
@@ -206,14 +255,26 @@ class Driver:
 
     def fields_of(self, seen: Json) -> Json:
         """For an object that we did not make: as much of what made it as a delete has to know."""
-        return {name: seen[name] for name in (*self.fixed, *self.links) if seen.get(name)}
+        names = (*self.fixed, *(path.partition(".")[0] for path in self.links))
+        return {name: seen[name] for name in names if seen.get(name)}
 
-    def needs(self, fields: Json, seen: Json) -> set[str]:
-        values = [source.get(name) for source in (fields, seen) for name in self.links]
-        return {leaf for leaf in leaves(values) if isinstance(leaf, str)}
+    def ref(self, kind: str, object_id: str) -> Ref:
+        return Ref(self.cloud.identity.region, kind, object_id)
 
-    def deleted_with(self, fields: Json, seen: Json) -> set[str]:
-        """The ids of the objects whose delete takes this one along."""
+    def identity(self, object_id: str, fields: Json, seen: Json) -> Ref:
+        """The reference to one of this driver's objects."""
+        return self.ref(self.name, object_id)
+
+    def needs(self, fields: Json, seen: Json) -> set[Ref]:
+        """The objects that this one cannot live without."""
+        return {
+            self.ref(kind, object_id)
+            for path, kind in self.links.items()
+            for object_id in _ids_at([fields, seen], path.split("."))
+        }
+
+    def deleted_with(self, fields: Json, seen: Json) -> set[Ref]:
+        """The objects whose delete takes this one along."""
         return set()
 
     def claims(self, fields: Json) -> set[str]:

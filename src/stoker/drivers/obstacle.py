@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Self
 
+from stoker.base.ref import Ref
 from stoker.base.values import Json
 from stoker.cloud.service import Call
 from stoker.drivers.marker import Marker
@@ -47,7 +48,7 @@ class Obstacle:
     name: str = ""
     project: str | None = None
     marker: Marker | None = None
-    part_of: str = ""  # It is a part only if the object with this id is ours too.
+    part_of: Ref | None = None  # It is a part only if this object is ours too.
     optional: bool = False  # The delete is safe even if the remedy fails.
     leaving: bool = False  # It is already on its way out.
     is_residue: bool = False  # It is only what a delete has failed to take along.

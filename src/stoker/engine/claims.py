@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 from stoker.base.values import Json
 from stoker.engine.model.ledger import ALSO_NEEDS, Ledger
-from stoker.engine.model.plan import Plan, RunOptions
+from stoker.engine.model.plan import Plan
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.store.records import Owner, Phase
+from stoker.store.specs import RunOptions
 
 
 @dataclass(eq=False)
@@ -31,9 +32,10 @@ def claim_all(context: Context, owner: Owner, claims: Iterable[Claim], why: str)
     """A ledger with these too. Nothing is stored before `commit`, so it can be shown first."""
     ledger = context.in_background().ledger(owner)
     for claim in claims:
-        fields = ledger.drivers[claim.kind].fields_of(claim.seen) | claim.fields
+        driver = ledger.drivers[claim.kind]
+        fields = driver.fields_of(claim.seen) | claim.fields
         fields[ALSO_NEEDS] = sorted(claim.needs)
-        known = (e for e in ledger.with_id(claim.id) if e.kind == claim.kind)
+        known = iter(ledger.with_ref(driver.identity(claim.id, fields, claim.seen)))
         entry = next(known, None) or ledger.claim(
             claim.path, claim.kind, claim.label, claim.seen, why, fields
         )

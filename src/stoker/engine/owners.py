@@ -5,14 +5,16 @@ from dataclasses import dataclass
 
 from stoker.base.clock import Clock
 from stoker.base.errors import BadInput, Missing, suggestion
+from stoker.base.status import COMPLETE, IN_PROGRESS, Status
 from stoker.engine.model.outcome import Verdict
-from stoker.engine.model.plan import Goal, Plan, RunOptions, is_under
+from stoker.engine.model.plan import Plan, is_under
 from stoker.engine.model.preview import Preview
 from stoker.engine.preview.forecast import predict_delete
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
 from stoker.store.records import Event, Owner
+from stoker.store.specs import Goal, OwnerSpec, RunOptions
 from stoker.store.store import Store
 
 # Shown what is about to happen. It raises to call the operation off.
@@ -69,17 +71,15 @@ class Owners:
         binding = (identity.label, identity.region, identity.project_id, identity.project_name)
         return Owner(clock.new_id(), self.sort, name, *binding, clock.now(), clock.now())
 
-    def _entries_to_keep(
+    def _paths_to_keep(
         self, context: Context, owner: Owner, paths: Sequence[str]
     ) -> frozenset[str]:
-        entries, kept = context.store.entries(owner.id), set()
+        known = [entry.path for entry in context.store.entries(owner.id)]
         for path in paths:
-            under = {entry.id for entry in entries if is_under(entry.path, path.rstrip("/"))}
-            if not under:
-                hint = suggestion(path, (entry.path for entry in entries))
+            if not any(is_under(each, path.rstrip("/")) for each in known):
+                hint = suggestion(path, known)
                 raise BadInput(f"{self.sort} {owner.name!r} has nothing at {path!r} to keep{hint}")
-            kept |= under
-        return frozenset(kept)
+        return frozenset(path.rstrip("/") for path in paths)
 
     def _ended_before(self, context: Context, name: str) -> Result:
         """So that the same command can always be run again."""
@@ -91,7 +91,7 @@ class Owners:
         if not (owner := self.bound(context, name)):
             self._ended_before(context, name)
             return Preview()
-        kept = self._entries_to_keep(context, owner, keep)
+        kept = self._paths_to_keep(context, owner, keep)
         return await predict_delete(
             context, context.ledger(owner), kept, force=force, wait_for_cloud=True
         )
@@ -108,7 +108,7 @@ class Owners:
     ) -> Result:
         if not (owner := self.bound(context, name)):
             return self._ended_before(context, name)
-        kept = self._entries_to_keep(context, owner, keep)
+        kept = self._paths_to_keep(context, owner, keep)
         # Only what was shown is forced, so then the list has to be whole.
         preview = await predict_delete(
             context, context.ledger(owner), kept, force=force, wait_for_cloud=force
@@ -117,24 +117,26 @@ class Owners:
         options = RunOptions(
             Goal.ABSENT, keep=kept, forced=preview.forced, skip_signals=skip_signals
         )
-        return await runner.submit_and_execute(
-            context, owner, "DELETE", options, Plan(), preview.readings
-        )
+        if not runner.submit_removal(context, owner, options):
+            preview.readings.forget_objects()
+        return await runner.execute(context, owner, Plan(), preview.readings)
 
     async def forget(self, context: Context, name: str) -> Result:
         """Take the markers off, and let go."""
         if not (owner := self.bound(context, name)):
             return self._ended_before(context, name)
-        return await runner.submit_and_execute(
-            context, owner, "ABANDON", RunOptions(Goal.FORGOTTEN), Plan()
-        )
+        runner.submit_removal(context, owner, RunOptions(Goal.FORGOTTEN))
+        return await runner.execute(context, owner, Plan())
 
     async def forget_offline(self, store: Store, clock: Clock, name: str) -> Result:
         """Let go without the cloud, which may be gone for good. The markers stay."""
         owner = self.find(store, name, deleted_too=True)
         if owner.deleted_at is None:
-            owner.status, owner.status_reason, owner.authority = "ABANDON_IN_PROGRESS", "", ""
-            store.submit(owner, Event(owner.id, clock.now(), "", owner.status, "", owner.id))
+            with store.write():
+                store.refresh(owner)
+                owner.status, owner.status_reason = Status.of("ABANDON", IN_PROGRESS), ""
+                owner.spec.options, owner.authority = RunOptions(Goal.FORGOTTEN), ""
+                store.submit(owner, Event(owner.id, clock.now(), "", owner.status, "", owner.id))
             async with runner.holding(store, owner):
                 self.drop(store, clock, owner, "its markers were not removed")
         return Result(Verdict.DONE, owner, [])
@@ -143,8 +145,8 @@ class Owners:
         """Strike an owner out, with all its entries. Whoever is at work on it is fenced off."""
         with store.write():
             store.fence(owner)
-            owner.status, owner.status_reason = "ABANDON_COMPLETE", why
-            owner.deleted_at, owner.spec, owner.good_spec = clock.now(), {}, None
+            owner.status, owner.status_reason = Status.of("ABANDON", COMPLETE), why
+            owner.deleted_at, owner.spec, owner.good_spec = clock.now(), OwnerSpec(), None
             event = Event(owner.id, clock.now(), "", owner.status, why, owner.id)
             dropped = [entry.id for entry in store.entries(owner.id)]
             store.commit(owner, dropped=dropped, happened=[event], conclude=True)

@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from stoker.base.errors import BadInput
+from stoker.base.status import COMPLETE, Status
 from stoker.cloud.errors import CloudError
 from stoker.cloud.service import Call
 from stoker.drivers.marker import Marker
 from stoker.engine import claims
-from stoker.engine.model.plan import Goal, RunOptions
 from stoker.engine.model.preview import Preview
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
@@ -20,10 +20,11 @@ from stoker.heat_migration.matching import Matching, inherit
 from stoker.heat_migration.tree import HeatStack, find_stack
 from stoker.services.heat.dialect import HEAT
 from stoker.services.heat.stack import ask_heat, stack_path
-from stoker.stacks import operations, planner
-from stoker.stacks.operations import STACKS
-from stoker.stacks.spec import Spec
+from stoker.stacks import planner
+from stoker.stacks.proposal import STACKS, StackRequest, inputs_for, propose
+from stoker.stacks.spec import StackSpec
 from stoker.store.records import Entry, Owner
+from stoker.store.specs import Goal, RunOptions
 
 _HEALTHY = tuple(
     f"{each}_COMPLETE"
@@ -50,15 +51,13 @@ class Adoption:
 async def adopt(context: Context, request: Request, confirm: Callable[[], None]) -> Adoption:
     """Until one transaction has stored it all, nothing is written anywhere."""
     owner = STACKS.bound(context, request.name)
-    if owner and "adopted_from" not in owner.spec:
+    if owner and not StackSpec.of(owner).adopted_from:
         raise BadInput(f"Stoker has a stack {request.name!r} already")
     owner = owner or await _take_over(context, request, confirm)
-    if owner.spec["wish"]["goal"] != Goal.PRESENT:
+    if owner.spec.options.goal != Goal.PRESENT:
         raise BadInput(f"stack {owner.name!r} is {owner.status}")
     warnings = await _mark(context, owner)
-    proposal = await operations.propose(
-        context, owner, Spec.from_json(owner.spec), wait_for_cloud=False
-    )
+    proposal = await propose(context, owner, StackSpec.of(owner).inputs, wait_for_cloud=False)
     if users := list(dict.fromkeys(proposal.planned.stack.signal_users)):
         warnings.append(
             f"{runner.abridged(users)} now have new addresses, but servers and alarms that were "
@@ -79,22 +78,18 @@ async def _take_over(context: Context, request: Request, confirm: Callable[[], N
     planner.check_name(stack.name)
     bundle = await bundle_of(cloud, stack, request.parameters, request.ask)
     owner = STACKS.new(context, stack.name)
-    spec = await operations.spec_for(
-        context, owner, operations.Request(owner.name, bundle, request.signal_url)
-    )
+    spec = await inputs_for(context, owner, StackRequest(owner.name, bundle, request.signal_url))
     inherit(spec, owner, stack)
     planned = planner.plan_stack(spec, owner.name, owner.id, owner.project_id)
     await (matching := Matching(context, owner, stack, planned)).run()
     confirm()
     spec.groups = planned.stack.memory
-    owner.spec = spec.to_json() | {
-        "adopted_from": stack.id,
-        "secrets": sorted(planned.plan.secrets),
-    }
+    owner.spec.details = StackSpec(spec, adopted_from=stack.id)
+    owner.spec.secrets = sorted(planned.plan.secrets)
     with context.store.write():
         claims.commit(context, matching.ledger, "ADOPT", RunOptions(Goal.PRESENT, frozenset()))
-        owner.status, owner.outputs = "ADOPT_COMPLETE", planned.plan.outputs()[0]
-        owner.good_spec, owner.good_revision = owner.spec, owner.revision
+        owner.status, owner.outputs = Status.of("ADOPT", COMPLETE), planned.plan.outputs()[0]
+        owner.good_spec, owner.good_revision = owner.spec.copy(), owner.revision
         matching.ledger.tell(None, f"from Heat's stack {stack.id}")
         matching.ledger.flush(conclude=True)
     return owner
@@ -131,7 +126,7 @@ async def _mark(context: Context, owner: Owner) -> list[str]:
 
 
 async def _release(context: Context, owner: Owner) -> str:
-    path = stack_path(owner.name, owner.spec["adopted_from"])
+    path = stack_path(owner.name, StackSpec.of(owner).adopted_from)
     try:
         reply = await ask_heat(context.cloud, path, resolve_outputs="False")
         if reply and not reply["stack"]["stack_status"].startswith("DELETE"):

@@ -16,7 +16,8 @@ from stoker.engine.run.context import Context
 from stoker.heat_migration import history, order
 from stoker.heat_migration.objects import Objects, is_being_copied
 from stoker.heat_migration.tree import HeatStack, Resource, find_stack
-from stoker.stacks.operations import STACKS
+from stoker.stacks.proposal import STACKS
+from stoker.stacks.spec import StackSpec
 from stoker.store.records import Owner
 
 RESCUES = Owners("rescue")
@@ -49,7 +50,7 @@ class Diagnosis:
 
 def refuse_if_adopted(context: Context, stack: HeatStack) -> None:
     for owner in STACKS.living(context.store):
-        if owner.spec.get("adopted_from") == stack.id:
+        if StackSpec.of(owner).adopted_from == stack.id:
             raise BadInput(
                 f"Stoker has adopted it as stack {owner.name!r}: delete or forget that one first"
             )
@@ -125,10 +126,8 @@ async def diagnose(context: Context, name: str, *, force: bool) -> Diagnosis:
         turns = order.in_turns(stack, heats, ours, RECORD)
         for turn in turns:
             turn.fields = turn.fields | {"undecided": sorted(each.id for each in undecided)}
-        owner.spec["spared"] = {i: f"Heat has retained it as {path}" for i, path in passed.items()}
-        owner.spec["spared"] |= {
-            i: f"is {path}, which is left to Heat" for i, path in theirs.items()
-        }
+        owner.spec.spared = {i: f"Heat has retained it as {path}" for i, path in passed.items()}
+        owner.spec.spared |= {i: f"is {path}, which is left to Heat" for i, path in theirs.items()}
         ledger = reclaim(context, owner, [*(claim for _, claim in ours), *turns], emptied)
         preview = await predict_delete(context, ledger, (), force=force, wait_for_cloud=force)
         # What waits for one that is left to Heat is Heat's too, or neither would move.

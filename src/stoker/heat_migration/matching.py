@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 
 from stoker.base.errors import BadInput
+from stoker.base.status import COMPLETE, Status
 from stoker.base.values import Json
 from stoker.cloud.errors import CloudError
 from stoker.cloud.service import Call
@@ -24,7 +25,7 @@ from stoker.services.nova.server import VOLUMES
 from stoker.stacks.leaves import Leaf
 from stoker.stacks.planner import StackPlan
 from stoker.stacks.scope import identity
-from stoker.stacks.spec import Spec, own_id
+from stoker.stacks.spec import StackInputs, own_id
 from stoker.store.records import Entry, Owner, Phase, Progress
 
 _SCALING, _NUMBERED = "OS::Heat::AutoScalingGroup", "OS::Heat::ResourceGroup"
@@ -53,7 +54,7 @@ def by_path(stack: HeatStack, prefix: str = "") -> Iterator[tuple[str, Resource]
             yield from by_path(resource.nested, f"{prefix}{name}/")
 
 
-def inherit(spec: Spec, owner: Owner, stack: HeatStack) -> None:
+def inherit(spec: StackInputs, owner: Owner, stack: HeatStack) -> None:
     """What Heat's groups have come to, and what its templates know themselves by."""
     nests = {f"{path}/": (each.nested, each.type) for path, each in by_path(stack) if each.nested}
     for prefix, (nested, sort) in {"": (stack, ""), **nests}.items():
@@ -66,7 +67,7 @@ def inherit(spec: Spec, owner: Owner, stack: HeatStack) -> None:
         elif sort == _SCALING:
             spec.groups[path] = {"first": 0, "size": len(nested.resources), "is_adopted": True}
         else:
-            spec.heritage[prefix] = {name: [usual[name], heats[name]] for name in usual}
+            spec.adopted_values[prefix] = {name: [usual[name], heats[name]] for name in usual}
 
 
 class Matching:
@@ -119,7 +120,7 @@ class Matching:
             await self._locate(driver, entry)
             extras = {n: await driver.extra(self.ledger.item(entry), n) for n in desired.extras}
         entry.phase, entry.proven, entry.revision = Phase.LIVE, True, 1
-        entry.status, entry.progress = "CREATE_COMPLETE", Progress.DONE
+        entry.status, entry.progress = Status.of("CREATE", COMPLETE), Progress.DONE
         entry.retain, entry.snapshot = desired.retain, desired.snapshot
         entry.after = [leader.id for leader in leaders]
         self.ledger.save(entry)
@@ -176,7 +177,7 @@ class Matching:
             self._keep(entry, "name", entry.seen["name"])
 
     def _keep(self, entry: Entry, name: str, value: object) -> None:
-        adopted = self._planned.stack.spec.heritage.setdefault(entry.path, {})
+        adopted = self._planned.stack.spec.adopted_values.setdefault(entry.path, {})
         adopted[name], entry.fields[name] = [entry.fields[name], value], value
 
     async def _helper(self, entry: Entry) -> str:

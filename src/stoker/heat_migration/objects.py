@@ -150,7 +150,7 @@ class Objects:
             ours = listed | {seen["id"] for _, seen in made}
             claim.fields |= holding([p["id"] for p in bound], [v for v in attached if v in ours])
             # A port that Nova has made goes with the server, and needs these until then.
-            claim.needs |= {i for p in bound for i in self._drivers["port"].needs({}, p)}
+            claim.needs |= {ref.id for p in bound for ref in self._drivers["port"].needs({}, p)}
 
 
 def _may_owe_a_copy(resource: Resource, driver: Driver, seen: Json) -> bool:

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from stoker.base.status import FAILED, Status
 from stoker.engine import claims
 from stoker.engine.model.ledger import Ledger
 from stoker.engine.model.outcome import Verdict
-from stoker.engine.model.plan import Goal, Plan, RunOptions
+from stoker.engine.model.plan import Plan
 from stoker.engine.model.preview import Preview
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
@@ -15,13 +16,14 @@ from stoker.heat_migration.diagnosis import RESCUES, Diagnosis, Stage, diagnose,
 from stoker.heat_migration.tree import NoSuchStack
 from stoker.services.heat.stack import HeatStack as Record
 from stoker.store.records import Phase, Progress
+from stoker.store.specs import Goal, RunOptions
 
 
 async def _tear_down(context: Context, ledger: Ledger, preview: Preview) -> Result:
     claims.commit(context, ledger, "DELETE", RunOptions(Goal.ABSENT, forced=preview.forced))
     result = await runner.execute(context, ledger.owner, Plan())
     if any(e.kind == Record.name and e.phase is Phase.KEPT for e in result.entries):
-        result.owner.status = "DELETE_FAILED"
+        result.owner.status = Status.of("DELETE", FAILED)
         result.owner.status_reason = (
             "Heat's record stays: its delete would destroy what a retained resource needs"
         )

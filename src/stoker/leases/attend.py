@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from stoker.base.errors import Forbidden
+from stoker.base.status import Status
 from stoker.engine.controller.controller import never
 from stoker.engine.model.outcome import Verdict
 from stoker.engine.owners import Owners
@@ -61,7 +62,7 @@ def found_site(context: Context) -> Owner:
     with context.store.write():
         if not (site := site_of(context.store)):
             site = SITES.new(context, "hosts")
-            site.status = "ACTIVE"
+            site.status = Status("ACTIVE")
             context.store.submit(
                 site, Event(site.id, site.created_at, "", site.status, "", site.id)
             )

@@ -120,7 +120,7 @@ class LeaseReconciler:
         scope = f"{lease.scope}/images/{server['id']}-{lease.before_end:.0f}"
         entry = site.ledger.current(scope, LeaseImage.name)
         site.wanted.add(scope)
-        if (entry and entry.proven) or site.ledger.with_id(server["id"]):
+        if (entry and entry.proven) or site.ledger.with_id(LeasedServer.name, server["id"]):
             return True
         if not entry and (lease.is_going or server["status"] not in _CAN_BE_SAVED):
             return lease.is_going or server["status"] != "BUILD"

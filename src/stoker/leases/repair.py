@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from stoker.base.errors import StokerError
+from stoker.base.status import Status
 from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import CloudError
@@ -33,6 +34,11 @@ class Stranding:
     name: str
     hosts: list[str]
     reason: str
+
+
+@dataclass
+class RepairSpec:
+    stranded: list[Stranding]
 
 
 @dataclass
@@ -153,7 +159,7 @@ class _Repair(Mover):
     def step(self) -> None:
         if not self.tally.count("the free pool", self.make_pool(FREE_POOL, FREE)):
             return
-        for stranding in (Stranding(**each) for each in self.owner.spec["stranded"]):
+        for stranding in self.owner.spec.details_as(RepairSpec).stranded:
             left = [host for host in stranding.hosts if not self._return(host, stranding)]
             if stranding.aggregate_id and not left:
                 self._delete(stranding)
@@ -185,7 +191,7 @@ async def repair(context: Context, stranded: Sequence[Stranding]) -> Result:
     for earlier in REPAIRS.living(store):
         REPAIRS.drop(store, clock, earlier, "a later repair has taken over")
     owner = REPAIRS.new(context, "blazar")
-    owner.spec, owner.status = {"stranded": [asdict(each) for each in stranded]}, "REPAIRING"
+    owner.spec.details, owner.status = RepairSpec(list(stranded)), Status("REPAIRING")
     store.submit(owner, Event(owner.id, clock.now(), "", owner.status, "", owner.id))
     result = await _Repair.control(context, owner)
     if result.verdict is not Verdict.SUPERSEDED:

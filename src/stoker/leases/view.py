@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from stoker.base.times import timestamp
 from stoker.base.values import Json
-from stoker.stacks.view import timestamp
 from stoker.store.book import Book, Booking, Host, Lease, Stage, Subject
 
 

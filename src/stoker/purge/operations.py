@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 
 from stoker.base.errors import BadInput, StokerError
 from stoker.base.values import Named
@@ -13,7 +13,7 @@ from stoker.engine import claims
 from stoker.engine.claims import Claim
 from stoker.engine.model.ledger import Ledger
 from stoker.engine.model.outcome import Verdict
-from stoker.engine.model.plan import Goal, Plan, RunOptions
+from stoker.engine.model.plan import Plan
 from stoker.engine.model.preview import Encounter, Preview
 from stoker.engine.owners import Owners
 from stoker.engine.preview.forecast import predict_delete
@@ -28,8 +28,17 @@ from stoker.purge.things import Inventory, Thing
 from stoker.services.heat.dialect import HEAT
 from stoker.services.nova.server import holding
 from stoker.store.records import Owner
+from stoker.store.specs import Goal, OwnerSpec, RunOptions
 
 PURGES = Owners("purge")
+
+
+@dataclass
+class PurgeSpec:
+    """What a purge stores, so that the same command can finish it after a kill."""
+
+    selectors: str
+    planned: list[str] = field(default_factory=list)  # The ids of what was agreed to go.
 
 
 @dataclass(frozen=True)
@@ -104,7 +113,7 @@ async def aim(context: Context, name: str | None) -> tuple[Context, Project]:
 def _owner(context: Context, project: Project, selectors: Selectors) -> Owner:
     owner = PURGES.new(context, project.id)
     owner.project_id, owner.project_name = project.id, project.name
-    owner.spec = {"takes_all": True, "selectors": repr(asdict(selectors))}
+    owner.spec = OwnerSpec(takes_all=True, details=PurgeSpec(repr(asdict(selectors))))
     return owner
 
 
@@ -151,14 +160,15 @@ async def propose(
     owner, planned = _owner(context, project, selectors), None
     for earlier in _unfinished(context, project):
         if (
-            earlier.status.endswith("_IN_PROGRESS")
-            and earlier.spec["selectors"] == owner.spec["selectors"]
+            earlier.status.is_in_progress
+            and earlier.spec.details_as(PurgeSpec).selectors
+            == owner.spec.details_as(PurgeSpec).selectors
         ):
-            planned = set(earlier.spec["planned"])
+            planned = set(earlier.spec.details_as(PurgeSpec).planned)
     stock = await _take_stock(context, project, selectors, planned)
     if (why := stock.inventory.unreachable.get(HEAT.name)) and selectors != Selectors():
         raise StokerError(f"nothing was deleted: only Heat knows what its stacks need, and {why}")
-    owner.spec["planned"] = [thing.id for thing in stock.going]
+    owner.spec.details_as(PurgeSpec).planned = [thing.id for thing in stock.going]
     ledger = claims.claim_all(context, owner, _claims(stock), "it is purged")
     preview = await predict_delete(context, ledger, (), force=force, wait_for_cloud=True)
     preview.warnings += [
@@ -209,7 +219,7 @@ async def purge(
             context,
             ledger,
             "DELETE",
-            RunOptions(Goal.ABSENT, forced=preview.forced, foreseen=foreseen),
+            RunOptions(Goal.ABSENT, forced=preview.forced, planned_parts=foreseen),
         )
         for entry in ledger.entries.values():
             if (

@@ -4,23 +4,26 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
 
+from stoker.base.times import created_at
 from stoker.base.values import Json
 from stoker.clusters import operations as clusters
 from stoker.clusters.model import Cluster
 from stoker.drivers.base import Item
 from stoker.engine.children import ChildDriver
 from stoker.engine.claims import Claim
-from stoker.engine.model.plan import Goal, Plan, RunOptions
+from stoker.engine.model.plan import Plan
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.heat_migration import history, order
 from stoker.heat_migration.tree import HeatStack, list_stacks
 from stoker.leases import operations as leases
 from stoker.leases.drivers import BookedLease
-from stoker.purge.things import Inventory, Thing, birth, path_of, why_spared
-from stoker.stacks.operations import STACKS
+from stoker.purge.things import Inventory, Thing, path_of, why_spared
+from stoker.stacks.proposal import STACKS
+from stoker.stacks.spec import StackSpec
 from stoker.store.book import Book, Lease
 from stoker.store.records import Owner, Phase
+from stoker.store.specs import Goal, RunOptions
 
 
 class PurgedOwner(ChildDriver):
@@ -66,7 +69,7 @@ class PurgedLease(BookedLease):
 
 def mark_for_deletion(context: Context, owner: Owner) -> None:
     """From now on nothing heals it, or finishes an apply."""
-    runner.submit(context, owner, "DELETE", RunOptions(Goal.ABSENT, skip_signals=True), Plan())
+    runner.submit_removal(context, owner, RunOptions(Goal.ABSENT, skip_signals=True))
 
 
 def _enclose(inventory: Inventory, holder: Thing, policies: Mapping[str, str | None]) -> None:
@@ -97,7 +100,7 @@ async def add_heats(context: Context, inventory: Inventory) -> None:
         ours += [(r, j) for r in resources for j in inventory.joints if j.id == r.id]
         heats = order.left_to_heat(stack, lambda each: bool(order.kind_of(each)))
         turns = order.in_turns(stack, heats, ours, path_of("stack", stack.name, stack.id))
-        thing = Thing("stack", stack.id, stack.name, birth(shown), turns[::-1], runner="Heat")
+        thing = Thing("stack", stack.id, stack.name, created_at(shown), turns[::-1], runner="Heat")
         thing.spared = why_spared({"tags": shown.get("tags")})
         _enclose(inventory, thing, {each.id: each.policy for each in resources})
         thing.needs |= {each.id for each in stack.walk()}
@@ -129,8 +132,9 @@ def _add_owner(context: Context, inventory: Inventory, owner: Owner) -> None:
     claim = Claim(path, PurgedOwner.name, {"id": owner.id}, fields={"sort": owner.sort})
     thing = Thing(owner.sort, owner.id, owner.name, owner.created_at, [claim], ledger.marker())
     thing.runner = "Stoker" * (owner.sort == STACKS.sort)
-    metadata = Cluster.of(owner).metadata if "cluster" in owner.spec else {}
-    thing.spared = why_spared({"metadata": metadata, "tags": owner.spec.get("tags")})
+    metadata = Cluster.of(owner).metadata if owner.sort == clusters.CLUSTERS.sort else {}
+    tags = StackSpec.of(owner).settings.tags if owner.sort == STACKS.sort else []
+    thing.spared = why_spared({"metadata": metadata, "tags": tags})
     entries = [each for each in ledger.entries.values() if each.phase is Phase.LIVE]
     policies = {
         e.cloud_id: "retain" if e.retain else "snapshot" if e.snapshot else "delete"
@@ -138,7 +142,7 @@ def _add_owner(context: Context, inventory: Inventory, owner: Owner) -> None:
     }
     _enclose(inventory, thing, policies)
     for entry in entries:
-        thing.needs |= ledger.driver(entry).needs(entry.fields, entry.seen)
+        thing.needs |= {ref.id for ref in ledger.driver(entry).needs(entry.fields, entry.seen)}
         thing.needs |= {entry.seen["id"]} if entry.kind == "external" else set()
     for member in filter(None, map(inventory.things.get, policies)):
         member.claims[0].needs.add(owner.id)

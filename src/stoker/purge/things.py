@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 from stoker.base.errors import BadInput, suggestion
+from stoker.base.times import created_at
 from stoker.base.values import Json
 from stoker.drivers.marker import Marker, unmarked
 from stoker.drivers.purge_rules import Delete
@@ -22,16 +22,6 @@ def kind_named(word: str) -> str:
         return kind
     names = [kind.replace(" ", "-") for kind in KINDS]
     raise BadInput(f"{word!r} is no kind{suggestion(word, names)}: use one of {', '.join(names)}")
-
-
-def birth(found: Json) -> float | None:
-    """The services write it in several ways, all in UTC."""
-    written = found.get("created_at") or found.get("created") or found.get("creation_time")
-    try:
-        at = datetime.fromisoformat(written or "")
-    except ValueError:
-        return None
-    return (at if at.tzinfo else at.replace(tzinfo=UTC)).timestamp()
 
 
 def says_keep(found: Json) -> bool:
@@ -69,7 +59,9 @@ class Thing:
         )
         claim = Claim(path_of(kind, name, found["id"]), kind, found)
         spared = why_spared(found)
-        return cls(kind, found["id"], name, birth(found), [claim], Marker.on(found), spared=spared)
+        return cls(
+            kind, found["id"], name, created_at(found), [claim], Marker.on(found), spared=spared
+        )
 
     @property
     def seen(self) -> Json:

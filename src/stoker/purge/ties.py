@@ -32,7 +32,7 @@ def servers_of(thing: Thing) -> list[str]:
 def tie(inventory: Inventory, drivers: Mapping[str, Driver]) -> None:
     for thing in inventory.things.values():
         driver = drivers[thing.kind]
-        thing.needs |= driver.needs(driver.fields_of(thing.seen), thing.seen)
+        thing.needs |= {ref.id for ref in driver.needs(driver.fields_of(thing.seen), thing.seen)}
         thing.spared = thing.spared or _why_untouchable(thing, driver, inventory)
     inventory.joints += _joints(inventory)
     _tie_ports(inventory)

@@ -1,7 +1,7 @@
 """How properties are declared, checked, and turned into API fields."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -28,8 +28,13 @@ class PropertyErrors(ValueError):
         return "; ".join(f"{'.'.join(map(str, e.path)) or 'it'} {e}" for e in self.errors[:20])
 
 
+NO_VALUE: Any = object()
+
+
 @dataclass(frozen=True)
 class Prop:
+    """One property of a resource type, a spec or a request."""
+
     read: Callable[[Any], Any] = coerce.text
     api: str = ""  # Its API field, if that has another name.
     required: bool = False
@@ -41,6 +46,12 @@ class Prop:
     keys: "Schema | None" = None  # For a mapping.
     old_name: str | None = None  # A deprecated spelling.
     blank_counts: bool = False  # Otherwise an empty string or a null is as good as none.
+    doc: str = ""  # One line, for the reference.
+    fixed: bool = False  # Only a replacement can change it.
+    is_link: bool = False  # The object cannot live without the one that this names.
+    # The value that the service gives it if it is left out. Any other value is then drift.
+    unset: Any = NO_VALUE
+    set_by_others: bool = False  # While it is left out, another resource or a service may set it.
 
 
 @dataclass(frozen=True)
@@ -69,6 +80,22 @@ def text_mapping(value: Any) -> Json:
         key: part if isinstance(part, str) else json.dumps(part) if is_known(part) else UNKNOWN
         for key, part in mapping(value).items()
     }
+
+
+def link(kind: str, **more: Any) -> Prop:
+    """Names another object, which is looked up, created first, deleted last and kept by purge."""
+    return Prop(names=kind, is_link=True, **more)
+
+
+def api_fields(schema: Schema, prefix: str = "") -> Iterator[tuple[str, Prop]]:
+    """Every property by its API field. Those inside a list or a mapping have dotted paths."""
+    for name, prop in schema.items():
+        if isinstance(prop, Prop):
+            path = prefix + (prop.api or name)
+            yield path, prop
+            if prop.items and prop.items.is_link:
+                yield path, prop.items
+            yield from api_fields((prop.items or prop).keys or {}, f"{path}.")
 
 
 def one_of(*choices: str, **more: Any) -> Prop:

@@ -209,7 +209,7 @@ class External(Leaf):
         if not isinstance(given := self.position.given("external_id", False), str):
             message = "external_id must be a string, and cannot depend on a resource"
             raise self.position.error("external_id", message)
-        self.stack.plan.borrowed.add(given)
+        self.stack.plan.borrowed.add(Named(self.type.kind, given))
         fields = {"kind": self.type.kind, "id": Named(self.type.kind, given)}
         origin = f"{self.position.written.at('external_id')}: {self.path}"
         return [

@@ -19,7 +19,7 @@ from stoker.hot.findings import Invalid, Place, TemplateError
 from stoker.hot.source import Map
 from stoker.schema.properties import PropertyError, PropertyErrors, Schema, misnamed
 from stoker.stacks.implicit import add_implicit_edges
-from stoker.stacks.spec import Membership, Spec, own_id
+from stoker.stacks.spec import Membership, StackInputs, own_id
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Stack:
     name: str
     id: str
     project_id: str
-    spec: Spec
+    spec: StackInputs
     membership: Membership
     make_node: Callable[[str, "Position"], "Node"]
     desired_resources: dict[str, DesiredResource] = field(default_factory=dict)

@@ -19,7 +19,7 @@ from stoker.stacks.leaves import External, Leaf
 from stoker.stacks.nesting import Nested
 from stoker.stacks.nodes import Faulty, Node, Position, Stack
 from stoker.stacks.scope import Scope
-from stoker.stacks.spec import Membership, Spec
+from stoker.stacks.spec import Membership, StackInputs
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,11 @@ def _of_type(type_name: str, position: Position) -> Node:
 
 
 def plan_stack(
-    spec: Spec, name: str, stack_id: str, project_id: str, membership: Membership | None = None
+    spec: StackInputs,
+    name: str,
+    stack_id: str,
+    project_id: str,
+    membership: Membership | None = None,
 ) -> StackPlan:
     """It raises all that is wrong at once."""
     stack = Stack(name, stack_id, project_id, spec, membership or Membership(), _make_node)
@@ -121,7 +125,7 @@ def check_name(name: str, noun: str = "stack") -> None:
 def validate(bundle: Bundle, name: str) -> StackPlan:
     """All that can be checked without a cloud, which takes in what follows from plain values."""
     check_name(name)
-    planned = plan_stack(Spec(bundle, signal_url=""), name, str(uuid.UUID(int=0)), "0" * 32)
+    planned = plan_stack(StackInputs(bundle, signal_url=""), name, str(uuid.UUID(int=0)), "0" * 32)
     findings, facts = bundle.findings, planned.plan.facts
 
     def settle(

@@ -4,20 +4,25 @@ import hmac
 import json
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
+import msgspec
+
 from stoker.base.errors import BadInput, Conflict, Missing
 from stoker.base.values import Json
-from stoker.engine.model.plan import Goal, RunOptions, is_under
+from stoker.engine.model.plan import is_under
 from stoker.engine.model.preview import Action
 from stoker.engine.run.context import Context
+from stoker.engine.submission import retry_if_stale
 from stoker.services.heat.signalled import Deployment, ScalingPolicy, WaitHandle
-from stoker.stacks import operations
+from stoker.stacks import proposal
 from stoker.stacks.group_types import resized
-from stoker.stacks.spec import Spec
+from stoker.stacks.proposal import STACKS
+from stoker.stacks.spec import StackSpec
 from stoker.store.records import Entry, Owner, Phase
+from stoker.store.specs import Goal, RunOptions
 from stoker.store.store import Store
 
 MOST_SIGNALS = 10_000  # For one resource, as any server may be the one that sends them.
@@ -47,10 +52,9 @@ class Target:
         if not match:
             raise NoSuchAddress
         path = unquote(match[2])
-        for owner in store.owners(operations.STACKS.sort, match[1]):
-            if "stack" in owner.spec and hmac.compare_digest(
-                Spec.from_json(owner.spec).signature(path), match[3]
-            ):
+        for owner in store.owners(STACKS.sort, match[1]):
+            inputs = StackSpec.of(owner).stored_inputs
+            if inputs and hmac.compare_digest(inputs.signature(path), match[3]):
                 for entry in store.entries(owner.id, path):
                     if entry.phase is Phase.LIVE and not entry.retired:
                         return cls(store, owner, entry)
@@ -107,47 +111,43 @@ class Target:
         return shown | {"id": deployment.seen["run"], "inputs": [*fields["inputs"], *inputs]}
 
     async def scale(self, context: Context, body: Any = None) -> Owner | None:
-        """Wish for what a scaling policy says. None if that leaves the size as it is."""
+        """Submit the size that a scaling policy gives. None if that is the present size."""
         if self.entry.kind != ScalingPolicy.name:
             raise NoSuchAddress
         said = body if isinstance(body, dict) else {}
         if str(said.get("current", said.get("state", "alarm"))).lower() != "alarm":
             return None
-        owner, policy, spec = self.owner, self.entry.fields, Spec.from_json(self.owner.spec)
-        before, now = spec.groups.get(policy["group"], {}), context.cloud.clock.now()
+        return await retry_if_stale(lambda: self._scale(context))
+
+    async def _scale(self, context: Context) -> Owner | None:
+        owner, policy = replace(self.owner), self.entry.fields
+        self.store.refresh(owner)
+        inputs, good = StackSpec.of(owner).inputs, proposal.good_inputs(owner)
+        before, now = inputs.groups.get(policy["group"], {}), context.cloud.clock.now()
         if "size" not in before:
             raise BadInput("the policy names no scaling group of its stack")
         # Otherwise an alarm could finish an update that its author has broken off.
-        if (
-            not owner.good_spec
-            or owner.spec["stack"]["bundle"] != owner.good_spec["stack"]["bundle"]
-            or owner.status.endswith("_IN_PROGRESS")
-            or owner.spec["wish"]["goal"] != Goal.PRESENT
-        ):
+        is_settled = good and good.bundle == inputs.bundle and not owner.status.is_in_progress
+        if not is_settled or owner.spec.options.goal is not Goal.PRESENT:
             raise NotNow(f"the stack is {owner.status}")
         if now < before.get("cool_at", 0):
             raise NotNow(f"the group is cooling down for {before['cool_at'] - now:.0f} s more")
         after = resized(before, adjusted(before["size"], policy))
         if after["size"] == before["size"]:
             return None
-        spec.groups[policy["group"]] = after | {
-            "cool_at": now + float((before | policy)["cooldown"])
-        }
-        proposal = await operations.propose(context, owner, spec, wait_for_cloud=False)
+        after["cool_at"] = now + float((before | policy)["cooldown"])
+        inputs = msgspec.structs.replace(inputs, groups=inputs.groups | {policy["group"]: after})
+        proposed = await proposal.propose(context, owner, inputs, wait_for_cloud=False)
         # Nobody is there to ask, so nothing is destroyed but the members that are to go.
         consent = frozenset(
             change.entry.id
-            for change in proposal.preview.changes
+            for change in proposed.preview.changes
             if change.entry
             and change.action is Action.DELETE
             and is_under(change.path, policy["group"])
         )
-        with self.store.write():  # Of two alarms at once, the second finds the group cooling down.
-            if not (newest := self.store.owner(owner.id)) or newest.revision != owner.revision:
-                raise NotNow("the stack has just been changed")
-            operations.submit(
-                context, owner, "UPDATE", proposal.planned, RunOptions(Goal.PRESENT, consent)
-            )
+        owner.spec.fallback = None
+        proposal.submit(context, proposed, "UPDATE", RunOptions(consent=consent))
         return owner
 
 

@@ -2,17 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict
-from datetime import UTC, datetime
 
+from stoker.base.times import timestamp
 from stoker.base.values import Json, is_known, map_leaves
 from stoker.drivers.records import External, Group
-from stoker.engine.model.preview import Action, Difference, Preview
+from stoker.engine.model.preview import Action, Change, Difference, Preview
 from stoker.stacks.spec import own_id
 from stoker.store.records import Entry, Event, Owner, Phase, Progress
-
-
-def timestamp(at: float) -> str:
-    return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def summary(owner: Owner) -> Json:
@@ -57,20 +53,9 @@ def describe_event(event: Event) -> Json:
 
 def describe_preview(preview: Preview) -> Json:
     return {
-        "changes": [
-            {
-                "action": change.action.value,
-                "path": change.path,
-                "kind": change.kind,
-                "type": change.label or None,
-                "id": change.id or None,
-                "reason": change.reason,
-                "loses_data": change.loses_data,
-                "drift": change.drift,
-                "differences": list(map(_describe_difference, change.differences)),
-            }
-            for change in sorted(preview.changes, key=lambda change: path_order(change.path))
-        ],
+        "changes": _describe_changes(preview.changes),
+        "rollback_deletes": _describe_changes(preview.rollback_deletes),
+        "additions": [{"path": each.path, **asdict(each.about)} for each in preview.additions],
         "clears": [
             {"path": each.path, "action": each.verb, **asdict(each.about)}
             for each in preview.encounters
@@ -83,6 +68,23 @@ def describe_preview(preview: Preview) -> Json:
         ],
         "warnings": preview.warnings,
     }
+
+
+def _describe_changes(changes: list[Change]) -> list[Json]:
+    return [
+        {
+            "action": change.action.value,
+            "path": change.path,
+            "kind": change.kind,
+            "type": change.label or None,
+            "id": change.id or None,
+            "reason": change.reason,
+            "loses_data": change.loses_data,
+            "drift": change.drift,
+            "differences": list(map(_describe_difference, change.differences)),
+        }
+        for change in sorted(changes, key=lambda change: path_order(change.path))
+    ]
 
 
 def _describe_difference(difference: Difference) -> Json:
@@ -110,6 +112,12 @@ def describe_drift(name: str, preview: Preview) -> Json:
                 ],
             }
             for change in describe_preview(preview)["changes"]
+        ]
+        + [
+            {"path": each.path, "type": None, "kind": each.about.kind, "id": each.about.id}
+            | {"reason": str(each.about), "state": "added", "differences": []}
+            | {"command": each.about.command}
+            for each in preview.additions
         ],
         "warnings": preview.warnings,
     }

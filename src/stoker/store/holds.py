@@ -1,5 +1,6 @@
 """Locks in PostgreSQL that a dead or frozen process loses."""
 
+import asyncio
 import os
 import socket
 import threading
@@ -51,6 +52,7 @@ class Holds(Locks):
     """
 
     def __init__(self, connection: sa.Connection) -> None:
+        super().__init__()
         self._connection = connection
         self._tokens: set[str] = set()
         self._closed = threading.Event()
@@ -102,7 +104,19 @@ class Holds(Locks):
     def has_worker(self, project_id: str) -> bool:
         return bool(self._living(holds.c.name.startswith(f"worker-{project_id}-", autoescape=True)))
 
+    async def is_alive(self, name: str) -> bool:
+        """A dead process's row stays for some seconds, so only a renewal is proof of life."""
+        query = sa.select(holds.c.expires_at).where(
+            holds.c.name == name, holds.c.expires_at >= _NOW
+        )
+        first = latest = self._execute(query)
+        while latest and latest == first:
+            await asyncio.sleep(RENEW_EVERY / 4)
+            latest = self._execute(query)
+        return bool(latest)
+
     def close(self) -> None:
+        super().close()
         self._closed.set()
 
 

@@ -16,6 +16,11 @@ class Lock(Protocol):
 
 
 class Locks:
+    """Named locks, shared by all processes that use one state."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, Lock] = {}
+
     def take(self, name: str) -> Lock | None:
         raise NotImplementedError
 
@@ -31,8 +36,21 @@ class Locks:
     def discard(self, name: str) -> None:
         """Nobody will ask for this one again."""
 
+    async def is_alive(self, name: str) -> bool:
+        """Whether a living process holds it. Unlike `is_taken`, it waits to be sure."""
+        return self.is_taken(name)
+
+    def keep(self, name: str) -> None:
+        """Hold a lock with a unique name until the store is closed."""
+        while name not in self._kept:
+            if lock := self.take(name):  # If not, someone is just looking at it.
+                self._kept[name] = lock
+
     def close(self) -> None:
-        pass
+        while self._kept:
+            name, lock = self._kept.popitem()
+            lock.release()
+            self.discard(name)
 
     @contextmanager
     def as_worker(self, project_id: str) -> Iterator[None]:
@@ -49,6 +67,7 @@ class Locks:
 
 class FileLocks(Locks):
     def __init__(self, folder: Path) -> None:
+        super().__init__()
         self._folder = folder
 
     def take(self, name: str) -> Lock | None:
@@ -63,6 +82,8 @@ class FileLocks(Locks):
         return lock
 
     def is_taken(self, name: str) -> bool:
+        if not (self._folder / name).exists():
+            return False
         if lock := self.take(name):
             lock.release()
         return lock is None

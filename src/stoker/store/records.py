@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
+from stoker.base.status import INITIAL, Status
 from stoker.base.values import Json
+from stoker.store.specs import OwnerSpec
 
 
 class Phase(StrEnum):
@@ -28,6 +31,14 @@ class Progress(StrEnum):
     HELD = "held"  # Behind another entry that is blocked or failed.
 
 
+class Version(NamedTuple):
+    """One of these changes whenever a spec is submitted, a run starts, or a run ends."""
+
+    revision: int
+    epoch: int
+    status: str
+
+
 @dataclass(slots=True, eq=False)
 class Owner:
     """A stack, or anything else that owns entries. The unit of locking."""
@@ -41,16 +52,18 @@ class Owner:
     project_name: str
     created_at: float
     updated_at: float
-    spec: Json = field(default_factory=dict)
-    revision: int = 0  # Counts wishes.
-    epoch: int = 0  # Counts holders, and fences all but the last.
-    status: str = "INIT_COMPLETE"
+    spec: OwnerSpec = field(default_factory=OwnerSpec)
+    revision: int = 0  # Rises with each desired state that is submitted.
+    epoch: int = 0  # Rises with each process that takes the owner. Only the last may write.
+    status: Status = INITIAL
     status_reason: str = ""
     outputs: Json = field(default_factory=dict)
-    good_spec: Json | None = None  # The last wish that converged.
+    good_spec: OwnerSpec | None = None  # The last spec that converged.
     good_revision: int = 0
     deleted_at: float | None = None
-    authority: str = ""  # With which its wish runs, if that came through the service.
+    authority: str = ""  # The stored credentials to run with, if the spec came through the service.
+    is_paused: bool = False  # Its user has interrupted the run, so no worker resumes it.
+    version: Version | None = None  # As it was last read or written. None if it is not stored.
 
 
 @dataclass(slots=True, eq=False)
@@ -62,7 +75,7 @@ class Entry:
     path: str
     kind: str
     label: str = ""  # The owner's word for it, such as a HOT type. A helper has none.
-    revision: int = 0  # The wish that made it.
+    revision: int = 0  # The owner's revision when its create was sent.
     phase: Phase = Phase.PLANNED
     attempt: int = 0
     sent_at: float = 0.0
@@ -77,12 +90,13 @@ class Entry:
     duplicate: bool = False  # A second result of one create.
     proven: bool = False  # It has been seen in working order.
     tries: Json = field(default_factory=dict)  # Action -> [count, time of the next try].
-    status: str = "INIT_COMPLETE"
+    status: Status = INITIAL
     progress: Progress = Progress.QUEUED
     reason: str = ""
     blockers: list[Json] = field(default_factory=list)
     started_at: float | None = None
     finished_at: float | None = None
+    delete_sent_at: float | None = None  # Of a delete that has had no answer, and may yet land.
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,12 +10,13 @@ from sqlalchemy import (
     Integer,
     MetaData,
     Table,
+    false,
     text,
 )
 
 from stoker.store.text import Text
 
-REVISION = "0003"
+REVISION = "0004"
 metadata = MetaData()
 
 state = Table("state", metadata, Column("id", Text, primary_key=True), Column("key_id", Text))
@@ -34,6 +35,7 @@ owners = Table(
     *(Column(name, Double, nullable=False) for name in ("created_at", "updated_at")),
     Column("deleted_at", Double),
     Column("authority", Text, nullable=False, server_default=""),
+    Column("is_paused", Boolean, nullable=False, server_default=false()),
     Index(
         "owners_by_name",
         *("sort", "name", "project_id", "region"),
@@ -62,7 +64,8 @@ entries = Table(
         for name in ("retain", "snapshot", "retired", "duplicate", "proven")
     ),
     Column("sent_at", Double, nullable=False),
-    *(Column(name, Double) for name in ("started_at", "finished_at")),
+    *(Column(name, Double) for name in ("started_at", "finished_at", "delete_sent_at")),
+    Index("entries_by_object", "kind", "cloud_id"),
 )
 
 events = Table(

@@ -10,9 +10,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import msgspec
 import sqlalchemy as sa
 
 from stoker.base.errors import Conflict, StokerError
+from stoker.base.status import Status
 from stoker.base.values import Json
 from stoker.store import schema
 from stoker.store.database import (
@@ -25,20 +27,26 @@ from stoker.store.database import (
     transaction,
 )
 from stoker.store.locks import FileLocks, Locks
-from stoker.store.records import Entry, Event, Owner, Phase, Progress
+from stoker.store.records import Entry, Event, Owner, Phase, Progress, Version
 from stoker.store.schema import entries, events, owners, signals
+from stoker.store.specs import OwnerSpec
 from stoker.store.vault import KEY_VARIABLE, Vault
 
 _COLUMNS = {record: [field.name for field in fields(record)] for record in (Owner, Entry, Event)}
 _COLUMNS[Event].remove("id")
-_RESULT = ("status", "status_reason", "outputs", "good_spec", "good_revision", "deleted_at", "spec")
+_COLUMNS[Owner].remove("version")
+_SUBMITTED = ("spec", "status", "status_reason", "authority", "updated_at", "is_paused")
+_RESULT = (
+    *("status", "status_reason", "is_paused", "outputs"),
+    *("spec", "good_spec", "good_revision", "deleted_at"),
+)
 # The columns in which a secret can end up.
-_TELLING = {Owner: ("spec", "good_spec", "outputs"), Entry: ("fields", "seen", "names")}
+_SECRET_COLUMNS = {Owner: ("spec", "good_spec", "outputs"), Entry: ("fields", "seen", "names")}
 # With a mistyped one, which would otherwise become a file that is named after a password.
 _URL = re.compile(r"://|^postgres(ql)?:")
 _THIS = owners.c.id == sa.bindparam("this")
-_STANDING = sa.select(owners.c.epoch, owners.c.revision).where(_THIS)
-_STANDING_LOCKED = _STANDING.with_for_update(key_share=True)
+_EPOCH_AND_REVISION = sa.select(owners.c.epoch, owners.c.revision).where(_THIS)
+_LOCK_OWNER = _EPOCH_AND_REVISION.with_for_update(key_share=True)
 _UPDATE_OWNER = sa.update(owners).where(_THIS)
 
 
@@ -54,6 +62,13 @@ class Fenced(StokerError):
     """Another process has taken the owner over, so this one may write no more."""
 
 
+class Stale(Conflict):
+    """The owner has changed since it was read, so what was decided from it has lapsed."""
+
+    def __init__(self, owner: Owner) -> None:
+        super().__init__(f"another command or request has just changed {owner.sort} {owner.name!r}")
+
+
 class Outline(NamedTuple):
     """An owner without its spec, which may be large."""
 
@@ -63,8 +78,9 @@ class Outline(NamedTuple):
     cloud: str
     region: str
     project_id: str
-    status: str
+    status: Status
     status_reason: str
+    is_paused: bool
     revision: int
     authority: str
     created_at: float
@@ -73,11 +89,24 @@ class Outline(NamedTuple):
 
 
 def _row(record: Owner | Entry | Event) -> Json:
-    return {name: getattr(record, name) for name in _COLUMNS[type(record)]}
+    row = {name: getattr(record, name) for name in _COLUMNS[type(record)]}
+    row["status"] = str(record.status)
+    if isinstance(record, Owner):
+        row["spec"] = record.spec.encode()
+        row["good_spec"] = record.good_spec.encode() if record.good_spec else None
+    return row
+
+
+def _is_at(version: Version) -> sa.ColumnElement[bool]:
+    return sa.and_(*(owners.c[name] == value for name, value in version._asdict().items()))
+
+
+def _mark_as_stored(owner: Owner) -> None:
+    owner.version = Version(owner.revision, owner.epoch, str(owner.status))
 
 
 def _has_secrets(owner: Owner) -> bool:
-    return any(spec and spec.get("secrets") for spec in (owner.spec, owner.good_spec))
+    return any(spec and spec.secrets for spec in (owner.spec, owner.good_spec))
 
 
 class Store:
@@ -85,7 +114,6 @@ class Store:
         """Without `create`, a file that is not there reads as an empty state."""
         self.path: Path | str
         self.locks: Locks
-        self._as_read: dict[Owner, sa.ColumnElement[bool]] = {}
         self.url = location if _URL.search(location) else None
         key_file: Path | None
         if self.url:
@@ -117,14 +145,24 @@ class Store:
             connection.execute(sa.update(schema.state).where(unset).values(key_id=key_id))
 
     def _sealed(self, record: Owner | Entry, is_secret: bool) -> Json:
-        row, names = _row(record), _TELLING[type(record)] if is_secret else ()
+        row, names = _row(record), _SECRET_COLUMNS[type(record)] if is_secret else ()
         return row | {name: self.vault.seal(row[name]) for name in names if row[name]}
 
     def _owners(self, query: sa.Select[Any]) -> list[Owner]:
-        return [
-            Owner(**{**row, **{name: self.vault.open(row[name]) for name in _TELLING[Owner]}})
-            for row in self.read(query)
-        ]
+        return [self._owner(row) for row in self.read(query)]
+
+    def _owner(self, row: Any) -> Owner:
+        spec, good_spec, outputs = (self.vault.open(row[name]) for name in _SECRET_COLUMNS[Owner])
+        try:
+            decoded = {
+                "spec": OwnerSpec.decode(spec),
+                "good_spec": OwnerSpec.decode(good_spec) if good_spec else None,
+            }
+        except msgspec.ValidationError as error:
+            raise damaged(self.path, error) from error
+        owner = Owner(**{**row, **decoded, "outputs": outputs, "status": Status(row["status"])})
+        _mark_as_stored(owner)
+        return owner
 
     def __enter__(self) -> Self:
         return self
@@ -155,7 +193,8 @@ class Store:
 
     def _outlines(self, *conditions: sa.ColumnElement[bool]) -> list[Outline]:
         query = sa.select(*(owners.c[name] for name in Outline._fields)).where(*conditions)
-        return [Outline(*row) for row in self.rows(query.order_by(owners.c.updated_at))]
+        rows = self.rows(query.order_by(owners.c.updated_at))
+        return [Outline(*row)._replace(status=Status(row.status)) for row in rows]
 
     def outlines(self, project_id: str | None = None) -> list[Outline]:
         """Of the living."""
@@ -163,7 +202,7 @@ class Store:
         return self._outlines(owners.c.deleted_at.is_(None), *own)
 
     def owners_to_sweep(self) -> list[Outline]:
-        """Those with a create that may still land, and the deleted that have anything at all."""
+        """Owners with a tombstone or a live duplicate, and deleted owners that have entries."""
         is_awaited = (entries.c.phase == Phase.TOMBSTONE.value) | owners.c.deleted_at.is_not(None)
         is_awaited |= entries.c.duplicate & (entries.c.phase == Phase.LIVE.value)
         return self._outlines(sa.exists().where(entries.c.owner_id == owners.c.id, is_awaited))
@@ -176,19 +215,30 @@ class Store:
         own = sa.select(owners.c.id).where(owners.c.project_id == project_id)
         return self._entries(entries.c.kind == kind, entries.c.owner_id.in_(own))
 
+    def entries_of_others(self, owner: Owner, kind: str, cloud_id: str) -> list[Entry]:
+        """Other living owners' entries of this kind that have the id, or may yet get it."""
+        living = sa.select(owners.c.id).where(
+            owners.c.id != owner.id, owners.c.region == owner.region, owners.c.deleted_at.is_(None)
+        )
+        return self._entries(
+            entries.c.kind == kind,
+            entries.c.cloud_id.in_([cloud_id, ""]),
+            entries.c.phase.in_([Phase.LIVE.value, Phase.UNANSWERED.value]),
+            entries.c.owner_id.in_(living),
+        )
+
     def _entries(self, *conditions: sa.ColumnElement[bool]) -> list[Entry]:
         query = sa.select(entries).where(*conditions)
         rows = self.read(query.order_by(entries.c.revision, entries.c.path, entries.c.id))
+        return [self._entry(row) for row in rows]
+
+    def _entry(self, row: Any) -> Entry:
+        decoded: Json = {name: self.vault.open(row[name]) for name in _SECRET_COLUMNS[Entry]}
         try:
-            return [
-                Entry(
-                    **{**row, "phase": Phase(row["phase"]), "progress": Progress(row["progress"])}
-                    | {name: self.vault.open(row[name]) for name in _TELLING[Entry]}
-                )
-                for row in rows
-            ]
+            decoded |= {"phase": Phase(row["phase"]), "progress": Progress(row["progress"])}
         except ValueError as error:
             raise damaged(self.path, error) from error
+        return Entry(**{**row, **decoded, "status": Status(row["status"])})
 
     def events(self, owner_id: str, under: str = "", after: int = 0) -> list[Event]:
         """`after` is what `last_event` once gave."""
@@ -220,7 +270,7 @@ class Store:
     def add_event(self, event: Event) -> None:
         with self.write() as connection:
             # So that an owner's events are committed in the order of their ids.
-            connection.execute(_STANDING_LOCKED, {"this": event.owner_id})
+            connection.execute(_LOCK_OWNER, {"this": event.owner_id})
             connection.execute(sa.insert(events), _row(event))
 
     def signals(self, entry_id: str) -> list[Json]:
@@ -234,39 +284,52 @@ class Store:
                 sa.insert(signals), {"entry_id": entry_id, "body": self.vault.seal(body)}
             )
 
-    def submit(self, owner: Owner, event: Event) -> None:
-        """Record the owner's spec and status as its newest wish, whoever holds it."""
+    def submit(self, owner: Owner, event: Event | None) -> None:
+        """Store the owner's spec and status as a new revision, whoever is at work on it.
+
+        It raises `Stale` if the owner has changed since it was read.
+        """
         with self.write() as connection:
-            row = self._sealed(owner, _has_secrets(owner))
-            if owner.revision == 0:
-                owner.revision = 1
+            if event:
+                owner.updated_at, owner.is_paused = event.at, False
+            row = self._sealed(owner, _has_secrets(owner)) | {"revision": owner.revision + 1}
+            if owner.version is None:
                 try:
-                    connection.execute(sa.insert(owners), row | {"revision": 1})
+                    connection.execute(sa.insert(owners), row)
                 except sa.exc.IntegrityError:
-                    message = f"another command has just created {owner.sort} {owner.name!r}"
-                    raise Conflict(f"{message}; run this one again") from None
+                    raise Stale(owner) from None
             else:
-                revision = connection.scalar(
+                update = (
                     sa.update(owners)
                     .where(owners.c.id == owner.id, owners.c.deleted_at.is_(None))
-                    .values(
-                        {
-                            name: row[name]
-                            for name in ("spec", "status", "status_reason", "authority")
-                        }
-                    )
-                    .values(updated_at=event.at, revision=owners.c.revision + 1)
-                    .returning(owners.c.revision)
+                    .where(_is_at(owner.version))
+                    .values({name: row[name] for name in (*_SUBMITTED, "revision")})
                 )
-                if revision is None:
-                    raise Conflict(f"another command has just deleted {owner.sort} {owner.name!r}")
-                owner.revision = revision
-            self.add_event(event)
+                if not connection.execute(update).rowcount:
+                    raise Stale(owner)
+            if event:
+                self.add_event(event)
+        owner.revision += 1
+        _mark_as_stored(owner)
+
+    def refresh(self, owner: Owner) -> bool:
+        """Read the owner again, and say whether it was up to date.
+
+        In a transaction, nobody can change it until that ends.
+        """
+        with self.write() as connection:
+            connection.execute(_LOCK_OWNER, {"this": owner.id})
+            if not (newest := self.owner(owner.id)) or newest.deleted_at is not None:
+                raise Conflict(f"another command has just deleted {owner.sort} {owner.name!r}")
+        was_current = owner.version == newest.version
+        for each in fields(Owner):
+            setattr(owner, each.name, getattr(newest, each.name))
+        return was_current
 
     def edit(self, owner_id: str, change: Callable[[Owner], Event]) -> Owner:
-        """Make a new wish out of the newest one, which nobody can alter meanwhile."""
+        """Change the newest spec and submit it, in one transaction."""
         with self.write() as connection:
-            connection.execute(_STANDING_LOCKED, {"this": owner_id})
+            connection.execute(_LOCK_OWNER, {"this": owner_id})
             if not (owner := self.owner(owner_id)) or owner.deleted_at is not None:
                 raise Conflict("another command has just deleted it")
             owner.status_reason = ""
@@ -279,32 +342,23 @@ class Store:
             those = entries.c.id.in_([entry.id for entry in moved])
             connection.execute(sa.update(entries).where(those).values(owner_id=to.id))
 
-    @contextmanager
-    def unless_overtaken(self, owner: Owner) -> Iterator[None]:
-        """Inside, the first `fence` fails if anyone has worked on the owner since it was read.
+    def fence(self, owner: Owner, *, if_unchanged: bool = False) -> None:
+        """Become the owner's only writer, unless a later revision has been submitted.
 
-        Whoever stalls between the two could otherwise take up a wish that has ended.
+        With `if_unchanged` it also fails if any run has started or ended since the owner was read.
         """
-        self._as_read[owner] = (owners.c.epoch == owner.epoch) & (owners.c.status == owner.status)
-        try:
-            yield
-        finally:
-            self._as_read.pop(owner, None)
-
-    def fence(self, owner: Owner) -> None:
-        """Become the owner's only writer."""
+        is_current = owners.c.revision == owner.revision
         with self.write() as connection:
-            epoch = connection.scalar(
+            stored = connection.execute(
                 sa.update(owners)
-                .where(owners.c.id == owner.id, owners.c.revision == owner.revision)
-                .where(self._as_read.get(owner, sa.true()))
+                .where(owners.c.id == owner.id)
+                .where(_is_at(owner.version) if if_unchanged and owner.version else is_current)
                 .values(epoch=owners.c.epoch + 1)
-                .returning(owners.c.epoch)
-            )
-        if epoch is None:
+                .returning(owners.c.revision, owners.c.epoch, owners.c.status)
+            ).first()
+        if stored is None:
             raise Fenced(f"a later command has taken over {owner.sort} {owner.name!r}")
-        self._as_read.pop(owner, None)
-        owner.epoch = epoch
+        owner.epoch, owner.version = stored.epoch, Version(*stored)
 
     def commit(
         self,
@@ -316,9 +370,9 @@ class Store:
         conclude: bool = False,
         has_secrets: bool = False,
     ) -> bool:
-        """Write all or nothing, and say whether the owner's wish is still the newest.
+        """Write all or nothing, and say whether the owner's revision is still the newest.
 
-        With `conclude` the owner's status is written too, unless a later wish has replaced it.
+        With `conclude` the owner's status is written too, unless a later revision has replaced it.
         """
         writes, has_secrets = (
             bool(changed or dropped or happened or conclude),
@@ -327,7 +381,7 @@ class Store:
         with self.write(locks=writes, locks_rows=True) as connection:
             this = {"this": owner.id}
             epoch, revision = connection.execute(
-                _STANDING_LOCKED if writes else _STANDING, this
+                _LOCK_OWNER if writes else _EPOCH_AND_REVISION, this
             ).one()
             if epoch != owner.epoch:
                 raise Fenced(f"another process has taken over {owner.sort} {owner.name!r}")
@@ -342,6 +396,7 @@ class Store:
             if conclude and revision == owner.revision:
                 row = self._sealed(owner, has_secrets)
                 connection.execute(_UPDATE_OWNER, {name: row[name] for name in _RESULT} | this)
+                _mark_as_stored(owner)
         return bool(revision == owner.revision)
 
     def read(self, query: sa.Executable) -> Sequence[Any]:

@@ -20,7 +20,7 @@ from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
 from stoker.leases import attend as leases
-from stoker.stacks import operations as stacks
+from stoker.stacks import lifecycle
 from stoker.store.records import Owner
 from stoker.store.store import Outline, Store
 from stoker.worker.authorities import Authorities
@@ -40,7 +40,7 @@ _NEVER_DONE: dict[str, _Resume] = {
     "site": leases.resume,
 }
 _RESUMABLE: dict[str, _Resume] = {
-    "stack": stacks.resume,
+    "stack": lifecycle.resume,
     **dict.fromkeys(("purge", "rescue"), lambda context, o: runner.execute(context, o, Plan())),
 }
 
@@ -48,11 +48,11 @@ log = logging.getLogger(__name__)
 
 
 def _has_work(outline: Outline) -> bool:
-    if outline.deleted_at or outline.status_reason == runner.INTERRUPTED:  # Its user has halted it.
+    if outline.deleted_at or outline.is_paused:
         return False
     # A purge that is blocked is not tried again: much later, its plan is nobody's wish.
     is_retried = outline.status == "DELETE_FAILED" and outline.sort != "purge"
-    is_unfinished = is_retried or outline.status.endswith("_IN_PROGRESS")
+    is_unfinished = is_retried or outline.status.is_in_progress
     return outline.sort in _NEVER_DONE or (outline.sort in _RESUMABLE and is_unfinished)
 
 
@@ -190,6 +190,8 @@ class Worker:
             return 0  # Another worker has offered it.
         if not (owner := self.store.owner(owner_id)) or self.store.locks.is_taken(owner_id):
             return 0
+        if owner.spec.command and self.store.locks.is_taken(owner.spec.command.lock):
+            return 0  # The command that has submitted it is about to take it.
         if not (served := await self._context(owner)):
             self._left_alone.add((owner.id, owner.revision))
             self.say(
@@ -208,8 +210,7 @@ class Worker:
         context.watcher = self.watcher_for(owner)
         self._running[owner.project_id] += counts
         try:
-            with self.store.unless_overtaken(owner):
-                result = await (_NEVER_DONE | _RESUMABLE)[owner.sort](context, owner)
+            result = await (_NEVER_DONE | _RESUMABLE)[owner.sort](context, owner)
         finally:
             self._running[owner.project_id] -= counts
             self.wake.set()

@@ -19,16 +19,18 @@ def list_stacks(state: str, as_json: bool) -> None:
     Example:
       stoker stack list --json
     """
+    from stoker.base.times import timestamp
     from stoker.cli.output import report
-    from stoker.stacks import operations, view
+    from stoker.stacks import view
+    from stoker.stacks.proposal import STACKS
     from stoker.store.store import Store
 
     with Store(state, create=False) as store:
-        owners = operations.STACKS.living(store)
+        owners = STACKS.living(store)
     if as_json:
         report.print_json([view.summary(owner) for owner in owners])
     elif owners:
-        rows = ((o.name, o.status, o.cloud, view.timestamp(o.updated_at), o.id) for o in owners)
+        rows = ((o.name, o.status, o.cloud, timestamp(o.updated_at), o.id) for o in owners)
         report.table(report.results(), ["NAME", "STATUS", "CLOUD", "UPDATED", "ID"], rows)
     else:
         report.line(report.errors(), f"There are no stacks in {store.path}.")
@@ -45,13 +47,14 @@ def show(name: str, state: str, as_json: bool) -> None:
       stoker stack show web
     """
     from stoker.cli.output import report
-    from stoker.stacks import operations, view
+    from stoker.stacks import view
+    from stoker.stacks.proposal import STACKS
     from stoker.store.store import Store
 
     with Store(state, create=False) as store:
-        owner = operations.STACKS.find(store, name)
+        owner = STACKS.find(store, name)
         described = view.describe(owner, store.entries(owner.id))
-        stalled = owner.status.endswith("_IN_PROGRESS") and not store.locks.is_taken(owner.id)
+        stalled = owner.status.is_in_progress and not store.locks.is_taken(owner.id)
     if as_json:
         report.print_json(described)
     else:
@@ -70,11 +73,11 @@ def output(name: str, key: str, state: str, as_json: bool) -> None:
       curl "http://$(stoker stack output web vip)/"
     """
     from stoker.cli.output import report
-    from stoker.stacks import operations
+    from stoker.stacks.proposal import STACKS
     from stoker.store.store import Store
 
     with Store(state, create=False) as store:
-        owner = operations.STACKS.find(store, name)
+        owner = STACKS.find(store, name)
     if owner.good_spec is None:
         raise BadInput(f"stack {name!r} has no outputs yet: it is {owner.status}")
     if key not in owner.outputs:
@@ -99,11 +102,11 @@ def events(name: str, state: str, as_json: bool) -> None:
       stoker stack events web
     """
     from stoker.cli.output import report
-    from stoker.stacks import operations
+    from stoker.stacks.proposal import STACKS
     from stoker.store.store import Store
 
     with Store(state, create=False) as store:
-        owner = operations.STACKS.find(store, name, deleted_too=True)
+        owner = STACKS.find(store, name, deleted_too=True)
         report.show_events(store.events(owner.id), "stack", as_json=as_json)
 
 
@@ -122,8 +125,8 @@ def graph(name: str | None, style: str, state: str, as_json: bool, **source: Any
       stoker stack graph web --format dot | dot -Tsvg > web.svg
     """
     from stoker.cli.output import report
-    from stoker.stacks import operations
     from stoker.stacks.graph import Graph
+    from stoker.stacks.proposal import STACKS
     from stoker.store.store import Store
 
     if source["template"]:
@@ -140,7 +143,7 @@ def graph(name: str | None, style: str, state: str, as_json: bool, **source: Any
         raise click.UsageError("-e and --parameter are for a template: give one with -t")
     elif name:
         with Store(state, create=False) as store:
-            drawn = Graph.of_entries(store.entries(operations.STACKS.find(store, name).id))
+            drawn = Graph.of_entries(store.entries(STACKS.find(store, name).id))
     else:
         raise click.UsageError("give a stack's name, or a template with -t")
     if as_json:

@@ -14,7 +14,7 @@ from stoker.cli.commands import from_heat, inspection, templates
 
 if TYPE_CHECKING:
     from stoker.hot.bundle import Bundle
-    from stoker.stacks.operations import Request
+    from stoker.stacks.proposal import StackRequest
 
 
 @click.group()
@@ -35,18 +35,18 @@ def _bundle(
 
     if template:
         return Bundle.read(template, environments, parameters)
-    from stoker.stacks.operations import STACKS
-    from stoker.stacks.spec import Spec
+    from stoker.stacks.proposal import STACKS
+    from stoker.stacks.spec import StackSpec
     from stoker.store.store import Store
 
     with Store(state, create=False) as store:
         is_known = any(not each.deleted_at for each in store.owners(STACKS.sort, name))
         if environments or not is_known:
             raise click.UsageError("Missing option '-t' / '--template'.")
-        return Spec.from_json(STACKS.find(store, name).spec).bundle.given(parameters)
+        return StackSpec.of(STACKS.find(store, name)).inputs.bundle.given(parameters)
 
 
-def _request(name: str, given: dict[str, Any], *, insists: bool) -> "Request":
+def _request(name: str, given: dict[str, Any], *, insists: bool) -> "StackRequest":
     """It takes its own options out of `given`."""
     source = {key: given.pop(key) for key in ("template", "environments", "parameters")}
     url, skips = given.pop("signal_url"), given.pop("skip_signals")
@@ -61,18 +61,19 @@ def _request(name: str, given: dict[str, Any], *, insists: bool) -> "Request":
             "Pass --signal-url with the address of a `stoker serve` on this state, "
             "or --skip-signals to wait for none"
         )
-    from stoker.stacks.operations import Request
+    from stoker.stacks.proposal import StackRequest
 
-    return Request(name, stack.bundle, url, skips, given.pop("rollback"))
+    return StackRequest(name, stack.bundle, url, skips, given.pop("rollback"))
 
 
 @stack.command()
 @options.stack_name
 @options.template(required=False)
 @click.option("--rollback", is_flag=True, help="On failure, go back to the last good state.")
+@options.overrides
 @options.signals
 @options.deleting
-def apply(name: str, **given: Any) -> None:
+def apply(name: str, take_over: bool, allow_duplicate: bool, **given: Any) -> None:
     """Create a stack, update it, or repair its drift. Without -t, it keeps its template.
 
     \b
@@ -82,12 +83,13 @@ def apply(name: str, **given: Any) -> None:
     request = _request(name, given, insists=True)
 
     from stoker.cli.session import Session
-    from stoker.stacks import operations
+    from stoker.operations import stacks as operations
 
-    session = Session(**given)
+    session, overrides = Session(**given), operations.Overrides(take_over, allow_duplicate)
     sys.exit(
         session.operate(
-            lambda context: operations.apply(context, request, session.review), creates_state=True
+            lambda context: operations.apply(context, request, session.review, overrides),
+            creates_state=True,
         )
     )
 
@@ -95,7 +97,9 @@ def apply(name: str, **given: Any) -> None:
 @stack.command()
 @options.stack_name
 @options.template(required=False)
-@click.option("--rollback", is_flag=True, hidden=True)  # So that it takes whatever apply does.
+@click.option("--rollback", is_flag=True, help="Also list what a rollback would delete.")
+# So that it takes whatever apply does.
+@click.option("--take-over", "--allow-duplicate", is_flag=True, hidden=True, expose_value=False)
 @options.signals
 @options.writing
 def plan(name: str, **given: Any) -> None:
@@ -109,7 +113,7 @@ def plan(name: str, **given: Any) -> None:
 
     from stoker.cli.output import plans
     from stoker.cli.session import Session
-    from stoker.stacks import operations
+    from stoker.operations import stacks as operations
 
     session = Session(**given)
     plans.print_preview(
@@ -129,12 +133,12 @@ def check(name: str, **common: Any) -> None:
     """
     from stoker.cli.output import plans
     from stoker.cli.session import Session
-    from stoker.stacks import operations
+    from stoker.operations import stacks as operations
 
     session = Session(**common)
     drift = session.run(lambda context: operations.check(context, name))
     plans.print_drift(name, drift, as_json=session.as_json)
-    sys.exit(options.ExitCode.DRIFT if drift.changes else options.ExitCode.DONE)
+    sys.exit(options.ExitCode.DRIFT if drift.changes or drift.additions else options.ExitCode.DONE)
 
 
 @stack.command()
@@ -160,20 +164,18 @@ def delete(
     """
     from stoker.cli.output import plans
     from stoker.cli.session import Session
-    from stoker.stacks import operations
+    from stoker.stacks.proposal import STACKS
 
     session = Session(**common)
     if not dry_run:
         sys.exit(
             session.operate(
-                lambda context: operations.STACKS.delete(
+                lambda context: STACKS.delete(
                     context, name, session.review, keep=keep, force=force, skip_signals=skip_signals
                 )
             )
         )
-    preview = session.run(
-        lambda context: operations.STACKS.plan_delete(context, name, keep=keep, force=force)
-    )
+    preview = session.run(lambda context: STACKS.plan_delete(context, name, keep=keep, force=force))
     plans.print_preview(preview, as_json=session.as_json)
 
 
@@ -191,17 +193,17 @@ def forget(name: str, force: bool, **common: Any) -> None:
     from stoker.cli.output import report
     from stoker.cli.session import Session, ask, has_terminal
     from stoker.cloud.identity import CannotLogIn, NoCloudChosen
-    from stoker.stacks import operations
+    from stoker.stacks.proposal import STACKS
     from stoker.store.store import Store
 
     session = Session(**common)
     with Store(session.state, create=False) as store:
-        owner = operations.STACKS.find(store, name, deleted_too=True)
+        owner = STACKS.find(store, name, deleted_too=True)
         if not session.yes and has_terminal():
             ask(f"Stoker will no longer be able to update or delete {owner.name}. Go ahead?")
         try:
             if not force:
-                sys.exit(session.operate(lambda context: operations.STACKS.forget(context, name)))
+                sys.exit(session.operate(lambda context: STACKS.forget(context, name)))
         except NoCloudChosen:
             pass
         except CannotLogIn as error:
@@ -209,7 +211,7 @@ def forget(name: str, force: bool, **common: Any) -> None:
                 f"{error}\nTo forget the stack without the cloud, pass --force"
             ) from error
         runtime = session.runtime
-        result = runtime.run(operations.STACKS.forget_offline(store, runtime.clock, name))
+        result = runtime.run(STACKS.forget_offline(store, runtime.clock, name))
     report.conclude(result, 0, session.as_json)
 
 

@@ -10,11 +10,10 @@ from itertools import cycle
 from rich.text import Text
 
 from stoker.base.errors import BadInput
-from stoker.base.times import LATEST, shown, shown_span
+from stoker.base.times import LATEST, shown, shown_span, timestamp
 from stoker.base.values import Json
 from stoker.cli.options import printable
 from stoker.cli.output import lease_report, report
-from stoker.stacks.view import timestamp
 from stoker.store.book import Book, Booking, Host, Lease
 from stoker.store.store import Store
 

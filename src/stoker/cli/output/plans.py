@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from rich.console import Console
@@ -47,9 +48,14 @@ def print_drift(name: str, drift: Preview, *, as_json: bool) -> None:
         _DRIFTS,
         lambda d: f"{d.name}: is {_value(d.old)}, should be {_value(d.new)}",
     )
+    for each in drift.additions:
+        report.prose(console, f"  + added  {each.path}: {each.about}", "yellow")
+        report.line(console, f"      remove it with: {each.about.command}")
     verb = "has" if count == 1 else "have"
     verdict = f"{count} of its objects {verb} drifted. To put that right, apply it again"
-    report.line(console, f"Stack {name}: {verdict if count else 'no drift'}.", "bold")
+    added = f"{len(drift.additions)} added outside Stoker, which apply leaves"
+    found = [verdict] * bool(count) + [added] * bool(drift.additions)
+    report.line(console, f"Stack {name}: {'. '.join(found) or 'no drift'}.", "bold")
 
 
 def show_encounters(console: Console, encounters: Sequence[Encounter]) -> None:
@@ -65,6 +71,19 @@ def show_encounters(console: Console, encounters: Sequence[Encounter]) -> None:
 def show_preview(console: Console, preview: Preview) -> None:
     _show(console, preview, _ACTIONS, _difference)
     show_encounters(console, preview.encounters)
+    for each in preview.additions:
+        text = f"  ? {each.path}: {each.about}; it was added outside Stoker, and stays"
+        report.prose(console, text, "yellow")
+    if preview.rollback_deletes:
+        report.line(
+            console, "If it fails, the rollback will also delete these from earlier attempts:"
+        )
+        _show(
+            console,
+            Preview([replace(c, action=Action.DELETE) for c in preview.rollback_deletes]),
+            _ACTIONS,
+            _difference,
+        )
     for note in preview.notes:
         report.prose(console, f"  {note}", "dim")
     counts = Counter(change.action for change in preview.changes)

@@ -42,7 +42,7 @@ def duration(seconds: float) -> str:
 
 
 def state_word(entry: Entry) -> str:
-    doing, done = _VERBS.get(entry.status.partition("_")[0], ("working", "done"))
+    doing, done = _VERBS.get(entry.status.action, ("working", "done"))
     if entry.phase is Phase.KEPT:
         return "kept"
     if entry.progress is Progress.DONE:
@@ -54,7 +54,7 @@ def is_shown(entry: Entry) -> bool:
     if entry.kind == Pause.name:
         return entry.progress is Progress.WORKING
     if entry.phase is Phase.GONE:
-        return entry.kind != Group.name and entry.status.startswith("DELETE")
+        return entry.kind != Group.name and entry.status.action == "DELETE"
     if entry.phase is Phase.KEPT:
         return entry.finished_at is not None  # By this run.
     return entry.kind != Group.name and entry.phase is not Phase.TOMBSTONE

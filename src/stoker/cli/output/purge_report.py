@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 
 from rich.console import Console
 
-from stoker.base.times import shown_span
+from stoker.base.times import shown_span, timestamp
 from stoker.base.values import Json
 from stoker.cli.output import plans, report
 from stoker.purge.operations import Outcome, Proposal, Stock
@@ -16,7 +16,7 @@ from stoker.store.records import Phase, Progress
 
 
 def _describe(thing: Thing, action: str, reason: str) -> Json:
-    born = None if thing.born is None else view.timestamp(thing.born)
+    born = None if thing.born is None else timestamp(thing.born)
     shown = {"kind": thing.kind, "id": thing.id, "name": thing.name, "created_at": born}
     return shown | {"action": action, "reason": reason}
 

@@ -120,7 +120,7 @@ def conclude(result: Result, seconds: float, as_json: bool) -> int:
         print_json(described)
     if not as_json or result.verdict is not Verdict.DONE or result.undoes:
         console = beside_json(as_json)
-        closing_report(console, result, described, seconds, result.owner.spec.get("secrets", ()))
+        closing_report(console, result, described, seconds, result.owner.spec.secrets)
         if result.verdict not in (Verdict.DONE, Verdict.SUPERSEDED):
             line(console)
             then = (
@@ -142,7 +142,7 @@ def _headline_style(verdict: Verdict) -> str:
 def _summary(result: Result, entries: Sequence[Entry], seconds: float) -> str:
     owner = result.owner
     # A record, such as a value, has nothing in the cloud that could be kept.
-    renamed = {"deleted": "forgotten"} if owner.status.startswith("ABANDON") else {}
+    renamed = {"deleted": "forgotten"} if owner.status.action == "ABANDON" else {}
     words = Counter(renamed.get(word, word) for word in map(state_word, entries))
     tally = ", ".join(f"{count} {word}" for word, count in words.items())
     cut_short = _CUT_SHORT.get(result.verdict)
@@ -242,4 +242,4 @@ def show_stack(owner: Owner, described: Json, *, stalled: bool) -> None:
         console, described["resources"], ("path", "type", "status", "id", "status_reason")
     )
     show_blockers(console, described["blockers"])
-    show_outputs(console, described["outputs"], owner.spec.get("secrets", ()))
+    show_outputs(console, described["outputs"], owner.spec.secrets)

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from stoker.engine.model.ledger import Ledger
 from stoker.engine.model.outcome import Verdict
-from stoker.engine.model.plan import Goal, Plan, RunOptions
+from stoker.engine.model.plan import Plan
 from stoker.engine.run.context import Context
 from stoker.engine.run.run import Run
 from stoker.engine.run.runner import DRAIN, explain
 from stoker.store.records import Phase
+from stoker.store.specs import Goal, RunOptions
 
 ANYTHING = RunOptions(Goal.PRESENT)
 HARMLESS = RunOptions(Goal.PRESENT, consent=frozenset())

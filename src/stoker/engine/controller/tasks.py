@@ -7,9 +7,10 @@ from stoker.base.errors import BadInput
 from stoker.engine.controller.pool import ANYTHING, Report, RunPool
 from stoker.engine.model.ledger import Ledger
 from stoker.engine.model.outcome import Verdict
-from stoker.engine.model.plan import Plan, RunOptions, is_under
+from stoker.engine.model.plan import Plan, is_under
 from stoker.engine.run.context import Context
 from stoker.store.records import Entry, Phase
+from stoker.store.specs import RunOptions
 
 TIME_LIMIT = 1800.0
 TRIES = 3  # After so many, a command that is waiting gives up. A worker never does.

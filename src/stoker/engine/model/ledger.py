@@ -1,14 +1,16 @@
 """One owner's entries in memory, with the indexes that the engine asks of them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, Protocol
 
 from stoker.base.clock import Clock
 from stoker.base.errors import BadInput
 from stoker.base.masking import Secrets
-from stoker.base.values import Json
+from stoker.base.ref import ANY_KIND, Ref
+from stoker.base.status import COMPLETE, Status
+from stoker.base.values import Json, Named
 from stoker.drivers.base import Driver, Item
 from stoker.drivers.marker import Marker
 from stoker.drivers.records import Record
@@ -18,6 +20,9 @@ from stoker.store.store import Store
 
 IDLE_CHECK = 1.0
 ALSO_NEEDS = "also_needs"  # A field of a claimed entry: ids that its kind cannot know it needs.
+
+
+_Key = tuple[str, str | Ref]  # The name of an index, and a value in it.
 
 
 class Watcher(Protocol):
@@ -44,23 +49,22 @@ class Ledger:
         self.clock = clock
         self.entries: dict[str, Entry] = {}
         self.superseded = False
-        self.spares_other_owners = not owner.spec.get("takes_all")
-        # By id, objects that must outlive this owner although they have no entry, and why.
-        self.spared: Mapping[str, str] = owner.spec.get("spared", {})
+        self.spares_other_owners = not owner.spec.takes_all
+        self.spared: Mapping[str, str] = owner.spec.spared
         self._store = store
         self._flushed_at = 0.0
         self._watcher = watcher
         self.secrets = Secrets() if secrets is None else secrets
         # Objects may still hold those of earlier wishes.
-        self._old_secrets = Secrets(owner.spec.get("secrets"))
+        self._old_secrets = Secrets(owner.spec.secrets)
         self._changed: dict[str, Entry] = {}
         self._dropped: list[str] = []
         self._parting: list[Entry] = []  # Dropped before the watcher had seen their end.
         self._events: list[Event] = []
         # Dicts serve as ordered sets, so that a seeded run repeats exactly.
-        self._index: defaultdict[tuple[str, str], dict[Entry, None]] = defaultdict(dict)
+        self._index: defaultdict[_Key, dict[Entry, None]] = defaultdict(dict)
         self._within: defaultdict[str, dict[Entry, None]] | None = None
-        self._keys: dict[Entry, set[tuple[str, str]]] = {}
+        self._keys: dict[Entry, set[_Key]] = {}
         for entry in store.entries(owner.id):
             if entry.kind not in drivers:
                 raise BadInput(
@@ -83,7 +87,7 @@ class Ledger:
         entry = self.add(path, kind, label)
         entry.fields = fields or {}
         entry.phase, entry.cloud_id, entry.seen, entry.proven = Phase.LIVE, found["id"], found, True
-        entry.status = "ADOPT_COMPLETE"
+        entry.status = Status.of("ADOPT", COMPLETE)
         self.save(entry)
         self.tell(entry, why)
         return entry
@@ -138,9 +142,9 @@ class Ledger:
         )
         return self._store.signals(source.id) if source else []
 
-    def let_go(self, cloud_ids: Iterable[str]) -> None:
+    def let_go(self, objects: Iterable[Named]) -> None:
         """Have these objects stay when their entries go, along with their helpers."""
-        for entry in (entry for cloud_id in cloud_ids for entry in self.with_id(cloud_id)):
+        for entry in (entry for each in objects for entry in self.with_id(each.kind, each.name)):
             for part in self.entries.values():
                 part.retain |= is_under(part.path, entry.path)
 
@@ -173,6 +177,13 @@ class Ledger:
     def marker(self, entry_id: str = "", attempt: int = 0) -> Marker:
         name = f"{self.owner.sort}/{self.owner.name}"
         return Marker.of(self._store.id, name, self.owner.id, entry_id, attempt)
+
+    def describe_owner(self, marker: Marker) -> str:
+        """Name the owner of a marker, for a message."""
+        for other in self._store.outlines(self.owner.project_id):
+            if marker.names_owner(other.id):
+                return f"{other.sort} {other.name!r}"
+        return f"a stack or cluster of another state, whose id starts {marker.owner[:8]}"
 
     def item(self, entry: Entry) -> Item:
         marker = self.marker(entry.id, entry.attempt)
@@ -209,14 +220,34 @@ class Ledger:
             None,
         )
 
-    def with_id(self, cloud_id: str) -> list[Entry]:
-        return list(self._index.get(("id", cloud_id), ()))
+    def ref(self, entry: Entry) -> Ref:
+        return self.driver(entry).identity(entry.cloud_id, entry.fields, entry.seen)
+
+    def with_ref(self, ref: Ref) -> list[Entry]:
+        """The entries for an object. A reference with no scope matches any scope."""
+        found = self._index.get(("object", ref.unscoped), ())
+        return [entry for entry in found if not ref.scope or self.ref(entry) == ref]
+
+    def with_id(self, kind: str, cloud_id: str) -> list[Entry]:
+        return self.with_ref(Ref(self.owner.region, kind, cloud_id))
+
+    def recorded_by_others(self, ref: Ref, claims: Collection[str] = ()) -> bool:
+        """Whether another living owner has the object, or is creating one with these claims."""
+        if not self.spares_other_owners or not (driver := self.drivers.get(ref.kind)):
+            return False
+        return any(
+            ref in (own := driver.identity(e.cloud_id, e.fields, e.seen), own.unscoped)
+            if e.cloud_id
+            else not driver.claims(e.fields).isdisjoint(claims)
+            for e in self._store.entries_of_others(self.owner, ref.kind, ref.id)
+            if ALSO_NEEDS not in e.fields  # A purge or a rescue has only claimed it, to delete it.
+        )
 
     def users(self, entry: Entry) -> list[Entry]:
         """The entries whose objects cannot live without this one's."""
-        return [
-            user for user in self._index.get(("needs", entry.cloud_id), ()) if user is not entry
-        ]
+        refs = (Ref(self.owner.region, kind, entry.cloud_id) for kind in (entry.kind, ANY_KIND))
+        found = (user for ref in refs for user in self._index.get(("needs", ref), ()))
+        return [user for user in dict.fromkeys(found) if user is not entry]
 
     def holders(self, claims: Iterable[str]) -> list[Entry]:
         found = (
@@ -245,17 +276,19 @@ class Ledger:
         self._unindex(entry)
         if entry.phase is Phase.GONE:
             return
-        keys, driver = {("path", entry.path)}, self.driver(entry)
+        keys: set[_Key] = {("path", entry.path)}
+        driver = self.driver(entry)
         for name in driver.secret:
             self.secrets.add([entry.fields.get(name), entry.seen.get(name)])
         if entry.cloud_id:
-            keys.add(("id", entry.cloud_id))
+            keys.add(("object", self.ref(entry).unscoped))
         if entry.phase is not Phase.PLANNED:
             needs = driver.needs(entry.fields, entry.seen) | driver.deleted_with(
                 entry.fields, entry.seen
             )
-            needs.update(entry.fields.get(ALSO_NEEDS, ()) if entry.cloud_id else ())
-            keys |= {("needs", cloud_id) for cloud_id in needs if cloud_id}
+            claimed = entry.fields.get(ALSO_NEEDS, ()) if entry.cloud_id else ()
+            needs.update(driver.ref(ANY_KIND, each) for each in claimed if each)
+            keys |= {("needs", ref) for ref in needs}
         if entry.phase in (Phase.UNANSWERED, Phase.LIVE):
             # It also holds what it was never asked to, such as an address that the cloud chose.
             live = entry.fields | {k: v for k, v in entry.seen.items() if k not in driver.fixed}

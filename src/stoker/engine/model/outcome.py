@@ -2,24 +2,33 @@
 
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
+
+
+class ClearedBy(StrEnum):
+    """What would let Stoker clear a blocker by itself. The values are shown in JSON."""
+
+    FORCE = "force"
+    ADMIN = "admin-cloud"
 
 
 @dataclass(frozen=True)
 class Blocker:
+    """Something that an operation cannot get past, and the command that would clear it."""
+
     kind: str
     id: str
     name: str
     relation: str
     command: str
-    cleared_by: str = ""  # The option with which Stoker would clear it: "force" or "admin-cloud".
+    cleared_by: str = ""  # A `ClearedBy`, or nothing.
 
     def __str__(self) -> str:
         name = f" ({self.name})" if self.name else ""
         return f"{self.kind} {self.id}{name} {self.relation}"
 
     def masked(self, mask: Callable[[str], str]) -> "Blocker":
-        return Blocker(*map(mask, astuple(self)))
+        return Blocker(*(mask(str(each)) for each in astuple(self)))
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """What an owner asks of the engine."""
 
-from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
 from graphlib import TopologicalSorter
-from typing import Any, Self
+from typing import Any
 
 from stoker.base.masking import Secrets
 from stoker.base.values import IdOf, Json, Named, Unknown, leaves, map_leaves
+from stoker.store.records import Entry
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +32,8 @@ class DesiredResource:
     snapshot: bool = False  # Before it is ever deleted, a copy of its data is made.
     exclusive: bool = False  # An old one is confirmed gone before its replacement is made.
     replaced_when_broken: bool = True
+    # The path of the only object that may ever use it, as a server does its boot volume.
+    renewed_with: str = ""
     extras: Sequence[str] = ()  # What its fact has to hold beyond what a read shows.
     origin: str = ""  # Where it was asked for, for a message.
     words: Mapping[str, str] = field(default_factory=dict)  # The user's name for each field.
@@ -40,6 +42,14 @@ class DesiredResource:
     # For a part of the plan whose very shape is unknown until then: gives the wants under `scope`.
     unfold: Callable[[], list["DesiredResource"]] | None = None
     scope: str = ""
+
+    def add_protection_to(self, entry: Entry) -> None:
+        """An entry gains protection at once, but loses it only once it is known to stay.
+
+        Otherwise a replacement would delete an object under the terms of its successor.
+        """
+        entry.retain |= self.retain
+        entry.snapshot |= self.snapshot
 
     def naming(self, fields: Iterable[str]) -> str:
         return ", ".join(sorted({self.words.get(name, name) for name in fields}))
@@ -51,7 +61,7 @@ class Plan:
     facts: MutableMapping[str, Fact] = field(default_factory=dict)  # The engine fills it in.
     secrets: Secrets = field(default_factory=Secrets)
     lookups: dict[Named, str] = field(default_factory=dict)  # What must exist, and who says so.
-    borrowed: set[str] = field(default_factory=set)  # Objects that are no longer to be ours.
+    borrowed: set[Named] = field(default_factory=set)  # Objects that are no longer to be ours.
     # Gives the outputs and their flaws. It adds the paths that it reads to `consulted`.
     outputs: Callable[[], tuple[Json, list[str]]] = lambda: ({}, [])
     consulted: set[str] = field(default_factory=set)
@@ -78,50 +88,6 @@ def single_plan(path: str, kind: str, fields: Json) -> Plan:
     return plan
 
 
-class Goal(StrEnum):
-    PRESENT = "present"
-    EMPTY = "empty"  # The owner stays, with nothing in it.
-    ABSENT = "absent"
-    FORGOTTEN = "forgotten"
-
-
-@dataclass(frozen=True)
-class RunOptions:
-    """The part of an owner's spec that the engine reads."""
-
-    goal: Goal
-    # The entries that may be destroyed, and the `erasure` of each that may be wiped. None for all.
-    consent: frozenset[str] | None = None
-    keep: frozenset[str] = frozenset()  # Entries to leave in the cloud.
-    forced: frozenset[str] = frozenset()  # Foreign obstacles that the user has agreed to clear.
-    rollback_on_failure: bool = False  # Remove nothing that can wait until all else has worked.
-    skip_signals: bool = False  # Wait for no signal from what is going.
-    condemned: frozenset[str] = frozenset()  # Entries that a user has marked unhealthy.
-    foreseen: frozenset[str] | None = None  # If given, the only parts that may go with our objects.
-
-    def to_json(self) -> Json:
-        return {
-            "goal": self.goal.value,
-            "consent": None if self.consent is None else sorted(self.consent),
-            "keep": sorted(self.keep),
-            "forced": sorted(self.forced),
-            "cautious": self.rollback_on_failure,
-            "deaf": self.skip_signals,
-            "condemned": sorted(self.condemned),
-            "foreseen": None if self.foreseen is None else sorted(self.foreseen),
-        }
-
-    @classmethod
-    def from_json(cls, stored: Json) -> Self:
-        sets: Json = {k: frozenset(v) for k, v in stored.items() if isinstance(v, list)}
-        fields: Json = stored | sets | {"goal": Goal(stored["goal"])}
-        fields["rollback_on_failure"], fields["skip_signals"] = (
-            fields.pop("cautious"),
-            fields.pop("deaf"),
-        )
-        return cls(**fields)
-
-
 def in_order(desired_resources: Iterable[DesiredResource]) -> list[DesiredResource]:
     by_path = {desired.path: desired for desired in desired_resources}
     order = TopologicalSorter(
@@ -132,6 +98,12 @@ def in_order(desired_resources: Iterable[DesiredResource]) -> list[DesiredResour
 
 def erasure(entry_id: str) -> str:
     return f"{entry_id}:data"
+
+
+def is_kept_by(keep: Collection[str], entry: Entry) -> bool:
+    """Whether an entry's object stays when the entry goes. `keep` has paths and ids of entries."""
+    is_asked = entry.id in keep or any(is_under(entry.path, path) for path in keep)
+    return (entry.retain or is_asked) and not entry.duplicate
 
 
 def is_under(path: str, scope: str) -> bool:

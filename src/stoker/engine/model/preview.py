@@ -1,13 +1,29 @@
 """What a run would do, or how the cloud has drifted. Nothing in here is secret."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
+from stoker.base.values import Json
+from stoker.drivers.directory import Directory
+from stoker.drivers.obstacle import Obstacle
 from stoker.engine.model.outcome import Blocker
 from stoker.engine.model.plan import erasure
-from stoker.engine.run.gateway import Readings
 from stoker.store.records import Entry
+
+
+class Readings:
+    """What a preview saw. It spares the run that follows a second look, until anything changes."""
+
+    def __init__(self, taken_at: float = 0.0) -> None:
+        self.taken_at = taken_at
+        self.seen: dict[str, Json] = {}
+        self.obstacles: dict[str, list[Obstacle]] = {}
+        self.directory: Directory | None = None
+
+    def forget_objects(self) -> None:
+        """For when another process may have written since."""
+        self.seen, self.obstacles = {}, {}
 
 
 class Action(StrEnum):
@@ -40,6 +56,7 @@ class Change:
     drift: bool = False
     destroys: bool = False  # The user has to agree to it.
     loses_data: bool = False
+    asks: bool = False  # It destroys nothing, but an empty object takes the place of one with data.
 
 
 @dataclass(frozen=True)
@@ -60,7 +77,17 @@ class Preview:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     readings: Readings = field(default_factory=Readings)
-    covered: frozenset[str] = frozenset()  # The ids of the entries whose create had been sent.
+    additions: list[Encounter] = field(default_factory=list)  # What others have added to ours.
+    rollback_deletes: list[Change] = field(default_factory=list)  # Of objects that exist already.
+    marked: frozenset[str] = frozenset()  # The entries that are replaced whatever their properties.
+    namesake: str = ""  # What is known of an owner with this name that the state does not have.
+
+    def has_same_effects(self, other: "Preview") -> bool:
+        def effects(preview: Preview) -> list[object]:
+            changes = (*preview.changes, *preview.rollback_deletes)
+            return [*(replace(c, entry=None) for c in changes), *preview.encounters]
+
+        return effects(self) == effects(other)
 
     @property
     def consent(self) -> frozenset[str]:
@@ -68,12 +95,16 @@ class Preview:
             erasure(change.entry.id) if change.action is Action.UPDATE else change.entry.id
             for change in self.changes
             if change.entry
-            and (change.loses_data or change.action in (Action.REPLACE, Action.DELETE))
+            and (
+                change.loses_data or change.asks or change.action in (Action.REPLACE, Action.DELETE)
+            )
         )
 
     @property
     def destroys(self) -> bool:
-        return bool(self.forced) or any(change.destroys for change in self.changes)
+        """Whether the user has to agree before the run."""
+        changes = (*self.changes, *self.rollback_deletes)
+        return bool(self.forced) or any(change.destroys or change.asks for change in changes)
 
     @property
     def forced(self) -> frozenset[str]:

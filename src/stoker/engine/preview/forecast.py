@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from functools import partial
 from typing import Any, Self, TypeVar
 
-from stoker.base.errors import StokerError
+from stoker.base.errors import BadInput, StokerError
 from stoker.base.masking import MASK
 from stoker.base.values import Json, map_leaves
 from stoker.cloud.errors import CloudError, NoSuchService, Unavailable, Unreachable
@@ -17,17 +17,17 @@ from stoker.drivers.obstacle import Obstacle
 from stoker.drivers.records import Group, Record
 from stoker.engine.model.ledger import Ledger
 from stoker.engine.model.outcome import Blocker
-from stoker.engine.model.plan import Plan
+from stoker.engine.model.plan import Plan, is_kept_by
 from stoker.engine.model.preview import Action, Change, Difference, Encounter, Preview
 from stoker.engine.run.clearing import Ownership, as_blocker, ownership
 from stoker.engine.run.context import Context
+from stoker.engine.run.job import blocker
 from stoker.engine.run.preserve import needs_copy, waiver
-from stoker.engine.run.run import needs_consent
-from stoker.store.records import Entry, Owner, Phase
+from stoker.engine.run.state import needs_consent
+from stoker.store.records import Entry, Phase
 
 T = TypeVar("T")
 OPTIONAL_READ_LIMIT = 15.0  # The most that a question may take if we can do without its answer.
-VANISHED = "it was deleted outside Stoker"
 
 
 async def predict_delete(
@@ -39,21 +39,18 @@ async def predict_delete(
     return forecast.preview
 
 
-async def find_drift(
-    context: Context, owner: Owner, words: Mapping[str, Mapping[str, str]]
-) -> Preview:
-    """How the objects differ from how they were left. `words` names the fields under each label."""
-    async with Forecast(context, context.ledger(owner), Plan(), wait_for_cloud=True) as forecast:
-        await forecast.look()
-    if doubts := forecast.preview.warnings:  # "No drift" must never be a guess.
-        raise StokerError("\n".join(doubts))
+def describe_deletes(context: Context, ledger: Ledger, ids: Collection[str]) -> list[Change]:
+    """What deleting these entries would lose, judging by the ledger alone."""
+    forecast = Forecast(context, ledger, Plan(), wait_for_cloud=False)
     for entry in forecast.entries:
-        if entry.proven and entry.cloud_id and not entry.retired:
-            forecast.check(entry, words.get(entry.label, {}))
-    return forecast.preview
+        if entry.id in ids:
+            forecast.note(Action.DELETE, entry)
+    return forecast.preview.changes
 
 
 class Forecast:
+    """Reads an owner's objects, and collects what would happen to them in a `Preview`."""
+
     def __init__(
         self, context: Context, ledger: Ledger, plan: Plan, *, wait_for_cloud: bool
     ) -> None:
@@ -64,8 +61,7 @@ class Forecast:
         self._own_kinds = ledger.drivers
         ledger.drivers = {**ledger.drivers, **registry.bind(context.cloud.sharing_reads())}
         self.gateway = context.gateway(self.ledger)
-        sent = (entry.id for entry in ledger.entries.values() if entry.phase is not Phase.PLANNED)
-        self.preview = Preview(covered=frozenset(sent))
+        self.preview = Preview()
         self.preview.readings.directory = self.gateway.directory
         self.gone: set[Entry] = set()
         self.problems: dict[str, str] = {}  # Each with where it first came up.
@@ -93,21 +89,23 @@ class Forecast:
             bool(label) and kind != Group.name
         )
 
-    async def ask(self, question: Callable[[], Awaitable[T]], origin: str = "") -> T | None:
+    async def ask(
+        self, question: Callable[[], Awaitable[T]], origin: str = "", *, must_answer: bool = False
+    ) -> T | None:
         """None if the cloud cannot say. The run that follows will ask again, and insist."""
-        clock = self.ledger.clock
+        clock, waits = self.ledger.clock, must_answer or self._wait_for_cloud
         while True:
             left = max(self.context.deadline - clock.now(), 1)
             try:
-                async with asyncio.timeout(
-                    left if self._wait_for_cloud else min(left, OPTIONAL_READ_LIMIT)
-                ):
+                async with asyncio.timeout(left if waits else min(left, OPTIONAL_READ_LIMIT)):
                     return await question()
             except Exception as error:  # Not even a bug here may stand in the way of a delete.
                 why = self.ledger.mask(str(error) if isinstance(error, CloudError) else repr(error))
                 if isinstance(error, NotFound | Unreachable | NoSuchService):
                     self.problems.setdefault(why, origin)
-                if not self._wait_for_cloud or not isinstance(error, Unavailable | TimeoutError):
+                if must_answer and isinstance(error, Unreachable):
+                    raise BadInput(why) from error
+                if not waits or not isinstance(error, Unavailable | TimeoutError):
                     self.warn(f"this list may be incomplete: {why}")
                     return None
                 if clock.now() >= self.context.deadline:
@@ -169,7 +167,7 @@ class Forecast:
             or driver.condition(entry.seen).state is not State.READY
         ):
             return []
-        return list(driver.changes(self.ledger.item(entry), entry.fields))
+        return driver.drift(self.ledger.item(entry))
 
     def differences(
         self,
@@ -183,7 +181,7 @@ class Forecast:
         live = {} if isinstance(driver, Record) else unmarked(entry.seen)
         found = []
         for name in sorted(changed):
-            if name not in wanted and name not in entry.fields:
+            if name not in (*wanted, *entry.fields, *driver.enforced):
                 continue  # It is a step, such as confirming a resize, and no field.
             # A fixed field is compared with what was sent, which the cloud may show otherwise.
             old = (
@@ -202,22 +200,17 @@ class Forecast:
         name = self.names.get(text) or text
         return text if self.ledger.is_secret(name) else name
 
-    def check(self, entry: Entry, words: Mapping[str, str]) -> None:
-        condition = self.ledger.driver(entry).condition(entry.seen)
-        if entry in self.gone or condition.state is State.GOING:
-            self.note(Action.CREATE, entry, VANISHED, drift=True)
-        elif condition.state in (State.BROKEN, State.STUCK):
-            self.note(Action.REPLACE, entry, condition.reason, drift=True)
-        elif drifted := self.drifted(entry):
-            differences = self.differences(entry, entry.fields, drifted, words)
-            why = (
-                condition.reason or f"{', '.join(sorted(words.get(n, n) for n in drifted))} changed"
-            )
-            self.note(Action.UPDATE, entry, why, differences=differences, drift=True)
-        elif condition.reason:
-            self.warn(
-                self.ledger.mask(f"{entry.path}: {condition.reason}, which apply leaves as it is")
-            )
+    async def find_additions(self, entries: list[Entry]) -> None:
+        """Note what people have added to these objects. What any Stoker owner has made is not."""
+        ledger, entries = self.ledger, list(filter(self.was_seen, entries))
+        questions = (self.ask(partial(self.gateway.additions, entry)) for entry in entries)
+        for entry, found in zip(entries, await asyncio.gather(*questions), strict=True):
+            for each in found or []:
+                ref = ledger.driver(entry).ref(each.kind, each.id)
+                is_anothers = each.marker and not each.marker.shares_owner(ledger.marker())
+                if not (is_anothers or ledger.with_ref(ref) or ledger.recorded_by_others(ref)):
+                    about = blocker(each).masked(ledger.mask)
+                    self.preview.additions.append(Encounter(entry.path, each.key, about, ""))
 
     # Deletes
 
@@ -226,7 +219,7 @@ class Forecast:
     ) -> None:
         self.ledger.let_go(self.plan.borrowed)
         there = dict.fromkeys(entry for entry in entries if entry not in self.gone)
-        asked = {e for e in there if (e.retain or e.id in keep) and not e.duplicate}
+        asked = {e for e in there if is_kept_by(keep, e)}
         asked -= {entry for entry in asked if isinstance(self.ledger.driver(entry), Record)}
         for entry in there:
             if keeper := self.ledger.keeper(entry, asked.__contains__) if asked else None:

@@ -1,30 +1,26 @@
-"""Compares a plan with the live cloud, to say what an apply would do. It writes nothing."""
+"""Compares a plan with the live cloud, to say what an apply would do."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from stoker.base.errors import BadInput
-from stoker.base.values import (
-    UNKNOWN,
-    Json,
-    Named,
-    NotKnownYet,
-    is_known,
-    leaves,
-    map_leaves,
-)
+from stoker.base.values import UNKNOWN, Json, Named, NotKnownYet, is_known, leaves, map_leaves
 from stoker.cloud.errors import CloudError, NoSuchService
 from stoker.drivers.base import Driver, Item, State
 from stoker.drivers.marker import unmarked
 from stoker.drivers.records import Record
 from stoker.drivers.registry import LOOKUPS
+from stoker.engine.model.decision import Cause, Decision, Generation, decide, is_irreplaceable
 from stoker.engine.model.plan import DesiredResource, Fact, Plan, in_order, is_under
 from stoker.engine.model.preview import Action, Change, Preview
-from stoker.engine.preview.forecast import VANISHED, Forecast
+from stoker.engine.preview.forecast import Forecast
+from stoker.engine.preview.namesakes import find_namesake
 from stoker.engine.run.context import Context
 from stoker.engine.run.gateway import pinned_id
+from stoker.engine.run.recovery import GRACE
 from stoker.store.records import Entry, Owner, Phase
 
 _NEW = Fact(UNKNOWN, UNKNOWN)
@@ -32,37 +28,59 @@ _UNSURE = "perhaps: it depends on values not yet known"
 
 
 async def predict_apply(
-    context: Context, owner: Owner, plan: Plan, *, wait_for_cloud: bool
+    context: Context,
+    owner: Owner,
+    make_plan: Callable[[], Plan],
+    marked: Collection[str] = (),
+    *,
+    wait_for_cloud: bool,
 ) -> Preview:
-    """It raises `BadInput` for what could not work, such as the name of a missing image."""
-    async with _Prediction(context, owner, plan, wait_for_cloud=wait_for_cloud) as prediction:
-        await prediction.make()
+    """`marked` has the ids of the entries that are to be replaced in any case.
+
+    It raises `BadInput` for what could not work, such as the name of a missing image.
+    """
+
+    async def predict(more: set[Entry]) -> "_Prediction":
+        all_marked = frozenset([*marked, *(entry.id for entry in more)])
+        async with _Prediction(context, owner, make_plan(), all_marked, wait_for_cloud) as made:
+            await made.make()
+        return made
+
+    # A new server needs a new boot volume, but the volume is decided on first. So the volume is
+    # marked, and all is predicted again. That may lead back to an earlier volume and its server.
+    renewed: set[Entry] = set()
+    prediction = await predict(renewed)
+    while more := prediction.to_renew():
+        prediction = await predict(renewed := renewed | more)
+    if unused := prediction.marked_in_vain(renewed):
+        prediction = await predict(renewed - unused)
     return prediction.preview
 
 
 class _Prediction(Forecast):
-    def __init__(self, context: Context, owner: Owner, plan: Plan, *, wait_for_cloud: bool) -> None:
+    def __init__(
+        self,
+        context: Context,
+        owner: Owner,
+        plan: Plan,
+        marked: frozenset[str],
+        wait_for_cloud: bool,
+    ) -> None:
         super().__init__(context, context.ledger(owner, plan), plan, wait_for_cloud=wait_for_cloud)
+        self.preview.marked = marked
         self._accounted: set[Entry] = set()
-        self._own_names = {
-            Named(desired.kind, str(desired.draft.get("name")))
-            for desired in plan.desired_resources
-        }
+        self._decisions: dict[str, tuple[DesiredResource, Decision]] = {}
+        self._own_names: set[Named] = set()
         self._unanswered: set[Named] = set()
+        self._has_unknown_parts = False
 
     async def make(self) -> None:
-        kinds = [
-            self.ledger.drivers[name]
-            for name in dict.fromkeys(w.kind for w in self.plan.desired_resources)
-        ]
-        kinds = [driver for driver in kinds if not isinstance(driver, Record)]
         try:
-            for driver in kinds:
+            for driver in self._drivers_of(self.plan.desired_resources):
                 self.context.cloud.route(driver.service)
         except NoSuchService as error:
             raise BadInput(str(error)) from error
-        if self.ledger.owner.revision == 0:
-            await self._look_for_namesakes(kinds)
+        await self._wait_for_unanswered_deletes()
         await self.look()
         await self._visit(self.plan.desired_resources)
         # A name that an object was made from need not last as long as that object.
@@ -70,22 +88,74 @@ class _Prediction(Forecast):
         for named, origin in self.plan.lookups.items():
             await self._id_of(named, pinned.get(named.key), origin)
         await self.remove([entry for entry in self.entries if entry not in self._accounted])
+        self._ask_about_swapped_data()
         if self.problems:
             lines = (f"{origin}: {why}" if origin else why for why, origin in self.problems.items())
             raise BadInput(self.ledger.mask("\n".join(lines)))
+        serving = (d.serving.entry for _, d in self._decisions.values() if d.serving)
+        await self.find_additions([entry for entry in serving if entry.proven])
+        if not self.ledger.owner.version and self.context.command:
+            await find_namesake(self, self._likely_drivers())
 
-    async def _look_for_namesakes(self, drivers: list[Driver]) -> None:
-        ours, owner = self.ledger.marker(), self.ledger.owner
-        surveys = await asyncio.gather(*(self.ask(driver.survey) for driver in drivers))
-        markers = [marker for survey in surveys for marker in survey or []]
-        if count := sum(m.name == ours.name and m.state != ours.state for m in markers):
-            self.warn(
-                f"{count} objects in this project are marked for a {owner.sort} called "
-                f"{owner.name!r} in another state file. They will be left alone, and a second set "
-                "made. If you meant that one, stop now and pass its file as --state"
+    def _drivers_of(self, desired_resources: Collection[DesiredResource]) -> list[Driver]:
+        kinds = dict.fromkeys(desired.kind for desired in desired_resources)
+        drivers = (self.ledger.drivers[kind] for kind in kinds)
+        return [driver for driver in drivers if not isinstance(driver, Record)]
+
+    def _likely_drivers(self) -> list[Driver]:
+        """Those of the plan's objects. A part whose shape is unknown may hold anything."""
+        if self._has_unknown_parts:
+            return [each for each in self.ledger.drivers.values() if each.hot_types]
+        return self._drivers_of([desired for desired, _ in self._decisions.values()])
+
+    async def _wait_for_unanswered_deletes(self) -> None:
+        """An object that is there now may be gone in a moment, and the plan would be false."""
+        sent = [entry.delete_sent_at for entry in self.entries if entry.delete_sent_at]
+        if sent and (left := max(sent) + GRACE - self.ledger.clock.now()) > 0:
+            await asyncio.sleep(min(left, GRACE))
+
+    def _is_created(self, path: str) -> bool:
+        return path in self._decisions and not self._decisions[path][1].serving
+
+    def to_renew(self) -> set[Entry]:
+        """The entries that would serve a new object, although they may serve only one."""
+        return {
+            decision.serving.entry
+            for desired, decision in self._decisions.values()
+            if decision.serving
+            and self._is_created(desired.renewed_with)
+            and any(
+                e.phase is Phase.LIVE and e not in self.gone
+                for e in self.ledger.at(desired.renewed_with)
             )
+        }
+
+    def marked_in_vain(self, renewed: set[Entry]) -> set[Entry]:
+        """Of the renewed entries, those that no earlier object has used, and a new one can."""
+        ids = {entry.id: entry for entry in renewed}
+        return {
+            ids[entry.id]
+            for desired, _ in self._decisions.values()
+            if self._is_created(desired.renewed_with)
+            for entry in self.ledger.at(desired.path)
+            if entry.id in ids and not self.ledger.users(entry)
+        }
+
+    def _ask_about_swapped_data(self) -> None:
+        """Data that is let go while an empty object of its kind appears is likely a mistake."""
+        changes = self.preview.changes
+        created = {change.kind for change in changes if change.action is Action.CREATE}
+        for index, change in enumerate(changes):
+            entry = change.entry
+            if entry and not change.destroys and is_irreplaceable(entry, self.ledger.driver(entry)):
+                is_let_go = change.action is Action.KEEP and entry not in self._accounted
+                if change.action is Action.REPLACE or (is_let_go and change.kind in created):
+                    why = f"an empty {change.kind} takes its place"
+                    reason = "; ".join(filter(None, (change.reason, why)))
+                    changes[index] = replace(change, reason=reason, asks=True)
 
     async def _visit(self, desired_resources: list[DesiredResource]) -> None:
+        self._own_names |= {Named(d.kind, str(d.draft.get("name"))) for d in desired_resources}
         for desired in in_order(desired_resources):
             if desired.unfold:
                 await self._unfold(desired, desired.unfold)
@@ -97,6 +167,7 @@ class _Prediction(Forecast):
         try:
             desired_resources = unfold()
         except NotKnownYet:
+            self._has_unknown_parts = True
             inside = [
                 e for e in self.entries if is_under(e.path, desired.scope) and e not in self.gone
             ]
@@ -105,46 +176,104 @@ class _Prediction(Forecast):
                 self.note(Action.REPLACE, entry, _UNSURE)
             if not inside:
                 why = "what is in it depends on values not yet known"
-                self.preview.changes.append(
-                    Change(Action.CREATE, desired.scope, desired.kind, "", why)
-                )
+                change = Change(Action.CREATE, desired.scope, desired.kind, "", why)
+                self.preview.changes.append(change)
             return
-        self._own_names |= {
-            Named(each.kind, str(each.draft.get("name"))) for each in desired_resources
-        }
         await self._visit(desired_resources)
 
+    async def _generations(self, desired: DesiredResource, driver: Driver) -> list[Generation]:
+        current = self.ledger.current(desired.path, desired.kind)
+        generations = []
+        for entry in self.ledger.at(desired.path):
+            is_earlier = entry.retired and entry.phase is Phase.LIVE and entry.kind == desired.kind
+            if is_earlier or (entry is current and entry.phase is not Phase.PLANNED):
+                exists = False if entry in self.gone else self.was_seen(entry) or None
+                wanted = await self._resolve(desired, driver, entry.names)
+                generations.append(Generation(entry, self.ledger.item(entry), wanted, exists))
+        return generations
+
     async def _predict(self, desired: DesiredResource) -> Fact:
-        driver, entry = (
-            self.ledger.drivers[desired.kind],
-            self.ledger.current(desired.path, desired.kind),
-        )
-        if entry and self.was_seen(entry) and driver.condition(entry.seen).state is State.GOING:
-            self.gone.add(entry)
-        vanished = entry in self.gone
-        if entry and (entry.phase is Phase.PLANNED or vanished):
-            entry = None
-        wanted = await self._resolve(desired, driver, entry.names if entry else {})
-        if entry:
-            self._accounted.add(entry)
-            entry.retain, entry.snapshot = desired.retain, desired.snapshot
-        elif self.is_listed(desired.kind, desired.label):
-            shown = map_leaves(wanted, lambda x: x if is_known(x) else "?")
-            why = VANISHED if vanished else self.ledger.mask(driver.summary(shown))
-            self.preview.changes.append(
-                Change(
-                    Action.CREATE, desired.path, desired.kind, desired.label, why, drift=vanished
-                )
-            )
+        driver = self.ledger.drivers[desired.kind]
+        generations = await self._generations(desired, driver)
+        decision = decide(desired, driver, generations, self.preview.marked)
+        self._decisions[desired.path] = desired, decision
+        for generation in generations:
+            if not generation.entry.retired:
+                desired.add_protection_to(generation.entry)
+        if self.is_listed(desired.kind, desired.label):
+            await self._note_decision(desired, driver, decision)
+        if not (serving := decision.serving):
+            if not isinstance(driver, Record):
+                return _NEW
+            blank = Item("", self.ledger.marker(), {})
+            wanted = await self._resolve(desired, driver, {})
+            return await self._record_fact(desired, driver, blank, wanted)
+        self._accounted.add(serving.entry)
         if isinstance(driver, Record):
-            return await self._predict_record(desired, driver, entry, wanted)
-        if not entry or self._is_replaced(desired, entry, wanted):
-            return _NEW
+            return await self._predict_record(desired, driver, serving)
+        return await self._predict_object(desired, driver, serving.entry, serving.wanted)
+
+    async def _note_decision(
+        self, desired: DesiredResource, driver: Driver, decision: Decision
+    ) -> None:
+        serving, outgoing, objection = decision.serving, decision.outgoing, decision.objection
+        is_gone = objection is not None and objection.cause is Cause.GONE
+        if outgoing and is_gone:
+            self.gone.add(outgoing.entry)
+        if serving:
+            if outgoing and not is_gone:
+                self._note_abandoned(outgoing.entry)
+            if serving.entry.retired:
+                self.note(Action.KEEP, serving.entry, "the original stays, and is used again")
+        elif outgoing and objection and not is_gone:
+            self._accounted.add(outgoing.entry)
+            self._note_replacement(desired, outgoing, objection.reason, objection.fields)
+            if objection.cause is Cause.BROKEN:
+                changes = self.preview.changes
+                changes[-1] = replace(changes[-1], drift=outgoing.entry.proven)
+            await self._resolve(desired, driver, {})  # A new object needs every name to exist.
+        else:
+            wanted = await self._resolve(desired, driver, {})
+            change = Change(Action.CREATE, desired.path, desired.kind, desired.label)
+            if outgoing and objection:
+                asks = is_irreplaceable(outgoing.entry, driver)
+                why = objection.reason + "; the new one will be empty" * asks
+                change = replace(change, reason=why, entry=outgoing.entry, drift=True, asks=asks)
+            else:
+                shown = map_leaves(wanted, lambda x: x if is_known(x) else "?")
+                change = replace(change, reason=self.ledger.mask(driver.summary(shown)))
+            self.preview.changes.append(change)
+
+    def _note_abandoned(self, entry: Entry) -> None:
+        """For the new object of a replacement that did not finish."""
+        self._accounted.add(entry)
+        # Until it is proven, nothing is moved to it but what it has claimed.
+        was_used = entry.proven or self.ledger.driver(entry).claims(entry.fields)
+        harm = {} if was_used else {"loses_data": False}
+        action = Action.KEEP if entry.retain and entry.cloud_id else Action.DELETE
+        self.note(action, entry, "it is from a replacement that did not finish", **harm)
+
+    def _note_replacement(
+        self, desired: DesiredResource, outgoing: Generation, why: str, forcing: Collection[str]
+    ) -> None:
+        entry, wanted = outgoing.entry, outgoing.wanted
+        heeded = wanted.keys() - self.ledger.driver(entry).ignored(wanted) if forcing else set()
+        changed = {*forcing, *(name for name in heeded if entry.fields.get(name) != wanted[name])}
+        differences = self.differences(entry, wanted, changed, desired.words, forcing)
+        if not forcing and entry.id in self.preview.marked and desired.renewed_with:
+            why = f"a new {desired.renewed_with} cannot use it"
+        self.note(Action.REPLACE, entry, why, differences=differences)
+
+    async def _predict_object(
+        self, desired: DesiredResource, driver: Driver, entry: Entry, wanted: Json
+    ) -> Fact:
         if entry.phase is Phase.UNANSWERED:
             self.note(Action.CREATE, entry, "an earlier create may have landed")
             return _NEW
-        changed = self._changed_fields(desired, entry, wanted)
-        if changed:
+        condition = driver.condition(entry.seen) if self.was_seen(entry) else None
+        if condition and condition.state in (State.BROKEN, State.STUCK):
+            self.warn(f"{entry.path} will fail: {condition.reason}, and it is not replaced")
+        if changed := self._changed_fields(entry, wanted):
             self._note_update(desired, entry, wanted, changed)
         if not entry.proven:
             return Fact(entry.cloud_id, UNKNOWN)
@@ -162,22 +291,22 @@ class _Prediction(Forecast):
         return Fact(entry.cloud_id, seen)
 
     async def _predict_record(
-        self, desired: DesiredResource, driver: Record, entry: Entry | None, wanted: Json
+        self, desired: DesiredResource, driver: Record, serving: Generation
     ) -> Fact:
-        listed = self.is_listed(desired.kind, desired.label)
-        item = self.ledger.item(entry) if entry else Item("", self.ledger.marker(), {})
-        if entry and driver.forcing(entry.fields, wanted):
-            if listed:
-                self._is_replaced(desired, entry, wanted)
-        elif entry:
-            is_ready = driver.condition(entry.seen).state is State.READY
-            if is_ready and not driver.is_stale(item, wanted):
-                return Fact("", entry.seen)
-            changed = [
-                k for k in entry.fields | wanted if repr(entry.fields.get(k)) != repr(wanted.get(k))
-            ]
-            if listed and (changed or not is_ready):
-                self._note_update(desired, entry, wanted, changed)
+        entry, wanted = serving.entry, serving.wanted
+        is_ready = driver.condition(entry.seen).state is State.READY
+        if is_ready and not driver.is_stale(serving.item, wanted):
+            return Fact("", entry.seen)
+        changed = [
+            k for k in entry.fields | wanted if repr(entry.fields.get(k)) != repr(wanted.get(k))
+        ]
+        if self.is_listed(desired.kind, desired.label) and (changed or not is_ready):
+            self._note_update(desired, entry, wanted, changed)
+        return await self._record_fact(desired, driver, serving.item, wanted)
+
+    async def _record_fact(
+        self, desired: DesiredResource, driver: Record, item: Item, wanted: Json
+    ) -> Fact:
         seen = await self.ask(partial(driver.predict, item, wanted), desired.origin)
         return Fact("", UNKNOWN if seen is None else seen)
 
@@ -197,31 +326,7 @@ class _Prediction(Forecast):
             loses_data=bool(erasing),
         )
 
-    def _is_replaced(self, desired: DesiredResource, entry: Entry, wanted: Json) -> bool:
-        driver = self.ledger.driver(entry)
-        if forcing := driver.forcing(entry.fields, wanted):
-            others = [
-                k
-                for k in wanted.keys() - driver.ignored(wanted)
-                if entry.fields.get(k) != wanted[k]
-            ]
-            differences = self.differences(
-                entry, wanted, {*forcing, *others}, desired.words, forcing
-            )
-            why = f"{desired.naming(forcing)} cannot change in place"
-            self.note(Action.REPLACE, entry, why, differences=differences)
-            return True
-        if self.was_seen(entry):
-            condition = driver.condition(entry.seen)
-            if condition.state in (State.BROKEN, State.STUCK):
-                if entry.proven and not driver.rebuilt_when_broken:
-                    self.warn(f"{entry.path} will fail: {condition.reason}, and it is not replaced")
-                    return False
-                self.note(Action.REPLACE, entry, condition.reason, drift=entry.proven)
-                return True
-        return False
-
-    def _changed_fields(self, desired: DesiredResource, entry: Entry, wanted: Json) -> list[str]:
+    def _changed_fields(self, entry: Entry, wanted: Json) -> list[str]:
         driver = self.ledger.driver(entry)
         heeded = wanted.keys() - driver.ignored(wanted)
         if not self.was_seen(entry) or driver.condition(entry.seen).state is not State.READY:
@@ -230,12 +335,11 @@ class _Prediction(Forecast):
         assumed = {k: v for k, v in (wanted | entry.fields).items() if k in unknown and is_known(v)}
         known = {name: value for name, value in wanted.items() if name not in unknown} | assumed
         try:
-            return sorted(
-                (unknown & heeded) | driver.changes(self.ledger.item(entry), known).keys()
-            )
+            changes = driver.changes(self.ledger.item(entry), known)
         except CloudError as error:
             self.problems[f"{entry.path}: {error}"] = ""
             return []
+        return sorted((unknown & heeded) | changes.keys())
 
     async def _resolve(
         self, desired: DesiredResource, driver: Driver, pinned: dict[str, str]
@@ -253,10 +357,8 @@ class _Prediction(Forecast):
 
     async def _id_of(self, named: Named, pinned: str | None, origin: str) -> str | None:
         lookup = LOOKUPS[named.kind]
-        if (
-            Named(lookup.name_is_of or named.kind, named.name) in self._own_names
-        ):  # It may not exist yet.
-            return named.name if lookup.id_is_name else None
+        if Named(lookup.name_is_of or named.kind, named.name) in self._own_names:
+            return named.name if lookup.id_is_name else None  # It may not exist yet.
         if named in self._unanswered:
             return None
         if found := await self.ask(partial(self.gateway.id_of, named, pinned), origin):

@@ -7,11 +7,11 @@ from enum import Enum, auto
 from stoker.cloud.errors import Refused
 from stoker.drivers.obstacle import Nature, Obstacle
 from stoker.engine.model.ledger import Ledger
-from stoker.engine.model.outcome import AGAIN, Blocked, Blocker, Outcome
-from stoker.engine.model.plan import RunOptions
+from stoker.engine.model.outcome import AGAIN, Blocked, Blocker, ClearedBy, Outcome
 from stoker.engine.run.job import EntryJob, blocker
 from stoker.engine.run.scheduler import Need
 from stoker.store.records import Entry, Phase
+from stoker.store.specs import RunOptions
 
 REMEDY_TRIES = 6
 OPTIONAL_REMEDY_TRIES = 4
@@ -26,7 +26,7 @@ class Ownership(Enum):
 
 def entry_of(obstacle: Obstacle, ledger: Ledger) -> Entry | None:
     """Only a recorded id makes an object ours. Markers get copied."""
-    return next((e for e in ledger.with_id(obstacle.id) if e.kind == obstacle.kind), None)
+    return next(iter(ledger.with_id(obstacle.kind, obstacle.id)), None)
 
 
 def ownership(obstacle: Obstacle, ledger: Ledger) -> Ownership:
@@ -42,7 +42,7 @@ def ownership(obstacle: Obstacle, ledger: Ledger) -> Ownership:
         return Ownership.FORCEABLE if cuts else Ownership.UNTOUCHABLE
     if obstacle.nature is Nature.FOREIGN:
         return Ownership.FORCEABLE if obstacle.remedy else Ownership.UNTOUCHABLE
-    homes = ledger.with_id(obstacle.part_of)
+    homes = ledger.with_ref(obstacle.part_of) if obstacle.part_of else []
     lives_elsewhere = obstacle.part_of and not any(home.phase is Phase.LIVE for home in homes)
     if lives_elsewhere or _is_another_owners(obstacle, ledger):
         return Ownership.FORCEABLE
@@ -55,7 +55,7 @@ def _is_another_owners(obstacle: Obstacle, ledger: Ledger) -> bool:
 
 
 def as_blocker(obstacle: Obstacle, ledger: Ledger) -> Blocker:
-    cleared_by = "force" if ownership(obstacle, ledger) is Ownership.FORCEABLE else ""
+    cleared_by = ClearedBy.FORCE if ownership(obstacle, ledger) is Ownership.FORCEABLE else ""
     if entry := entry_of(obstacle, ledger):
         whose = f"was kept from {entry.path}" if entry.phase is Phase.KEPT else f"is {entry.path}"
     elif obstacle.id in ledger.spared:
@@ -63,7 +63,7 @@ def as_blocker(obstacle: Obstacle, ledger: Ledger) -> Blocker:
     elif obstacle.project not in (None, ledger.owner.project_id):
         whose = f"belongs to project {obstacle.project}"
     elif obstacle.marker and _is_another_owners(obstacle, ledger):
-        whose = f"belongs to another stack or cluster, whose id starts {obstacle.marker.owner[:8]}"
+        whose = f"belongs to {ledger.describe_owner(obstacle.marker)}"
     else:
         return blocker(obstacle, cleared_by)
     return blocker(obstacle, cleared_by, f", and {whose}")
@@ -106,7 +106,11 @@ async def clear(job: EntryJob, obstacles: Iterable[Obstacle]) -> Outcome | None:
 
 def _is_unforeseen(obstacle: Obstacle, options: RunOptions) -> bool:
     is_destroyed = obstacle.nature is Nature.PART and not obstacle.is_residue
-    return is_destroyed and options.foreseen is not None and obstacle.key not in options.foreseen
+    return (
+        is_destroyed
+        and options.planned_parts is not None
+        and obstacle.key not in options.planned_parts
+    )
 
 
 def _waits_for_ours(job: EntryJob, obstacle: Obstacle) -> bool:

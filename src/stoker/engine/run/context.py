@@ -11,8 +11,10 @@ from stoker.drivers.base import Driver
 from stoker.drivers.directory import Directory
 from stoker.engine.model.ledger import Ledger, Watcher
 from stoker.engine.model.plan import Plan
-from stoker.engine.run.gateway import Gateway, Readings
+from stoker.engine.model.preview import Readings
+from stoker.engine.run.gateway import Gateway
 from stoker.store.records import Owner
+from stoker.store.specs import Command
 from stoker.store.store import Store
 
 # Makes a kind whose objects are other owners in the same state.
@@ -41,6 +43,13 @@ class Context:
     defers: bool = False  # It leaves an owner to whoever holds it, and does not take it over.
     child_tasks: dict[str, asyncio.Task[None]] = field(default_factory=dict)  # By a child's id.
     permissions: Permissions | None = None
+    command: Command | None = None  # None in a worker or a service.
+
+    def claim_command(self) -> Command | None:
+        """Show other processes that this command is alive, from now until it ends."""
+        if self.command:
+            self.store.locks.keep(self.command.lock)
+        return self.command
 
     @property
     def authority(self) -> str:

@@ -3,23 +3,23 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
+from stoker.base.status import Status
 from stoker.base.values import Json
 from stoker.cloud.errors import Refused, Unavailable
 from stoker.drivers.base import READY, State
 from stoker.drivers.compare import either
 from stoker.drivers.marker import unmarked
 from stoker.drivers.records import Pause, Record
+from stoker.engine.model.decision import Cause, Generation, Objection, decide, is_irreplaceable
 from stoker.engine.model.outcome import AGAIN, Done, Failed, Outcome, Wait
 from stoker.engine.model.plan import DesiredResource, Fact, is_under
 from stoker.engine.run.clearing import clear
 from stoker.engine.run.job import EntryJob
+from stoker.engine.run.recovery import GRACE, has_expired, is_anothers
 from stoker.engine.run.scheduler import Edge, Need
+from stoker.engine.run.state import RunState
 from stoker.store.records import Entry, Phase, Progress
-
-if TYPE_CHECKING:
-    from stoker.engine.run.run import Run
 
 CREATE_TRIES = 5  # After refusals that may pass.
 UPDATE_TRIES = 6
@@ -28,7 +28,9 @@ MOST_VANISHED = 3
 
 
 class Converge(EntryJob):
-    def __init__(self, run: "Run", desired: DesiredResource) -> None:
+    """Creates, updates or replaces the object of one desired resource, as `decide` says."""
+
+    def __init__(self, run: RunState, desired: DesiredResource) -> None:
         entry = run.ledger.current(desired.path, desired.kind)
         super().__init__(run, entry or run.ledger.add(desired.path, desired.kind, desired.label))
         self.desired = desired
@@ -42,15 +44,15 @@ class Converge(EntryJob):
         self._extras: Json = {}
 
     def _adopt_terms(self) -> None:
-        entry, desired = self.entry, self.desired
-        entry.label, entry.retain, entry.snapshot = desired.label, desired.retain, desired.snapshot
+        self.entry.label = self.desired.label
+        self.desired.add_protection_to(self.entry)
 
     @property
     def action(self) -> str:
         return "CREATE" if self._creating else "UPDATE"
 
-    def keeps_status(self, status: str) -> bool:
-        return status in ("CREATE_COMPLETE", "UPDATE_COMPLETE")
+    def keeps_status(self, status: Status) -> bool:
+        return status.is_complete and status.action in ("CREATE", "UPDATE")
 
     def prerequisites(self) -> Iterator[Edge]:
         if self.entry.phase is Phase.UNANSWERED:
@@ -71,13 +73,66 @@ class Converge(EntryJob):
         self.entry.after = [leader.id for leader in leaders if leader.kind != Pause.name]
         if self._waits_for_outgoing():
             return AGAIN
-        if self.entry.id in self.run.options.condemned and self.entry.phase is Phase.LIVE:
-            return self._replace("it is marked unhealthy")
+        return await self._act(self._fields)
+
+    async def _act(self, template: Json) -> Outcome:
+        if self._started is self.entry and isinstance(self.driver, Record):
+            return self._follow_record(self.driver)
+        candidates = [e for e in self.ledger.at(self.entry.path) if self._may_serve(e)]
+        if wait := self._wait_for_unanswered_delete(candidates):
+            return wait
+        observed = [await self._observe(entry, template) for entry in candidates]
+        # A removal may have started during the reads.
+        generations = [each for each, _ in observed if self._may_serve(each.entry)]
+        decision = decide(self.desired, self.driver, generations, self.run.options.replace)
+        if decision.objection and decision.outgoing:
+            return self._give_up_current(decision.objection, decision.outgoing)
+        if (serving := decision.serving) and serving.entry is not self.entry:
+            self._switch_to(serving.entry)
+            return AGAIN
         if isinstance(self.driver, Record):
-            return await self._note(self.driver, self._fields)
-        if self.entry.phase is Phase.LIVE:
-            return await self._reconcile(self._fields)
-        return await self._create(self._fields)
+            return await self._start_record(self.driver, template)
+        if serving:
+            names = next(names for each, names in observed if each is serving)
+            return await self._reconcile(serving.wanted, names)
+        return await self._create(template)
+
+    def _may_serve(self, entry: Entry) -> bool:
+        """Whether it is the current generation, or a replaced one that could be used again."""
+        if entry.phase is not Phase.LIVE or entry.kind != self.entry.kind:
+            return False
+        removal = self.run.removals.get(entry)
+        is_intact = removal is not None and not removal.started and entry not in self._replaced
+        return entry is self.entry or (is_intact and entry.retired)
+
+    def _wait_for_unanswered_delete(self, entries: list[Entry]) -> Wait | None:
+        for entry in entries:
+            if entry.delete_sent_at:
+                entry.delete_sent_at = min(entry.delete_sent_at, self.clock.now())
+                if self.clock.now() < entry.delete_sent_at + GRACE:
+                    return self.poll("an earlier delete got no answer, and may still land")
+                entry.delete_sent_at = None
+        return None
+
+    async def _observe(self, entry: Entry, template: Json) -> tuple[Generation, Json]:
+        """It also gives what the names in the template mean to this entry."""
+        exists = isinstance(self.driver, Record) or await self.gateway.look(entry) is not None
+        wanted, names = (
+            await self.gateway.resolve(template, self.driver, entry.names) if exists else ({}, {})
+        )
+        return Generation(entry, self.ledger.item(entry), wanted, exists), names
+
+    def _give_up_current(self, objection: Objection, current: Generation) -> Outcome:
+        if not current.exists:
+            return self._restore()
+        if objection.cause is Cause.GONE:
+            return self.poll(self.driver.condition(self.entry.seen).reason)
+        is_broken = objection.cause is Cause.BROKEN
+        if is_broken and self.doubts(self.driver.condition(self.entry.seen)):
+            return self.poll(objection.reason)
+        if is_broken and self.run.is_new(self.entry):
+            return Failed(objection.reason)
+        return self._replace(objection.reason, broken=is_broken)
 
     def _waits_for_outgoing(self) -> bool:
         run, scopes = self.run, [*self.desired.clears, *self.desired.dismisses]
@@ -99,6 +154,7 @@ class Converge(EntryJob):
     def _settle(self, fields: Json, names: Json) -> Done:
         entry = self.entry
         entry.fields, entry.names, entry.proven, entry.tries = fields, names, True, {}
+        entry.retain, entry.snapshot = self.desired.retain, self.desired.snapshot
         self.ledger.save(entry)
         self.publish()
         return Done()
@@ -112,41 +168,33 @@ class Converge(EntryJob):
 
     # An entry that never has an object
 
-    async def _note(self, driver: Record, template: Json) -> Outcome:
+    async def _start_record(self, driver: Record, template: Json) -> Outcome:
         entry = self.entry
-        if self._started is not entry:
-            wanted, _ = await self.gateway.resolve(template, driver, {})
-            if entry.phase is Phase.PLANNED:
-                entry.fields = wanted
-                if self._revive():
-                    return AGAIN
-            elif forcing := driver.forcing(entry.fields, wanted):
-                return self._replace_for(forcing)
-            if entry.phase is Phase.PLANNED or driver.is_stale(self.item, wanted):
-                seen = await driver.start(self.item, wanted, self.ledger.signals(entry, wanted))
-                if entry.proven and entry.label and wanted != entry.fields:
-                    self.begin()
-                entry.phase, entry.seen = Phase.LIVE, seen
-            entry.fields, self._started = wanted, entry
-            self.ledger.save(entry)
+        wanted, _ = await self.gateway.resolve(template, driver, {})
+        if entry.phase is Phase.PLANNED:
+            entry.fields = wanted
+        if entry.phase is Phase.PLANNED or driver.is_stale(self.item, wanted):
+            seen = await driver.start(self.item, wanted, self.ledger.signals(entry, wanted))
+            if entry.proven and entry.label and wanted != entry.fields:
+                self.begin()
+            entry.phase, entry.seen = Phase.LIVE, seen
+        entry.fields, self._started = wanted, entry
+        self.ledger.save(entry)
+        return self._follow_record(driver)
+
+    def _follow_record(self, driver: Record) -> Outcome:
         condition = self.follow(driver)
         if condition.state is State.BUSY:
             return self.poll(condition.reason)
-        return self._settle(entry.fields, {}) if condition is READY else Failed(condition.reason)
+        if condition is not READY:
+            return Failed(condition.reason)
+        return self._settle(self.entry.fields, {})
 
     # An entry that has an object
 
-    async def _reconcile(self, template: Json) -> Outcome:
+    async def _reconcile(self, wanted: Json, names: Json) -> Outcome:
         entry, driver = self.entry, self.driver
-        seen = await self.gateway.look(entry)
-        if seen is None:
-            return self._restore()
-        condition = driver.condition(seen)
-        if condition.state is State.GOING:
-            return self.poll(condition.reason)
-        wanted, names = await self.gateway.resolve(template, driver, entry.names)
-        if forcing := driver.forcing(entry.fields, wanted):
-            return self._replace_for(forcing)
+        condition = driver.condition(entry.seen)
         if self.doubts(condition) or condition.state is State.BUSY:
             return self.poll(condition.reason)
         if condition.state is not State.READY:
@@ -154,11 +202,9 @@ class Converge(EntryJob):
                 return outcome
             if self.run.is_new(entry) or not self.desired.replaced_when_broken:
                 return Failed(condition.reason)
-            if entry.proven and not driver.rebuilt_when_broken:
-                if condition.state is State.STUCK:
-                    return self.stuck(condition.reason, condition)
-                return Failed(f"{condition.reason}; have it repaired, or delete it to start afresh")
-            return self._replace(condition.reason, broken=True)
+            if condition.state is State.STUCK:
+                return self.stuck(condition.reason, condition)
+            return Failed(f"{condition.reason}; have it repaired, or delete it to start afresh")
         changes = driver.changes(self.item, wanted)
         if changes.keys() & driver.erasing and not self.run.may_erase(entry):
             return Failed("it would lose its data, which was not foreseen: apply again")
@@ -212,15 +258,14 @@ class Converge(EntryJob):
         if self.may_yet_appear():
             return self.poll("it was created, but does not show yet")
         old = self.entry
+        if is_irreplaceable(old, self.driver) and not self.run.has_consent(old):
+            return Failed(f"it is gone, and a new {old.kind} would be empty: apply again")
         self._vanished += self.run.is_new(old)
         old.phase = Phase.GONE
         self._succeed(f"{old.kind} {old.cloud_id} is gone, so it is made again")
         if self._vanished >= MOST_VANISHED:
             return Failed(f"it was created {MOST_VANISHED} times, and vanished each time")
         return AGAIN
-
-    def _replace_for(self, forcing: list[str]) -> Outcome:
-        return self._replace(f"{self.desired.naming(forcing)} cannot change in place")
 
     def _replace(self, why: str, *, broken: bool = False) -> Outcome:
         old = self.entry
@@ -244,10 +289,11 @@ class Converge(EntryJob):
         self._adopt_terms()
 
     def _after_recovery(self) -> Outcome:
-        if self.entry.phase is Phase.TOMBSTONE:
-            tombstone = self.entry
+        if self.entry.phase in (Phase.TOMBSTONE, Phase.GONE):
+            given_up = self.entry
             self._succeed("the last create never landed, so it is sent again")
-            self.run.remove(tombstone)
+            if given_up.phase is Phase.TOMBSTONE:
+                self.run.remove(given_up)
             self._unanswered += 1
             if self._unanswered >= MOST_UNANSWERED:
                 return Failed(
@@ -260,8 +306,6 @@ class Converge(EntryJob):
     async def _create(self, template: Json) -> Outcome:
         entry, driver = self.entry, self.driver
         entry.fields, entry.names = await self.gateway.resolve(template, driver, {})
-        if self._revive():
-            return AGAIN
         if outcome := await self._make_room(entry.fields):
             return outcome
         for other in self.ledger.holders(driver.claims(entry.fields)) if driver.shareable else ():
@@ -279,20 +323,6 @@ class Converge(EntryJob):
             raise
         self.run.changes += 1
         return self.after_write("waiting for it to be ready")
-
-    def _revive(self) -> bool:
-        """Go back to a generation that was replaced but is still there, data and all."""
-        for old in self.ledger.at(self.entry.path):
-            removal = self.run.removals.get(old)
-            if (
-                removal
-                and not (removal.started or old in self._replaced)
-                and (old.kind, old.phase) == (self.entry.kind, Phase.LIVE)
-                and not self.driver.forcing(old.fields, self.entry.fields)
-            ):
-                self._switch_to(old)
-                return True
-        return False
 
     def _switch_to(self, entry: Entry) -> None:
         self.run.spare(entry)
@@ -339,14 +369,18 @@ class Converge(EntryJob):
         return driver.without(self.ledger.item(rival), claims)
 
     def _take_over(self, found: Json) -> Outcome:
-        """What is already there can only be ours if it joins something of ours."""
-        entry = self.entry
-        joins_ours = any(map(self.ledger.with_id, self.driver.needs(entry.fields, {})))
-        if not (joins_ours or self.driver.adopts):
-            if not any(old.phase is Phase.TOMBSTONE for old in self.ledger.at(entry.path)):
-                return Failed(f"{entry.kind} {found['id']} exists already, and is someone else's")
+        """Adopt an existing object, if it joins one of ours or a recent attempt has made it."""
+        entry, ledger = self.entry, self.ledger
+        about = f"{entry.kind} {found['id']} exists already"
+        if not self.driver.adopts:
+            if is_anothers(entry, found, ledger):
+                return Failed(f"{about}, and belongs to another stack or cluster")
+            joins_ours = any(map(ledger.with_ref, self.driver.needs(entry.fields, {})))
+            tombstones = (e for e in ledger.at(entry.path) if e.phase is Phase.TOMBSTONE)
+            if not joins_ours and all(has_expired(each, ledger) for each in tombstones):
+                return Failed(f"{about}, and is someone else's")
         entry.phase, entry.cloud_id, entry.seen = Phase.LIVE, found["id"], found
-        self.ledger.save(entry)
+        ledger.save(entry)
         self.begin("it is there already")
         return AGAIN
 

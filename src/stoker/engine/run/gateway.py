@@ -10,28 +10,19 @@ from typing import Any, TypeVar
 
 from stoker.base.values import Json, Named, leaves, map_leaves
 from stoker.cloud.client import Cloud
-from stoker.cloud.errors import CloudError, NeedsCredentials, NotDelivered, Refused
+from stoker.cloud.errors import CloudError, NeedsCredentials, NotDelivered, Refused, ServerError
 from stoker.drivers.base import Driver, Item, Reading
 from stoker.drivers.directory import Directory
 from stoker.drivers.obstacle import Obstacle, Remedy
 from stoker.drivers.registry import LOOKUPS
 from stoker.engine.model.ledger import Ledger
+from stoker.engine.model.preview import Readings
 from stoker.engine.run.batch import Batcher
 from stoker.engine.run.scheduler import Halted
 from stoker.store.records import Entry, Phase
 
 T = TypeVar("T")
 PREVIEW_LIFE = 5.0
-
-
-class Readings:
-    """What a preview saw. It spares the run that follows a second look, until anything changes."""
-
-    def __init__(self, taken_at: float = 0.0) -> None:
-        self.taken_at = taken_at
-        self.seen: dict[str, Json] = {}
-        self.obstacles: dict[str, list[Obstacle]] = {}
-        self.directory: Directory | None = None
 
 
 def pinned_id(driver: Driver, field: str, named: Named, pinned: dict[str, str]) -> str | None:
@@ -53,6 +44,7 @@ class Gateway:
         self._cloud = cloud
         self._ledger = ledger
         self.halted = False  # From then on, no write starts.
+        self.ended_creates: set[Entry] = set()  # They have failed in a way that cannot land late.
         self._batchers: dict[tuple[str, ...], Batcher[Any, Any]] = {}
         self._writes: Counter[str] = Counter()
         is_fresh = readings and cloud.clock.now() - readings.taken_at < PREVIEW_LIFE
@@ -86,6 +78,10 @@ class Gateway:
             return previewed.obstacles.pop(entry.id)
         return await self._ask(driver.obstacles, driver, entry)
 
+    async def additions(self, entry: Entry) -> list[Obstacle]:
+        driver = self._ledger.driver(entry)
+        return await self._ask(driver.additions, driver, entry)
+
     async def _ask(
         self,
         method: Callable[[list[Item]], Awaitable[Sequence[T]]],
@@ -115,7 +111,7 @@ class Gateway:
         return map_leaves(fields, lambda x: ids[x.key] if isinstance(x, Named) else x), ids
 
     async def id_of(self, named: Named, pinned: str | None) -> str:
-        if any(entry.kind == named.kind for entry in self._ledger.with_id(named.name)):
+        if self._ledger.with_id(named.kind, named.name):
             return named.name
         return pinned or await self.directory.id_of(named)
 
@@ -179,6 +175,9 @@ class Gateway:
                 for entry in entries:
                     entry.phase = Phase.PLANNED
                     ledger.save(entry)
+                raise
+            except ServerError:
+                self.ended_creates.update(entries)
                 raise
         for entry, cloud_id in zip(entries, ids, strict=True):
             if cloud_id:

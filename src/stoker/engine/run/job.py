@@ -4,23 +4,21 @@ import logging
 import math
 from bisect import bisect
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 from stoker.base.errors import StokerError
+from stoker.base.status import COMPLETE, FAILED, IN_PROGRESS, Status
 from stoker.cloud.errors import NeedsCredentials, Refused, Unavailable
 from stoker.drivers.base import Condition, Driver, Impeded, Item, State
 from stoker.drivers.obstacle import Obstacle
 from stoker.drivers.records import Record
 from stoker.engine.model.outcome import AGAIN, Blocked, Blocker, Done, Failed, Held, Outcome, Wait
+from stoker.engine.run.recovery import GRACE, is_anothers, is_result_of
 from stoker.engine.run.scheduler import Halted, Job, Need
+from stoker.engine.run.state import EntryWork, RunState
 from stoker.store.database import StoreError
 from stoker.store.records import Entry, Phase, Progress
 from stoker.store.store import Fenced
 
-if TYPE_CHECKING:
-    from stoker.engine.run.run import Run
-
-GRACE = 30.0  # How long after it was sent a create may still land, as far as we wait for it.
 REFUSED_READS = 8
 NOTABLE_WAIT = 10.0
 SLOWER_AFTER = (4, 16, 32)  # Polls are half as frequent after each of these, in a kind's paces.
@@ -34,10 +32,10 @@ def blocker(obstacle: Obstacle, cleared_by: str = "", more: str = "") -> Blocker
     )
 
 
-class EntryJob(Job):
+class EntryJob(EntryWork):
     """Whatever must outlive a crash is on the entry. The rest here only saves time or words."""
 
-    def __init__(self, run: "Run", entry: Entry) -> None:
+    def __init__(self, run: RunState, entry: Entry) -> None:
         super().__init__(entry.path)
         self.run = run
         self.ledger = run.ledger
@@ -45,7 +43,6 @@ class EntryJob(Job):
         self.clock = run.ledger.clock
         self.entry = entry
         self.awaited: dict[Job, Need] = {}  # Prerequisites that a step has discovered.
-        self.ended_at_change = 0
         self._begun: Entry | None = None
         self._errors = 0
         self._told: set[str] = set()
@@ -160,33 +157,32 @@ class EntryJob(Job):
     # Creates whose fate is unknown
 
     async def recover(self, entry: Entry) -> Wait | None:
-        """Settle an unanswered create: it ends up live, or a tombstone."""
+        """Search for the result of an unanswered create. The entry ends up live, or given up."""
         searched_at = self.clock.now()
         found = await self.gateway.search(entry)
-        if entry.phase is Phase.LIVE:  # Another job has been searching too.
+        if entry.phase not in (Phase.UNANSWERED, Phase.TOMBSTONE):  # Another job has searched too.
             return None
-        driver = self.ledger.driver(entry)
-        # What a natural key finds may be the work of a later attempt.
-        overtaken = driver.has_natural_key and set(
-            self.ledger.holders(driver.claims(entry.fields))
-        ) - {entry}
-        found = [each for each in found if not self.ledger.with_id(each["id"])]
-        if found and not (overtaken and entry.phase is Phase.TOMBSTONE):
-            entry.phase, entry.cloud_id, entry.seen = Phase.LIVE, found[0]["id"], found[0]
+        if ours := [each for each in found if is_result_of(entry, each, self.ledger)]:
+            entry.phase, entry.cloud_id, entry.seen = Phase.LIVE, ours[0]["id"], ours[0]
             self.ledger.save(entry)
             self.run.changes += 1
-            for twin in found[1:]:
+            for twin in ours[1:]:
                 self.run.remove_duplicate(entry, twin)
-        elif (left := entry.sent_at + GRACE - searched_at) > 0:
+            return None
+        if (left := entry.sent_at + GRACE - searched_at) > 0:
             # Clocks get set back, and nobody should wait for one to catch up.
             entry.sent_at = min(entry.sent_at, searched_at)
-            look_again = min(left, max(1.0, (GRACE - left) / 2))
-            return Wait(
-                "a create got no answer, and may still land", searched_at + look_again, True
-            )
-        else:
-            entry.phase = Phase.TOMBSTONE
-            self.ledger.save(entry)
+            look_again = searched_at + min(left, max(1.0, (GRACE - left) / 2))
+            return Wait("a create got no answer, and may still land", look_again, trouble=True)
+        # A tombstone with no marker could take someone else's object, so it is left only while a
+        # request may still be under way and no other owner has made the same object.
+        is_over = entry in self.gateway.ended_creates or any(
+            is_anothers(entry, each, self.ledger) for each in found
+        )
+        entry.phase = (
+            Phase.GONE if is_over and self.ledger.driver(entry).has_natural_key else Phase.TOMBSTONE
+        )
+        self.ledger.save(entry)
         return None
 
     def may_yet_appear(self) -> bool:
@@ -218,7 +214,7 @@ class EntryJob(Job):
         entry = self.entry
         if not self.has_begun:
             self._begun = entry
-            entry.status, entry.progress = f"{self.action}_IN_PROGRESS", Progress.WORKING
+            entry.status, entry.progress = Status.of(self.action, IN_PROGRESS), Progress.WORKING
             entry.reason, entry.started_at = self.ledger.mask(reason), self.clock.now()
             self.ledger.touch(entry)
             self.ledger.tell(entry, reason)
@@ -250,11 +246,11 @@ class EntryJob(Job):
         elif isinstance(outcome, Done):
             entry.progress = Progress.DONE
             if self.has_begun or not self.keeps_status(previous[0]):
-                entry.status = f"{self.action}_COMPLETE"
+                entry.status = Status.of(self.action, COMPLETE)
                 entry.started_at = entry.started_at or entry.finished_at
                 self.ledger.tell(entry, reason)
         else:
-            entry.status, entry.progress = f"{self.action}_FAILED", Progress.FAILED
+            entry.status, entry.progress = Status.of(self.action, FAILED), Progress.FAILED
             if isinstance(outcome, Blocked):
                 entry.progress = Progress.BLOCKED
                 masked = (each.masked(self.ledger.mask) for each in outcome.blockers)
@@ -263,7 +259,7 @@ class EntryJob(Job):
                 self._told.add(reason)
                 self.ledger.tell(entry, reason)
 
-    def keeps_status(self, status: str) -> bool:
+    def keeps_status(self, status: Status) -> bool:
         """Whether an entry that needed no work can keep this status."""
         return False
 

@@ -1,7 +1,6 @@
 """One attempt to make an owner's entries match its wish: the jobs, and how they find each other."""
 
 import asyncio
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,40 +9,22 @@ from stoker.cloud.client import Cloud
 from stoker.drivers.base import State
 from stoker.engine.model.ledger import Ledger
 from stoker.engine.model.outcome import Blocked, Done, Failed, Held, Verdict
-from stoker.engine.model.plan import DesiredResource, Goal, Plan, RunOptions, erasure, is_under
+from stoker.engine.model.plan import DesiredResource, Plan, is_under
 from stoker.engine.run.converge import Converge
 from stoker.engine.run.gateway import Gateway
-from stoker.engine.run.job import EntryJob
 from stoker.engine.run.preserve import copy_of
-from stoker.engine.run.scheduler import Edge, Job, Need, Scheduler
+from stoker.engine.run.state import EntryWork, RunState
 from stoker.engine.run.teardown import Remove
 from stoker.store.records import Entry, Phase, Progress
+from stoker.store.specs import RunOptions
 
 LAST_LOOK = 15.0
 MOST_ROUNDS = 10  # Of trying blocked entries again. A try can itself count as a change.
 
 
-class _AllConverged(Job):
-    def __init__(self, jobs: dict[str, Converge]) -> None:
-        super().__init__("the rest of the update")
-        self._jobs = jobs
+class Run(RunState):
+    """One attempt to bring an owner's entries to a plan: a job for each, until all have ended."""
 
-    def prerequisites(self) -> Iterator[Edge]:
-        return (Edge(job, Need.SUCCESS) for job in self._jobs.values())
-
-
-def needs_consent(entry: Entry, ledger: Ledger) -> bool:
-    """Whether anything could be lost with this entry's object."""
-    driver = ledger.driver(entry)
-    if driver.expendable or entry.duplicate or entry.phase not in (Phase.LIVE, Phase.UNANSWERED):
-        return False
-    never_worked = (
-        not entry.proven and entry.seen and driver.condition(entry.seen).state is State.BROKEN
-    )
-    return not never_worked
-
-
-class Run:
     def __init__(
         self,
         ledger: Ledger,
@@ -54,22 +35,8 @@ class Run:
         scope: str | None = None,
     ) -> None:
         """With a scope it leaves all other paths alone, and other runs may work on those."""
-        self.ledger = ledger
-        self.options = options
-        self.plan = plan
-        self.admin = admin
-        self.scope = scope
-        self.scheduler = Scheduler(ledger.clock)
-        self.gateway = gateway
         self.converging: dict[str, Converge] = {}
-        self.removals: dict[Entry, Remove] = {}
-        self.removed: set[str] = set()  # Cloud ids.
-        self.changes = 0  # Counts what may have cleared a blocker.
-        self.all_converged = _AllConverged(self.converging)
-        self._folded: list[DesiredResource] = []
-        self._followers: dict[str, list[Entry]] = {}
-        self._keeps_any = bool(options.keep) or options.goal is Goal.FORGOTTEN
-        self._inherited = {e for e in ledger.under(scope) if e.phase is not Phase.PLANNED}
+        super().__init__(ledger, options, plan, gateway, admin, scope)
         for entry in ledger.under(scope):
             self._prepare(entry)
 
@@ -114,10 +81,6 @@ class Run:
         blocked = any(isinstance(ending, Blocked) for ending in endings)
         return Verdict.BLOCKED if blocked and not failed else Verdict.FAILED
 
-    def is_new(self, entry: Entry) -> bool:
-        """Whether this very run has asked for its object."""
-        return entry not in self._inherited
-
     async def _look_again(self) -> None:
         """Later entries change earlier ones, as a floating IP does its server. Outputs show it."""
 
@@ -137,7 +100,7 @@ class Run:
                 await asyncio.gather(*map(at, outdated), return_exceptions=True)
 
     @property
-    def jobs(self) -> list[EntryJob]:
+    def jobs(self) -> list[EntryWork]:
         return [*self.converging.values(), *self.removals.values()]
 
     def _add(self, desired_resources: list[DesiredResource], scope: str | None) -> None:
@@ -187,53 +150,6 @@ class Run:
         self.ledger.entries[twin.id] = twin
         self.ledger.save(twin)
         self.remove(twin)
-
-    def spare(self, entry: Entry) -> None:
-        """It is wanted after all."""
-        if job := self.removals.pop(entry, None):
-            self.scheduler.reconsider(job)
-
-    def expedite(self, entry: Entry) -> None:
-        """Remove it now rather than last, and with it whatever is going and stands on it."""
-        job = self.removals.get(entry)
-        if job and not job.is_expedited:
-            job.is_expedited = True
-            self.scheduler.reconsider(job)
-            for user in self.ledger.users(entry):
-                self.expedite(user)
-
-    def job_of(self, entry: Entry) -> EntryJob | None:
-        if entry.phase is Phase.KEPT:
-            return None
-        if job := self.removals.get(entry) or self.converging.get(entry.path):
-            return job
-        gates = (desired.path for desired in self._folded if is_under(entry.path, desired.scope))
-        return next((self.converging[path] for path in gates), None)
-
-    def followers(self, entry: Entry) -> list[Entry]:
-        """The entries that were ordered behind this one when they were made."""
-        return self._followers.get(entry.id, [])
-
-    def is_kept(self, entry: Entry) -> bool:
-        if self.options.goal is Goal.FORGOTTEN:
-            return True
-        asked = entry.retain or entry.id in self.options.keep
-        return asked and not entry.duplicate and entry in self.removals
-
-    def keeper(self, entry: Entry) -> Entry | None:
-        return self.ledger.keeper(entry, self.is_kept) if self._keeps_any else None
-
-    def may_destroy(self, entry: Entry) -> bool:
-        consent = self.options.consent
-        if consent is None or entry.id in consent or entry.retain:
-            return True
-        return self.is_new(entry) or not needs_consent(entry, self.ledger)
-
-    def may_erase(self, entry: Entry) -> bool:
-        consent = self.options.consent
-        if consent is None or {entry.id, erasure(entry.id)} & consent:
-            return True
-        return self.is_new(entry) or not entry.proven
 
     def _search_tombstones_again(self) -> None:
         for entry, job in self.removals.items():

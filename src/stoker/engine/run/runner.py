@@ -5,13 +5,15 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
+from stoker.base.status import COMPLETE, FAILED, IN_PROGRESS, Status
 from stoker.engine.model.ledger import Ledger
 from stoker.engine.model.outcome import Verdict
-from stoker.engine.model.plan import Goal, Plan, RunOptions
+from stoker.engine.model.plan import Plan
+from stoker.engine.model.preview import Readings
 from stoker.engine.run.context import Context
-from stoker.engine.run.gateway import Readings
 from stoker.engine.run.run import Run
 from stoker.store.records import Entry, Event, Owner, Phase, Progress
+from stoker.store.specs import Goal, OwnerSpec, RunOptions
 from stoker.store.store import Fenced, Store
 
 FLUSH_EVERY = 0.25
@@ -32,26 +34,23 @@ class Result:
     waits: Sequence[str] = ()  # What an owner that works in parts was still waiting for.
 
 
-async def submit_and_execute(
-    context: Context,
-    owner: Owner,
-    action: str,
-    options: RunOptions,
-    plan: Plan,
-    readings: Readings | None = None,
-) -> Result:
-    """Make this the owner's newest wish, and work on it. `action` starts the owner's status."""
-    submit(context, owner, action, options, plan)
-    return await execute(context, owner, plan, readings)
-
-
 def submit(context: Context, owner: Owner, action: str, options: RunOptions, plan: Plan) -> None:
-    now = context.cloud.clock.now()
-    secrets = sorted({*owner.spec.get("secrets", ()), *plan.secrets})
-    owner.spec = owner.spec | {"wish": options.to_json(), "secrets": secrets}
-    owner.status, owner.status_reason, owner.updated_at = f"{action}_IN_PROGRESS", "", now
-    owner.authority = context.authority
-    context.store.submit(owner, Event(owner.id, now, "", owner.status, "", owner.id))
+    """Store the owner's spec as a new revision. It raises `Stale` if the owner has changed."""
+    spec = owner.spec
+    spec.options, spec.secrets = options, sorted({*spec.secrets, *plan.secrets})
+    spec.command, owner.authority = context.claim_command(), context.authority
+    owner.status, owner.status_reason = Status.of(action, IN_PROGRESS), ""
+    event = Event(owner.id, context.cloud.clock.now(), "", owner.status, "", owner.id)
+    context.store.submit(owner, event)
+
+
+def submit_removal(context: Context, owner: Owner, options: RunOptions) -> bool:
+    """A delete or a forget replaces any spec. It says whether the owner was at rest as read."""
+    with context.store.write():
+        was_at_rest = context.store.refresh(owner) and not owner.status.is_in_progress
+        action = "DELETE" if options.goal is Goal.ABSENT else "ABANDON"
+        submit(context, owner, action, options, Plan())
+    return was_at_rest and not context.store.locks.is_taken(owner.id)
 
 
 async def execute(
@@ -60,13 +59,11 @@ async def execute(
     """Work on the wish that the owner has, whoever made it."""
     try:
         async with holding(context.store, owner, defers=context.defers):
-            ledger, options = context.ledger(owner, plan), RunOptions.from_json(owner.spec["wish"])
+            ledger, options = context.ledger(owner, plan), owner.spec.options
             run = Run(ledger, options, plan, context.gateway(ledger, readings), context.admin)
             verdict = await _supervise(run, context, context.deadline)
             entries = list(ledger.entries.values())
-            verdict = _conclude(
-                run, verdict, owner.status.partition("_")[0], is_background=context.defers
-            )
+            verdict = _conclude(run, verdict, owner.status.action, is_background=context.defers)
     except Fenced:
         return Result(Verdict.SUPERSEDED, owner, [])
     return Result(verdict, owner, entries)
@@ -82,7 +79,7 @@ async def holding(store: Store, owner: Owner, *, defers: bool = False) -> AsyncI
             raise Fenced(f"another process holds {owner.sort} {owner.name!r}")
         await asyncio.sleep(FLUSH_EVERY)
     try:
-        store.fence(owner)
+        store.fence(owner, if_unchanged=defers)
         yield
     finally:
         if lock:
@@ -131,13 +128,14 @@ def _conclude(run: Run, verdict: Verdict, action: str, *, is_background: bool) -
         # As in Heat, an output that cannot be had does not fail what has been built.
         owner.outputs, flaws = run.plan.outputs()
         reason = ledger.mask("; ".join(flaws[:REASONS_IN_A_STATUS]))
-    ending = {Verdict.DONE: "COMPLETE", Verdict.INTERRUPTED: "IN_PROGRESS"}.get(verdict, "FAILED")
-    owner.status, owner.status_reason = f"{action}_{ending}", reason
+    state = {Verdict.DONE: COMPLETE, Verdict.INTERRUPTED: IN_PROGRESS}.get(verdict, FAILED)
+    owner.status, owner.status_reason = Status.of(action, state), reason
+    owner.is_paused = verdict is Verdict.INTERRUPTED
     if verdict is Verdict.DONE and run.options.goal is Goal.PRESENT:
-        owner.spec["secrets"] = sorted(run.plan.secrets)
-        owner.good_spec, owner.good_revision = owner.spec, owner.revision
+        owner.spec.secrets, owner.spec.fallback = sorted(run.plan.secrets), None
+        owner.good_spec, owner.good_revision = owner.spec.copy(), owner.revision
     elif verdict is Verdict.DONE and run.options.goal is not Goal.EMPTY:
-        owner.deleted_at, owner.spec, owner.good_spec = ledger.clock.now(), {}, None
+        owner.deleted_at, owner.spec, owner.good_spec = ledger.clock.now(), OwnerSpec(), None
     ledger.tell(None, reason)
     ledger.flush()
     if ledger.superseded:

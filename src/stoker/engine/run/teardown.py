@@ -1,44 +1,50 @@
 """Removes one entry's object, working from the ledger alone."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from stoker.cloud.errors import Refused
-from stoker.drivers.base import Condition, Impeded, State
+from stoker.cloud.errors import NotDelivered, Refused, ServerError
+from stoker.drivers.base import STOPPED, Condition, Impeded, State
 from stoker.drivers.records import Record
-from stoker.engine.model.outcome import AGAIN, Blocked, Blocker, Done, Failed, Held, Outcome, Wait
-from stoker.engine.model.plan import Goal
+from stoker.engine.model.outcome import (
+    AGAIN,
+    Blocked,
+    Blocker,
+    ClearedBy,
+    Done,
+    Failed,
+    Held,
+    Outcome,
+    Wait,
+)
 from stoker.engine.run.clearing import Ownership, clear, entry_of, ownership
-from stoker.engine.run.job import GRACE, EntryJob
-from stoker.engine.run.preserve import copy_of, needs_copy, preserve
+from stoker.engine.run.job import EntryJob
+from stoker.engine.run.preserve import DataCopy, copy_of, needs_copy
+from stoker.engine.run.recovery import GRACE, has_expired
 from stoker.engine.run.scheduler import Edge, Job, Need
+from stoker.engine.run.state import Removal, RunState
 from stoker.store.records import Entry, Phase, Progress
-
-if TYPE_CHECKING:
-    from stoker.engine.run.run import Run
+from stoker.store.specs import Goal
 
 DELETE_TRIES = 6
 UNMARK_TRIES = 3
+STOP_TRIES = 4
 ADMIN_FIX_TRIES = 3
 ADMIN_FIX_AFTER_TRIES = 2
 ADMIN_FIX_AFTER_SECONDS = 120.0
 STUCK_AFTER_SECONDS = 300.0
 OBSTACLES_LIFE = 15.0  # A look at the obstacles that is older than this is taken again.
-TOMBSTONE_LIFE = 24 * 3600.0
-# What a natural key finds much later is more likely someone's own work than our late request.
-NATURAL_TOMBSTONE_LIFE = 600.0
 
 
 class _Outdated(Exception):
     """A delete has queued for so long that things may have changed."""
 
 
-class Remove(EntryJob):
-    def __init__(self, run: "Run", entry: Entry) -> None:
+class Remove(EntryJob, Removal):
+    """Deletes one entry's object, or lets it go, once nothing of ours needs it."""
+
+    def __init__(self, run: RunState, entry: Entry) -> None:
         super().__init__(run, entry)
-        self.is_expedited = False  # Something is waiting for what it holds.
-        self.started = False
-        self.copy_trouble = ""
+        self._copy = DataCopy(self)
         self._refusal: Refused | None = None
         self._is_accepted = False
 
@@ -66,7 +72,7 @@ class Remove(EntryJob):
                 yield Edge(run.all_converged, Need.SUCCESS)
 
     def _users_let_go(self) -> Iterator[Edge]:
-        """By going, or by being updated. A hurried entry's obstacles deal with the second sort."""
+        """Wait until its users are deleted or updated. An early delete waits only for deletes."""
         for user in self.ledger.users(self.entry):
             if removal := self.run.removals.get(user):
                 if user.phase is Phase.TOMBSTONE:
@@ -87,13 +93,12 @@ class Remove(EntryJob):
             elif not self.is_expedited and (job := self.run.converging.get(follower.path)):
                 yield Edge(job, Need.ENDING)
 
-    def cascading_removal(self) -> "Remove | None":
-        """The removal that will take this entry's object along, if there is one."""
+    def cascading_removal(self) -> Removal | None:
         entry = self.entry
         if entry.phase is Phase.PLANNED:
             return None
-        for cloud_id in self.driver.deleted_with(entry.fields, entry.seen):
-            for parent in self.ledger.with_id(cloud_id):
+        for ref in self.driver.deleted_with(entry.fields, entry.seen):
+            for parent in self.ledger.with_ref(ref):
                 job = self.run.removals.get(parent)
                 if (
                     job
@@ -161,13 +166,18 @@ class Remove(EntryJob):
                 entry.retired = entry.duplicate = True
                 self.begin("a create that was given up has landed after all")
             return AGAIN
-        life = NATURAL_TOMBSTONE_LIFE if self.driver.has_natural_key else TOMBSTONE_LIFE
-        return self._gone() if self.clock.now() > entry.sent_at + life else Done()
+        return (
+            self._gone() if entry.phase is Phase.GONE or has_expired(entry, self.ledger) else Done()
+        )
 
     def _has_a_twin(self) -> bool:
         """Two entries can name one object, as two equal rules do. The last one deletes it."""
-        twins = self.ledger.with_id(self.entry.cloud_id)
-        return any(twin is not self.entry and twin.phase is Phase.LIVE for twin in twins)
+        twins = self.ledger.with_ref(self.ledger.ref(self.entry))
+        if any(twin is not self.entry and twin.phase is Phase.LIVE for twin in twins):
+            return True
+        # Another owner may have made the same object again after ours was deleted by hand.
+        ref = self.ledger.ref(self.entry)
+        return self.driver.has_natural_key and self.ledger.recorded_by_others(ref)
 
     def _is_expected_gone(self) -> bool:
         """A list that lags may lack a young object for no other reason than that."""
@@ -176,13 +186,13 @@ class Remove(EntryJob):
 
     def _went_with_parent(self) -> bool:
         deleted_with = self.driver.deleted_with(self.entry.fields, self.entry.seen)
-        return any(cloud_id in self.run.removed for cloud_id in deleted_with)
+        return not self.run.removed.isdisjoint(deleted_with)
 
     def _gone(self, reason: str = "") -> Done:
         if self.entry.cloud_id:
             # What this run made in vain was in nobody's way.
             self.run.changes += self.entry.proven or not self.run.is_new(self.entry)
-            self.run.removed.add(self.entry.cloud_id)
+            self.run.removed.add(self.ledger.ref(self.entry))
         self.entry.phase = Phase.GONE
         self.ledger.save(self.entry)
         self._release_copy()
@@ -211,6 +221,11 @@ class Remove(EntryJob):
             why += f"; its marker could not be removed ({refusal})"
         self.entry.phase = Phase.KEPT
         self.ledger.save(self.entry)
+        # Once this entry is dropped, an earlier attempt's tombstone would claim the object.
+        for earlier in self.ledger.at(self.entry.path) if self.driver.has_natural_key else ():
+            if earlier.phase is Phase.TOMBSTONE:
+                earlier.phase = Phase.GONE
+                self.ledger.save(earlier)
         self._release_copy()
         return Done(why)
 
@@ -250,7 +265,7 @@ class Remove(EntryJob):
             # The copy comes after this, so that it is not stale by the time that the way is free.
             if outcome := await self._clear():
                 return outcome
-        if copies and (outcome := await preserve(self)):
+        if copies and (outcome := await self._copy.advance()):
             return outcome
         if self.tries("delete") >= DELETE_TRIES:
             if self._refusal:
@@ -260,9 +275,43 @@ class Remove(EntryJob):
         if self.tries("delete") >= ADMIN_FIX_AFTER_TRIES + self.tries("cure"):
             if outcome := await self._try_admin_fix(condition):
                 return outcome
+        if self.driver.needs_parent_stopped and (outcome := await self._stop_outgoing_parents()):
+            return outcome
         because = f", as {condition.reason}" if state is State.BROKEN else ""
         self.begin(f"sending the delete again{because}" if self.tries("delete") else "")
         return await self._send()
+
+    async def _stop_outgoing_parents(self) -> Outcome | None:
+        """Shut down a server that is about to be deleted before its volume is taken from it."""
+        for ref in self.driver.deleted_with(self.entry.fields, self.entry.seen):
+            for parent in self.ledger.with_ref(ref):
+                is_outgoing = parent in self.run.removals and not self.run.is_kept(parent)
+                if is_outgoing and (outcome := await self._stop(parent)):
+                    return outcome
+        return None
+
+    async def _stop(self, parent: Entry) -> Outcome | None:
+        driver, reason = self.ledger.driver(parent), f"stopping the old {parent.kind} first"
+        if not (seen := await self.gateway.look(parent)):
+            return None
+        if driver.condition(seen).state is State.BUSY:
+            return self.poll(reason)
+        if not (remedy := driver.stop(self.ledger.item(parent))):
+            return None
+        if wait := self.until_next_try("stop", reason):
+            return wait
+        if self.tries("stop") >= STOP_TRIES:
+            return await self._clear() or Failed(f"the old {parent.kind} does not stop")
+        parent.fields = parent.fields | {STOPPED: True}
+        self.ledger.save(parent)
+        self.begin(reason)
+        self.spend("stop")
+        try:
+            await self.gateway.apply(remedy)
+        except Refused as refusal:
+            self.tell(f"could not {remedy.verb}: {refusal}")
+            return await self._clear() or self.poll(reason)
+        return self.poll(reason)
 
     async def _wait_out(self, condition: Condition) -> Outcome:
         """A state that is known to get stuck, and has a cure, is not waited out for ever."""
@@ -274,25 +323,31 @@ class Remove(EntryJob):
         return self.poll(condition.reason)
 
     async def _send(self) -> Outcome:
-        def check_age() -> None:
+        def intend() -> None:
             is_at_risk = self.driver.check_before_delete and not self.driver.is_guarded(self.item)
             stale = is_at_risk and self.clock.now() - queued_at > OBSTACLES_LIFE
             if stale or not self._still_unwanted:
                 raise _Outdated
+            self.entry.delete_sent_at = self.clock.now()
+            self.ledger.touch(self.entry)
 
-        queued_at = self.clock.now()
+        queued_at, earlier = self.clock.now(), self.entry.delete_sent_at
         try:
-            async with self.gateway.writing(self.entry, check_age):
+            async with self.gateway.writing(self.entry, intend):
                 await self.driver.delete(self.item)
         except _Outdated:
             return AGAIN
+        except (NotDelivered, ServerError):
+            self.entry.delete_sent_at = earlier
+            self.ledger.touch(self.entry)
+            raise
         except Refused as refusal:
-            self._refusal = refusal
+            self._refusal, self.entry.delete_sent_at = refusal, earlier
             self.spend("delete", weight=2 if refusal.status == 403 else 1)
             if self.tries("delete") >= DELETE_TRIES or self.tries("delete") <= 2:
                 self.allow_now("delete")  # See at once whether it is gone, or what is in the way.
             return AGAIN
-        self._refusal, self._is_accepted = None, True
+        self._refusal, self._is_accepted, self.entry.delete_sent_at = None, True, earlier
         self.spend("delete")
         return self.after_write("waiting for it to go")
 
@@ -303,7 +358,9 @@ class Remove(EntryJob):
             if self.is_expedited
             else ()
         )
-        for obstacle in (each for each in obstacles if each.id in deleted_with):
+        for obstacle in (
+            each for each in obstacles if self.driver.ref(each.kind, each.id) in deleted_with
+        ):
             # It is going anyway, and cannot let go, as a server in ERROR cannot of a volume.
             parent = entry_of(obstacle, self.ledger)
             if parent and (removal := self.run.removals.get(parent)) and not removal.is_expedited:
@@ -318,7 +375,7 @@ class Remove(EntryJob):
 
     def _admin_can_fix(self, condition: Condition) -> bool:
         """An admin's power is for our own objects alone."""
-        ours = self.ledger.with_id(condition.fix_target or self.entry.cloud_id)
+        ours = self.ledger.with_ref(condition.fix_target or self.ledger.ref(self.entry))
         return bool(condition.admin_fix and ours) and self.tries("cure") < ADMIN_FIX_TRIES
 
     async def _try_admin_fix(self, condition: Condition) -> Wait | None:
@@ -337,7 +394,9 @@ class Remove(EntryJob):
         return self.poll("waiting for the cure to show")
 
     def _blocked(self, relation: str, condition: Condition) -> Blocked:
-        cleared_by = "admin-cloud" if self._admin_can_fix(condition) and not self.run.admin else ""
+        cleared_by = (
+            ClearedBy.ADMIN if self._admin_can_fix(condition) and not self.run.admin else ""
+        )
         return self.stuck(relation, condition, cleared_by)
 
     # The record

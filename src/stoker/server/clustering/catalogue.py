@@ -4,6 +4,7 @@ from functools import partial
 
 from stoker import __version__
 from stoker.base.errors import Missing
+from stoker.base.times import timestamp
 from stoker.base.values import Json
 from stoker.schema.properties import PropertyError, Schema, one_of
 from stoker.server import schemas
@@ -13,7 +14,6 @@ from stoker.server.routes import ADMIN, READ, Routes
 from stoker.services.senlin.document import Family
 from stoker.services.senlin.policies import POLICIES
 from stoker.services.senlin.profiles import PROFILES, SERVER
-from stoker.stacks.view import timestamp
 
 routes = Routes("/v1")
 OPERATIONS: dict[str, Schema] = {"reboot": {"type": one_of("SOFT", "HARD")}, "rebuild": {}}

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from stoker.base.errors import Missing
+from stoker.base.times import timestamp
 from stoker.base.values import Json
 from stoker.clusters import operations, view
 from stoker.clusters.actions import Draft
@@ -30,7 +31,6 @@ from stoker.server.clustering.lookup import (
     Held,
 )
 from stoker.server.routes import READ, WRITE, Reply, Routes
-from stoker.stacks.view import timestamp
 from stoker.store.documents import Documents
 
 routes = Routes("/v1/clusters")

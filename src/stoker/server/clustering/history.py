@@ -1,13 +1,14 @@
 """Actions and events. Both outlive their cluster."""
 
 from stoker.base.errors import Missing
+from stoker.base.times import timestamp
 from stoker.base.values import Json
 from stoker.clusters import journal
 from stoker.clusters.operations import CLUSTERS
 from stoker.server.call import Call
 from stoker.server.clustering import lookup
 from stoker.server.routes import READ, Routes
-from stoker.stacks.view import event_id, timestamp
+from stoker.stacks.view import event_id
 from stoker.store.documents import Document
 
 routes = Routes("/v1")

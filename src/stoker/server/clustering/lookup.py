@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 from stoker.base.errors import BadInput, Conflict, Missing
+from stoker.base.times import timestamp
 from stoker.base.values import Json
 from stoker.clusters import journal, operations
 from stoker.clusters.model import Cluster, Node
@@ -19,7 +20,6 @@ from stoker.schema import coerce
 from stoker.schema.properties import TEXT, Prop, Schema, checked
 from stoker.server.call import PAGING, Call
 from stoker.server.routes import Reply
-from stoker.stacks.view import timestamp
 from stoker.store.documents import Document
 from stoker.store.records import Entry, Owner
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from stoker.base.errors import BadInput, Conflict
+from stoker.base.times import timestamp
 from stoker.base.values import Json, present
 from stoker.clusters import forecast, operations, orders, rollout
 from stoker.clusters.actions import Draft
@@ -29,7 +30,6 @@ from stoker.server.clustering.lookup import NAME, PROFILE, REQUIRED_NAME, Held, 
 from stoker.server.routes import READ, WRITE, Reply, Routes, unbuilt
 from stoker.services.nova.server import Server
 from stoker.services.senlin.profiles import SERVER
-from stoker.stacks.view import timestamp
 from stoker.store.documents import Document
 from stoker.store.records import Owner
 
@@ -83,7 +83,7 @@ async def details(member: Member) -> Json:
     found = await Server(call.glance().cloud, {}).one(server_id) if server_id else None
     outputs = {"outputs": member.node.outputs} if member.node.outputs else {}
     shown = {key: value for key, value in (found or {}).items() if key != "links"} | outputs
-    return call.discreet(shown, member.held.owner.spec.get("secrets", ()))
+    return call.discreet(shown, member.held.owner.spec.secrets)
 
 
 # Profiles

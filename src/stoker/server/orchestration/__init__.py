@@ -1,7 +1,8 @@
 """Heat's API."""
 
 from stoker.server import errors
-from stoker.server.orchestration import catalogue, events, resources, software, stacks, wishes
+from stoker.server.orchestration import catalogue, events, resources, software, stacks
+from stoker.server.orchestration import changes as changes
 from stoker.server.routes import Api, joined
 
 API = Api(
@@ -10,7 +11,7 @@ API = Api(
         catalogue.discovery,
         catalogue.routes,
         software.routes,
-        wishes.routes,
+        changes.routes,
         stacks.routes,
         resources.routes,
         events.routes,

@@ -1,6 +1,7 @@
 """A stack's events. Clients that wait poll these, and not the stack."""
 
 from stoker.base.errors import Missing
+from stoker.base.times import timestamp
 from stoker.base.values import Json
 from stoker.schema.properties import one_of
 from stoker.server.call import Call
@@ -8,7 +9,7 @@ from stoker.server.orchestration import resources
 from stoker.server.orchestration.lookup import ROOT, STACK, Stack, find
 from stoker.server.orchestration.resources import RESOURCE
 from stoker.server.routes import READ, Routes
-from stoker.stacks.view import event_id, timestamp
+from stoker.stacks.view import event_id
 from stoker.store.records import Event
 
 routes = Routes(ROOT)

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from stoker.base.errors import BadInput, Conflict, Missing
+from stoker.base.errors import BadInput, Missing
 from stoker.base.values import Json
 from stoker.drivers.records import Group
-from stoker.engine.model.plan import Goal
+from stoker.operations.stacks import require_staying
 from stoker.server.call import Call
-from stoker.stacks.operations import STACKS
+from stoker.stacks.proposal import STACKS
 from stoker.stacks.scope import identity
-from stoker.stacks.spec import Spec, own_id
+from stoker.stacks.spec import StackInputs, StackSpec, own_id
 from stoker.store.records import Entry, Owner, Phase
 
 ROOT = "/v1/{project}"
@@ -33,12 +33,12 @@ class Stack:
 
     @property
     def secrets(self) -> list[str]:
-        return list(self.owner.spec.get("secrets", ()))
+        return list(self.owner.spec.secrets)
 
     @cached_property
-    def spec(self) -> Spec | None:
+    def spec(self) -> StackInputs | None:
         """A deleted stack has none."""
-        return Spec.from_json(self.owner.spec) if "stack" in self.owner.spec else None
+        return StackSpec.of(self.owner).stored_inputs
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -63,20 +63,8 @@ class Stack:
         return self.owner
 
     def staying(self) -> Owner:
-        if self.whole().spec["wish"]["goal"] in (Goal.ABSENT, Goal.FORGOTTEN):
-            raise Conflict(f"stack {self.name!r} is {self.owner.status}, and can only be deleted")
+        require_staying(self.whole())
         return self.owner
-
-    def at_rest(self) -> Owner:
-        if self.staying().status.endswith("_IN_PROGRESS"):
-            raise Conflict(f"stack {self.name!r} is {self.owner.status}: wait for that")
-        return self.owner
-
-    def check_unchanged(self) -> None:
-        """In the transaction that makes a wish out of what was read before."""
-        newest = self.call.store.owner(self.owner.id)
-        if newest and newest.revision != self.owner.revision:
-            raise Conflict(f"another request has just changed stack {self.name!r}")
 
 
 def nested_in_project(call: Call) -> list[Stack]:

@@ -5,10 +5,12 @@ from contextlib import suppress
 from typing import Any
 
 from stoker.base.errors import BadInput, Missing
+from stoker.base.times import timestamp
 from stoker.base.values import Json
 from stoker.drivers.hot_type import Computed
 from stoker.drivers.records import Group
 from stoker.drivers.registry import TYPES
+from stoker.operations.stacks import mark_unhealthy
 from stoker.schema import coerce
 from stoker.schema.limits import DEEPEST_NESTING
 from stoker.schema.properties import FLAG, TEXT, Prop, checked
@@ -19,12 +21,11 @@ from stoker.server.orchestration.lookup import ROOT, STACK, Stack, find
 from stoker.server.routes import READ, WRITE, Routes, unbuilt
 from stoker.stacks import view
 from stoker.stacks.signals import NoSuchAddress, Target
-from stoker.stacks.spec import own_id
-from stoker.store.records import Entry, Event, Owner, Phase
+from stoker.stacks.spec import StackSpec, own_id
+from stoker.store.records import Entry, Phase
 
 routes = Routes(ROOT)
 RESOURCE = STACK + "/resources/{resource}"
-MARKED = "Marked unhealthy by api"
 _FILTERS = {
     "name": "resource_name",
     "type": "resource_type",
@@ -78,7 +79,7 @@ def _shown(stack: Stack, depth: int) -> list[tuple[Entry, Json]]:
             steps, own = entry.path.split("/"), leader.path.split("/")
             if len(steps) >= len(own) and steps[: len(own) - 1] == own[:-1]:
                 needers[leader.path] |= {steps[len(own) - 1]} - {own[-1]}
-    marks, found = stack.owner.spec.get("unhealthy", {}), []
+    marks, found = StackSpec.of(stack.owner).unhealthy, []
     for entry, row in view.resources(entries, groups=True):
         if not is_within(stack, entry.path, depth):
             continue
@@ -90,8 +91,8 @@ def _shown(stack: Stack, depth: int) -> list[tuple[Entry, Json]]:
             "resource_status": status,
             "resource_status_reason": reason or usual_reason(status),
             "required_by": sorted(needers[entry.path]),
-            "creation_time": view.timestamp(entry.sent_at or stack.owner.created_at),
-            "updated_time": view.timestamp(entry.finished_at or stack.owner.updated_at),
+            "creation_time": timestamp(entry.sent_at or stack.owner.created_at),
+            "updated_time": timestamp(entry.finished_at or stack.owner.updated_at),
         }
         if entry.kind == Group.name:
             shown["links"].append(stack.at(entry.path).link("nested"))
@@ -123,7 +124,7 @@ def exported(stack: Stack) -> Json:
 def _attributes(stack: Stack, entry: Entry) -> Json:
     # Until a run is complete, not all of its secrets are on record.
     if entry.phase is not Phase.LIVE or (
-        stack.call.is_reader and not stack.owner.status.endswith("_COMPLETE")
+        stack.call.is_reader and not stack.owner.status.is_complete
     ):
         return {}
     registry = stack.spec.bundle.registry if stack.spec else {}
@@ -197,18 +198,11 @@ async def mark(call: Call, name: str, stack_id: str, resource: str) -> None:
     if entry.kind == Group.name:
         raise BadInput(f"{resource!r} holds other resources: mark those")
 
-    def change(owner: Owner) -> Event:
-        Stack(call, owner).at_rest()
-        owner.status_reason, living = stack.owner.status_reason, {e.id for e in stack.entries}
-        marks = owner.spec.get("unhealthy", {})
-        owner.spec["unhealthy"] = marks = {
-            k: v for k, v in marks.items() if k in living - {entry.id}
-        }
-        status, reason = "CHECK_COMPLETE", said.get("resource_status_reason", "")[:255]
-        if said["mark_unhealthy"]:
-            status, reason = "CHECK_FAILED", reason or MARKED
-            marks[entry.id] = reason
-        cloud_id = row["physical_resource_id"]
-        return Event(owner.id, call.clock.now(), entry.path, status, reason, cloud_id)
-
-    call.store.edit(stack.owner.id, change)
+    mark_unhealthy(
+        call.glance(),
+        stack.owner,
+        entry,
+        is_unhealthy=said["mark_unhealthy"],
+        reason=said.get("resource_status_reason", "")[:255],
+        shown_id=row["physical_resource_id"],
+    )

@@ -2,6 +2,7 @@
 
 from stoker.base.errors import BadInput, Conflict, Missing
 from stoker.base.masking import MASK
+from stoker.base.times import timestamp
 from stoker.base.values import Json
 from stoker.schema.properties import (
     MAPPING,
@@ -20,7 +21,6 @@ from stoker.server.routes import READ, WRITE, Reply, Routes
 from stoker.services.heat.signalled import Deployment
 from stoker.stacks.signals import Target
 from stoker.stacks.spec import own_id
-from stoker.stacks.view import timestamp
 from stoker.store.documents import Document, Documents
 from stoker.store.records import Entry, Phase
 from stoker.store.store import Store

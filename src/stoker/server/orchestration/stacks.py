@@ -4,6 +4,7 @@ from collections.abc import Callable
 from urllib.parse import urlencode
 
 from stoker.base.errors import Missing
+from stoker.base.times import timestamp
 from stoker.base.values import Json
 from stoker.hot.bundle import Bundle
 from stoker.hot.environment import beside
@@ -12,8 +13,8 @@ from stoker.server.call import Call
 from stoker.server.orchestration import bundles, resources
 from stoker.server.orchestration.lookup import ROOT, STACK, Stack, find, nested_in_project
 from stoker.server.routes import READ, WRITE, Reply, Routes
-from stoker.stacks.operations import STACKS
-from stoker.stacks.view import timestamp
+from stoker.stacks.proposal import STACKS
+from stoker.stacks.spec import StackSpec
 
 routes = Routes(ROOT)
 _FILTERS = {"id": "id", "name": "stack_name", "stack_name": "stack_name", "owner_id": "parent"}
@@ -46,7 +47,7 @@ def _written(stack: Stack) -> Json:
 
 
 def _outline(stack: Stack) -> Json:
-    owner, extras = stack.owner, stack.owner.spec.get("heat", {})
+    owner, extras = stack.owner, StackSpec.of(stack.owner).settings
     status, reason, parent = owner.status.replace("ABANDON", "DELETE"), owner.status_reason, None
     if stack.path:
         entry = stack.call.store.entries(owner.id, stack.path)[-1]
@@ -62,14 +63,14 @@ def _outline(stack: Stack) -> Json:
         "updated_time": timestamp(owner.updated_at) if owner.revision > 1 else None,
         "deletion_time": owner.deleted_at and timestamp(owner.deleted_at),
         "parent": parent,
-        "stack_owner": extras.get("user"),
+        "stack_owner": extras.user,
         "stack_user_project_id": None,
-        "tags": extras.get("tags", []),
+        "tags": extras.tags,
     }
 
 
 def describe(stack: Stack) -> Json:
-    written, extras = _written(stack), stack.owner.spec.get("heat", {})
+    written, extras = _written(stack), StackSpec.of(stack.owner).settings
     description = written.get("description") or "No description"
     own = bundles.parameters_of(stack.spec.bundle) if stack.spec and not stack.path else {}
     pseudo = {"stack_name": stack.name, "stack_id": stack.id, "project_id": stack.owner.project_id}
@@ -91,8 +92,8 @@ def describe(stack: Stack) -> Json:
         _outline(stack)
         | stack.call.discreet(shown, stack.secrets)
         | {
-            "disable_rollback": extras.get("disable_rollback", True),
-            "timeout_mins": extras.get("timeout_mins"),
+            "disable_rollback": extras.disable_rollback,
+            "timeout_mins": extras.timeout_mins,
             "capabilities": [],
             "notification_topics": [],
         }

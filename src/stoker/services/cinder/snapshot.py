@@ -15,7 +15,7 @@ class Snapshot(RestDriver):
     name, path, key, service = "snapshot", "/snapshots", "snapshot", CINDER
     cli = "volume snapshot"
     list_suffix = "/detail"
-    links = ("volume_id",)
+    links = {"volume_id": "volume"}
     holds_data = True
     lookup = Lookup(("cinder.snapshot",))
     purge = Delete()

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any, ClassVar
 
 from stoker.base.values import Json
 from stoker.cloud.client import Cloud
@@ -121,7 +120,7 @@ class Volume(RestDriver):
         *("availability_zone", "imageRef", "snapshot_id", "source_volid", "backup_id"),
         "OS-SCH-HNT:scheduler_hints",
     )
-    defaults: ClassVar[dict[str, Any]] = {"metadata": {}, "description": None, "read_only": False}
+    defaults = {"metadata": {}, "description": None, "read_only": False}
     copied_as = "backup"
     holds_data = True
     rebuilt_when_broken = False  # An admin may yet save its data.

@@ -70,7 +70,7 @@ class Deployment(_Listener):
     """A config for a server's agent to run. While `action` is set, the server is offered it."""
 
     name = "deployment"
-    links = ("server",)
+    links = {"server": "server"}
 
     def listens_to(self, path: str, fields: Json) -> str:
         return path

@@ -1,7 +1,5 @@
 """Floating IPs, and their associations with ports."""
 
-from typing import Any, ClassVar
-
 from stoker.base.values import Json
 from stoker.cloud.errors import Refused
 from stoker.drivers.base import Item
@@ -24,9 +22,9 @@ from stoker.services.neutron.users import address_obstacle
 class FloatingIp(NeutronDriver):
     name, path, key = "floating ip", "/floatingips", "floatingip"
     fixed = ("floating_network_id", "subnet_id", "floating_ip_address", "dns_name", "dns_domain")
-    defaults: ClassVar[dict[str, Any]] = {"port_id": None}
-    links = ("floating_network_id",)
-    derived: ClassVar[dict[str, tuple[str, ...]]] = {"port_id": ("fixed_ip_address", "router_id")}
+    defaults = {"port_id": None}
+    links = {"floating_network_id": "network"}
+    derived = {"port_id": ("fixed_ip_address", "router_id")}
     hot_types = (
         ResourceType(
             "OS::Neutron::FloatingIP",

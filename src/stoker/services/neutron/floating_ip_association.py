@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from stoker.base.ref import Ref
 from stoker.base.values import Json, present
 from stoker.cloud.errors import CloudError, Refused
 from stoker.drivers.base import Driver, Impeded, Item, Reading
@@ -29,7 +30,7 @@ class Association(Driver):
 
     name, service = "floating ip association", NEUTRON
     fixed = ("floatingip_id", "port_id", "server_id", "fixed_ip_address")
-    links = ("floatingip_id", "port_id", "server_id")
+    links = {"floatingip_id": "floating ip", "port_id": "port", "server_id": "server"}
     synchronous = has_natural_key = exclusive = expendable = True
     hot_types = (
         ResourceType(
@@ -47,8 +48,8 @@ class Association(Driver):
     def _addresses(self) -> FloatingIp:
         return self.peer("floating ip", FloatingIp)
 
-    def deleted_with(self, fields: Json, seen: Json) -> set[str]:
-        return {fields["floatingip_id"]}
+    def deleted_with(self, fields: Json, seen: Json) -> set[Ref]:
+        return {self.ref("floating ip", fields["floatingip_id"])}
 
     def claims(self, fields: Json) -> set[str]:
         target = fields.get("port_id") or fields["server_id"], fields.get("fixed_ip_address")

@@ -1,7 +1,6 @@
 """Networks, subnets and their pools, ports and trunks."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
 
 from stoker.base.values import EXTERNAL_NETWORK, NETWORK_OF_SUBNET, Json, Named
 from stoker.drivers.base import Item
@@ -45,7 +44,7 @@ class Network(NeutronDriver):
         *("availability_zone_hints", "provider:network_type"),
         *("provider:physical_network", "provider:segmentation_id"),
     )
-    defaults: ClassVar[dict[str, Any]] = {"tags": [], "qos_policy_id": None, "description": ""}
+    defaults = {"tags": [], "qos_policy_id": None, "description": ""}
     check_before_delete = True  # It takes every subnet along.
     hot_types = (
         ResourceType(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 from stoker.base.values import Json, shaping
 from stoker.cloud.errors import Refused
@@ -65,14 +65,18 @@ PORT_EXTRAS: Schema = {
 class Port(NeutronDriver):
     name, path, key = "port", "/ports", "port"
     fixed = ("network_id", "mac_address")
-    defaults: ClassVar[dict[str, Any]] = {
+    defaults = {
         "tags": [],
         "allowed_address_pairs": [],
         "qos_policy_id": None,
         "device_id": "",
         "device_owner": "",
     }
-    links = ("network_id", "fixed_ips", "security_groups")
+    links = {
+        "network_id": "network",
+        "fixed_ips.subnet_id": "subnet",
+        "security_groups": "security group",
+    }
     check_before_delete = True  # It can be pulled from under a running server.
     # A port takes 0.3 s, in bulk too, and a batch must end well within the search's grace.
     bulk_size = 20

@@ -31,7 +31,7 @@ def _route_set(fields: Json, expansion: Expansion) -> Json:
 class Route(RouterField):
     name = "route"
     fixed = ("router_id", "destination", "nexthop")
-    links = ("router_id",)
+    links = {"router_id": "router"}
     hot_types = (
         ResourceType(
             "OS::Neutron::ExtraRoute",

@@ -1,7 +1,6 @@
 """Routers, with their interfaces, gateways and routes."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
 
 from stoker.base.values import Json
 from stoker.drivers.base import Driver, Item, Reading
@@ -28,8 +27,11 @@ from stoker.services.neutron.users import (
 class Router(NeutronDriver):
     name, path, key = "router", "/routers", "router"
     fixed = ("distributed", "ha", "availability_zone_hints")
-    defaults: ClassVar[dict[str, Any]] = {"tags": [], "external_gateway_info": None}
-    links = ("external_gateway_info",)
+    defaults = {"tags": [], "external_gateway_info": None}
+    links = {
+        "external_gateway_info.network_id": "network",
+        "external_gateway_info.external_fixed_ips.subnet_id": "subnet",
+    }
     hot_types = (
         ResourceType(
             "OS::Neutron::Router",

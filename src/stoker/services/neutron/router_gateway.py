@@ -21,7 +21,8 @@ from stoker.services.neutron.users import (
 
 class RouterGateway(RouterField):
     name = "router gateway"
-    fixed = links = ("router_id", "network_id")
+    fixed = ("router_id", "network_id")
+    links = {"router_id": "router", "network_id": "network"}
     hot_types = (
         ResourceType(
             "OS::Neutron::RouterGateway",

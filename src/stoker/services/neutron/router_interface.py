@@ -35,7 +35,12 @@ class RouterInterface(Driver):
 
     name, service = "router interface", NEUTRON
     fixed = ("router_id", "subnet_id", "port_id")
-    links = (*fixed, "fixed_ips")
+    links = {
+        "router_id": "router",
+        "subnet_id": "subnet",
+        "port_id": "port",
+        "fixed_ips.subnet_id": "subnet",
+    }
     synchronous = has_natural_key = exclusive = expendable = True
     hot_types = (
         ResourceType(

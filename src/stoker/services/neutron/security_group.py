@@ -1,8 +1,9 @@
 """Security groups and their rules."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
+from stoker.base.ref import Ref
 from stoker.base.values import Json, shaping
 from stoker.cloud.service import Call, Query
 from stoker.drivers.base import Item, Reading
@@ -81,7 +82,7 @@ class SecurityGroup(NeutronDriver):
     """Its own field `default_egress` says whether the rules that Neutron starts it with stay."""
 
     name, path, key = "security group", "/security-groups", "security_group"
-    defaults: ClassVar[dict[str, Any]] = {"tags": [], "description": "", "default_egress": True}
+    defaults = {"tags": [], "description": "", "default_egress": True}
     afterwards = ("tags", "default_egress")
     check_before_delete = True  # It takes other groups' rules that name it.
     hot_types = (
@@ -192,12 +193,12 @@ class SecurityGroupRule(NeutronDriver):
     name, path, key = "security group rule", RULES, "security_group_rule"
     fixed = ("security_group_id", "description", *_MEANING)
     # The remote group is no link: Neutron removes the rule with it, so groups may name each other.
-    links = ("security_group_id",)
-    has_natural_key = expendable = True
+    links = {"security_group_id": "security group"}
+    has_natural_key = marks_its_objects = expendable = True
     bulk_size = 20
 
-    def deleted_with(self, fields: Json, seen: Json) -> set[str]:
-        return {fields["security_group_id"]}
+    def deleted_with(self, fields: Json, seen: Json) -> set[Ref]:
+        return {self.ref("security group", fields["security_group_id"])}
 
     def bulk_key(self, fields: Json) -> str:
         return str(fields["security_group_id"])

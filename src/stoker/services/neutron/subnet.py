@@ -1,7 +1,6 @@
 """Subnets."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
 
 from stoker.base.values import Json
 from stoker.drivers.base import Item
@@ -47,8 +46,8 @@ class Subnet(NeutronDriver):
         *("network_id", "cidr", "ip_version", "subnetpool_id", "prefixlen"),
         *("ipv6_ra_mode", "ipv6_address_mode"),
     )
-    defaults: ClassVar[dict[str, Any]] = {"tags": [], "dns_nameservers": [], "host_routes": []}
-    links = ("network_id", "subnetpool_id")
+    defaults = {"tags": [], "dns_nameservers": [], "host_routes": []}
+    links = {"network_id": "network", "subnetpool_id": "subnet pool"}
     hot_types = (
         ResourceType(
             "OS::Neutron::Subnet",

@@ -2,7 +2,7 @@
 
 import ipaddress
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 from stoker.base.values import Json, is_known
 from stoker.drivers.base import Item, Reading
@@ -33,7 +33,7 @@ _LENGTH = at_least(0)
 class SubnetPool(NeutronDriver):
     name, path, key = "subnet pool", "/subnetpools", "subnetpool"
     fixed = ("shared",)
-    defaults: ClassVar[dict[str, Any]] = {"tags": [], "address_scope_id": None}
+    defaults = {"tags": [], "address_scope_id": None}
     hot_types = (
         ResourceType(
             "OS::Neutron::SubnetPool",

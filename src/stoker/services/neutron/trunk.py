@@ -1,7 +1,6 @@
 """Trunks."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
 
 from stoker.base.values import Json
 from stoker.drivers.base import Item
@@ -23,12 +22,12 @@ from stoker.services.neutron.users import PortUsers
 class Trunk(NeutronDriver):
     name, path, key, cli = "trunk", "/trunks", "trunk", "network trunk"
     fixed = ("port_id",)
-    defaults: ClassVar[dict[str, Any]] = {
+    defaults = {
         "sub_ports": [],
         "description": "",
         "admin_state_up": True,
     }
-    links = ("port_id", "sub_ports")
+    links = {"port_id": "port", "sub_ports.port_id": "port"}
     check_before_delete = True  # Some drivers let it go while a server sends through it.
     hot_types = (
         ResourceType(

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from stoker.base.ref import Ref
 from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import NoRoute
@@ -133,7 +134,7 @@ class PortUsers:
             return self._device(port, relation)
         if any(address["port_id"] == port["id"] for address in self.addresses):
             return [_port_obstacle(port, Nature.FOREIGN, f"{relation}, and has a floating IP")]
-        bare = replace(_port_obstacle(port, Nature.PART, relation), part_of=port["network_id"])
+        bare = replace(_port_obstacle(port, Nature.PART, relation), part_of=self.network_of(port))
         return [*self.trunks_on(port, bare.part_of), bare]
 
     def _has_device(self, port: Json) -> bool:
@@ -188,7 +189,10 @@ class PortUsers:
             )
         ]
 
-    def trunks_on(self, port: Json, part_of: str = "") -> list[Obstacle]:
+    def network_of(self, port: Json) -> Ref:
+        return self.driver.ref("network", port["network_id"])
+
+    def trunks_on(self, port: Json, part_of: Ref | None = None) -> list[Obstacle]:
         found = []
         for trunk in self.trunks:
             path = f"/trunks/{trunk['id']}"

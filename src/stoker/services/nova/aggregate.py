@@ -1,7 +1,6 @@
 """What Nova has beside servers: key pairs, server groups, flavors and host aggregates."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
 
 from stoker.base.values import Json, present
 from stoker.cloud.errors import Refused
@@ -25,7 +24,7 @@ class Aggregate(ImmediateDriver):
     """A create takes no marker, but no two have one name."""
 
     name, path, key = "aggregate", "/os-aggregates", "aggregate"
-    defaults: ClassVar[dict[str, Any]] = {"metadata": {}}
+    defaults = {"metadata": {}}
     passing_refusals = ()
     has_natural_key = True
     hot_types = (

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from stoker.base.ref import Ref
 from stoker.base.values import FieldOf, Json, present
 from stoker.cloud.errors import Refused
 from stoker.cloud.service import Call
@@ -74,6 +75,10 @@ class KeyPair(ImmediateDriver):
         unwrap=lambda row: row["keypair"] | {"id": row["keypair"]["name"]},
     )
     purge = NotPurged("it belongs to a user")
+
+    def identity(self, object_id: str, fields: Json, seen: Json) -> Ref:
+        user = seen.get("user_id") or fields.get("user_id") or self.cloud.identity.user_id
+        return self.ref(self.name, object_id)._replace(scope=user)
 
     def claims(self, fields: Json) -> set[str]:
         return {f"key pair:{fields.get('user_id', '')}:{fields['name']}"}

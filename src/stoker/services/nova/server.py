@@ -5,12 +5,13 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, ClassVar
+from typing import Any
 
+from stoker.base.ref import ANY_KIND, Ref
 from stoker.base.values import Json
 from stoker.cloud.errors import CloudError, Refused
 from stoker.cloud.service import Call, Query
-from stoker.drivers.base import READY, Condition, Item, Reading, State
+from stoker.drivers.base import READY, STOPPED, Condition, Item, Reading, State
 from stoker.drivers.collection import RestDriver, segment
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker, unmarked
@@ -82,13 +83,18 @@ class Server(RestDriver):
         *("block_device_mapping_v2", "os:scheduler_hints", "OS-DCF:diskConfig", "security_groups"),
         "generation",
     )
-    defaults: ClassVar[dict[str, Any]] = {"tags": [], "metadata": {}}
-    links = ("ports", "block_device_mapping_v2", "security_groups", "os:scheduler_hints")
+    defaults = {"tags": [], "metadata": {}}
+    links = {
+        "ports": "port",
+        "block_device_mapping_v2.uuid": "volume",
+        "security_groups": "security group",
+        "os:scheduler_hints": ANY_KIND,
+    }
     erasing = ("imageRef", "user_data")
     secret = ("adminPass",)
     extras_needing_write = ("console_urls",)
     copied_as = "server image"
-    derived: ClassVar[dict[str, tuple[str, ...]]] = {"ports": ("addresses", "port_details")}
+    derived = {"ports": ("addresses", "port_details")}
     pace = 2.0
     check_before_delete = holds_data = deletes_while_busy = True
     hot_types = (SERVER_TYPE,)
@@ -98,7 +104,7 @@ class Server(RestDriver):
     def owner_query(self, marker: Marker) -> Query:
         return {"tags": marker.owner_tag}
 
-    def needs(self, fields: Json, seen: Json) -> set[str]:
+    def needs(self, fields: Json, seen: Json) -> set[Ref]:
         # A port that was attached by hand is the port's obstacle, not the server's need.
         return super().needs(fields, {})
 
@@ -203,7 +209,8 @@ class Server(RestDriver):
     def changes(self, item: Item, wanted: Json) -> Json:
         if remedy := self.repairs(item, wanted):
             return remedy
-        if "remedy" in wanted and item.seen["status"] == "SHUTOFF":  # A rebuild leaves it so.
+        # A rebuild leaves a server stopped, and so does a replacement that was then given up.
+        if ("remedy" in wanted or STOPPED in item.fields) and item.seen["status"] == "SHUTOFF":
             return {"os-start": True}
         if item.seen["status"] == "SOFT_DELETED":
             return {"restore": True}
@@ -228,6 +235,10 @@ class Server(RestDriver):
         if found.keys() & set(self.erasing) and _policy(wanted, "imageRef").endswith("EPHEMERAL"):
             found["preserve_ephemeral"] = True
         return found
+
+    def stop(self, item: Item) -> Remedy | None:
+        is_running = item.seen["status"] == "ACTIVE"
+        return Remedy("stop it", (self._action(item.id, "os-stop"),)) if is_running else None
 
     def repairs(self, item: Item, wanted: Json) -> Json:
         remedy = wanted.get("remedy")
@@ -320,7 +331,7 @@ class Server(RestDriver):
             for item in items
         }
         for port in ports:
-            found[port["device_id"]] += users.trunks_on(port, part_of=port["network_id"])
+            found[port["device_id"]] += users.trunks_on(port, part_of=users.network_of(port))
         return [found[item.id] for item in items]
 
     def _is_link(self, item: Item, volume: Json) -> bool:

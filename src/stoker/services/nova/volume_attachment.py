@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from stoker.base.ref import Ref
 from stoker.base.values import Json, present
 from stoker.cloud.errors import Refused
 from stoker.cloud.service import Call
@@ -53,10 +54,10 @@ class VolumeAttachment(Driver):
     name, service = "volume attachment", NOVA
     # The device is only a request. The hypervisor's own choice of name is not drift.
     fixed = ("server_id", "volume_id", "device")
-    links = ("server_id", "volume_id")
+    links = {"server_id": "server", "volume_id": "volume"}
     pace = 2.0
     passing_refusals = (400, 404, 409)  # Nova says 400 for a volume that is not yet free.
-    has_natural_key = exclusive = expendable = True
+    has_natural_key = exclusive = expendable = needs_parent_stopped = True
     hot_types = (
         ResourceType(
             "OS::Cinder::VolumeAttachment",
@@ -69,8 +70,8 @@ class VolumeAttachment(Driver):
     )
     purge = GoesWith("server")
 
-    def deleted_with(self, fields: Json, seen: Json) -> set[str]:
-        return {fields["server_id"]}
+    def deleted_with(self, fields: Json, seen: Json) -> set[Ref]:
+        return {self.ref("server", fields["server_id"])}
 
     def claims(self, fields: Json) -> set[str]:
         device = {f"device:{fields['server_id']}:{fields['device']}"} if "device" in fields else ()
@@ -103,7 +104,12 @@ class VolumeAttachment(Driver):
             return Condition(State.GOING, "Nova is deleting its server")
         if seen["volume_status"] == "detaching":
             reset = reset_status(seen["volume_id"], "in-use")
-            return Condition(State.GOING, "Nova is detaching the volume", *reset, seen["volume_id"])
+            return Condition(
+                State.GOING,
+                "Nova is detaching the volume",
+                *reset,
+                self.ref("volume", seen["volume_id"]),
+            )
         if not seen["mapped"]:
             reason = "is known to Cinder but not to Nova, although the server is still there"
             return Condition(State.STUCK, reason, command=forget_command(seen["record"]))

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import ClassVar
 
+from stoker.base.ref import Ref
 from stoker.base.values import Json
 from stoker.cloud.errors import Refused
 from stoker.cloud.service import Call
@@ -33,9 +34,11 @@ class BalancerChild(OctaviaDriver):
         }
         return super().fields_of(seen) | parents
 
-    def deleted_with(self, fields: Json, seen: Json) -> set[str]:
-        parent = fields.get("pool_id") or fields.get("loadbalancer_id")
-        return {parent} if parent else ids_of(seen.get("loadbalancers"))
+    def deleted_with(self, fields: Json, seen: Json) -> set[Ref]:
+        for name in ("pool_id", "loadbalancer_id"):
+            if fields.get(name):
+                return {self.ref(self.links[name], fields[name])}
+        return {self.ref("load balancer", each) for each in ids_of(seen.get("loadbalancers"))}
 
     @asynccontextmanager
     async def turn(self, item: Item) -> AsyncIterator[None]:
@@ -74,8 +77,8 @@ class Grandchild(BalancerChild):
     def body(self, item: Item) -> Json:
         return {name: value for name, value in super().body(item).items() if name != self.parent}
 
-    def deleted_with(self, fields: Json, seen: Json) -> set[str]:
-        return {fields[self.parent]}
+    def deleted_with(self, fields: Json, seen: Json) -> set[Ref]:
+        return {self.ref(self.links[self.parent], fields[self.parent])}
 
     async def under(self, parent_id: str) -> list[Json] | None:
         """None if the parent itself is gone."""

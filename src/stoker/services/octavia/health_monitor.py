@@ -1,7 +1,5 @@
 """Health monitors."""
 
-from typing import Any, ClassVar
-
 from stoker.base.values import Json
 from stoker.drivers.hot_type import ResourceType, same
 from stoker.drivers.purge_rules import GoesWith
@@ -22,12 +20,12 @@ class HealthMonitor(BalancerChild):
     name, path, key = "health monitor", "/lbaas/healthmonitors", "healthmonitor"
     cli = "loadbalancer healthmonitor"
     fixed = ("pool_id", "type")
-    defaults: ClassVar[dict[str, Any]] = {
+    defaults = {
         "http_method": "GET",
         "url_path": "/",
         "expected_codes": "200",
     }
-    links = ("pool_id",)
+    links = {"pool_id": "pool"}
     expendable = True
     hot_types = (
         ResourceType(

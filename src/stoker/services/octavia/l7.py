@@ -1,8 +1,8 @@
 """L7 policies and their rules."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
 
+from stoker.base.ref import Ref
 from stoker.base.values import Json, is_known
 from stoker.drivers.base import Item, Reading
 from stoker.drivers.hot_type import Expansion, ResourceType, same, with_name
@@ -42,8 +42,8 @@ class L7Policy(BalancerChild):
     name, path, key = "L7 policy", "/lbaas/l7policies", "l7policy"
     list_key, cli = "l7policies", "loadbalancer l7policy"
     fixed = ("listener_id",)
-    defaults: ClassVar[dict[str, Any]] = {"description": ""}
-    links = ("listener_id", "redirect_pool_id")
+    defaults = {"description": ""}
+    links = {"listener_id": "listener", "redirect_pool_id": "pool"}
     expendable = True
     hot_types = (
         ResourceType(
@@ -65,8 +65,8 @@ class L7Policy(BalancerChild):
     lookup = Lookup(("octavia.l7policy",))
     purge = GoesWith("load balancer")
 
-    def deleted_with(self, fields: Json, seen: Json) -> set[str]:
-        return {fields["listener_id"]}
+    def deleted_with(self, fields: Json, seen: Json) -> set[Ref]:
+        return {self.ref("listener", fields["listener_id"])}
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
         # Octavia closes the gaps between positions, so only what was sent can be compared.
@@ -81,8 +81,9 @@ class L7Policy(BalancerChild):
 class L7Rule(Grandchild):
     name, path, key = "L7 rule", "/lbaas/l7policies/{}/rules", "rule"
     parent, cli = "l7policy_id", "loadbalancer l7rule"
-    fixed = links = (parent,)
-    defaults: ClassVar[dict[str, Any]] = {"key": None}
+    fixed = (parent,)
+    links = {"l7policy_id": "L7 policy"}
+    defaults = {"key": None}
     hot_types = (
         ResourceType(
             "OS::Octavia::L7Rule",

@@ -1,7 +1,6 @@
 """Listeners."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
 
 from stoker.base.values import Json
 from stoker.drivers.base import Item
@@ -24,14 +23,14 @@ from stoker.services.octavia.properties import COMMON, PORT_NUMBER, PROTOCOL
 class Listener(BalancerChild):
     name, path, key, cli = "listener", "/lbaas/listeners", "listener", "loadbalancer listener"
     fixed = ("loadbalancer_id", "protocol", "protocol_port")
-    defaults: ClassVar[dict[str, Any]] = {
+    defaults = {
         "description": "",
         "default_pool_id": None,
         "allowed_cidrs": None,
         "default_tls_container_ref": None,
         "sni_container_refs": [],
     }
-    links = ("loadbalancer_id",)
+    links = {"loadbalancer_id": "load balancer"}
     check_before_delete = True  # It takes its L7 policies.
     hot_types = (
         ResourceType(

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from typing import Any, ClassVar
 
 from stoker.base.values import Json
 from stoker.cloud.client import Cloud
@@ -38,8 +37,8 @@ class LoadBalancer(OctaviaDriver):
         *("vip_subnet_id", "vip_network_id", "vip_address"),
         *("provider", "flavor_id", "availability_zone"),
     )
-    defaults: ClassVar[dict[str, Any]] = {"description": ""}
-    links = ("vip_subnet_id", "vip_network_id")
+    defaults = {"description": ""}
+    links = {"vip_subnet_id": "subnet", "vip_network_id": "network"}
     pace = 2.0
     check_before_delete = True  # The cascade takes every child.
     hot_types = (

@@ -1,7 +1,6 @@
 """Pool members."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
 
 from stoker.base.values import Json
 from stoker.cloud.errors import Refused
@@ -31,8 +30,8 @@ class Member(Grandchild):
     name, path, key = "member", "/lbaas/pools/{}/members", "member"
     parent, cli = "pool_id", "loadbalancer member"
     fixed = ("pool_id", "address", "protocol_port", "subnet_id")
-    defaults: ClassVar[dict[str, Any]] = {"tags": [], "monitor_address": None, "monitor_port": None}
-    links = ("pool_id", "subnet_id")
+    defaults = {"tags": [], "monitor_address": None, "monitor_port": None}
+    links = {"pool_id": "pool", "subnet_id": "subnet"}
     shareable = True
     pace = 2.0
     bulk_size = 100

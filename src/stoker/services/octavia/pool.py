@@ -1,7 +1,6 @@
 """Pools."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
 
 from stoker.base.values import Json
 from stoker.cloud.service import Call
@@ -33,8 +32,8 @@ def _pool(fields: Json, expansion: Expansion) -> Json:
 class Pool(BalancerChild):
     name, path, key, cli = "pool", "/lbaas/pools", "pool", "loadbalancer pool"
     fixed = ("listener_id", "loadbalancer_id", "protocol")
-    defaults: ClassVar[dict[str, Any]] = {"description": "", "session_persistence": None}
-    links = ("listener_id", "loadbalancer_id")
+    defaults = {"description": "", "session_persistence": None}
+    links = {"listener_id": "listener", "loadbalancer_id": "load balancer"}
     check_before_delete = True  # It takes its members and monitor.
     hot_types = (
         ResourceType(

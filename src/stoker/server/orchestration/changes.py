@@ -1,16 +1,17 @@
 """Changing stacks. Each wish is stored before the reply, so no poller reads the last result."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
+
+import msgspec
 
 from stoker.base.errors import BadInput, Conflict
 from stoker.base.values import Json
 from stoker.drivers.registry import TYPES
-from stoker.engine.model.plan import Goal, Plan, RunOptions
 from stoker.engine.model.preview import Action
-from stoker.engine.run import runner
-from stoker.engine.run.context import Context
 from stoker.hot.bundle import Bundle
+from stoker.operations import stacks as operations
 from stoker.schema import coerce
 from stoker.schema.properties import FLAG, REQUIRED, Prop, Schema, checked
 from stoker.server.call import Call
@@ -18,12 +19,12 @@ from stoker.server.orchestration import bundles, resources
 from stoker.server.orchestration.lookup import ROOT, STACK, Stack, find
 from stoker.server.orchestration.stacks import describe, export
 from stoker.server.routes import WRITE, Reply, Routes, unbuilt
-from stoker.stacks import operations, planner
-from stoker.stacks.operations import STACKS, Proposal, Request
-from stoker.store.records import Event, Owner
+from stoker.stacks import planner
+from stoker.stacks.proposal import STACKS, Proposal, StackRequest, propose_request
+from stoker.stacks.spec import Settings, StackSpec
+from stoker.store.records import Owner
 
 routes = Routes(ROOT)
-USUAL_MINUTES = 60
 _SIGNALLED = {each.kind for each in TYPES.values() if each.needs_signals}
 _HEADINGS = {
     Action.CREATE: "added",
@@ -58,20 +59,21 @@ def _signal_url(stack: Stack, bundle: Bundle) -> str | None:
     return stack.call.shared.public_url if is_needed else None
 
 
-async def _propose(call: Call, context: Context, stack: Stack, *, wait_for_cloud: bool) -> Proposal:
+async def _read(call: Call, stack: Stack) -> tuple[Owner, StackRequest, Settings]:
     owner, is_patch = stack.owner, call.method == "PATCH"
-    before = owner.spec.get("heat", {})
+    before = StackSpec.of(owner).settings
     # As in Heat, tags and the time-out last until they are given again.
-    extras = {k: v for k, v in before.items() if is_patch or k != "disable_rollback"}
-    extras |= checked(_EXTRAS, call.body, strict=False)
-    extras.setdefault("user", call.author.about["user"]["name"])
+    given = {"disable_rollback": before.disable_rollback or not is_patch}
+    given |= checked(_EXTRAS, call.body, strict=False)
+    user = before.user or call.author.about["user"]["name"]
     bundle = await bundles.read(call, stack.spec.bundle if is_patch and stack.spec else None)
-    request = Request(owner.name, bundle, _signal_url(stack, bundle))
-    spec = await operations.spec_for(context, owner, request)
-    proposal = await operations.propose(context, owner, spec, wait_for_cloud=wait_for_cloud)
-    minutes = extras.get("timeout_mins") or USUAL_MINUTES
-    owner.spec = owner.spec | {"heat": extras, "timeout": 60 * minutes}
-    return proposal
+    request = StackRequest(owner.name, bundle, _signal_url(stack, bundle))
+    return owner, request, msgspec.structs.replace(before, user=user, **given)
+
+
+async def _propose(call: Call, stack: Stack) -> tuple[Proposal, Settings]:
+    owner, request, settings = await _read(call, stack)
+    return await propose_request(call.glance(), owner, request, wait_for_cloud=True), settings
 
 
 def _new(call: Call) -> Stack:
@@ -83,35 +85,34 @@ def _new(call: Call) -> Stack:
     return Stack(call, STACKS.new(call.glance(), name))
 
 
-async def _apply(call: Call, stack: Stack, action: str) -> None:
-    context, owner = await call.context(), stack.owner
-    proposal = await _propose(call, context, stack, wait_for_cloud=False)
-    terms = RunOptions(
-        Goal.PRESENT, rollback_on_failure=not owner.spec["heat"].get("disable_rollback", True)
-    )
-    with call.store.write():
-        stack.check_unchanged()
-        operations.submit(context, owner, action, proposal.planned, terms)
+async def _apply(call: Call, read_stack: Callable[[], Stack]) -> Stack:
+    read_stack()  # A request that is refused here leaves no credentials behind.
+    owner = await operations.submit_apply(await call.context(), lambda: _read(call, read_stack()))
+    return Stack(call, owner)
+
+
+def _staying(call: Call, stack_id: str) -> Stack:
+    (stack := find(call, stack_id)).staying()
+    return stack
 
 
 @routes.on("POST", "/stacks", WRITE)
 async def create(call: Call) -> Reply:
-    await _apply(call, stack := _new(call), "CREATE")
+    stack = await _apply(call, lambda: _new(call))
     body = {"stack": {"id": stack.id, "links": [stack.link("self")]}}
     return Reply(201, body, {"Location": stack.url()})
 
 
 @routes.on("PUT PATCH", STACK, WRITE)
 async def update(call: Call, name: str, stack_id: str) -> Reply:
-    (stack := find(call, stack_id)).staying()
-    await _apply(call, stack, "UPDATE")
+    await _apply(call, lambda: _staying(call, stack_id))
     return Reply(202)
 
 
 @routes.on("POST", "/stacks/preview", WRITE)
 async def preview_create(call: Call) -> Json:
-    proposal = await _propose(call, call.glance(), stack := _new(call), wait_for_cloud=True)
-    stack.owner.spec |= proposal.spec.to_json()
+    proposal, settings = await _propose(call, stack := _new(call))
+    stack.owner.spec.details = StackSpec(proposal.inputs, settings)
     changes = (change for change in proposal.preview.changes if change.label)
     made = [resources.foreseen(stack, change.path, change.label) for change in changes]
     return {"stack": describe(Stack(call, stack.owner)) | {"id": "None", "resources": made}}
@@ -120,7 +121,7 @@ async def preview_create(call: Call) -> Json:
 @routes.on("PUT PATCH", f"{STACK}/preview", WRITE)
 async def preview_update(call: Call, name: str, stack_id: str) -> Json:
     (stack := find(call, stack_id)).staying()
-    preview = (await _propose(call, call.glance(), stack, wait_for_cloud=True)).preview
+    preview = (await _propose(call, stack))[0].preview
     labels = {entry.path: entry.label for entry in stack.entries if entry.label}
     headings = dict.fromkeys(labels, "unchanged")
     for change in preview.changes:
@@ -129,10 +130,9 @@ async def preview_update(call: Call, name: str, stack_id: str) -> Json:
             if headings.get(above) == "unchanged":
                 headings[above] = "updated"
         if change.label:
-            labels[change.path], headings[change.path] = change.label, _HEADINGS[change.action]
-    for entry in stack.entries:
-        if entry.id in stack.owner.spec.get("unhealthy", ()) and headings[entry.path] != "deleted":
-            headings[entry.path] = "replaced"
+            is_reused = change.action is Action.KEEP and change.entry and change.entry.retired
+            labels[change.path] = change.label
+            headings[change.path] = "updated" if is_reused else _HEADINGS[change.action]
     changes: Json = {heading: [] for heading in ("unchanged", *_HEADINGS.values())}
     for path, heading in headings.items():
         changes[heading].append(resources.foreseen(stack, path, labels[path]))
@@ -143,7 +143,7 @@ async def preview_update(call: Call, name: str, stack_id: str) -> Json:
 async def delete(call: Call, name: str, stack_id: str) -> Reply:
     context, stack = await call.context(), find(call, stack_id)
     if not stack.owner.deleted_at:
-        runner.submit(context, stack.whole(), "DELETE", RunOptions(Goal.ABSENT), Plan())
+        operations.submit_delete(context, stack.whole())
     return Reply(204)
 
 
@@ -151,36 +151,15 @@ async def delete(call: Call, name: str, stack_id: str) -> Reply:
 async def abandon(call: Call, name: str, stack_id: str) -> Json:
     context, stack = await call.context(), find(call, stack_id)
     exported = export(stack)
-    runner.submit(context, stack.owner, "ABANDON", RunOptions(Goal.FORGOTTEN), Plan())
+    operations.submit_forget(context, stack.owner)
     return exported
 
 
-def _check(context: Context, stack: Stack) -> None:
-    owner = stack.at_rest()
-    runner.submit(context, owner, "CHECK", RunOptions.from_json(owner.spec["wish"]), Plan())
-
-
-def _cancel(context: Context, stack: Stack) -> None:
-    if (owner := stack.staying()).status != "UPDATE_IN_PROGRESS":
-        raise Conflict(f"stack {owner.name!r} is {owner.status}, so it has no update to cancel")
-    if not owner.good_spec:  # Heat would keep what is there, and a rollback would delete it.
-        raise Conflict("it has never been complete: cancel without a rollback, or delete it")
-    operations.submit_rollback(context, owner)
-
-
-def _halt(context: Context, stack: Stack) -> None:
-    def fail(owner: Owner) -> Event:
-        action, _, state = replace(stack, owner=owner).staying().status.partition("_")
-        if state != "IN_PROGRESS":
-            raise Conflict(f"stack {owner.name!r} is {owner.status}, so nothing can be cancelled")
-        owner.status, owner.status_reason = f"{action}_FAILED", "a user has cancelled it"
-        now = context.cloud.clock.now()
-        return Event(owner.id, now, "", owner.status, owner.status_reason, owner.id)
-
-    context.store.edit(stack.whole().id, fail)
-
-
-_ACTIONS = {"check": _check, "cancel_update": _cancel, "cancel_without_rollback": _halt}
+_ACTIONS = {
+    "check": operations.submit_check,
+    "cancel_update": operations.cancel_with_rollback,
+    "cancel_without_rollback": operations.cancel,
+}
 
 
 @routes.on("POST", f"{STACK}/actions", WRITE)
@@ -191,5 +170,4 @@ async def act(call: Call, name: str, stack_id: str) -> None:
     if len(call.body) != 1 or (action := next(iter(call.body))) not in _ACTIONS:
         raise BadInput(f"it takes one action of {', '.join(_ACTIONS)}")
     context = await call.context()
-    with call.store.write():
-        _ACTIONS[action](context, find(call, stack_id))
+    _ACTIONS[action](context, find(call, stack_id).whole())

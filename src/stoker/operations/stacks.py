@@ -1,0 +1,197 @@
+"""What a user can ask of a stack. A command waits for the result, and an API only submits."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from stoker.base.errors import BadInput, Conflict, Missing
+from stoker.base.status import COMPLETE, FAILED, IN_PROGRESS, Status
+from stoker.engine.model.plan import Plan
+from stoker.engine.model.preview import Preview
+from stoker.engine.owners import Review
+from stoker.engine.run import runner
+from stoker.engine.run.context import Context
+from stoker.engine.run.runner import Result
+from stoker.engine.submission import InUse as InUse
+from stoker.engine.submission import retry_if_stale, submit_when_settled
+from stoker.stacks import lifecycle, proposal, rollback
+from stoker.stacks.proposal import STACKS, Proposal, StackRequest, propose_request
+from stoker.stacks.spec import Settings, StackSpec
+from stoker.store.records import Entry, Event, Owner
+from stoker.store.specs import Goal, RunOptions
+from stoker.store.store import Stale
+
+USUAL_MINUTES = 60
+MARKED = "Marked unhealthy by api"
+
+
+class Duplicate(Conflict):
+    """The project has objects of an owner with this name that the state does not know."""
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """The refusals that a user has switched off."""
+
+    take_over: bool = False  # Of a stack that another command is working on.
+    allow_duplicate: bool = False
+
+
+def refuse_duplicate(preview: Preview) -> None:
+    if preview.namesake:
+        raise Duplicate(preview.namesake)
+
+
+def _bound_or_new(context: Context, name: str) -> Owner:
+    return STACKS.bound(context, name) or STACKS.new(context, name)
+
+
+async def _propose(
+    context: Context, owner: Owner, request: StackRequest, *, wait_for_cloud: bool
+) -> Proposal:
+    proposed = await propose_request(context, owner, request, wait_for_cloud=wait_for_cloud)
+    if request.rollback:
+        proposed.preview.rollback_deletes = await rollback.predict_deletes(context, proposed)
+    return proposed
+
+
+async def plan(context: Context, request: StackRequest) -> Preview:
+    owner = _bound_or_new(context, request.name)
+    return (await _propose(context, owner, request, wait_for_cloud=True)).preview
+
+
+async def apply(
+    context: Context, request: StackRequest, review: Review, overrides: Overrides | None = None
+) -> Result:
+    """Plan, have the plan reviewed, and do what it showed. A plan that lapses is made again."""
+    allowed, reviewed = overrides or Overrides(), list[Preview]()
+
+    async def attempt(owner: Owner, is_busy: bool) -> Proposal:
+        proposed = await _propose(context, owner, request, wait_for_cloud=False)
+        preview = proposed.preview
+        if not allowed.allow_duplicate:
+            refuse_duplicate(preview)
+        if not (reviewed and reviewed[-1].has_same_effects(preview)):
+            review(preview)
+            reviewed.append(preview)
+        if is_busy:
+            raise Stale(owner)
+        if owner.status.is_in_progress:  # A process that has only stalled may still write.
+            preview.readings.forget_objects()
+        options = RunOptions(
+            consent=preview.consent,
+            rollback_on_failure=request.rollback,
+            rollback_consent=frozenset(c.entry.id for c in preview.rollback_deletes if c.entry),
+            first_revision=rollback.first_revision(proposed),
+            skip_signals=request.skip_signals,
+        )
+        StackSpec.of(owner).timeout = owner.spec.fallback = None
+        proposal.submit(context, proposed, "UPDATE" if owner.good_spec else "CREATE", options)
+        return proposed
+
+    submitted = await submit_when_settled(
+        context, lambda: _bound_or_new(context, request.name), attempt, take_over=allowed.take_over
+    )
+    readings = submitted.preview.readings
+    result = await runner.execute(context, submitted.owner, submitted.planned.plan, readings)
+    return await lifecycle.roll_back_if_asked(context, result)
+
+
+async def check(context: Context, name: str) -> Preview:
+    return await lifecycle.check(context, STACKS.existing(context, name))
+
+
+async def submit_apply(
+    context: Context, prepare: Callable[[], Awaitable[tuple[Owner, StackRequest, Settings]]]
+) -> Owner:
+    """Lay new inputs over the last, as Heat does, and leave the work to a worker.
+
+    Nobody reviews a plan, so anything may be replaced, and a rollback goes back one template.
+    `prepare` reads the stack, and is called again if that changes meanwhile.
+    """
+
+    async def attempt() -> Owner:
+        owner, request, settings = await prepare()
+        proposed = await propose_request(context, owner, request, wait_for_cloud=False)
+        rollback.fall_back_to_current(owner)
+        spec = StackSpec.of(owner)
+        spec.settings, spec.timeout = settings, 60 * (settings.timeout_mins or USUAL_MINUTES)
+        options = RunOptions(
+            rollback_on_failure=not settings.disable_rollback, first_revision=owner.revision + 1
+        )
+        proposal.submit(context, proposed, "UPDATE" if owner.version else "CREATE", options)
+        return owner
+
+    return await retry_if_stale(attempt)
+
+
+def submit_delete(context: Context, owner: Owner) -> None:
+    runner.submit_removal(context, owner, RunOptions(Goal.ABSENT))
+
+
+def submit_forget(context: Context, owner: Owner) -> None:
+    runner.submit_removal(context, owner, RunOptions(Goal.FORGOTTEN))
+
+
+def require_staying(owner: Owner) -> None:
+    if owner.deleted_at:
+        raise Missing(f"stack {owner.name!r} is deleted")
+    if owner.spec.options.is_removal:
+        raise Conflict(f"stack {owner.name!r} is {owner.status}, and can only be deleted")
+
+
+def _require_at_rest(owner: Owner) -> None:
+    require_staying(owner)
+    if owner.status.is_in_progress:
+        raise Conflict(f"stack {owner.name!r} is {owner.status}: wait for that")
+
+
+def submit_check(context: Context, owner: Owner) -> None:
+    with context.store.write():
+        context.store.refresh(owner)
+        _require_at_rest(owner)
+        runner.submit(context, owner, lifecycle.CHECK, owner.spec.options, Plan())
+
+
+def cancel_with_rollback(context: Context, owner: Owner) -> None:
+    with context.store.write():
+        context.store.refresh(owner)
+        require_staying(owner)
+        if owner.status != Status.of("UPDATE", IN_PROGRESS):
+            raise Conflict(f"stack {owner.name!r} is {owner.status}, so it has no update to cancel")
+        if not rollback.target(owner):
+            raise Conflict("it has no template to go back to: cancel without a rollback")
+        rollback.submit(context, owner)
+
+
+def cancel(context: Context, owner: Owner) -> None:
+    """Stop the operation that is in progress, and leave everything as it is."""
+
+    def fail(newest: Owner) -> Event:
+        require_staying(newest)
+        if not newest.status.is_in_progress:
+            raise Conflict(f"stack {newest.name!r} is {newest.status}, so nothing can be cancelled")
+        newest.status = Status.of(newest.status.action, FAILED)
+        newest.status_reason = "a user has cancelled it"
+        now = context.cloud.clock.now()
+        return Event(newest.id, now, "", newest.status, newest.status_reason, newest.id)
+
+    context.store.edit(owner.id, fail)
+
+
+def mark_unhealthy(
+    context: Context, owner: Owner, entry: Entry, *, is_unhealthy: bool, reason: str, shown_id: str
+) -> None:
+    """Have the next update replace a resource, or take that mark off."""
+    store = context.store
+    with store.write():
+        store.refresh(owner)
+        _require_at_rest(owner)
+        spec, living = StackSpec.of(owner), {each.id for each in store.entries(owner.id)}
+        if entry.id not in living:
+            raise BadInput(f"{entry.path!r} has just been replaced")
+        spec.unhealthy = {k: v for k, v in spec.unhealthy.items() if k in living - {entry.id}}
+        if is_unhealthy:
+            spec.unhealthy[entry.id] = reason = reason or MARKED
+        status = Status.of(lifecycle.CHECK, FAILED if is_unhealthy else COMPLETE)
+        now = context.cloud.clock.now()
+        store.submit(owner, Event(owner.id, now, entry.path, status, reason, shown_id))

@@ -1,0 +1,24 @@
+"""Tells the planner what a stack has at present."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from stoker.drivers.records import Group
+from stoker.engine.model.preview import Preview
+from stoker.stacks.spec import Membership, own_id
+from stoker.store.records import Entry, Phase
+
+
+def membership_of(entries: Sequence[Entry], preview: Preview | None = None) -> Membership:
+    members: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    entries = [each for each in entries if each.phase in (Phase.LIVE, Phase.UNANSWERED)]
+    for entry in sorted(entries, key=lambda entry: not entry.retired):
+        group, _, name = entry.path.rpartition("/")
+        if group and entry.label:
+            members[group][name] = entry.cloud_id or own_id(entry.owner_id, entry.path)
+    for entry in entries:
+        references = entry.fields.get("references", {}) if entry.kind == Group.name else {}
+        members[entry.path] |= {k: v for k, v in references.items() if k in members[entry.path]}
+    steps = (change.path.split("/") for change in (preview.changes if preview else ()))
+    changing = {"/".join(each[: n + 1]) for each in steps for n in range(len(each))}
+    return Membership({path: found for path, found in members.items() if found}, changing)
