@@ -56,7 +56,7 @@ test-postgres: $(READY)
 	$(BIN)/pytest -q -n 2 --dist worksteal -m postgres $(ARGS)
 
 heat-answers: $(READY)
-	settings="$$($(LAB) up heat)" && eval "$$settings" && PYTHONPATH=tests $(BIN)/python -m heat.ask
+	settings="$$($(LAB) up heat)" && eval "$$settings" && PYTHONPATH=tests $(BIN)/python -m support.heat_answers.ask
 
 docs: $(READY)
 	$(BIN)/python tools/reference.py > docs/types.md

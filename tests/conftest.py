@@ -5,12 +5,13 @@ from contextlib import closing
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("worlds", "lab_world", "leases", "machines", "services")
+pytest.register_assert_rewrite("support")
 
-from lab_world import LabWorld  # noqa: E402
-from leases import Site  # noqa: E402
-from services import Service  # noqa: E402
-from worlds import SimWorld  # noqa: E402
+from support.lab_world import LabWorld  # noqa: E402
+from support.leases import Site  # noqa: E402
+from support.served import ServedWorld  # noqa: E402
+from support.services import Service  # noqa: E402
+from support.worlds import SimWorld  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -29,7 +30,7 @@ def _no_settings_of_the_developer(monkeypatch, tmp_path, request):
 
 @pytest.fixture(scope="session")
 def _postgres():
-    from postgres import Server
+    from support.postgres import Server
 
     with closing(Server()) as server:
         server.set_up()
@@ -48,7 +49,7 @@ def postgres(_postgres, monkeypatch, tmp_path):
 
 @pytest.fixture
 def machines(postgres, tmp_path, monkeypatch):
-    from machines import Machines
+    from support.machines import Machines
 
     monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(tmp_path / "clouds.yaml"))
     warnings.filterwarnings("ignore", "Support for InfluxDB")
@@ -98,3 +99,10 @@ def service(world):
 def sim_service(sim):
     with Service(sim, "--allow-url", "http://allowed.test/open") as service:
         yield service
+
+
+@pytest.fixture
+def served(tmp_path):
+    world = ServedWorld(tmp_path)
+    yield world
+    world.close()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 import pytest
-from commands import calls_in, parse, walk
+from support.commands import calls_in, parse, walk
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -10,12 +10,12 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from clusters import Fleet, health
-from leases import HOSTS
-from parts import attr, network, resource, server_with_volume, volume
 from released import clouds
-from services import Service
-from worlds import SimWorld
+from support.clusters import Fleet, health
+from support.leases import HOSTS
+from support.parts import attr, network, resource, server_with_volume, volume
+from support.services import Service
+from support.worlds import SimWorld
 
 from stoker.store.schema import REVISION
 

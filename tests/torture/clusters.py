@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from clusters import BALANCING, Fleet, health
+from support.clusters import BALANCING, Fleet, health
 
 from . import weather
 from .strangers import Stranger

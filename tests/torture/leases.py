@@ -3,7 +3,7 @@
 import json
 from datetime import datetime
 
-from leases import HOST, HOSTS
+from support.leases import HOST, HOSTS
 
 OPERATOR = "admin"
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from unittest import mock
 
 from click.testing import CliRunner
-from worlds import Killed, Ran
+from support.worlds import Killed, Ran
 
 from stoker.cli import main
 from stoker.cli.simulated import SimulatedRuntime

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
 
-from worlds import Killed, SimWorld
+from support.worlds import Killed, SimWorld
 
 from stoker.cli.session import handling_signals
 from stoker.cloud.errors import NoRoute

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from parts import PUBLIC_KEY, attr, resource
+from support.parts import PUBLIC_KEY, attr, resource
 
 from . import weather
 

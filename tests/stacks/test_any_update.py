@@ -1,0 +1,53 @@
+"""From any template to any other, an update ends where a first apply would."""
+
+import random
+from contextlib import closing, suppress
+
+import pytest
+from support.chaos import after_writes, trouble, vandalise
+from support.worlds import SimWorld, Survived
+from torture.stacks import PARTS, Design
+
+
+def draw(dice):
+    return Design(dice, dict.fromkeys(PARTS, 0.8)).resources
+
+
+def assert_converges(sim, fresh, stack):
+    sim.apply(stack, "--yes")
+    fresh.apply(stack)
+    assert sim.census() == fresh.census()
+    start = len(sim.log())
+    sim.apply(stack)
+    assert sim.writes(start) == []
+    sim.delete()
+    assert sim.census() == {}
+
+
+@pytest.fixture
+def clouds(tmp_path, seed):
+    (tmp_path / "fresh").mkdir()
+    with closing(SimWorld(tmp_path, seed)) as sim, closing(SimWorld(tmp_path / "fresh")) as fresh:
+        yield sim, fresh
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_update_ends_where_a_first_apply_would(clouds, seed):
+    dice = random.Random(seed)
+    clouds[0].apply(draw(dice))
+    assert_converges(*clouds, draw(dice))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_so_does_one_that_follows_faults_crashes_and_vandals(clouds, seed):
+    dice, sim = random.Random(seed), clouds[0]
+    sim.apply(draw(dice))
+    for _ in range(3):
+        trouble(sim, dice)
+        arguments = sim.apply_arguments(draw(dice), "--yes", *dice.choice([[], ["--rollback"]]))
+        with suppress(Survived):
+            sim.kill(after_writes(sim, dice.randint(1, 30)), sim.words("apply", arguments))
+        sim.heal()
+        vandalise(sim, dice)
+    sim.sleep(300)
+    assert_converges(*clouds, draw(dice))

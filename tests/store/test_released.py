@@ -1,0 +1,64 @@
+"""Every later release opens the states of earlier ones, whole, and finishes their work."""
+
+import json
+import shutil
+from pathlib import Path
+
+from released import clouds
+from support.clusters import Fleet
+from support.leases import HOSTS
+from support.services import Service
+
+from stoker.store.schema import REVISION
+
+RELEASED = Path(__file__).parents[1] / "released"
+
+
+def test_there_is_a_state_of_todays_format():
+    assert (RELEASED / REVISION / "state.db").exists(), "see tests/released/record.py"
+
+
+def test_a_state_of_format_0003_opens_whole_and_is_finished(sim):
+    for name in ("state.db", "state.db.key"):
+        shutil.copy(RELEASED / "0003" / name, sim.folder)
+    (sim.folder / "state.db.key").chmod(0o600)
+    clouds.restore(sim, json.loads((RELEASED / "0003" / "cloud.json").read_text()))
+    before = {each["id"] for each in (*sim.all("servers"), *sim.all("subnets"))}
+
+    def statuses():
+        return {each["name"]: each["status"] for each in sim.stack("list", "--json").json()}
+
+    def pools():
+        listed = sim.call("os-aggregates", "GET", by="admin")["aggregates"]
+        return sorted(sorted(each["hosts"]) for each in listed)
+
+    assert statuses() == {
+        **dict.fromkeys(("base", "done"), "CREATE_COMPLETE"),
+        **dict.fromkeys(("coming", "served"), "CREATE_IN_PROGRESS"),
+        "going": "DELETE_IN_PROGRESS",
+    }
+    fleet = Fleet(sim, on_own_network=False)
+    assert fleet.show()["status"] == "CREATING"
+    assert (
+        sim.run(sim.words("show", ["short", "--json"], sort="lease")).json()["status"] == "STARTING"
+    )
+
+    with Service(sim) as service, sim.running(sim.worker_words()):
+        sim.until(lambda: set(statuses().values()) == {"CREATE_COMPLETE"})
+        fleet.await_health(2)
+        assert [each["name"] for each in service.senlin("GET", "/profiles")] == ["profile"]
+        assert pools() == [HOSTS[:2], HOSTS[2:]]
+        sim.until(lambda: pools() == [HOSTS])
+
+    assert sim.census() == {"networks": 2, "subnets": 2, "routers": 2} | {
+        "servers": 2,
+        "ports": 3,
+        "volumes": 1,
+    }
+    kept = {each["id"] for each in (*sim.all("servers"), *sim.all("subnets"))}
+    assert kept < before, "what had landed unanswered is adopted, not made again"
+    assert sim.show("done")["outputs"]["made"] == sim.all("volumes")[0]["metadata"]["made"]
+    fleet.do("delete")
+    for name in statuses():
+        sim.delete(name=name)
+    assert sim.census() == {}

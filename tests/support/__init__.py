@@ -1,0 +1,1 @@
+"""What the tests share: clouds to run on, parts of templates, and ways to make a mess."""

@@ -1,0 +1,408 @@
+"""One interface over the simulated cloud and the lab, so that a test can run on both.
+
+A test acts by hand through `api`, which no fault touches, and judges by what the cloud holds.
+"""
+
+import copy
+import json
+import re
+import signal
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from unittest import mock
+
+import yaml
+from click.testing import CliRunner
+
+from stoker.cli import main
+from stoker.cli.simulated import SimulatedRuntime
+from stoker.demo.simulation import Simulation
+from stoker.sim.faults import Rule
+from stoker.store.store import Store
+
+TEMPLATES = Path(__file__).parents[2] / "tools" / "workloads"
+ROOTS = {
+    "nova": "/v2.1",
+    "cinder": "/v3/{}",
+    "neutron": "/v2.0",
+    "octavia": "/v2/lbaas",
+    "glance": "/v2",
+    "blazar": "/v1",
+    "heat": "/v1/{}",
+}
+COLLECTIONS = {
+    "nova": ["servers", "os-server-groups"],
+    "cinder": ["volumes", "snapshots", "attachments"],
+    "neutron": [
+        *("networks", "subnets", "ports", "routers", "floatingips", "security-groups", "trunks"),
+        "subnetpools",
+    ],
+    "octavia": ["loadbalancers", "listeners", "pools", "healthmonitors"],
+}
+SERVICE_OF = {name: service for service, names in COLLECTIONS.items() for name in names}
+SERVICE_OF |= {"security-group-rules": "neutron", "l7policies": "octavia", "backups": "cinder"}
+SERVICE_OF |= {"images": "glance", "rbac-policies": "neutron"}
+SERVICE_OF |= dict.fromkeys(("flavors", "os-aggregates", "os-keypairs"), "nova")
+READ_ONLY = ("list", "show", "output", "events", "graph", "validate", "rehearse", "calendar")
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def text(self):
+        return self.out + self.err
+
+    def expect(self, code):
+        assert self.code == code, self.text
+        assert "Traceback" not in self.text
+        return self
+
+    def json(self):
+        return json.loads(self.expect(0).out)
+
+
+class World:
+    project: str
+    project_id: str
+    admin_cloud: str
+    other_cloud: str
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.state = folder / "state.db"
+
+    # Stoker
+
+    def stack(self, command, *arguments, cloud=None, state=None):
+        return self.run(self.words(command, arguments, cloud, state))
+
+    def cluster(self, command, *arguments, **options):
+        return self.run(self.words(command, arguments, sort="cluster", **options))
+
+    def purge_words(self, *more):
+        return [
+            "purge",
+            "--state",
+            str(self.state),
+            "--os-cloud",
+            self.project,
+            "--timeout",
+            "8m",
+            *more,
+        ]
+
+    def purge(self, *more, code=0):
+        return self.run(self.purge_words(*more)).expect(code)
+
+    def worker_words(self, *more):
+        return ["worker", "--state", str(self.state), "--os-cloud", self.project, *more]
+
+    def words(self, command, arguments, cloud=None, state=None, sort="stack"):
+        words = [sort, *command.split(), "--state", str(state or self.state)]
+        if command not in READ_ONLY:
+            words += ["--os-cloud", cloud or self.project, "--timeout", "8m"]
+        return [*words, *map(str, arguments)]
+
+    def template(self, resources, name="template.yaml", **sections):
+        path = self.folder / name
+        body = {"heat_template_version": "2018-08-31", "resources": resources, **sections}
+        path.write_text(yaml.safe_dump(body))
+        return path
+
+    def apply_arguments(self, template, *more, name="web", **parameters):
+        path = self.template(template) if isinstance(template, dict) else TEMPLATES / template
+        pairs = [word for k, v in parameters.items() for word in ("--parameter", f"{k}={v}")]
+        return [name, "-t", path, *pairs, *more]
+
+    def apply(self, template, *more, code=0, **parameters):
+        return self.stack("apply", *self.apply_arguments(template, *more, **parameters)).expect(
+            code
+        )
+
+    def plan(self, template, *more, **parameters):
+        """The changes, by path."""
+        ran = self.stack("plan", *self.apply_arguments(template, "--json", *more, **parameters))
+        return {change["path"]: change for change in ran.json()["changes"]}
+
+    def assert_settled(self, template, *more, **parameters):
+        """There is no drift, nothing is planned, and another apply writes nothing."""
+        start = len(self.log())
+        self.stack("check", "web").expect(0)
+        assert self.plan(template, *more, **parameters) == {}
+        self.apply(template, *more, **parameters)
+        assert self.writes(start) == []
+
+    def delete(self, *more, code=0, name="web"):
+        return self.stack("delete", name, "--yes", *more).expect(code)
+
+    def show(self, name="web"):
+        return self.stack("show", name, "--json").json()
+
+    def ids(self, name="web"):
+        return {resource["path"]: resource["id"] for resource in self.show(name)["resources"]}
+
+    def kill_at(self, method, path, command, *arguments):
+        """Kill a command without warning, once the cloud has been sent such a request."""
+        start = len(self.log())
+
+        def is_time():
+            return any(
+                re.fullmatch(method, each["method"]) and re.search(path, each["path"])
+                for each in self.log()[start:]
+            )
+
+        self.kill(is_time, self.words(command, arguments))
+
+    # The cloud
+
+    def api(self, service, method, path, body=None, *, by="user", ok=True):
+        status, reply = self.send(by, service, method, path, body)
+        assert status < 400 or not ok, (method, path, status, reply)
+        return reply if ok else status
+
+    def call(self, collection, method, tail="", body=None, **options):
+        return self.api(SERVICE_OF[collection], method, f"/{collection}{tail}", body, **options)
+
+    def get(self, collection, object_id, by="user"):
+        status, reply = self.send(by, SERVICE_OF[collection], "GET", f"/{collection}/{object_id}")
+        assert status in (200, 404), reply
+        return next(iter(reply.values())) if status == 200 else None
+
+    def make(self, collection, by="user", **fields):
+        reply = self.call(collection, "POST", body={_singular(collection): fields}, by=by)
+        made = reply[_singular(collection)]["id"]
+        self.settle(collection, made, by)
+        return made
+
+    def change(self, collection, object_id, **fields):
+        self.call(collection, "PUT", f"/{object_id}", {_singular(collection): fields})
+
+    def destroy(self, collection, object_id, query="", by="user"):
+        self.call(collection, "DELETE", f"/{object_id}{query}", by=by)
+        self.until(lambda: not self.get(collection, object_id, by))
+
+    def act(self, collection, object_id, action, details=None, by="user"):
+        self.call(collection, "POST", f"/{object_id}/action", {action: details}, by=by)
+
+    def set_metadata(self, collection, object_id, **metadata):
+        self.call(collection, "POST", f"/{object_id}/metadata", {"metadata": metadata})
+
+    def settle(self, collection, object_id, by="user"):
+        def is_settled():
+            found = self.get(collection, object_id, by)
+            balancers = [self.get("loadbalancers", b["id"]) for b in found.get("loadbalancers", [])]
+            statuses = {
+                each.get("provisioning_status") or each.get("status")
+                for each in [found, *balancers]
+            }
+            return not statuses & {"BUILD", "creating", "PENDING_CREATE", "PENDING_UPDATE"}
+
+        self.until(is_settled)
+
+    def boot(self, by="user", **network):
+        flavors = self.api("nova", "GET", "/flavors")["flavors"]
+        return self.make(
+            "servers",
+            by,
+            name="strangers",
+            flavorRef=next(flavor["id"] for flavor in flavors if flavor["name"] == "m1.tiny"),
+            imageRef=self.api("glance", "GET", "/images?name=cirros")["images"][0]["id"],
+            networks=[network],
+        )
+
+    def attach(self, server, volume, **more):
+        body = {"volumeAttachment": {"volumeId": volume, **more}}
+        self.call("servers", "POST", f"/{server}/os-volume_attachments", body)
+        self.until(lambda: self.get("volumes", volume)["status"] == "in-use")
+
+    def all(self, collection):
+        key = collection.removeprefix("os-").replace("-", "_")
+        detail = "/detail" if SERVICE_OF[collection] == "cinder" or key == "servers" else ""
+        return [
+            found
+            for found in self.call(collection, "GET", detail)[key]
+            if found.get("project_id", self.project_id) == self.project_id
+            and found.get("name") != "default"
+        ]
+
+    def holds(self):
+        """How many of each sort of object the project has, leaving out the zeros."""
+        counts = {name: len(self.all(name)) for names in COLLECTIONS.values() for name in names}
+        counts["keypairs"] = len(self.all("os-keypairs"))
+        return {name: count for name, count in counts.items() if count}
+
+    def census(self):
+        members = sum(len(self.members(pool["id"])) for pool in self.all("pools"))
+        return self.holds() | ({"members": members} if members else {})
+
+    def flavor_of(self, server):
+        flavor = self.get("servers", server)["flavor"]
+        flavors = {
+            each["id"]: each["name"] for each in self.api("nova", "GET", "/flavors")["flavors"]
+        }
+        return flavor.get("original_name") or flavors[flavor["id"]]
+
+    def members(self, pool):
+        return self.api("octavia", "GET", f"/pools/{pool}/members")["members"]
+
+    def until(self, condition):
+        for _ in range(360):
+            if condition():
+                return
+            self.sleep(0.5)
+        raise AssertionError("the cloud never got there")
+
+    def writes(self, since=0):
+        return [
+            (each["method"], each["path"])
+            for each in self.log()[since:]
+            if each["method"] != "GET" and ">" not in each["service"]
+        ]
+
+
+def _singular(collection):
+    plural = collection.removeprefix("os-").replace("-", "_")
+    return "l7policy" if plural == "l7policies" else plural[:-1]
+
+
+class Killed(BaseException):
+    """No handler in Stoker catches this, as none would run after a SIGKILL."""
+
+
+class SimWorld(World):
+    project, admin_cloud, other_cloud = "demo", "admin", "other"
+
+    def __init__(self, folder, seed=0):
+        super().__init__(folder)
+        self.simulation = Simulation(seed)
+        self.cloud = self.simulation.cloud
+        self._users = {
+            "user": self.cloud.keystone.add_user("demo"),
+            "other": self.cloud.keystone.add_user("other"),
+            "admin": self.cloud.admin,
+        }
+        self.project_id = self._users["user"].project_id
+        self.sleep, self.now = self.simulation.sleep, self.simulation.clock.now
+        self.later = self.cloud.later
+
+    def close(self):
+        self.simulation.__exit__()
+
+    def become_admin(self):
+        users = self.cloud.keystone.users
+        self._users["user"] = users[self.project] = replace(users[self.project], admin=True)
+
+    def neighbour(self):
+        """Another project of the same cloud, with the same state."""
+        other = copy.copy(self)
+        other.project = f"neighbour{len(self.cloud.keystone.users)}"
+        other._users = self._users | {"user": self.cloud.keystone.add_user(other.project)}
+        other.project_id = other._users["user"].project_id
+        return other
+
+    def make_namesake(self):
+        self.cloud.keystone.users["namesake"] = replace(self._users["user"], project_id="f" * 32)
+
+    def colleague(self, name, role="member"):
+        """Another user of our project, for `by`."""
+        add = self.cloud.keystone.add_colleague
+        self._users[name] = add(name, self._users["user"], is_reader=role == "reader")
+
+    def dismiss(self, name):
+        self.cloud.keystone.remove_user(name)
+
+    def token(self, by="user"):
+        return self.cloud.keystone.issue(self._users[by])
+
+    def user_id(self, by="user"):
+        return self._users[by].id
+
+    def credential_token(self, **terms):
+        body = {"application_credential": terms}
+        path = f"/v3/users/{self.user_id()}/application_credentials"
+        made = self.cloud.request(self._users["user"], "keystone", "POST", path, body)[1]
+        keystone = self.cloud.keystone
+        return keystone.issue(keystone.grants[made["application_credential"]["id"]][0])
+
+    def delete_project(self):
+        del self.cloud.keystone.users[self.project]
+
+    def run(self, words):
+        runtime = SimulatedRuntime(self.simulation)
+        result = CliRunner().invoke(main, words, obj=runtime, catch_exceptions=False)
+        return Ran(result.exit_code, result.stdout, result.stderr)
+
+    def kill(self, is_time, words):
+        """From the chosen moment the store is dead, and with it every cloud write."""
+        commit, dead = Store.commit, []
+
+        def commit_unless_dead(*arguments, **options):
+            if dead or is_time():
+                dead.append(True)
+                raise Killed
+            return commit(*arguments, **options)
+
+        with mock.patch.object(Store, "commit", commit_unless_dead):
+            try:
+                ran = self.run(words)
+            except Killed:
+                return
+        if not dead:
+            raise Survived(ran.text)
+
+    def worker(self, *more):
+        return self.running(self.worker_words(*more))
+
+    @contextmanager
+    def running(self, words):
+        """It works whenever the simulation's time passes."""
+        loop, tasks = self.simulation.loop, []
+        runtime = SimulatedRuntime(self.simulation)
+        runtime.run = lambda work: tasks.append(loop.create_task(work))
+        CliRunner().invoke(main, words, obj=runtime, catch_exceptions=False)
+        self.sleep(1)
+        try:
+            yield
+        finally:
+            assert not tasks[0].done(), tasks[0].result()
+            signal.raise_signal(signal.SIGTERM)
+            loop.run_until_complete(tasks[0])
+
+    def send(self, by, service, method, path, body=None):
+        user = self._users[by]
+        return self.cloud.request(
+            user, service, method, ROOTS[service].format(user.project_id) + path, body
+        )
+
+    def census(self):
+        """Like `holds`, from the inside: it has members too, and servers that lists hide."""
+        return {
+            name: len(found) for name, found in self.cloud.inventory(self._users["user"]).items()
+        }
+
+    def fault(self, action, **rule):
+        self.cloud.faults.rules.append(Rule(action, **{"project": self.project} | rule))
+
+    def fired(self):
+        return [rule.fired for rule in self.cloud.faults.rules]
+
+    def heal(self, after=0):
+        if after:
+            self.later(after, self.heal)
+        else:
+            self.cloud.faults.rules.clear()
+
+    def log(self):
+        return [vars(each) for each in self.cloud.faults.log if each.project == self.project]
+
+    def sessions(self, volume):
+        return [server for server, other in self.cloud.nova.sessions if other == volume]
+
+
+class Survived(AssertionError):
+    """The command ended before the moment at which it was to be killed."""

@@ -1,0 +1,43 @@
+"""A quick batch of what `make torture` runs at length, and proof that its judge can say no."""
+
+import re
+
+import pytest
+
+from torture.schedule import crashes_of, play
+
+ONCE_FAILED = [1021, 3770, 6441, 6689, 6771]  # Races that no other test stages.
+
+
+@pytest.mark.parametrize("seed", [*range(40), *ONCE_FAILED])
+def test_a_schedule_comes_right(seed):
+    report = play(seed)
+    assert not report.fault, f"{report.story}\nReplay it with: {report.replay}"
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "charge"),
+    [
+        ("marker-search", "leaked|extra"),
+        ("404-check", "leaked|extra"),
+        ("ownership-test", "harmed"),
+    ],
+)
+def test_a_safeguard_that_is_turned_off_is_missed(sabotage, charge):
+    stacks = (seed for seed in range(1000) if seed % 5 in (0, 2, 4))
+    seed = next(seed for seed in stacks if re.match(charge, play(seed, sabotage).fault))
+    assert not play(seed).fault
+
+
+@pytest.mark.parametrize("seed", [0, 1, 3])
+def test_a_seed_replays_to_the_last_request(seed):
+    first, second = (re.sub(r"torture-\w+", "", play(seed, with_requests=True).story) for _ in "12")
+    assert first == second
+    assert " POST " in first
+
+
+@pytest.mark.parametrize("case", ["server-volume/update/again", "values/create/delete"])
+def test_a_crash_at_each_write_of_a_short_step(case):
+    reports = [play(seed) for seed in crashes_of(case)]
+    assert len(reports) >= 2
+    assert [report.replay for report in reports if report.fault] == []
