@@ -10,6 +10,7 @@ from contextlib import suppress
 import pytest
 from support.parts import network, volume
 from support.served import finish
+from support.worlds import Ran
 
 from stoker.sim.faults import Rule
 

@@ -5,13 +5,10 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from stoker.base.errors import StokerError
 from stoker.base.values import Json
-
-if TYPE_CHECKING:
-    from stoker.server.call import Call
 
 
 class Access(Enum):
@@ -80,7 +77,7 @@ class Routes:
         return add
 
     def lack(self, methods: str, path: str, what: str) -> None:
-        async def refuse(call: "Call", **_: str) -> None:
+        async def refuse(call: object, **_: str) -> None:
             raise unbuilt(what)
 
         for method in methods.split():

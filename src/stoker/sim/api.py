@@ -1,12 +1,9 @@
-"""What the simulated services are made of: requests, routes, errors and tables."""
+"""Requests, routes and errors of the simulated services."""
 
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
-
-if TYPE_CHECKING:
-    from stoker.sim.cloud import SimulatedCloud
+from typing import Any, TypeVar
 
 Json = dict[str, Any]
 Reply = tuple[int, Json | None]
@@ -57,60 +54,6 @@ def route(method: str, pattern: str) -> Callable[[Handler], Handler]:
         return handler
 
     return mark
-
-
-class Service:
-    name: ClassVar[str]
-    catalog_type: ClassVar[str]
-    version: ClassVar[str]  # A pattern for the start of every path.
-    catalog_path: ClassVar[str] = ""
-
-    def __init__(self, cloud: "SimulatedCloud") -> None:
-        self.cloud = cloud
-        self._failures: dict[tuple[str, str], int] = {}
-        members = [member for kind in type(self).__mro__ for member in vars(kind).values()]
-        self._routes = [(*m.route, m) for m in members if hasattr(m, "route")]
-
-    def handle(self, request: Request) -> Reply:
-        path = re.sub(f"^{self.version}", "", request.path)
-        for method, pattern, handler in self._routes:
-            if method == request.method and (match := pattern.fullmatch(path)):
-                try:
-                    reply: Reply = handler(self, request, *match.groups())
-                except ApiError as error:
-                    return error.status, self.error_body(error)
-                except (KeyError, TypeError, ValueError) as error:
-                    return 400, self.error_body(ApiError(400, f"Invalid input: {error!r}"))
-                return reply
-        return 404, {"message": "The resource could not be found.", "code": "404 Not Found"}
-
-    def error_body(self, error: ApiError) -> Json:
-        names = {400: "badRequest", 403: "forbidden", 404: "itemNotFound", 413: "overLimit"}
-        name = names.get(error.status, "conflictingRequest")
-        return {name: {"code": error.status, "message": error.message}}
-
-    def page(self, request: Request, key: str, found: Iterable[Json]) -> Reply:
-        listed = list(found)
-        if marker := request.param("marker"):
-            ids = [each["id"] for each in listed]
-            if marker not in ids:
-                raise ApiError(400, f"marker [{marker}] not found")
-            listed = listed[ids.index(marker) + 1 :]
-        body: Json = {key: listed[: self.cloud.page_size]}
-        if len(listed) > self.cloud.page_size:
-            link = f"http://internal.invalid/{key}?marker={body[key][-1]['id']}"
-            body[f"{key}_links"] = [{"rel": "next", "href": link}]
-        return 200, body
-
-    def perform(
-        self, step: str, subject: Json, seconds: float, then: Callable[[bool], object]
-    ) -> None:
-        """Slow work on hardware. The subject's metadata can make it slower, or fail."""
-        metadata, key = subject["metadata"], (subject["id"], step)
-        failures = self._failures.get(key, 0)
-        works = failures >= int(metadata.get(f"lab_fail_{step}", 0))
-        self._failures[key] = failures + (not works)
-        self.cloud.later(seconds + float(metadata.get(f"lab_slow_{step}", 0)), lambda: then(works))
 
 
 def lookup(table: dict[str, Json], key: str, noun: str) -> Json:

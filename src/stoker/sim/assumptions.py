@@ -3,12 +3,9 @@
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from stoker.sim.api import Json, User
-
-if TYPE_CHECKING:
-    from stoker.sim.cloud import SimulatedCloud
+from stoker.sim.cloud import SimulatedCloud
 
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _NEUTRON_TABLES = {
@@ -21,7 +18,7 @@ _NEUTRON_TABLES = {
 
 
 class Assumptions:
-    def __init__(self, cloud: "SimulatedCloud", user: User) -> None:
+    def __init__(self, cloud: SimulatedCloud, user: User) -> None:
         self._cloud = cloud
         self._user = user
         self._add = partial(cloud.neutron.add, user)

@@ -1,20 +1,21 @@
 """What Nova plugs into a server: interfaces and volumes."""
 
 import string
-from typing import TYPE_CHECKING
 
 from stoker.sim.api import ApiError, Json, Reply, Request, User, route
+from stoker.sim.cinder import Cinder
 from stoker.sim.compute import Compute
-
-if TYPE_CHECKING:
-    from stoker.sim.cloud import SimulatedCloud
+from stoker.sim.glance import Glance
+from stoker.sim.neutron import Neutron
+from stoker.sim.service import World
 
 TASK = "OS-EXT-STS:task_state"
 
 
 class Attachments(Compute):
-    def __init__(self, cloud: "SimulatedCloud") -> None:
+    def __init__(self, cloud: World, neutron: Neutron, cinder: Cinder, glance: Glance) -> None:
         super().__init__(cloud)
+        self.neutron, self.cinder, self.glance = neutron, cinder, glance
         self.sessions: set[tuple[str, str]] = set()  # Open on a hypervisor: server and volume.
 
     def _get(self, user: User, server_id: str) -> Json:
@@ -35,7 +36,7 @@ class Attachments(Compute):
     # Interfaces
 
     def _usable(self, user: User, network: Json) -> Json | None:
-        neutron = self.cloud.neutron
+        neutron = self.neutron
         try:
             if "port" not in network:
                 neutron.get(user, "networks", network["uuid"])
@@ -48,7 +49,7 @@ class Attachments(Compute):
         return port
 
     def _plug(self, user: User, server: Json, network: Json) -> str:
-        neutron = self.cloud.neutron
+        neutron = self.neutron
         if not (port := self._usable(user, network)):
             port = neutron.add(user, "ports", {"network_id": network["uuid"]})
             server["own_ports"].append(port["id"])
@@ -57,7 +58,7 @@ class Attachments(Compute):
         return str(port["id"])
 
     def _unplug(self, server: Json, port: Json) -> None:
-        neutron, path = self.cloud.neutron, f"/v2.0/ports/{port['id']}"
+        neutron, path = self.neutron, f"/v2.0/ports/{port['id']}"
         unbound = {"device_id": "", "device_owner": "", "status": "DOWN"}
         if port["id"] in server["own_ports"]:
             pinned = neutron.where("trunks", port_id=port["id"])
@@ -67,7 +68,7 @@ class Attachments(Compute):
             neutron.change(self.cloud.admin, "ports", port, unbound)
 
     def _unplug_all(self, server: Json) -> None:
-        for port in self.cloud.neutron.where("ports", device_id=server["id"]):
+        for port in self.neutron.where("ports", device_id=server["id"]):
             self._unplug(server, port)
 
     @route("POST", "/servers/*/os-interface")
@@ -82,7 +83,7 @@ class Attachments(Compute):
     @route("DELETE", "/servers/*/os-interface/*")
     def detach_port(self, request: Request, server_id: str, port_id: str) -> Reply:
         server = self._changeable(request.user, server_id, "ACTIVE", "SHUTOFF")
-        ports = self.cloud.neutron.where("ports", id=port_id, device_id=server_id)
+        ports = self.neutron.where("ports", id=port_id, device_id=server_id)
 
         def finish() -> None:  # Only the host finds out that a port is not attached.
             if ports and ports[0]["device_id"] == server_id:
@@ -94,17 +95,17 @@ class Attachments(Compute):
     # Volumes
 
     def _map(self, user: User, server: Json, volume_id: str, asked: Json) -> Json:
-        record = self.cloud.cinder.reserve(user, volume_id, server["id"])
+        record = self.cinder.reserve(user, volume_id, server["id"])
         doomed = asked.get("delete_on_termination", False)
         server["volumes"][volume_id] = {"id": volume_id, "delete_on_termination": doomed}
         return record
 
     def _connect(self, server: Json, record: Json, letter: str) -> None:
-        self.cloud.cinder.complete(record, f"/dev/sd{letter}")
+        self.cinder.complete(record, f"/dev/sd{letter}")
         self.sessions.add((server["id"], record["volume_id"]))
 
     def _release(self, server: Json, volume_id: str) -> bool:
-        cinder = self.cloud.cinder
+        cinder = self.cinder
         for record in cinder.records_of(volume_id):
             if record["instance"] == server["id"]:
                 path = f"/v3/{server['project_id']}/attachments/{record['id']}"
@@ -136,6 +137,11 @@ class Attachments(Compute):
         mapping: Json = server["volumes"][volume_id]
         return mapping
 
+    @route("GET", "/servers/*/os-volume_attachments/*")
+    def show_volume(self, request: Request, server_id: str, volume_id: str) -> Reply:
+        self._mapping(self._get(request.user, server_id), volume_id)
+        return 200, {"volumeAttachment": {"serverId": server_id, "volumeId": volume_id}}
+
     @route("PUT", "/servers/*/os-volume_attachments/*")
     def update_volume(self, request: Request, server_id: str, volume_id: str) -> Reply:
         doomed = request.body["volumeAttachment"]["delete_on_termination"]
@@ -148,7 +154,7 @@ class Attachments(Compute):
     def detach_volume(self, request: Request, server_id: str, volume_id: str) -> Reply:
         self._mapping(self._get(request.user, server_id), volume_id)
         server = self._changeable(request.user, server_id, "ACTIVE", "SHUTOFF")
-        volume = self.cloud.cinder.get(request.user, "volumes", volume_id)
+        volume = self.cinder.get(request.user, "volumes", volume_id)
         if not server["image"] and next(iter(server["volumes"])) == volume_id:
             raise ApiError(400, "Cannot detach a root device volume")
         if volume["status"] != "in-use":

@@ -1,18 +1,14 @@
 """What a real Blazar shows of its books. Nothing here acts on them: tests write the rows."""
 
-from typing import TYPE_CHECKING
-
-from stoker.sim.api import ApiError, Json, Reply, Request, Service, require_admin, route
-
-if TYPE_CHECKING:
-    from stoker.sim.cloud import SimulatedCloud
+from stoker.sim.api import ApiError, Json, Reply, Request, require_admin, route
+from stoker.sim.service import Service, World
 
 
 class Blazar(Service):
     name, catalog_type = "blazar", "reservation"
     version = catalog_path = "/v1"
 
-    def __init__(self, cloud: "SimulatedCloud") -> None:
+    def __init__(self, cloud: World) -> None:
         super().__init__(cloud)
         self.leases: list[Json] = []
         self.hosts: list[Json] = []

@@ -1,23 +1,20 @@
 """Volumes, with their snapshots, backups and attachment records."""
 
 import ast
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
 
 from stoker.sim.api import (
     ApiError,
     Json,
     Reply,
     Request,
-    Service,
     User,
     is_assumed,
     matching,
     require_admin,
     route,
 )
-
-if TYPE_CHECKING:
-    from stoker.sim.cloud import SimulatedCloud
+from stoker.sim.service import Service, World
 
 _VOLUME: Json = {
     **dict.fromkeys(("name", "description", "snapshot_id", "source_volid", "group_id")),
@@ -32,7 +29,7 @@ class Cinder(Service):
     name, catalog_type = "cinder", "block-storage"
     version, catalog_path = "/v3/[0-9a-f]{32}", "/v3/{}"
 
-    def __init__(self, cloud: "SimulatedCloud") -> None:
+    def __init__(self, cloud: World) -> None:
         super().__init__(cloud)
         self.volumes: dict[str, Json] = {}
         self.snapshots: dict[str, Json] = {}
@@ -45,6 +42,9 @@ class Cinder(Service):
             "attachments": self.records,
             "backups": self.backups,
         }
+
+    def holdings(self) -> Mapping[str, Mapping[str, Json]]:
+        return self.tables
 
     def get(self, user: User, table: str, object_id: str) -> Json:
         found = self.tables[table].get(object_id)
@@ -231,8 +231,9 @@ class Cinder(Service):
     @route("DELETE", "/attachments/*")
     def delete_record(self, request: Request, record_id: str) -> Reply:
         record = self.get(request.user, "attachments", record_id)
-        server = self.cloud.nova.servers.get(record["instance"])
-        if server and record["volume_id"] in server["volumes"] and record["status"] == "attached":
+        path = f"/v2.1/servers/{record['instance']}/os-volume_attachments/{record['volume_id']}"
+        status, _ = self.cloud.request(self.cloud.admin, "nova", "GET", path)
+        if status == 200 and record["status"] == "attached":
             raise ApiError(409, "Detach the volume from its instance using the Compute API")
         self.forget(record)
         return 200, {"attachments": []}

@@ -2,57 +2,49 @@
 
 import asyncio
 import json
-import random
 import re
-import uuid
 from collections.abc import Callable
-from datetime import UTC, datetime
-from typing import Any
-from urllib.parse import parse_qs, unquote, urlsplit
 
 from aiohttp import web
 
-from stoker.sim.api import Json, Reply, Request, Service, User
+from stoker.sim.api import Reply
 from stoker.sim.blazar import Blazar
 from stoker.sim.cinder import Cinder
-from stoker.sim.faults import Faults, Replica
+from stoker.sim.faults import Replica
 from stoker.sim.glance import Glance
 from stoker.sim.heat import Heat
 from stoker.sim.keystone import Keystone
 from stoker.sim.neutron import Neutron
 from stoker.sim.nova import Nova
 from stoker.sim.octavia import Octavia
+from stoker.sim.service import World
 
 _UNAUTHORIZED = {"error": {"code": 401, "message": "The request requires authentication."}}
 
 
-class SimulatedCloud:
+class SimulatedCloud(World):
     """Each service is served under its own name, such as `/nova/v2.1/servers`."""
 
     def __init__(
         self, loop: asyncio.AbstractEventLoop, now: Callable[[], float], seed: int = 0
     ) -> None:
-        self.now = now
-        self.page_size = 1000
+        super().__init__(loop, now, seed)
         self.latency = 0.05
         # Other people's web servers, by host name. Each is given the path and the body, and
         # gives a status with the reply, or with where it redirects to.
         self.sites: dict[str, Callable[[str, str], tuple[int, str]]] = {}
-        self._loop = loop
-        self._dice = random.Random(seed)
         self._runner: web.ServerRunner | None = None
         self._replica = Replica()
-        self.faults = Faults(random.Random(seed))
         self.keystone = Keystone(self)
         self.admin = self.keystone.add_user("admin", admin=True)
         self.glance = Glance(self)
         self.neutron = Neutron(self)
         self.cinder = Cinder(self)
-        self.nova = Nova(self)
-        self.octavia = Octavia(self)
+        self.nova = Nova(self, self.neutron, self.cinder, self.glance)
+        self.octavia = Octavia(self, self.neutron)
         self.blazar = Blazar(self)
         self.heat = Heat(self)
-        self.services: dict[str, Service] = {
+        self.services = {
             service.name: service
             for service in (
                 self.glance,
@@ -70,70 +62,8 @@ class SimulatedCloud:
         subnet = {"name": "public-subnet", "cidr": "198.18.0.0/16", "ip_version": 4}
         self.neutron.add(self.admin, "subnets", subnet | {"network_id": network["id"]})
 
-    def new_id(self) -> str:
-        return str(uuid.UUID(int=self._dice.getrandbits(128), version=4))
-
-    def new_object(self, user: User, *layers: Json) -> Json:
-        created = datetime.fromtimestamp(self.now(), UTC).isoformat()
-        made = {"id": self.new_id(), "project_id": user.project_id, "created_at": created}
-        for layer in layers:
-            made |= json.loads(json.dumps(layer))
-        return made
-
-    def later(self, seconds: float, work: Callable[[], object]) -> None:
-        self._loop.call_later(seconds, work)
-
-    def inner_call_works(
-        self, service: str, found: Json, method: str, path: str, body: Json | None = None
-    ) -> bool:
-        """Whether a call from one service to another gets through."""
-        # Nova speaks to Cinder as the user, and to Neutron as itself.
-        as_user = service == "nova>cinder"
-        project = self.keystone.project_name(found["project_id"]) if as_user else "service"
-        rule = self.faults.take(self.now(), service, project, method, path, json.dumps(body))
-        return rule is None or rule.action not in ("reject", "swallow")
-
-    def request(
-        self,
-        user: User,
-        service: str,
-        method: str,
-        target: str,
-        body: Json | None = None,
-        headers: dict[str, str] | None = None,
-    ) -> tuple[int, Any]:
-        """A request that bypasses HTTP and the faults."""
-        parts = urlsplit(target)
-        query = parse_qs(parts.query)
-        asked = Request(user, method, unquote(parts.path), query, body or {}, headers or {})
-        status, reply = self.services[service].handle(asked)
-        return status, json.loads(json.dumps(reply))
-
-    def inventory(self, user: User) -> dict[str, list[Json]]:
-        """All that a project holds, but for its default security group."""
-        tables = {**self.neutron.tables, **self.cinder.tables, **self.octavia.tables}
-        nova = self.nova
-        tables |= {
-            "servers": nova.servers,
-            "server_groups": nova.groups,
-            "keypairs": nova.key_pairs,
-        }
-        tables |= {
-            "flavors": nova.flavors,
-            "aggregates": nova.aggregates,
-            "images": self.glance.images,
-        }
-        held = {
-            name: [
-                found
-                for found in table.values()
-                if user.project_id in map(found.get, ("project_id", "user_id", "made_by"))
-                and found.get("name") != "default"
-            ]
-            for name, table in tables.items()
-            if name != "security_group_rules"
-        }
-        return {name: found for name, found in held.items() if found}
+    def project_name(self, project_id: str) -> str:
+        return self.keystone.project_name(project_id)
 
     async def serve(self, unix_socket: str | None = None) -> str:
         """Listen on a Unix socket, or else on a loopback port. It returns the base URL."""

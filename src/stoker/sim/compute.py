@@ -2,19 +2,16 @@
 
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from stoker.sim.api import ApiError, Json, Reply, Request, User, lookup, require_admin, route
 from stoker.sim.hosts import Hosts
-
-if TYPE_CHECKING:
-    from stoker.sim.cloud import SimulatedCloud
+from stoker.sim.service import World
 
 PUBLIC = "os-flavor-access:is_public"
 
 
 class Compute(Hosts):
-    def __init__(self, cloud: "SimulatedCloud") -> None:
+    def __init__(self, cloud: World) -> None:
         super().__init__(cloud)
         self.flavors: dict[str, Json] = {}
         self.key_pairs: dict[str, Json] = {}  # By user and name.

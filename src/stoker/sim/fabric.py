@@ -1,13 +1,11 @@
 """The rules of Neutron's objects: what each needs, what it refuses, and what goes with it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from ipaddress import collapse_addresses, ip_address, ip_network
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from stoker.sim.api import ApiError, Json, Service, User, is_assumed
-
-if TYPE_CHECKING:
-    from stoker.sim.cloud import SimulatedCloud
+from stoker.sim.api import ApiError, Json, User, is_assumed
+from stoker.sim.service import Service, World
 
 _UP = {"name": "", "admin_state_up": True, "status": "ACTIVE"}
 _RULE_KEYS = ("protocol", "port_range_min", "port_range_max", "remote_ip_prefix", "remote_group_id")
@@ -74,7 +72,7 @@ def _meaning(rule: Json) -> tuple[object, ...]:
 
 
 class Fabric(Service):
-    def __init__(self, cloud: "SimulatedCloud") -> None:
+    def __init__(self, cloud: World) -> None:
         super().__init__(cloud)
         self.tables: dict[str, dict[str, Json]] = {table: {} for table in TABLES}
         self.quotas: dict[tuple[str, str], int] = {}
@@ -99,6 +97,11 @@ class Fabric(Service):
             "security_groups": self._remove_group,
             "trunks": self._remove_trunk,
             "subnetpools": self._remove_pool,
+        }
+
+    def holdings(self) -> Mapping[str, Mapping[str, Json]]:
+        return {
+            name: table for name, table in self.tables.items() if name != "security_group_rules"
         }
 
     def where(self, table: str, **fields: Any) -> list[Json]:

@@ -1,21 +1,23 @@
 """Images: those that are there from the start, and those that Nova saves."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
-from stoker.sim.api import Json, Reply, Request, Service, User, matching, route
-
-if TYPE_CHECKING:
-    from stoker.sim.cloud import SimulatedCloud
+from stoker.sim.api import Json, Reply, Request, User, matching, route
+from stoker.sim.service import Service, World
 
 
 class Glance(Service):
     name, catalog_type, version = "glance", "image", "/v2"
 
-    def __init__(self, cloud: "SimulatedCloud") -> None:
+    def __init__(self, cloud: World) -> None:
         super().__init__(cloud)
         public = {"owner": cloud.admin.project_id, "visibility": "public", "status": "active"}
         made = [cloud.new_object(cloud.admin, public, {"name": n}) for n in ("cirros", "ubuntu")]
         self.images = {image["id"]: image for image in made}
+
+    def holdings(self) -> Mapping[str, Mapping[str, Json]]:
+        return {"images": self.images}
 
     @route("GET", "/images")
     def index(self, request: Request) -> Reply:

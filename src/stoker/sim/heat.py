@@ -1,12 +1,9 @@
 """What a real Heat shows of its stacks. It makes nothing: tests and the demo write the records."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from stoker.sim.api import ApiError, Json, Reply, Request, Service, User, route
-
-if TYPE_CHECKING:
-    from stoker.sim.cloud import SimulatedCloud
+from stoker.sim.api import ApiError, Json, Reply, Request, User, route
+from stoker.sim.service import Service, World
 
 GONE = "DELETE_COMPLETE"
 _REFUSALS = {"OS::Cinder::Volume": "Volume in use", "OS::Nova::Server": "Server delete failed"}
@@ -22,7 +19,7 @@ class Heat(Service):
     name, catalog_type = "heat", "orchestration"
     version, catalog_path = "/v1/[0-9a-f]{32}", "/v1/{}"
 
-    def __init__(self, cloud: "SimulatedCloud") -> None:
+    def __init__(self, cloud: World) -> None:
         super().__init__(cloud)
         self.stacks: dict[str, Json] = {}
         self.allows_abandon = False

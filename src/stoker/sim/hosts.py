@@ -2,12 +2,9 @@
 
 import hashlib
 from collections import Counter
-from typing import TYPE_CHECKING
 
-from stoker.sim.api import ApiError, Json, Reply, Request, Service, lookup, require_admin, route
-
-if TYPE_CHECKING:
-    from stoker.sim.cloud import SimulatedCloud
+from stoker.sim.api import ApiError, Json, Reply, Request, lookup, require_admin, route
+from stoker.sim.service import Service, World
 
 HOST, ZONE = "OS-EXT-SRV-ATTR:host", "OS-EXT-AZ:availability_zone"
 
@@ -15,7 +12,7 @@ HOST, ZONE = "OS-EXT-SRV-ATTR:host", "OS-EXT-AZ:availability_zone"
 class Hosts(Service):
     servers: dict[str, Json]
 
-    def __init__(self, cloud: "SimulatedCloud") -> None:
+    def __init__(self, cloud: World) -> None:
         super().__init__(cloud)
         self.aggregates: dict[str, Json] = {}
         self.hosts: dict[str, Json] = {}

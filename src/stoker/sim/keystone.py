@@ -3,22 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 from stoker.sim.api import (
     ApiError,
     Json,
     Reply,
     Request,
-    Service,
     User,
     matching,
     require_admin,
     route,
 )
-
-if TYPE_CHECKING:
-    from stoker.sim.cloud import SimulatedCloud
+from stoker.sim.service import Service, World
 
 PASSWORD = "sim"
 REGION = "RegionOne"
@@ -28,7 +24,7 @@ class Keystone(Service):
     name, catalog_type = "keystone", "identity"
     version = catalog_path = "/v3"
 
-    def __init__(self, cloud: "SimulatedCloud") -> None:
+    def __init__(self, cloud: World) -> None:
         super().__init__(cloud)
         self.users: dict[str, User] = {}
         self.tokens: dict[str, tuple[User, float]] = {}

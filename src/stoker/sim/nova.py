@@ -1,15 +1,16 @@
 """Servers, from their build to their delete."""
 
 import string
+from collections.abc import Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from stoker.sim.api import ApiError, Json, Reply, Request, User, require_admin, route
 from stoker.sim.attachments import TASK, Attachments
+from stoker.sim.cinder import Cinder
+from stoker.sim.glance import Glance
 from stoker.sim.hosts import HOST
-
-if TYPE_CHECKING:
-    from stoker.sim.cloud import SimulatedCloud
+from stoker.sim.neutron import Neutron
+from stoker.sim.service import World
 
 LAUNCHED = "OS-SRV-USG:launched_at"
 _PRIVATE = {
@@ -29,18 +30,27 @@ class Nova(Attachments):
     name, catalog_type = "nova", "compute"
     version = catalog_path = "/v2.1"
 
-    def __init__(self, cloud: "SimulatedCloud") -> None:
-        super().__init__(cloud)
+    def __init__(self, cloud: World, neutron: Neutron, cinder: Cinder, glance: Glance) -> None:
+        super().__init__(cloud, neutron, cinder, glance)
         self.servers = {}
         self.usual_network = ""  # For a server that asks for none in particular.
         self.soft_deletes = False
         self._deleted: list[tuple[float, str, str]] = []  # When, which, and whose.
         self.unlisted: set[str] = set()  # Servers in a cell that lists cannot reach.
 
+    def holdings(self) -> Mapping[str, Mapping[str, Json]]:
+        return {
+            "servers": self.servers,
+            "server_groups": self.groups,
+            "keypairs": self.key_pairs,
+            "flavors": self.flavors,
+            "aggregates": self.aggregates,
+        }
+
     def _views(self, user: User, servers: list[Json]) -> list[Json]:
         hidden = _PRIVATE if user.admin else _PRIVATE | {HOST}
         addresses: dict[str, Json] = {server["id"]: {} for server in servers}
-        tables = self.cloud.neutron.tables
+        tables = self.neutron.tables
         floating = {
             each["port_id"]: each["floating_ip_address"] for each in tables["floatingips"].values()
         }
@@ -100,9 +110,7 @@ class Nova(Attachments):
             d for d in asked.get("block_device_mapping_v2", []) if d["source_type"] == "volume"
         ]
         image = asked.get("imageRef")
-        if asked["flavorRef"] not in self.flavors or not (
-            image in self.cloud.glance.images or devices
-        ):
+        if asked["flavorRef"] not in self.flavors or not (image in self.glance.images or devices):
             raise ApiError(400, "Invalid flavorRef or imageRef provided.")
         boot_order = [each["boot_index"] for each in asked.get("block_device_mapping_v2", [])]
         if boot_order and 0 not in boot_order:
@@ -206,7 +214,7 @@ class Nova(Attachments):
     def _destroy(self, server: Json) -> None:
         def finish(works: bool) -> None:
             self._unplug_all(server)
-            ports = self.cloud.neutron.where("ports", device_id=server["id"])
+            ports = self.neutron.where("ports", device_id=server["id"])
             if not works or any(port["id"] in server["own_ports"] for port in ports):
                 self._fail(server, "Conflict" if works else "hypervisor failed to destroy")
                 return
@@ -214,7 +222,7 @@ class Nova(Attachments):
                 # Nova only logs what goes wrong here.
                 self.sessions.discard((server["id"], volume_id))
                 if self._release(server, volume_id) and mapping["delete_on_termination"]:
-                    self.cloud.cinder.destroy(self.cloud.cinder.volumes[volume_id])
+                    self.cinder.destroy(self.cinder.volumes[volume_id])
             if self.servers.pop(server["id"], None):
                 self._deleted.append((self.cloud.now(), server["id"], server["project_id"]))
 
@@ -242,7 +250,7 @@ class Nova(Attachments):
             server["status"] = "SHELVED_OFFLOADED"
             for volume_id in server["volumes"]:
                 self.sessions.discard((server_id, volume_id))
-                self.cloud.cinder.volumes[volume_id] |= {"status": "reserved", "attachments": []}
+                self.cinder.volumes[volume_id] |= {"status": "reserved", "attachments": []}
         elif action == "confirmResize":
             server = self._changeable(user, server_id, "VERIFY_RESIZE")
             if not server.pop("old_flavor", None):
@@ -276,7 +284,7 @@ class Nova(Attachments):
             server = self._changeable(user, server_id, "ACTIVE", "SHUTOFF")
             server[TASK] = "image_snapshot"
             self._after(server, 3, {})
-            image = self.cloud.glance.reserve(user, details)
+            image = self.glance.reserve(user, details)
             self.perform(
                 "upload", server, 2.5, lambda works: works and image.update(status="active")
             )

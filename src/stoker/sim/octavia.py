@@ -1,12 +1,10 @@
 """Load balancers. A balancer's provisioning status is the lock on all that is under it."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
 
-from stoker.sim.api import ApiError, Json, Reply, Request, Service, User, matching, route
-
-if TYPE_CHECKING:
-    from stoker.sim.cloud import SimulatedCloud
+from stoker.sim.api import ApiError, Json, Reply, Request, User, matching, route
+from stoker.sim.neutron import Neutron
+from stoker.sim.service import Service, World
 
 STATUS = "provisioning_status"
 _COMMON = {
@@ -40,10 +38,14 @@ def _transport(listener: Json) -> str:
 class Octavia(Service):
     name, catalog_type, version = "octavia", "load-balancer", "/v2"
 
-    def __init__(self, cloud: "SimulatedCloud") -> None:
+    def __init__(self, cloud: World, neutron: Neutron) -> None:
         super().__init__(cloud)
+        self.neutron = neutron
         self.tables: dict[str, dict[str, Json]] = {table: {} for table in _DEFAULTS}
         self.flavors: list[Json] = []
+
+    def holdings(self) -> Mapping[str, Mapping[str, Json]]:
+        return self.tables
 
     def error_body(self, error: ApiError) -> Json:
         if error.name == "plain":
@@ -123,7 +125,7 @@ class Octavia(Service):
         return 201, {_key(table): self._view(table, made)}
 
     def _add_balancer(self, user: User, balancer: Json) -> None:
-        neutron = self.cloud.neutron
+        neutron = self.neutron
         try:
             if "vip_subnet_id" not in balancer:
                 on_network = neutron.where("subnets", network_id=balancer["vip_network_id"])
@@ -220,8 +222,8 @@ class Octavia(Service):
 
         def finish() -> None:
             self._discard("loadbalancers", balancer["id"])
-            for port in self.cloud.neutron.where("ports", id=balancer["vip_port_id"]):
-                self.cloud.neutron.discard("ports", port)
+            for port in self.neutron.where("ports", id=balancer["vip_port_id"]):
+                self.neutron.discard("ports", port)
 
         self.cloud.later(2, finish)
 

@@ -1,19 +1,16 @@
 """The rules of Neutron's routers and floating IPs."""
 
 from ipaddress import ip_address, ip_network
-from typing import TYPE_CHECKING
 
 from stoker.sim.api import ApiError, Json, User, is_assumed
 from stoker.sim.fabric import TABLES, Fabric, on_subnet, refuse_if
-
-if TYPE_CHECKING:
-    from stoker.sim.cloud import SimulatedCloud
+from stoker.sim.service import World
 
 INTERFACE = "network:router_interface"
 
 
 class Routing(Fabric):
-    def __init__(self, cloud: "SimulatedCloud") -> None:
+    def __init__(self, cloud: World) -> None:
         super().__init__(cloud)
         self._adders["routers"] = lambda user, router: self._set_gateway(user, router, router)
         self._adders["floatingips"] = self._add_address
