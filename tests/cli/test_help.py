@@ -6,6 +6,7 @@ import select
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -109,6 +110,15 @@ def test_a_state_that_is_missing_or_damaged_offers_nothing_and_stays_so(tmp_path
     for state in (damaged, tmp_path / "missing.db", tmp_path, "~no-such-user/state.db"):
         assert offered(f"stack show --state {state} ") == []
     assert [(f, f.read_text()) for f in tmp_path.iterdir()] == [(damaged, "not a database")]
+
+
+def test_completion_neither_migrates_a_state_nor_fills_an_empty_file(tmp_path):
+    released = Path(__file__).parents[1] / "released" / "0003" / "state.db"
+    before = {tmp_path / "old.db": released.read_bytes(), tmp_path / "empty.db": b""}
+    for state, content in before.items():
+        state.write_bytes(content)
+        assert offered(f"stack show --state {state} ") == []
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
 def test_tab_in_a_real_bash(sim):

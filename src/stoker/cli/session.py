@@ -1,12 +1,8 @@
 """What a command that writes to a cloud sets up around its work."""
 
 import asyncio
-import getpass
-import os
 import signal
-import socket
 import sys
-import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
@@ -21,15 +17,9 @@ from stoker.cli.output import plans, report
 from stoker.cli.output.progress import ProgressView
 from stoker.cloud.client import Cloud
 from stoker.cloud.identity import KeystoneIdentity
-from stoker.engine.model.outcome import Verdict
-from stoker.engine.model.preview import Preview
-from stoker.engine.run import runner
-from stoker.engine.run.context import Context
-from stoker.engine.run.runner import Result
-from stoker.operations.registry import CHILD_DRIVERS
 from stoker.operations.stacks import Duplicate, InUse
-from stoker.store.specs import Command
-from stoker.store.store import Store
+from stoker.operations.state import command_context, delete_late_arrivals, open_state
+from stoker.operations.types import Context, Preview, Result, Verdict
 
 T = TypeVar("T")
 
@@ -61,11 +51,6 @@ class Runtime:
 def current_runtime() -> Runtime:
     runtime: Runtime = click.get_current_context().obj or Runtime()
     return runtime
-
-
-def this_command() -> Command:
-    user = f"{getpass.getuser()} on {socket.gethostname()}, process {os.getpid()}"
-    return Command(f"command-{uuid.uuid4().hex}", user)
 
 
 class Declined(StokerError):
@@ -133,7 +118,7 @@ class Session:
         async def then_sweep(context: Context) -> Result:
             result = await work(context)
             if result.verdict not in (Verdict.INTERRUPTED, Verdict.TIMED_OUT):
-                for entry in await runner.sweep(context):
+                for entry in await delete_late_arrivals(context):
                     self._view.say(report.late_arrival(entry))
             return result
 
@@ -174,11 +159,8 @@ class Session:
         deadline = self.runtime.clock.now() + self.timeout
         async with AsyncExitStack() as stack:
             cloud, admin = await self.runtime.open_clouds(stack, self.os_cloud, self.admin_cloud)
-            store = stack.enter_context(Store(self.state, create=creates_state))
-            self._context = Context(
-                store, cloud, deadline, admin, self._view.update, child_drivers=CHILD_DRIVERS
-            )
-            self._context.command = this_command()
+            store = stack.enter_context(open_state(self.state, create=creates_state))
+            self._context = command_context(store, cloud, deadline, admin, self._view.update)
             yield self._context
 
     def _interruptible(self, context: Context) -> AbstractContextManager[None]:

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from stoker.base.errors import BadInput, suggestion
 from stoker.cli import completion, options
 from stoker.cli.commands.templates import read
 
@@ -21,12 +20,12 @@ def list_stacks(state: str, as_json: bool) -> None:
     """
     from stoker.base.times import timestamp
     from stoker.cli.output import report
+    from stoker.operations import inspection
+    from stoker.operations.state import open_state
     from stoker.stacks import view
-    from stoker.stacks.proposal import STACKS
-    from stoker.store.store import Store
 
-    with Store(state, create=False) as store:
-        owners = STACKS.living(store)
+    with open_state(state) as store:
+        owners = inspection.list_stacks(store)
     if as_json:
         report.print_json([view.summary(owner) for owner in owners])
     elif owners:
@@ -47,18 +46,17 @@ def show(name: str, state: str, as_json: bool) -> None:
       stoker stack show web
     """
     from stoker.cli.output import report
+    from stoker.operations import inspection
+    from stoker.operations.state import open_state
     from stoker.stacks import view
-    from stoker.stacks.proposal import STACKS
-    from stoker.store.store import Store
 
-    with Store(state, create=False) as store:
-        owner = STACKS.find(store, name)
-        described = view.describe(owner, store.entries(owner.id))
-        stalled = owner.status.is_in_progress and not store.locks.is_taken(owner.id)
+    with open_state(state) as store:
+        stack = inspection.show(store, name)
+    described = view.describe(stack.owner, stack.entries)
     if as_json:
         report.print_json(described)
     else:
-        report.show_stack(owner, described, stalled=stalled)
+        report.show_stack(stack.owner, described, stalled=stack.is_stalled)
 
 
 @click.command()
@@ -73,22 +71,17 @@ def output(name: str, key: str, state: str, as_json: bool) -> None:
       curl "http://$(stoker stack output web vip)/"
     """
     from stoker.cli.output import report
-    from stoker.stacks.proposal import STACKS
-    from stoker.store.store import Store
+    from stoker.operations import inspection
+    from stoker.operations.state import open_state
 
-    with Store(state, create=False) as store:
-        owner = STACKS.find(store, name)
-    if owner.good_spec is None:
-        raise BadInput(f"stack {name!r} has no outputs yet: it is {owner.status}")
-    if key not in owner.outputs:
-        hint = suggestion(key, owner.outputs) or f"; it has {', '.join(owner.outputs) or 'none'}"
-        raise BadInput(f"stack {name!r} has no output {key!r}{hint}")
+    with open_state(state) as store:
+        value = inspection.output(store, name, key)
     if as_json:
-        report.print_json(owner.outputs[key])
+        report.print_json(value)
     elif sys.stdout.isatty():
-        click.echo("\n".join(map(options.printable, report.plain(owner.outputs[key]).split("\n"))))
+        click.echo("\n".join(map(options.printable, report.plain(value).split("\n"))))
     else:
-        print(report.plain(owner.outputs[key]))
+        print(report.plain(value))
 
 
 @click.command()
@@ -102,12 +95,11 @@ def events(name: str, state: str, as_json: bool) -> None:
       stoker stack events web
     """
     from stoker.cli.output import report
-    from stoker.stacks.proposal import STACKS
-    from stoker.store.store import Store
+    from stoker.operations import inspection
+    from stoker.operations.state import open_state
 
-    with Store(state, create=False) as store:
-        owner = STACKS.find(store, name, deleted_too=True)
-        report.show_events(store.events(owner.id), "stack", as_json=as_json)
+    with open_state(state) as store:
+        report.show_events(inspection.events(store, name), "stack", as_json=as_json)
 
 
 @click.command()
@@ -125,9 +117,9 @@ def graph(name: str | None, style: str, state: str, as_json: bool, **source: Any
       stoker stack graph web --format dot | dot -Tsvg > web.svg
     """
     from stoker.cli.output import report
+    from stoker.operations import inspection
+    from stoker.operations.state import open_state
     from stoker.stacks.graph import Graph
-    from stoker.stacks.proposal import STACKS
-    from stoker.store.store import Store
 
     if source["template"]:
         stack = read(**source).stack
@@ -142,8 +134,8 @@ def graph(name: str | None, style: str, state: str, as_json: bool, **source: Any
     elif any(source.values()):
         raise click.UsageError("-e and --parameter are for a template: give one with -t")
     elif name:
-        with Store(state, create=False) as store:
-            drawn = Graph.of_entries(store.entries(STACKS.find(store, name).id))
+        with open_state(state) as store:
+            drawn = inspection.graph(store, name)
     else:
         raise click.UsageError("give a stack's name, or a template with -t")
     if as_json:

@@ -14,8 +14,8 @@ from rich.text import Text
 from stoker.base.clock import Clock
 from stoker.cli.options import printable
 from stoker.drivers.records import Group, Pause
+from stoker.operations.types import Entry, Event, Phase, Progress
 from stoker.stacks.view import path_order
-from stoker.store.records import Entry, Event, Phase, Progress
 
 # In order of how much they need the user's eye.
 LOOKS = {

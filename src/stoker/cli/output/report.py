@@ -13,10 +13,18 @@ from stoker.base.masking import MASK, Secrets
 from stoker.base.values import Json
 from stoker.cli.options import ExitCode, printable
 from stoker.cli.output.progress import duration, is_shown, state_word
-from stoker.engine.model.outcome import Blocker, Verdict
-from stoker.engine.run.runner import Result, abridged
+from stoker.operations.types import (
+    Blocker,
+    Entry,
+    Event,
+    Owner,
+    Phase,
+    Progress,
+    Result,
+    Verdict,
+    abridged,
+)
 from stoker.stacks import view
-from stoker.store.records import Entry, Event, Owner, Phase, Progress
 
 MOST_LINES = 20
 # Prints how a run has ended after so many seconds, as JSON or not, and gives the exit code.

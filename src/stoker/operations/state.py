@@ -1,0 +1,36 @@
+"""Opens a state, and the context in which a command works on it."""
+
+import getpass
+import os
+import socket
+import uuid
+
+from stoker.cloud.client import Cloud
+from stoker.engine.model.ledger import Watcher
+from stoker.engine.run import runner
+from stoker.engine.run.context import Context
+from stoker.operations.registry import CHILD_DRIVERS
+from stoker.store.records import Entry
+from stoker.store.specs import Command
+from stoker.store.store import Store
+
+
+def open_state(location: str, *, create: bool = False) -> Store:
+    """Open a file or a PostgreSQL URL. Without `create`, a missing file reads as an empty state."""
+    return Store(location, create=create)
+
+
+def command_context(
+    store: Store, cloud: Cloud, deadline: float, admin: Cloud | None, watcher: Watcher | None
+) -> Context:
+    """Return a context that tells other processes which command is working in it."""
+    user = f"{getpass.getuser()} on {socket.gethostname()}, process {os.getpid()}"
+    command = Command(f"command-{uuid.uuid4().hex}", user)
+    return Context(
+        store, cloud, deadline, admin, watcher, child_drivers=CHILD_DRIVERS, command=command
+    )
+
+
+async def delete_late_arrivals(context: Context) -> list[Entry]:
+    """Delete the objects that appeared after their owner was deleted, and return them."""
+    return await runner.sweep(context)
