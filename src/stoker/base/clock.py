@@ -7,6 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 
+def backoff(failures: int, *, first: float = 1.0, most: float = 16.0) -> float:
+    """Seconds to pause after so many failures in a row. Each one doubles it."""
+    return min(most, first * 2.0 ** min(failures - 1, 20)) if failures else 0.0
+
+
 @dataclass(frozen=True)
 class Clock:
     now: Callable[[], float] = time.time
@@ -16,5 +21,5 @@ class Clock:
         return str(uuid.UUID(int=self.dice.getrandbits(128), version=4))
 
     def backoff(self, failures: int, first: float = 1.0, most: float = 16.0) -> float:
-        """Seconds to pause after so many failures in a row, with jitter."""
-        return min(most, first * 2.0 ** min(failures - 1, 20)) * self.dice.uniform(0.75, 1.25)
+        """A back-off with jitter, so that callers which failed together do not retry together."""
+        return backoff(max(failures, 1), first=first, most=most) * self.dice.uniform(0.75, 1.25)

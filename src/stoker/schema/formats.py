@@ -2,9 +2,11 @@
 
 import json
 import re
+import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 from ipaddress import ip_address, ip_network
+
+from stoker.base.times import parse_iso
 
 
 def _range(text: str) -> object:
@@ -16,11 +18,6 @@ def _dns_name(text: str) -> bool:
     numeric_top = text.endswith(".") and len(labels) > 1 and labels[-1].isdigit()
     fine = all(re.fullmatch(r"(?!-)[a-z0-9-]{1,63}(?<!-)", label) for label in labels)
     return fine and not numeric_top and len(text.removesuffix(".")) <= 255
-
-
-def _moment(text: str) -> datetime:
-    moment = datetime.fromisoformat(text.strip())
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def _zone(text: str) -> object:
@@ -51,8 +48,8 @@ FORMATS: dict[str, tuple[str, Callable[[str], object]]] = {
         "a DNS name that does not end in a dot",
         lambda text: not text.endswith(".") and len(text) <= 252 and _dns_name(text),
     ),
-    "iso_8601": ("a time in ISO 8601", _moment),
-    "expiration": ("a future time in ISO 8601", lambda text: _moment(text) > datetime.now(UTC)),
+    "iso_8601": ("a time in ISO 8601", lambda text: [parse_iso(text.strip())]),
+    "expiration": ("a future time in ISO 8601", lambda text: parse_iso(text.strip()) > time.time()),
     "timezone": ("a time zone, such as Europe/Paris", _zone),
     "cron_expression": ("a cron expression", _schedule),
     "json_string": ("JSON", lambda text: [json.loads(text)]),
