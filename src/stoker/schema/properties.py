@@ -52,6 +52,11 @@ class Prop:
     # The value that the service gives it if it is left out. Any other value is then drift.
     unset: Any = NO_VALUE
     set_by_others: bool = False  # While it is left out, another resource or a service may set it.
+    # Values that the update tests try, as a template writes them. They are needed only where the
+    # type, choices, bounds or link give none that the cloud accepts. See `samples.example_of`.
+    samples: Sequence[Any] = ()
+    sampled_with: Json | None = None  # Laid over the type's example meanwhile. None removes one.
+    untested: str = ""  # Why no update test can try it.
 
 
 @dataclass(frozen=True)
