@@ -226,7 +226,7 @@ def test_what_was_missed_is_caught_up_although_the_project_is_gone(site):
         site.until("first", "TERMINATED")
     assert (site.pools(), site.servers()) == ({last: HOSTS}, [])
     assert site.show("missed")["status"] == "TERMINATED"
-    assert "passed while nothing ran" in site.story("missed")
+    assert "passed while no worker was running" in site.story("missed")
 
 
 @pytest.mark.thorough

@@ -1,1 +1,1 @@
-"""Host leases, as Blazar has them: hosts, bookings, and the site that carries those out."""
+"""Host leases, as Blazar has them: hosts, bookings, and the controller that moves the hosts."""

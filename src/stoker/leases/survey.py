@@ -55,7 +55,7 @@ class Survey:
     def aggregates_of(self, host: str) -> list[Json]:
         return self._memberships.get(host, [])
 
-    def ailment(self, host: str) -> str:
+    def service_fault(self, host: str) -> str:
         if not (service := self.services.get(host)):
             return "Nova no longer knows it"
         if service["state"] != "up":
