@@ -17,15 +17,15 @@ class BadState(BadInput):
 
 
 class Missing(BadInput):
-    """What it names is not there."""
+    """Something that the request names does not exist."""
 
 
 class Conflict(BadInput):
-    """It is well formed, but does not go with how things stand."""
+    """The request is well formed, but the current state does not allow it."""
 
 
 class Forbidden(BadInput):
-    """Whoever asks may not."""
+    """The caller is not allowed to do this."""
 
 
 def suggestion(word: object, choices: Iterable[str], cutoff: float = 0.75) -> str:

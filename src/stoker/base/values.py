@@ -27,7 +27,7 @@ class FieldOf(Unknown):
     name: str
 
 
-# Sorts of `Named` that are no kinds: each stands for an id that follows from a name.
+# These look an id up from a name, as a kind does, but have no driver.
 NETWORK_OF_SUBNET, EXTERNAL_NETWORK, OWN_PROJECT = (
     "network of subnet",
     "external network",
@@ -48,14 +48,14 @@ class Named:
 
 
 class NotKnownYet(Exception):
-    """Raised where an unknown value decides the shape of things, and cannot be passed along."""
+    """An unknown value decides which resources exist, so that part is planned later."""
 
 
 UNKNOWN = Unknown()
 
 
 def shaping(value: Any) -> Any:
-    """A value that decides the shape of things. Whatever rests on it waits until it is known."""
+    """Return a value that decides which resources exist, or raise if it is not known yet."""
     if isinstance(value, Unknown):
         raise NotKnownYet
     return value

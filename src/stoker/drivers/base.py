@@ -28,14 +28,14 @@ STOPPED = "stopped_by_stoker"
 
 @dataclass(frozen=True)
 class Item:
-    """What a kind may know of an entry."""
+    """What a driver is told of an entry."""
 
     id: str
     marker: Marker
     fields: Json
     seen: Json = field(default_factory=dict)
     deleting: bool = False  # A delete has been sent.
-    expected_gone: bool = False  # One was accepted, or what takes it along is confirmed gone.
+    expected_gone: bool = False  # A delete was accepted, or its parent is confirmed gone.
     prepared: Json = field(default_factory=dict)  # For a create: what `prepare` gave.
 
 
@@ -79,7 +79,11 @@ class Impeded(CloudError):
 
 
 class Driver:
-    """Knows API fields, and nothing of the store or of templates. An instance serves one run."""
+    """Declares one kind of cloud object, and makes the API calls for it.
+
+    A subclass needs `find`, `read`, `create`, `update` and `delete`. The other methods are optional
+    hooks. It never sees the store, and an instance serves one run.
+    """
 
     name: ClassVar[str]  # Stored in the ledger.
     service: ClassVar[Service]
@@ -98,7 +102,7 @@ class Driver:
     erasing: ClassVar[tuple[str, ...]] = ()  # Fields whose change in place loses data.
     secret: ClassVar[tuple[str, ...]] = ()  # Fields whose values are never shown.
     extras_needing_write: ClassVar[tuple[str, ...]] = ()  # Extras that it takes a write to get.
-    copied_as: ClassVar[str] = ""  # The kind that can keep its data once it is gone.
+    copied_as: ClassVar[str] = ""  # The kind of the copy that a Snapshot policy makes.
     pace: ClassVar[float] = 1.0  # Seconds between the first polls.
     synchronous: ClassVar[bool] = False  # A write has usually taken effect when it is answered.
     bulk_size: ClassVar[int] = 1
@@ -133,7 +137,7 @@ class Driver:
         self._drivers = drivers
 
     def peer(self, name: str, sort: type[K]) -> K:
-        """Another kind of the same run."""
+        """Another driver of the same run."""
         kind = self._drivers[name]
         assert isinstance(kind, sort)
         return kind
@@ -196,7 +200,7 @@ class Driver:
 
     @asynccontextmanager
     async def turn(self, item: Item) -> AsyncIterator[None]:
-        """Held around each write, for a service that takes one at a time."""
+        """Held around each write, for a service that accepts only one write at a time."""
         yield
 
     def condition(self, seen: Json) -> Condition:
@@ -238,7 +242,7 @@ class Driver:
         return {}
 
     def first(self, changes: Json) -> Json:
-        """The part of them to start on, if some must end before others can begin."""
+        """The changes to send first, if some must end before others can begin."""
         return changes
 
     def forcing(self, sent: Json, wanted: Json) -> list[str]:
@@ -250,11 +254,11 @@ class Driver:
         return set()
 
     def summary(self, fields: Json) -> str:
-        """For a plan, if an entry's path says too little."""
+        """A few words that describe the object in a plan, if its path says too little."""
         return ""
 
     def fields_of(self, seen: Json) -> Json:
-        """For an object that we did not make: as much of what made it as a delete has to know."""
+        """The fields that a delete needs, read from an object that Stoker did not create."""
         names = (*self.fixed, *(path.partition(".")[0] for path in self.links))
         return {name: seen[name] for name in names if seen.get(name)}
 
@@ -282,7 +286,7 @@ class Driver:
         return set()
 
     def without(self, item: Item, claims: set[str]) -> Json | None:
-        """The fields with which the object would let go of these claims and live on, if it can."""
+        """The fields with which the object would give up these claims, or None if it cannot."""
         return None
 
     def is_guarded(self, item: Item) -> bool:

@@ -13,7 +13,7 @@ def covers(live: Any, wanted: Any) -> bool:
         return isinstance(live, dict) and all(covers(live.get(k), v) for k, v in wanted.items())
     if isinstance(wanted, list):
         left = list(live or [])
-        # The most exacting go first, so that a vague one cannot take their match.
+        # Items with more keys are matched first, so that a vaguer one cannot take their match.
         for part in sorted(wanted, key=lambda part: -len(part) if isinstance(part, dict) else 0):
             match = next((n for n, other in enumerate(left) if covers(other, part)), None)
             if match is None:

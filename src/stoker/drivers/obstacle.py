@@ -1,4 +1,4 @@
-"""What stands in the way of a delete, or would go with it. Kinds report; the engine decides."""
+"""What blocks a delete, or would go with it. Drivers report it, and the engine decides."""
 
 import shlex
 from dataclasses import dataclass
@@ -51,7 +51,7 @@ class Obstacle:
     part_of: Ref | None = None  # It is a part only if this object is ours too.
     optional: bool = False  # The delete is safe even if the remedy fails.
     leaving: bool = False  # It is already on its way out.
-    is_residue: bool = False  # It is only what a delete has failed to take along.
+    is_residue: bool = False  # An earlier delete should have removed it, and did not.
 
     @classmethod
     def about(cls, found: Json, nature: Nature, kind: str, **details: Any) -> Self:

@@ -10,7 +10,7 @@ from stoker.drivers.lookup import NotFound
 
 
 class Record(Driver):
-    """It is whatever was asked for. Others of its family make something of that, or take time."""
+    """An entry that only stores its fields. Subclasses compute a value, or wait for something."""
 
     name = "record"
     expendable = True
@@ -20,15 +20,15 @@ class Record(Driver):
         return repr(item.fields) != repr(wanted)  # To `==`, 1 is true.
 
     async def start(self, item: Item, wanted: Json, signals: Sequence[Json]) -> Json:
-        """What it now is. The item is as it was before, with nothing seen if it is new."""
+        """Return the record's new value. `item.seen` has its old one, and is empty if it is new."""
         return wanted
 
     async def predict(self, item: Item, wanted: Json) -> Json | Unknown:
-        """What it will be once it is ready."""
+        """Return the value that the record will have once it is ready."""
         return wanted
 
     def follow(self, item: Item, signals: Sequence[Json]) -> Json:
-        """What it has become, asked for as long as its condition is busy."""
+        """Return its current value. This is polled while its condition is busy."""
         return item.seen
 
     def listens_to(self, path: str, fields: Json) -> str:
@@ -36,7 +36,7 @@ class Record(Driver):
         return ""
 
     async def leave(self, item: Item, signals: Sequence[Json]) -> Json | None:
-        """Start on what it does before it goes, if there is anything."""
+        """Start its DELETE action and return its new value, or return None if it has no action."""
         return None
 
 
@@ -77,7 +77,7 @@ class Generated(Record):
 
 
 class TimedRecord(Record):
-    """It takes time. How far it has got is in `state`, beside the `reason` and `since` when."""
+    """A record that waits. Its value has a `state`, a `reason`, and the time `since` it began."""
 
     def begun(self, reason: str, **more: Any) -> Json:
         return {"state": "waiting", "reason": reason, "since": self.cloud.clock.now(), **more}
@@ -98,7 +98,7 @@ class TimedRecord(Record):
 
 
 class Pause(TimedRecord):
-    """The rest between two batches of a group."""
+    """The pause between two batches of a group."""
 
     name = "pause"
 

@@ -1,4 +1,4 @@
-"""Kinds whose objects are other owners in the same state, or parts of them."""
+"""Drivers whose objects are other owners in the same state, such as a stack's cluster."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ ATTENTION = "attention"
 
 @contextmanager
 def refusing() -> Iterator[None]:
-    """So that the engine knows that nothing was made."""
+    """Turn bad input into a refusal, which tells the engine that nothing was created."""
     try:
         yield
     except BadInput as error:
@@ -27,9 +27,9 @@ def refusing() -> Iterator[None]:
 
 
 class ChildDriver(Driver):
-    """It sets the child's wish, and sends an errand to work on that. It never takes the lock.
+    """Stores a child's spec, and starts a background task that works on the child.
 
-    In what it has seen, `trouble` says why the object is not as it is wished, if it is not.
+    In a reading, `trouble` says why the child does not match its spec, or is empty.
     """
 
     service = KEYSTONE  # It sends no request, but every driver needs a service that exists.
@@ -42,15 +42,15 @@ class ChildDriver(Driver):
     def __init__(self, context: Context, drivers: Mapping[str, Driver]) -> None:
         super().__init__(context.cloud, drivers)
         self.context = context
-        # By an object's id, what an errand was sent to.
+        # By an object's id, the id of the owner that its background task works on.
         self._children: dict[str, str] = {}
 
     def look(self, item: Item) -> Json | None:
-        """By the item's marker, which the object has to hold."""
+        """Read the child from the state. It is found by the item's marker."""
         raise NotImplementedError
 
     async def put(self, item: Item) -> str:
-        """Wish for the object to be as the item's fields say. It gives what to `work` on."""
+        """Store the item's fields as the child's spec, and return the id to pass to `work`."""
         raise NotImplementedError
 
     def remove(self, item: Item) -> str:
@@ -80,7 +80,7 @@ class ChildDriver(Driver):
         return [self._start_child(item, await self.put(item))]
 
     def changes(self, item: Item, wanted: Json) -> Json:
-        """Against what was sent: what users have done to the child since is not undone."""
+        """Compare with what was sent, so that users' own changes to the child are not undone."""
         changed = [name for name in self.rewritable if item.fields.get(name) != wanted.get(name)]
         found = {name: wanted.get(name) for name in changed}
         return found or ({ATTENTION: True} if item.seen["trouble"] else {})
@@ -100,7 +100,7 @@ class ChildDriver(Driver):
 
     def condition(self, seen: Json) -> Condition:
         if not (child_id := self._children.get(seen["id"])):
-            return READY  # Whatever its trouble, it has yet to get our attention.
+            return READY  # This run has not tried yet, so an earlier failure does not count.
         if self.context.is_running_child(child_id):
             state = State.GOING if seen.get("is_going") else State.BUSY
             return Condition(state, f"waiting for the {self.name}")

@@ -1,4 +1,4 @@
-"""Makes entries of objects that exist already, so that the one teardown can remove them."""
+"""Records existing objects as an owner's entries, so that the usual teardown can delete them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -18,8 +18,10 @@ class Claim:
     kind: str
     seen: Json
     label: str = ""
-    fields: Json = field(default_factory=dict)  # Beyond what its kind can tell from the object.
-    needs: set[str] = field(default_factory=set)  # Likewise. It goes before these.
+    fields: Json = field(default_factory=dict)  # Those that its driver cannot read from the object.
+    needs: set[str] = field(
+        default_factory=set
+    )  # The ids of objects that must be deleted after it.
     retain: bool = False
     snapshot: bool = False
 
@@ -29,7 +31,7 @@ class Claim:
 
 
 def claim_all(context: Context, owner: Owner, claims: Iterable[Claim], why: str) -> Ledger:
-    """A ledger with these too. Nothing is stored before `commit`, so it can be shown first."""
+    """The owner's ledger with the claims added. Nothing is stored until `commit`."""
     ledger = context.in_background().ledger(owner)
     for claim in claims:
         driver = ledger.drivers[claim.kind]
@@ -46,7 +48,7 @@ def claim_all(context: Context, owner: Owner, claims: Iterable[Claim], why: str)
 
 
 def commit(context: Context, ledger: Ledger, action: str, options: RunOptions) -> None:
-    """The wish and the entries, in one transaction. It fences off whoever was at work."""
+    """Store the spec and the entries in one transaction, and fence off whoever was at work."""
     with context.store.write():
         runner.submit(context, ledger.owner, action, options, Plan())
         context.store.fence(ledger.owner)

@@ -1,4 +1,4 @@
-"""Finding, deleting and forgetting an owner, which is the same for every sort."""
+"""Finds, deletes and forgets owners. That is the same for stacks and clusters."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from stoker.store.records import Event, Owner
 from stoker.store.specs import Goal, OwnerSpec, RunOptions
 from stoker.store.store import Store
 
-# Shown what is about to happen. It raises to call the operation off.
+# Is given the plan before anything changes, and raises to cancel the operation.
 Review = Callable[[Preview], None]
 
 
@@ -41,7 +41,10 @@ class Owners:
         raise BadInput(f"there is no {self.sort} {name!r} in {store.path}{hint}")
 
     def bound(self, context: Context, name: str) -> Owner | None:
-        """Under another project or region, every object would read as gone."""
+        """The living owner of this name in the credentials' project and region.
+
+        One that is bound elsewhere is refused, because all its objects would read as gone.
+        """
         identity = context.cloud.identity
         alive = [
             owner for owner in context.store.owners(self.sort, name) if owner.deleted_at is None
@@ -82,7 +85,7 @@ class Owners:
         return frozenset(path.rstrip("/") for path in paths)
 
     def _ended_before(self, context: Context, name: str) -> Result:
-        """So that the same command can always be run again."""
+        """Succeed for an owner that is deleted already, so that a delete can be repeated."""
         return Result(Verdict.DONE, self.find(context.store, name, deleted_too=True), [])
 
     async def plan_delete(
@@ -109,7 +112,7 @@ class Owners:
         if not (owner := self.bound(context, name)):
             return self._ended_before(context, name)
         kept = self._paths_to_keep(context, owner, keep)
-        # Only what was shown is forced, so then the list has to be whole.
+        # Only what the plan lists is forced, so a forced delete waits for a complete list.
         preview = await predict_delete(
             context, context.ledger(owner), kept, force=force, wait_for_cloud=force
         )
@@ -122,14 +125,14 @@ class Owners:
         return await runner.execute(context, owner, Plan(), preview.readings)
 
     async def forget(self, context: Context, name: str) -> Result:
-        """Take the markers off, and let go."""
+        """Remove the markers from the owner's objects, and delete only its records."""
         if not (owner := self.bound(context, name)):
             return self._ended_before(context, name)
         runner.submit_removal(context, owner, RunOptions(Goal.FORGOTTEN))
         return await runner.execute(context, owner, Plan())
 
     async def forget_offline(self, store: Store, clock: Clock, name: str) -> Result:
-        """Let go without the cloud, which may be gone for good. The markers stay."""
+        """Forget an owner without the cloud, which may be gone for good. The markers stay."""
         owner = self.find(store, name, deleted_too=True)
         if owner.deleted_at is None:
             with store.write():
@@ -142,7 +145,7 @@ class Owners:
         return Result(Verdict.DONE, owner, [])
 
     def drop(self, store: Store, clock: Clock, owner: Owner, why: str) -> None:
-        """Strike an owner out, with all its entries. Whoever is at work on it is fenced off."""
+        """Delete an owner's records. Whoever is at work on it is fenced off."""
         with store.write():
             store.fence(owner)
             owner.status, owner.status_reason = Status.of("ABANDON", COMPLETE), why

@@ -15,7 +15,7 @@ class Batch:
 @dataclass(frozen=True)
 class Rollout:
     batches: list[Batch] = field(default_factory=list)  # One after another.
-    stand_ins: Sequence[str] = ()  # Members for the time of the update alone.
+    stand_ins: Sequence[str] = ()  # Extra members that exist only during the update.
 
 
 def _cut(names: Sequence[str], size: int, pause: float) -> list[Batch]:

@@ -1,4 +1,4 @@
-"""What a stack is asked to be, and what the planner is told of how it stands."""
+"""A stack's stored spec, and what the planner is told of its current members."""
 
 import hashlib
 import hmac
@@ -39,7 +39,7 @@ class StackInputs(Struct):
         return hmac.new(self.signal_key.encode(), path.encode(), hashlib.sha256).hexdigest()
 
     def address(self, stack_id: str, path: str) -> str:
-        """The URL of one resource. It is good for no other, and cannot be guessed."""
+        """The signal URL of one resource. It works for no other, and cannot be guessed."""
         base = (self.signal_url or NOWHERE).rstrip("/")
         return f"{base}/signals/{stack_id}/{quote(path)}/{self.signature(path)}"
 
@@ -80,5 +80,5 @@ class Membership:
 
 
 def own_id(stack_id: str, path: str) -> str:
-    """For a resource that has no cloud object to take one from."""
+    """A stable id for a resource that has no cloud object."""
     return str(uuid.uuid5(uuid.UUID(stack_id), path))

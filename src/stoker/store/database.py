@@ -29,7 +29,7 @@ class StoreError(StokerError):
 
 @cache
 def _engine() -> sa.Engine:
-    """One for all files, so that each statement is compiled once."""
+    """All files share one engine, so that each statement is compiled once."""
     return sa.create_engine(
         "sqlite://",
         creator=lambda: _connect(_OPENING.get()),
@@ -61,7 +61,7 @@ def open_database(engine: sa.Engine, path: Place) -> sa.Connection:
         except (OSError, sa.exc.OperationalError, sqlite3.OperationalError) as error:
             raise BadInput(f"cannot open {_named(path)}: {cause_of(error)}") from error
         except (sa.exc.DatabaseError, sqlite3.DatabaseError) as error:
-            if isinstance(path, str):  # Such as a privilege that is lacking.
+            if isinstance(path, str):  # In PostgreSQL this means a missing privilege, not damage.
                 raise BadInput(f"cannot open {_named(path)}: {cause_of(error)}") from error
             raise damaged(path, getattr(error, "orig", error)) from error
         on_failure.pop_all()
@@ -69,14 +69,14 @@ def open_database(engine: sa.Engine, path: Place) -> sa.Connection:
 
 
 def cause_of(error: Exception) -> str:
-    """On one line, and without the statement or its values."""
+    """The database's message on one line, without the statement or its values."""
     cause = getattr(error, "orig", None) or getattr(error, "strerror", error)
     primary = getattr(getattr(cause, "diag", None), "message_primary", None)
     return " ".join(str(primary or cause).split())
 
 
 def execute(connection: sa.Connection, statement: sa.Executable) -> Sequence[Any]:
-    """One statement needs no transaction, in which a process could be frozen with its locks."""
+    """Run one statement with no transaction, so that a frozen process holds no locks."""
     if connection.in_transaction():
         return connection.execute(statement).all()
     _drop_if_cut(connection)
@@ -85,7 +85,7 @@ def execute(connection: sa.Connection, statement: sa.Executable) -> Sequence[Any
 
 
 def _drop_if_cut(connection: sa.Connection) -> None:
-    """A server speaks unasked only as it hangs up. So a restart fails no later statement."""
+    """Reconnect if PostgreSQL has closed the connection, which makes the idle socket readable."""
     if not (_is_file(connection) or connection.invalidated or connection.closed):
         watch = select.poll()
         watch.register(connection.connection.fileno(), select.POLLIN)
@@ -97,10 +97,10 @@ def _drop_if_cut(connection: sa.Connection) -> None:
 def transaction(
     connection: sa.Connection, *, writes: bool = False, locks_rows: bool = False
 ) -> Iterator[None]:
-    """One that is opened inside another is part of that.
+    """A transaction. If one is open already, this is part of it.
 
-    One that `writes` runs alone, unless it `locks_rows` itself and the database can do that.
-    One that does neither sees the state as it was at one moment.
+    With `writes` it excludes all other writers, unless `locks_rows` says that it locks what it
+    needs and the database supports that. With neither, it sees the state as it was at one moment.
     """
     if connection.in_transaction():
         yield

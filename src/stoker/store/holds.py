@@ -45,10 +45,11 @@ class _Hold:
 
 
 class Holds(Locks):
-    """Rows that run out unless they are renewed, by the database's clock.
+    """Locks as rows that expire unless they are renewed, by the database's clock.
 
-    Only the epoch makes them safe. A thread renews them, so that a busy process keeps its own.
-    It also ends the transaction of a frozen process, for which ours may be waiting.
+    A process may lose one without noticing, so every commit checks the owner's epoch too.
+    A thread renews them, so that a busy process keeps its own. That thread also ends the
+    transaction of a frozen process, for which ours may be waiting.
     """
 
     def __init__(self, connection: sa.Connection) -> None:
@@ -56,7 +57,7 @@ class Holds(Locks):
         self._connection = connection
         self._tokens: set[str] = set()
         self._closed = threading.Event()
-        threading.Thread(target=self._start_child, daemon=True).start()
+        threading.Thread(target=self._renew, daemon=True).start()
 
     def _execute(self, statement: sa.Executable) -> list[Any]:
         try:
@@ -65,7 +66,7 @@ class Holds(Locks):
             raise StoreError(f"cannot reach the state: {cause_of(error)}") from error
 
     def take(self, name: str) -> Lock | None:
-        holder = f"{socket.gethostname()} {os.getpid()}"  # For whoever looks into the table.
+        holder = f"{socket.gethostname()} {os.getpid()}"  # An operator can see who holds it.
         terms = {"token": f"{holder} {uuid.uuid4().hex}", "expires_at": _NOW + HOLD_LIFE}
         claim = insert(holds).values(name=name, **terms)
         claim = claim.on_conflict_do_update(
@@ -78,10 +79,10 @@ class Holds(Locks):
 
     def release(self, token: str) -> None:
         self._tokens.discard(token)
-        with suppress(StoreError):  # It runs out by itself.
+        with suppress(StoreError):  # The row then expires by itself.
             self._execute(sa.delete(holds).where(holds.c.token == token).returning(holds.c.name))
 
-    def _start_child(self) -> None:
+    def _renew(self) -> None:
         while not self._closed.wait(RENEW_EVERY):
             with suppress(sa.exc.DBAPIError), self._connection.engine.connect() as connection:
                 while True:
@@ -121,5 +122,5 @@ class Holds(Locks):
 
 
 def _among(column: sa.Column[str], values: Collection[str]) -> sa.ColumnElement[bool]:
-    """As one parameter, however many they are."""
+    """An IN test that sends the values as one array, since a query's parameters are limited."""
     return column == sa.any_(sa.literal([*values], sa.ARRAY(sa.Text)))

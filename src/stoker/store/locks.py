@@ -1,4 +1,4 @@
-"""Who is at work. A lock is freed when its holder dies, however that happens."""
+"""Locks that show who is at work. A lock is freed when its holder dies, however that happens."""
 
 import uuid
 from collections.abc import Collection, Iterator
@@ -34,7 +34,7 @@ class Locks:
         raise NotImplementedError
 
     def discard(self, name: str) -> None:
-        """Nobody will ask for this one again."""
+        """Clean up after a lock whose name will never be used again."""
 
     async def is_alive(self, name: str) -> bool:
         """Whether a living process holds it. Unlike `is_taken`, it waits to be sure."""
@@ -43,7 +43,7 @@ class Locks:
     def keep(self, name: str) -> None:
         """Hold a lock with a unique name until the store is closed."""
         while name not in self._kept:
-            if lock := self.take(name):  # If not, someone is just looking at it.
+            if lock := self.take(name):  # It fails only while `is_taken` probes it.
                 self._kept[name] = lock
 
     def close(self) -> None:
@@ -54,9 +54,9 @@ class Locks:
 
     @contextmanager
     def as_worker(self, project_id: str) -> Iterator[None]:
-        """Show that a project is looked after. Any number of workers may."""
+        """Show that a worker serves this project. Several may do so at once."""
         name = f"worker-{project_id}-{uuid.uuid4().hex}"
-        while not (lock := self.take(name)):  # Someone is just looking at it.
+        while not (lock := self.take(name)):  # It fails only while `is_taken` probes it.
             pass
         try:
             yield

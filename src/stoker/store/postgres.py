@@ -80,7 +80,7 @@ def engine_for(location: str) -> sa.Engine:
 
 
 def connection_terms(location: str) -> dict[str, Any]:
-    """For psycopg, which would read some URLs differently."""
+    """The URL as arguments for psycopg, whose own parser reads some URLs differently."""
     engine = engine_for(location)
     terms = engine.dialect.create_connect_args(engine.url)[1]
     return {name: value for name, value in terms.items() if name != "context"}

@@ -74,7 +74,7 @@ class Entry:
     owner_id: str
     path: str
     kind: str
-    label: str = ""  # The owner's word for it, such as a HOT type. A helper has none.
+    label: str = ""  # What users call it, such as a HOT type. A helper has none.
     revision: int = 0  # The owner's revision when its create was sent.
     phase: Phase = Phase.PLANNED
     attempt: int = 0
@@ -82,8 +82,8 @@ class Entry:
     cloud_id: str = ""
     fields: Json = field(default_factory=dict)  # What was sent.
     seen: Json = field(default_factory=dict)
-    names: dict[str, str] = field(default_factory=dict)  # What users' names meant at the time.
-    after: list[str] = field(default_factory=list)  # The entries that it was ordered behind.
+    names: dict[str, str] = field(default_factory=dict)  # The id that each name was resolved to.
+    after: list[str] = field(default_factory=list)  # The entries that it was created after.
     retain: bool = False
     snapshot: bool = False  # A copy of its data is to stay when it goes.
     retired: bool = False  # A newer generation has taken its path.
@@ -107,5 +107,5 @@ class Event:
     status: str
     reason: str
     cloud_id: str = ""
-    notice: bool = False  # It concerns something not ours, so it must not scroll by unseen.
+    notice: bool = False  # It concerns something that is not ours, so it is always printed.
     id: int = 0  # Once it is stored. Later ones have higher ids.

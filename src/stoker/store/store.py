@@ -42,7 +42,7 @@ _RESULT = (
 )
 # The columns in which a secret can end up.
 _SECRET_COLUMNS = {Owner: ("spec", "good_spec", "outputs"), Entry: ("fields", "seen", "names")}
-# With a mistyped one, which would otherwise become a file that is named after a password.
+# This also matches a mistyped URL, which would otherwise become a file named after a password.
 _URL = re.compile(r"://|^postgres(ql)?:")
 _THIS = owners.c.id == sa.bindparam("this")
 _EPOCH_AND_REVISION = sa.select(owners.c.epoch, owners.c.revision).where(_THIS)
@@ -110,6 +110,8 @@ def _has_secrets(owner: Owner) -> bool:
 
 
 class Store:
+    """One connection to a state, which is a SQLite file or a PostgreSQL database."""
+
     def __init__(self, location: str, *, create: bool = True) -> None:
         """Without `create`, a file that is not there reads as an empty state."""
         self.path: Path | str
@@ -144,7 +146,7 @@ class Store:
             unset = schema.state.c.key_id.is_(None)
             connection.execute(sa.update(schema.state).where(unset).values(key_id=key_id))
 
-    def _sealed(self, record: Owner | Entry, is_secret: bool) -> Json:
+    def _encrypted(self, record: Owner | Entry, is_secret: bool) -> Json:
         row, names = _row(record), _SECRET_COLUMNS[type(record)] if is_secret else ()
         return row | {name: self.vault.seal(row[name]) for name in names if row[name]}
 
@@ -174,7 +176,7 @@ class Store:
     def owners(
         self, sort: str, name: str | None = None, project_id: str | None = None
     ) -> list[Owner]:
-        """Oldest first, deleted ones too. An id serves as a name."""
+        """The owners with this name or id, oldest first, with the deleted ones."""
         query = sa.select(owners).where(owners.c.sort == sort).order_by(owners.c.created_at)
         if name is not None:
             query = query.where((owners.c.name == name) | (owners.c.id == name))
@@ -197,7 +199,7 @@ class Store:
         return [Outline(*row)._replace(status=Status(row.status)) for row in rows]
 
     def outlines(self, project_id: str | None = None) -> list[Outline]:
-        """Of the living."""
+        """The owners that are not deleted, without their specs."""
         own = [] if project_id is None else [owners.c.project_id == project_id]
         return self._outlines(owners.c.deleted_at.is_(None), *own)
 
@@ -241,20 +243,20 @@ class Store:
         return Entry(**{**row, **decoded, "status": Status(row["status"])})
 
     def events(self, owner_id: str, under: str = "", after: int = 0) -> list[Event]:
-        """`after` is what `last_event` once gave."""
+        """An owner's events in order. `after` is an earlier result of `last_event`."""
         query = sa.select(events).where(events.c.id > after).order_by(events.c.id)
         if under:
             query = query.where((events.c.path + "/").startswith(f"{under}/", autoescape=True))
         return [Event(**row) for row in self.read(query.where(events.c.owner_id == owner_id))]
 
     def events_in(self, project_id: str, sort: str, most: int) -> list[Event]:
-        """The latest, of deleted owners too."""
+        """A project's latest events, with those of deleted owners."""
         own = sa.select(owners.c.id).where(owners.c.project_id == project_id, owners.c.sort == sort)
         query = sa.select(events).where(events.c.owner_id.in_(own)).order_by(events.c.id.desc())
         return [Event(**row) for row in reversed(self.read(query.limit(most)))]
 
     def trim_events(self, most: int) -> None:
-        """Keep so many of each owner's."""
+        """Delete all but the latest events of each owner."""
         crowded = sa.select(events.c.owner_id).group_by(events.c.owner_id)
         for (owner_id,) in self.rows(crowded.having(sa.func.count() > most)):
             own = events.c.owner_id == owner_id
@@ -269,7 +271,7 @@ class Store:
 
     def add_event(self, event: Event) -> None:
         with self.write() as connection:
-            # So that an owner's events are committed in the order of their ids.
+            # The lock makes an owner's events commit in the order of their ids.
             connection.execute(_LOCK_OWNER, {"this": event.owner_id})
             connection.execute(sa.insert(events), _row(event))
 
@@ -278,7 +280,7 @@ class Store:
         return [self.vault.open(row["body"]) for row in self.read(query.order_by(signals.c.id))]
 
     def add_signal(self, entry_id: str, body: Json) -> None:
-        """Any process may, whoever holds the owner."""
+        """Store a signal. Any process may do this, without the owner's lock."""
         with self.write() as connection:
             connection.execute(
                 sa.insert(signals), {"entry_id": entry_id, "body": self.vault.seal(body)}
@@ -292,7 +294,7 @@ class Store:
         with self.write() as connection:
             if event:
                 owner.updated_at, owner.is_paused = event.at, False
-            row = self._sealed(owner, _has_secrets(owner)) | {"revision": owner.revision + 1}
+            row = self._encrypted(owner, _has_secrets(owner)) | {"revision": owner.revision + 1}
             if owner.version is None:
                 try:
                     connection.execute(sa.insert(owners), row)
@@ -337,7 +339,7 @@ class Store:
         return owner
 
     def hand_over(self, moved: Sequence[Entry], to: Owner) -> None:
-        """Both owners have to be fenced in the same transaction."""
+        """Give entries to another owner. Both owners must be fenced in the same transaction."""
         with self.write() as connection:
             those = entries.c.id.in_([entry.id for entry in moved])
             connection.execute(sa.update(entries).where(those).values(owner_id=to.id))
@@ -386,7 +388,7 @@ class Store:
             if epoch != owner.epoch:
                 raise Fenced(f"another process has taken over {owner.sort} {owner.name!r}")
             if changed:
-                rows = [self._sealed(entry, has_secrets) for entry in changed]
+                rows = [self._encrypted(entry, has_secrets) for entry in changed]
                 connection.execute(_upsert_entry(connection.dialect.name), rows)
             if dropped:
                 removal = sa.delete(entries).where(entries.c.id == sa.bindparam("dropped"))
@@ -394,7 +396,7 @@ class Store:
             if happened:
                 connection.execute(sa.insert(events), [_row(event) for event in happened])
             if conclude and revision == owner.revision:
-                row = self._sealed(owner, has_secrets)
+                row = self._encrypted(owner, has_secrets)
                 connection.execute(_UPDATE_OWNER, {name: row[name] for name in _RESULT} | this)
                 _mark_as_stored(owner)
         return bool(revision == owner.revision)
@@ -421,7 +423,7 @@ class Store:
             with transaction(self._connection, writes=locks, locks_rows=locks_rows):
                 yield self._connection
         except BaseException as error:
-            self.vault.doubt()
+            self.vault.recheck_key()
             if isinstance(error, sa.exc.DBAPIError):
                 raise self._unreachable(error) from error
             raise

@@ -4,7 +4,7 @@ import re
 
 import sqlalchemy as sa
 
-_ESCAPE = "\uffff"  # Unicode keeps it for such uses.
+_ESCAPE = "\uffff"  # Unicode reserves this code point for a program's internal use.
 _ODD = re.compile("[\0\ud800-\udfff\uffff]")
 _ESCAPED = re.compile("\uffff(0000|d[89a-f][0-9a-f]{2}|ffff)")
 

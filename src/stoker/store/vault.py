@@ -22,7 +22,7 @@ _NONCE = 12
 
 
 class Vault:
-    """With no file, its key lasts as long as it does."""
+    """Encrypts and decrypts values. Without a key file, it uses a key that is only in memory."""
 
     def __init__(
         self, file: Path | None, key_id: Callable[[], str | None], register: Callable[[str], None]
@@ -31,7 +31,7 @@ class Vault:
         self.file = file
         self._key_id = key_id
         self._register = register
-        self._passing_key = os.urandom(32)
+        self._temporary_key = os.urandom(32)
 
     @cached_property
     def _cipher(self) -> "AESGCM":
@@ -50,7 +50,7 @@ class Vault:
 
     def _key(self) -> bytes:
         if not self.file:
-            return self._passing_key
+            return self._temporary_key
         try:
             if not self.file.exists() and not self._key_id():
                 self._make(self.file)
@@ -64,7 +64,7 @@ class Vault:
         return key
 
     def _make(self, file: Path) -> None:
-        """Whole or not at all, and on disk before anything is sealed with it."""
+        """Create the key file atomically, and sync it before anything is encrypted with it."""
         file.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=file.parent) as draft:
             draft.write(base64.b64encode(os.urandom(32)) + b"\n")
@@ -77,7 +77,7 @@ class Vault:
         os.close(folder)
 
     def check(self) -> None:
-        """It raises now what the first secret would."""
+        """Raise now if the key cannot be used, instead of at the first secret."""
         self.seal(None)
 
     def check_if_used(self) -> None:
@@ -85,8 +85,8 @@ class Vault:
         if "_cipher" not in vars(self) and self._key_id():
             self.check()
 
-    def doubt(self) -> None:
-        """After a rollback, which may have taken the key's id with it."""
+    def recheck_key(self) -> None:
+        """Check the key again at its next use. A rollback may have undone its registration."""
         vars(self).pop("_cipher", None)
 
     def seal(self, value: Any) -> str:

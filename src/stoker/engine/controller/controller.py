@@ -20,7 +20,7 @@ STEP_EVERY = 1.0
 
 @dataclass
 class Tally:
-    """How things stand after a step."""
+    """What is pending, failed or blocked after a step."""
 
     waits: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
@@ -28,7 +28,7 @@ class Tally:
     warnings: list[str] = field(default_factory=list)
 
     def count(self, name: str, task: Task) -> bool:
-        """Note a chore, and say whether it is done."""
+        """Count a task, and say whether it is done."""
         if task.has_given_up:
             is_blocked = task.verdict is Verdict.BLOCKED
             (self.blocks if is_blocked else self.failures).append(f"{name}: {task.reason}")
@@ -44,7 +44,7 @@ class Tally:
 
     @property
     def reason(self) -> str:
-        """Those that differ only in ids and numbers are given once."""
+        """All reasons in one line. Those that differ only in ids and numbers are given once."""
         alike: dict[str, list[str]] = {}
         for reason in (*self.failures, *self.blocks, *self.warnings):
             alike.setdefault(re.sub(r"[0-9a-f-]{36}|\d+", "", reason), []).append(reason)
@@ -57,9 +57,12 @@ class Tally:
 
 
 class Controller:
-    """Each step decides from the rows and the latest looks at the cloud, and awaits nothing."""
+    """Keeps an owner at its spec. Each step decides from the state and the latest readings.
 
-    longest_pause: ClassVar[float] = 300.0  # Between two tries at a chore.
+    A step awaits nothing, so nothing changes between its decision and its commit.
+    """
+
+    longest_pause: ClassVar[float] = 300.0  # Between two tries at a task.
 
     def __init__(self, context: Context, owner: Owner) -> None:
         self.context = context
@@ -72,11 +75,11 @@ class Controller:
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
     def step(self) -> None:
-        """Fill in `tally`, and pursue chores. Those start only after the step is stored."""
+        """Fill in `tally`, and ask for tasks. Those start only after the step is stored."""
         raise NotImplementedError
 
     def store_step(self) -> None:
-        """Unless the step has done that itself."""
+        """Store what the step has decided, if the step did not."""
 
     def blockers_under(self, scope: str) -> list[Json]:
         return [blocker for entry in self.ledger.under(scope) for blocker in entry.blockers]
@@ -86,7 +89,7 @@ class Controller:
         return False
 
     def spawn(self, name: str, work: Coroutine[Any, Any, None]) -> None:
-        """Something that changes no cloud object, such as a look. A step follows its end."""
+        """Start background work that writes nothing, such as a read. A step follows its end."""
         self._tasks[name] = asyncio.create_task(work)
 
     def is_busy_with(self, name: str) -> bool:
@@ -99,7 +102,7 @@ class Controller:
         owner: Owner,
         until: Callable[[Self], Verdict | None] = lambda controller: controller.tally.verdict,
     ) -> Result:
-        """By default until there is nothing to wait for. It may also be stopped or superseded."""
+        """Step the owner until `until` gives a verdict, or the work is stopped or superseded."""
         try:
             async with runner.holding(context.store, owner, defers=context.defers):
                 controller = cls(context, owner)

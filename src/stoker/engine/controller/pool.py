@@ -32,7 +32,7 @@ class _ActiveRun:
 
 
 class RunPool:
-    """Its runs share their reads and bulk writes."""
+    """Concurrent runs on separate scopes of one owner. They share reads and bulk writes."""
 
     def __init__(self, context: Context, ledger: Ledger) -> None:
         self._context = context
@@ -48,7 +48,7 @@ class RunPool:
         return bool(self._runs)
 
     def start(self, scope: str, plan: Plan, options: RunOptions, time_limit: float) -> None:
-        if not self._runs:  # What names meant, and what was gone, must not be kept for ever.
+        if not self._runs:  # Drivers cache names and absences, which must not outlive the runs.
             self._ledger.drivers = self._context.drivers()
             self._gateway = self._context.gateway(self._ledger)
         self._ledger.secrets.add(list(plan.secrets))
@@ -59,7 +59,7 @@ class RunPool:
         self._runs[scope] = _ActiveRun(run, task, alarm)
 
     def cancel(self, scope: str) -> None:
-        """It is still reported, once the steps under way have ended."""
+        """Stop a run. It is still reported, once the steps under way have ended."""
         self._runs[scope].run.scheduler.halt()
 
     def reports(self) -> list[Report]:

@@ -26,6 +26,8 @@ def _is_surplus(entry: Entry) -> bool:
 
 @dataclass(eq=False)
 class Task:
+    """The work towards one goal under one scope, over all its tries."""
+
     goal: object
     plan: Plan = field(default_factory=Plan)
     is_done: bool = False
@@ -37,7 +39,7 @@ class Task:
 
     @property
     def has_ended(self) -> bool:
-        """At least once, however."""
+        """Whether it has succeeded or failed at least once."""
         return self.is_done or self.failures > 0
 
     @property
@@ -46,6 +48,8 @@ class Task:
 
 
 class Tasks:
+    """A controller's tasks by scope. It starts a run for each, and retries with back-off."""
+
     def __init__(self, context: Context, ledger: Ledger, longest_pause: float) -> None:
         self._ledger = ledger
         self._longest_pause = longest_pause
@@ -67,7 +71,7 @@ class Tasks:
         options: RunOptions = ANYTHING,
         time_limit: float = TIME_LIMIT,
     ) -> Task:
-        """Called again and again. Work starts only when the goal is new, or another try is due."""
+        """Ask for a goal, at every step. A run starts only if it is new, or a retry is due."""
         task = self._scoped.get(scope)
         if not task or task.goal != goal:
             task = self._scoped[scope] = Task(goal)
@@ -87,7 +91,7 @@ class Tasks:
     def clear(
         self, scope: str, options: RunOptions = ANYTHING, time_limit: float = TIME_LIMIT
     ) -> Task:
-        """Have nothing under a scope. What the wish keeps is let go of."""
+        """Remove all entries under a scope. The objects that `options` keeps stay in the cloud."""
         if not self._ledger.under(scope) and scope not in self._under_way:
             self._scoped.pop(scope, None)
             return Task(None, is_done=True)
@@ -98,22 +102,22 @@ class Tasks:
         return task
 
     def sweeps(self, scope: str) -> int:
-        """It rises ever more slowly while a create that was given up may land, or has landed."""
+        """A number to put in a goal, so that tombstones are searched at ever longer intervals."""
         entries = self._ledger.under(scope)
         sent = [e.sent_at for e in entries if e.phase is Phase.TOMBSTONE or _is_surplus(e)]
         return int(self._ledger.clock.now() - max(sent)).bit_length() if sent else 0
 
     def assume(self, scope: str, goal: object) -> None:
-        """The ledger shows that it was reached before."""
+        """Count a goal as reached, because the ledger shows that an earlier process reached it."""
         self._scoped.setdefault(scope, Task(goal, is_done=True))
 
     def redo(self, scope: str) -> None:
-        """It has drifted, and so is not to be assumed either."""
+        """Have a goal that was reached run again, because the cloud has drifted."""
         if (task := self._scoped.setdefault(scope, Task(None))).is_done:
             self._scoped[scope] = Task(task.goal)
 
     def forget(self, scope: str) -> None:
-        """What is pursued there next starts with a clean record."""
+        """Drop a scope's task, so that the next one starts with no failures."""
         if scope not in self._under_way:
             self._scoped.pop(scope, None)
 

@@ -29,7 +29,7 @@ class _FactsUnder(MutableMapping[str, Fact]):
 
 
 def embed(whole: Plan, part: Plan, scope: str) -> None:
-    """The part's wants go on reading facts by the paths that they know."""
+    """Add `part` to `whole` under `scope`. The part still reads its facts by its own paths."""
 
     def under(paths: Iterable[str]) -> list[str]:
         return [f"{scope}/{path}" for path in paths]

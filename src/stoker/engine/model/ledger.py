@@ -19,7 +19,7 @@ from stoker.store.records import Entry, Event, Owner, Phase
 from stoker.store.store import Store
 
 IDLE_CHECK = 1.0
-ALSO_NEEDS = "also_needs"  # A field of a claimed entry: ids that its kind cannot know it needs.
+ALSO_NEEDS = "also_needs"  # A claimed entry's field, with needs that its driver cannot see.
 
 
 _Key = tuple[str, str | Ref]  # The name of an index, and a value in it.
@@ -27,7 +27,7 @@ _Key = tuple[str, str | Ref]  # The name of an index, and a value in it.
 
 class Watcher(Protocol):
     def __call__(self, changed: Sequence[Entry], events: Sequence[Event]) -> None:
-        """Told of rows once they are stored."""
+        """Called with the entries and events that a commit has just stored."""
 
 
 def _scopes(path: str) -> Iterable[str]:
@@ -35,6 +35,8 @@ def _scopes(path: str) -> Iterable[str]:
 
 
 class Ledger:
+    """An owner's entries in memory. Changes collect here until `flush` commits them."""
+
     def __init__(
         self,
         store: Store,
@@ -55,11 +57,11 @@ class Ledger:
         self._flushed_at = 0.0
         self._watcher = watcher
         self.secrets = Secrets() if secrets is None else secrets
-        # Objects may still hold those of earlier wishes.
+        # Objects may still hold the secrets of earlier specs.
         self._old_secrets = Secrets(owner.spec.secrets)
         self._changed: dict[str, Entry] = {}
         self._dropped: list[str] = []
-        self._parting: list[Entry] = []  # Dropped before the watcher had seen their end.
+        self._dropped_unseen: list[Entry] = []  # The watcher has yet to see their last status.
         self._events: list[Event] = []
         # Dicts serve as ordered sets, so that a seeded run repeats exactly.
         self._index: defaultdict[_Key, dict[Entry, None]] = defaultdict(dict)
@@ -93,13 +95,13 @@ class Ledger:
         return entry
 
     def save(self, entry: Entry) -> None:
-        """After a change to what an entry stands for. It is stored by the next flush."""
+        """Reindex an entry whose object or phase has changed, and store it at the next flush."""
         self._reindex(entry)
         self._file(entry)
         self.touch(entry)
 
     def touch(self, entry: Entry) -> None:
-        """After a change to its progress alone."""
+        """Store an entry at the next flush. This is enough if only its progress changed."""
         self._changed[entry.id] = entry
 
     def drop(self, entry: Entry) -> None:
@@ -111,7 +113,7 @@ class Ledger:
                     del self._within[scope]
         del self.entries[entry.id]
         if self._changed.pop(entry.id, None):
-            self._parting.append(entry)
+            self._dropped_unseen.append(entry)
         self._dropped.append(entry.id)
 
     def tell(self, entry: Entry | None, reason: str, *, notice: bool = False) -> None:
@@ -122,7 +124,7 @@ class Ledger:
         )
 
     def announce(self, path: str, status: str, reason: str, cloud_id: str = "") -> None:
-        """An event about something that is made of several entries."""
+        """Add an event about something that is made of several entries, such as a node."""
         at = self.clock.now()
         self._events.append(
             Event(self.owner.id, at, path, status, self.mask(reason), cloud_id, True)
@@ -142,14 +144,14 @@ class Ledger:
         )
         return self._store.signals(source.id) if source else []
 
-    def let_go(self, objects: Iterable[Named]) -> None:
+    def retain_objects(self, objects: Iterable[Named]) -> None:
         """Have these objects stay when their entries go, along with their helpers."""
         for entry in (entry for each in objects for entry in self.with_id(each.kind, each.name)):
             for part in self.entries.values():
                 part.retain |= is_under(part.path, entry.path)
 
     def tick(self) -> None:
-        """Commit what has piled up. With nothing to write, look for a newer wish now and then."""
+        """Commit pending changes. With none, check now and then whether the spec was replaced."""
         if (
             self._changed
             or self._dropped
@@ -166,8 +168,8 @@ class Ledger:
         terms = {"conclude": conclude, "has_secrets": bool(self.secrets or self._old_secrets)}
         newest = self._store.commit(self.owner, changed, self._dropped, events, **terms)
         self.superseded, self._flushed_at = not newest, self.clock.now()
-        changed += self._parting
-        self._changed, self._dropped, self._parting, self._events = {}, [], [], []
+        changed += self._dropped_unseen
+        self._changed, self._dropped, self._dropped_unseen, self._events = {}, [], [], []
         if self._watcher:
             self._watcher(changed, events)
 
@@ -193,7 +195,7 @@ class Ledger:
         return list(self._index.get(("path", path), ()))
 
     def under(self, scope: str | None) -> list[Entry]:
-        """With those that are gone. Only owners that work in parts pay for this index."""
+        """The entries at or below a path, gone ones too. The index is built on first use."""
         if scope is None:
             return list(self.entries.values())
         if self._within is None:
@@ -208,7 +210,7 @@ class Ledger:
                 self._within[scope][entry] = None
 
     def current(self, path: str, kind: str) -> Entry | None:
-        """The generation that a want at this path speaks of."""
+        """The entry at this path that is neither replaced nor given up."""
         return next(
             (
                 entry
@@ -255,7 +257,7 @@ class Ledger:
         )
         return list(dict.fromkeys(found))
 
-    def keeper(self, entry: Entry, is_kept: Callable[[Entry], bool]) -> Entry | None:
+    def kept_for(self, entry: Entry, is_kept: Callable[[Entry], bool]) -> Entry | None:
         """The entry on whose account this one stays: itself, or one that needs it."""
         seen, unvisited = {entry}, [entry]
         while unvisited:
@@ -290,7 +292,7 @@ class Ledger:
             needs.update(driver.ref(ANY_KIND, each) for each in claimed if each)
             keys |= {("needs", ref) for ref in needs}
         if entry.phase in (Phase.UNANSWERED, Phase.LIVE):
-            # It also holds what it was never asked to, such as an address that the cloud chose.
+            # An object also holds things that were not asked for, such as a chosen address.
             live = entry.fields | {k: v for k, v in entry.seen.items() if k not in driver.fixed}
             keys |= {
                 ("claim", claim) for claim in driver.claims(entry.fields) | driver.claims(live)

@@ -40,7 +40,7 @@ class Done:
 class Wait:
     reason: str
     until: float
-    trouble: bool = False  # Worth telling at once.
+    trouble: bool = False  # Something has gone wrong, so the user is told at once.
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Failed:
 
 @dataclass(frozen=True)
 class Held:
-    """No step's answer, but the scheduler's: something that must come first did not get done."""
+    """The scheduler did not start the job, because a job that must succeed first did not."""
 
     reason: str
 

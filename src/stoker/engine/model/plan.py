@@ -26,7 +26,7 @@ class DesiredResource:
     kind: str
     label: str
     after: list[str]  # The paths that must settle first.
-    fields: Callable[[], Json]  # Called once they have.
+    fields: Callable[[], Json]  # Called once those have settled.
     draft: Json = field(default_factory=dict)  # The fields, as far as is known beforehand.
     retain: bool = False
     snapshot: bool = False  # Before it is ever deleted, a copy of its data is made.
@@ -34,12 +34,12 @@ class DesiredResource:
     replaced_when_broken: bool = True
     # The path of the only object that may ever use it, as a server does its boot volume.
     renewed_with: str = ""
-    extras: Sequence[str] = ()  # What its fact has to hold beyond what a read shows.
+    extras: Sequence[str] = ()  # Attributes that cost a call of their own, such as a console URL.
     origin: str = ""  # Where it was asked for, for a message.
     words: Mapping[str, str] = field(default_factory=dict)  # The user's name for each field.
-    clears: Sequence[str] = ()  # Whatever is outgoing under these paths goes before it starts.
-    dismisses: Sequence[str] = ()  # What is under these paths is wanted only until then.
-    # For a part of the plan whose very shape is unknown until then: gives the wants under `scope`.
+    clears: Sequence[str] = ()  # Removals under these paths are done before it starts.
+    dismisses: Sequence[str] = ()  # The resources under these paths are removed when it starts.
+    # Gives the resources under `scope`, if it is unknown which there are until `after` settles.
     unfold: Callable[[], list["DesiredResource"]] | None = None
     scope: str = ""
 
@@ -57,12 +57,14 @@ class DesiredResource:
 
 @dataclass
 class Plan:
+    """The resources that an owner should have. It is pure data, and knows nothing of the cloud."""
+
     desired_resources: list[DesiredResource] = field(default_factory=list)
     facts: MutableMapping[str, Fact] = field(default_factory=dict)  # The engine fills it in.
     secrets: Secrets = field(default_factory=Secrets)
     lookups: dict[Named, str] = field(default_factory=dict)  # What must exist, and who says so.
     borrowed: set[Named] = field(default_factory=set)  # Objects that are no longer to be ours.
-    # Gives the outputs and their flaws. It adds the paths that it reads to `consulted`.
+    # Gives the outputs and their errors. It adds the paths that it reads to `consulted`.
     outputs: Callable[[], tuple[Json, list[str]]] = lambda: ({}, [])
     consulted: set[str] = field(default_factory=set)
 

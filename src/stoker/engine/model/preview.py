@@ -1,4 +1,4 @@
-"""What a run would do, or how the cloud has drifted. Nothing in here is secret."""
+"""What a run would do, or how the cloud has drifted. Secrets are already masked in it."""
 
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -13,7 +13,7 @@ from stoker.store.records import Entry
 
 
 class Readings:
-    """What a preview saw. It spares the run that follows a second look, until anything changes."""
+    """What a preview read. The run that follows uses it until its first write, to save calls."""
 
     def __init__(self, taken_at: float = 0.0) -> None:
         self.taken_at = taken_at
@@ -61,7 +61,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Encounter:
-    """Something that is not ours, which a delete will meet."""
+    """An object that is not ours, and is in the way of a delete or was added to one of ours."""
 
     path: str
     key: str

@@ -17,11 +17,11 @@ async def find_drift(
 ) -> Preview:
     """`words` has the user's name for each field, by the label of an entry."""
     async with Forecast(context, context.ledger(owner), Plan(), wait_for_cloud=True) as forecast:
-        await forecast.look()
+        await forecast.read_all()
         settled = [e for e in forecast.entries if e.proven and e.cloud_id and not e.retired]
         await forecast.find_additions(settled)
-    if doubts := forecast.preview.warnings:  # "No drift" must never be a guess.
-        raise StokerError("\n".join(doubts))
+    if warnings := forecast.preview.warnings:  # "No drift" must never be a guess.
+        raise StokerError("\n".join(warnings))
     for entry in settled:
         _check(forecast, entry, words.get(entry.label, {}))
     return forecast.preview

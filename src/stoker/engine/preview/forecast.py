@@ -1,4 +1,4 @@
-"""Looks at the live cloud to say what a delete would do, or what has drifted. It writes nothing."""
+"""Reads the cloud to say what a delete would do, or what has drifted. It writes nothing."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping
@@ -34,7 +34,7 @@ async def predict_delete(
     context: Context, ledger: Ledger, keep: Collection[str], *, force: bool, wait_for_cloud: bool
 ) -> Preview:
     async with Forecast(context, ledger, Plan(), wait_for_cloud=wait_for_cloud) as forecast:
-        await forecast.look()
+        await forecast.read_all()
         await forecast.remove(forecast.entries, keep, force=force)
     return forecast.preview
 
@@ -54,7 +54,7 @@ class Forecast:
     def __init__(
         self, context: Context, ledger: Ledger, plan: Plan, *, wait_for_cloud: bool
     ) -> None:
-        """Unless `wait_for_cloud`, it says less when the cloud is ailing, rather than wait."""
+        """Without `wait_for_cloud`, a service that does not answer gives a warning, not a wait."""
         self.context = context
         self.plan = plan
         self.ledger = ledger
@@ -92,7 +92,7 @@ class Forecast:
     async def ask(
         self, question: Callable[[], Awaitable[T]], origin: str = "", *, must_answer: bool = False
     ) -> T | None:
-        """None if the cloud cannot say. The run that follows will ask again, and insist."""
+        """Return None if the cloud does not answer. The run that follows asks again."""
         clock, waits = self.ledger.clock, must_answer or self._wait_for_cloud
         while True:
             left = max(self.context.deadline - clock.now(), 1)
@@ -109,14 +109,14 @@ class Forecast:
                     self.warn(f"this list may be incomplete: {why}")
                     return None
                 if clock.now() >= self.context.deadline:
-                    raise StokerError(f"timed out looking at the cloud: {why}") from error
+                    raise StokerError(f"timed out reading the cloud: {why}") from error
             await asyncio.sleep(2)
 
     def warn(self, warning: str) -> None:
         if warning not in self.preview.warnings:
             self.preview.warnings.append(warning)
 
-    async def look(self) -> None:
+    async def read_all(self) -> None:
         async def at(entry: Entry) -> None:
             if seen := await self.gateway.look(entry):
                 self.preview.readings.seen[entry.id] = seen
@@ -217,19 +217,19 @@ class Forecast:
     async def remove(
         self, entries: list[Entry], keep: Collection[str] = (), *, force: bool = False
     ) -> None:
-        self.ledger.let_go(self.plan.borrowed)
+        self.ledger.retain_objects(self.plan.borrowed)
         there = dict.fromkeys(entry for entry in entries if entry not in self.gone)
         asked = {e for e in there if is_kept_by(keep, e)}
         asked -= {entry for entry in asked if isinstance(self.ledger.driver(entry), Record)}
         for entry in there:
-            if keeper := self.ledger.keeper(entry, asked.__contains__) if asked else None:
-                why = "" if keeper is entry else f"{keeper.path} needs it"
+            if user := self.ledger.kept_for(entry, asked.__contains__) if asked else None:
+                why = "" if user is entry else f"{user.path} needs it"
                 self.note(Action.KEEP, entry, why)
             else:
                 self.note(Action.DELETE, entry, self.ledger.driver(entry).summary(entry.fields))
         ending = (Action.DELETE, Action.REPLACE)
         going = [c.entry for c in self.preview.changes if c.entry and c.action in ending]
-        # A network meets all that its subnets meet. The innermost is the one to name.
+        # A network has all its subnets' obstacles. Those are reported once, for the subnet.
         going = sorted(filter(self.was_seen, going), key=lambda e: len(self.ledger.users(e)))
         found = await asyncio.gather(*(self.ask(partial(self.gateway.obstacles, e)) for e in going))
         met: dict[tuple[str, str], Encounter] = {}
@@ -239,7 +239,7 @@ class Forecast:
             for obstacle in obstacles or []:
                 if encounter := self._encounter(entry, obstacle, force):
                     met.setdefault((obstacle.key, encounter.verb), encounter)
-        # What one delete clears on its way blocks no other.
+        # An obstacle that one delete clears does not block another.
         cleared = {key for key, verb in met if verb}
         self.preview.encounters = [e for e in met.values() if e.verb or e.key not in cleared]
         for entry in filter(needs_copy, going if force else ()):

@@ -81,7 +81,7 @@ class _Prediction(Forecast):
         except NoSuchService as error:
             raise BadInput(str(error)) from error
         await self._wait_for_unanswered_deletes()
-        await self.look()
+        await self.read_all()
         await self._visit(self.plan.desired_resources)
         # A name that an object was made from need not last as long as that object.
         pinned = {key: cloud_id for e in self._accounted for key, cloud_id in e.names.items()}
@@ -257,8 +257,8 @@ class _Prediction(Forecast):
         self, desired: DesiredResource, outgoing: Generation, why: str, forcing: Collection[str]
     ) -> None:
         entry, wanted = outgoing.entry, outgoing.wanted
-        heeded = wanted.keys() - self.ledger.driver(entry).ignored(wanted) if forcing else set()
-        changed = {*forcing, *(name for name in heeded if entry.fields.get(name) != wanted[name])}
+        compared = wanted.keys() - self.ledger.driver(entry).ignored(wanted) if forcing else set()
+        changed = {*forcing, *(name for name in compared if entry.fields.get(name) != wanted[name])}
         differences = self.differences(entry, wanted, changed, desired.words, forcing)
         if not forcing and entry.id in self.preview.marked and desired.renewed_with:
             why = f"a new {desired.renewed_with} cannot use it"
@@ -328,9 +328,9 @@ class _Prediction(Forecast):
 
     def _changed_fields(self, entry: Entry, wanted: Json) -> list[str]:
         driver = self.ledger.driver(entry)
-        heeded = wanted.keys() - driver.ignored(wanted)
+        compared = wanted.keys() - driver.ignored(wanted)
         if not self.was_seen(entry) or driver.condition(entry.seen).state is not State.READY:
-            return sorted(name for name in heeded if entry.fields.get(name) != wanted[name])
+            return sorted(name for name in compared if entry.fields.get(name) != wanted[name])
         unknown = {name for name, value in wanted.items() if not is_known(value)}
         assumed = {k: v for k, v in (wanted | entry.fields).items() if k in unknown and is_known(v)}
         known = {name: value for name, value in wanted.items() if name not in unknown} | assumed
@@ -339,7 +339,7 @@ class _Prediction(Forecast):
         except CloudError as error:
             self.problems[f"{entry.path}: {error}"] = ""
             return []
-        return sorted((unknown & heeded) | changes.keys())
+        return sorted((unknown & compared) | changes.keys())
 
     async def _resolve(
         self, desired: DesiredResource, driver: Driver, pinned: dict[str, str]

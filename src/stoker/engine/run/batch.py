@@ -9,7 +9,7 @@ Out = TypeVar("Out")
 
 GATHER = 0.02
 HOLD, LONGEST_HOLD = 3.0, 12.0
-STREAM = 8  # While so many come in each hold, a moment matters ever less.
+STREAM = 8  # While so many items arrive during each hold, the next hold is twice as long.
 
 
 class Batcher(Generic[In, Out]):

@@ -70,14 +70,17 @@ def as_blocker(obstacle: Obstacle, ledger: Ledger) -> Blocker:
 
 
 async def clear(job: EntryJob, obstacles: Iterable[Obstacle]) -> Outcome | None:
-    """None means that the way is free. Nothing is removed unless that would free it."""
+    """Clear a job's obstacles, or return None if there are none left.
+
+    If any one of them blocks, none is touched, since that would not free the object.
+    """
     ledger = job.ledger
     clearable, blocking, leaving, waiting = [], [], [], False
     for obstacle in {each.command: each for each in obstacles}.values():
         whose = ownership(obstacle, ledger)
         if whose is Ownership.OURS:
             if obstacle.optional or (obstacle.nature is Nature.PART and not obstacle.remedy):
-                continue  # Our own delete sees to it.
+                continue  # Deleting our object removes it.
             if obstacle.nature is not Nature.LINK and _waits_for_ours(job, obstacle):
                 waiting = True
             elif obstacle.nature is Nature.LINK or _may_cut_ours(job, obstacle):
@@ -120,7 +123,7 @@ def _waits_for_ours(job: EntryJob, obstacle: Obstacle) -> bool:
 
 
 def _may_cut_ours(job: EntryJob, obstacle: Obstacle) -> bool:
-    """Only from an entry that is going, or whose turn to be put right is still to come."""
+    """A link to another entry may be cut if that one is being removed, or is yet to converge."""
     entry = entry_of(obstacle, job.ledger)
     if not (entry and obstacle.remedy and obstacle.remedy.cuts):
         return False
@@ -142,10 +145,10 @@ async def _remedy(job: EntryJob, obstacles: list[Obstacle]) -> Outcome | None:
             try:
                 await job.gateway.apply(obstacle.remedy)
             except Refused as refusal:
-                job.spend(action, weight=2)
+                job.count_try(action, weight=2)
                 job.tell(f"could not clear {obstacle}: {refusal}")
             else:
-                job.spend(action)
+                job.count_try(action)
                 job.tell(
                     f"{obstacle} {obstacle.relation}: going to {obstacle.remedy.verb}", notice=True
                 )

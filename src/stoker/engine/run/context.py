@@ -17,21 +17,23 @@ from stoker.store.records import Owner
 from stoker.store.specs import Command
 from stoker.store.store import Store
 
-# Makes a kind whose objects are other owners in the same state.
+# Makes a driver whose objects are other owners in the same state.
 DriverFactory = Callable[["Context", Mapping[str, Driver]], Driver]
 
 
 @dataclass(frozen=True)
 class Permissions:
-    """What a user of the service may have done in their name. A command has none."""
+    """What the service may do in a user's name. A command is not limited in this way."""
 
-    authority: str  # The id of their stored credentials. It is empty for a mere look.
-    apis: frozenset[str]  # Those of the service's that they may write to.
+    authority: str  # The id of their stored credentials. It is empty for a read.
+    apis: frozenset[str]  # The service's APIs that they may write to.
     operator: Cloud | None = None  # Only an admin may have hosts managed.
 
 
 @dataclass
 class Context:
+    """The state, the cloud and the deadline that one operation works with."""
+
     store: Store
     cloud: Cloud
     deadline: float
@@ -70,7 +72,7 @@ class Context:
         return Gateway(self.cloud, ledger, self.directory(self.cloud), readings)
 
     def in_background(self) -> Self:
-        """For work that goes on beside ours, unseen."""
+        """A context for side work: it shows no progress, and takes over no owner."""
         return replace(self, watcher=None, defers=True, child_tasks={})
 
     def is_running_child(self, child_id: str) -> bool:

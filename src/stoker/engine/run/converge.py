@@ -1,4 +1,4 @@
-"""Brings one wanted entry into being, and keeps it as it is wanted."""
+"""Makes the cloud match one desired resource."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -34,7 +34,7 @@ class Converge(EntryJob):
         entry = run.ledger.current(desired.path, desired.kind)
         super().__init__(run, entry or run.ledger.add(desired.path, desired.kind, desired.label))
         self.desired = desired
-        self._adopt_terms()
+        self._apply_policies()
         self._creating = not self.entry.proven
         self._fields: Json | None = None
         self._unanswered = self._vanished = 0
@@ -43,7 +43,7 @@ class Converge(EntryJob):
         self._started: Entry | None = None
         self._extras: Json = {}
 
-    def _adopt_terms(self) -> None:
+    def _apply_policies(self) -> None:
         self.entry.label = self.desired.label
         self.desired.add_protection_to(self.entry)
 
@@ -68,9 +68,11 @@ class Converge(EntryJob):
             return AGAIN
         if self._fields is None:
             self._fields = self.desired.fields()
-        leaders = (self.run.converging[path].entry for path in self.desired.after)
-        # Batches are for bringing things up. They do not slow a delete.
-        self.entry.after = [leader.id for leader in leaders if leader.kind != Pause.name]
+        predecessors = (self.run.converging[path].entry for path in self.desired.after)
+        # The pauses between batches must not slow a later delete, so they are not recorded.
+        self.entry.after = [
+            predecessor.id for predecessor in predecessors if predecessor.kind != Pause.name
+        ]
         if self._waits_for_outgoing():
             return AGAIN
         return await self._act(self._fields)
@@ -115,7 +117,7 @@ class Converge(EntryJob):
         return None
 
     async def _observe(self, entry: Entry, template: Json) -> tuple[Generation, Json]:
-        """It also gives what the names in the template mean to this entry."""
+        """Read an entry's object. The second result has the id for each name in the template."""
         exists = isinstance(self.driver, Record) or await self.gateway.look(entry) is not None
         wanted, names = (
             await self.gateway.resolve(template, self.driver, entry.names) if exists else ({}, {})
@@ -128,7 +130,7 @@ class Converge(EntryJob):
         if objection.cause is Cause.GONE:
             return self.poll(self.driver.condition(self.entry.seen).reason)
         is_broken = objection.cause is Cause.BROKEN
-        if is_broken and self.doubts(self.driver.condition(self.entry.seen)):
+        if is_broken and self.needs_second_read(self.driver.condition(self.entry.seen)):
             return self.poll(objection.reason)
         if is_broken and self.run.is_new(self.entry):
             return Failed(objection.reason)
@@ -195,7 +197,7 @@ class Converge(EntryJob):
     async def _reconcile(self, wanted: Json, names: Json) -> Outcome:
         entry, driver = self.entry, self.driver
         condition = driver.condition(entry.seen)
-        if self.doubts(condition) or condition.state is State.BUSY:
+        if self.needs_second_read(condition) or condition.state is State.BUSY:
             return self.poll(condition.reason)
         if condition.state is not State.READY:
             if driver.repairs(self.item, wanted) and (outcome := await self._update(entry, wanted)):
@@ -233,13 +235,13 @@ class Converge(EntryJob):
             intended = replace(item, fields=item.fields | wanted)
             if outcome := await clear(self, await driver.write_obstacles(intended, refusal)):
                 return outcome
-            self.spend(action)
+            self.count_try(action)
             if refusal.status not in driver.passing_refusals or self.tries(action) >= UPDATE_TRIES:
                 return Failed(str(refusal))
             return Wait(str(refusal), self.next_try(action), trouble=True)
-        self.spend(action)
+        self.count_try(action)
         for name in changes:
-            # What a later read cannot show, or need not, counts as changed once it is accepted.
+            # A field that reads do not show counts as changed once the update is accepted.
             if name in wanted and name not in entry.seen:
                 entry.fields = entry.fields | {name: wanted[name]}
             elif name not in wanted and (driver.synchronous or name not in entry.seen):
@@ -249,7 +251,7 @@ class Converge(EntryJob):
         return self.after_write(reason)
 
     def _intend(self, entry: Entry, wanted: Json) -> None:
-        """Until an update has settled, the object may hold its old things, its new, or both."""
+        """Record both the old and the new values, since a crash may leave either in place."""
         shown = {k: v for k, v in wanted.items() if k in entry.seen and k not in self.driver.fixed}
         entry.fields = either(entry.fields, shown)
         self.ledger.save(entry)
@@ -262,7 +264,7 @@ class Converge(EntryJob):
             return Failed(f"it is gone, and a new {old.kind} would be empty: apply again")
         self._vanished += self.run.is_new(old)
         old.phase = Phase.GONE
-        self._succeed(f"{old.kind} {old.cloud_id} is gone, so it is made again")
+        self._start_generation(f"{old.kind} {old.cloud_id} is gone, so it is made again")
         if self._vanished >= MOST_VANISHED:
             return Failed(f"it was created {MOST_VANISHED} times, and vanished each time")
         return AGAIN
@@ -273,25 +275,25 @@ class Converge(EntryJob):
             return Failed(f"it has to be replaced ({why}), which was not foreseen: apply again")
         old.retired = True
         self._replaced.add(old)
-        self._succeed(f"replacing the old one: {why}")
+        self._start_generation(f"replacing the old one: {why}")
         self.run.remove(old)
-        if broken:  # It serves nobody, and may use up what its successor needs.
+        if broken:  # A broken object goes first, as it may use quota that its successor needs.
             self.run.expedite(old)
         return AGAIN
 
-    def _succeed(self, why: str) -> None:
+    def _start_generation(self, why: str) -> None:
         """Start a new generation. Both rows reach the store in one transaction."""
         old = self.entry
         old.progress, old.reason = Progress.QUEUED if old.retired else Progress.DONE, ""
         self.ledger.save(old)
         self.entry = self.ledger.add(old.path, old.kind, old.label)
         self._creating, self._why = True, why
-        self._adopt_terms()
+        self._apply_policies()
 
     def _after_recovery(self) -> Outcome:
         if self.entry.phase in (Phase.TOMBSTONE, Phase.GONE):
             given_up = self.entry
-            self._succeed("the last create never landed, so it is sent again")
+            self._start_generation("the last create never landed, so it is sent again")
             if given_up.phase is Phase.TOMBSTONE:
                 self.run.remove(given_up)
             self._unanswered += 1
@@ -330,43 +332,47 @@ class Converge(EntryJob):
         self.ledger.save(self.entry)
         entry.retired = entry.duplicate = False
         self.entry, self._creating = entry, not entry.proven
-        self._adopt_terms()
+        self._apply_policies()
         self.ledger.save(entry)
 
     async def _make_room(self, wanted: Json) -> Outcome | None:
-        """Have exclusive things released by whichever of our entries holds them."""
+        """Free what only one object can hold, such as an address, from our entry that has it."""
         claims = self.driver.claims(wanted)
-        rivals = self.ledger.holders(claims)
+        holders = self.ledger.holders(claims)
         if self.driver.exclusive or self.desired.exclusive:
-            rivals += [old for old in self.ledger.at(self.entry.path) if old.phase is Phase.LIVE]
+            holders += [old for old in self.ledger.at(self.entry.path) if old.phase is Phase.LIVE]
         waiting = False
-        for rival in (rival for rival in rivals if rival is not self.entry):
-            removal = self.run.removals.get(rival)
+        for holder in (holder for holder in holders if holder is not self.entry):
+            removal = self.run.removals.get(holder)
             if not removal:
-                other = self.run.job_of(rival)
+                other = self.run.job_of(holder)
                 waiting |= other is not None and self.wait_for(other, Need.ENDING)
             elif (
                 not removal.is_expedited
-                and (fields := await self._without(rival, claims)) is not None
+                and (fields := await self._without(holder, claims)) is not None
             ):
-                if outcome := await self._update(rival, fields):
+                if outcome := await self._update(holder, fields):
                     return outcome
-                rival.fields = fields
-                self.ledger.save(rival)
+                holder.fields = fields
+                self.ledger.save(holder)
             else:
-                self.run.expedite(rival)
+                self.run.expedite(holder)
                 waiting |= self.wait_for(removal, Need.SUCCESS)
         return AGAIN if waiting else None
 
-    async def _without(self, rival: Entry, claims: set[str]) -> Json | None:
-        """Our predecessor lives on if it can, in case we fail."""
-        driver = self.ledger.driver(rival)
-        if rival.path != self.entry.path or rival.phase is not Phase.LIVE or self.desired.exclusive:
+    async def _without(self, holder: Entry, claims: set[str]) -> Json | None:
+        """The fields with which the old object gives up the claims but stays, for a rollback."""
+        driver = self.ledger.driver(holder)
+        if (
+            holder.path != self.entry.path
+            or holder.phase is not Phase.LIVE
+            or self.desired.exclusive
+        ):
             return None
-        seen = await self.gateway.look(rival)
+        seen = await self.gateway.look(holder)
         if seen is None or driver.condition(seen).state is not State.READY:
             return None
-        return driver.without(self.ledger.item(rival), claims)
+        return driver.without(self.ledger.item(holder), claims)
 
     def _take_over(self, found: Json) -> Outcome:
         """Adopt an existing object, if it joins one of ours or a recent attempt has made it."""
@@ -398,11 +404,11 @@ class Converge(EntryJob):
                 return Wait("over quota until the deletes are done", 0, trouble=True)
             if self.tries("quota") or not removals:
                 return Failed(str(refusal))
-            self.spend("quota")  # A delete may have ended while we were being refused.
+            self.count_try("quota")  # A delete may have ended while we were being refused.
             return AGAIN
         if outcome := await clear(self, await self.driver.write_obstacles(self.item, refusal)):
             return outcome
-        self.spend("create")
+        self.count_try("create")
         if (
             refusal.status not in self.driver.passing_refusals
             or self.tries("create") >= CREATE_TRIES

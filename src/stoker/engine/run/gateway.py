@@ -1,4 +1,4 @@
-"""The engine's way to the kinds: reads are shared, and every write follows a commit."""
+"""How the engine calls drivers: reads are batched, and every write follows a commit."""
 
 import asyncio
 from collections import Counter
@@ -34,6 +34,8 @@ def pinned_id(driver: Driver, field: str, named: Named, pinned: dict[str, str]) 
 
 
 class Gateway:
+    """Calls the drivers for all jobs of a run, so that jobs on one kind share a request."""
+
     def __init__(
         self,
         cloud: Cloud,
@@ -44,7 +46,7 @@ class Gateway:
         self._cloud = cloud
         self._ledger = ledger
         self.halted = False  # From then on, no write starts.
-        self.ended_creates: set[Entry] = set()  # They have failed in a way that cannot land late.
+        self.ended_creates: set[Entry] = set()  # These failed in a way that cannot land late.
         self._batchers: dict[tuple[str, ...], Batcher[Any, Any]] = {}
         self._writes: Counter[str] = Counter()
         is_fresh = readings and cloud.clock.now() - readings.taken_at < PREVIEW_LIFE

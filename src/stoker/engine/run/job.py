@@ -1,4 +1,4 @@
-"""What making an entry and removing one have in common: patience, errors and the record."""
+"""What the jobs that converge and remove an entry share: polling, retries, errors and status."""
 
 import logging
 import math
@@ -21,7 +21,7 @@ from stoker.store.store import Fenced
 
 REFUSED_READS = 8
 NOTABLE_WAIT = 10.0
-SLOWER_AFTER = (4, 16, 32)  # Polls are half as frequent after each of these, in a kind's paces.
+SLOWER_AFTER = (4, 16, 32)  # Polls are half as frequent after so many times `Driver.pace`.
 log = logging.getLogger(__name__)
 
 
@@ -33,7 +33,7 @@ def blocker(obstacle: Obstacle, cleared_by: str = "", more: str = "") -> Blocker
 
 
 class EntryJob(EntryWork):
-    """Whatever must outlive a crash is on the entry. The rest here only saves time or words."""
+    """A job on one entry. Whatever must survive a crash is stored on the entry, not here."""
 
     def __init__(self, run: RunState, entry: Entry) -> None:
         super().__init__(entry.path)
@@ -47,7 +47,7 @@ class EntryJob(EntryWork):
         self._errors = 0
         self._told: set[str] = set()
         self._reason, self._reason_since = "", 0.0
-        self._doubted: State | None = None
+        self._previous_state: State | None = None
 
     @property
     def driver(self) -> Driver:
@@ -113,7 +113,7 @@ class EntryJob(EntryWork):
         return self.clock.now() - self._reason_since if reason == self._reason else 0.0
 
     def wait_for(self, other: Job, need: Need) -> bool:
-        """Go behind another job, unless that cannot help any more."""
+        """Make another job a prerequisite, and say whether that leaves anything to wait for."""
         if isinstance(other.ending, Done):
             return False
         if (other.ending and need is not Need.SUCCESS) or need <= self.waived.get(other, 0):
@@ -121,13 +121,13 @@ class EntryJob(EntryWork):
         self.awaited[other] = need
         return True
 
-    def doubts(self, condition: Condition) -> bool:
-        """Bad news is acted on only when a second look bears it out."""
-        previous, self._doubted = self._doubted, condition.state
+    def needs_second_read(self, condition: Condition) -> bool:
+        """A broken state is acted on only when two reads in a row show it."""
+        previous, self._previous_state = self._previous_state, condition.state
         return condition.state in (State.BROKEN, State.STUCK) and previous is not condition.state
 
     def stuck(self, relation: str, condition: Condition, cleared_by: str = "") -> Blocked:
-        """The object is its own blocker."""
+        """Report the job as blocked by the state of its own object."""
         entry, name = self.entry, self.entry.seen.get("name") or ""
         command = condition.command or self.driver.delete_command(self.item)
         return Blocked((Blocker(entry.kind, entry.cloud_id, name, relation, command, cleared_by),))
@@ -140,7 +140,7 @@ class EntryJob(EntryWork):
     def next_try(self, action: str) -> float:
         return float(self.entry.tries.get(action, (0, 0))[1])
 
-    def spend(self, action: str, weight: int = 1) -> None:
+    def count_try(self, action: str, weight: int = 1) -> None:
         pause = self.clock.backoff(self.tries(action) + 1)
         self.entry.tries[action] = [self.tries(action) + weight, self.clock.now() + pause]
         self.ledger.touch(self.entry)
@@ -170,10 +170,10 @@ class EntryJob(EntryWork):
                 self.run.remove_duplicate(entry, twin)
             return None
         if (left := entry.sent_at + GRACE - searched_at) > 0:
-            # Clocks get set back, and nobody should wait for one to catch up.
+            # If the clock was set back, the wait must still end after the grace period.
             entry.sent_at = min(entry.sent_at, searched_at)
-            look_again = searched_at + min(left, max(1.0, (GRACE - left) / 2))
-            return Wait("a create got no answer, and may still land", look_again, trouble=True)
+            next_search = searched_at + min(left, max(1.0, (GRACE - left) / 2))
+            return Wait("a create got no answer, and may still land", next_search, trouble=True)
         # A tombstone with no marker could take someone else's object, so it is left only while a
         # request may still be under way and no other owner has made the same object.
         is_over = entry in self.gateway.ended_creates or any(
@@ -204,7 +204,7 @@ class EntryJob(EntryWork):
                 self.ledger.save(entry)
         return driver.condition(entry.seen)
 
-    # The record
+    # Status and events
 
     @property
     def has_begun(self) -> bool:

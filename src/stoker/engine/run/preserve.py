@@ -71,7 +71,7 @@ class DataCopy:
         copy.retired, copy.retain = True, False
         job.ledger.save(copy)
         job.run.remove(copy)
-        job.spend("copy")
+        job.count_try("copy")
         self._trouble = f"the {copy.kind} failed: {why}"
         return AGAIN
 

@@ -1,4 +1,4 @@
-"""One attempt to make an owner's entries match its wish: the jobs, and how they find each other."""
+"""One attempt to make an owner's entries match its plan."""
 
 import asyncio
 from contextlib import suppress
@@ -18,7 +18,7 @@ from stoker.engine.run.teardown import Remove
 from stoker.store.records import Entry, Phase, Progress
 from stoker.store.specs import RunOptions
 
-LAST_LOOK = 15.0
+OUTPUTS_TIME_LIMIT = 15.0
 MOST_ROUNDS = 10  # Of trying blocked entries again. A try can itself count as a change.
 
 
@@ -41,7 +41,7 @@ class Run(RunState):
             self._prepare(entry)
 
     def _prepare(self, entry: Entry) -> None:
-        """Each wish starts with fresh tries, and a clean slate to show its progress on."""
+        """Reset the retry counts and the progress that an earlier run left."""
         if entry.phase is Phase.GONE:
             self.ledger.drop(entry)
         elif entry.phase is Phase.KEPT:
@@ -51,8 +51,8 @@ class Run(RunState):
             entry.started_at = entry.finished_at = None
             self.ledger.touch(entry)
             self._keeps_any |= entry.retain
-            for leader in entry.after:
-                self._followers.setdefault(leader, []).append(entry)
+            for predecessor in entry.after:
+                self._followers.setdefault(predecessor, []).append(entry)
 
     async def finish(self) -> None:
         """Returns when nothing more can be done, or the scheduler is halted."""
@@ -67,7 +67,7 @@ class Run(RunState):
                 break
             await self.scheduler.run()
         if all(isinstance(job.ending, Done) for job in self.converging.values()):
-            await self._look_again()
+            await self._read_outputs_again()
 
     @property
     def verdict(self) -> Verdict | None:
@@ -81,8 +81,8 @@ class Run(RunState):
         blocked = any(isinstance(ending, Blocked) for ending in endings)
         return Verdict.BLOCKED if blocked and not failed else Verdict.FAILED
 
-    async def _look_again(self) -> None:
-        """Later entries change earlier ones, as a floating IP does its server. Outputs show it."""
+    async def _read_outputs_again(self) -> None:
+        """Read the objects that outputs use again, since a floating IP, say, changes its server."""
 
         async def at(job: Converge) -> None:
             seen = await self.gateway.look(job.entry)
@@ -95,8 +95,8 @@ class Run(RunState):
         outdated = [
             job for job in jobs if job.entry.cloud_id and job.ended_at_change < self.changes
         ]
-        with suppress(TimeoutError):  # What was seen before will do.
-            async with asyncio.timeout(LAST_LOOK):
+        with suppress(TimeoutError):  # The outputs then use the earlier readings.
+            async with asyncio.timeout(OUTPUTS_TIME_LIMIT):
                 await asyncio.gather(*map(at, outdated), return_exceptions=True)
 
     @property
@@ -108,7 +108,7 @@ class Run(RunState):
         self._keeps_any |= bool(self.plan.borrowed) or any(
             desired.retain for desired in desired_resources
         )
-        self.ledger.let_go(self.plan.borrowed)
+        self.ledger.retain_objects(self.plan.borrowed)
         for desired in desired_resources:
             self.converging[desired.path] = job = Converge(self, desired)
             self.scheduler.add(job)
@@ -157,7 +157,7 @@ class Run(RunState):
                 self.scheduler.add(job)
 
     def _retry_blocked(self) -> bool:
-        """What has happened since an entry was blocked may have freed it."""
+        """Restart the blocked jobs that a later change may have freed. Say if there were any."""
         jobs = self.jobs
         blocked = [
             job

@@ -1,4 +1,4 @@
-"""Carries out a wish in this process: takes the owner over, runs, and says how it ended."""
+"""Carries out an owner's spec in this process: takes its lock, runs, and stores the result."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
@@ -17,7 +17,7 @@ from stoker.store.specs import Goal, OwnerSpec, RunOptions
 from stoker.store.store import Fenced, Store
 
 FLUSH_EVERY = 0.25
-DRAIN = 5.0  # For requests under way at a stop: an unanswered create costs the next run 30 s.
+DRAIN = 5.0  # A stop waits so long for answers, as an unanswered create delays the next run.
 HANDOVER = 15.0  # After this, a holder that has not stepped aside is fenced off.
 SWEEP_TIME_LIMIT = 30.0
 REASONS_IN_A_STATUS = 5
@@ -31,7 +31,7 @@ class Result:
     owner: Owner
     entries: list[Entry]  # As the run left them, with those that it removed.
     undoes: str = ""  # For a rollback, why it was needed.
-    waits: Sequence[str] = ()  # What an owner that works in parts was still waiting for.
+    waits: Sequence[str] = ()  # What a controller was still waiting for.
 
 
 def submit(context: Context, owner: Owner, action: str, options: RunOptions, plan: Plan) -> None:
@@ -56,7 +56,7 @@ def submit_removal(context: Context, owner: Owner, options: RunOptions) -> bool:
 async def execute(
     context: Context, owner: Owner, plan: Plan, readings: Readings | None = None
 ) -> Result:
-    """Work on the wish that the owner has, whoever made it."""
+    """Carry out the owner's stored spec, whoever submitted it."""
     try:
         async with holding(context.store, owner, defers=context.defers):
             ledger, options = context.ledger(owner, plan), owner.spec.options
@@ -71,7 +71,7 @@ async def execute(
 
 @asynccontextmanager
 async def holding(store: Store, owner: Owner, *, defers: bool = False) -> AsyncIterator[None]:
-    """A holder steps aside when it sees a newer wish. The epoch deals with one that cannot."""
+    """Hold the owner's lock. Its last holder stops at a newer spec, or else is fenced off."""
     for _ in range(round(HANDOVER / FLUSH_EVERY)):
         if lock := store.locks.take(owner.id):
             break
@@ -126,8 +126,8 @@ def _conclude(run: Run, verdict: Verdict, action: str, *, is_background: bool) -
     reason = explain(verdict, list(ledger.entries.values()))
     if verdict is Verdict.DONE:
         # As in Heat, an output that cannot be had does not fail what has been built.
-        owner.outputs, flaws = run.plan.outputs()
-        reason = ledger.mask("; ".join(flaws[:REASONS_IN_A_STATUS]))
+        owner.outputs, errors = run.plan.outputs()
+        reason = ledger.mask("; ".join(errors[:REASONS_IN_A_STATUS]))
     state = {Verdict.DONE: COMPLETE, Verdict.INTERRUPTED: IN_PROGRESS}.get(verdict, FAILED)
     owner.status, owner.status_reason = Status.of(action, state), reason
     owner.is_paused = verdict is Verdict.INTERRUPTED
@@ -179,7 +179,7 @@ async def sweep(context: Context) -> list[Entry]:
 
 
 async def sweep_owner(context: Context, owner: Owner) -> list[Entry]:
-    """Search for the creates that it has given up. A living owner's other entries are left."""
+    """Delete the objects that the owner's abandoned creates have made since."""
     try:
         async with holding(context.store, owner, defers=True):
             ledger = context.in_background().ledger(owner)

@@ -29,6 +29,8 @@ class Edge(NamedTuple):
 
 
 class Job:
+    """Work that advances in short steps, each of which says when the next is due."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.ending: Ending | None = None
@@ -42,13 +44,15 @@ class Job:
         return Done()
 
     def record(self, outcome: Outcome | Held) -> None:
-        """Told how each step ended."""
+        """Called with the outcome of each step."""
 
     def queue(self, behind: "Job") -> None:
-        """Told what it is waiting for."""
+        """Called with a job that this one has to wait for."""
 
 
 class Scheduler:
+    """Runs jobs concurrently, in the order that their prerequisites allow."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._ready: deque[Job] = deque()
@@ -165,7 +169,7 @@ class Scheduler:
                 self.reconsider(waiter)
 
     def _break_cycle(self) -> None:
-        """All that is left waits for itself. An edge that can give way does."""
+        """Every job left waits for another. Drop a weak edge of a cycle, or else fail one job."""
         job = next(iter(self._parked))
         trail: dict[Job, Job] = {}
         while job not in trail:

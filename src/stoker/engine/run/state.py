@@ -94,11 +94,11 @@ class RunState(ABC):
         """Add the jobs for a part of the plan whose shape has become known."""
 
     def is_new(self, entry: Entry) -> bool:
-        """Whether this very run has asked for its object."""
+        """Whether this run has created the entry's object."""
         return entry not in self._inherited
 
     def spare(self, entry: Entry) -> None:
-        """Call off the removal of an entry that is wanted after all."""
+        """Cancel the removal of an entry that is needed after all."""
         if job := self.removals.pop(entry, None):
             self.scheduler.reconsider(job)
 
@@ -120,7 +120,7 @@ class RunState(ABC):
         return next((self.converging[path] for path in gates), None)
 
     def followers(self, entry: Entry) -> list[Entry]:
-        """The entries that were ordered behind this one when they were made."""
+        """The entries that the template ordered after this one when they were created."""
         return self._followers.get(entry.id, [])
 
     def is_kept(self, entry: Entry) -> bool:
@@ -128,8 +128,8 @@ class RunState(ABC):
             return True
         return is_kept_by(self.options.keep, entry) and entry in self.removals
 
-    def keeper(self, entry: Entry) -> Entry | None:
-        return self.ledger.keeper(entry, self.is_kept) if self._keeps_any else None
+    def kept_for(self, entry: Entry) -> Entry | None:
+        return self.ledger.kept_for(entry, self.is_kept) if self._keeps_any else None
 
     def has_consent(self, entry: Entry) -> bool:
         consent = self.options.consent

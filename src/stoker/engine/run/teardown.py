@@ -32,11 +32,11 @@ ADMIN_FIX_TRIES = 3
 ADMIN_FIX_AFTER_TRIES = 2
 ADMIN_FIX_AFTER_SECONDS = 120.0
 STUCK_AFTER_SECONDS = 300.0
-OBSTACLES_LIFE = 15.0  # A look at the obstacles that is older than this is taken again.
+OBSTACLES_LIFE = 15.0  # Obstacles are read again if the delete has queued for longer than this.
 
 
 class _Outdated(Exception):
-    """A delete has queued for so long that things may have changed."""
+    """The delete must not be sent, because what it was decided from may have changed."""
 
 
 class Remove(EntryJob, Removal):
@@ -57,10 +57,10 @@ class Remove(EntryJob, Removal):
     def prerequisites(self) -> Iterator[Edge]:
         entry, run = self.entry, self.run
         only_searching = entry.phase in (Phase.UNANSWERED, Phase.TOMBSTONE)
-        if not self._still_unwanted or only_searching or run.is_kept(entry):
+        if not self._is_still_due or only_searching or run.is_kept(entry):
             return
         yield from map(Edge._make, self.awaited.items())
-        yield from self._users_let_go()
+        yield from self._wait_for_users()
         if cascading_removal := self.cascading_removal():
             yield Edge(cascading_removal, Need.ENDING)
             return
@@ -71,7 +71,7 @@ class Remove(EntryJob, Removal):
             if run.options.rollback_on_failure:
                 yield Edge(run.all_converged, Need.SUCCESS)
 
-    def _users_let_go(self) -> Iterator[Edge]:
+    def _wait_for_users(self) -> Iterator[Edge]:
         """Wait until its users are deleted or updated. An early delete waits only for deletes."""
         for user in self.ledger.users(self.entry):
             if removal := self.run.removals.get(user):
@@ -83,7 +83,7 @@ class Remove(EntryJob, Removal):
                 yield Edge(job, Need.SUCCESS)
 
     def _template_order(self) -> Iterator[Edge]:
-        """What came after this entry goes before it."""
+        """Prefer to delete in the reverse of the order of creation."""
         for follower in self.run.followers(self.entry):
             if removal := self.run.removals.get(follower):
                 if not removal.cascading_removal() and (
@@ -103,25 +103,25 @@ class Remove(EntryJob, Removal):
                 if (
                     job
                     and (job.is_expedited or not self.is_expedited)
-                    and not self.run.keeper(parent)
+                    and not self.run.kept_for(parent)
                 ):
                     return job
         return None
 
     @property
-    def _still_unwanted(self) -> bool:
+    def _is_still_due(self) -> bool:
         return self.run.removals.get(self.entry) is self
 
     # Steps
 
     async def advance(self) -> Outcome:
         entry = self.entry
-        if not self._still_unwanted:
+        if not self._is_still_due:
             return Done()
         if entry.phase in (Phase.UNANSWERED, Phase.TOMBSTONE):
             return await self._sweep()
         self.started = True
-        if entry.phase is not Phase.LIVE or self._has_a_twin():
+        if entry.phase is not Phase.LIVE or self._is_shared():
             return self._gone()
         if isinstance(self.driver, Record):
             return await self._run_leave_action(self.driver) or self._gone()
@@ -152,7 +152,7 @@ class Remove(EntryJob, Removal):
             entry.seen = seen
             self.ledger.save(entry)
         condition = self.follow(driver)
-        if condition.state is State.BROKEN:  # No state forbids a delete.
+        if condition.state is State.BROKEN:  # A failed DELETE action must not stop the delete.
             self.tell(f"going on, although {condition.reason}", notice=True)
         return self.poll(condition.reason) if condition.state is State.BUSY else None
 
@@ -162,7 +162,7 @@ class Remove(EntryJob, Removal):
         if wait := await self.recover(entry):
             return wait
         if entry.phase is Phase.LIVE:
-            if given_up and self._still_unwanted:
+            if given_up and self._is_still_due:
                 entry.retired = entry.duplicate = True
                 self.begin("a create that was given up has landed after all")
             return AGAIN
@@ -170,7 +170,7 @@ class Remove(EntryJob, Removal):
             self._gone() if entry.phase is Phase.GONE or has_expired(entry, self.ledger) else Done()
         )
 
-    def _has_a_twin(self) -> bool:
+    def _is_shared(self) -> bool:
         """Two entries can name one object, as two equal rules do. The last one deletes it."""
         twins = self.ledger.with_ref(self.ledger.ref(self.entry))
         if any(twin is not self.entry and twin.phase is Phase.LIVE for twin in twins):
@@ -180,7 +180,7 @@ class Remove(EntryJob, Removal):
         return self.driver.has_natural_key and self.ledger.recorded_by_others(ref)
 
     def _is_expected_gone(self) -> bool:
-        """A list that lags may lack a young object for no other reason than that."""
+        """Whether absence from a list proves it gone. A lagging list may omit a young object."""
         is_young = self.clock.now() < self.entry.sent_at + GRACE
         return (self._is_accepted and not is_young) or self._went_with_parent()
 
@@ -190,7 +190,7 @@ class Remove(EntryJob, Removal):
 
     def _gone(self, reason: str = "") -> Done:
         if self.entry.cloud_id:
-            # What this run made in vain was in nobody's way.
+            # Removing this run's own failed attempt cannot have cleared anyone's blocker.
             self.run.changes += self.entry.proven or not self.run.is_new(self.entry)
             self.run.removed.add(self.ledger.ref(self.entry))
         self.entry.phase = Phase.GONE
@@ -215,7 +215,7 @@ class Remove(EntryJob, Removal):
             async with self.gateway.writing(self.entry):
                 await self.driver.unmark(self.item)
         except (Refused, Impeded) as refusal:
-            self.spend("unmark")
+            self.count_try("unmark")
             if self.tries("unmark") < UNMARK_TRIES:
                 return Wait(str(refusal), self.next_try("unmark"))
             why += f"; its marker could not be removed ({refusal})"
@@ -230,7 +230,7 @@ class Remove(EntryJob, Removal):
         return Done(why)
 
     def _still_needed(self) -> Blocked | None:
-        """By an entry that is as it should be, and so will not let go."""
+        """Block the delete if an entry that is staying still uses the object."""
         blockers = tuple(
             Blocker(
                 user.kind,
@@ -251,7 +251,7 @@ class Remove(EntryJob, Removal):
         driver, state = self.driver, condition.state
         if state is State.GOING or (state is State.BUSY and not driver.deletes_while_busy):
             return await self._wait_out(condition)
-        if self.doubts(condition) and (state is State.STUCK or self.tries("delete")):
+        if self.needs_second_read(condition) and (state is State.STUCK or self.tries("delete")):
             return self.poll(condition.reason)
         if state is State.STUCK:
             return await self._try_admin_fix(condition) or self._blocked(
@@ -262,7 +262,7 @@ class Remove(EntryJob, Removal):
             return wait
         copies = needs_copy(self.entry) and not self.tries("delete")
         if driver.check_before_delete or self.entry.duplicate or self.tries("delete") or copies:
-            # The copy comes after this, so that it is not stale by the time that the way is free.
+            # Obstacles are cleared before the copy is made, so that the copy has the last data.
             if outcome := await self._clear():
                 return outcome
         if copies and (outcome := await self._copy.advance()):
@@ -272,7 +272,7 @@ class Remove(EntryJob, Removal):
                 cause = condition.reason if condition.admin_fix and state is State.READY else why
                 return self._blocked(f"cannot be deleted: {cause}", condition)
             return Failed(f"still there after {DELETE_TRIES} deletes: {why}")
-        if self.tries("delete") >= ADMIN_FIX_AFTER_TRIES + self.tries("cure"):
+        if self.tries("delete") >= ADMIN_FIX_AFTER_TRIES + self.tries("admin fix"):
             if outcome := await self._try_admin_fix(condition):
                 return outcome
         if self.driver.needs_parent_stopped and (outcome := await self._stop_outgoing_parents()):
@@ -305,7 +305,7 @@ class Remove(EntryJob, Removal):
         parent.fields = parent.fields | {STOPPED: True}
         self.ledger.save(parent)
         self.begin(reason)
-        self.spend("stop")
+        self.count_try("stop")
         try:
             await self.gateway.apply(remedy)
         except Refused as refusal:
@@ -314,7 +314,7 @@ class Remove(EntryJob, Removal):
         return self.poll(reason)
 
     async def _wait_out(self, condition: Condition) -> Outcome:
-        """A state that is known to get stuck, and has a cure, is not waited out for ever."""
+        """Wait for a busy object, but only for a while if its state is known to get stuck."""
         waited = self.waited_for(condition.reason)
         if waited > ADMIN_FIX_AFTER_SECONDS and (wait := await self._try_admin_fix(condition)):
             return wait
@@ -326,7 +326,7 @@ class Remove(EntryJob, Removal):
         def intend() -> None:
             is_at_risk = self.driver.check_before_delete and not self.driver.is_guarded(self.item)
             stale = is_at_risk and self.clock.now() - queued_at > OBSTACLES_LIFE
-            if stale or not self._still_unwanted:
+            if stale or not self._is_still_due:
                 raise _Outdated
             self.entry.delete_sent_at = self.clock.now()
             self.ledger.touch(self.entry)
@@ -343,12 +343,12 @@ class Remove(EntryJob, Removal):
             raise
         except Refused as refusal:
             self._refusal, self.entry.delete_sent_at = refusal, earlier
-            self.spend("delete", weight=2 if refusal.status == 403 else 1)
+            self.count_try("delete", weight=2 if refusal.status == 403 else 1)
             if self.tries("delete") >= DELETE_TRIES or self.tries("delete") <= 2:
                 self.allow_now("delete")  # See at once whether it is gone, or what is in the way.
             return AGAIN
         self._refusal, self._is_accepted, self.entry.delete_sent_at = None, True, earlier
-        self.spend("delete")
+        self.count_try("delete")
         return self.after_write("waiting for it to go")
 
     async def _clear(self) -> Outcome | None:
@@ -361,7 +361,7 @@ class Remove(EntryJob, Removal):
         for obstacle in (
             each for each in obstacles if self.driver.ref(each.kind, each.id) in deleted_with
         ):
-            # It is going anyway, and cannot let go, as a server in ERROR cannot of a volume.
+            # A server in ERROR cannot detach a volume. If it is to go anyway, it goes first.
             parent = entry_of(obstacle, self.ledger)
             if parent and (removal := self.run.removals.get(parent)) and not removal.is_expedited:
                 self.run.expedite(parent)
@@ -374,14 +374,14 @@ class Remove(EntryJob, Removal):
         return await clear(self, obstacles)
 
     def _admin_can_fix(self, condition: Condition) -> bool:
-        """An admin's power is for our own objects alone."""
+        """The admin's credentials are used only on objects that this owner records."""
         ours = self.ledger.with_ref(condition.fix_target or self.ledger.ref(self.entry))
-        return bool(condition.admin_fix and ours) and self.tries("cure") < ADMIN_FIX_TRIES
+        return bool(condition.admin_fix and ours) and self.tries("admin fix") < ADMIN_FIX_TRIES
 
     async def _try_admin_fix(self, condition: Condition) -> Wait | None:
         if not (condition.admin_fix and self.run.admin and self._admin_can_fix(condition)):
             return None
-        if wait := self.until_next_try("cure", condition.reason):
+        if wait := self.until_next_try("admin fix", condition.reason):
             return wait
         try:
             await self.gateway.apply(condition.admin_fix, self.run.admin)
@@ -390,8 +390,8 @@ class Remove(EntryJob, Removal):
         else:
             self.tell(f"the admin was asked to {condition.admin_fix.verb}", notice=True)
             self.allow_now("delete")
-        self.spend("cure")
-        return self.poll("waiting for the cure to show")
+        self.count_try("admin fix")
+        return self.poll("waiting for the admin's fix to take effect")
 
     def _blocked(self, relation: str, condition: Condition) -> Blocked:
         cleared_by = (
@@ -399,15 +399,15 @@ class Remove(EntryJob, Removal):
         )
         return self.stuck(relation, condition, cleared_by)
 
-    # The record
+    # Status and events
 
     def queue(self, behind: Job) -> None:
-        if self._still_unwanted:
+        if self._is_still_due:
             super().queue(behind)
 
     def record(self, outcome: Outcome | Held) -> None:
         entry = self.entry
-        if not self._still_unwanted:
+        if not self._is_still_due:
             return
         mattered = self.has_begun or entry.cloud_id or (entry.proven and entry.label)
         if isinstance(outcome, Done) and not mattered:
