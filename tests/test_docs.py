@@ -1,8 +1,7 @@
 """The manual says what is so."""
 
 import re
-import subprocess
-import sys
+import runpy
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import pytest
 from support.commands import calls_in, parse, walk
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")])
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 # For the placeholders that do not parse as they are.
@@ -101,6 +100,9 @@ def test_each_link_leads_somewhere(page):
     assert [link for link in links if "://" not in link and not is_there(link)] == []
 
 
-def test_the_page_of_types_is_what_their_declarations_give():
-    written = subprocess.check_output([sys.executable, ROOT / "tools" / "reference.py"], text=True)
-    assert (ROOT / "docs" / "types.md").read_text() == written, "run `make docs`"
+def test_the_reference_is_what_the_code_gives():
+    tool = runpy.run_path(ROOT / "tools" / "reference.py")
+    stored = {page: page.read_text() for page in PAGES if tool["NOTICE"] in page.read_text()}
+    fresh = tool["pages"]()
+    stale = [page.name for page in stored | fresh if stored.get(page) != fresh.get(page)]
+    assert stale == [], "run `make docs`"
