@@ -3,13 +3,15 @@
 A test acts by hand through `api`, which no fault touches, and judges by what the cloud holds.
 """
 
+import asyncio
 import copy
-import json
 import re
 import signal
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+import subprocess
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryFile
 from unittest import mock
 
 import yaml
@@ -18,8 +20,12 @@ from click.testing import CliRunner
 from stoker.cli import main
 from stoker.cli.simulated import SimulatedRuntime
 from stoker.demo.simulation import Simulation
+from stoker.sim.cloud import SimulatedCloud
 from stoker.sim.faults import Rule
+from stoker.sim.loop import VirtualLoop
 from stoker.store.store import Store
+from support.cheap_state import cheap_state
+from support.processes import Killed, Process, Ran, processes_on
 
 TEMPLATES = Path(__file__).parents[2] / "tools" / "workloads"
 ROOTS = {
@@ -31,39 +37,31 @@ ROOTS = {
     "blazar": "/v1",
     "heat": "/v1/{}",
 }
-COLLECTIONS = {
-    "nova": ["servers", "os-server-groups"],
-    "cinder": ["volumes", "snapshots", "attachments"],
-    "neutron": [
-        *("networks", "subnets", "ports", "routers", "floatingips", "security-groups", "trunks"),
-        "subnetpools",
-    ],
-    "octavia": ["loadbalancers", "listeners", "pools", "healthmonitors"],
-}
-SERVICE_OF = {name: service for service, names in COLLECTIONS.items() for name in names}
-SERVICE_OF |= {"security-group-rules": "neutron", "l7policies": "octavia", "backups": "cinder"}
-SERVICE_OF |= {"images": "glance", "rbac-policies": "neutron"}
-SERVICE_OF |= dict.fromkeys(("flavors", "os-aggregates", "os-keypairs"), "nova")
 READ_ONLY = ("list", "show", "output", "events", "graph", "validate", "rehearse", "calendar")
+# These are listed only under a parent, or are not a project's own.
+_UNCOUNTED = ("members", "rules", "l7policies", "backups", "images", "segments", "qos/policies")
+_UNCOUNTED += ("flavors", "os-aggregates", "os-keypairs", "security-group-rules")
 
 
-@dataclass
-class Ran:
-    code: int
-    out: str
-    err: str
+def collection_of(table):
+    """The path in the API for a table of the simulated cloud."""
+    if table in ("server_groups", "keypairs", "aggregates"):
+        table = f"os-{table}"
+    return "qos/policies" if table == "policies" else table.replace("_", "-")
 
-    @property
-    def text(self):
-        return self.out + self.err
 
-    def expect(self, code):
-        assert self.code == code, self.text
-        assert "Traceback" not in self.text
-        return self
+def _services_by_collection():
+    with closing(VirtualLoop()) as loop:
+        services = SimulatedCloud(loop, loop.time).services
+    return {
+        collection_of(table): name
+        for name in ROOTS
+        for table in (*services[name].holdings(), *getattr(services[name], "tables", ()))
+    }
 
-    def json(self):
-        return json.loads(self.expect(0).out)
+
+SERVICE_OF = _services_by_collection() | {"rbac-policies": "neutron"}
+COLLECTIONS = [name for name in _services_by_collection() if name not in _UNCOUNTED]
 
 
 class World:
@@ -80,6 +78,10 @@ class World:
 
     def stack(self, command, *arguments, cloud=None, state=None):
         return self.run(self.words(command, arguments, cloud, state))
+
+    def start(self, words):
+        """Run a command in the background. It has `is_running`, `wait`, `kill`, `send_signal`."""
+        return _Subprocess(self._command(words))
 
     def cluster(self, command, *arguments, **options):
         return self.run(self.words(command, arguments, sort="cluster", **options))
@@ -111,7 +113,7 @@ class World:
     def template(self, resources, name="template.yaml", **sections):
         path = self.folder / name
         body = {"heat_template_version": "2018-08-31", "resources": resources, **sections}
-        path.write_text(yaml.safe_dump(body))
+        path.write_text(yaml.dump(body, Dumper=yaml.CSafeDumper))
         return path
 
     def apply_arguments(self, template, *more, name="web", **parameters):
@@ -221,7 +223,7 @@ class World:
         self.until(lambda: self.get("volumes", volume)["status"] == "in-use")
 
     def all(self, collection):
-        key = collection.removeprefix("os-").replace("-", "_")
+        key = _plural(collection)
         detail = "/detail" if SERVICE_OF[collection] == "cinder" or key == "servers" else ""
         return [
             found
@@ -232,7 +234,7 @@ class World:
 
     def holds(self):
         """How many of each sort of object the project has, leaving out the zeros."""
-        counts = {name: len(self.all(name)) for names in COLLECTIONS.values() for name in names}
+        counts = {name: len(self.all(name)) for name in COLLECTIONS}
         counts["keypairs"] = len(self.all("os-keypairs"))
         return {name: count for name, count in counts.items() if count}
 
@@ -265,13 +267,33 @@ class World:
         ]
 
 
+def _plural(collection):
+    return collection.rpartition("/")[2].removeprefix("os-").replace("-", "_")
+
+
 def _singular(collection):
-    plural = collection.removeprefix("os-").replace("-", "_")
-    return "l7policy" if plural == "l7policies" else plural[:-1]
+    return re.sub("ie$", "y", _plural(collection)[:-1])
 
 
-class Killed(BaseException):
-    """No handler in Stoker catches this, as none would run after a SIGKILL."""
+class _Subprocess:
+    """What `World.start` gives on the lab. It is used like a `Process`."""
+
+    def __init__(self, command):
+        self._files = [TemporaryFile("w+") for _ in range(2)]  # noqa: SIM115
+        self._process = subprocess.Popen(**command, stdout=self._files[0], stderr=self._files[1])
+        self.kill, self.send_signal = self._process.kill, self._process.send_signal
+
+    @property
+    def is_running(self):
+        return self._process.poll() is None
+
+    def wait(self):
+        code, texts = self._process.wait(), []
+        for file in self._files:
+            with file:
+                file.seek(0)
+                texts.append(file.read())
+        return Ran(code, *texts)
 
 
 class SimWorld(World):
@@ -289,9 +311,22 @@ class SimWorld(World):
         self.project_id = self._users["user"].project_id
         self.sleep, self.now = self.simulation.sleep, self.simulation.clock.now
         self.later = self.cloud.later
+        self._patches, self._processes = ExitStack(), []
+        self._patches.enter_context(cheap_state())
 
     def close(self):
-        self.simulation.__exit__()
+        with self._patches, self.simulation:
+            for process in self._processes:
+                process.kill()
+            self._finish_tasks()
+
+    def _finish_tasks(self):
+        """A task that is cancelled may start or wait for others as it cleans up."""
+        loop = self.simulation.loop
+        while tasks := asyncio.all_tasks(loop):
+            for task in tasks:
+                task.cancel()
+            loop.run_until_complete(asyncio.wait(tasks, timeout=1))
 
     def become_admin(self):
         users = self.cloud.keystone.users
@@ -336,6 +371,13 @@ class SimWorld(World):
         runtime = SimulatedRuntime(self.simulation)
         result = CliRunner().invoke(main, words, obj=runtime, catch_exceptions=False)
         return Ran(result.exit_code, result.stdout, result.stderr)
+
+    def start(self, words, **hooks):
+        """It advances whenever simulated time passes, also while another command runs."""
+        if not self._processes:
+            self._patches.enter_context(processes_on(self.simulation.loop))
+        self._processes.append(Process(self.simulation, words, **hooks))
+        return self._processes[-1]
 
     def kill(self, is_time, words):
         """From the chosen moment the store is dead, and with it every cloud write."""
