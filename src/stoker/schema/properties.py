@@ -48,6 +48,7 @@ class Prop:
     blank_counts: bool = False  # Otherwise an empty string or a null is as good as none.
     doc: str = ""  # One line, for the reference.
     fixed: bool = False  # Only a replacement can change it.
+    on_change: str = ""  # For the reference: what a change does, where `fixed` does not tell it.
     is_link: bool = False  # The object cannot live without the one that this names.
     # The value that the service gives it if it is left out. Any other value is then drift.
     unset: Any = NO_VALUE

@@ -1,7 +1,7 @@
 """Resources that are made of members which are all alike."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -22,6 +22,8 @@ from stoker.stacks.nodes import Node
 
 class Group(Container):
     name: ClassVar[str]
+    doc: ClassVar[str] = ""  # One line, for the reference.
+    attribute_docs: ClassVar[Mapping[str, str]] = {}
     aliases: ClassVar[tuple[str, ...]] = ()
     properties: ClassVar[Schema]
     update_policy: ClassVar[Schema] = {}
