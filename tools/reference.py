@@ -123,8 +123,8 @@ def properties(schema: Schema, effect: Callable[[str, Prop], str] | None = None)
 
 
 def effect_of_change(declared: ResourceType, path: str, prop: Prop) -> str:
-    if on_change := getattr(prop, "on_change", ""):
-        return on_change[0].upper() + on_change[1:]
+    if prop.on_change:
+        return prop.on_change[0].upper() + prop.on_change[1:]
     if "." in path:  # The row of the property that holds it tells.
         return ""
     driver = DRIVER_BY_NAME[declared.kind]

@@ -8,7 +8,7 @@ from support.heats import heat_of
 from support.parts import network, resource, volume
 
 from stoker.cli import main
-from stoker.cli.options import Duration
+from stoker.cli.options import Timeout
 
 
 def test_the_json_of_show_list_output_and_events(sim):
@@ -57,7 +57,8 @@ def test_the_json_of_show_list_output_and_events(sim):
 def test_a_delete_can_be_run_again_and_the_name_used_again(sim):
     first = sim.apply(network(), "--json").json()["id"]
     sim.delete()
-    sim.delete()
+    assert "already deleted" in sim.delete().out
+    assert "already deleted" in sim.stack("forget", "web").expect(0).out
     assert "no longer exists" in sim.stack("show", "web").expect(2).err
     assert sim.apply(network(), "--json").json()["id"] != first
 
@@ -88,13 +89,39 @@ def test_text_from_templates_and_strangers_cannot_steer_the_terminal(sim):
         assert not {"\x1b", "\x07"} & set(ran.text)
 
 
-def test_durations():
-    assert [Duration().convert(text, None, None) for text in ("90s", "10m", "2", "1.5h")] == [
-        90,
-        600,
-        120,
-        5400,
-    ]
+@pytest.mark.parametrize(
+    ("typed", "seconds"),
+    [("90s", 90), ("2", 120), ("1.5h", 5400), ("1h30m", 5400), ("10 min", 600), ("2H", 7200)],
+)
+def test_a_timeout_is_read_as_people_write_it(typed, seconds):
+    assert Timeout().convert(typed, None, None) == seconds
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"), [("0", "more than zero"), ("1:30", "hours or minutes"), ("-5", "like 90s")]
+)
+def test_a_bad_timeout_is_refused_with_its_cause(sim, typed, cause):
+    assert cause in sim.apply(network(), "--timeout", typed, code=2).err
+    assert sim.census() == {}
+
+
+def test_the_summary_counts_in_the_words_of_the_plan(sim):
+    def summary(size, cidr):
+        subnet = network()["subnet"]
+        subnet["properties"]["cidr"] = cidr
+        stack = network() | {"subnet": subnet, "volume": volume(size=size)}
+        return sim.apply(stack, "--yes").out.strip().partition("(")[2]
+
+    assert summary(1, "10.1.0.0/24") == "3 created)."
+    assert summary(2, "10.2.0.0/24") == "1 updated, 1 replaced, 1 unchanged)."
+
+
+def test_a_failed_apply_does_not_advise_repeating_it_unchanged(sim):
+    sim.fault("reject", method="POST", path="/networks$", status=400)
+    printed = sim.apply(network(), code=1).out
+    assert "(1 failed, 1 not started)" in printed
+    assert "Fix the cause" in printed
+    assert "same command" not in printed
 
 
 @pytest.mark.parametrize(

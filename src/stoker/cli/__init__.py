@@ -13,19 +13,19 @@ from stoker import __version__
 # Each command's module, and its line in the help.
 _COMMANDS = {
     "cluster": ("cluster", "Run clusters that keep their size and heal themselves."),
-    "demo": ("demo", "Build something in a simulated cloud, and sabotage it."),
+    "demo": ("demo", "Watch Stoker cope with faults in a simulated cloud."),
     "host": ("host", "Manage the compute hosts that can be leased."),
     "lease": ("lease", "Book whole compute hosts for a project, now or later."),
-    "purge": ("purge", "Delete all that a project holds."),
-    "serve": ("worker", "Answer the APIs of Heat, Senlin and Blazar, and be a worker."),
+    "purge": ("purge", "Delete everything in a project."),
+    "serve": ("worker", "Serve the APIs of Heat, Senlin and Blazar, and run a worker."),
     "stack": ("stack", "Check templates, and plan, apply, inspect and delete stacks."),
-    "worker": ("worker", "Heal clusters, start and end leases, and finish what is left."),
+    "worker": ("worker", "Heal clusters, start and end leases, and resume unfinished work."),
 }
 
 
 class _Main(click.Group):
     def __init__(self, **settings: Any) -> None:
-        # Stand-ins, from which click lists the names and corrects a misspelt one.
+        # click needs only the names to list commands and to suggest one for a misspelling.
         super().__init__(commands=[click.Command(name) for name in _COMMANDS], **settings)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
@@ -43,24 +43,28 @@ class _Main(click.Group):
         from stoker.base.errors import BadInput, StokerError
         from stoker.cli.options import ExitCode, printable
 
-        if isinstance(sys.stdout, io.TextIOWrapper):  # A narrow locale must not cost a report.
+        if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack some characters.
             sys.stdout.reconfigure(errors="backslashreplace")
-        gc.set_threshold(100_000)  # Nearly all that a command makes lives until it ends.
+        gc.set_threshold(100_000)  # Nearly every object lives until the command ends.
         try:
             return super().invoke(ctx)
         except StokerError as error:
             lines = "\n       ".join(map(printable, str(error).split("\n")))
             click.echo(f"Error: {lines}", err=True)
             ctx.exit(ExitCode.BAD_INPUT if isinstance(error, BadInput) else ExitCode.FAILED)
-        except (KeyboardInterrupt, click.Abort):
-            click.echo("\nInterrupted. The same command resumes.", err=True)
+        except (click.NoSuchCommand, click.NoSuchOption) as error:
+            from stoker.cli.hints import with_hint
+
+            raise with_hint(error) from None
+        except (KeyboardInterrupt, click.Abort) as interruption:
+            click.echo(f"\nInterrupted. {interruption}".rstrip(), err=True)
             ctx.exit(ExitCode.INTERRUPTED)
 
 
 @click.group(cls=_Main, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="stoker")
 def main() -> None:
-    """Run stacks, self-healing clusters and host leases on OpenStack. Its teardown finishes.
+    """Run stacks, self-healing clusters and host leases on OpenStack.
 
     \b
     Example:

@@ -1,4 +1,4 @@
-"""The options, exit codes and care with text that all commands share."""
+"""The options and exit codes that commands share, and the escaping of what they print."""
 
 import re
 from collections.abc import Callable
@@ -12,7 +12,6 @@ from stoker.base.errors import BadInput
 from stoker.cli import completion
 
 F = TypeVar("F", bound=Callable[..., Any])
-_UNITS = {"s": 1, "m": 60, "": 60, "h": 3600, "d": 86400}
 
 
 class ExitCode(IntEnum):
@@ -25,24 +24,15 @@ class ExitCode(IntEnum):
 
 
 def printable(text: object) -> str:
-    """Names come from templates and from strangers. None may steer the terminal."""
+    """Escape control characters, since names come from templates and from other users."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
-class Duration(click.ParamType[float]):
-    name = "duration"
-
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> float:
-        match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhd]?)", str(value).strip())
-        if not match or not float(match[1]):
-            self.fail(f"{value!r} is not a time such as 90s, 10m or 2h", param, ctx)
-        return float(match[1]) * _UNITS[match[2]]
-
-
 class Span(click.ParamType[float]):
-    name = "span"
+    """A duration such as `90s` or `1h30m`, in seconds."""
+
+    name = "duration"
+    bare_unit = ""
 
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
@@ -50,9 +40,22 @@ class Span(click.ParamType[float]):
         from stoker.base import times
 
         try:
-            return times.span(value)
+            return times.span(value, bare_unit=self.bare_unit)
         except BadInput as error:
             self.fail(str(error), param, ctx)
+
+
+class Timeout(Span):
+    """A duration that is not zero. A bare number is minutes, as in Heat's client."""
+
+    bare_unit = "m"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        if not (seconds := super().convert(value, param, ctx)):
+            self.fail("it must be more than zero", param, ctx)
+        return seconds
 
 
 def _default_state() -> str:
@@ -77,23 +80,25 @@ _state = click.option(
     metavar="FILE|URL",
     shell_complete=completion.files,
     show_envvar=True,
-    help="The state: a file, or postgresql://... By default a file in your user's state folder.",
+    help="Where Stoker records what it owns: a file, or a postgresql:// URL. "
+    "By default ~/.local/state/stoker/state.db.",
 )
 _json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 timeout = click.option(
     "--timeout",
-    type=Duration(),
-    default="60",
-    help="Give up after this long: 90s, 10m; a bare number is minutes.  [default: 60]",
+    type=Timeout(),
+    default="1h",
+    show_default=True,
+    help="Give up after this long, such as 90s or 1h30m. A bare number is minutes.",
 )
-# So that one set of options can be passed to every command.
-_idle_cloud = click.option("--os-cloud", hidden=True, expose_value=False)
-_idle_yes = click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)
+# These are accepted and ignored, so that a script can pass the same options to every command.
+_ignored_cloud = click.option("--os-cloud", hidden=True, expose_value=False)
+_ignored_yes = click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)
 offline = _together(
-    _json, _idle_cloud, _idle_yes, click.option("--state", hidden=True, expose_value=False)
+    _json, _ignored_cloud, _ignored_yes, click.option("--state", hidden=True, expose_value=False)
 )
-reading = _together(_state, _json, _idle_cloud, _idle_yes)
+reading = _together(_state, _json, _ignored_cloud, _ignored_yes)
 _cloud = click.option(
     "--os-cloud",
     metavar="NAME",
@@ -102,19 +107,22 @@ _cloud = click.option(
 _admin = click.option(
     "--admin-cloud",
     metavar="NAME",
-    help="An admin's cloud in clouds.yaml, used only for hosts and to reset our stuck objects.",
+    help="A cloud in clouds.yaml with admin rights. It is used only to manage hosts, "
+    "and to reset the state of your own objects when they are stuck.",
 )
 writing = _together(
     _cloud,
     _state,
     _json,
-    click.option("--yes", "-y", is_flag=True, help="Do not ask."),
+    click.option("--yes", "-y", is_flag=True, help="Go ahead without asking."),
     timeout,
 )
 deleting = _together(writing, _admin)
 
 
-def _allowed(ctx: click.Context, param: click.Parameter, urls: tuple[str, ...]) -> tuple[str, ...]:
+def _url_prefixes(
+    ctx: click.Context, param: click.Parameter, urls: tuple[str, ...]
+) -> tuple[str, ...]:
     for url in urls:
         match = re.fullmatch(r"https?://(?:[\w.*-]+|\[[\w:]+\])(?::(\d{1,5}))?(/[^\s?#]*)?", url)
         if not match or int(match[1] or 0) > 65535:
@@ -126,15 +134,15 @@ serving = _together(
     _cloud,
     _state,
     _admin,
-    _idle_yes,
-    click.option("--timeout", type=Duration(), help="Stop after this long: 90s, 10m."),
+    _ignored_yes,
+    click.option("--timeout", type=Timeout(), help="Stop after this long, such as 90s or 10m."),
     click.option(
         "--allow-url",
         multiple=True,
-        callback=_allowed,
+        callback=_url_prefixes,
         metavar="URL",
-        help="The start of addresses that the service's users may have fetched or polled. "
-        "Its host may have a *.",
+        help="Let users of the APIs have Stoker fetch or poll addresses that start like this. "
+        "The host may contain a *.",
     ),
     click.option(
         "--share",
@@ -160,7 +168,7 @@ def parameters(text: str) -> Callable[[F], F]:
 
 
 force = click.option(
-    "--force", is_flag=True, help="Also clear the listed blockers in this project."
+    "--force", is_flag=True, help="Also detach or delete the blockers that the plan lists."
 )
 
 
@@ -169,7 +177,7 @@ overrides = _together(
     click.option(
         "--allow-duplicate",
         is_flag=True,
-        help="Build it although the project has one of this name that the state does not know.",
+        help="Go ahead although another state has one of this name in the project.",
     ),
 )
 stack_name = click.argument("name", shell_complete=completion.stacks)
@@ -194,26 +202,26 @@ def template(*, required: bool = True) -> Callable[[F], F]:
             multiple=True,
             metavar="FILE",
             shell_complete=completion.files,
-            help="An environment file. Later ones win.",
+            help="An environment file. With several, later ones override earlier ones.",
         ),
-        parameters("A parameter's value. It wins over environment files."),
+        parameters("A parameter's value. It overrides environment files."),
     )
 
 
 def plain_url(ctx: click.Context, param: click.Parameter, url: str | None) -> str | None:
-    # It ends up in servers' shell scripts.
+    # The URL is written into shell scripts on servers, so it may have no special characters.
     if url is not None and not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./%~-]*)?", url, re.ASCII):
         raise click.BadParameter("it must be a plain http:// or https:// address")
     return url
 
 
 skip_signals = click.option(
-    "--skip-signals", is_flag=True, help="Wait for no signal from any server."
+    "--skip-signals", is_flag=True, help="Do not wait for wait conditions and deployments."
 )
 signal_url = click.option(
     "--signal-url",
     callback=plain_url,
     metavar="URL",
-    help="Where servers can reach a `stoker serve` on the same state.",
+    help="The address at which servers reach a `stoker serve` that uses the same state.",
 )
 signals = _together(signal_url, skip_signals)

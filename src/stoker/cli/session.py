@@ -1,4 +1,4 @@
-"""What a command that writes to a cloud sets up around its work."""
+"""What a command needs to work on a cloud: log-in, state, progress, questions and Ctrl-C."""
 
 import asyncio
 import signal
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 class Runtime:
-    """The world outside. The demo and the tests put a simulated one in its place."""
+    """The clock, event loop and cloud. The demo and the tests replace them with simulated ones."""
 
     clock = Clock()
 
@@ -40,7 +40,7 @@ class Runtime:
     async def open_clouds(
         self, stack: AsyncExitStack, cloud_name: str | None, admin_name: str | None
     ) -> tuple[Cloud, Cloud | None]:
-        """The user's, and the admin's in the same region if one is named."""
+        """Log in as the user and, if an admin's cloud is named, as the admin in the same region."""
         cloud = await stack.enter_async_context(await self.connect(cloud_name))
         if not admin_name:
             return cloud, None
@@ -55,7 +55,7 @@ def current_runtime() -> Runtime:
 
 class Declined(StokerError):
     def __init__(self) -> None:
-        super().__init__("stopped at your word; nothing was changed")
+        super().__init__("cancelled; nothing was changed")
 
 
 def ask(question: str) -> None:
@@ -75,6 +75,8 @@ def has_terminal() -> bool:
 
 @dataclass
 class Session:
+    """Runs one command's operation with the common options, and reports on it."""
+
     os_cloud: str | None
     state: str
     as_json: bool
@@ -97,7 +99,7 @@ class Session:
         try:
             return self.runtime.run(connected())
         except asyncio.CancelledError:
-            raise KeyboardInterrupt from None
+            raise KeyboardInterrupt(report.RESUME if self._working else "") from None
         except InUse as error:
             raise BadInput(f"{error}\nWait for it to end, or stop it with --take-over") from None
         except Duplicate as error:
@@ -113,7 +115,7 @@ class Session:
         creates_state: bool = False,
         conclude: report.Conclusion = report.conclude,
     ) -> int:
-        """Run an operation, report on it, and give the exit code."""
+        """Run an operation, report on it, and return the exit code."""
 
         async def then_sweep(context: Context) -> Result:
             result = await work(context)
@@ -124,10 +126,13 @@ class Session:
 
         started = self.runtime.clock.now()
         result = self.run(then_sweep, creates_state=creates_state)
+        ended_at = result.owner.deleted_at
+        if ended_at and ended_at <= started and not (result.entries or self.as_json):
+            return report.nothing_to_do(result.owner)
         return conclude(result, self.runtime.clock.now() - started, self.as_json)
 
     def review(self, preview: Preview) -> None:
-        """Show what is about to happen, and have any destruction agreed to."""
+        """Show the plan, and ask before anything is destroyed."""
         plans.show_preview(report.errors(), preview)
         if preview.destroys:
             self.confirm()
@@ -138,7 +143,8 @@ class Session:
             return
         if not has_terminal():
             raise BadInput(
-                "this would destroy or swap out what is listed above: pass --yes to go ahead"
+                "this needs your agreement, and there is no terminal to ask on. "
+                "Check the list above, then pass --yes"
             )
         asked_at = self.runtime.clock.now()
         with handling_signals(signal.default_int_handler):
@@ -147,11 +153,11 @@ class Session:
             self._context.deadline += self.runtime.clock.now() - asked_at
 
     def end_view(self) -> None:
-        """Leave the live picture as it stands, so that a question can be asked under it."""
+        """Stop redrawing the progress, so that a question can be asked under it."""
         self._view.end()
 
     def begin(self) -> None:
-        """From here on, an interruption lets requests under way be answered."""
+        """Note that changes start now, so that Ctrl-C waits for the requests under way."""
         self._working = True
 
     @asynccontextmanager
@@ -164,7 +170,7 @@ class Session:
             yield self._context
 
     def _interruptible(self, context: Context) -> AbstractContextManager[None]:
-        """The first signal lets requests under way be answered. Nothing is lost by a second."""
+        """The first signal waits for requests under way. A second stops at once, which is safe."""
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task
 

@@ -88,7 +88,7 @@ def output(name: str, key: str, state: str, as_json: bool) -> None:
 @options.stack_name
 @options.reading
 def events(name: str, state: str, as_json: bool) -> None:
-    """List what has happened to a stack, also a deleted one.
+    """List what has happened to a stack. It works for a deleted stack too.
 
     \b
     Example:
@@ -106,11 +106,16 @@ def events(name: str, state: str, as_json: bool) -> None:
 @click.argument("name", required=False, shell_complete=completion.stacks)
 @options.template(required=False)
 @click.option(
-    "--format", "style", type=click.Choice(["mermaid", "dot"]), default="mermaid", show_default=True
+    "--format",
+    "style",
+    type=click.Choice(["mermaid", "dot"]),
+    default="mermaid",
+    show_default=True,
+    help="The language of the drawing.",
 )
 @options.reading
 def graph(name: str | None, style: str, state: str, as_json: bool, **source: Any) -> None:
-    """Draw what waits for what in a stack, or with -t in a template.
+    """Draw the dependencies between a stack's resources. With -t, draw a template's.
 
     \b
     Example:

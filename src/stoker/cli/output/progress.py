@@ -17,8 +17,8 @@ from stoker.drivers.records import Group, Pause
 from stoker.operations.types import Entry, Event, Phase, Progress
 from stoker.stacks.view import path_order
 
-# In order of how much they need the user's eye.
-LOOKS = {
+# The most urgent comes first.
+_MARKS = {
     Progress.FAILED: ("✗", "red"),
     Progress.BLOCKED: ("■", "yellow"),
     Progress.WORKING: ("●", "cyan"),
@@ -26,12 +26,13 @@ LOOKS = {
     Progress.QUEUED: ("○", "dim"),
     Progress.DONE: ("✓", "green"),
 }
-FEW = 10
-_URGENCY = list(LOOKS)
+FEW = 10  # A branch with no more children than this is shown whole or not at all.
+_URGENCY = list(_MARKS)
 _VERBS = {
     "CREATE": ("creating", "created"),
     "UPDATE": ("updating", "updated"),
     "DELETE": ("deleting", "deleted"),
+    "ABANDON": ("forgetting", "forgotten"),
 }
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
@@ -46,26 +47,29 @@ def state_word(entry: Entry) -> str:
     if entry.phase is Phase.KEPT:
         return "kept"
     if entry.progress is Progress.DONE:
-        return done if entry.started_at or entry.phase is Phase.GONE else "in place"
-    return {Progress.WORKING: doing, Progress.QUEUED: "waiting"}.get(entry.progress, entry.progress)
+        return done if entry.started_at or entry.phase is Phase.GONE else "unchanged"
+    words = {Progress.WORKING: doing, Progress.QUEUED: "waiting", Progress.HELD: "not started"}
+    return words.get(entry.progress, entry.progress)
 
 
 def is_shown(entry: Entry) -> bool:
     if entry.kind == Pause.name:
         return entry.progress is Progress.WORKING
     if entry.phase is Phase.GONE:
-        return entry.kind != Group.name and entry.status.action == "DELETE"
+        return entry.kind != Group.name and entry.status.action in ("DELETE", "ABANDON")
     if entry.phase is Phase.KEPT:
-        return entry.finished_at is not None  # By this run.
+        return entry.finished_at is not None  # Only a run that has just kept it sets this.
     return entry.kind != Group.name and entry.phase is not Phase.TOMBSTONE
 
 
 @dataclass
 class _Branch:
+    """One step of a path, with everything below it."""
+
     name: str = ""
-    entries: list[Entry] = field(default_factory=list)  # The generations at this very path.
+    entries: list[Entry] = field(default_factory=list)  # A replaced entry shares its path.
     children: dict[str, "_Branch"] = field(default_factory=dict)
-    counts: Counter[Progress] = field(default_factory=Counter)  # Of all at and under it.
+    counts: Counter[Progress] = field(default_factory=Counter)  # Its children's entries count too.
 
     @classmethod
     def grow(cls, entries: Iterable[Entry]) -> Self:
@@ -89,7 +93,7 @@ class _Branch:
 
 
 def _unfold(root: _Branch, room: int) -> dict[int, list[_Branch]]:
-    """The children to show of each branch. What needs attention is first to get a line."""
+    """Choose which children of each branch fit in so many lines, the most urgent first."""
     shown: dict[int, list[_Branch]] = {}
     folded = [root]
     while folded and room > 1:
@@ -97,7 +101,7 @@ def _unfold(root: _Branch, room: int) -> dict[int, list[_Branch]]:
         folded = [other for other in folded if other is not branch]
         children = list(branch.children.values())
         if room < len(children) <= FEW and branch is not root:
-            continue  # Its one line says more than half of it would.
+            continue  # Its summary line says more than some of its children would.
         if len(children) > room:
             urgent = sorted(children, key=lambda child: _URGENCY.index(child.progress))
             chosen = {id(child) for child in urgent[: room - 1]}
@@ -118,7 +122,7 @@ def tree(entries: Iterable[Entry], now: float, room: int) -> RenderableType:
     table.add_column(no_wrap=True, ratio=1, style="dim")
 
     def row(guide: str, name: str, progress: Progress, word: str, *rest: str) -> None:
-        mark, style = LOOKS[progress]
+        mark, style = _MARKS[progress]
         if progress is Progress.WORKING:
             mark = _SPINNER[int(now * 4) % len(_SPINNER)]
         label = Text.assemble((guide, "dim"), (mark, style), " ", printable(name))
@@ -132,7 +136,7 @@ def tree(entries: Iterable[Entry], now: float, room: int) -> RenderableType:
             guide = indent + ("└─" if last else "├─")
             for entry in child.entries:
                 took = (entry.finished_at or now) - entry.started_at if entry.started_at else None
-                name = child.name + " (old)" * entry.retired
+                name = f"{child.name} (old)" if entry.retired else child.name
                 elapsed = "" if took is None else duration(took)
                 row(guide, name, entry.progress, state_word(entry), elapsed, entry.reason)
             if not child.entries:
@@ -146,6 +150,8 @@ def tree(entries: Iterable[Entry], now: float, room: int) -> RenderableType:
 
 
 class ProgressView:
+    """Prints the entries and events that a run commits."""
+
     def __init__(self, console: Console, clock: Clock) -> None:
         self._console = console
         self._clock = clock
@@ -162,7 +168,7 @@ class ProgressView:
         self.end()
 
     def end(self) -> None:
-        """What happens after this gets a new picture."""
+        """Leave the tree on the screen as it stands. Later updates start a new one."""
         if self._live:
             self._live.update(self._picture())
             self._live.stop()
@@ -183,7 +189,7 @@ class ProgressView:
                     Text(printable(": ".join(filter(None, (event.path, event.reason)))), "dim")
                 )
         if self._entries and self._clock.now() >= self._draw_at:
-            # The larger the stack, the dearer a picture, and the less one step matters.
+            # A large stack is slow to draw, so it is redrawn less often.
             self._draw_at = self._clock.now() + max(0.2, len(self._entries) / 5000)
             if not self._live:
                 self._live = Live(console=self._console, auto_refresh=False, redirect_stdout=False)

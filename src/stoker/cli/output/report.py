@@ -1,4 +1,4 @@
-"""What is printed after a run, and of a stack as it stands."""
+"""Prints how a run ended and how a stack stands, and has the helpers that all reports use."""
 
 import json
 from collections import Counter
@@ -15,6 +15,7 @@ from stoker.cli.options import ExitCode, printable
 from stoker.cli.output.progress import duration, is_shown, state_word
 from stoker.operations.types import (
     Blocker,
+    ClearedBy,
     Entry,
     Event,
     Owner,
@@ -27,7 +28,9 @@ from stoker.operations.types import (
 from stoker.stacks import view
 
 MOST_LINES = 20
-# Prints how a run has ended after so many seconds, as JSON or not, and gives the exit code.
+UUID_LENGTH = 36
+RESUME = "To resume, run the same command again."
+# Takes a result, the seconds that it took and whether to print JSON. It returns the exit code.
 Conclusion = Callable[[Result, float, bool], int]
 _EXIT_CODES = {
     Verdict.DONE: ExitCode.DONE,
@@ -35,10 +38,13 @@ _EXIT_CODES = {
     Verdict.INTERRUPTED: ExitCode.INTERRUPTED,
 }
 _CUT_SHORT = {Verdict.TIMED_OUT: "timed out", Verdict.INTERRUPTED: "interrupted"}
-_OPTION_HINTS = {
-    "force": "or, in a delete, have Stoker clear it: --force",
-    "admin-cloud": "that takes an admin; or have Stoker do it: --admin-cloud NAME",
+_OPTION_HINTS: dict[str, str] = {
+    ClearedBy.FORCE: "or have Stoker clear it: delete with --force",
+    ClearedBy.ADMIN: "that takes an admin; or have Stoker do it: pass --admin-cloud NAME",
 }
+_TALLY_ORDER = ("created", "updated", "replaced", "deleted", "forgotten", "kept", "unchanged")
+# The command that resumes each action of a stack. For any other it is `apply`.
+_RESUMED_BY = {"DELETE": "delete", "ABANDON": "forget"}
 
 
 def results() -> Console:
@@ -50,7 +56,7 @@ def errors() -> Console:
 
 
 def beside_json(as_json: bool) -> Console:
-    """Where words go: JSON has standard output to itself."""
+    """The console for text. With `--json`, standard output holds only the JSON."""
     return errors() if as_json else results()
 
 
@@ -59,12 +65,12 @@ def exit_code(verdict: Verdict) -> ExitCode:
 
 
 def line(console: Console, text: str = "", style: str = "") -> None:
-    """Never wrapped, so that commands can be copied and tables stay straight."""
+    """Print without wrapping, so that commands can be copied and tables stay aligned."""
     console.print(Text(printable(text), style), soft_wrap=True)
 
 
 def prose(console: Console, text: str, style: str = "") -> None:
-    """Wrapped between words on a terminal. In a log it stays one line."""
+    """Print wrapped between words on a terminal, and as one line in a log."""
     console.print(Text(printable(text), style), soft_wrap=not console.is_terminal)
 
 
@@ -99,10 +105,10 @@ def show_blockers(console: Console, blockers: Sequence[Json]) -> None:
 
 
 def show_outputs(console: Console, outputs: Json, secrets: Iterable[str]) -> None:
-    """This ends up in logs, so a secret is shown only to one who asks for it."""
+    """Secrets are masked, since this text often ends up in logs."""
     if outputs:
         hidden = Secrets(list(secrets))
-        masked = f"{MASK} (holds a secret; --json shows it)"
+        masked = f"{MASK} (secret; --json shows it)"
         line(console)
         rows = (
             (key, masked if hidden.taint(value) else plain(value)) for key, value in outputs.items()
@@ -129,14 +135,33 @@ def conclude(result: Result, seconds: float, as_json: bool) -> int:
     if not as_json or result.verdict is not Verdict.DONE or result.undoes:
         console = beside_json(as_json)
         closing_report(console, result, described, seconds, result.owner.spec.secrets)
-        if result.verdict not in (Verdict.DONE, Verdict.SUPERSEDED):
+        if advice := _advice(result):
             line(console)
-            then = (
-                "Clear the way, then run" if result.verdict is Verdict.BLOCKED else "To go on, run"
-            )
-            line(console, f"{then} the same command again.")
+            prose(console, advice)
     code = exit_code(result.verdict)
     return ExitCode.FAILED if result.undoes and code is ExitCode.DONE else code
+
+
+def _advice(result: Result) -> str:
+    """What the user can do about a run that did not finish."""
+    match result.verdict:
+        case Verdict.INTERRUPTED:
+            return RESUME
+        case Verdict.TIMED_OUT:
+            return "To keep waiting, run the same command again, perhaps with a longer --timeout."
+        case Verdict.BLOCKED:
+            return "When the blockers are cleared, run the same command again."
+        case Verdict.FAILED if result.owner.spec.options.is_removal:
+            return "What is left is still recorded. Try again when the cause is fixed in the cloud."
+        case Verdict.FAILED:
+            return "Fix the cause, in the template or in the cloud, and then apply again."
+    return ""
+
+
+def nothing_to_do(owner: Owner) -> int:
+    fate = "forgotten" if owner.status.action == "ABANDON" else "deleted"
+    line(results(), f"{_noun(owner)} {owner.name} was already {fate}. There is nothing to do.")
+    return ExitCode.DONE
 
 
 def _noun(owner: Owner) -> str:
@@ -147,12 +172,23 @@ def _headline_style(verdict: Verdict) -> str:
     return "bold " + {Verdict.DONE: "green", Verdict.FAILED: "red"}.get(verdict, "yellow")
 
 
+def _tally(entries: Sequence[Entry]) -> str:
+    """Count the entries by what happened to them. What still needs attention comes last."""
+    words = Counter(map(state_word, entries))
+    created, deleted = (
+        {entry.path for entry in entries if state_word(entry) == word}
+        for word in ("created", "deleted")
+    )
+    replaced = len(created & deleted)
+    words.update(replaced=replaced, created=-replaced, deleted=-replaced)
+    order = dict.fromkeys([*_TALLY_ORDER, *sorted(words)])
+    return ", ".join(f"{words[word]} {word}" for word in order if words[word])
+
+
 def _summary(result: Result, entries: Sequence[Entry], seconds: float) -> str:
-    owner = result.owner
-    # A record, such as a value, has nothing in the cloud that could be kept.
-    renamed = {"deleted": "forgotten"} if owner.status.action == "ABANDON" else {}
-    words = Counter(renamed.get(word, word) for word in map(state_word, entries))
-    tally = ", ".join(f"{count} {word}" for word, count in words.items())
+    owner, tally = result.owner, _tally(entries)
+    if owner.status.action == "ABANDON":
+        tally = tally.replace("deleted", "forgotten")
     cut_short = _CUT_SHORT.get(result.verdict)
     status = f"{owner.status}, {cut_short}" if cut_short else owner.status
     summary = f"{_noun(owner)} {owner.name}: {status} after {duration(seconds)}"
@@ -182,13 +218,15 @@ def closing_report(
     if verdict is Verdict.TIMED_OUT:
         _list(console, "Still waiting for:", [e for e in entries if e.progress is Progress.WORKING])
     show_blockers(console, described["blockers"])
-    _list(console, "Held up by that:", [e for e in entries if e.progress is Progress.HELD])
+    _list(
+        console, "Not started because of that:", [e for e in entries if e.progress is Progress.HELD]
+    )
     if verdict is Verdict.DONE:
         show_outputs(console, described["outputs"], secrets)
 
 
 def headline(console: Console, verdict: Verdict, text: str, waits: Sequence[str]) -> None:
-    """For an owner that works in parts: how it stands, and what was still awaited."""
+    """Print how a cluster, lease or host stands, and what a run cut short was waiting for."""
     line(console, text, _headline_style(verdict))
     if verdict is Verdict.SUPERSEDED:
         line(console, "A later command has taken over.")
@@ -243,11 +281,15 @@ def show_stack(owner: Owner, described: Json, *, stalled: bool) -> None:
     }
     show_facts(console, facts)
     if stalled:
-        line(console, "Nothing is working on it. Run the last command again to resume.", "yellow")
+        command = f"stoker stack {_RESUMED_BY.get(owner.status.action, 'apply')} {owner.name}"
+        line(console, f"Nothing is working on it. To resume: {command}", "yellow")
     if described["resources"]:
         line(console)
-    show_resources(
-        console, described["resources"], ("path", "type", "status", "id", "status_reason")
-    )
+    # A link's id joins those of its two ends, which have rows of their own.
+    rows = [
+        row | {"id": ""} if len(row["id"] or "") > UUID_LENGTH else row
+        for row in described["resources"]
+    ]
+    show_resources(console, rows, ("path", "type", "status", "id", "status_reason"))
     show_blockers(console, described["blockers"])
     show_outputs(console, described["outputs"], owner.spec.secrets)
