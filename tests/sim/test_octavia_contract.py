@@ -39,6 +39,16 @@ def test_a_balancer_and_what_is_under_it(world, cloud):
     cloud.shows(
         "a pool shows its kin", world.get("pools", pool), family | {"healthmonitor_id": monitor}
     )
+    shown = {"pools": [{"id": pool}], "url_path": None}
+    cloud.shows("a TCP monitor has no path", world.get("healthmonitors", monitor), shown)
+    usual = {"healthmonitor": {"url_path": "/"}}
+    cloud.answers("and takes none", f"PUT /healthmonitors/{monitor}", 400, body=usual)
+    rules = f"/l7policies/{policy}/rules"
+    rule = {"type": "HEADER", "compare_type": "EQUAL_TO", "key": "X-A", "value": "a"}
+    write("a rule is added", f"POST {rules}", 201, {"rule": rule})
+    retyped = {"rule": rule | {"type": "PATH"}}
+    write("and changed", f"PUT {rules}/{cloud.listed(rules)[0]['id']}", 200, retyped)
+    cloud.shows("which clears an unused key", cloud.listed(rules)[0], {"key": None})
     cloud.pages("/pools", pool)
 
     members = f"/pools/{pool}/members"
@@ -86,3 +96,16 @@ def test_a_balancer_and_what_is_under_it(world, cloud):
     world.until(lambda: not world.get("loadbalancers", balancer))
     cloud.lists("it takes the children", f"/listeners?project_id={world.project_id}")
     cloud.lists("and the port", f"/ports?network_id={network}")
+
+
+def test_a_port_that_a_balancer_is_given_stays_the_users(world, cloud):
+    network, subnet = cloud.subnet()
+    port = world.make("ports", network_id=network)
+    balancer = world.make("loadbalancers", vip_port_id=port)
+    cloud.shows(
+        "it gives the subnet", world.get("loadbalancers", balancer)["vip_subnet_id"], subnet
+    )
+    unmarked = {"name": "", "device_id": "", "device_owner": ""}
+    cloud.shows("nothing shows that it is in use", world.get("ports", port), unmarked)
+    world.destroy("loadbalancers", balancer)
+    cloud.lists("it outlives the balancer", f"/ports?network_id={network}", port)

@@ -14,11 +14,13 @@ _COMMON = {
     "tags": [],
     STATUS: "PENDING_CREATE",
 }
+_HTTP_CHECK = {"http_method": "GET", "url_path": "/", "expected_codes": "200"}
 _DEFAULTS: dict[str, Json] = {
-    "loadbalancers": {"flavor_id": None},
-    "listeners": {"default_pool_id": None, "connection_limit": -1, "allowed_cidrs": None},
+    "loadbalancers": {"flavor_id": None, "provider": "amphora"},
+    "listeners": {"default_pool_id": None, "connection_limit": -1, "allowed_cidrs": None}
+    | {"default_tls_container_ref": None, "sni_container_refs": []},
     "pools": {"session_persistence": None, "tls_enabled": False},
-    "healthmonitors": {"http_method": "GET", "url_path": "/", "expected_codes": "200"},
+    "healthmonitors": dict.fromkeys(_HTTP_CHECK),
     "l7policies": {"redirect_pool_id": None, "redirect_url": None},
     "rules": {"key": None, "invert": False},
     "members": {"weight": 1, "subnet_id": None, "monitor_address": None, "monitor_port": None},
@@ -33,6 +35,17 @@ def _key(table: str) -> str:
 
 def _transport(listener: Json) -> str:
     return str(listener["protocol"]) if listener["protocol"] in ("UDP", "SCTP") else "TCP"
+
+
+def _check_monitor(monitor: Json, sent: Json) -> None:
+    if monitor["type"] not in ("HTTP", "HTTPS") and (refused := _HTTP_CHECK.keys() & sent.keys()):
+        raise ApiError(400, f"{min(refused)} is not a valid option for health monitors")
+
+
+def _check_ovn_supports(table: str, child: Json) -> None:
+    is_layer_4 = child.get("protocol", "TCP") in ("TCP", "UDP", "SCTP") and table != "l7policies"
+    if not is_layer_4 or child.get("lb_algorithm", "SOURCE_IP_PORT") != "SOURCE_IP_PORT":
+        raise ApiError(501, "Provider 'ovn' does not support a requested option")
 
 
 class Octavia(Service):
@@ -74,6 +87,8 @@ class Octavia(Service):
             more["l7policies"] = references("l7policies", "listener_id")
         elif table == "l7policies":
             more["rules"] = references("rules", "l7policy_id")
+        elif table == "healthmonitors":
+            more["pools"] = [{"id": found["pool_id"]}]
         elif table == "pools":
             more["listeners"] = references("listeners", "default_pool_id")
             more["members"] = references("members", "pool_id")
@@ -114,9 +129,11 @@ class Octavia(Service):
 
     @route("POST", _COLLECTION)
     def create(self, request: Request, table: str) -> Reply:
-        made = self.cloud.new_object(
-            request.user, _COMMON, _DEFAULTS[table], request.body[_key(table)]
-        )
+        sent = request.body[_key(table)]
+        made = self.cloud.new_object(request.user, _COMMON, _DEFAULTS[table], sent)
+        if table == "healthmonitors":
+            _check_monitor(made, sent)
+            made |= _HTTP_CHECK | sent if made["type"] in ("HTTP", "HTTPS") else {}
         if table == "loadbalancers":
             self._add_balancer(request.user, made)
         else:
@@ -125,6 +142,18 @@ class Octavia(Service):
         return 201, {_key(table): self._view(table, made)}
 
     def _add_balancer(self, user: User, balancer: Json) -> None:
+        if "vip_port_id" in balancer:  # Octavia leaves no mark on a port that it is given.
+            port = self.neutron.get(user, "ports", balancer["vip_port_id"])
+        else:
+            port = self._add_port(user, balancer)
+        address = port["fixed_ips"][0]
+        balancer |= {"vip_port_id": port["id"], "vip_address": address["ip_address"]}
+        balancer |= {"vip_network_id": port["network_id"], "vip_subnet_id": address["subnet_id"]}
+        balancer["loadbalancer_id"] = balancer["id"]
+        self.tables["loadbalancers"][balancer["id"]] = balancer
+        self.cloud.later(3, lambda: balancer.update({STATUS: "ACTIVE"}))
+
+    def _add_port(self, user: User, balancer: Json) -> Json:
         neutron = self.neutron
         try:
             if "vip_subnet_id" not in balancer:
@@ -140,11 +169,7 @@ class Octavia(Service):
             "fixed_ips": [address],
             "security_groups": [],
         }
-        port = neutron.add(user, "ports", {"network_id": subnet["network_id"], **fields, **device})
-        balancer |= {"vip_port_id": port["id"], "vip_address": port["fixed_ips"][0]["ip_address"]}
-        balancer |= {"vip_network_id": subnet["network_id"], "loadbalancer_id": balancer["id"]}
-        self.tables["loadbalancers"][balancer["id"]] = balancer
-        self.cloud.later(3, lambda: balancer.update({STATUS: "ACTIVE"}))
+        return neutron.add(user, "ports", {"network_id": subnet["network_id"], **fields, **device})
 
     def _add_child(self, user: User, table: str, child: Json) -> None:
         parent_table = next(
@@ -155,6 +180,8 @@ class Octavia(Service):
         parent = self._get(user, parent_table, child[f"{_key(parent_table)}_id"])
         child["loadbalancer_id"] = parent["loadbalancer_id"]
         self._require_mutable(child["loadbalancer_id"])
+        if self.tables["loadbalancers"][child["loadbalancer_id"]].get("provider") == "ovn":
+            _check_ovn_supports(table, child)
         unique = {
             "listeners": ("loadbalancer_id", "protocol_port"),
             "members": ("pool_id", "address", "protocol_port"),
@@ -189,7 +216,14 @@ class Octavia(Service):
     def update(self, request: Request, table: str, object_id: str) -> Reply:
         found = self._get(request.user, table, object_id)
         self._require_mutable(found["loadbalancer_id"])
-        found[STATUS], changes = "PENDING_UPDATE", dict(request.body[_key(table)])
+        changes = dict(request.body[_key(table)])
+        if table == "healthmonitors":
+            _check_monitor(found, changes)
+        if table == "rules" and (found | changes)["type"] not in ("HEADER", "COOKIE"):
+            changes["key"] = None
+        if changes.get("allowed_cidrs") == []:
+            changes["allowed_cidrs"] = None
+        found[STATUS] = "PENDING_UPDATE"
         if "position" in changes:
             self._renumber(found, changes.pop("position"))
         if "action" in changes:
@@ -222,7 +256,9 @@ class Octavia(Service):
 
         def finish() -> None:
             self._discard("loadbalancers", balancer["id"])
-            for port in self.neutron.where("ports", id=balancer["vip_port_id"]):
+            for port in self.neutron.where(
+                "ports", id=balancer["vip_port_id"], device_owner="Octavia"
+            ):
                 self.neutron.discard("ports", port)
 
         self.cloud.later(2, finish)

@@ -1,6 +1,8 @@
-"""Load balancers and what is under them. A balancer takes one write at a time."""
+"""What all Octavia drivers share: statuses, markers in tags, and the tree under a balancer."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
 
 from stoker.base.values import Json
 from stoker.cloud.service import Query
@@ -13,12 +15,32 @@ from stoker.services.octavia.dialect import OCTAVIA
 STATUS = "provisioning_status"
 
 
-def ids_of(references: Sequence[Json] | None) -> set[str]:
+def ids_of(references: Sequence[Json] | str | None) -> set[str]:
+    """Octavia refers to several objects by a list of mappings, and to one by its id."""
+    if isinstance(references, str):
+        return {references}
     return {reference["id"] for reference in references or []}
+
+
+@dataclass(frozen=True)
+class Child:
+    """An object that was found under another."""
+
+    driver: "OctaviaDriver"
+    found: Json
+    parent_id: str
+
+    def as_part(self, relation: str) -> Obstacle:
+        command = self.driver.delete_command_under(self.parent_id, self.found["id"])
+        return Obstacle.about(
+            self.found, Nature.PART, self.driver.name, relation=relation, command=command
+        )
 
 
 class OctaviaDriver(RestDriver):
     service = OCTAVIA
+    # The kinds that lie directly under it, each with the field in which it shows their ids.
+    child_fields: ClassVar[dict[str, str]] = {}
 
     def body(self, item: Item) -> Json:
         return item.fields | {"tags": item.marker.in_tags(item.fields.get("tags"))}
@@ -45,27 +67,36 @@ class OctaviaDriver(RestDriver):
         if Marker.on(item.seen):
             await self.update(item, {"tags": unmarked(item.seen)["tags"]})
 
-    async def under(self, parent_id: str) -> list[Json] | None:
-        """List those under one parent, or give None if the parent itself is gone."""
-        raise NotImplementedError
+    def delete_command_under(self, parent_id: str, object_id: str) -> str:
+        return openstack(f"{self.cli} delete", object_id)
 
-    def part(self, found: Json, relation: str, *parents: str) -> Obstacle:
-        command = openstack(f"{self.cli} delete", *parents, found["id"])
-        return Obstacle.about(found, Nature.PART, self.name, relation=relation, command=command)
+    async def list_under(self, parent_ids: Sequence[str]) -> list[Json]:
+        """List at least all the objects of this kind that are under these parents."""
+        return await self.listing(self.project_query())
 
-    async def pool_parts(self, pools: Sequence[Json]) -> dict[str, list[Obstacle]]:
-        monitors, members = (
-            self.peer("health monitor", OctaviaDriver),
-            self.peer("member", OctaviaDriver),
-        )
-        checks = await monitors.fetch(
-            [p["healthmonitor_id"] for p in pools if p.get("healthmonitor_id")]
-        )
-        found = {}
-        for pool in pools:
-            relation = f"is in pool {pool['id']}"
-            listed = await members.under(pool["id"]) if pool["members"] else None
-            found[pool["id"]] = [members.part(each, relation, pool["id"]) for each in listed or []]
-            if monitor := checks.get(pool.get("healthmonitor_id", "")):
-                found[pool["id"]].append(monitors.part(monitor, relation))
+    async def children(self, parents: Sequence[Json], *, deep: bool) -> dict[str, list[Child]]:
+        """What is under each parent, by its id. If `deep`, at every depth, the lowest first."""
+        found: dict[str, list[Child]] = {parent["id"]: [] for parent in parents}
+        for kind, field in self.child_fields.items():
+            above = {each: p["id"] for p in parents for each in ids_of(p.get(field))}
+            if not above:
+                continue
+            driver = self.peer(kind, OctaviaDriver)
+            listed = await driver.list_under(sorted(set(above.values())))
+            listed = [each for each in listed if each["id"] in above]
+            below = await driver.children(listed, deep=True) if deep else {}
+            for each in listed:
+                child = Child(driver, each, above[each["id"]])
+                found[child.parent_id] += [*below.get(each["id"], []), child]
         return found
+
+    async def _parts(self, items: Sequence[Item], *, deep: bool) -> list[list[Obstacle]]:
+        found = await self.children([item.seen for item in items], deep=deep)
+        relation = f"is under the {self.name}"
+        return [[child.as_part(relation) for child in found[item.id]] for item in items]
+
+    async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        return await self._parts(items, deep=True)
+
+    async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        return await self._parts(items, deep=False)

@@ -11,22 +11,24 @@ from stoker.cloud.service import Call
 from stoker.drivers.base import Impeded, Item, Reading
 from stoker.drivers.collection import segment
 from stoker.drivers.marker import Marker
-from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
+from stoker.drivers.obstacle import Nature, Obstacle, openstack
+from stoker.drivers.purge_rules import GoesWith
 from stoker.services.octavia.base import STATUS, OctaviaDriver, ids_of
 from stoker.services.octavia.dialect import OCTAVIA
 from stoker.services.octavia.load_balancer import LoadBalancer
 
 
 class BalancerChild(OctaviaDriver):
-    """Anything under a balancer."""
+    """Anything under a balancer. Each write to it waits for its turn on that balancer."""
 
+    purge = GoesWith("load balancer")
     lists_are_whole = True
 
     async def survey(self) -> list[Marker]:
         return []
 
     def fields_of(self, seen: Json) -> Json:
-        """Octavia shows a parent in a list."""
+        """Octavia takes a parent as an id, but shows it in a list."""
         parents = {
             f"{name}_id": seen[f"{name}s"][0]["id"]
             for name in ("loadbalancer", "pool")
@@ -57,13 +59,8 @@ class BalancerChild(OctaviaDriver):
             yield
 
 
-def policy_obstacle(policy_id: str, relation: str, remedy: Remedy | None = None) -> Obstacle:
-    command = openstack("loadbalancer l7policy delete", policy_id)
-    return Obstacle(Nature.PART, "L7 policy", policy_id, relation, command, remedy)
-
-
 class Grandchild(BalancerChild):
-    """It is reached only through the path of its parent."""
+    """A member or an L7 rule, whose URL lies under that of its parent."""
 
     parent: ClassVar[str]  # The field with the parent's id.
     expendable = True
@@ -81,7 +78,7 @@ class Grandchild(BalancerChild):
         return {self.ref(self.links[self.parent], fields[self.parent])}
 
     async def under(self, parent_id: str) -> list[Json] | None:
-        """None if the parent itself is gone."""
+        """List those under one parent, or return None if the parent itself is gone."""
         try:
             return await self.cloud.collect(OCTAVIA, self._path(parent_id), f"{self.key}s", {})
         except Refused as error:
@@ -89,9 +86,12 @@ class Grandchild(BalancerChild):
                 return None
             raise
 
+    async def list_under(self, parent_ids: Sequence[str]) -> list[Json]:
+        return [found for each in parent_ids for found in await self.under(each) or []]
+
     async def find(self, items: Sequence[Item]) -> list[list[Json]]:
-        parents = dict.fromkeys(item.fields[self.parent] for item in items)
-        return self.marked(items, [m for each in parents for m in await self.under(each) or []])
+        parents = sorted({item.fields[self.parent] for item in items})
+        return self.marked(items, await self.list_under(parents))
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
         readings: dict[str, Reading] = {}
@@ -111,5 +111,8 @@ class Grandchild(BalancerChild):
     async def delete(self, item: Item) -> None:
         await self.cloud.send(self._call("DELETE", item))
 
+    def delete_command_under(self, parent_id: str, object_id: str) -> str:
+        return openstack(f"{self.cli} delete", parent_id, object_id)
+
     def delete_command(self, item: Item) -> str:
-        return openstack(f"{self.cli} delete", item.fields[self.parent], item.id)
+        return self.delete_command_under(item.fields[self.parent], item.id)

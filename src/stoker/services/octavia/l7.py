@@ -7,19 +7,13 @@ from stoker.base.values import Json, is_known
 from stoker.drivers.base import Item, Reading
 from stoker.drivers.hot_type import Expansion, ResourceType, same, with_name
 from stoker.drivers.lookup import Lookup
-from stoker.drivers.purge_rules import GoesWith
-from stoker.schema.properties import (
-    ADMIN_STATE,
-    REQUIRED,
-    TEXT,
-    Prop,
-    PropertyError,
-    at_least,
-    flag,
-    one_of,
-)
+from stoker.schema.properties import Prop, PropertyError, at_least, flag, link, one_of
+from stoker.schema.samples import example_of
 from stoker.services.octavia.children import BalancerChild, Grandchild
-from stoker.services.octavia.properties import COMMON
+from stoker.services.octavia.properties import ADMIN_STATE, COMMON
+
+_LAST_POSITION = 2**31 - 1  # Octavia's own default, which appends the policy.
+_TYPES_WITH_KEY = ("HEADER", "COOKIE")
 
 
 def _policy(fields: Json, expansion: Expansion) -> Json:
@@ -33,7 +27,7 @@ def _policy(fields: Json, expansion: Expansion) -> Json:
 
 
 def _rule(fields: Json, expansion: Expansion) -> Json:
-    if fields["type"] in ("HEADER", "COOKIE") and "key" not in fields:
+    if fields["type"] in _TYPES_WITH_KEY and "key" not in fields:
         raise PropertyError(["key"], f"is required for the type {fields['type']}")
     return fields
 
@@ -41,29 +35,54 @@ def _rule(fields: Json, expansion: Expansion) -> Json:
 class L7Policy(BalancerChild):
     name, path, key = "L7 policy", "/lbaas/l7policies", "l7policy"
     list_key, cli = "l7policies", "loadbalancer l7policy"
-    fixed = ("listener_id",)
-    defaults = {"description": ""}
-    links = {"listener_id": "listener", "redirect_pool_id": "pool"}
-    expendable = True
+    child_fields = {"L7 rule": "rules"}
+    expendable = check_before_delete = True  # Its delete takes its rules along.
     hot_types = (
         ResourceType(
             "OS::Octavia::L7Policy",
             {
                 **COMMON,
-                "listener": Prop(api="listener_id", names="listener", required=True),
-                "action": one_of("REJECT", "REDIRECT_TO_POOL", "REDIRECT_TO_URL", required=True),
-                "redirect_pool": Prop(api="redirect_pool_id", names="pool"),
-                "redirect_url": TEXT,
-                "position": at_least(1),
+                "listener": link(
+                    "listener",
+                    api="listener_id",
+                    required=True,
+                    fixed=True,
+                    samples=[example_of("listener"), example_of("listener", protocol_port=81)],
+                    doc="The listener whose requests it examines.",
+                ),
+                "action": one_of(
+                    *("REJECT", "REDIRECT_TO_POOL", "REDIRECT_TO_URL"),
+                    required=True,
+                    samples=["REJECT"],
+                    doc="What is done with a request that matches all of its rules.",
+                ),
+                "redirect_pool": link(
+                    "pool",
+                    api="redirect_pool_id",
+                    unset=None,
+                    samples=[example_of("pool"), example_of("pool", name="second")],
+                    sampled_with={"action": "REDIRECT_TO_POOL"},
+                    doc="Where REDIRECT_TO_POOL sends the request.",
+                ),
+                "redirect_url": Prop(
+                    unset=None,
+                    samples=["http://example.com/a", "http://example.com/b"],
+                    sampled_with={"action": "REDIRECT_TO_URL"},
+                    doc="Where REDIRECT_TO_URL sends the client.",
+                ),
+                "position": at_least(
+                    1, unset=_LAST_POSITION, doc="Its place among the policies. By default, last."
+                ),
             },
             same("rules"),
             _policy,
+            doc="Rejects or redirects the HTTP requests that match its rules.",
+            example={"listener": example_of("listener"), "action": "REJECT"},
             can_be_external=True,
             aliases=("OS::Neutron::LBaaS::L7Policy",),
         ),
     )
     lookup = Lookup(("octavia.l7policy",))
-    purge = GoesWith("load balancer")
 
     def deleted_with(self, fields: Json, seen: Json) -> set[Ref]:
         return {self.ref("listener", fields["listener_id"])}
@@ -81,25 +100,51 @@ class L7Policy(BalancerChild):
 class L7Rule(Grandchild):
     name, path, key = "L7 rule", "/lbaas/l7policies/{}/rules", "rule"
     parent, cli = "l7policy_id", "loadbalancer l7rule"
-    fixed = (parent,)
-    links = {"l7policy_id": "L7 policy"}
-    defaults = {"key": None}
     hot_types = (
         ResourceType(
             "OS::Octavia::L7Rule",
             {
-                "l7policy": Prop(api="l7policy_id", names="L7 policy", required=True),
-                "type": one_of("HOST_NAME", "PATH", "FILE_TYPE", "HEADER", "COOKIE", required=True),
-                "compare_type": one_of(
-                    "REGEX", "STARTS_WITH", "ENDS_WITH", "CONTAINS", "EQUAL_TO", required=True
+                "l7policy": link(
+                    "L7 policy",
+                    api=parent,
+                    required=True,
+                    fixed=True,
+                    doc="The policy that it belongs to.",
                 ),
-                "key": TEXT,
-                "value": REQUIRED,
-                "invert": flag(False),
+                "type": one_of(
+                    *("HOST_NAME", "PATH", "FILE_TYPE", *_TYPES_WITH_KEY),
+                    required=True,
+                    doc="The part of the request that it examines.",
+                ),
+                "compare_type": one_of(
+                    *("REGEX", "STARTS_WITH", "ENDS_WITH", "CONTAINS", "EQUAL_TO"),
+                    required=True,
+                    doc="How that part is compared with the value.",
+                ),
+                "key": Prop(
+                    unset=None,
+                    samples=["X-One", "X-Two"],
+                    sampled_with={"type": "HEADER"},
+                    doc="The name of the header or cookie.",
+                ),
+                "value": Prop(required=True, samples=["a", "b"], doc="What it is compared with."),
+                "invert": flag(False, doc="Whether the rule matches when the comparison fails."),
                 "admin_state_up": ADMIN_STATE,
             },
             finish=_rule,
+            doc="One condition of an L7 policy.",
+            example={
+                "l7policy": example_of("L7 policy"),
+                "type": "PATH",
+                "compare_type": "EQUAL_TO",
+                "value": "/admin",
+            },
             aliases=("OS::Neutron::LBaaS::L7Rule",),
         ),
     )
-    purge = GoesWith("load balancer")
+
+    def changes(self, item: Item, wanted: Json) -> Json:
+        found = super().changes(item, wanted)
+        if "key" in wanted and wanted["type"] not in _TYPES_WITH_KEY:
+            found.pop("key", None)  # Every update clears a key that the type does not use.
+        return found

@@ -9,68 +9,103 @@ from dataclasses import replace
 from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import NotDelivered
-from stoker.drivers.base import Driver, Item
+from stoker.drivers.base import Condition, Driver, Item, Reading, State
 from stoker.drivers.collection import RestDriver
 from stoker.drivers.hot_type import ResourceType, same, with_name
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.obstacle import Nature, Obstacle, openstack
 from stoker.drivers.purge_rules import Delete
-from stoker.schema.properties import (
-    ADDRESS,
-    TENANT,
-    TEXT,
-    Prop,
-)
+from stoker.schema.properties import Prop, formatted, link
+from stoker.schema.samples import example_of
 from stoker.services.neutron.base import where
 from stoker.services.neutron.users import address_obstacle
-from stoker.services.octavia.base import STATUS, OctaviaDriver, ids_of
+from stoker.services.octavia.base import STATUS, OctaviaDriver
 from stoker.services.octavia.dialect import OCTAVIA
-from stoker.services.octavia.properties import COMMON
+from stoker.services.octavia.properties import COMMON, PROJECT
 
 POLLS_IN_A_TURN = 8
+_PORT_IS_GONE = "vip_port_is_gone"
 
 
 class LoadBalancer(OctaviaDriver):
     name, path, key = "load balancer", "/lbaas/loadbalancers", "loadbalancer"
     cli = "loadbalancer"
-    fixed = (
-        *("vip_subnet_id", "vip_network_id", "vip_address"),
-        *("provider", "flavor_id", "availability_zone"),
-    )
-    defaults = {"description": ""}
-    links = {"vip_subnet_id": "subnet", "vip_network_id": "network"}
+    child_fields = {"listener": "listeners", "pool": "pools"}
+    # A cluster's load balancing policy may give a network in place of a subnet.
+    fixed = ("vip_network_id",)
+    links = {"vip_network_id": "network"}
     pace = 2.0
-    check_before_delete = True  # The cascade takes every child.
+    check_before_delete = True  # Its delete takes everything under it along.
     hot_types = (
         ResourceType(
             "OS::Octavia::LoadBalancer",
             {
                 **COMMON,
-                "vip_subnet": Prop(api="vip_subnet_id", names="subnet", required=True),
-                "vip_address": ADDRESS,
-                "provider": TEXT,
-                "flavor": Prop(api="flavor_id", names="load balancer flavor"),
-                "availability_zone": TEXT,
-                "tenant_id": TENANT,
+                "vip_subnet": link(
+                    "subnet",
+                    api="vip_subnet_id",
+                    required=True,
+                    fixed=True,
+                    doc="The subnet of its virtual IP address.",
+                ),
+                "vip_address": formatted(
+                    "ip_addr",
+                    fixed=True,
+                    samples=["10.77.0.10", "10.77.0.11"],
+                    sampled_with={"vip_subnet": example_of("subnet", cidr="10.77.0.0/24")},
+                    doc="Its virtual IP address. By default, any that is free.",
+                ),
+                "provider": Prop(
+                    fixed=True, samples=["amphora"], doc="The driver, such as amphora or ovn."
+                ),
+                "flavor": Prop(
+                    api="flavor_id",
+                    names="load balancer flavor",
+                    fixed=True,
+                    untested="the lab has no load balancer flavors",
+                    doc="One of the operator's load balancer flavors.",
+                ),
+                "availability_zone": Prop(
+                    fixed=True,
+                    untested="the lab has no load balancer zones",
+                    doc="One of Octavia's availability zones.",
+                ),
+                "tenant_id": PROJECT,
             },
             same("vip_address", "vip_port_id", "vip_subnet_id", "pools", "flavor_id"),
             with_name,
+            doc="A load balancer with one virtual IP address.",
+            example={"vip_subnet": example_of("subnet")},
             can_be_external=True,
             aliases=("OS::Neutron::LBaaS::LoadBalancer",),
         ),
     )
-    lookup = Lookup(
-        (
-            "octavia.loadbalancer",
-            "neutron.lbaas.loadbalancer",
-        )
-    )
+    lookup = Lookup(("octavia.loadbalancer", "neutron.lbaas.loadbalancer"))
     purge = Delete()
 
     def __init__(self, cloud: Cloud, drivers: Mapping[str, Driver]) -> None:
         super().__init__(cloud, drivers)
         self._writers: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._above: dict[str, str] = {}
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        """Octavia does not notice when a VIP port is deleted, so Neutron is asked as well."""
+        readings = await super().read(items)
+        active = {
+            balancer["vip_port_id"]: balancer
+            for item, balancer in zip(items, readings, strict=True)
+            if isinstance(balancer, dict) and balancer[STATUS] == "ACTIVE" and not item.deleting
+        }
+        ids = sorted(filter(None, active))
+        for port_id, port in (await self.peer("port", RestDriver).fetch(ids, {"id": ids})).items():
+            if not port:
+                active[port_id][_PORT_IS_GONE] = True
+        return readings
+
+    def condition(self, seen: Json) -> Condition:
+        if seen.get(_PORT_IS_GONE):
+            return Condition(State.BROKEN, f"its VIP port {seen['vip_port_id']} has been deleted")
+        return super().condition(seen)
 
     async def above(self, child: Json) -> str:
         """The id of the balancer that a child is under, or nothing if its parent is gone."""
@@ -88,7 +123,7 @@ class LoadBalancer(OctaviaDriver):
 
     @asynccontextmanager
     async def idle(self, balancer_id: str) -> AsyncIterator[Json | None]:
-        """Be the balancer's one writer. Only the first in line polls it."""
+        """Wait until the balancer accepts a write, and hold back this run's other writes to it."""
         if not balancer_id:
             yield None
             return
@@ -117,20 +152,12 @@ class LoadBalancer(OctaviaDriver):
         return openstack("loadbalancer delete --cascade", item.id)
 
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
-        found: dict[str, list[Obstacle]] = {item.id: [] for item in items}
-        for name in ("listener", "pool"):
-            driver = self.peer(name, OctaviaDriver)
-            listed = await driver.listing(self.project_query())
-            children = [each for each in listed if found.keys() & ids_of(each["loadbalancers"])]
-            below = await self.pool_parts(children) if name == "pool" else {}
-            for child in children:
-                part = driver.part(child, "is under the load balancer")
-                found[child["loadbalancers"][0]["id"]] += [*below.get(child["id"], []), part]
-        ports = {item.seen["vip_port_id"]: item.id for item in items if item.seen["vip_port_id"]}
-        for address in await where(self.cloud, "/floatingips", "port_id", ports):
-            link = address_obstacle(address, Nature.LINK, "is associated with the load balancer")
-            found[ports[address["port_id"]]].append(link)
-        return [found[item.id] for item in items]
+        found = await super().obstacles(items)
+        ports = [item.seen["vip_port_id"] for item in items]
+        for address in await where(self.cloud, "/floatingips", "port_id", [*filter(None, ports)]):
+            tie = address_obstacle(address, Nature.LINK, "is associated with the load balancer")
+            found[ports.index(address["port_id"])].append(tie)
+        return found
 
 
 LOOKUPS = [

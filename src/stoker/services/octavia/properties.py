@@ -1,15 +1,19 @@
-"""OS::Octavia:: types, which also go by their old OS::Neutron::LBaaS:: names."""
+"""The properties that several OS::Octavia:: types share."""
 
-from stoker.schema.properties import (
-    ADMIN_STATE,
-    TEXT,
-    Prop,
-    Schema,
-    between,
-    one_of,
-)
+from dataclasses import replace
 
-COMMON: Schema = {"name": TEXT, "description": TEXT, "admin_state_up": ADMIN_STATE}
-PROTOCOL = one_of("TCP", "HTTP", "HTTPS", "TERMINATED_HTTPS", "PROXY", "UDP", required=True)
-PORT_NUMBER = between(1, 65535, required=True)
-POOL = Prop(api="pool_id", names="pool", required=True)
+from stoker.schema.properties import TENANT, Prop, Schema, flag, link, one_of
+
+ADMIN_STATE = flag(True, doc="Whether it is enabled.")
+COMMON: Schema = {
+    "name": Prop(doc="Its name. By default, one made from the stack's and the resource's."),
+    "description": Prop(unset="", doc="Free text."),
+    "admin_state_up": ADMIN_STATE,
+}
+PROJECT = replace(TENANT, doc="Its project, which must be the stack's.")
+POOL = link("pool", api="pool_id", required=True, fixed=True, doc="The pool that it belongs to.")
+
+
+def protocol(doc: str, *samples: str) -> Prop:
+    choices = ("TCP", "HTTP", "HTTPS", "TERMINATED_HTTPS", "PROXY", "UDP")
+    return one_of(*choices, required=True, fixed=True, doc=doc, samples=samples)
