@@ -5,6 +5,8 @@ PEERS ?= heat blazar senlin
 CLIENTS ?= .venv-clients/ready
 BIN := .venv/bin
 READY := .venv/ready
+# Without cached bytecode, every command that a test starts compiles the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test torture bench test-release test-cloud test-corpus test-postgres test-suites heat-answers docs lint install
 
@@ -59,7 +61,7 @@ heat-answers: $(READY)
 	settings="$$($(LAB) up heat)" && eval "$$settings" && PYTHONPATH=tests $(BIN)/python -m support.heat_answers.ask
 
 docs: $(READY)
-	$(BIN)/python tools/reference.py > docs/types.md
+	$(BIN)/python tools/reference.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

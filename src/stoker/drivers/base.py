@@ -37,6 +37,8 @@ class Item:
     deleting: bool = False  # A delete has been sent.
     expected_gone: bool = False  # A delete was accepted, or its parent is confirmed gone.
     prepared: Json = field(default_factory=dict)  # For a create: what `prepare` gave.
+    # For an update: the objects that it needs now, and that this apply is going to delete.
+    leaving: frozenset[Ref] = frozenset()
 
 
 class State(Enum):

@@ -52,9 +52,8 @@ class Owners:
         for owner in alive:
             if (owner.project_id, owner.region) == (identity.project_id, identity.region):
                 return owner
-        for owner in (
-            [] if context.permissions else alive
-        ):  # A user of the service learns of no other.
+        if alive and not context.permissions:  # A user of the service learns of no other project's.
+            owner = alive[0]
             raise BadInput(
                 f"{self.sort} {name!r} is bound to project {owner.project_name} "
                 f"({owner.project_id}) in region {owner.region!r}, but these credentials are "

@@ -176,13 +176,15 @@ class Store:
     def owners(
         self, sort: str, name: str | None = None, project_id: str | None = None
     ) -> list[Owner]:
-        """The owners with this name or id, oldest first, with the deleted ones."""
+        """The owner with this id, or those with this name, oldest first, with the deleted ones."""
         query = sa.select(owners).where(owners.c.sort == sort).order_by(owners.c.created_at)
         if name is not None:
             query = query.where((owners.c.name == name) | (owners.c.id == name))
         if project_id is not None:
             query = query.where(owners.c.project_id == project_id)
-        return self._owners(query)
+        found = self._owners(query)
+        # An id wins, so that nobody can hide an owner by taking its id as a name.
+        return [owner for owner in found if owner.id == name] or found
 
     def living(self, sort: str, project_id: str | None = None) -> list[Owner]:
         query = sa.select(owners).where(owners.c.sort == sort, owners.c.deleted_at.is_(None))

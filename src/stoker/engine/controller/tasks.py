@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from stoker.base.clock import backoff
 from stoker.base.errors import BadInput
 from stoker.engine.controller.pool import ANYTHING, Report, RunPool
 from stoker.engine.model.ledger import Ledger
@@ -121,6 +122,12 @@ class Tasks:
         if scope not in self._under_way:
             self._scoped.pop(scope, None)
 
+    def cancel(self, scope: str) -> None:
+        """Stop the run that is under way in a scope, and drop its task."""
+        if scope in self._under_way:
+            self._pool.cancel(scope)
+        self._scoped.pop(scope, None)
+
     def under(self, scope: str) -> dict[str, Task]:
         return {each: task for each, task in self._scoped.items() if is_under(each, scope)}
 
@@ -141,7 +148,7 @@ class Tasks:
         task.failures = 0 if task.is_done else task.failures + 1
         task.verdict, task.reason = report.verdict, report.reason
         task.ended_at = self._ledger.clock.now()
-        task.due_at = task.ended_at + back_off(task.failures, self._longest_pause)
+        task.due_at = task.ended_at + backoff(task.failures, first=2, most=self._longest_pause)
 
     async def close(self, *, gently: bool) -> None:
         await self._pool.close(gently=gently)

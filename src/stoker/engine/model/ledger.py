@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any, Protocol
 
@@ -190,6 +191,14 @@ class Ledger:
     def item(self, entry: Entry) -> Item:
         marker = self.marker(entry.id, entry.attempt)
         return Item(entry.cloud_id, marker, entry.fields, entry.seen, "delete" in entry.tries)
+
+    def item_to_update(self, entry: Entry, is_leaving: Callable[[Entry], bool]) -> Item:
+        """The item, told which of the objects that it needs are about to be deleted."""
+        needed = {
+            ref: self.with_ref(ref) for ref in self.driver(entry).needs(entry.fields, entry.seen)
+        }
+        leaving = (ref for ref, found in needed.items() if found and all(map(is_leaving, found)))
+        return replace(self.item(entry), leaving=frozenset(leaving))
 
     def at(self, path: str) -> list[Entry]:
         return list(self._index.get(("path", path), ()))

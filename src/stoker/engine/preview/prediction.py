@@ -70,9 +70,10 @@ class _Prediction(Forecast):
         self.preview.marked = marked
         self._accounted: set[Entry] = set()
         self._decisions: dict[str, tuple[DesiredResource, Decision]] = {}
+        self._paths: set[str] = set()
+        self._folded: set[str] = set()  # The scopes whose resources are not known yet.
         self._own_names: set[Named] = set()
         self._unanswered: set[Named] = set()
-        self._has_unknown_parts = False
 
     async def make(self) -> None:
         try:
@@ -104,7 +105,7 @@ class _Prediction(Forecast):
 
     def _likely_drivers(self) -> list[Driver]:
         """Those of the plan's objects. A part whose shape is unknown may hold anything."""
-        if self._has_unknown_parts:
+        if self._folded:
             return [each for each in self.ledger.drivers.values() if each.hot_types]
         return self._drivers_of([desired for desired, _ in self._decisions.values()])
 
@@ -116,6 +117,17 @@ class _Prediction(Forecast):
 
     def _is_created(self, path: str) -> bool:
         return path in self._decisions and not self._decisions[path][1].serving
+
+    def _is_leaving(self, entry: Entry) -> bool:
+        """Whether its object will be deleted, judging by the decisions that are made so far."""
+        if entry.retain or entry.phase is not Phase.LIVE:
+            return False
+        if entry.path in self._decisions:
+            serving = self._decisions[entry.path][1].serving
+            return not serving or serving.entry is not entry
+        is_borrowed = Named(entry.kind, entry.cloud_id) in self.plan.borrowed
+        is_planned = entry.path in self._paths or any(is_under(entry.path, s) for s in self._folded)
+        return not (is_borrowed or is_planned)
 
     def to_renew(self) -> set[Entry]:
         """The entries that would serve a new object, although they may serve only one."""
@@ -156,6 +168,8 @@ class _Prediction(Forecast):
 
     async def _visit(self, desired_resources: list[DesiredResource]) -> None:
         self._own_names |= {Named(d.kind, str(d.draft.get("name"))) for d in desired_resources}
+        self._paths.update(desired.path for desired in desired_resources)
+        self._folded.update(desired.scope for desired in desired_resources if desired.unfold)
         for desired in in_order(desired_resources):
             if desired.unfold:
                 await self._unfold(desired, desired.unfold)
@@ -167,7 +181,6 @@ class _Prediction(Forecast):
         try:
             desired_resources = unfold()
         except NotKnownYet:
-            self._has_unknown_parts = True
             inside = [
                 e for e in self.entries if is_under(e.path, desired.scope) and e not in self.gone
             ]
@@ -179,6 +192,7 @@ class _Prediction(Forecast):
                 change = Change(Action.CREATE, desired.scope, desired.kind, "", why)
                 self.preview.changes.append(change)
             return
+        self._folded.remove(desired.scope)
         await self._visit(desired_resources)
 
     async def _generations(self, desired: DesiredResource, driver: Driver) -> list[Generation]:
@@ -335,7 +349,7 @@ class _Prediction(Forecast):
         assumed = {k: v for k, v in (wanted | entry.fields).items() if k in unknown and is_known(v)}
         known = {name: value for name, value in wanted.items() if name not in unknown} | assumed
         try:
-            changes = driver.changes(self.ledger.item(entry), known)
+            changes = driver.changes(self.ledger.item_to_update(entry, self._is_leaving), known)
         except CloudError as error:
             self.problems[f"{entry.path}: {error}"] = ""
             return []

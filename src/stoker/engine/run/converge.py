@@ -207,7 +207,7 @@ class Converge(EntryJob):
             if condition.state is State.STUCK:
                 return self.stuck(condition.reason, condition)
             return Failed(f"{condition.reason}; have it repaired, or delete it to start afresh")
-        changes = driver.changes(self.item, wanted)
+        changes = driver.changes(self.ledger.item_to_update(entry, self.run.is_leaving), wanted)
         if changes.keys() & driver.erasing and not self.run.may_erase(entry):
             return Failed("it would lose its data, which was not foreseen: apply again")
         if changes and (outcome := await self._make_room(wanted)):
@@ -218,7 +218,8 @@ class Converge(EntryJob):
         return self._settle(wanted, names)
 
     async def _update(self, entry: Entry, wanted: Json) -> Outcome | None:
-        driver, item = self.ledger.driver(entry), self.ledger.item(entry)
+        driver = self.ledger.driver(entry)
+        item = self.ledger.item_to_update(entry, self.run.is_leaving)
         if not (changes := driver.first(driver.changes(item, wanted))):
             return None
         reason = f"changing {self.desired.naming(changes)}"

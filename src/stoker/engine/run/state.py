@@ -131,6 +131,10 @@ class RunState(ABC):
     def kept_for(self, entry: Entry) -> Entry | None:
         return self.ledger.kept_for(entry, self.is_kept) if self._keeps_any else None
 
+    def is_leaving(self, entry: Entry) -> bool:
+        """Whether this run is going to delete the entry's object."""
+        return entry in self.removals and not self.kept_for(entry)
+
     def has_consent(self, entry: Entry) -> bool:
         consent = self.options.consent
         return consent is None or entry.id in consent or self.is_new(entry)
