@@ -102,6 +102,8 @@ class Driver:
     links: ClassVar[Mapping[str, str]] = {}
     derived: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # Fields that change with another.
     erasing: ClassVar[tuple[str, ...]] = ()  # Fields whose change in place loses data.
+    restarting: ClassVar[tuple[str, ...]] = ()  # Fields whose change in place reboots it.
+    addition_names: ClassVar[tuple[str, ...]] = ()  # Each `Obstacle.prop` that is no property.
     secret: ClassVar[tuple[str, ...]] = ()  # Fields whose values are never shown.
     extras_needing_write: ClassVar[tuple[str, ...]] = ()  # Extras that it takes a write to get.
     copied_as: ClassVar[str] = ""  # The kind of the copy that a Snapshot policy makes.
@@ -286,6 +288,10 @@ class Driver:
     def claims(self, fields: Json) -> set[str]:
         """Things that only one object can hold at a time."""
         return set()
+
+    def conflicts(self, fields: Json, other: Json) -> bool:
+        """Whether two objects with a claim in common really cannot exist together."""
+        return True
 
     def without(self, item: Item, claims: set[str]) -> Json | None:
         """The fields with which the object would give up these claims, or None if it cannot."""

@@ -51,6 +51,7 @@ class Obstacle:
     part_of: Ref | None = None  # It is a part only if this object is ours too.
     optional: bool = False  # The delete is safe even if the remedy fails.
     leaving: bool = False  # It is already on its way out.
+    prop: str = ""  # For an addition: the word for it in `ignore_changes`, such as "rules".
     is_residue: bool = False  # An earlier delete should have removed it, and did not.
 
     @classmethod

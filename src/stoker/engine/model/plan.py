@@ -34,6 +34,7 @@ class DesiredResource:
     replaced_when_broken: bool = True
     # The path of the only object that may ever use it, as a server does its boot volume.
     renewed_with: str = ""
+    prop: str = ""  # For a helper: the property of its resource that it is an item of.
     extras: Sequence[str] = ()  # Attributes that cost a call of their own, such as a console URL.
     origin: str = ""  # Where it was asked for, for a message.
     words: Mapping[str, str] = field(default_factory=dict)  # The user's name for each field.

@@ -339,7 +339,9 @@ class Converge(EntryJob):
     async def _make_room(self, wanted: Json) -> Outcome | None:
         """Free what only one object can hold, such as an address, from our entry that has it."""
         claims = self.driver.claims(wanted)
-        holders = self.ledger.holders(claims)
+        holders = [
+            e for e in self.ledger.holders(claims) if self.driver.conflicts(wanted, e.fields)
+        ]
         if self.driver.exclusive or self.desired.exclusive:
             holders += [old for old in self.ledger.at(self.entry.path) if old.phase is Phase.LIVE]
         waiting = False
