@@ -83,14 +83,14 @@ def test_servers_and_their_ports(world, cloud):
 
 def test_volumes_on_servers(world, cloud):
     server = cloud.new("servers", **cloud.server())["id"]
-    kept, doomed, loose = volumes = [cloud.new("volumes", size=1)["id"] for _ in "abc"]
+    kept, flagged, loose = volumes = [cloud.new("volumes", size=1)["id"] for _ in "abc"]
     world.settle("servers", server)
     for volume in volumes:
         world.settle("volumes", volume)
     at = f"/servers/{server}/os-volume_attachments"
     cloud.answers("nothing to detach is a 404", f"DELETE {at}/{loose}", 404, loose)
     world.attach(server, kept, delete_on_termination=True)
-    world.attach(server, doomed, delete_on_termination=True)
+    world.attach(server, flagged, delete_on_termination=True)
     (record,) = cloud.listed(f"/attachments?volume_id={kept}")
     cloud.shows("Cinder has a record", record, {"instance": server, "status": "attached"})
     (summary,) = world.get("volumes", kept)["attachments"]
@@ -117,9 +117,9 @@ def test_volumes_on_servers(world, cloud):
     spare = attach(kept, delete_on_termination=False)
     cloud.answers("but the flag can be cleared", f"PUT {at}/{kept}", 202, body=spare)
     flags = {v["id"]: v["delete_on_termination"] for v in world.get("servers", server)[VOLUMES]}
-    cloud.shows("the server shows the flags", flags, {kept: False, doomed: True})
+    cloud.shows("the server shows the flags", flags, {kept: False, flagged: True})
     world.destroy("servers", server)
-    world.until(lambda: not world.get("volumes", doomed))
+    world.until(lambda: not world.get("volumes", flagged))
     cloud.shows("only the flagged volume goes with it", world.get("volumes", kept), free)
 
     stale = cloud.new("attachments", volume_uuid=kept, instance_uuid=server)["id"]
@@ -260,3 +260,57 @@ def test_aggregates_and_zones(world, cloud, request):
     reply = cloud.answers("but renamed", f"POST {west}/action", 200, body=rename, by="admin")
     cloud.shows("as metadata", reply["aggregate"], {"availability_zone": "north"})
     cloud.answers("an empty aggregate goes", f"DELETE {west}", 200, by="admin")
+
+
+@pytest.mark.thorough
+def test_shelving(world, cloud):
+    server = world.make("servers", **cloud.server())
+
+    def shelve():
+        world.act("servers", server, "shelve")
+        world.until(lambda: status() == ("SHELVED_OFFLOADED", None))
+        return cloud.listed(f"/images?instance_uuid={server}")
+
+    def status():
+        found = world.get("servers", server)
+        return found["status"], found[TASK]
+
+    (image,) = shelve()
+    shown = {"name": "s-shelved", "image_type": "snapshot", "owner": world.project_id}
+    cloud.shows("its disk becomes an image of the project", image, shown)
+    world.act("servers", server, "unshelve")
+    world.until(lambda: status() == ("ACTIVE", None))
+    cloud.lists("unshelving deletes the image", f"/images?instance_uuid={server}")
+    (image,) = shelve()
+    cloud.answers("nothing protects the image", f"DELETE /images/{image['id']}", 204)
+    world.act("servers", server, "unshelve")
+    world.until(lambda: status()[0] == "ERROR")
+
+
+@pytest.mark.thorough
+def test_the_image_of_a_volume_backed_server(world, cloud):
+    root = world.make("volumes", size=1, imageRef=cloud.server()["imageRef"])
+    world.until(lambda: world.get("volumes", root)["status"] == "available")
+    device = {"source_type": "volume", "destination_type": "volume", "uuid": root, "boot_index": 0}
+    first = world.make("servers", **cloud.server(imageRef="", block_device_mapping_v2=[device]))
+    save = {"createImage": {"name": "saved:1"}}
+    image = cloud.answers("it is saved", f"POST /servers/{first}/action", 202, body=save)[
+        "image_id"
+    ]
+    cloud.shows("a colon starts an operator", cloud.send("GET /images?name=saved:1")[0], 400)
+    (found,) = [e for e in cloud.listed("/images?name=eq:saved:1") if e["id"] == image]
+    (saved,) = json.loads(found["block_device_mapping"])
+    snapshot = saved["snapshot_id"]
+    cloud.shows("it has no data", found, {"size": 0, "status": "active"})
+    cloud.shows("it copies the flag", saved, {"boot_index": 0, "delete_on_termination": False})
+    cloud.lists("it names a snapshot", f"/snapshots/detail?volume_id={root}", snapshot)
+    world.settle("snapshots", snapshot)
+
+    second = world.get("servers", world.make("servers", **cloud.server(imageRef=image)))
+    cloud.shows("a server from it shows no image", second, {"image": "", "status": "ACTIVE"})
+    made = world.get("volumes", second[VOLUMES][0]["id"])
+    cloud.shows("Nova makes it a volume", made, {"name": "", "snapshot_id": snapshot})
+    world.destroy("servers", second["id"])
+    cloud.shows("which stays", world.get("volumes", made["id"]), {"status": "available"})
+    cloud.answers("the image goes", f"DELETE /images/{image}", 204)
+    cloud.lists("and its snapshot stays", f"/snapshots/detail?volume_id={root}", snapshot)

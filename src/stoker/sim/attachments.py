@@ -16,6 +16,7 @@ class Attachments(Compute):
     def __init__(self, cloud: World, neutron: Neutron, cinder: Cinder, glance: Glance) -> None:
         super().__init__(cloud)
         self.neutron, self.cinder, self.glance = neutron, cinder, glance
+        self.cross_az_attach = True  # Nova's option of that name.
         self.sessions: set[tuple[str, str]] = set()  # Open on a hypervisor: server and volume.
 
     def _get(self, user: User, server_id: str) -> Json:
@@ -95,9 +96,12 @@ class Attachments(Compute):
     # Volumes
 
     def _map(self, user: User, server: Json, volume_id: str, asked: Json) -> Json:
+        zone = self.cinder.get(user, "volumes", volume_id)["availability_zone"]
+        if not self.cross_az_attach and server["asked_zone"] not in (None, zone):
+            raise ApiError(400, "Server and volumes are not in the same availability zone.")
         record = self.cinder.reserve(user, volume_id, server["id"])
-        doomed = asked.get("delete_on_termination", False)
-        server["volumes"][volume_id] = {"id": volume_id, "delete_on_termination": doomed}
+        is_flagged = asked.get("delete_on_termination", False)
+        server["volumes"][volume_id] = {"id": volume_id, "delete_on_termination": is_flagged}
         return record
 
     def _connect(self, server: Json, record: Json, letter: str) -> None:
@@ -144,9 +148,9 @@ class Attachments(Compute):
 
     @route("PUT", "/servers/*/os-volume_attachments/*")
     def update_volume(self, request: Request, server_id: str, volume_id: str) -> Reply:
-        doomed = request.body["volumeAttachment"]["delete_on_termination"]
+        is_flagged = request.body["volumeAttachment"]["delete_on_termination"]
         self._mapping(self._get(request.user, server_id), volume_id)["delete_on_termination"] = (
-            doomed
+            is_flagged
         )
         return 202, None
 
@@ -155,7 +159,7 @@ class Attachments(Compute):
         self._mapping(self._get(request.user, server_id), volume_id)
         server = self._changeable(request.user, server_id, "ACTIVE", "SHUTOFF")
         volume = self.cinder.get(request.user, "volumes", volume_id)
-        if not server["image"] and next(iter(server["volumes"])) == volume_id:
+        if server.get("root_volume") == volume_id:
             raise ApiError(400, "Cannot detach a root device volume")
         if volume["status"] != "in-use":
             raise ApiError(400, "Invalid volume: its status must be 'in-use' to detach.")

@@ -14,6 +14,7 @@ from stoker.sim.api import (
     require_admin,
     route,
 )
+from stoker.sim.glance import Glance
 from stoker.sim.service import Service, World
 
 _VOLUME: Json = {
@@ -31,6 +32,7 @@ class Cinder(Service):
 
     def __init__(self, cloud: World) -> None:
         super().__init__(cloud)
+        self.zones = ["nova"]
         self.volumes: dict[str, Json] = {}
         self.snapshots: dict[str, Json] = {}
         self.records: dict[str, Json] = {}
@@ -76,11 +78,25 @@ class Cinder(Service):
             "volume_types": [{"id": f"type-{n}", "name": name} for n, name in enumerate(self.types)]
         }
 
+    @route("GET", "/types/default")
+    def show_default_type(self, request: Request) -> Reply:
+        return 200, {"volume_type": {"id": "type-0", "name": self.types[0]}}
+
+    @route("GET", "/os-availability-zone")
+    def list_zones(self, request: Request) -> Reply:
+        zones = [{"zoneName": zone, "zoneState": {"available": True}} for zone in self.zones]
+        return 200, {"availabilityZoneInfo": zones}
+
     @route("POST", "/volumes")
     def create(self, request: Request) -> Reply:
         state = {"status": "creating", "attachments": []}
         volume = self.cloud.new_object(request.user, _VOLUME, request.body["volume"], state)
         volume["user_id"] = request.user.id
+        glance = self.cloud.services["glance"]
+        assert isinstance(glance, Glance)
+        for device in glance.snapshot_devices(volume.get("imageRef")):
+            if device["boot_index"] == 0:
+                volume["snapshot_id"] = device["snapshot_id"]
         sources = {"volumes": "source_volid", "snapshots": "snapshot_id", "backups": "backup_id"}
         for table, field in sources.items():
             if volume.get(field):
@@ -95,7 +111,10 @@ class Cinder(Service):
             "create",
             volume,
             1,
-            lambda ok: is_assumed(volume) or volume.update(status="available" if ok else "error"),
+            lambda ok: (
+                volume["status"] == "creating"
+                and volume.update(status="available" if ok else "error")
+            ),
         )
         return 202, {"volume": volume}
 
@@ -210,7 +229,9 @@ class Cinder(Service):
         state = {"status": "creating", "size": volume["size"]}
         snapshot = self.cloud.new_object(request.user, {"name": None}, asked, state)
         self.snapshots[snapshot["id"]] = snapshot
-        self.cloud.later(1, lambda: snapshot.update(status="available"))
+        self.cloud.later(
+            1, lambda: snapshot["status"] == "creating" and snapshot.update(status="available")
+        )
         return 202, {"snapshot": snapshot}
 
     @route("DELETE", "/snapshots/*")
@@ -239,6 +260,16 @@ class Cinder(Service):
         return 200, {"attachments": []}
 
     # What Nova asks of Cinder
+
+    def make_for_nova(self, user: User, table: str, asked: Json) -> Json:
+        """A volume or a snapshot, which is ready at once."""
+        path, key = f"/v3/{user.project_id}/{table}", table[:-1]
+        status, reply = self.cloud.request(user, "cinder", "POST", path, {key: asked})
+        if status >= 400:
+            raise ApiError(400, "Block Device Mapping is Invalid.")
+        made = self.tables[table][reply[key]["id"]]
+        made["status"] = "available"
+        return made
 
     def records_of(self, volume_id: str) -> list[Json]:
         return [record for record in self.records.values() if record["volume_id"] == volume_id]

@@ -16,8 +16,8 @@ class Compute(Hosts):
         self.flavors: dict[str, Json] = {}
         self.key_pairs: dict[str, Json] = {}  # By user and name.
         self.groups: dict[str, Json] = {}
-        for size in ("tiny", "small", "medium", "large"):
-            self.add_flavor({"name": f"m1.{size}"})
+        for size, ram in (("tiny", 512), ("small", 2048), ("medium", 4096), ("large", 8192)):
+            self.add_flavor({"name": f"m1.{size}", "ram": ram})
 
     # Flavors
 

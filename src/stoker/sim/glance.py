@@ -1,5 +1,6 @@
 """Images: those that are there from the start, and those that Nova saves."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,6 +24,14 @@ class Glance(Service):
     def index(self, request: Request) -> Reply:
         if (ids := request.param("id") or "").startswith("in:"):
             request.query["id"] = ids.removeprefix("in:").split(",")
+        if ":" in (name := request.param("name") or ""):
+            operator, _, name = name.partition(":")
+            if operator != "eq":
+                return 400, {
+                    "message": "Unable to filter by unknown operator.",
+                    "code": "400 Bad Request",
+                }
+            request.query["name"] = [name]
         for widening in ("visibility", "os_hidden"):
             request.query.pop(widening, None)
         listed = matching(request, self.images.values())
@@ -58,3 +67,8 @@ class Glance(Service):
         image = self.cloud.new_object(user, asked.get("metadata", {}), state)
         self.images[image["id"]] = image
         return image
+
+    def snapshot_devices(self, image_id: str | None) -> list[Json]:
+        """The image of a volume-backed server holds no data, only this list of snapshots."""
+        devices = json.loads(self.images.get(image_id or "", {}).get("block_device_mapping", "[]"))
+        return [device for device in devices if device.get("snapshot_id")]

@@ -1,5 +1,6 @@
 """Servers, from their build to their delete."""
 
+import json
 import string
 from collections.abc import Mapping
 from datetime import datetime
@@ -22,6 +23,9 @@ _PRIVATE = {
     "user_data",
     "adminPass",
     "port_tags",
+    "root_volume",
+    "shelve_image",
+    "asked_zone",
 }
 LARGEST_USER_DATA = 65535
 
@@ -126,6 +130,13 @@ class Nova(Attachments):
             networks = [{"uuid": self.usual_network}]
         for network in networks:
             self._usable(user, network)
+        self._check_fit(asked["flavorRef"], image)
+        for device in self.glance.snapshot_devices(image):
+            source = {"snapshot_id": device["snapshot_id"], "name": ""}
+            made = self.cinder.make_for_nova(user, "volumes", source)
+            devices.append(device | {"uuid": made["id"]})
+        devices.sort(key=lambda device: device["boot_index"] != 0)
+        root = next((device["uuid"] for device in devices if device["boot_index"] == 0), None)
         server = self.cloud.new_object(
             user,
             {"metadata": {}, "tags": [], "key_name": None, "locked": False, TASK: "spawning"},
@@ -137,7 +148,9 @@ class Nova(Attachments):
             {
                 "status": "BUILD",
                 "flavor": {"id": asked["flavorRef"]},
-                "image": {"id": image} if image else "",
+                "image": {"id": image} if image and not root else "",
+                "root_volume": root,
+                "asked_zone": asked.get("availability_zone"),
                 "group": request.body.get("os:scheduler_hints", {}).get("group"),
                 "port_tags": {each["port"]: each["tag"] for each in networks if "tag" in each},
             },
@@ -174,6 +187,11 @@ class Nova(Attachments):
 
         self.perform("spawn", server, 3, finish)
         return 202, {"server": {"id": server["id"]}}
+
+    def _check_fit(self, flavor_id: str, image_id: str | None) -> None:
+        needed = int(self.glance.images.get(image_id or "", {}).get("min_ram", 0))
+        if needed > self.flavors.get(flavor_id, {}).get("ram", needed):
+            raise ApiError(400, "Flavor's memory is too small for requested image.")
 
     def _fail(self, server: Json, message: str) -> None:
         server |= {"status": "ERROR", TASK: None, "fault": {"code": 500, "message": message}}
@@ -223,6 +241,7 @@ class Nova(Attachments):
                 self.sessions.discard((server["id"], volume_id))
                 if self._release(server, volume_id) and mapping["delete_on_termination"]:
                     self.cinder.destroy(self.cinder.volumes[volume_id])
+            self.glance.images.pop(server.get("shelve_image", ""), None)
             if self.servers.pop(server["id"], None):
                 self._deleted.append((self.cloud.now(), server["id"], server["project_id"]))
 
@@ -251,6 +270,11 @@ class Nova(Attachments):
             for volume_id in server["volumes"]:
                 self.sessions.discard((server_id, volume_id))
                 self.cinder.volumes[volume_id] |= {"status": "reserved", "attachments": []}
+            if not server.get("root_volume"):
+                image = self._image_of(user, server, {"name": f"{server['name']}-shelved"})
+                image["status"], server["shelve_image"] = "active", image["id"]
+        elif action == "unshelve":
+            self._unshelve(self._changeable(user, server_id, "SHELVED_OFFLOADED"))
         elif action == "confirmResize":
             server = self._changeable(user, server_id, "VERIFY_RESIZE")
             if not server.pop("old_flavor", None):
@@ -260,6 +284,11 @@ class Nova(Attachments):
             self._changeable(user, server_id, "ACTIVE")["adminPass"] = details["adminPass"]
         elif action == "rebuild":
             server = self._changeable(user, server_id, "ACTIVE", "SHUTOFF", "ERROR")
+            if server.get("root_volume"):
+                raise ApiError(
+                    400, "Unable to rebuild with a different image for a volume-backed server."
+                )
+            self._check_fit(server["flavor"]["id"], details["imageRef"])
             after = "SHUTOFF" if server["status"] == "SHUTOFF" else "ACTIVE"
             server |= {key: details[key] for key in details.keys() & {"user_data", "adminPass"}}
             server |= {
@@ -282,15 +311,19 @@ class Nova(Attachments):
             )
         elif action == "createImage":
             server = self._changeable(user, server_id, "ACTIVE", "SHUTOFF")
+            image = self._image_of(user, server, details)
+            if server.get("root_volume"):
+                self._snapshot_volumes(user, server, image)
+                return 202, {"image_id": image["id"]}
             server[TASK] = "image_snapshot"
             self._after(server, 3, {})
-            image = self.glance.reserve(user, details)
             self.perform(
                 "upload", server, 2.5, lambda works: works and image.update(status="active")
             )
             return 202, {"image_id": image["id"]}
         elif action == "resize":
             server = self._changeable(user, server_id, "ACTIVE", "SHUTOFF")
+            self._check_fit(details["flavorRef"], server["image"] and server["image"]["id"])
             server |= {"status": "RESIZE", TASK: "resize_prep", "old_flavor": server["flavor"]}
             done = {"status": "VERIFY_RESIZE", TASK: None, "flavor": {"id": details["flavorRef"]}}
             self.cloud.later(3, lambda: server.update(done))
@@ -303,6 +336,39 @@ class Nova(Attachments):
             }[action]
             self._changeable(user, server_id, before)["status"] = after
         return 202, None
+
+    def _image_of(self, user: User, server: Json, asked: Json) -> Json:
+        image = self.glance.reserve(user, asked)
+        if not server.get("root_volume"):
+            image |= {"instance_uuid": server["id"], "image_type": "snapshot"}
+        return image
+
+    def _snapshot_volumes(self, user: User, server: Json, image: Json) -> None:
+        devices = []
+        for volume_id, mapping in server["volumes"].items():
+            asked = {"volume_id": volume_id, "name": f"snapshot for {image['name']}", "force": True}
+            snapshot = self.cinder.make_for_nova(user, "snapshots", asked)
+            devices.append(
+                {
+                    "source_type": "snapshot",
+                    "destination_type": "volume",
+                    "snapshot_id": snapshot["id"],
+                    "boot_index": 0 if volume_id == server["root_volume"] else None,
+                    "delete_on_termination": mapping["delete_on_termination"],
+                }
+            )
+        image |= {"status": "active", "size": 0, "block_device_mapping": json.dumps(devices)}
+
+    def _unshelve(self, server: Json) -> None:
+        image_id = server.pop("shelve_image", None)
+        if image_id and not self.glance.images.pop(image_id, None):
+            self._fail(server, f"Unshelve attempted but the image {image_id} cannot be found.")
+            return
+        for letter, volume_id in zip(string.ascii_lowercase, server["volumes"], strict=False):
+            for record in self.cinder.records_of(volume_id):
+                if record["instance"] == server["id"]:
+                    self._connect(server, record, letter)
+        server["status"] = "ACTIVE"
 
     def _after(self, server: Json, seconds: float, result: Json) -> None:
         task = server[TASK]
