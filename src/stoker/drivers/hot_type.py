@@ -121,6 +121,8 @@ class ResourceType:
     # Properties with which it can be created alone. `{"get_resource": KIND}` stands for the example
     # of another kind. The standard fault tests run it.
     example: Json | None = None
+    # A line for each attribute that is not simply a field of the object, for the reference.
+    attribute_docs: Mapping[str, str] = field(default_factory=dict)
     aliases: tuple[str, ...] = ()
     needs_signals: bool = False
     can_snapshot: bool = False

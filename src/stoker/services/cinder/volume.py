@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 from stoker.base.values import Json
 from stoker.cloud.client import Cloud
@@ -14,9 +15,8 @@ from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import MARKER_KEY, OWNER_KEY, Marker, unmarked
 from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
 from stoker.drivers.purge_rules import Delete
+from stoker.schema import coerce
 from stoker.schema.properties import (
-    FLAG,
-    TEXT,
     Prop,
     PropertyError,
     Unsupported,
@@ -24,6 +24,7 @@ from stoker.schema.properties import (
     mapping,
     text_mapping,
 )
+from stoker.schema.samples import example_of
 from stoker.services.cinder.dialect import CINDER
 
 _ATTACH_STATES = ("in-use", "reserved", "attaching", "detaching")
@@ -90,7 +91,8 @@ async def attachment_obstacles(driver: RestDriver, ids: Sequence[str]) -> dict[s
     return found
 
 
-SIZE = between(1, 2**31 - 1)
+def size_property(doc: str, **more: Any) -> Prop:
+    return between(1, 2**31 - 1, doc=doc, **more)
 
 
 _AS_STRINGS = (
@@ -116,11 +118,6 @@ class Volume(RestDriver):
 
     name, path, key, service = "volume", "/volumes", "volume", CINDER
     list_suffix = "/detail"
-    fixed = (
-        *("availability_zone", "imageRef", "snapshot_id", "source_volid", "backup_id"),
-        "OS-SCH-HNT:scheduler_hints",
-    )
-    defaults = {"metadata": {}, "description": None, "read_only": False}
     copied_as = "backup"
     holds_data = True
     rebuilt_when_broken = False  # An admin may yet save its data.
@@ -128,18 +125,58 @@ class Volume(RestDriver):
         ResourceType(
             "OS::Cinder::Volume",
             {
-                "name": TEXT,
-                "description": TEXT,
-                "size": SIZE,
-                "availability_zone": TEXT,
-                "volume_type": Prop(names="volume type"),
-                "metadata": Prop(text_mapping),
-                "image": Prop(api="imageRef", names="image", old_name="imageRef"),
-                "snapshot_id": Prop(names="snapshot"),
-                "source_volid": Prop(names="volume"),
-                "scheduler_hints": Prop(mapping, api="OS-SCH-HNT:scheduler_hints"),
-                "backup_id": Prop(names="backup"),
-                "read_only": FLAG,
+                "name": Prop(doc="Its name."),
+                "description": Prop(unset=None, doc="Its description."),
+                "size": size_property(
+                    "Its size in GB. By default, that of its source.",
+                    samples=[2],
+                    on_change="in place; it cannot shrink",
+                ),
+                "availability_zone": Prop(fixed=True, samples=["nova"], doc="Its zone in Cinder."),
+                "volume_type": Prop(
+                    names="volume type",
+                    samples=["__DEFAULT__", "multiattach"],
+                    doc="Its type. A change may migrate its data.",
+                ),
+                "metadata": Prop(text_mapping, unset={}, doc="Keys and values."),
+                "image": Prop(
+                    api="imageRef",
+                    names="image",
+                    old_name="imageRef",
+                    fixed=True,
+                    samples=["cirros", "ubuntu"],
+                    doc="An image to copy.",
+                ),
+                "snapshot_id": Prop(
+                    names="snapshot",
+                    fixed=True,
+                    untested="no type creates a snapshot",
+                    doc="A snapshot to copy.",
+                ),
+                "source_volid": Prop(
+                    names="volume",
+                    fixed=True,
+                    samples=[example_of("volume", name="a"), example_of("volume", name="b")],
+                    doc="A volume to copy.",
+                ),
+                "scheduler_hints": Prop(
+                    mapping,
+                    api="OS-SCH-HNT:scheduler_hints",
+                    fixed=True,
+                    doc="Hints for Cinder's scheduler.",
+                ),
+                "backup_id": Prop(
+                    names="backup",
+                    fixed=True,
+                    untested="no type creates a backup",
+                    doc="A backup to restore.",
+                ),
+                "read_only": Prop(
+                    coerce.boolean,
+                    unset=False,
+                    doc="Whether servers can only read it.",
+                    on_change="in place, while it is detached",
+                ),
                 "multiattach": Unsupported("Cinder now takes that from the volume's type"),
             },
             {
@@ -152,6 +189,12 @@ class Volume(RestDriver):
                 "metadata": Computed(json.dumps, ("metadata",)),
             },
             _volume,
+            doc="A block storage volume.",
+            example={"size": 1},
+            attribute_docs={
+                **{name: f"Its `{name}`, as a string." for name in _AS_STRINGS},
+                "metadata": "Its metadata, as JSON text.",
+            },
             can_snapshot=True,
             can_be_external=True,
         ),
@@ -212,6 +255,8 @@ class Volume(RestDriver):
 
     def changes(self, item: Item, wanted: Json) -> Json:
         found = super().changes(item, wanted)
+        if not (wanted.get("description") or item.seen["description"]):  # Null and "" are alike.
+            found.pop("description", None)
         if found.get("size", item.seen["size"]) < item.seen["size"]:
             if wanted["size"] >= item.fields.get("size", 0):  # It was grown by hand.
                 del found["size"]

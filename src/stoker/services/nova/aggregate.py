@@ -1,4 +1,4 @@
-"""What Nova has beside servers: key pairs, server groups, flavors and host aggregates."""
+"""Host aggregates."""
 
 from collections.abc import Sequence
 
@@ -10,32 +10,33 @@ from stoker.drivers.compare import merge_tags
 from stoker.drivers.hot_type import ResourceType
 from stoker.drivers.marker import Marker
 from stoker.drivers.purge_rules import NotPurged
-from stoker.schema.properties import (
-    REQUIRED,
-    TEXT,
-    TEXTS,
-    Prop,
-    text_mapping,
-)
+from stoker.schema.properties import TEXT, Prop, text_mapping
 from stoker.services.nova.base import ImmediateDriver
 
 
 class Aggregate(ImmediateDriver):
-    """A create takes no marker, but no two have one name."""
+    """Its create has no room for a marker, so it is found by its name, which is unique."""
 
     name, path, key = "aggregate", "/os-aggregates", "aggregate"
-    defaults = {"metadata": {}}
     passing_refusals = ()
     has_natural_key = True
     hot_types = (
         ResourceType(
             "OS::Nova::HostAggregate",
             {
-                "name": REQUIRED,
-                "availability_zone": TEXT,
-                "hosts": TEXTS,
-                "metadata": Prop(text_mapping),
+                "name": Prop(required=True, doc="Its name, which is unique in the cloud."),
+                "availability_zone": Prop(
+                    doc="The zone that its hosts form. Dropping it replaces the aggregate."
+                ),
+                "hosts": Prop(
+                    items=TEXT,
+                    untested="the lab's hosts are shared with other tests",
+                    doc="The names of its compute hosts.",
+                ),
+                "metadata": Prop(text_mapping, unset={}, doc="Keys and values for the scheduler."),
             },
+            doc="A group of compute hosts. Only an admin can create one.",
+            example={"name": "example"},
         ),
     )
     purge = NotPurged("it belongs to the whole cloud")

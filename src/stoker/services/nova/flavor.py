@@ -11,14 +11,7 @@ from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker
 from stoker.drivers.purge_rules import NotPurged
 from stoker.schema import coerce
-from stoker.schema.properties import (
-    TEXT,
-    Prop,
-    PropertyError,
-    at_least,
-    flag,
-    text_mapping,
-)
+from stoker.schema.properties import Prop, PropertyError, at_least, flag, text_mapping
 from stoker.services.nova.base import ImmediateDriver
 
 
@@ -31,34 +24,54 @@ def _flavor(fields: Json, expansion: Expansion) -> Json:
 
 
 class Flavor(ImmediateDriver):
-    """Its own field `projects` lists those that may use it, if it is not public."""
+    """The field `projects`, which Nova lacks, lists the projects that may use a private flavor."""
 
     name, path, key = "flavor", "/flavors", "flavor"
     list_suffix = "/detail"
     read_microversion = "2.61"
-    fixed = (
-        *("id", "name", "ram", "vcpus", "disk", "swap", "rxtx_factor"),
-        *("OS-FLV-EXT-DATA:ephemeral", "os-flavor-access:is_public"),
-    )
     passing_refusals = ()
     hot_types = (
         ResourceType(
             "OS::Nova::Flavor",
             {
-                "name": TEXT,
-                "flavorid": Prop(api="id"),
-                "ram": at_least(1, required=True),
-                "vcpus": at_least(1, required=True),
-                "disk": at_least(0, default=0),
-                "swap": at_least(0, default=0),
-                "ephemeral": at_least(0, api="OS-FLV-EXT-DATA:ephemeral", default=0),
-                "rxtx_factor": Prop(coerce.number, default=1.0),
-                "extra_specs": Prop(text_mapping),
-                "is_public": flag(True, api="os-flavor-access:is_public"),
-                "tenants": Prop(api="projects", items=Prop(names="project")),
+                "name": Prop(fixed=True, doc="Its name, which is unique in the cloud."),
+                "flavorid": Prop(api="id", fixed=True, doc="Its id. By default Nova chooses one."),
+                "ram": at_least(1, required=True, fixed=True, doc="Memory, in MB."),
+                "vcpus": at_least(1, required=True, fixed=True, doc="The number of virtual CPUs."),
+                "disk": at_least(0, default=0, fixed=True, doc="The root disk's size, in GB."),
+                "swap": at_least(0, default=0, fixed=True, doc="The swap disk's size, in MB."),
+                "ephemeral": at_least(
+                    0,
+                    api="OS-FLV-EXT-DATA:ephemeral",
+                    default=0,
+                    fixed=True,
+                    doc="The size of a second local disk, in GB.",
+                ),
+                "rxtx_factor": Prop(
+                    coerce.number, default=1.0, fixed=True, doc="A factor for network bandwidth."
+                ),
+                "extra_specs": Prop(
+                    text_mapping,
+                    samples=[{"hw:cpu_cores": "1", "a": "b"}, {"hw:cpu_cores": "2"}],
+                    doc="Keys and values for the scheduler and the hypervisor.",
+                ),
+                "is_public": flag(
+                    True,
+                    api="os-flavor-access:is_public",
+                    fixed=True,
+                    doc="Whether every project may use it.",
+                ),
+                "tenants": Prop(
+                    api="projects",
+                    items=Prop(names="project"),
+                    untested="a test knows no other project by name",
+                    doc="The projects that may use a private flavor. By default, the stack's own.",
+                ),
             },
             {"is_public": "os-flavor-access:is_public", "extra_specs": "extra_specs"},
             _flavor,
+            doc="A size of server. Only an admin can create one.",
+            example={"ram": 64, "vcpus": 1},
             can_be_external=True,
         ),
     )
@@ -87,7 +100,7 @@ class Flavor(ImmediateDriver):
             if isinstance(flavor, dict) and not flavor["os-flavor-access:is_public"]:
                 reply = await self.cloud.get(self.call("GET", flavor["id"], "/os-flavor-access"))
                 flavor["projects"] = [each["tenant_id"] for each in reply["flavor_access"]]
-        # For the same reason, the id alone does not make it the one that we made.
+        # Someone else may have reused an id that the user chose, so the marker has to match too.
         return [
             None
             if isinstance(flavor, dict) and Marker.on(flavor) != item.marker and "id" in item.fields

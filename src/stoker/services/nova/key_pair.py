@@ -16,16 +16,12 @@ from stoker.drivers.obstacle import Nature, Obstacle, openstack
 from stoker.drivers.purge_rules import NotPurged
 from stoker.drivers.records import Generated
 from stoker.hot.evaluate import dig
-from stoker.schema.properties import (
-    FLAG,
-    REQUIRED,
-    TEXT,
-    Prop,
-    PropertyError,
-    one_of,
-)
+from stoker.schema import coerce
+from stoker.schema.properties import Prop, PropertyError, one_of
 from stoker.services.nova.base import ImmediateDriver
 from stoker.services.nova.dialect import NOVA
+
+_EXAMPLE_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g"
 
 
 def _key_pair(fields: Json, expansion: Expansion) -> Json:
@@ -49,22 +45,45 @@ class KeyPair(ImmediateDriver):
     """
 
     name, path, key, cli = "key pair", "/os-keypairs", "keypair", "keypair"
-    fixed = ("name", "public_key", "type", "user_id")
     passing_refusals = ()
     has_natural_key = check_before_delete = True
     hot_types = (
         ResourceType(
             "OS::Nova::KeyPair",
             {
-                "name": REQUIRED,
-                "public_key": TEXT,
-                "save_private_key": FLAG,
-                "type": one_of("ssh", "x509"),
-                "user": Prop(api="user_id", names="user"),
+                "name": Prop(
+                    required=True,
+                    fixed=True,
+                    doc="Its name, which is unique among its user's keys.",
+                ),
+                "public_key": Prop(
+                    fixed=True,
+                    samples=[_EXAMPLE_KEY, _EXAMPLE_KEY + " second"],
+                    doc="The key to import. By default a new RSA key is generated.",
+                ),
+                "save_private_key": Prop(
+                    coerce.boolean,
+                    sampled_with={"public_key": None},
+                    on_change="replaces, if the key is generated",
+                    doc="Whether the `private_key` attribute holds a generated key.",
+                ),
+                "type": one_of(
+                    "ssh", "x509", fixed=True, samples=["ssh"], doc="The type of the key."
+                ),
+                "user": Prop(
+                    api="user_id",
+                    names="user",
+                    fixed=True,
+                    untested="a test knows no other user by name",
+                    doc="Its owner. Only an admin can name another user.",
+                ),
             },
             {"public_key": "public_key", "private_key": FromStack(_private_key)},
             _key_pair,
             reference="name",
+            attribute_docs={"private_key": "The generated key, if `save_private_key` is true."},
+            doc="A public key that servers let their users log in with.",
+            example={"name": "example", "public_key": _EXAMPLE_KEY},
             can_be_external=True,
         ),
     )
@@ -127,14 +146,15 @@ class KeyPair(ImmediateDriver):
         relation = "owns the key pair: have them or an admin run this delete, or pass --keep"
         return [
             [Obstacle(Nature.FOREIGN, "user", user, relation, openstack("user show", user))]
-            * item.seen.get("out_of_reach", False)
+            if item.seen.get("out_of_reach")
+            else []
             for item in items
             for user in [item.seen["user_id"]]
         ]
 
 
 class GeneratedKey(Generated):
-    """Nova no longer makes keys. It is RSA, as Nova's were, since every image takes that."""
+    """A key that Stoker generates, as Nova no longer does. It is RSA, which every image accepts."""
 
     name = "generated key"
     secret = ("private_key",)

@@ -29,6 +29,7 @@ RECENT = 120.0
 _CAN_DETACH = ("ACTIVE", "PAUSED", "SHUTOFF")
 _POLICIES = {"imageRef": "REBUILD", "flavorRef": "RESIZE", "user_data": "REPLACE"}
 _NOT_SENT = ("policies", "port_tags", "generation", "remedy")
+_CREATE_ONLY = ("networks", "block_device_mapping_v2", "security_groups", "generation")
 _CONSOLES = {"novnc": "vnc", "spice-html5": "spice", "serial": "serial", "webmks": "mks"}
 
 
@@ -78,12 +79,6 @@ class Server(RestDriver):
     name, path, key, service = "server", "/servers", "server", NOVA
     list_suffix = "/detail"
     read_microversion = "2.46"  # The last that shows the flavor's id.
-    fixed = (
-        *("key_name", "availability_zone", "config_drive", "networks"),
-        *("block_device_mapping_v2", "os:scheduler_hints", "OS-DCF:diskConfig", "security_groups"),
-        "generation",
-    )
-    defaults = {"tags": [], "metadata": {}}
     links = {
         "ports": "port",
         "block_device_mapping_v2.uuid": "volume",
@@ -114,6 +109,7 @@ class Server(RestDriver):
 
     def forcing(self, sent: Json, wanted: Json) -> list[str]:
         strict = [name for name in _POLICIES if _policy(wanted, name) == "REPLACE"]
+        strict += _CREATE_ONLY
         if ("imageRef" in sent) != ("imageRef" in wanted):  # It boots in another way.
             strict.append("imageRef")
         changed = {name for name in strict if sent.get(name) != wanted.get(name)}
@@ -217,7 +213,7 @@ class Server(RestDriver):
         if item.seen["status"] == "VERIFY_RESIZE":
             is_right = item.seen["flavorRef"] == wanted["flavorRef"]
             return {"confirmResize" if is_right else "revertResize": True}
-        apart = {"ports", "user_data", *self.ignored(wanted)}
+        apart = {"ports", "user_data", *_CREATE_ONLY, *self.ignored(wanted)}
         if not item.seen["imageRef"]:  # It boots from a volume, whatever image it was given.
             apart.add("imageRef")
         found = super().changes(item, {k: v for k, v in wanted.items() if k not in apart})

@@ -10,19 +10,13 @@ from stoker.drivers.hot_type import Expansion, ResourceType, with_name
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.obstacle import Nature, Obstacle, openstack
 from stoker.drivers.purge_rules import Delete
-from stoker.schema.properties import (
-    TEXT,
-    Prop,
-    PropertyError,
-    at_least,
-    one_of,
-)
+from stoker.schema.properties import Prop, PropertyError, at_least, one_of
 from stoker.services.nova.base import ImmediateDriver
 from stoker.services.nova.server import TASK
 
 
 def _server_group(fields: Json, expansion: Expansion) -> Json:
-    policies = shaping(fields.pop("policies"))
+    policies = shaping(fields.pop("policy"))
     if len(policies) != 1:
         raise PropertyError(["policies"], "must hold just one policy")
     if not fields.get("rules"):
@@ -38,19 +32,29 @@ class ServerGroup(ImmediateDriver):
 
     name, path, key = "server group", "/os-server-groups", "server_group"
     read_microversion = "2.64"
-    fixed = ("name", "policy", "rules")
     check_before_delete = True  # Its members would no longer be kept together or apart.
     hot_types = (
         ResourceType(
             "OS::Nova::ServerGroup",
             {
-                "name": TEXT,
-                "policies": Prop(items=_POLICY, default=["anti-affinity"]),
-                "rules": Prop(keys={"max_server_per_host": at_least(1)}),
+                "name": Prop(fixed=True, doc="Its name, to which Stoker appends its marker."),
+                "policies": Prop(
+                    api="policy",
+                    items=_POLICY,
+                    default=["anti-affinity"],
+                    fixed=True,
+                    doc="One policy, which keeps the servers on one host or apart.",
+                ),
+                "rules": Prop(
+                    keys={"max_server_per_host": at_least(1, doc="The most servers on one host.")},
+                    fixed=True,
+                    doc="Limits for the `anti-affinity` policy.",
+                ),
             },
             finish=_server_group,
+            doc="A placement policy that servers join with the scheduler hint `group`.",
+            example={},
             can_be_external=True,
-            words={"policy": "policies"},
         ),
     )
     lookup = Lookup(filters_by_name=False)

@@ -14,18 +14,18 @@ from stoker.drivers.marker import MARKER_KEY, OWNER_KEY, Marker
 from stoker.services.glance.image import Image
 from stoker.services.nova.server import TASK
 
-IDLE_LOOKS = 3
+IDLE_READS = 3  # With the server idle for this many reads, no upload is coming.
 
 
 class ServerImage(Image):
-    """Nova makes it, and Glance holds it."""
+    """Nova makes it, and Glance holds it. Its fields are `source`, a server's id, and `name`."""
 
     name = "server image"
-    holds_data = False  # Its server still has that.
+    holds_data = False  # It is deleted only while its server still has the data.
 
     def __init__(self, cloud: Cloud, drivers: Mapping[str, Driver]) -> None:
         super().__init__(cloud, drivers)
-        self._idle_looks: Counter[str] = Counter()
+        self._idle_reads: Counter[str] = Counter()
 
     def owner_query(self, marker: Marker) -> Query:
         return {OWNER_KEY: marker.owner_tag}
@@ -39,7 +39,7 @@ class ServerImage(Image):
         )
         for item in items:  # A host that dies leaves the image waiting for ever.
             is_idle = not (servers[item.fields["source"]] or {}).get(TASK)
-            self._idle_looks[item.id] = (self._idle_looks[item.id] + 1) * is_idle
+            self._idle_reads[item.id] = self._idle_reads[item.id] + 1 if is_idle else 0
         return await super().read(items)
 
     async def create(self, items: Sequence[Item]) -> list[str]:
@@ -57,7 +57,7 @@ class ServerImage(Image):
             return READY
         if seen["status"] in ("killed", "deleted", "pending_delete"):
             return Condition(State.BROKEN, f"the image is {seen['status']}")
-        if seen["status"] == "queued" and self._idle_looks[seen["id"]] >= IDLE_LOOKS:
+        if seen["status"] == "queued" and self._idle_reads[seen["id"]] >= IDLE_READS:
             return Condition(
                 State.BROKEN, "Nova has finished with the server, and uploaded nothing"
             )

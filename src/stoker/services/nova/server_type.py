@@ -15,34 +15,35 @@ from stoker.drivers.hot_type import (
     same,
     with_name,
 )
+from stoker.schema import coerce
 from stoker.schema.properties import (
-    ADDRESS,
-    FLAG,
     TEXT,
-    TEXTS,
-    WHOLE,
     Prop,
     PropertyError,
     Schema,
     Unsupported,
+    formatted,
     mapping,
     one_of,
     text_mapping,
 )
-from stoker.services.cinder.volume import SIZE
+from stoker.schema.samples import example_of
+from stoker.services.cinder.volume import size_property
 from stoker.services.heat import mime
 from stoker.services.heat.software import config_text, parts_in
 from stoker.services.neutron.port import PORT_EXTRAS, finish_port
 
 _NETWORK: Schema = {
-    "network": Prop(names="network", old_name="uuid"),
-    "subnet": Prop(names="subnet"),
-    "port": Prop(names="port"),
-    "fixed_ip": ADDRESS,
-    "port_extra_properties": Prop(keys=PORT_EXTRAS),
-    "allocate_network": one_of("none", "auto"),
-    "floating_ip": Prop(names="floating ip"),
-    "tag": TEXT,
+    "network": Prop(names="network", old_name="uuid", doc="The network to create a port on."),
+    "subnet": Prop(names="subnet", doc="The subnet that the port gets its address from."),
+    "port": Prop(names="port", doc="An existing port to use."),
+    "fixed_ip": formatted("ip_addr", doc="The port's address."),
+    "port_extra_properties": Prop(keys=PORT_EXTRAS, doc="More properties of the port."),
+    "allocate_network": one_of(
+        "none", "auto", doc="No network, or one that Nova picks. A change replaces the server."
+    ),
+    "floating_ip": Prop(names="floating ip", doc="A floating IP to point at the port."),
+    "tag": Prop(doc="A device tag for the guest. Changing a port's tag replaces the server."),
 }
 _POLICIES = {
     "imageRef": "image_update_policy",
@@ -50,22 +51,26 @@ _POLICIES = {
     "user_data": "user_data_update_policy",
 }
 _OLD_DEVICE: Schema = {
-    "device_name": TEXT,
-    "volume_id": Prop(names="volume"),
-    "snapshot_id": Prop(names="snapshot"),
-    "volume_size": SIZE,
-    "delete_on_termination": FLAG,
+    "device_name": Prop(doc="The device name to ask for. The hypervisor may choose another."),
+    "volume_id": Prop(names="volume", doc="An existing volume to use. It is never deleted."),
+    "snapshot_id": Prop(names="snapshot", doc="A snapshot to create a volume from."),
+    "volume_size": size_property("The size of the new volume, in GB."),
+    "delete_on_termination": Prop(
+        coerce.boolean, doc="If false, the new volume stays when this item or the server goes."
+    ),
 }
 _DEVICE: Schema = {
     **_OLD_DEVICE,
-    "image": Prop(names="image", old_name="image_id"),
-    "volume_type": Prop(names="volume type"),
-    "boot_index": WHOLE,
-    "device_type": one_of("cdrom", "disk"),
-    "disk_bus": TEXT,
-    "swap_size": SIZE,
-    "ephemeral_size": SIZE,
-    "ephemeral_format": TEXT,
+    "image": Prop(names="image", old_name="image_id", doc="An image to create a volume from."),
+    "volume_type": Prop(names="volume type", doc="The type of the new volume."),
+    "boot_index": Prop(
+        coerce.integer, doc="Its place in the boot order: 0 by default, and -1 for a data volume."
+    ),
+    "device_type": one_of("cdrom", "disk", doc="What the guest sees it as."),
+    "disk_bus": Prop(doc="The bus that it is on, such as `virtio` or `scsi`."),
+    "swap_size": size_property("The size of a local swap disk, in MB."),
+    "ephemeral_size": size_property("The size of a blank local disk, in GB."),
+    "ephemeral_format": Prop(doc="The file system of that disk."),
 }
 
 
@@ -209,35 +214,117 @@ def _first_address(by_network: Json) -> str:
     return next((each["addr"] for found in by_network.values() for each in found), "")
 
 
+_DEVICE_CHANGE = "in place for data volumes; any other disk replaces"
+_AS_USER_DATA = "replaces, or as `user_data_update_policy` says"
+_ON_SUBNET = {"subnet": example_of("subnet")}
+_ON_OTHER = {"subnet": example_of("subnet", cidr="10.77.0.0/24")}
+_DATA_DISK = {"image": "cirros", "volume_size": 1, "boot_index": -1}
+
 SERVER_TYPE = ResourceType(
     "OS::Nova::Server",
     {
-        "name": TEXT,
-        "image": Prop(api="imageRef", names="image"),
-        "flavor": Prop(api="flavorRef", names="flavor", required=True),
-        "key_name": Prop(names="key pair"),
-        "availability_zone": TEXT,
-        "networks": Prop(items=Prop(keys=_NETWORK)),
-        "security_groups": Prop(items=Prop(names="security group")),
-        "block_device_mapping": Prop(items=Prop(keys=_OLD_DEVICE)),
-        "block_device_mapping_v2": Prop(items=Prop(keys=_DEVICE)),
-        "metadata": Prop(text_mapping),
-        "tags": TEXTS,
-        "user_data": TEXT,
-        "user_data_format": one_of(
-            "HEAT_CFNTOOLS", "RAW", "SOFTWARE_CONFIG", default="HEAT_CFNTOOLS"
+        "name": Prop(doc="Its name."),
+        "image": Prop(
+            api="imageRef",
+            names="image",
+            doc="The image to boot from.",
+            on_change="erases, or as `image_update_policy` says",
+            samples=["ubuntu", "cirros"],
         ),
-        "config_drive": FLAG,
-        "diskConfig": one_of("AUTO", "MANUAL", api="OS-DCF:diskConfig"),
-        "scheduler_hints": Prop(mapping, api="os:scheduler_hints"),
-        "user_data_update_policy": one_of("REPLACE", "IGNORE", "REBUILD"),
-        "flavor_update_policy": one_of("RESIZE", "REPLACE"),
-        "image_update_policy": one_of("REBUILD", "REPLACE", "REBUILD_PRESERVE_EPHEMERAL"),
-        "admin_user": TEXT,
-        "admin_pass": Prop(api="adminPass"),
-        # Each comes down to a signed URL that the server polls.
+        "flavor": Prop(
+            api="flavorRef",
+            names="flavor",
+            required=True,
+            doc="Its size.",
+            on_change="in place with a reboot, or as `flavor_update_policy` says",
+            samples=["m1.small"],
+        ),
+        "key_name": Prop(
+            names="key pair",
+            fixed=True,
+            samples=[example_of("key pair", name=name) for name in "ab"],
+            doc="The key pair to log in with.",
+        ),
+        "availability_zone": Prop(fixed=True, samples=["nova"], doc="Its zone."),
+        "networks": Prop(
+            items=Prop(keys=_NETWORK),
+            on_change="in place",
+            samples=[[_ON_SUBNET, _ON_OTHER], [{"port": example_of("port")}]],
+            doc="Its interfaces. By default Nova picks a network.",
+        ),
+        "security_groups": Prop(
+            items=Prop(names="security group"),
+            doc="The groups of the ports that are created for it.",
+        ),
+        "block_device_mapping": Prop(
+            items=Prop(keys=_OLD_DEVICE),
+            on_change=_DEVICE_CHANGE,
+            samples=[
+                [{"device_name": f"vd{x}", "volume_id": example_of("volume", name=x)} for x in "bc"]
+            ],
+            doc="Its volumes, in the older form. It boots from the one named `vda` or `sda`.",
+        ),
+        "block_device_mapping_v2": Prop(
+            items=Prop(keys=_DEVICE),
+            doc="Its disks.",
+            on_change=_DEVICE_CHANGE,
+            samples=[
+                [_DATA_DISK, _DATA_DISK | {"volume_size": 2}],
+                [_DATA_DISK | {"disk_bus": "scsi"}],
+            ],
+        ),
+        "metadata": Prop(text_mapping, unset={}, doc="Keys and values that the guest can read."),
+        "tags": Prop(items=TEXT, unset=[], doc="Its tags."),
+        "user_data": Prop(
+            doc="Data for cloud-init, or a software config.", on_change=_AS_USER_DATA
+        ),
+        "user_data_format": one_of(
+            "HEAT_CFNTOOLS",
+            "RAW",
+            "SOFTWARE_CONFIG",
+            default="HEAT_CFNTOOLS",
+            on_change=_AS_USER_DATA,
+            doc="`SOFTWARE_CONFIG` adds the settings with which the guest finds its deployments.",
+        ),
+        "config_drive": Prop(
+            coerce.boolean, fixed=True, doc="Whether the guest gets its metadata on a disk."
+        ),
+        "diskConfig": one_of(
+            "AUTO",
+            "MANUAL",
+            api="OS-DCF:diskConfig",
+            fixed=True,
+            doc="Whether Nova grows the root partition to fill the disk.",
+        ),
+        "scheduler_hints": Prop(
+            mapping,
+            api="os:scheduler_hints",
+            fixed=True,
+            samples=[{"group": example_of("server group", name=name)} for name in "ab"],
+            doc="Hints for Nova's scheduler, such as `group` or `reservation`.",
+        ),
+        "user_data_update_policy": one_of(
+            "REPLACE", "IGNORE", "REBUILD", doc="What new user data does: by default `REPLACE`."
+        ),
+        "flavor_update_policy": one_of(
+            "RESIZE", "REPLACE", doc="What a new flavor does: by default `RESIZE`."
+        ),
+        "image_update_policy": one_of(
+            "REBUILD",
+            "REPLACE",
+            "REBUILD_PRESERVE_EPHEMERAL",
+            doc="What a new image does: by default `REBUILD`, which erases the root disk.",
+        ),
+        "admin_user": Prop(
+            doc="The name of the user that cloud-init creates.", on_change=_AS_USER_DATA
+        ),
+        "admin_pass": Prop(api="adminPass", doc="The administrator's password."),
         "software_config_transport": one_of(
-            "POLL_SERVER_CFN", "POLL_SERVER_HEAT", "POLL_TEMP_URL", "ZAQAR_MESSAGE"
+            "POLL_SERVER_CFN",
+            "POLL_SERVER_HEAT",
+            "POLL_TEMP_URL",
+            "ZAQAR_MESSAGE",
+            doc="It has no effect: the guest always polls a signed URL.",
         ),
         "personality": Unsupported("Nova no longer injects files; use user_data"),
         "reservation_id": Unsupported("Nova takes none; for a lease, use scheduler_hints"),
@@ -253,6 +340,19 @@ SERVER_TYPE = ResourceType(
         "os_collect_config": FromStack(_collector),
     },
     _server,
+    doc="A server, with the ports and volumes that it asks for.",
+    example={
+        "image": "cirros",
+        "flavor": "m1.tiny",
+        "networks": [_ON_SUBNET],
+    },
+    attribute_docs={
+        "addresses": "Its addresses with their ports, by each network's name and id.",
+        "networks": "Its addresses as strings, by each network's name and id.",
+        "first_address": "The first of its addresses.",
+        "console_urls": "A URL for each type of console that the cloud offers.",
+        "os_collect_config": "The settings with which the guest finds its deployments.",
+    },
     can_snapshot=True,
     can_be_external=True,
     words={"ports": "networks", "port_tags": "networks", "preserve_ephemeral": "image"}

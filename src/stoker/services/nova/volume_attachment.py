@@ -11,9 +11,8 @@ from stoker.drivers.collection import RestDriver
 from stoker.drivers.hot_type import ResourceType
 from stoker.drivers.obstacle import Nature, Obstacle, openstack
 from stoker.drivers.purge_rules import GoesWith
-from stoker.schema.properties import (
-    Prop,
-)
+from stoker.schema.properties import Prop, link
+from stoker.schema.samples import example_of
 from stoker.services.cinder.dialect import CINDER
 from stoker.services.cinder.volume import (
     attachment_obstacles,
@@ -52,9 +51,6 @@ def _joint_view(fields: Json, server: Json | None, volume: Json | None) -> Json 
 
 class VolumeAttachment(Driver):
     name, service = "volume attachment", NOVA
-    # The device is only a request. The hypervisor's own choice of name is not drift.
-    fixed = ("server_id", "volume_id", "device")
-    links = {"server_id": "server", "volume_id": "volume"}
     pace = 2.0
     passing_refusals = (400, 404, 409)  # Nova says 400 for a volume that is not yet free.
     has_natural_key = exclusive = expendable = needs_parent_stopped = True
@@ -62,9 +58,21 @@ class VolumeAttachment(Driver):
         ResourceType(
             "OS::Cinder::VolumeAttachment",
             {
-                "instance_uuid": Prop(api="server_id", names="server", required=True),
-                "volume_id": Prop(names="volume", required=True),
-                "mountpoint": Prop(api="device"),
+                "instance_uuid": link(
+                    "server", api="server_id", required=True, fixed=True, doc="The server."
+                ),
+                "volume_id": link("volume", required=True, fixed=True, doc="The volume."),
+                "mountpoint": Prop(
+                    api="device",
+                    fixed=True,
+                    samples=["/dev/vdb", "/dev/vdc"],
+                    doc="The device name to ask for. The hypervisor may choose another.",
+                ),
+            },
+            doc="Attaches a volume to a server.",
+            example={
+                "instance_uuid": example_of("server"),
+                "volume_id": example_of("volume"),
             },
         ),
     )
