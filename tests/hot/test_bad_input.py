@@ -51,7 +51,8 @@ TEMPLATES = {
     "aliases expand too far": HEAD + BOMB,
     "nested more than 100 deep": "[" * 150,
     "t.yaml:1: ": "[" * 100_000,
-    "cannot read a value as": HEAD + "description: !!python/name:os.system\n",
+    "is a tag in YAML": HEAD + "description: !!python/name:os.system\n",
+    "cannot read a value as int": HEAD + "description: !!int x\n",
     "not text in UTF-8": HEAD + "description: \udce9\n",
 }
 
@@ -79,7 +80,7 @@ def test_bad_arguments(world):
         "Is a directory": ["web", "-t", template, "-e", world.folder],
         "no parameter 'cuont' (did you mean": ["web", "-t", template, "--parameter", "cuont=1"],
         "KEY=VALUE": ["web", "-t", template, "--parameter", "count"],
-        "not a time such as 90s": ["web", "-t", template, "--timeout", "soon"],
+        "is not a duration": ["web", "-t", template, "--timeout", "soon"],
         "cannot be a stack's name": ["we b", "-t", template],
     }.items():
         assert message in refused(world, *arguments)

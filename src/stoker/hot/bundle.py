@@ -75,6 +75,12 @@ class Bundle:
         declared = root.parameters.items() if root else ()
         return {name: (each, given.get(name, each.default)) for name, each in declared}
 
+    def note_secrets(self) -> None:
+        """A value for a hidden parameter is secret even if its template is not used just now."""
+        for template in filter(None, (self._parse(file)[0] for file in self.templates)):
+            hidden = (name for name, each in template.parameters.items() if each.hidden)
+            self.findings.secrets.add([self.parameter_defaults.get(name) for name in hidden])
+
     @cached_property
     def mentions(self) -> set[str]:
         """The attributes that may be asked for, and `Fn::GetAZs`. Some cost a call each."""

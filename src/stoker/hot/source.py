@@ -75,7 +75,8 @@ def load(text: str, file: str, findings: Findings) -> Map:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         line = mark.line + 1 if mark else 0
-        problem = _invisible_fault(text.split("\n")[:line]) or error.problem
+        problem = _invisible_fault(text.split("\n")[:line]) or str(error.problem)
+        problem = re.sub(r"(found [^'\"]*) ['\"].*", r"\1", problem)  # It would quote the file.
         raise TemplateError(Place(file, line), f"broken YAML: {problem}") from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise TemplateError(Place(file), f"broken YAML: {str(error).splitlines()[0]}") from None
@@ -137,7 +138,12 @@ class _Builder:
         return Place(self._file, node.start_mark.line + 1)
 
     def _unreadable(self, node: yaml.Node) -> TemplateError:
-        return TemplateError(self._place(node), f"cannot read a value as {node.tag}")
+        """The message leaves out the tag, which may be a password that lacks its quotes."""
+        if node.tag in _SCALARS:
+            message = f"cannot read a value as {node.tag.removeprefix(_TAG)}"
+        else:
+            message = "a value that starts with '!' is a tag in YAML: put it in quotes"
+        return TemplateError(self._place(node), message)
 
     def build(self, node: yaml.Node) -> Any:
         if node not in self._built:

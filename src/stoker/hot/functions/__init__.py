@@ -24,6 +24,7 @@ class Function:
     until: str = "9"
     takes_holes: bool = False  # It can pass unknown values along.
     disguises: bool = False  # A secret that goes in cannot be recognised in what comes out.
+    edits: str | int | None = None  # The part of its argument in which it replaces placeholders.
 
     def fits(self, written: Any) -> bool:
         if isinstance(self.shape, range):
@@ -35,19 +36,26 @@ def _items(count: int) -> range:
     return range(count, count + 1)
 
 
-_REPLACE = "{template: text, params: mapping}", ("template", "params")
-_REPEAT = "{for_each: mapping of lists, template: value}", ("for_each", "template")
+def _replace(name: str, since: str, **rules: bool) -> Function:
+    usage, shape = "{template: text, params: mapping}", ("template", "params")
+    return Function(name, since, partial(text.replace, **rules), usage, shape, edits="template")
+
+
+def _repeat(since: str, **rules: bool) -> Function:
+    usage, shape = "{for_each: mapping of lists, template: value}", ("for_each", "template")
+    compute = partial(structures.repeat, **rules)
+    return Function("repeat", since, compute, usage, shape, takes_holes=True, edits="template")
+
+
 _PAIR = _items(2)
 # Of several with one name, the last that a version has is the one that it gets.
 _FUNCTIONS = (
     Function("list_join", ICEHOUSE, text.join_one, "[delimiter, list of strings]", _PAIR),
     Function("list_join", LIBERTY, text.join_many, "[delimiter, list, ...]", range(2, 10**9)),
-    Function("str_replace", ICEHOUSE, partial(text.replace, structures=False), *_REPLACE),
-    Function("str_replace", LIBERTY, text.replace, *_REPLACE),
-    Function("str_replace_strict", OCATA, partial(text.replace, all_used=True), *_REPLACE),
-    Function(
-        "str_replace_vstrict", PIKE, partial(text.replace, all_used=True, blanks=False), *_REPLACE
-    ),
+    _replace("str_replace", ICEHOUSE, structures=False),
+    _replace("str_replace", LIBERTY),
+    _replace("str_replace_strict", OCATA, all_used=True),
+    _replace("str_replace_vstrict", PIKE, all_used=True, blanks=False),
     Function(
         "str_split",
         LIBERTY,
@@ -57,17 +65,9 @@ _FUNCTIONS = (
     ),
     Function("digest", KILO, text.digest, "[algorithm, text]", disguises=True),
     Function("make_url", PIKE, text.make_url, "a mapping with the parts of a URL", disguises=True),
-    Function(
-        "repeat",
-        KILO,
-        partial(structures.repeat, mappings=False, pairing=False),
-        *_REPEAT,
-        takes_holes=True,
-    ),
-    Function(
-        "repeat", NEWTON, partial(structures.repeat, pairing=False), *_REPEAT, takes_holes=True
-    ),
-    Function("repeat", PIKE, structures.repeat, *_REPEAT, takes_holes=True),
+    _repeat(KILO, mappings=False, pairing=False),
+    _repeat(NEWTON, pairing=False),
+    _repeat(PIKE),
     Function("map_merge", MITAKA, structures.merge, "a list of mappings", takes_holes=True),
     Function(
         "map_replace", NEWTON, structures.replace, "[mapping, {keys: mapping, values: mapping}]"
@@ -103,7 +103,9 @@ _FUNCTIONS = (
         JUNO,
         disguises=True,
     ),
-    Function("Fn::Replace", ICEHOUSE, cloudformation.replace, "[mapping, text]", _PAIR, JUNO),
+    Function(
+        "Fn::Replace", ICEHOUSE, cloudformation.replace, "[mapping, text]", _PAIR, JUNO, edits=1
+    ),
     Function("Fn::Base64", ICEHOUSE, cloudformation.as_it_is, "a string", None, JUNO),
     Function(
         "Fn::MemberListToMap",

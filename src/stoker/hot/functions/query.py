@@ -11,6 +11,7 @@ from typing import Any
 from stoker.schema import coerce, limits
 
 LONGEST_NUMBER = 2**16  # In bits.
+LONGEST_ERROR = 200
 _UNSTEADY = re.compile(r"\b(random|now|localtz|call)\b")  # `call` could name the others.
 
 
@@ -50,7 +51,9 @@ def evaluate(argument: Any) -> Any:
             result = statement.evaluate({"data": argument.get("data", {})}, context)
             written = json.dumps(result, default=_plain, allow_nan=False)
     except Exception as error:  # An expression can make the library raise anything.
-        raise ValueError(f"{type(error).__name__}: {str(error)[:200]}") from None
+        # A long text is left out. Cutting it could cut a secret, which would then go unmasked.
+        details = f": {error}" if len(str(error)) <= LONGEST_ERROR else ""
+        raise ValueError(f"{type(error).__name__}{details}") from None
     try:
         return coerce.structure(written)
     except ValueError as error:
