@@ -25,6 +25,20 @@ DIFFERENT = {
         [""],
         "A blank parameter",
     ),
+    **{
+        f"value {case}": ([ours], "A `Value` that is not of its `type`")
+        for case, ours in {
+            "string 1.5": "1.5",
+            "boolean 'yes'": True,
+            "boolean 1": True,
+            "comma_delimited_list 'a,b'": ["a", "b"],
+            "comma_delimited_list ''": [],
+            "json '{\"a\": 1}'": {"a": 1},
+            "json [1]": [1],
+            "json ''": "",
+            "json 1": 1,
+        }.items()
+    },
     "merge number 1 2 {p: merge}": ([3], "Merging numbers"),
     "merge number 1 2 {default: deep_merge}": ([3], "Merging numbers"),
     "environment My::Thing [{resource_registry: {My::*: one.yaml}}]": (

@@ -65,10 +65,9 @@ resources:
 """
     ran = run("validate", outer, "--parameter", "sizes=1", "--json", inner=inner).expect(2)
     assert [line.strip() for line in ran.err.splitlines()] == [
-        "Error: 12 things are wrong:",
+        "Error: 11 things are wrong:",
         "--parameter: there is no parameter 'sizes' (did you mean 'size'?)",
         "t.yaml:3: parameter 'size' needs a known type (did you mean 'number'?)",
-        "t.yaml:4: parameter 'needed' has no value: pass --parameter needed=VALUE",
         "t.yaml:8: unknown key in resource 'net': 'propertes' (did you mean 'properties'?)",
         "t.yaml:12: port: get_resource: there is no resource 'nett' (did you mean 'net'?)",
         "t.yaml:13: port (OS::Neutron::Port): property 'admin_state_up' must be true or false",
@@ -91,6 +90,40 @@ resources:
 def test_what_follows_from_plain_values_is_checked_too(run):
     resources = {"size": value("big"), "disk": volume(size=attr("size", "value"))}
     assert "property 'size' must be a number" in run("validate", resources).expect(2).err
+
+
+def test_a_template_can_be_checked_without_values_for_its_parameters(run):
+    text = f"""{HEAD}parameters:
+  count: {{type: number}}
+  kind: {{type: string}}
+  given: {{type: json}}
+conditions:
+  big: {{equals: [{{get_param: kind}}, big]}}
+resources:
+  many:
+    type: OS::Heat::ResourceGroup
+    properties: {{count: {{get_param: count}}, resource_def: {{type: OS::Neutron::Net}}}}
+  theirs: {{type: OS::Neutron::Net, external_id: {{get_param: kind}}}}
+  disk:
+    type: OS::Cinder::Volume
+    condition: big
+    deletion_policy: {{get_param: kind}}
+    metadata: {{resource_facade: metadata}}
+    properties:
+      size: {{if: [big, 100, {{get_param: count}}]}}
+      name: {{get_attr: [{{get_param: kind}}, name]}}
+      description: {{get_param: [given, text]}}
+outputs:
+  it: {{condition: big, value: {{if: [big, {{get_resource: disk}}, 0]}}}}
+"""
+    ran = run("validate", text).expect(0)
+    assert "no value: count, given, kind" in ran.out and not ran.err
+    shown = run("validate", text, "--json", "--parameter", "count=1").json()
+    assert shown["unset_parameters"] == ["given", "kind"]
+    faulty = text.replace("[given, text]", "[giver, text]").replace("size:", "sise:")
+    refusal = run("validate", faulty).expect(2).err
+    assert "2 things" in refusal and "'giver'" in refusal and "'sise'" in refusal
+    assert "'count' has no value" in run("rehearse", text).expect(2).err
 
 
 def test_warnings_do_not_fail_it(run):
@@ -235,5 +268,5 @@ def test_a_rehearsal_fails_where_a_real_cloud_would(run):
 
 
 def test_a_rehearsal_would_notice_a_leak(run, monkeypatch):
-    monkeypatch.setattr("stoker.engine.run.teardown.Remove._has_a_twin", lambda job: True)
+    monkeypatch.setattr("stoker.engine.run.teardown.Remove._is_shared", lambda job: True)
     assert "Left behind: volumes" in run("rehearse", {"disk": volume()}).expect(1).out

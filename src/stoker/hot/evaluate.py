@@ -7,7 +7,7 @@ from stoker.base.errors import suggestion
 from stoker.base.masking import Secrets
 from stoker.base.values import UNKNOWN, NotKnownYet, Unknown, is_known, shaping
 from stoker.hot.environment import beside
-from stoker.hot.findings import Place, TemplateError, TooMuch
+from stoker.hot.findings import Malformed, Place, TemplateError, TooMuch
 from stoker.hot.functions import EQUALS, SPANS, Function, functions_of, query
 from stoker.hot.source import Map
 from stoker.hot.template import Template
@@ -41,7 +41,11 @@ class Surroundings(Protocol):
 
     def zones(self) -> Any: ...
 
-    def object_to(self, error: TemplateError) -> None:
+    @property
+    def lacks_parameters(self) -> bool:
+        """Whether the template is being checked without values for some of its parameters."""
+
+    def report(self, error: TemplateError) -> None:
         """Raise it, or note it. Evaluation then goes on, with an unknown value in its place."""
 
     def warn(self, warning: TemplateError) -> None: ...
@@ -89,7 +93,11 @@ class Evaluator:
             try:
                 return self._call(name, expression, self.value)
             except TemplateError as error:
-                self._surroundings.object_to(error)
+                self._surroundings.report(error)
+                return UNKNOWN
+            except NotKnownYet:
+                if not self._surroundings.lacks_parameters:
+                    raise
                 return UNKNOWN
         values = {key: self._value(part) for key, part in expression.items()}
         return {key: value for key, value in values.items() if value is not _OMITTED}
@@ -107,11 +115,11 @@ class Evaluator:
 
     def _call(self, name: str, call: Map, evaluate: Callable[[Any], Any]) -> Any:
         function = EQUALS if name == EQUALS.name else self._functions.get(name)
+        if fault := self._fault_in(name, function, call[name]):
+            raise Malformed(call.place, f"{name}: {fault}")
         try:
             if function:
-                return self._compute(function, call[name], evaluate)
-            if name in SPANS and (until := SPANS[name][1]) <= self._version:
-                raise ValueError(f"heat_template_version {until} and later no longer have it")
+                return self._compute(function, evaluate(call[name]))
             if name == "get_param":
                 return self._get_param(evaluate(call[name]))
             return _FORMS[name](self, call[name], call.place)
@@ -122,28 +130,40 @@ class Evaluator:
         except RecursionError:  # Conditions and names chain values that are each within limits.
             raise TooMuch(call.place, f"{name} builds on itself, or on too many others") from None
 
-    def _compute(self, function: Function, written: Any, evaluate: Callable[[Any], Any]) -> Any:
-        misuse = ValueError(f"it takes {function.usage}")
-        if not function.fits(written):
-            raise misuse
-        argument = evaluate(written)
+    def _fault_in(self, name: str, function: Function | None, written: Any) -> str:
+        """What is wrong with a call as it is written."""
+        if function:
+            return "" if function.fits(written) else f"it takes {function.usage}"
+        if name in SPANS and (until := SPANS[name][1]) <= self._version:
+            return f"heat_template_version {until} and later no longer have it"
+        return ""
+
+    def _compute(self, function: Function, argument: Any) -> Any:
+        misuse, secrets = ValueError(f"it takes {function.usage}"), self._surroundings.secrets
         if not function.fits(argument):
             raise misuse
         limits.weigh(argument)
         is_query = function.name == "yaql"
-        if not (function.takes_holes or is_known(argument)):
-            if is_query and isinstance(argument["expression"], str):
-                query.parse(argument["expression"])
-            return UNKNOWN
         try:
+            if not (function.takes_holes or is_known(argument)):
+                if is_query and isinstance(argument["expression"], str):
+                    query.parse(argument["expression"])
+                return UNKNOWN
             answers = self._template.answers
             result = query.recall(answers, argument) if is_query else function.compute(argument)
         except TypeError:
             raise misuse from None
         except NotKnownYet:
             return UNKNOWN
-        if function.disguises and self._surroundings.secrets.taint(argument):
-            self._surroundings.secrets.add_derived(result, argument)
+        except ValueError:
+            if is_query and secrets.taint(argument):  # The library quotes what it has made of it.
+                raise ValueError("it fails on a secret value, so no details are shown") from None
+            raise
+        if function.disguises and secrets.taint(argument):
+            secrets.add_derived(result, argument)
+        elif function.edits and (edited := secrets.found_in(argument[function.edits])):
+            if edited - secrets.found_in(result):  # A placeholder was inside a secret.
+                secrets.add_derived(result, argument)
         return result
 
     # Conditions
@@ -230,7 +250,10 @@ class Evaluator:
         if isinstance(name, Unknown):
             return UNKNOWN
         value = self._surroundings.parameter(_name(name))
-        return dig(value, path, loosely=True) if is_known(path) else UNKNOWN
+        part = dig(value, path, loosely=True) if is_known(path) else UNKNOWN
+        if path and isinstance(value, str):  # An index picks one character.
+            self._surroundings.secrets.add_pieces(part, value)
+        return part
 
     def _get_resource(self, argument: Any, place: Place) -> Any:
         return self._surroundings.reference(_name(self.value(argument)), place)

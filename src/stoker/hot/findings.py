@@ -38,6 +38,10 @@ class TemplateError(BadInput):
         return self
 
 
+class Malformed(TemplateError):
+    """A call that is wrong whatever its values are. Heat refuses one even in an output."""
+
+
 class TooMuch(TemplateError):
     """A limit was passed. Going on would only pass it again, so this ends the checking."""
 

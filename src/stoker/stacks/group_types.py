@@ -45,6 +45,7 @@ def _index_var(value: Any) -> str:
 
 class ResourceGroup(Group):
     name, definition_key = "OS::Heat::ResourceGroup", "resource_def"
+    skips_nulls = True
     properties: ClassVar[Schema] = {
         "count": replace(_SIZE, required=False, default=1),
         "index_var": Prop(_index_var, default="%index%"),
@@ -217,6 +218,7 @@ class SoftwareDeploymentGroup(Group):
         "batch_create": Prop(keys=_BATCH),
     }
     attributes = ("deploy_stdouts", "deploy_stderrs", "deploy_status_codes")
+    _keys: dict[str, str]  # Each member's key in `servers`, by its name.
 
     def _settings(self, final: bool) -> Json:
         super()._settings(final)
@@ -226,13 +228,24 @@ class SoftwareDeploymentGroup(Group):
         servers = shaping(settings["servers"])
         if any("/" in name or not name for name in servers):
             raise PropertyError(["servers"], "cannot have a key that is empty or holds a '/'")
-        return len(servers), iter(servers)
+        self._keys = {self._member_name(key): key for key in servers}
+        return len(servers), iter(self._keys)
+
+    def _member_name(self, key: str) -> str:
+        """Paths are shown everywhere, so a key that is a secret gets a name of its own."""
+        name = f"hidden-{self.stack.spec.signature(f'{self.path}//{key}')[:8]}"
+        is_secret = self.stack.findings.secrets.masked(key) != key
+        existing = self._existing  # A member keeps the name that it was made with.
+        return name if name in existing or (is_secret and key not in existing) else key
+
+    def _member(self, members: dict[str, Node], name: str) -> Node | None:
+        return next((node for own, node in members.items() if self._keys[own] == name), None)
 
     def _definition(self, settings: Json, name: str) -> Json:
         shared = {key: value for key, value in settings.items() if key != "servers"}
         return {
             "type": self.member_type,
-            "properties": shared | {"server": dig(settings["servers"], [name])},
+            "properties": shared | {"server": dig(settings["servers"], [self._keys[name]])},
         }
 
     def check_spelling(self) -> None:
@@ -246,7 +259,8 @@ class SoftwareDeploymentGroup(Group):
         if not path:
             return super()._own_attribute(members, path)
         name = path[0].removesuffix("s") if path[0] in self.attributes else path[0]
-        return dig({key: node.attribute([name]) for key, node in members.items()}, path[1:])
+        by_key = {self._keys[own]: node.attribute([name]) for own, node in members.items()}
+        return dig(by_key, path[1:])
 
 
 class StructuredDeploymentGroup(SoftwareDeploymentGroup):

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, ClassVar
 
 from stoker.base.errors import BadInput
@@ -29,6 +29,7 @@ class Group(Container):
     update_policy: ClassVar[Schema] = {}
     attributes: ClassVar[tuple[str, ...]]
     definition_key: ClassVar[str] = ""  # The property that defines a member, if one does.
+    skips_nulls: ClassVar[bool] = False  # For its members' properties.
 
     def _roster(self, settings: Json) -> tuple[int, Iterator[str]]:
         """How many members it has, and their names. More names may follow those."""
@@ -57,7 +58,7 @@ class Group(Container):
     def _is_chained(self, settings: Json) -> bool:
         return False
 
-    @property
+    @cached_property
     def _existing(self) -> dict[str, str]:
         return dict(self.stack.membership.members.get(self.path, {}))
 
@@ -139,6 +140,7 @@ class Group(Container):
             registry=self.registry,
             policy="retain" if self.position.policy == "retain" else policy or "delete",
             after=after,
+            skips_nulls=self.skips_nulls,
         )
         return self.stack.make_node(shaping(definition(False)["type"]), position)
 

@@ -16,6 +16,7 @@ from stoker.stacks.containers import Container
 from stoker.stacks.nodes import Node
 from stoker.stacks.scope import Scope
 
+# What Heat makes of a null, even for a parameter that has a default.
 _EMPTY = {"string": "", "number": 0, "boolean": False, "comma_delimited_list": [], "json": {}}
 
 
@@ -54,7 +55,7 @@ class Nested(Container):
                 arguments[name] = (
                     _as_heat_passes_it(value) if is_list and is_known(value) else value
                 )
-            elif name in given and not has_default:
+            elif name in given and not (has_default and self.position.skips_nulls):
                 arguments[name] = _EMPTY.get(parameter.type, UNKNOWN)
             elif not has_default:
                 arguments[name] = UNKNOWN

@@ -32,6 +32,8 @@ class Stack:
     spec: StackInputs
     membership: Membership
     make_node: Callable[[str, "Position"], "Node"]
+    is_partial: bool = False  # It is only checked, and may lack its parameters and its parent.
+    unset_parameters: set[str] = field(default_factory=set)
     desired_resources: dict[str, DesiredResource] = field(default_factory=dict)
     nodes: dict[str, "Node"] = field(default_factory=dict)  # By path.
     by_reference: dict[str, "Node"] = field(default_factory=dict)  # Those with no cloud id.
@@ -64,6 +66,7 @@ class Position:
     through: tuple[Place, ...] = ()  # Where each template around it was used.
     policy: str = "delete"
     after: list[str] = field(default_factory=list)
+    skips_nulls: bool = False  # A null property leaves a nested template's default in force.
 
     def error(self, key: str, message: str) -> TemplateError:
         return TemplateError(self.written.at(key), message).about(self.path, self.through)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stoker.base.errors import BadInput, suggestion
-from stoker.base.values import UNKNOWN, Json, NotKnownYet
+from stoker.base.values import UNKNOWN, Json, NotKnownYet, Unknown
 from stoker.drivers.registry import TYPES
 from stoker.engine.model.plan import DesiredResource, Fact, Plan, in_order
 from stoker.hot.bundle import Bundle
@@ -112,8 +112,10 @@ def _of_type(type_name: str, position: Position) -> Node:
         raise position.error("type", f"unknown or unsupported type {target!r}{hint}")
     if TYPES[target].needs_signals:
         position.stack.signal_users.append(position.path)
-    is_external = position.written.get("external_id") and position.given("external_id", False)
-    return (External if is_external else Leaf)(position, type_name, target)
+    external_id = position.given("external_id", False)
+    if isinstance(external_id, Unknown) and position.stack.unset_parameters:
+        return Faulty(position, type_name, target)
+    return (External if external_id else Leaf)(position, type_name, target)
 
 
 def plan_stack(
@@ -122,9 +124,13 @@ def plan_stack(
     stack_id: str,
     project_id: str,
     membership: Membership | None = None,
+    *,
+    is_partial: bool = False,
 ) -> StackPlan:
     """It raises all that is wrong at once."""
-    stack = Stack(name, stack_id, project_id, spec, membership or Membership(), _make_node)
+    membership = membership or Membership()
+    stack = Stack(name, stack_id, project_id, spec, membership, _make_node, is_partial)
+    stack.bundle.note_secrets()
     # A group whose shape comes later must not forget meanwhile.
     stack.memory = {
         path: each for path, each in spec.groups.items() if path in stack.membership.members
@@ -153,10 +159,14 @@ def check_name(name: str, noun: str = "stack") -> None:
         )
 
 
-def validate(bundle: Bundle, name: str) -> StackPlan:
-    """All that can be checked without a cloud, which takes in what follows from plain values."""
+def validate(bundle: Bundle, name: str, *, is_partial: bool = False) -> StackPlan:
+    """Check all that needs no cloud, including what follows from plain values.
+
+    With `is_partial`, parameters may lack values, and what depends on those is not checked.
+    """
     check_name(name)
-    planned = plan_stack(StackInputs(bundle, signal_url=""), name, str(uuid.UUID(int=0)), "0" * 32)
+    inputs, stack_id = StackInputs(bundle, signal_url=""), str(uuid.UUID(int=0))
+    planned = plan_stack(inputs, name, stack_id, "0" * 32, is_partial=is_partial)
     findings, facts = bundle.findings, planned.plan.facts
 
     def settle(

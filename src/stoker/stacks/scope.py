@@ -11,7 +11,7 @@ from stoker.base.values import UNKNOWN, Json, Named, NotKnownYet, Unknown
 from stoker.drivers.registry import CONSTRAINT_KINDS
 from stoker.engine.model.plan import DesiredResource
 from stoker.hot.evaluate import Evaluator
-from stoker.hot.findings import Place, TemplateError
+from stoker.hot.findings import Malformed, Place, TemplateError
 from stoker.hot.source import Map
 from stoker.hot.template import Resource, Template
 from stoker.hot.versions import NEWTON
@@ -62,6 +62,9 @@ class Scope:
             if parameter.hidden:
                 stack.findings.secrets.add(value)
             values[name] = UNKNOWN
+            if value is None and stack.is_partial:
+                stack.unset_parameters.add(name)
+                continue
             with (self._final if final else self._draft).about(parent.path if parent else ""):
                 if value is None:
                     message = f"parameter {name!r} has no value: pass --parameter {name}=VALUE"
@@ -69,6 +72,8 @@ class Scope:
                 values[name] = parameter.accept(value)
             if parameter.hidden:
                 stack.findings.secrets.add(values[name])
+            elif parameter.type != "string":
+                stack.findings.secrets.add_pieces(values[name], value)
             for constraint, given_name in parameter.names(values[name]):
                 named = Named(CONSTRAINT_KINDS[constraint], given_name)
                 stack.plan.lookups.setdefault(named, f"{parameter.place}: parameter {name!r}")
@@ -232,23 +237,28 @@ class _View:
         try:
             yield
         except TemplateError as error:
-            self.object_to(error)
+            self.report(error)
         except NotKnownYet:
             if self._final or self._scope.parent:
                 raise
-            if not self._findings.has_errors:  # Otherwise one of those has left the hole.
+            # An earlier error or a missing parameter leaves unknown values too.
+            if not (self._findings.has_errors or self.lacks_parameters or self.is_in_output):
                 message = "a name, condition or policy cannot depend on a resource"
-                self.object_to(TemplateError(place or Place(self._scope.template.file), message))
+                self.report(TemplateError(place or Place(self._scope.template.file), message))
         finally:
             self._subject = outer
 
-    def object_to(self, error: TemplateError) -> None:
+    @property
+    def lacks_parameters(self) -> bool:
+        return bool(self._scope.stack.unset_parameters) and not self._scope.parent
+
+    def report(self, error: TemplateError) -> None:
         error.about(self._subject, self._scope.through)
         if self._final:
             raise error
-        # Heat evaluates an inner output only if it is used. Then the final value objects.
-        is_excused = self.is_in_output and self._scope.parent
-        (self._findings.warn if is_excused else self._findings.error)(error)
+        # As in Heat, a faulty output fails only itself and whatever uses its final value.
+        is_fatal = isinstance(error, Malformed) and not self._scope.parent
+        (self._findings.warn if self.is_in_output and not is_fatal else self._findings.error)(error)
 
     def warn(self, warning: TemplateError) -> None:
         self._findings.warn(warning.about(self._subject, self._scope.through))
@@ -260,9 +270,6 @@ class _View:
         return values[name]
 
     def reference(self, resource: str, place: Place) -> Any:
-        if self.is_in_output and not self._scope.node(resource):  # Heat makes that output null.
-            self.warn(TemplateError(place, f"get_resource: {_switched_off(resource)}"))
-            return UNKNOWN
         return self._use(resource, [], place).reference(final=self._final)
 
     def attribute(self, resource: str, path: Sequence[Any], place: Place) -> Any:
@@ -274,6 +281,8 @@ class _View:
 
     def facade(self, key: str) -> Any:
         if not (parent := self._scope.parent):
+            if self._scope.stack.is_partial:
+                return UNKNOWN
             raise ValueError("only a nested template stands for a resource")
         if key == "deletion_policy":
             return parent.position.policy.title()

@@ -1,6 +1,10 @@
-"""Asks the lab's Heat. Run by `make heat-answers`, it stores all the answers."""
+"""Asks the lab's Heat. Run by `make heat-answers`, it stores all the answers.
+
+With `--new` it asks only what has no stored answer.
+"""
 
 import json
+import sys
 import tempfile
 import time
 import uuid
@@ -57,7 +61,8 @@ def ask_all(lab, names):
 
 
 if __name__ == "__main__":
+    answers = json.loads(ANSWERS.read_text()) if "--new" in sys.argv else {}
     with tempfile.TemporaryDirectory() as folder:
-        answers = ask_all(LabWorld(Path(folder)), list(CASES))
-    rows = (f"{json.dumps(name)}: {json.dumps(answer)}" for name, answer in answers.items())
+        answers |= ask_all(LabWorld(Path(folder)), [name for name in CASES if name not in answers])
+    rows = (f"{json.dumps(name)}: {json.dumps(answers[name])}" for name in CASES)
     ANSWERS.write_text("{\n" + ",\n".join(rows) + "\n}\n")

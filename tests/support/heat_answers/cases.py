@@ -9,6 +9,7 @@ from support.parts import resource
 
 FOLDER = Path(__file__).parent
 VALUE, GROUP = "OS::Heat::Value", "OS::Heat::ResourceGroup"
+CHAIN, SCALING = "OS::Heat::ResourceChain", "OS::Heat::AutoScalingGroup"
 
 
 class _Loader(yaml.SafeLoader):
@@ -149,6 +150,56 @@ def _arguments():
             yield f"argument {sort} {value}", Case(outer, {"inner.yaml": inner})
 
 
+def _nulls():
+    """A null for a nested template's parameter that has a default."""
+    for sort, default in {
+        "string": "usual",
+        "number": 7,
+        "boolean": True,
+        "comma_delimited_list": ["usual"],
+        "json": {"usual": 1},
+    }.items():
+        inner = template({"get_param": "p"}, parameters={"p": {"type": sort, "default": default}})
+        for text in (
+            "null",
+            "{get_attr: [none, x]}",
+            "{get_param: [json, nothing]}",
+            "{if: [false, 1]}",
+            "{if: [false, 1, null]}",
+            "''",
+        ):
+            resources = {"r": resource("inner.yaml", p=read(text))}
+            if "none" in text:
+                resources["none"] = RESOURCES["none"]
+            outer = template({"get_attr": ["r", "it"]}, resources=resources, parameters=PARAMETERS)
+            yield f"default {sort} {text}", Case(outer, {"inner.yaml": inner})
+    inner = template({"get_param": "p"}, parameters={"p": {"type": "string", "default": "usual"}})
+    member = resource("inner.yaml", p=None)
+    for name, (body, environments) in {
+        "with parameter_defaults": (member, [{"parameter_defaults": {"p": "fallback"}}]),
+        "in a group": (resource(GROUP, count=1, resource_def=member), []),
+        "in a chain": (resource(CHAIN, resources=["inner.yaml"], resource_properties={"p": None}), []),
+        "in a scaling group": (resource(SCALING, min_size=1, max_size=1, resource=member), []),
+    }.items():  # fmt: skip
+        path = ["outputs_list", "it"] if "scaling" in name else ["it"]
+        outer = template({"get_attr": ["r", *path]}, resources={"r": body})
+        yield f"default string null {name}", Case(outer, {"inner.yaml": inner}, environments)
+
+
+def _typed_values():
+    for sort, values in {
+        "string": ["1", "true", "1.5", "null", "[a]", "{a: 1}"],
+        "number": ["'1'", "'1.5'", "null", "true", "''"],
+        "boolean": ["'True'", "'yes'", "1", "null"],
+        "comma_delimited_list": ["'a,b'", "[1, {a: b}, [c], null]", "null", "''"],
+        "json": ["'{\"a\": 1}'", "[1]", "{a: [1]}", "null", "''", "text", "1"],
+    }.items():
+        for value in values:
+            resources = {"r": resource(VALUE, type=sort, value=read(value))}
+            written = template({"get_attr": ["r", "value"]}, resources=resources)
+            yield f"value {sort} {value}", Case(written)
+
+
 def _merges():
     for sort, old, new in [
         ("string", "a", "b"),
@@ -243,6 +294,9 @@ def _sections():
 
 CASES = {
     name: case
-    for family in (_expressions, _parameters, _arguments, _merges, _environments, _sections)
+    for family in (
+        *(_expressions, _parameters, _arguments, _nulls, _typed_values),
+        *(_merges, _environments, _sections),
+    )
     for name, case in family()
 }

@@ -19,18 +19,24 @@ if TYPE_CHECKING:
 ANY_NAME = "stack"
 
 
-def read(template: Path, environments: tuple[Path, ...], parameters: dict[str, str]) -> "StackPlan":
+def read(
+    template: Path,
+    environments: tuple[Path, ...],
+    parameters: dict[str, str],
+    *,
+    is_partial: bool = False,
+) -> "StackPlan":
     from stoker.hot.bundle import Bundle
 
-    return checked(ANY_NAME, Bundle.read(template, environments, parameters))
+    return checked(ANY_NAME, Bundle.read(template, environments, parameters), is_partial=is_partial)
 
 
-def checked(name: str, bundle: "Bundle") -> "StackPlan":
+def checked(name: str, bundle: "Bundle", *, is_partial: bool = False) -> "StackPlan":
     """Check a template, and print any warnings."""
     from stoker.stacks import planner
 
     try:
-        return planner.validate(bundle, name)
+        return planner.validate(bundle, name, is_partial=is_partial)
     finally:
         for warning in bundle.findings.warnings:
             click.secho(f"Warning: {printable(warning)}", fg="yellow", err=True)
@@ -46,9 +52,11 @@ def _described(finding: "TemplateError") -> dict[str, Any]:
     }
 
 
-def _print_findings(errors: Sequence["TemplateError"], warnings: Sequence["TemplateError"]) -> None:
+def _print_findings(
+    errors: Sequence["TemplateError"], warnings: Sequence["TemplateError"], **more: Any
+) -> None:
     found = {"errors": list(map(_described, errors)), "warnings": list(map(_described, warnings))}
-    click.echo(json.dumps({"valid": not errors} | found, indent=2))
+    click.echo(json.dumps({"valid": not errors} | found | more, indent=2))
 
 
 @click.command()
@@ -57,6 +65,8 @@ def _print_findings(errors: Sequence["TemplateError"], warnings: Sequence["Templ
 def validate(as_json: bool, **source: Any) -> None:
     """Check a template without a cloud, and list all that is wrong with it.
 
+    Parameters need no values, so a nested template can be checked alone.
+
     \b
     Example:
       stoker stack validate -t web-tier.yaml -e production.yaml
@@ -64,13 +74,14 @@ def validate(as_json: bool, **source: Any) -> None:
     from stoker.hot.findings import Invalid
 
     try:
-        stack = read(**source).stack
+        stack = read(**source, is_partial=True).stack
     except Invalid as invalid:
         if as_json:
             _print_findings(invalid.errors, invalid.warnings)
         raise
+    unset = sorted(stack.unset_parameters)
     if as_json:
-        _print_findings([], stack.findings.warnings)
+        _print_findings([], stack.findings.warnings, unset_parameters=unset)
         return
     count = sum(
         bool(desired.label) and desired.kind != "group"
@@ -79,6 +90,9 @@ def validate(as_json: bool, **source: Any) -> None:
     more = " or more" if any(desired.unfold for desired in stack.desired_resources.values()) else ""
     noun = "resource" if count == 1 and not more else "resources"
     click.echo(printable(f"{stack.bundle.root} is valid: {count}{more} {noun}."))
+    if unset:
+        names = printable(", ".join(unset))
+        click.echo(f"What depends on these parameters is unchecked, as they have no value: {names}")
     if stack.signal_users:
         click.echo("To apply it, pass --signal-url or --skip-signals.")
 

@@ -23,12 +23,24 @@ from stoker.schema.properties import (
 
 
 def _value(fields: Json, expansion: Expansion) -> Json:
-    if not (fields.keys() == {"type", "value"} and is_known(fields)):
-        return {"value": fields.get("value")}
-    try:
-        return {"value": coerce.BY_TYPE[fields["type"]](fields["value"])}
-    except ValueError as error:
-        raise PropertyError(["value"], str(error)) from None
+    value = fields.get("value")
+    if "type" in fields and value is not None and is_known(fields):
+        try:
+            value = _typed(value, fields["type"])
+        except ValueError as error:
+            raise PropertyError(["value"], str(error)) from None
+    return {"value": value}
+
+
+def _typed(value: Any, type_name: str) -> Any:
+    """Heat only checks the type. So only a value that Heat would refuse is converted."""
+    match type_name, value:
+        case ("string" | "number", int()) | ("comma_delimited_list", list()):
+            return value
+        case "boolean", str() if value.lower() in ("true", "false"):
+            return value
+    converted = coerce.BY_TYPE[type_name](value)
+    return value if type_name == "number" else converted
 
 
 def _random_string(fields: Json, expansion: Expansion) -> Json:
