@@ -41,8 +41,10 @@ def _bundle(
 
     with Store(state, create=False) as store:
         is_known = any(not each.deleted_at for each in store.owners(STACKS.sort, name))
-        if environments or not is_known:
-            raise click.UsageError("Missing option '-t' / '--template'.")
+        if not is_known:
+            raise click.UsageError(f"There is no stack {name!r} yet, so give its template with -t.")
+        if environments:
+            raise click.UsageError("-e needs the template too: give it with -t.")
         return StackSpec.of(STACKS.find(store, name)).inputs.bundle.given(parameters)
 
 
@@ -103,7 +105,7 @@ def apply(name: str, take_over: bool, allow_duplicate: bool, **given: Any) -> No
 @options.signals
 @options.writing
 def plan(name: str, **given: Any) -> None:
-    """Show what apply would do, judging by the live cloud. It changes nothing.
+    """Compare the template with the cloud, and show what apply would do. It changes nothing.
 
     \b
     Example:
@@ -156,7 +158,7 @@ def check(name: str, **common: Any) -> None:
 def delete(
     name: str, dry_run: bool, force: bool, keep: tuple[str, ...], skip_signals: bool, **common: Any
 ) -> None:
-    """Delete a stack, whatever has happened to it.
+    """Delete a stack and everything that it created, in whatever state that is.
 
     \b
     Example:
@@ -181,10 +183,12 @@ def delete(
 
 @stack.command()
 @options.stack_name
-@click.option("--force", is_flag=True, help="Do not contact the cloud. The markers then stay.")
+@click.option(
+    "--force", is_flag=True, help="Do not contact the cloud. Stoker's tags stay on the objects."
+)
 @options.writing
 def forget(name: str, force: bool, **common: Any) -> None:
-    """Let go of everything in a stack, and delete nothing.
+    """Stop managing a stack, and leave all its objects in the cloud.
 
     \b
     Example:

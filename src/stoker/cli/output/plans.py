@@ -23,6 +23,7 @@ _ACTIONS = {
     Action.DELETE: ("- delete", "red"),
     Action.KEEP: ("= keep", "green"),
 }
+_REBUILD = ("! rebuild", "red")
 _DRIFTS = {
     Action.CREATE: ("- gone", "red"),
     Action.REPLACE: ("! broken", "red"),
@@ -86,9 +87,19 @@ def show_preview(console: Console, preview: Preview) -> None:
         )
     for note in preview.notes:
         report.prose(console, f"  {note}", "dim")
-    counts = Counter(change.action for change in preview.changes)
-    tally = ", ".join(f"{counts[action]} to {action}" for action in Action if counts[action])
-    report.line(console, f"Plan: {tally or 'no changes'}.", "bold")
+    counts = Counter(_label(change, _ACTIONS) for change in preview.changes)
+    order = (*_ACTIONS.values(), _REBUILD)
+    tally = ", ".join(f"{counts[each]} to {each[0].split()[1]}" for each in order if counts[each])
+    summary = f"Plan: {tally or 'no changes'}."
+    if losses := sum(change.loses_data for change in preview.changes):
+        summary += f" {losses} will lose {'its' if losses == 1 else 'their'} data."
+    report.line(console, summary, "bold")
+
+
+def _label(change: Change, labels: dict[Action, tuple[str, str]]) -> tuple[str, str]:
+    """The change's word and colour. An update that erases data must not read as a harmless one."""
+    erases = labels is _ACTIONS and change.action is Action.UPDATE and change.loses_data
+    return _REBUILD if erases else labels[change.action]
 
 
 def _show(
@@ -103,7 +114,7 @@ def _show(
     rows = [
         # The id of a link is just those of its two ends, which have their own lines.
         [
-            looks[c.action][0],
+            _label(c, looks)[0],
             c.path,
             c.label or c.kind,
             c.id * (len(c.id) <= 36),
@@ -119,7 +130,7 @@ def _show(
 
     def lines() -> Iterator[tuple[str, str]]:
         for change, text in zip(changes, report.columns(rows), strict=True):
-            yield f"  {text}\n", looks[change.action][1]
+            yield f"  {text}\n", _label(change, looks)[1]
             yield from ((f"      {printable(describe(each))}\n", "") for each in change.differences)
 
     if console.is_terminal:

@@ -187,8 +187,6 @@ def _tally(entries: Sequence[Entry]) -> str:
 
 def _summary(result: Result, entries: Sequence[Entry], seconds: float) -> str:
     owner, tally = result.owner, _tally(entries)
-    if owner.status.action == "ABANDON":
-        tally = tally.replace("deleted", "forgotten")
     cut_short = _CUT_SHORT.get(result.verdict)
     status = f"{owner.status}, {cut_short}" if cut_short else owner.status
     summary = f"{_noun(owner)} {owner.name}: {status} after {duration(seconds)}"

@@ -250,14 +250,17 @@ class EntryJob(EntryWork):
                 entry.started_at = entry.started_at or entry.finished_at
                 self.ledger.tell(entry, reason)
         else:
+            is_blocked = isinstance(outcome, Blocked)
+            # Other work may yet clear a blocker, so only the end of the run calls it a failure.
+            entry.status = Status.of(self.action, IN_PROGRESS if is_blocked else FAILED)
+            if reason not in self._told:
+                self._told.add(reason)
+                self.ledger.tell(entry, reason)
             entry.status, entry.progress = Status.of(self.action, FAILED), Progress.FAILED
             if isinstance(outcome, Blocked):
                 entry.progress = Progress.BLOCKED
                 masked = (each.masked(self.ledger.mask) for each in outcome.blockers)
                 entry.blockers = [asdict(each) for each in masked]
-            if reason not in self._told:
-                self._told.add(reason)
-                self.ledger.tell(entry, reason)
 
     def keeps_status(self, status: Status) -> bool:
         """Whether an entry that needed no work can keep this status."""

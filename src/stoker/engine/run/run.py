@@ -66,6 +66,9 @@ class Run(RunState):
             if self.scheduler.halted or not self._retry_blocked():
                 break
             await self.scheduler.run()
+        for job in self.jobs:
+            if isinstance(job.ending, Blocked):
+                self.ledger.tell(job.entry, job.entry.reason)
         if all(isinstance(job.ending, Done) for job in self.converging.values()):
             await self._read_outputs_again()
 

@@ -50,7 +50,7 @@ class Remove(EntryJob, Removal):
 
     @property
     def action(self) -> str:
-        return "DELETE"
+        return "ABANDON" if self.run.options.goal is Goal.FORGOTTEN else "DELETE"
 
     # Order
 
