@@ -25,6 +25,7 @@ def test_the_stack_is_built_and_each_faulty_output_has_its_error(world):
     assert shown["status"] == "CREATE_COMPLETE"
     assert shown["outputs"] == dict.fromkeys(MISTAKES) | {"fine": world.all("volumes")[0]["id"]}
     for name, (_, cause) in MISTAKES.items():
+        assert cause in shown["output_errors"][name]
         assert name == "late" or cause in ran.err
     world.assert_settled(path)
     world.delete()

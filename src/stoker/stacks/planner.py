@@ -62,17 +62,17 @@ class StackPlan:
             if isinstance(node, Container) and node.members:
                 unvisited += reversed(node.members.values())
 
-    def outputs(self) -> tuple[Json, list[TemplateError]]:
-        """With the facts that the plan has by now. One that cannot be had is null."""
+    def outputs(self) -> tuple[Json, dict[str, TemplateError]]:
+        """The outputs as far as the plan knows by now, and the error of each that fails."""
         values: Json = dict.fromkeys(self.root.template.outputs)
-        flaws = []
+        errors = {}
         self.stack.outputs.clear()
         for name in values:
             try:
                 values[name] = self.root.output(name)
             except TemplateError as error:
-                flaws.append(error)
-        return values, flaws
+                errors[name] = error
+        return values, errors
 
 
 def _make_node(type_name: str, position: Position) -> Node:
@@ -143,9 +143,9 @@ def plan_stack(
     stack.findings.check()
     stack.plan.desired_resources = stack.admit(desired_resources)
 
-    def outputs() -> tuple[Json, list[str]]:
-        values, flaws = planned.outputs()
-        return values, [f"{flaw}, so it is null" for flaw in flaws]
+    def outputs() -> tuple[Json, dict[str, str]]:
+        values, errors = planned.outputs()
+        return values, {name: str(error) for name, error in errors.items()}
 
     stack.plan.outputs = outputs
     return planned
@@ -184,6 +184,6 @@ def validate(bundle: Bundle, name: str, *, is_partial: bool = False) -> StackPla
         settle(desired, desired.unfold)
     findings.check()
     with suppress(NotKnownYet):
-        for flaw in planned.outputs()[1]:
-            findings.warn(flaw)
+        for error in planned.outputs()[1].values():
+            findings.warn(error)
     return planned

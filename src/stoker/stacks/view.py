@@ -30,6 +30,7 @@ def describe(owner: Owner, entries: Iterable[Entry]) -> Json:
         entries = [entry for entry in entries if entry.phase not in (Phase.GONE, Phase.KEPT)]
     return summary(owner) | {
         "outputs": owner.outputs if owner.deleted_at is None else {},
+        "output_errors": owner.spec.output_errors,
         "resources": [row for _, row in resources(entries)],
         "blockers": [
             {"path": entry.path, **blocker} for entry in entries for blocker in entry.blockers

@@ -54,6 +54,7 @@ class OwnerSpec(Struct, omit_defaults=True):
 
     options: RunOptions = field(name="wish", default=RunOptions())
     secrets: list[str] = field(default_factory=list)
+    output_errors: dict[str, str] = field(default_factory=dict)  # Why an output is null, by name.
     command: Command | None = None  # The one that submitted this, if no API or alarm did.
     # The details to roll back to, if not those of the last spec that converged.
     fallback: Json | None = None

@@ -66,7 +66,7 @@ class Plan:
     lookups: dict[Named, str] = field(default_factory=dict)  # What must exist, and who says so.
     borrowed: set[Named] = field(default_factory=set)  # Objects that are no longer to be ours.
     # Gives the outputs and their errors. It adds the paths that it reads to `consulted`.
-    outputs: Callable[[], tuple[Json, list[str]]] = lambda: ({}, [])
+    outputs: Callable[[], tuple[Json, dict[str, str]]] = lambda: ({}, {})
     consulted: set[str] = field(default_factory=set)
 
     def add(self, path: str, kind: str, draft: Json, **terms: Any) -> IdOf:

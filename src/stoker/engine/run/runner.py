@@ -127,7 +127,9 @@ def _conclude(run: Run, verdict: Verdict, action: str, *, is_background: bool) -
     if verdict is Verdict.DONE:
         # As in Heat, an output that cannot be had does not fail what has been built.
         owner.outputs, errors = run.plan.outputs()
-        reason = ledger.mask("; ".join(errors[:REASONS_IN_A_STATUS]))
+        owner.spec.output_errors = {name: ledger.mask(error) for name, error in errors.items()}
+        first = list(owner.spec.output_errors.values())[:REASONS_IN_A_STATUS]
+        reason = "; ".join(f"{error}, so it is null" for error in first)
     state = {Verdict.DONE: COMPLETE, Verdict.INTERRUPTED: IN_PROGRESS}.get(verdict, FAILED)
     owner.status, owner.status_reason = Status.of(action, state), reason
     owner.is_paused = verdict is Verdict.INTERRUPTED
