@@ -1,4 +1,4 @@
-"""Floating IPs, and their associations with ports."""
+"""Floating IPs."""
 
 from stoker.base.values import Json
 from stoker.cloud.errors import Refused
@@ -9,38 +9,86 @@ from stoker.drivers.marker import Marker
 from stoker.drivers.obstacle import Nature, Obstacle
 from stoker.drivers.purge_rules import Delete
 from stoker.schema.properties import (
-    ADDRESS,
-    MAPPING,
-    TEXT,
     Prop,
+    formatted,
+    link,
 )
+from stoker.schema.samples import example_of
 from stoker.services.neutron.base import NeutronDriver, where
-from stoker.services.neutron.properties import id_property, with_value_specs
+from stoker.services.neutron.properties import (
+    VALUE_SPECS,
+    id_link,
+    with_value_specs,
+)
 from stoker.services.neutron.users import address_obstacle
+
+# A floating IP can lead only to a port that is behind a router.
+ROUTED_PORTS = [
+    example_of(
+        "port",
+        name=f"port{n}",
+        fixed_ips=[{"ip_address": f"10.1.0.{n}"}],
+        depends_on=[example_of("router interface")],
+    )
+    for n in (21, 22)
+]
+_NEEDS_DESIGNATE = "the lab has no Designate"
 
 
 class FloatingIp(NeutronDriver):
     name, path, key = "floating ip", "/floatingips", "floatingip"
-    fixed = ("floating_network_id", "subnet_id", "floating_ip_address", "dns_name", "dns_domain")
-    defaults = {"port_id": None}
-    links = {"floating_network_id": "network"}
     derived = {"port_id": ("fixed_ip_address", "router_id")}
     hot_types = (
         ResourceType(
             "OS::Neutron::FloatingIP",
             {
-                "floating_network": id_property("network", field="floating_network", required=True),
-                "floating_subnet": Prop(api="subnet_id", names="subnet"),
-                "port_id": Prop(names="port"),
-                "fixed_ip_address": ADDRESS,
-                "floating_ip_address": ADDRESS,
-                "dns_name": TEXT,
-                "dns_domain": TEXT,
-                "value_specs": MAPPING,
+                "floating_network": id_link(
+                    "network",
+                    "The external network that the address is from.",
+                    field="floating_network",
+                    required=True,
+                    fixed=True,
+                    samples=["public"],
+                ),
+                "floating_subnet": link(
+                    "subnet",
+                    api="subnet_id",
+                    fixed=True,
+                    doc="The subnet of that network that the address is from.",
+                    samples=["public-subnet"],
+                ),
+                "port_id": Prop(
+                    names="port",
+                    unset=None,
+                    set_by_others=True,
+                    doc="The port that it leads to.",
+                    samples=ROUTED_PORTS,
+                ),
+                "fixed_ip_address": formatted(
+                    "ip_addr",
+                    doc="The address of that port that it leads to, if the port has several.",
+                    samples=["10.1.0.21"],
+                    sampled_with={"port_id": ROUTED_PORTS[0]},
+                ),
+                "floating_ip_address": formatted(
+                    "ip_addr",
+                    fixed=True,
+                    doc="The address itself. Usually only an admin may choose it.",
+                    untested="an address is unique in the whole cloud, which tests share",
+                ),
+                "dns_name": Prop(
+                    fixed=True, doc="The name that is published for it.", untested=_NEEDS_DESIGNATE
+                ),
+                "dns_domain": Prop(
+                    fixed=True, doc="The domain of that name.", untested=_NEEDS_DESIGNATE
+                ),
+                "value_specs": VALUE_SPECS,
             },
             same("router_id", "tenant_id", "floating_network_id", "fixed_ip_address", "port_id")
             | same("floating_ip_address"),
             with_value_specs,
+            doc="A public address that can lead to a port.",
+            example={"floating_network": "public"},
             can_be_external=True,
         ),
     )

@@ -12,12 +12,13 @@ from stoker.drivers.marker import Marker
 from stoker.drivers.obstacle import Nature, Obstacle, openstack
 from stoker.drivers.purge_rules import GoesWith
 from stoker.schema.properties import (
-    ADDRESS,
-    Prop,
+    formatted,
+    link,
 )
+from stoker.schema.samples import example_of
 from stoker.services.neutron.base import where
 from stoker.services.neutron.dialect import NEUTRON
-from stoker.services.neutron.floating_ip import FloatingIp
+from stoker.services.neutron.floating_ip import ROUTED_PORTS, FloatingIp
 from stoker.services.neutron.users import address_obstacle, unchanged
 
 
@@ -29,17 +30,33 @@ class Association(Driver):
     """Of a floating IP with a port, or with the first IPv4 address of a server."""
 
     name, service = "floating ip association", NEUTRON
-    fixed = ("floatingip_id", "port_id", "server_id", "fixed_ip_address")
-    links = {"floatingip_id": "floating ip", "port_id": "port", "server_id": "server"}
+    # Nova's type for an association names a server instead of a port.
+    fixed = ("server_id",)
+    links = {"server_id": "server"}
     synchronous = has_natural_key = exclusive = expendable = True
     hot_types = (
         ResourceType(
             "OS::Neutron::FloatingIPAssociation",
             {
-                "floatingip_id": Prop(names="floating ip", required=True),
-                "port_id": Prop(names="port", required=True),
-                "fixed_ip_address": ADDRESS,
+                "floatingip_id": link(
+                    "floating ip", required=True, fixed=True, doc="The floating IP."
+                ),
+                "port_id": link(
+                    "port",
+                    required=True,
+                    fixed=True,
+                    doc="The port that it is to lead to.",
+                    samples=ROUTED_PORTS,
+                ),
+                "fixed_ip_address": formatted(
+                    "ip_addr",
+                    fixed=True,
+                    doc="The address of that port that it leads to, if the port has several.",
+                    samples=["10.1.0.21"],
+                ),
             },
+            doc="Points a floating IP at a port.",
+            example={"floatingip_id": example_of("floating ip"), "port_id": ROUTED_PORTS[0]},
         ),
     )
     purge = GoesWith("floating ip")

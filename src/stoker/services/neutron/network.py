@@ -1,4 +1,4 @@
-"""Networks, subnets and their pools, ports and trunks."""
+"""Networks."""
 
 from collections.abc import Sequence
 
@@ -10,11 +10,6 @@ from stoker.drivers.obstacle import Nature, Obstacle, openstack
 from stoker.drivers.purge_rules import Delete, is_shared
 from stoker.schema import coerce
 from stoker.schema.properties import (
-    ADMIN_STATE,
-    FLAG,
-    TENANT,
-    TEXT,
-    TEXTS,
     Prop,
     Schema,
     flag,
@@ -23,15 +18,37 @@ from stoker.schema.properties import (
 )
 from stoker.services.neutron.base import NeutronDriver, where
 from stoker.services.neutron.dialect import NEUTRON
-from stoker.services.neutron.properties import AGENTS, COMMON, QOS_POLICY, with_defaults
+from stoker.services.neutron.properties import (
+    AGENTS,
+    ENABLED,
+    NAME,
+    PROJECT,
+    TAGS,
+    VALUE_SPECS,
+    ZONE_HINTS,
+    qos_policy,
+    with_defaults,
+)
 from stoker.services.neutron.users import PortUsers
 
 _NETWORK: Schema = {
-    "admin_state_up": ADMIN_STATE,
-    "port_security_enabled": FLAG,
-    "dns_domain": formatted("dns_domain"),
-    "availability_zone_hints": TEXTS,
+    "name": NAME,
+    "tags": TAGS,
+    "tenant_id": PROJECT,
+    "admin_state_up": ENABLED,
+    "port_security_enabled": Prop(
+        coerce.boolean, unset=True, doc="Whether its ports are filtered, unless they say otherwise."
+    ),
+    "dns_domain": formatted(
+        "dns_domain",
+        unset="",
+        doc="The DNS domain in which its ports are published.",
+        samples=["one.example.", "two.example."],
+    ),
+    "availability_zone_hints": ZONE_HINTS,
 }
+_SHARED = "Whether every project may use it."
+_NEEDS_A_SWITCH = "the lab has no physical network"
 
 
 def _why_kept(network: Json) -> str:
@@ -40,60 +57,65 @@ def _why_kept(network: Json) -> str:
 
 class Network(NeutronDriver):
     name, path, key = "network", "/networks", "network"
-    fixed = (
-        *("availability_zone_hints", "provider:network_type"),
-        *("provider:physical_network", "provider:segmentation_id"),
-    )
-    defaults = {"tags": [], "qos_policy_id": None, "description": ""}
-    check_before_delete = True  # It takes every subnet along.
+    # These are set through `value_specs`. An MTU of 0 asks for the largest.
+    defaults = {"description": "", "mtu": 0, "router:external": False}
+    check_before_delete = True  # Its delete takes every subnet along.
     hot_types = (
         ResourceType(
             "OS::Neutron::Net",
             {
-                **COMMON,
                 **_NETWORK,
-                "shared": FLAG,
-                "qos_policy": QOS_POLICY,
+                "value_specs": VALUE_SPECS,
+                # An RBAC policy can share it too, and a project can have a default QoS policy.
+                "shared": Prop(coerce.boolean, unset=False, set_by_others=True, doc=_SHARED),
+                "qos_policy": qos_policy(set_by_others=True),
                 "dhcp_agent_ids": AGENTS,
             },
             same("status", "name", "subnets", "admin_state_up", "tenant_id", "mtu")
             | same("port_security_enabled", "qos_policy_id", "l2_adjacency", "segments"),
             with_defaults,
+            doc="A virtual network.",
+            example={},
             can_be_external=True,
         ),
         ResourceType(
             "OS::Neutron::ProviderNet",
             {
                 **_NETWORK,
-                "name": TEXT,
-                "tags": TEXTS,
-                "tenant_id": TENANT,
                 "network_type": one_of(
-                    "local",
-                    "vlan",
-                    "vxlan",
-                    "gre",
-                    "geneve",
-                    "flat",
+                    *("local", "vlan", "vxlan", "gre", "geneve", "flat"),
                     api="provider:network_type",
                     required=True,
+                    fixed=True,
+                    doc="How its traffic is carried.",
+                    samples=["vxlan", "local"],
                 ),
-                "physical_network": Prop(api="provider:physical_network"),
-                "segmentation_id": Prop(coerce.integer, api="provider:segmentation_id"),
-                "shared": flag(True),
-                "router_external": flag(False, api="router:external"),
+                "physical_network": Prop(
+                    api="provider:physical_network",
+                    fixed=True,
+                    doc="The physical network that carries it.",
+                    untested=_NEEDS_A_SWITCH,
+                ),
+                "segmentation_id": Prop(
+                    coerce.integer,
+                    api="provider:segmentation_id",
+                    fixed=True,
+                    doc="Its VLAN or tunnel id.",
+                    untested="an id is unique in the whole cloud, which tests share",
+                ),
+                "shared": flag(True, doc=_SHARED),
+                "router_external": flag(
+                    False, api="router:external", doc="Whether routers can have a gateway on it."
+                ),
             },
             same("status", "subnets", "segments"),
             with_name,
+            doc="A network that an admin maps to the physical network.",
+            example={"network_type": "vxlan", "shared": False},
             can_be_external=True,
         ),
     )
-    lookup = Lookup(
-        (
-            "neutron.network",
-            "nova.network",
-        )
-    )
+    lookup = Lookup(("neutron.network", "nova.network"))
     purge = Delete(unless=_why_kept)
 
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:

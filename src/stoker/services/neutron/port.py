@@ -12,23 +12,23 @@ from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import unmarked
 from stoker.drivers.obstacle import Nature, Obstacle
 from stoker.drivers.purge_rules import Delete
+from stoker.schema import coerce
 from stoker.schema.properties import (
-    ADMIN_STATE,
-    FLAG,
-    MAPPING,
-    REQUIRED,
-    TEXT,
     Prop,
     Schema,
     formatted,
+    link,
     one_of,
 )
+from stoker.schema.samples import example_of
 from stoker.services.neutron.base import NeutronDriver, where
 from stoker.services.neutron.properties import (
     COMMON,
-    FIXED_IPS,
-    QOS_POLICY,
-    id_property,
+    ENABLED,
+    VALUE_SPECS,
+    fixed_ips,
+    id_link,
+    qos_policy,
     with_defaults,
 )
 from stoker.services.neutron.users import PortUsers, address_obstacle, subnets_of, unchanged
@@ -47,36 +47,52 @@ def finish_port(fields: Json, expansion: Expansion) -> Json:
     return with_defaults(fields, expansion)
 
 
+_PAIR: Schema = {
+    "ip_address": Prop(required=True, doc="An address, or a range of them."),
+    "mac_address": formatted("mac_addr", doc="The default is the port's own."),
+}
+# A server's `port_extra_properties` takes these too.
 PORT_EXTRAS: Schema = {
-    "value_specs": MAPPING,
-    "admin_state_up": ADMIN_STATE,
-    "mac_address": formatted("mac_addr"),
-    "allowed_address_pairs": Prop(
-        items=Prop(keys={"ip_address": REQUIRED, "mac_address": formatted("mac_addr")})
+    "value_specs": VALUE_SPECS,
+    "admin_state_up": ENABLED,
+    "mac_address": formatted(
+        "mac_addr",
+        fixed=True,
+        doc="Its MAC address. Neutron chooses one by default.",
+        samples=["fa:16:3e:00:00:01", "FA-16-3E-00-00-02"],
     ),
-    "binding:vnic_type": TEXT,
-    "port_security_enabled": FLAG,
-    "qos_policy": QOS_POLICY,
-    "propagate_uplink_status": FLAG,
-    "no_fixed_ips": FLAG,
+    "allowed_address_pairs": Prop(
+        items=Prop(keys=_PAIR),
+        unset=[],
+        doc="Other addresses that it may send from.",
+        samples=[
+            [
+                {"ip_address": "10.1.0.5", "mac_address": "FA:16:3E:00:00:05"},
+                {"ip_address": "10.7.0.0/24"},
+            ],
+            [{"ip_address": "10.1.0.5"}],
+        ],
+    ),
+    "binding:vnic_type": Prop(
+        unset="normal", doc="How it is plugged into a server.", samples=["direct", "macvtap"]
+    ),
+    "port_security_enabled": Prop(
+        coerce.boolean, doc="Whether its traffic is filtered. The default is the network's setting."
+    ),
+    "qos_policy": qos_policy(),
+    "propagate_uplink_status": Prop(
+        coerce.boolean,
+        unset=True,
+        set_by_others=True,  # Older releases of Neutron default to false.
+        doc="Whether an SR-IOV port follows the state of its physical link.",
+        untested="the lab has no SR-IOV",
+    ),
+    "no_fixed_ips": Prop(coerce.boolean, doc="Whether it is to have no address."),
 }
 
 
 class Port(NeutronDriver):
     name, path, key = "port", "/ports", "port"
-    fixed = ("network_id", "mac_address")
-    defaults = {
-        "tags": [],
-        "allowed_address_pairs": [],
-        "qos_policy_id": None,
-        "device_id": "",
-        "device_owner": "",
-    }
-    links = {
-        "network_id": "network",
-        "fixed_ips.subnet_id": "subnet",
-        "security_groups": "security group",
-    }
     check_before_delete = True  # It can be pulled from under a running server.
     # A port takes 0.3 s, in bulk too, and a batch must end well within the search's grace.
     bulk_size = 20
@@ -86,13 +102,38 @@ class Port(NeutronDriver):
             {
                 **COMMON,
                 **PORT_EXTRAS,
-                "network": id_property("network", required=True),
-                "fixed_ips": FIXED_IPS,
-                "security_groups": Prop(items=Prop(names="security group")),
-                "device_id": TEXT,
-                "device_owner": TEXT,
-                "dns_name": TEXT,
-                "replacement_policy": one_of("AUTO"),
+                "network": id_link(
+                    "network",
+                    "Its network.",
+                    required=True,
+                    fixed=True,
+                    samples=[example_of("network"), example_of("network", name="second")],
+                ),
+                "fixed_ips": fixed_ips(
+                    "Its addresses. By default it gets one of each IP version on the network.",
+                    samples=[
+                        [{"ip_address": "10.1.0.11"}, {"ip_address": "10.1.0.12"}],
+                        [{"subnet": example_of("subnet")}],
+                    ],
+                ),
+                "security_groups": Prop(
+                    items=link("security group"),
+                    doc="Its security groups. If left out, it has the project's default group.",
+                ),
+                # Nova sets these three when it attaches the port.
+                "device_id": Prop(unset="", set_by_others=True, doc="The device that uses it."),
+                "device_owner": Prop(
+                    unset="", set_by_others=True, doc="What sort of device uses it."
+                ),
+                "dns_name": Prop(
+                    unset="",
+                    set_by_others=True,
+                    doc="Its host name, on a cloud that has a DNS domain.",
+                    samples=["First", "second"],
+                ),
+                "replacement_policy": one_of(
+                    "AUTO", doc="Only `AUTO` is supported: it is replaced only if it has to be."
+                ),
             },
             same("admin_state_up", "device_id", "device_owner", "fixed_ips", "mac_address", "name")
             | same("network_id", "security_groups", "status", "tenant_id", "allowed_address_pairs")
@@ -104,6 +145,8 @@ class Port(NeutronDriver):
             )
             | {"subnets": Extra(), "network": Extra()},
             finish_port,
+            doc="A connection to a network, with its addresses.",
+            example={"network": example_of("network"), "depends_on": [example_of("subnet")]},
             can_be_external=True,
         ),
     )

@@ -1,6 +1,7 @@
 """Static routes of a router."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from stoker.base.values import Json, shaping
 from stoker.drivers.base import Item
@@ -10,8 +11,10 @@ from stoker.drivers.obstacle import openstack
 from stoker.drivers.purge_rules import GoesWith
 from stoker.schema.properties import (
     Prop,
+    link,
 )
-from stoker.services.neutron.properties import ROUTE
+from stoker.schema.samples import example_of
+from stoker.services.neutron.properties import SAMPLE_ROUTES, route_keys
 from stoker.services.neutron.router import RouterField
 from stoker.services.neutron.users import (
     route_id,
@@ -28,14 +31,22 @@ def _route_set(fields: Json, expansion: Expansion) -> Json:
     return {}
 
 
+def _router(**more: Any) -> Prop:
+    # A route needs a router that reaches its next hop, and only one router can be the gateway.
+    return link("router", required=True, doc="The router.", samples=[example_of("router")], **more)
+
+
+_AFTER_INTERFACE = {"depends_on": [example_of("router interface")]}
+
+
 class Route(RouterField):
     name = "route"
-    fixed = ("router_id", "destination", "nexthop")
-    links = {"router_id": "router"}
     hot_types = (
         ResourceType(
             "OS::Neutron::ExtraRoute",
-            {"router_id": Prop(names="router", required=True), **ROUTE},
+            {"router_id": _router(fixed=True), **route_keys(fixed=True)},
+            doc="A static route of a router.",
+            example={"router_id": example_of("router"), **SAMPLE_ROUTES[0][0], **_AFTER_INTERFACE},
         ),
     )
     purge = GoesWith("router")
@@ -68,10 +79,16 @@ HOT_TYPES = [
     ResourceType(
         "OS::Neutron::ExtraRouteSet",
         {
-            "router": Prop(api="router_id", names="router", required=True),
-            "routes": Prop(items=Prop(keys=ROUTE)),
+            "router": _router(api="router_id"),
+            "routes": Prop(
+                items=Prop(keys=route_keys()),
+                doc="The routes. The router's other routes are left alone.",
+                samples=SAMPLE_ROUTES,
+            ),
         },
         finish=_route_set,
         kind="record",
+        doc="Several static routes of a router.",
+        example={"router": example_of("router"), "routes": SAMPLE_ROUTES[0], **_AFTER_INTERFACE},
     ),
 ]

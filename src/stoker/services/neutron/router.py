@@ -1,4 +1,4 @@
-"""Routers, with their interfaces, gateways and routes."""
+"""Routers."""
 
 from collections.abc import Sequence
 
@@ -8,51 +8,71 @@ from stoker.drivers.hot_type import ResourceType, same
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.obstacle import Obstacle
 from stoker.drivers.purge_rules import Delete
+from stoker.schema import coerce
 from stoker.schema.properties import (
-    ADMIN_STATE,
-    FLAG,
-    TEXTS,
     Prop,
+    Schema,
+    link,
 )
 from stoker.services.neutron.base import NeutronDriver, where
 from stoker.services.neutron.dialect import NEUTRON
-from stoker.services.neutron.properties import AGENTS, COMMON, FIXED_IPS, with_defaults
+from stoker.services.neutron.properties import (
+    AGENTS,
+    COMMON,
+    ENABLED,
+    ZONE_HINTS,
+    fixed_ips,
+    with_defaults,
+)
 from stoker.services.neutron.users import (
     ROUTER_OWNERS,
     interface_obstacle,
     interface_pins,
 )
 
+_GATEWAY: Schema = {
+    "network": link("network", api="network_id", required=True, doc="The external network."),
+    "enable_snat": Prop(coerce.boolean, doc="Whether outgoing traffic takes the router's address."),
+    "external_fixed_ips": fixed_ips("The router's addresses on that network."),
+}
+_NEEDS_AGENTS = "the lab runs no L3 agents"
+
 
 class Router(NeutronDriver):
     name, path, key = "router", "/routers", "router"
-    fixed = ("distributed", "ha", "availability_zone_hints")
-    defaults = {"tags": [], "external_gateway_info": None}
-    links = {
-        "external_gateway_info.network_id": "network",
-        "external_gateway_info.external_fixed_ips.subnet_id": "subnet",
-    }
     hot_types = (
         ResourceType(
             "OS::Neutron::Router",
             {
                 **COMMON,
-                "admin_state_up": ADMIN_STATE,
+                "admin_state_up": ENABLED,
                 "external_gateway_info": Prop(
-                    keys={
-                        "network": Prop(api="network_id", names="network", required=True),
-                        "enable_snat": FLAG,
-                        "external_fixed_ips": FIXED_IPS,
-                    }
+                    keys=_GATEWAY,
+                    unset=None,
+                    set_by_others=True,
+                    doc="Its gateway to an external network.",
+                    samples=[{"network": "public", "enable_snat": False}, {"network": "public"}],
                 ),
-                "distributed": FLAG,
-                "ha": FLAG,
-                "availability_zone_hints": TEXTS,
+                "distributed": Prop(
+                    coerce.boolean,
+                    fixed=True,
+                    doc="Whether it runs on every compute host.",
+                    untested=_NEEDS_AGENTS,
+                ),
+                "ha": Prop(
+                    coerce.boolean,
+                    fixed=True,
+                    doc="Whether it has standby copies.",
+                    untested=_NEEDS_AGENTS,
+                ),
+                "availability_zone_hints": ZONE_HINTS,
                 "l3_agent_id": AGENTS,
                 "l3_agent_ids": AGENTS,
             },
             same("status", "external_gateway_info", "name", "admin_state_up", "tenant_id"),
             with_defaults,
+            doc="A router between subnets, and to an external network.",
+            example={"external_gateway_info": {"network": "public"}},
             can_be_external=True,
         ),
     )

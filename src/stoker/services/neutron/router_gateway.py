@@ -9,27 +9,38 @@ from stoker.drivers.hot_type import ResourceType
 from stoker.drivers.obstacle import Nature, Obstacle, openstack
 from stoker.drivers.purge_rules import GoesWith
 from stoker.schema.properties import (
-    Prop,
+    link,
 )
+from stoker.schema.samples import example_of
 from stoker.services.neutron.base import where
-from stoker.services.neutron.properties import id_property
+from stoker.services.neutron.properties import id_link
 from stoker.services.neutron.router import Router, RouterField
 from stoker.services.neutron.users import (
     address_obstacle,
 )
 
+_BARE_ROUTERS = [example_of("router", name=name, external_gateway_info=None) for name in "ab"]
+
 
 class RouterGateway(RouterField):
     name = "router gateway"
-    fixed = ("router_id", "network_id")
-    links = {"router_id": "router", "network_id": "network"}
     hot_types = (
         ResourceType(
             "OS::Neutron::RouterGateway",
             {
-                "router_id": Prop(names="router", required=True),
-                "network": id_property("network", required=True),
+                "router_id": link(
+                    "router", required=True, fixed=True, doc="The router.", samples=_BARE_ROUTERS
+                ),
+                "network": id_link(
+                    "network",
+                    "The external network.",
+                    required=True,
+                    fixed=True,
+                    samples=["public"],
+                ),
             },
+            doc="Gives a router a gateway, as its `external_gateway_info` does.",
+            example={"router_id": _BARE_ROUTERS[0], "network": "public"},
         ),
     )
     purge = GoesWith("router")

@@ -14,8 +14,9 @@ from stoker.drivers.purge_rules import GoesWith
 from stoker.schema.properties import (
     PropertyError,
 )
+from stoker.schema.samples import example_of
 from stoker.services.neutron.dialect import NEUTRON
-from stoker.services.neutron.properties import id_property
+from stoker.services.neutron.properties import id_link
 from stoker.services.neutron.router import Router
 from stoker.services.neutron.users import (
     interface_id,
@@ -34,23 +35,29 @@ class RouterInterface(Driver):
     """Known by its router and subnet, so it is the same one if someone adds it again by hand."""
 
     name, service = "router interface", NEUTRON
-    fixed = ("router_id", "subnet_id", "port_id")
-    links = {
-        "router_id": "router",
-        "subnet_id": "subnet",
-        "port_id": "port",
-        "fixed_ips.subnet_id": "subnet",
-    }
+    links = {"fixed_ips.subnet_id": "subnet"}  # Its port shows these.
     synchronous = has_natural_key = exclusive = expendable = True
     hot_types = (
         ResourceType(
             "OS::Neutron::RouterInterface",
             {
-                "router": id_property("router", required=True),
-                "subnet": id_property("subnet"),
-                "port": id_property("port"),
+                "router": id_link("router", "The router.", required=True, fixed=True),
+                "subnet": id_link(
+                    "subnet",
+                    "The subnet. The router takes its gateway address.",
+                    fixed=True,
+                    samples=[example_of("subnet"), example_of("subnet", cidr="10.2.0.0/24")],
+                ),
+                "port": id_link(
+                    "port",
+                    "A port for the router to use, instead of `subnet`.",
+                    fixed=True,
+                    sampled_with={"subnet": None},
+                ),
             },
             finish=_interface,
+            doc="Connects a router to a subnet.",
+            example={"router": example_of("router"), "subnet": example_of("subnet")},
         ),
     )
     purge = GoesWith("router")

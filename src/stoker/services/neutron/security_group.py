@@ -14,17 +14,22 @@ from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker
 from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
 from stoker.drivers.purge_rules import Delete, GoesWith
+from stoker.schema import coerce
 from stoker.schema.properties import (
-    FLAG,
-    TEXT,
     Prop,
     Schema,
     between,
+    link,
     one_of,
 )
+from stoker.schema.samples import example_of
 from stoker.services.neutron.base import NeutronDriver, where
 from stoker.services.neutron.dialect import NEUTRON
-from stoker.services.neutron.properties import address_range
+from stoker.services.neutron.properties import (
+    DESCRIPTION,
+    NAME,
+    address_range,
+)
 
 RULES = "/security-group-rules"
 _MEANING = (
@@ -65,16 +70,54 @@ def _security_group(fields: Json, expansion: Expansion) -> Json:
     return with_name(fields, expansion)
 
 
-_PORT_NUMBER = between(0, 65535)
+def _rule_keys(*, protocol: str | None, fixed: bool) -> Schema:
+    """The properties of a rule, whether it is in a group's list or a resource of its own."""
+    return {
+        "description": Prop(fixed=fixed, doc="Free text about it."),
+        "direction": one_of(
+            "ingress", "egress", default="ingress", fixed=fixed, doc="Which way the traffic goes."
+        ),
+        "ethertype": one_of("IPv4", "IPv6", default="IPv4", fixed=fixed, doc="The IP version."),
+        "protocol": Prop(
+            default=protocol,
+            fixed=fixed,
+            doc="The protocol, by name or number.",
+            samples=["UDP", "132"],
+        ),
+        "port_range_min": between(
+            0,
+            65535,
+            fixed=fixed,
+            doc="The first port, or the ICMP type.",
+            samples=[8, 11],
+            sampled_with={"protocol": "icmp"},
+        ),
+        "port_range_max": between(
+            0,
+            65535,
+            fixed=fixed,
+            doc="The last port, or the ICMP code.",
+            samples=[0, 1],
+            sampled_with={"protocol": "icmp", "port_range_min": 3},
+        ),
+        "remote_ip_prefix": Prop(
+            address_range,
+            fixed=fixed,
+            doc="The addresses at the other end. The default is all.",
+            samples=["192.0.2.0/24", "192.0.2.7"],
+        ),
+    }
 
 
-RULE: Schema = {
-    "description": TEXT,
-    "direction": one_of("ingress", "egress", default="ingress"),
-    "ethertype": one_of("IPv4", "IPv6", default="IPv4"),
-    "port_range_min": _PORT_NUMBER,
-    "port_range_max": _PORT_NUMBER,
-    "remote_ip_prefix": Prop(address_range),
+_REMOTE_GROUP = "Allows the ports of this group, instead of a range of addresses."
+_LISTED_RULE: Schema = {
+    **_rule_keys(protocol=None, fixed=False),
+    "remote_group_id": Prop(names="security group", doc=_REMOTE_GROUP),
+    "remote_mode": one_of(
+        *("remote_ip_prefix", "remote_group_id"),
+        default="remote_ip_prefix",
+        doc="With `remote_group_id` and no group named, the rule allows this group's own ports.",
+    ),
 }
 
 
@@ -82,30 +125,35 @@ class SecurityGroup(NeutronDriver):
     """Its own field `default_egress` says whether the rules that Neutron starts it with stay."""
 
     name, path, key = "security group", "/security-groups", "security_group"
-    defaults = {"tags": [], "description": "", "default_egress": True}
+    defaults = {"tags": [], "default_egress": True}
     afterwards = ("tags", "default_egress")
     check_before_delete = True  # It takes other groups' rules that name it.
     hot_types = (
         ResourceType(
             "OS::Neutron::SecurityGroup",
             {
-                "name": TEXT,
-                "description": TEXT,
-                "stateful": FLAG,
+                "name": NAME,
+                "description": DESCRIPTION,
+                "stateful": Prop(
+                    coerce.boolean,
+                    unset=True,
+                    doc="Whether replies to allowed traffic are allowed too.",
+                ),
                 "rules": Prop(
-                    items=Prop(
-                        keys={
-                            **RULE,
-                            "protocol": TEXT,
-                            "remote_group_id": Prop(names="security group"),
-                            "remote_mode": one_of(
-                                "remote_ip_prefix", "remote_group_id", default="remote_ip_prefix"
-                            ),
-                        }
-                    )
+                    items=Prop(keys=_LISTED_RULE),
+                    doc="Its rules. An egress rule ends the default of allowing all egress.",
+                    samples=[
+                        [
+                            {"protocol": "tcp", "port_range_min": 1, "port_range_max": 65535},
+                            {"direction": "egress"},
+                        ],
+                        [{"remote_mode": "remote_group_id"}],
+                    ],
                 ),
             },
             finish=_security_group,
+            doc="A set of firewall rules for ports.",
+            example={},
             can_be_external=True,
         ),
     )
@@ -191,11 +239,31 @@ def _rule(rule: Json, relation: str) -> Obstacle:
 
 class SecurityGroupRule(NeutronDriver):
     name, path, key = "security group rule", RULES, "security_group_rule"
-    fixed = ("security_group_id", "description", *_MEANING)
-    # The remote group is no link: Neutron removes the rule with it, so groups may name each other.
-    links = {"security_group_id": "security group"}
     has_natural_key = marks_its_objects = expendable = True
     bulk_size = 20
+    hot_types = (
+        ResourceType(
+            "OS::Neutron::SecurityGroupRule",
+            {
+                **_rule_keys(protocol="tcp", fixed=True),
+                "security_group": link(
+                    "security group",
+                    api="security_group_id",
+                    required=True,
+                    fixed=True,
+                    doc="The group that it is in.",
+                ),
+                # This is no link, so that two groups may name each other. Neutron removes the
+                # rule when the remote group is deleted.
+                "remote_group": Prop(
+                    api="remote_group_id", names="security group", fixed=True, doc=_REMOTE_GROUP
+                ),
+            },
+            doc="One rule of a security group.",
+            example={"security_group": example_of("security group")},
+        ),
+    )
+    purge = GoesWith("security group")
 
     def deleted_with(self, fields: Json, seen: Json) -> set[Ref]:
         return {self.ref("security group", fields["security_group_id"])}
@@ -233,20 +301,6 @@ class SecurityGroupRule(NeutronDriver):
         """Neutron cannot change a rule."""
 
     unmark = mark
-    hot_types = (
-        ResourceType(
-            "OS::Neutron::SecurityGroupRule",
-            {
-                **RULE,
-                "security_group": Prop(
-                    api="security_group_id", names="security group", required=True
-                ),
-                "protocol": Prop(default="tcp"),
-                "remote_group": Prop(api="remote_group_id", names="security group"),
-            },
-        ),
-    )
-    purge = GoesWith("security group")
 
     async def survey(self) -> list[Marker]:
         return []

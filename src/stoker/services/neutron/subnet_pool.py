@@ -10,16 +10,19 @@ from stoker.drivers.hot_type import ResourceType, with_name
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.obstacle import Nature, Obstacle, openstack
 from stoker.drivers.purge_rules import Delete, is_shared
+from stoker.schema import coerce
 from stoker.schema.properties import (
-    FLAG,
-    TENANT,
-    TEXT,
-    TEXTS,
     Prop,
     at_least,
+    link,
 )
 from stoker.services.neutron.base import NeutronDriver, where
-from stoker.services.neutron.properties import address_range
+from stoker.services.neutron.properties import (
+    NAME,
+    PROJECT,
+    TAGS,
+    address_range,
+)
 
 
 def _merged(prefixes: list[str]) -> list[str]:
@@ -27,30 +30,51 @@ def _merged(prefixes: list[str]) -> list[str]:
     return [str(each) for each in ipaddress.collapse_addresses(ranges)]
 
 
-_LENGTH = at_least(0)
-
-
 class SubnetPool(NeutronDriver):
     name, path, key = "subnet pool", "/subnetpools", "subnetpool"
-    fixed = ("shared",)
-    defaults = {"tags": [], "address_scope_id": None}
     hot_types = (
         ResourceType(
             "OS::Neutron::SubnetPool",
             {
-                "name": TEXT,
-                "tags": TEXTS,
-                "tenant_id": TENANT,
-                "prefixes": Prop(items=Prop(address_range), required=True),
-                "address_scope": Prop(api="address_scope_id", names="address scope"),
-                **dict.fromkeys(
-                    ("default_quota", "default_prefixlen", "min_prefixlen", "max_prefixlen"),
-                    _LENGTH,
+                "name": NAME,
+                "tags": TAGS,
+                "tenant_id": PROJECT,
+                "prefixes": Prop(
+                    items=Prop(address_range),
+                    required=True,
+                    doc="The ranges that subnets are taken from.",
+                    on_change="replaces, if it shrinks",
+                    samples=[["10.16.0.0/16", "10.18.0.0/16"], ["10.16.0.0/14"]],
                 ),
-                "is_default": FLAG,
-                "shared": FLAG,
+                "address_scope": link(
+                    "address scope",
+                    api="address_scope_id",
+                    unset=None,
+                    doc="The address scope that it is in.",
+                ),
+                "default_quota": at_least(
+                    0, doc="How many addresses each project may take.", samples=[512, 1024]
+                ),
+                "default_prefixlen": at_least(
+                    0, doc="The prefix length of a subnet that names none.", samples=[24, 25]
+                ),
+                "min_prefixlen": at_least(
+                    0, doc="The shortest prefix that a subnet may have.", samples=[20, 22]
+                ),
+                "max_prefixlen": at_least(
+                    0, doc="The longest prefix that a subnet may have.", samples=[28, 30]
+                ),
+                "is_default": Prop(
+                    coerce.boolean,
+                    unset=False,
+                    doc="Whether it is the cloud's default pool for its IP version.",
+                    untested="there is one default in the whole cloud, which tests share",
+                ),
+                "shared": Prop(coerce.boolean, fixed=True, doc="Whether every project may use it."),
             },
             finish=with_name,
+            doc="A supply of address ranges for subnets.",
+            example={"prefixes": ["10.16.0.0/16"], "default_prefixlen": 24},
             can_be_external=True,
         ),
     )

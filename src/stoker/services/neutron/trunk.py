@@ -8,47 +8,68 @@ from stoker.drivers.hot_type import ResourceType, same, with_name
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.obstacle import Obstacle
 from stoker.drivers.purge_rules import Delete
+from stoker.schema import coerce
 from stoker.schema.properties import (
-    FLAG,
-    TEXT,
     Prop,
+    Schema,
     between,
+    link,
     one_of,
 )
+from stoker.schema.samples import example_of
 from stoker.services.neutron.base import NeutronDriver, where
+from stoker.services.neutron.properties import (
+    DESCRIPTION,
+    NAME,
+)
 from stoker.services.neutron.users import PortUsers
+
+_SUBPORT: Schema = {
+    "port": link("port", api="port_id", required=True, doc="The port."),
+    "segmentation_type": one_of("vlan", required=True, doc="How its traffic is tagged."),
+    "segmentation_id": between(1, 4094, required=True, doc="Its VLAN id."),
+}
+
+
+def _sample_subport(name: str, vlan: int) -> Json:
+    port = example_of("port", name=name)
+    return {"port": port, "segmentation_type": "vlan", "segmentation_id": vlan}
 
 
 class Trunk(NeutronDriver):
     name, path, key, cli = "trunk", "/trunks", "trunk", "network trunk"
-    fixed = ("port_id",)
-    defaults = {
-        "sub_ports": [],
-        "description": "",
-        "admin_state_up": True,
-    }
-    links = {"port_id": "port", "sub_ports.port_id": "port"}
     check_before_delete = True  # Some drivers let it go while a server sends through it.
     hot_types = (
         ResourceType(
             "OS::Neutron::Trunk",
             {
-                "name": TEXT,
-                "description": TEXT,
-                "admin_state_up": FLAG,
-                "port": Prop(api="port_id", names="port", required=True),
+                "name": NAME,
+                "description": DESCRIPTION,
+                "admin_state_up": Prop(
+                    coerce.boolean, unset=True, doc="Whether its subports can be changed."
+                ),
+                "port": link(
+                    "port",
+                    api="port_id",
+                    required=True,
+                    fixed=True,
+                    doc="The parent port, which a server attaches.",
+                ),
                 "sub_ports": Prop(
-                    items=Prop(
-                        keys={
-                            "port": Prop(api="port_id", names="port", required=True),
-                            "segmentation_type": one_of("vlan", required=True),
-                            "segmentation_id": between(1, 4094, required=True),
-                        }
-                    )
+                    items=Prop(keys=_SUBPORT),
+                    unset=[],
+                    set_by_others=True,
+                    doc="The ports that it carries. Those that others add are left alone.",
+                    samples=[
+                        [_sample_subport("blue", 10), _sample_subport("green", 20)],
+                        [_sample_subport("blue", 30)],
+                    ],
                 ),
             },
             same("port_id"),
             with_name,
+            doc="Carries several networks to a server through one port.",
+            example={"port": example_of("port")},
             can_be_external=True,
         ),
     )
