@@ -19,10 +19,10 @@ from stoker.cloud.web import AllowList
 from stoker.engine.model.ledger import Watcher
 from stoker.engine.run.context import Context
 from stoker.leases.attend import SITES
+from stoker.operations.authorities import Authorities
 from stoker.operations.registry import CHILD_DRIVERS
 from stoker.store.records import Entry, Event, Owner
 from stoker.store.store import Store
-from stoker.worker.authorities import Authorities
 from stoker.worker.worker import Worker
 
 

@@ -13,12 +13,12 @@ from stoker.base.errors import BadInput, Conflict, Forbidden
 from stoker.base.masking import MASK, Secrets
 from stoker.base.values import Json, map_leaves
 from stoker.engine.run.context import Context
+from stoker.operations.authorities import Author, Authorities
 from stoker.schema.properties import FLAG, TEXT, Schema, at_least, checked
 from stoker.server import tokens
 from stoker.server.routes import WRITE, Refusal
 from stoker.store.documents import Document, Documents
 from stoker.store.records import Owner
-from stoker.worker.authorities import Author, Authorities
 
 T = TypeVar("T")
 LONGEST_LIST = 1000

@@ -16,13 +16,13 @@ from stoker.base.masking import MASK
 from stoker.base.values import Json
 from stoker.cloud.errors import CloudError, NeedsCredentials, Refused
 from stoker.engine.run.context import Context
+from stoker.operations.authorities import Authorities
 from stoker.server import bodies, clustering, orchestration, reservation, signed, tokens
 from stoker.server.call import SIGNATURE, Call, Shared
 from stoker.server.metrics import Metrics
 from stoker.server.routes import PUBLIC, Api, Refusal, Reply
 from stoker.store.database import StoreError
 from stoker.store.store import Fenced
-from stoker.worker.authorities import Authorities
 from stoker.worker.worker import Worker
 
 APIS = {api.name: api for api in (orchestration.API, clustering.API, reservation.API, signed.API)}

@@ -11,8 +11,8 @@ from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.cloud.delegation import expiry
 from stoker.cloud.errors import Refused
+from stoker.operations.authorities import Author
 from stoker.server.routes import ADMIN, READ, WRITE, Access, Api, Refusal
-from stoker.worker.authorities import Author
 
 MOST_CACHED = 1000
 CACHED_FOR = 60.0  # So a revoked token is taken for this long at most.

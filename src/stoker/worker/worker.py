@@ -20,10 +20,10 @@ from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
 from stoker.leases import attend as leases
+from stoker.operations.authorities import Authorities
 from stoker.stacks import lifecycle
 from stoker.store.records import Owner
 from stoker.store.store import Outline, Store
-from stoker.worker.authorities import Authorities
 from stoker.worker.dispatch import Dispatcher, QueueDispatcher
 
 LOOK_EVERY = 0.5
