@@ -10,7 +10,7 @@ from support.leases import HOSTS
 from support.parts import attr, ref, resource, volume
 from support.services import HOT, Service
 
-from stoker.server import call, tokens
+from stoker.operations import access, caller
 from stoker.server.routes import ADMIN, PUBLIC, READ
 from stoker.server.service import APIS
 
@@ -245,7 +245,7 @@ def test_tokens_are_cached_briefly_and_keystone_being_down_is_a_503(sim_service,
     sim_service.heat("GET", "/stacks", status=503)
     sim.heal()
     sim.dismiss("bob")
-    sim.sleep(tokens.CACHED_FOR)
+    sim.sleep(access.CACHED_FOR)
     sim_service.heat("GET", "/stacks", status=401, by="bob")
 
 
@@ -371,9 +371,9 @@ def test_urls_are_fetched_only_within_the_allow_list(sim_service, sim):
 
 
 def test_a_project_has_only_so_many_of_each_thing(sim_service, monkeypatch):
-    monkeypatch.setattr(call, "MOST_IN_A_PROJECT", 1)
+    monkeypatch.setattr(caller, "MOST_IN_A_PROJECT", 1)
     sim_service.create({})
     sim_service.heat("POST", "/stacks", {"stack_name": "more", "template": HOT}, 409)
-    sim_service.heat("POST", "/software_configs", {"config": "x" * call.LARGEST_DOCUMENT}, 413)
+    sim_service.heat("POST", "/software_configs", {"config": "x" * caller.LARGEST_DOCUMENT}, 413)
     sim_service.heat("POST", "/software_configs", {})
     sim_service.heat("POST", "/software_configs", {}, 409)

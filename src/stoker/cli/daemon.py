@@ -20,6 +20,7 @@ from stoker.engine.model.ledger import Watcher
 from stoker.engine.run.context import Context
 from stoker.leases.attend import SITES
 from stoker.operations.authorities import Authorities
+from stoker.operations.caller import Backend
 from stoker.operations.registry import CHILD_DRIVERS
 from stoker.store.records import Entry, Event, Owner
 from stoker.store.store import Store
@@ -47,13 +48,14 @@ class Daemon:
         self.runtime.run(run())
 
     def serve(self, address: str | tuple[str, int], public_url: str) -> None:
-        from stoker.server.service import Service
+        from stoker.server.service import ApiServer
 
         async def run() -> None:
             async with self._worker() as worker:
                 assert self._operator and worker.authorities
                 worker.store.vault.check()
-                service = Service(self._operator, worker.authorities, worker, public_url, self._log)
+                backend = Backend(self._operator, worker.authorities)
+                service = ApiServer(backend, worker, public_url, self._log)
                 async with service.listening(address):
                     self._say(f"serving {worker.store.path} at {public_url}")
                     await worker.run(self._deadline)
@@ -91,7 +93,7 @@ class Daemon:
             else:
                 worker.serve(operator)
                 allowed = AllowList(self.allow_url)
-                worker.authorities = Authorities(operator, allowed, admin=operator.admin)
+                worker.authorities = Authorities(operator, allowed)
                 stack.push_async_callback(worker.authorities.web.close)
             loop = asyncio.get_running_loop()
             with handling_signals(lambda *_: loop.call_soon_threadsafe(stop.set)):

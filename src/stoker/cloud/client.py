@@ -4,25 +4,25 @@ import asyncio
 import copy
 import json
 from collections import defaultdict
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import urlencode
 
 from stoker.base.clock import Clock
 from stoker.base.values import Json
 from stoker.cloud.errors import (
-    NoRoute,
+    CloudError,
     NoSuchService,
     NotDelivered,
+    NotOffered,
     Refused,
-    ServerError,
     Unavailable,
 )
-from stoker.cloud.identity import LOG_IN_TIMEOUT, Identity
-from stoker.cloud.service import KEYSTONE, Call, Query, Service
+from stoker.cloud.identity import Identity
+from stoker.cloud.service import Call, HttpReply, Query, Service, Tenant, middleware_reason
 
 if TYPE_CHECKING:
     from stoker.cloud.web import Web
@@ -34,26 +34,33 @@ SHARED_FOR = 5.0
 READ_TIMEOUT = 60
 WRITE_TIMEOUT = 180
 LONGEST_RETRY_AFTER = 300
+LONGEST_QUERY = 4096  # Web servers commonly refuse a request line of 8 kB.
+# A 401 is final once a request has got it with this many tokens in a row. If it is not
+# keystonemiddleware's, it may be a gateway's passing fault, so it takes more.
+REJECTED_TOKENS, REJECTED_TOKENS_AT_A_GATEWAY = 3, 12
 
 
 class _Lane:
-    """The load that we put on one service."""
+    """The load that we put on one service, and what it has lately said about that."""
 
     def __init__(self) -> None:
         self.reads = asyncio.Semaphore(READS_IN_FLIGHT)
         self.writes = asyncio.Semaphore(WRITES_IN_FLIGHT)
         self.writers: set[asyncio.Task[Any] | None] = set()
         self.quiet_until = 0.0
+        self.rejected_tokens: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
 
 
 @dataclass
-class _Answer:
-    asking: asyncio.Lock = field(default_factory=asyncio.Lock)
-    text: str = ""  # Each reader gets a copy of their own.
+class _SharedRead:
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    text: str = ""  # It is kept as text, so that each reader gets a copy of their own.
     good_until: float = 0.0
 
 
 class Cloud:
+    """Sends calls as one identity, and bounds the load. What a reply means is up to its dialect."""
+
     def __init__(self, identity: Identity, clock: Clock, unix_socket: str | None = None) -> None:
         # Checking a template needs the drivers, and must not wait for aiohttp to load.
         from stoker.cloud.transport import Transport
@@ -64,8 +71,7 @@ class Cloud:
         self.clock = clock
         self.web = Web(unix_socket)
         self._lanes: defaultdict[Service, _Lane] = defaultdict(_Lane)
-        self._routes: dict[Service, tuple[str, str | None]] = {}
-        self._answers: defaultdict[str, _Answer] | None = None
+        self._shared_reads: defaultdict[str, _SharedRead] | None = None
         self._transport = Transport(identity.tls, unix_socket)
 
     async def __aenter__(self) -> Self:
@@ -76,33 +82,22 @@ class Cloud:
         await self.web.close()
 
     def as_user(self, identity: Identity, web: "Web") -> Self:
-        """Over the same connections. Each user has their own share of every service."""
+        """A client for another user, over the same connections but with limits of its own."""
         other = copy.copy(self)
         other.identity, other.project_id, other.web = identity, identity.project_id, web
-        other._lanes, other._routes = defaultdict(_Lane), {}
+        other._lanes = defaultdict(_Lane)
         return other
 
-    async def ask_keystone(
-        self, method: str, path: str, headers: Mapping[str, str], body: Json | None = None
-    ) -> tuple[Json, str]:
-        """With these headers alone. It gives the reply, and the token that it is about."""
-        reply = await self._transport.request(
-            Call(KEYSTONE, method, path, body), *self.route(KEYSTONE), headers, LOG_IN_TIMEOUT
-        )
-        return _interpret(KEYSTONE, reply.status, reply.content), reply.headers.get(
-            "X-Subject-Token", ""
-        )
-
     def acting_on(self, project_id: str) -> Self:
-        """For an admin: the same connections, with another project as the one that is ours."""
+        """For an admin: the same client, with another project as the one that is ours."""
         other = copy.copy(self)
         other.project_id = project_id
         return other
 
     def sharing_reads(self) -> Self:
-        """For a preview, in which many kinds ask the same, and nothing is written or awaited."""
+        """For a preview, in which many drivers ask the same, and nothing is written or awaited."""
         other = copy.copy(self)
-        other._answers = defaultdict(_Answer)
+        other._shared_reads = defaultdict(_SharedRead)
         return other
 
     @property
@@ -110,9 +105,21 @@ class Cloud:
         return self.project_id != self.identity.project_id
 
     @property
+    def tenant(self) -> Tenant:
+        return Tenant(self.project_id, self.identity.user_id, self.is_acting)
+
+    @property
     def reach(self) -> Query:
-        """What Nova and Cinder need in order to list our project. They ignore the one alone."""
         return {"all_tenants": "1", "project_id": self.project_id} if self.is_acting else {}
+
+    def route(self, service: Service) -> tuple[str, str | None]:
+        """The root of a service's API, and the proxy that leads there."""
+        if not (url := self.identity.endpoint(service)):
+            raise NoSuchService(
+                f"the cloud has no {service.catalog_type} service ({service.name}) "
+                f"in region {self.identity.region!r}"
+            )
+        return service.root(url), self.identity.proxy(url)
 
     @asynccontextmanager
     async def write_slot(self, service: Service) -> AsyncIterator[None]:
@@ -136,32 +143,38 @@ class Cloud:
             return await self._exchange(call, WRITE_TIMEOUT)
 
     async def get(self, call: Call) -> Json:
-        if self._answers is None:
+        if self._shared_reads is None:
             return await self._read(call)
-        answer = self._answers[repr((self.project_id, call))]
-        async with answer.asking:
-            if self.clock.now() >= answer.good_until:
-                answer.text = json.dumps(await self._read(call))
-                answer.good_until = self.clock.now() + SHARED_FOR
-        shared: Json = json.loads(answer.text)
-        return shared
-
-    async def _read(self, call: Call) -> Json:
-        lane, tries = self._lanes[call.service], 0
-        while True:
-            try:
-                async with lane.reads:
-                    await self._keep_quiet(lane)
-                    return await self._exchange(call, READ_TIMEOUT)
-            except Unavailable:
-                if (tries := tries + 1) == READ_TRIES:
-                    raise
-            await asyncio.sleep(self.clock.backoff(tries, first=0.2))
+        shared = self._shared_reads[repr((self.project_id, call))]
+        async with shared.lock:
+            if self.clock.now() >= shared.good_until:
+                shared.text = json.dumps(await self._read(call))
+                shared.good_until = self.clock.now() + SHARED_FOR
+        body: Json = json.loads(shared.text)
+        return body
 
     async def collect(
         self, service: Service, path: str, key: str, query: Query, microversion: str = ""
     ) -> list[Json]:
-        """Every page of a list."""
+        """Every page of a list. A filter with several values selects the objects with any of them.
+
+        Such a filter may have any length: it is sent in as many requests as it takes.
+        """
+        lists = [
+            await self._pages(service, path, key, part, microversion) for part in _split(query)
+        ]
+        if len(lists) == 1:
+            return lists[0]
+        return list({row.get("id") or repr(row): row for rows in lists for row in rows}.values())
+
+    async def request(self, call: Call, headers: Mapping[str, str], timeout: float) -> HttpReply:
+        """Send a call with these headers in place of our token, and do not judge the reply."""
+        headers = {**call.service.headers(call), **call.headers, **headers}
+        return await self._transport.request(call, *self.route(call.service), headers, timeout)
+
+    async def _pages(
+        self, service: Service, path: str, key: str, query: Query, microversion: str
+    ) -> list[Json]:
         found: list[Json] = []
         page: Query = {}
         while True:
@@ -173,51 +186,54 @@ class Cloud:
                 if page:  # The object that marked our place was deleted meanwhile.
                     raise Unavailable(str(error)) from error
                 raise
-            if not isinstance(body.get(key), list):
-                raise Unavailable(f"{service.name} sent something other than a list of {key}")
-            found += body[key]
-            previous, page = page, _next_page(body, key)
+            found += service.rows(key, body)
+            previous, page = page, service.next_page(key, body, page)
             if not page:
                 return found
             if page == previous:
                 raise Unavailable(f"{service.name} sends the same page of {key} again and again")
 
-    def route(self, service: Service) -> tuple[str, str | None]:
-        """The root of a service's API, and the proxy that leads there."""
-        if service not in self._routes:
-            if not (url := self.identity.endpoint(service)):
-                raise NoSuchService(
-                    f"the cloud has no {service.catalog_type} service ({service.name}) "
-                    f"in region {self.identity.region!r}"
-                )
-            self._routes[service] = service.root(url), self.identity.proxy(url)
-        return self._routes[service]
+    async def _read(self, call: Call) -> Json:
+        lane, tries = self._lanes[call.service], 0
+        while True:
+            try:
+                async with lane.reads:
+                    await self._keep_quiet(lane)
+                    return await self._exchange(call, READ_TIMEOUT)
+            except Unavailable as error:
+                if (tries := tries + 1) == READ_TRIES or isinstance(error, NotOffered):
+                    raise
+            await asyncio.sleep(self.clock.backoff(tries, first=0.2))
 
     async def _keep_quiet(self, lane: _Lane) -> None:
         while (left := lane.quiet_until - self.clock.now()) > 0:
             await asyncio.sleep(left + 0.01)
 
     async def _exchange(self, call: Call, timeout: float) -> Json:
-        service = call.service
-        root, proxy = self.route(service)
+        lane = self._lanes[call.service]
         token = await self.identity.token()
-        headers = {"X-Auth-Token": token, **call.headers}
-        if version := call.microversion or service.microversion:
-            headers["OpenStack-API-Version"] = f"{service.microversion_name} {version}"
-        reply = await self._transport.request(call, root, proxy, headers, timeout)
+        reply = await self.request(call, {"X-Auth-Token": token}, timeout)
         if reply.status == 401:
             await self.identity.token(rejected=token)
-            raise NotDelivered(f"{service.name} did not accept the token")
+            raise self._rejection(call, reply, token)
+        lane.rejected_tokens.pop((call.method, call.path), None)
         if pause := self._retry_after(reply.headers.get("Retry-After")):
-            lane = self._lanes[service]
             lane.quiet_until = max(lane.quiet_until, self.clock.now() + pause)
-        # Older rate limiters say 413, as Cinder does for a quota, but they name a time.
-        if reply.status == 429 or (reply.status == 413 and pause):
-            raise NotDelivered(f"{service.name} asks us to slow down")
-        body = _interpret(service, reply.status, reply.content)
-        if call.method == "GET" and not reply.content:
-            raise Unavailable(f"{service.name} sent something other than what was asked for")
-        return body
+        return interpret(call, reply)
+
+    def _rejection(self, call: Call, reply: HttpReply, token: str) -> CloudError:
+        """An expired token and an access rule get the same 401. A new token tells them apart."""
+        service = call.service
+        rejected = self._lanes[service].rejected_tokens[call.method, call.path]
+        rejected.add(hash(token))
+        most = REJECTED_TOKENS if middleware_reason(reply) else REJECTED_TOKENS_AT_A_GATEWAY
+        if len(rejected) < most:
+            return NotDelivered(f"{service.name} did not accept the token")
+        why = (
+            f"it refuses {call.method} {call.path} with new tokens too. If you log in with an "
+            "application credential, its access rules have to allow that request"
+        )
+        return Refused(service.name, reply.status, why)
 
     def _retry_after(self, header: str | None) -> float:
         if not header:
@@ -231,29 +247,23 @@ class Cloud:
         return min(pause, LONGEST_RETRY_AFTER)
 
 
-def _interpret(service: Service, status: int, content: bytes) -> Json:
-    try:
-        body = json.loads(content or b"{}")
-    except ValueError:
-        body = None
-    if 200 <= status < 300:
-        if isinstance(body, dict):
-            return body
-        if status == 202:  # Some actions are accepted in plain text.
-            return {}
-        raise Unavailable(f"{service.name} answered {status} with something other than JSON")
-    error = service.read_error(body) if isinstance(body, dict) else None
-    if status == 404 and not error:
-        raise NoRoute(f"a 404 that is not {service.name}'s own says nothing about the object")
-    if not 400 <= status < 500 or status == 408:
-        # After any other status, a gateway may have given up on a request that is still running.
-        sort = ServerError if status in (500, 503) else Unavailable
-        raise sort(f"{service.name} answered {status}" + (f": {error[0]}" if error else ""))
-    raise Refused(service.name, status, *(error or ("no reason was given", "")))
+def interpret(call: Call, reply: HttpReply) -> Json:
+    """The body of a reply, or else the error that it stands for."""
+    if 200 <= reply.status < 300:
+        return call.service.decode(call, reply)
+    # Older rate limiters say 413, which can also mean a quota, but they name a time to wait.
+    is_limited = reply.status == 413 and reply.headers.get("Retry-After", "0") != "0"
+    if reply.status == 429 or is_limited:
+        raise NotDelivered(f"{call.service.name} asks us to slow down")
+    raise call.service.error(call, reply)
 
 
-def _next_page(body: Json, key: str) -> Query:
-    """Only the position is taken from the link: its host and filters cannot be trusted."""
-    links = [link["href"] for link in body.get(f"{key}_links") or [] if link["rel"] == "next"]
-    query = parse_qs(urlsplit(links[0] if links else body.get("next") or "").query)
-    return {name: query[name] for name in ("marker", "limit", "offset") if name in query}
+def _split(query: Query) -> Iterator[Query]:
+    """Queries that each fit in a URL, and together select the same."""
+    lists = {name: value for name, value in query.items() if not isinstance(value, str)}
+    name = max(lists, key=lambda name: len(lists[name]), default="")
+    if len(values := lists.get(name, ())) < 2 or len(urlencode(query, True)) <= LONGEST_QUERY:
+        yield query
+        return
+    for half in (values[: len(values) // 2], values[len(values) // 2 :]):
+        yield from _split({**query, name: half})

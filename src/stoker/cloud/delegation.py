@@ -1,88 +1,99 @@
 """Acts for another user: by a trust, an application credential of theirs, or their token."""
 
 import asyncio
+import math
+from enum import StrEnum
 
-from stoker.base.times import parse_iso
-from stoker.base.values import Json
+from msgspec import Struct
+
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import NeedsCredentials, NotDelivered, Refused, Unavailable
-from stoker.cloud.identity import RENEW_AHEAD
+from stoker.cloud.identity import renewal_time
+from stoker.cloud.keystone import Credential, KeystoneClient, NamedId
 from stoker.cloud.service import Service
 
-TRUST, CREDENTIAL, TOKEN = "trust", "application credential", "token"
+TRUSTED_FOR = 10.0  # Seconds after a log-in during which a grant is taken to work still.
 
 
-def expiry(token: Json) -> float:
-    return parse_iso(token["expires_at"])
+class GrantSort(StrEnum):
+    TRUST = "trust"
+    CREDENTIAL = "application credential"
+    TOKEN = "token"
 
 
-def endpoints_in(token: Json, operator: Cloud) -> dict[str, str]:
-    """By catalog type, in the operator's region."""
-    place = operator.identity.interface, operator.identity.region
-    return {
-        "block-storage" if entry["type"] in ("volumev3", "block-store") else entry["type"]: each[
-            "url"
-        ]
-        for entry in token.get("catalog", [])
-        for each in entry["endpoints"]
-        if (each["interface"], each.get("region_id") or "") == place
-    }
+class Grant(Struct, frozen=True, omit_defaults=True):
+    """What it takes to act for a user. The encoded names are a stored format."""
+
+    sort: GrantSort
+    user: NamedId
+    project: NamedId
+    is_admin: bool
+    apis: tuple[str, ...]  # Those of Stoker's APIs that the user may write to.
+    trust_id: str = ""
+    credential: Credential | None = None
+    token: str = ""
+    expires_at: float = math.inf
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.sort is GrantSort.TOKEN
 
 
 class Delegate:
-    """An identity. `grant` has its `sort` and secrets, `user`, `project` and `endpoints`."""
+    """The identity that a grant gives."""
 
-    def __init__(self, operator: Cloud, grant: Json) -> None:
-        own = operator.identity
-        self._operator = operator
-        self.grant = grant
+    def __init__(self, operator: Cloud, grant: Grant) -> None:
+        self._own, self._now = operator.identity, operator.clock.now
+        self._keystone = KeystoneClient(operator)
+        self._grant = grant
         self._lock = asyncio.Lock()
-        self._token, self._renew_at = "", 0.0
-        self.label, self.user_id = f"user {grant['user']['name']}", grant["user"]["id"]
-        self.project_id, self.project_name = grant["project"]["id"], grant["project"]["name"]
-        self.region, self.tls, self.interface = own.region, own.tls, own.interface
-        self.catalog_types = own.catalog_types
+        self._token, self._logged_in_at, self._renew_at = grant.token, -math.inf, -math.inf
+        self.label = f"user {grant.user.name}"
+        self.user_id, self.user_name = grant.user.id, grant.user.name
+        self.project_id, self.project_name = grant.project.id, grant.project.name
+        self.region, self.tls = self._own.region, self._own.tls
+        self.catalog_types = self._own.catalog_types
 
     def endpoint(self, service: Service) -> str | None:
-        # State format 0003 has them by the name of the service.
-        urls = self.grant["endpoints"]
-        url: str | None = urls.get(service.catalog_type) or urls.get(service.name)
-        return url
+        """The service's own endpoint, which is up to date and follows the operator's settings."""
+        url = self._own.endpoint(service)
+        return url and url.replace(self._own.project_id, self.project_id)
 
     def proxy(self, url: str) -> str | None:
-        return self._operator.identity.proxy(url)
+        return self._own.proxy(url)
 
     async def token(self, rejected: str | None = None) -> str:
-        grant, now = self.grant, self._operator.clock.now
-        if grant["sort"] == TOKEN:
-            if rejected or now() >= grant["expires_at"]:
+        if self._grant.is_temporary:
+            if rejected or self._now() >= self._grant.expires_at:
                 raise NeedsCredentials(
-                    "it needs credentials: its author's token is no longer taken"
+                    "it needs credentials: its author's token has expired, was revoked, or has "
+                    "access rules that do not allow this"
                 )
-            return str(grant["token"])
+            return self._token
         async with self._lock:
-            if self._token == rejected or now() >= self._renew_at:
-                about, self._token = await self._log_in()
-                life = expiry(about["token"]) - now()
-                self._renew_at = now() + max(life - RENEW_AHEAD, life / 2)
+            if self._token == rejected or self._now() >= self._renew_at:
+                await self._log_in()
             return self._token
 
-    async def _log_in(self) -> tuple[Json, str]:
-        grant, own = self.grant, self._operator.identity
+    async def check(self) -> None:
+        """Raise `NeedsCredentials` if Keystone no longer honours the grant."""
+        if self._grant.is_temporary:
+            if not await self._keystone.validate(await self.token()):
+                await self.token(rejected=self._token)
+        elif self._now() >= self._logged_in_at + TRUSTED_FOR:
+            await self.token(rejected=self._token)
+
+    async def _log_in(self) -> None:
+        grant = self._grant
         try:
-            if grant["sort"] == CREDENTIAL:
-                return await self._ask("application_credential", grant["credential"], {})
-            scope = {"scope": {"OS-TRUST:trust": {"id": grant["trust_id"]}}}
-            try:
-                return await self._ask("token", {"id": (token := await own.token())}, scope)
-            except Refused:  # It may be our own token that is at fault.
-                return await self._ask("token", {"id": await own.token(rejected=token)}, scope)
+            if grant.credential:
+                token = await self._keystone.log_in_by_credential(grant.credential)
+            else:
+                token = await self._keystone.log_in_by_trust(grant.trust_id)
         except Refused as refusal:
-            why = f"its author's {grant['sort']} no longer works ({refusal.message})"
+            why = f"its author's {grant.sort} no longer works ({refusal.message})"
             raise NeedsCredentials(f"it needs credentials: {why}") from refusal
         except Unavailable as error:
             raise NotDelivered(str(error)) from error
-
-    async def _ask(self, method: str, proof: Json, scope: Json) -> tuple[Json, str]:
-        body = {"auth": {"identity": {"methods": [method], method: proof}, **scope}}
-        return await self._operator.ask_keystone("POST", "/auth/tokens?nocatalog", {}, body)
+        self._token, self._logged_in_at = token.text, self._now()
+        self._renew_at = renewal_time(self._now(), token.expires_at - self._now())

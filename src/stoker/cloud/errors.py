@@ -1,8 +1,9 @@
 """What a failed request means. The status code alone cannot say."""
 
-import re
-
 from stoker.base.errors import StokerError
+
+# The same request with the same credentials would get these again.
+FINAL_STATUSES = (301, 308, 401, 405, 406, 407, 410, 414, 415, 431, 501, 505)
 
 
 class CloudError(StokerError):
@@ -18,7 +19,7 @@ class ServerError(Unavailable):
 
 
 class NoRoute(Unavailable):
-    """A 404 that is not about an object: a gateway's, or that of a feature that is not offered."""
+    """A 404 that is not about an object. It may come from a gateway whose service is down."""
 
 
 class NotDelivered(Unavailable):
@@ -45,12 +46,31 @@ class Refused(CloudError):
         self.status = status
         self.message = message
         self.error_type = error_type
+        self.over_quota = False
 
     def says_gone(self, object_id: str) -> bool:
         """A 404 may be about a related object, so it has to name this one."""
         return self.status == 404 and object_id in self.message
 
     @property
-    def over_quota(self) -> bool:
-        # Neutron says so with 409, Nova and Octavia with 403, Cinder with 413.
-        return self.status == 413 or bool(re.search("quota", self.message, re.IGNORECASE))
+    def is_final(self) -> bool:
+        """Whether asking again is useless, whatever else happens in the cloud."""
+        return self.status in FINAL_STATUSES
+
+
+class Gone(Refused):
+    """A 404 that names no id, but that the dialect knows to be about the object in the URL."""
+
+    def says_gone(self, object_id: str) -> bool:
+        return True
+
+
+class NotOffered(Refused, NoRoute):
+    """The service itself says that it has no such route, as when an extension is absent."""
+
+    def says_gone(self, object_id: str) -> bool:
+        return False
+
+    @property
+    def is_final(self) -> bool:
+        return True

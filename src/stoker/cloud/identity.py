@@ -21,14 +21,16 @@ LOG_IN_TRIES = 9  # About half a minute.
 
 
 class Identity(Protocol):
+    """A user in a project of a region: where the services are, and a token for them."""
+
     label: str
     project_id: str
     project_name: str
     region: str
     tls: ssl.SSLContext | bool
     user_id: str
-    interface: str
-    catalog_types: list[str]  # Of all that is deployed in the region.
+    user_name: str
+    catalog_types: list[str]  # The types of all the services in the region.
 
     def endpoint(self, service: Service) -> str | None: ...
 
@@ -54,7 +56,7 @@ class KeystoneIdentity:
     """An identity from `clouds.yaml` or the `OS_*` variables."""
 
     def __init__(self, cloud_name: str | None, clock: Clock, admin_of: str | None = None) -> None:
-        """`admin_of` is the region for an admin, to whom the user's variables do not apply."""
+        """For an admin's cloud, `admin_of` is the region, and `OS_PASSWORD` does not apply."""
         if not cloud_name and not {"OS_AUTH_URL", "OS_CLOUD"} & os.environ.keys():
             raise NoCloudChosen
         self.label = cloud_name or os.environ.get("OS_CLOUD") or os.environ["OS_AUTH_URL"]
@@ -62,9 +64,11 @@ class KeystoneIdentity:
         self._lock = asyncio.Lock()
         self._token = ""
         self._renew_at = 0.0
-        self.project_id = self.project_name = self.region = self.user_id = self.interface = ""
+        self.project_id = self.project_name = self.region = self.user_id = self.user_name = ""
         self.catalog_types: list[str] = []
         self._catalog: Any = None
+        self._urls: dict[Service, str | None] = {}
+        self._proxies: dict[str, str | None] = {}
         # Imported here because they take most of a second.
         import openstack.config
         from keystoneauth1.session import Session
@@ -91,7 +95,7 @@ class KeystoneIdentity:
         self._session = Session(self._auth, verify=verify, cert=cert, timeout=LOG_IN_TIMEOUT)
 
     async def log_in(self) -> None:
-        """Get the first token, riding out a hiccup but not an outage."""
+        """Get the first token, waiting out a brief failure of Keystone but not an outage."""
         for tries in range(1, LOG_IN_TRIES + 1):
             try:
                 await self.token()
@@ -103,6 +107,11 @@ class KeystoneIdentity:
             await asyncio.sleep(self._clock.backoff(tries, first=0.25, most=8))
 
     def endpoint(self, service: Service) -> str | None:
+        if service not in self._urls:
+            self._urls[service] = self._find_endpoint(service)
+        return self._urls[service]
+
+    def _find_endpoint(self, service: Service) -> str | None:
         sort = service.catalog_type
         listed = self._endpoints(sort, self.region)
         url: str | None = self._config.get_endpoint(sort) or (
@@ -121,10 +130,9 @@ class KeystoneIdentity:
         )
 
     def proxy(self, url: str) -> str | None:
-        from requests.utils import get_environ_proxies, select_proxy
-
-        chosen: str | None = select_proxy(url, get_environ_proxies(url))
-        return chosen
+        if url not in self._proxies:
+            self._proxies[url] = _proxy_for(url)
+        return self._proxies[url]
 
     async def token(self, rejected: str | None = None) -> str:
         async with self._lock:
@@ -157,14 +165,17 @@ class KeystoneIdentity:
             raise NeedsCredentials("the token is not scoped to a project: set project_name")
         if self.project_id not in ("", access.project_id):
             raise NeedsCredentials("the credentials now lead to another project")
+        # Each token brings the catalog, so a long-lived process follows an endpoint that moves.
+        self._catalog, self._urls = access.service_catalog, {}
         if not self.project_id:
-            self._read_catalog(access)
+            self._choose_region()
+            self.project_id, self.project_name = access.project_id, access.project_name
+            self.user_id, self.user_name = access.user_id, access.username
         life = (access.expires - access.issued).total_seconds()
         self._token = access.auth_token
-        self._renew_at = self._clock.now() + max(life - RENEW_AHEAD, life / 2)
+        self._renew_at = renewal_time(self._clock.now(), life)
 
-    def _read_catalog(self, access: Any) -> None:
-        self._catalog = access.service_catalog
+    def _choose_region(self) -> None:
         # With no region chosen, it is the first that has Nova, or else the first of any service.
         listed = [*self._endpoints("compute", None), *self._endpoints(None, None)]
         self.region = (
@@ -175,23 +186,36 @@ class KeystoneIdentity:
         has_override = any(key.endswith("_endpoint_override") for key in self._config.config)
         if not ({*self.catalog_types} - {KEYSTONE.catalog_type} or has_override):
             raise NeedsCredentials(f"the catalog lists no service in region {self.region!r}")
-        self.project_id, self.project_name = access.project_id, access.project_name
-        self.user_id, self.interface = access.user_id, self._config.get_interface() or "public"
+
+
+def renewal_time(now: float, token_life: float) -> float:
+    return now + max(token_life - RENEW_AHEAD, token_life / 2)
+
+
+# These two read the environment as `requests` does, so that what works for Keystone works for all.
+
+
+def _proxy_for(url: str) -> str | None:
+    from requests.utils import get_environ_proxies, select_proxy
+
+    proxy = select_proxy(url, get_environ_proxies(url))
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy or None
 
 
 def _tls_context(verify: bool | str | None, cert: str | tuple[str, str] | None) -> ssl.SSLContext:
     from requests.utils import DEFAULT_CA_BUNDLE_PATH
 
-    # The same trust as keystoneauth's, so that Keystone and the other services agree.
-    usual = os.environ.get("REQUESTS_CA_BUNDLE") or DEFAULT_CA_BUNDLE_PATH
-    trusted = verify if isinstance(verify, str) else usual
-    own = (cert,) if isinstance(cert, str) else cert or ()
-    for file in (trusted, *own):
-        Path(file).stat()  # The error of `ssl` would not name the file.
-    context = ssl.create_default_context(cafile=trusted)
-    if not verify:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if verify:
+        usual = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+        trusted = Path(verify if isinstance(verify, str) else usual or DEFAULT_CA_BUNDLE_PATH)
+        trusted.stat()  # The error that `ssl` raises would not name the file.
+        context.load_verify_locations(**{"capath" if trusted.is_dir() else "cafile": str(trusted)})
+    else:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
-    if own:
-        context.load_cert_chain(*own)
+    if files := (cert,) if isinstance(cert, str) else cert:
+        for file in files:
+            Path(file).stat()
+        context.load_cert_chain(*files)
     return context

@@ -2,22 +2,15 @@
 
 import ssl
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import aiohttp
 
 from stoker import __version__
 from stoker.cloud.errors import Unavailable, Unreachable
-from stoker.cloud.service import Call
+from stoker.cloud.service import Call, HttpReply
 
 # Shorter than web servers keep an idle connection, as a write on a dead one has an unknown fate.
 KEEP_ALIVE = 2
-
-
-class HttpReply(NamedTuple):
-    status: int
-    headers: Mapping[str, str]
-    content: bytes
 
 
 class Transport:
@@ -32,7 +25,8 @@ class Transport:
             headers={"Accept": "application/json", "User-Agent": f"stoker/{__version__}"},
             cookie_jar=aiohttp.DummyCookieJar(),
         )
-        # aiohttp resends PUT and DELETE on a dropped connection, and has no public switch.
+        # aiohttp resends PUT and DELETE on a dropped connection, and has no public switch for that.
+        # `test_a_write_is_never_resent_when_the_connection_drops` fails if this stops working.
         self._session._retry_connection = False
 
     async def close(self) -> None:
@@ -41,13 +35,14 @@ class Transport:
     async def request(
         self, call: Call, root: str, proxy: str | None, headers: Mapping[str, str], timeout: float
     ) -> HttpReply:
-        service = call.service
+        service, is_raw = call.service, isinstance(call.body, bytes)
         try:
             async with self._session.request(
                 call.method,
                 root + call.path,
                 params=call.query,
-                json=call.body,
+                data=call.body if is_raw else None,
+                json=None if is_raw else call.body,
                 headers=headers,
                 proxy=proxy,
                 allow_redirects=False,  # A redirect would carry the token elsewhere.
@@ -56,6 +51,13 @@ class Transport:
                 return HttpReply(reply.status, reply.headers, await reply.read())
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise Unreachable(f"cannot reach {service.name} at {root}: {error}") from error
+        except aiohttp.ClientHttpProxyError as error:
+            why = f"the proxy answered {error.status}"
+            raise Unreachable(f"cannot reach {service.name} at {root}: {why}") from error
+        except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError) as error:
+            # The error is not repeated, since a proxy's URL may hold a password.
+            why = "that address, or the proxy's, is not an HTTP URL"
+            raise Unreachable(f"cannot reach {service.name} at {root}: {why}") from error
         except TimeoutError as error:
             raise Unavailable(f"{service.name} did not answer in {timeout} s") from error
         except aiohttp.ClientError as error:

@@ -21,7 +21,7 @@ MOST_REDIRECTS = 5
 
 @dataclass(frozen=True)
 class AllowList:
-    """Each is the start of a URL. Its host may have a `*`."""
+    """The addresses that users may have fetched, as starts of URLs. A host may have a `*`."""
 
     starts: Sequence[str] = ()
 
@@ -42,6 +42,8 @@ class AllowList:
 
 
 class Web:
+    """A client for such addresses. With an allow list, it checks every redirect too."""
+
     def __init__(self, unix_socket: str | None, allowed: AllowList | None = None) -> None:
         self._allowed = allowed
         self._unix_socket = unix_socket
@@ -64,7 +66,7 @@ class Web:
             else aiohttp.TCPConnector(force_close=True, limit=AT_ONCE),
             headers={"User-Agent": f"stoker/{__version__}"},
             cookie_jar=aiohttp.DummyCookieJar(),
-            # Not a total: the wait for our turn says nothing about the far end.
+            # There is no total limit, since it would count the wait for a free connection.
             timeout=aiohttp.ClientTimeout(sock_connect=TIMEOUT, sock_read=TIMEOUT),
         )
         content = b""

@@ -31,13 +31,13 @@ class _Identity:
     project_name: str
     region: str = REGION
     tls: ssl.SSLContext | bool = False
-    interface: str = "public"
     user_id: str = field(init=False)
+    user_name: str = field(init=False)
     catalog_types: list[str] = field(init=False)
     _token: str | None = None
 
     def __post_init__(self) -> None:
-        self.user_id = self.project_id
+        self.user_id, self.user_name = self.project_id, self.label
         self.catalog_types = sorted(self.cloud.keystone.endpoints("", ""))
 
     def endpoint(self, service: Service) -> str | None:

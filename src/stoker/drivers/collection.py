@@ -1,4 +1,4 @@
-"""What kinds that live in an ordinary REST collection have in common."""
+"""The driver for objects in an ordinary REST collection. Its dialect supplies the details."""
 
 import asyncio
 from collections.abc import Collection, Mapping, Sequence
@@ -8,10 +8,9 @@ from urllib.parse import quote
 from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import CloudError, Refused, Unavailable
-from stoker.cloud.service import Call, Query
+from stoker.cloud.service import Call, MarkerField, Query
 from stoker.drivers.base import Driver, Item, Reading
 from stoker.drivers.marker import Marker
-from stoker.drivers.obstacle import project_of
 
 
 def segment(text: str) -> str:
@@ -25,12 +24,15 @@ IDS_IN_A_URL = 100
 
 
 class RestDriver(Driver):
+    """Creates with the marker in the body, finds by listing, and confirms an absence by id."""
+
     path: ClassVar[str]
     key: ClassVar[str]  # The JSON key of one object; that of a list adds an "s".
-    list_key: ClassVar[str] = ""  # Unless it is this.
+    list_key: ClassVar[str] = ""  # The JSON key of a list, if it is another.
+    marker_field: ClassVar[MarkerField | None] = None  # If it is not the dialect's.
     list_suffix: ClassVar[str] = ""
     read_microversion: ClassVar[str] = ""
-    # Its lists hide nothing, so one that lacks what is doomed needs no second opinion.
+    # Its lists hide nothing, so a deleted object that one lacks need not be read by id.
     lists_are_whole: ClassVar[bool] = False
 
     def __init__(self, cloud: Cloud, drivers: Mapping[str, Driver]) -> None:
@@ -39,21 +41,22 @@ class RestDriver(Driver):
 
     def body(self, item: Item) -> Json:
         """The object to create, with its marker."""
-        raise NotImplementedError
+        field = self.marker_field or self.service.marker_field
+        return item.marker.added_to(item.fields, field, self.service.longest_text)
 
     def owner_query(self, marker: Marker) -> Query:
         """A filter that lets through at least all of an owner's objects."""
         return self.project_query()
 
     def project_query(self) -> Query:
-        return self.cloud.reach
+        return self.service.project_query(self.cloud.tenant)
 
     def query_for(self, items: Sequence[Item]) -> Query:
-        """An object that was claimed, not made, need not have our marker."""
+        """An object that was adopted may lack our marker, and then needs the wider filter."""
         markers = (Marker.on(item.seen) for item in items if item.seen)
         is_marked = all(map(items[0].marker.shares_owner, markers))
         return (
-            {**self.cloud.reach, **self.owner_query(items[0].marker)}
+            {**self.project_query(), **self.owner_query(items[0].marker)}
             if is_marked
             else self.project_query()
         )
@@ -62,8 +65,7 @@ class RestDriver(Driver):
         return Call(self.service, method, f"{self.path}/{segment(object_id)}{tail}", body)
 
     def in_project(self, found: Json) -> bool:
-        """Services ignore filters, and show an admin everything."""
-        return project_of(found) in (None, self.cloud.project_id)
+        return self.service.is_own(found, self.cloud.tenant)
 
     async def listing(self, query: Query) -> list[Json]:
         return await self.cloud.collect(
@@ -88,8 +90,7 @@ class RestDriver(Driver):
                 raise
             self._gone.add(object_id)
             return None
-        found = reply.get(self.key)
-        if not isinstance(found, dict) or str(found.get("id")) != object_id:
+        if not (found := self.service.unwrap(self.key, reply)) or str(found["id"]) != object_id:
             raise Unavailable(f"{self.service.name} sent something other than the {self.name}")
         return found
 
@@ -156,21 +157,25 @@ class RestDriver(Driver):
 
     async def create(self, items: Sequence[Item]) -> list[str]:
         (item,) = items
-        return await self.post(self.path, {self.key: self.body(item)})
+        return await self._create(self.service.create_call(self.path, self.key, self.body(item)))
 
     async def post(self, path: str, body: Json, microversion: str = "") -> list[str]:
-        reply = await self.cloud.send(Call(self.service, "POST", path, body, None, microversion))
-        if not (object_id := (reply.get(self.key) or {}).get("id")):
+        return await self._create(Call(self.service, "POST", path, body, None, microversion))
+
+    async def _create(self, call: Call) -> list[str]:
+        made = self.service.unwrap(self.key, await self.cloud.send(call))
+        if not (made and made["id"]):
             raise Unavailable(f"{self.service.name} did not say what it had created")
-        return [str(object_id)]
+        return [str(made["id"])]
 
     async def update(self, item: Item, changes: Json) -> None:
-        await self.cloud.send(self.call("PUT", item.id, body={self.key: changes}))
+        path = f"{self.path}/{segment(item.id)}"
+        await self.cloud.send(self.service.update_call(path, self.key, changes))
 
     async def update_metadata(
         self, item: Item, keys: Json, step: str = "metadata", key: str = "metadata"
     ) -> None:
-        """Nova's and Cinder's way to change some keys and spare the rest."""
+        """Set some keys, delete those whose value is None, and leave the rest."""
         if added := {name: value for name, value in keys.items() if value is not None}:
             await self.cloud.send(self.call("POST", item.id, f"/{step}", {key: added}))
         for name in keys:

@@ -1,4 +1,4 @@
-"""The mark that lets a create be found when its reply is lost. Its text is a stored format."""
+"""The marker that lets a create be found when its reply is lost. Its text is a stored format."""
 
 import hashlib
 import re
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from stoker.base.values import Json
+from stoker.cloud.service import MarkerField
 
 _PATTERN = r"stoker:([0-9a-f]{8}):([0-9a-f]{6}):([0-9a-f]{12}):([0-9a-f]{12}):(\d+)"
 _IN_DESCRIPTION = re.compile(rf" ?\[{_PATTERN}\]")
@@ -16,7 +17,10 @@ DESCRIPTION_LENGTH = 255
 
 @dataclass(frozen=True)
 class Marker:
-    """Short forms of the ids, so that all of it fits the 60 characters of a Nova tag."""
+    """Names the state, owner, entry and attempt that created an object.
+
+    The ids are shortened, so that it fits the 60 characters of a Nova tag.
+    """
 
     state: str
     name: str
@@ -58,10 +62,18 @@ class Marker:
         """Shared by all of an owner's objects, so that one list call reads them."""
         return f"stoker:{self.owner}"
 
-    def in_description(self, text: str | None) -> str:
-        """The user's text gives way if both do not fit. It is put back once the id is known."""
+    def added_to(self, fields: Json, name: MarkerField, longest_text: int) -> Json:
+        """The fields of a create, with the marker in the named one."""
+        if name == "tags":
+            return fields | {name: self.in_tags(fields.get(name))}
+        if name == "metadata":
+            return fields | {name: self.in_metadata(fields.get(name))}
+        return fields | {name: self.in_description(fields.get(name), longest_text)}
+
+    def in_description(self, text: str | None, longest: int = DESCRIPTION_LENGTH) -> str:
+        """The user's text is cut if both do not fit. It is put back once the id is known."""
         mark = f"[{self}]"
-        return f"{text[: DESCRIPTION_LENGTH - len(mark) - 1]} {mark}" if text else mark
+        return f"{text[: longest - len(mark) - 1]} {mark}" if text else mark
 
     def in_tags(self, tags: list[str] | None) -> list[str]:
         return [*(tags or []), self.owner_tag, str(self)]
@@ -71,7 +83,7 @@ class Marker:
 
 
 def unmarked(found: Json) -> Json:
-    """An object as its user thinks of it."""
+    """A copy of an object without Stoker's markers."""
     plain = dict(found)
     for name in ("description", "name"):
         if text := found.get(name):

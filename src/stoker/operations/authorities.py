@@ -1,4 +1,9 @@
-"""The credentials with which a wish that came through the service runs: its author's."""
+"""Stored credentials, with which the service works for a user after their request has ended.
+
+An owner's `authority` is the id of its last author's grant. If that grant is only a token, the id
+of the lasting grant that the owner had before follows it, after a `+`. The author's own change runs
+with their token. Alarms and healing, which go on after it has expired, use the lasting grant.
+"""
 
 import asyncio
 import hashlib
@@ -6,186 +11,167 @@ import json
 import math
 from collections import OrderedDict
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from weakref import WeakValueDictionary
 
-from stoker.base.values import Json
-from stoker.cloud import delegation
+import msgspec
+
 from stoker.cloud.client import Cloud
-from stoker.cloud.delegation import CREDENTIAL, TOKEN, TRUST, Delegate
+from stoker.cloud.delegation import Delegate, Grant, GrantSort
 from stoker.cloud.errors import NeedsCredentials, Refused
+from stoker.cloud.keystone import Credential, KeystoneClient
 from stoker.cloud.web import AllowList
 from stoker.engine.run.context import Context, Permissions
+from stoker.operations.access import Author, access_rules
 from stoker.store.documents import Document, Documents
 
 SORT = "authority"
 MOST_CACHED = 1000
-PROVEN_FOR = 10.0  # One that has given a token so lately is taken to work.
+_THEN = "+"
 
 
-@dataclass(frozen=True)
-class Author:
-    """A user, as Keystone describes their token."""
-
-    token: str
-    about: Json
-    apis: frozenset[str]  # Those that they may write to.
-
-    @property
-    def roles(self) -> list[str]:
-        return sorted(role["name"].lower() for role in self.about.get("roles", []))
-
-    @property
-    def is_admin(self) -> bool:
-        return "admin" in self.roles and self.about.get("is_admin_project", True) is not False
-
-    @property
-    def project_id(self) -> str:
-        return str(self.about["project"]["id"])
-
-    @property
-    def user_id(self) -> str:
-        return str(self.about["user"]["id"])
-
-    @property
-    def access_rules(self) -> list[Json] | None:
-        rules: list[Json] | None = self.about.get("application_credential", {}).get("access_rules")
-        return rules
-
-
-def _digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+def _grant_id(author: Author) -> str:
+    """One grant serves a user for as long as their project, roles and way of logging in last."""
+    details = author.token.details
+    origin = [each and each.id for each in (details.application_credential, details.trust)]
+    parts = [author.user.id, author.project.id, sorted(author.roles), origin]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
 class Authorities:
-    """One serves all the wishes that a user makes with the same roles in the same project."""
+    """Makes and stores users' grants, and gives contexts that act with them."""
 
-    def __init__(self, operator: Context, allowed: AllowList, *, admin: Cloud | None) -> None:
-        self._operator = operator
-        self._cloud = operator.cloud
-        self._cures = admin
-        self._documents = Documents(operator.store, SORT)
-        self._clouds: OrderedDict[str, Cloud] = OrderedDict()  # By the digest of their grant.
-        self._proven: dict[str, float] = {}
-        self._binding: dict[str, asyncio.Lock] = {}
+    def __init__(self, operator: Context, allowed: AllowList) -> None:
         self.allowed = allowed
-        self.web = self._cloud.web.within(allowed)
+        self.web = operator.cloud.web.within(allowed)
+        self._operator = operator
+        self._keystone = KeystoneClient(operator.cloud)
+        self._documents = Documents(operator.store, SORT)
+        self._clouds: OrderedDict[Grant, Cloud] = OrderedDict()
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    def _grant(self, author: Author) -> Json:
-        about = author.about
-        return {
-            **{key: {k: about[key][k] for k in ("id", "name")} for key in ("user", "project")},
-            "endpoints": delegation.endpoints_in(about, self._cloud),
-            "is_admin": author.is_admin,
-            "apis": sorted(author.apis),
-        }
+    def for_request(self, author: Author) -> Context:
+        """Act with the author's token, and store nothing."""
+        return self._context("", [_grant(author, GrantSort.TOKEN)])
 
-    def _by_token(self, author: Author) -> Json:
-        own = {"sort": TOKEN, "token": author.token, "expires_at": delegation.expiry(author.about)}
-        return self._grant(author) | own
+    async def for_work(self, author: Author) -> Context:
+        """Act with a stored grant of the author's, which is made if none works."""
+        grant_id = _grant_id(author)
+        async with self._locks.setdefault(grant_id, asyncio.Lock()):
+            known = self._stored(grant_id)
+            if known and not known.is_temporary and await self._works(known):
+                grant = _grant(author, known.sort, known.trust_id, known.credential)
+            else:
+                grant = await self._delegate(author)
+            if grant != known:
+                now, body = self._operator.cloud.clock.now(), msgspec.to_builtins(grant)
+                self._documents.save(
+                    Document(grant_id, SORT, author.project.id, author.user.id, now, body)
+                )
+        return self._context(grant_id, [grant])
 
-    def _connect(self, grant: Json) -> Cloud:
-        if (key := _digest(grant)) not in self._clouds:
-            self._clouds[key] = self._cloud.as_user(Delegate(self._cloud, grant), self.web)
-            if len(self._clouds) > MOST_CACHED:
-                self._proven.pop(self._clouds.popitem(last=False)[0], None)
-        self._clouds.move_to_end(key)
-        return self._clouds[key]
+    def as_author(self, authority: str) -> Context:
+        """Act as whoever last changed an owner, to carry that change out."""
+        return self._context(authority, self._grants(authority))
 
-    def _context(self, grant: Json, authority: str) -> Context:
-        operator = self._cloud if grant["is_admin"] else None
+    async def unattended(self, authority: str) -> Context:
+        """Act on an owner by itself, as for an alarm or to heal it."""
+        return self.as_author(await self._lasting_first(authority))
+
+    async def working(self, authority: str, *, must_last: bool = False) -> Context:
+        """As `unattended`, but raise `NeedsCredentials` unless Keystone honours the grant now."""
+        authority = await self._lasting_first(authority)
+        grants = self._grants(authority)
+        if must_last and grants[0].is_temporary:
+            raise NeedsCredentials("it needs credentials that outlast its author's token")
+        await self._check(grants[0])
+        return self._context(authority, grants)
+
+    async def _lasting_first(self, authority: str) -> str:
+        author, *others = self._grants(authority)
+        if not (author.is_temporary and others):
+            return authority
+        # An admin's grant must not run what someone without that role has written.
+        is_allowed = author.is_admin or not others[0].is_admin
+        if is_allowed and await self._works(others[0]):
+            return _THEN.join(reversed(authority.split(_THEN)))
+        return authority
+
+    def _keeping_lasting(self, authority: str, previous: str) -> str:
+        own = authority.partition(_THEN)[0]
+        for grant_id in previous.split(_THEN):
+            if grant_id != own and (grant := self._stored(grant_id)) and not grant.is_temporary:
+                return f"{own}{_THEN}{grant_id}"
+        return own
+
+    def _stored(self, grant_id: str) -> Grant | None:
+        document = self._documents.one(id=grant_id)
+        return msgspec.convert(document.body, Grant) if document else None
+
+    def _grants(self, authority: str) -> list[Grant]:
+        grants = list(map(self._stored, authority.split(_THEN)))
+        if not all(grants):
+            raise NeedsCredentials("it needs credentials: its author's are not on record")
+        return list(filter(None, grants))
+
+    def _context(self, authority: str, grants: list[Grant]) -> Context:
+        """It acts with the first grant, and may use only the APIs that all of them may."""
+        acting = grants[0]
+        permissions = Permissions(
+            authority,
+            frozenset(acting.apis).intersection(*(grant.apis for grant in grants)),
+            self._operator.cloud if acting.is_admin else None,
+        )
         return replace(
             self._operator.in_background(),
-            cloud=self._connect(grant),
-            admin=self._cures,
+            cloud=self._connect(acting),
             deadline=math.inf,
-            permissions=Permissions(authority, frozenset(grant["apis"]), operator),
+            permissions=permissions,
         )
 
-    def glance(self, author: Author) -> Context:
-        """For what ends with the request. It stores nothing."""
-        return self._context(self._by_token(author), "")
+    def _connect(self, grant: Grant) -> Cloud:
+        if grant not in self._clouds:
+            operator = self._operator.cloud
+            self._clouds[grant] = operator.as_user(Delegate(operator, grant), self.web)
+            if len(self._clouds) > MOST_CACHED:
+                self._clouds.popitem(last=False)
+        self._clouds.move_to_end(grant)
+        return self._clouds[grant]
 
-    def context(self, authority: str) -> Context:
-        if not (document := self._documents.one(id=authority)):
-            raise NeedsCredentials("it needs credentials: its author's are not on record")
-        return self._context(document.body, authority)
-
-    async def working(self, authority: str) -> Context:
-        """For a new wish with a stored authority: a dead one must not oust one that works."""
-        context = self.context(authority)
-        identity = context.cloud.identity
+    async def _check(self, grant: Grant) -> None:
+        identity = self._connect(grant).identity
         assert isinstance(identity, Delegate)
-        await identity.token()
-        if identity.grant["sort"] != TOKEN and not await self._works(identity.grant):
-            raise NeedsCredentials("it needs credentials: its author's no longer work")
-        return context
+        await identity.check()
 
-    async def bind(self, author: Author) -> Context:
-        """For a wish, which outlasts the request."""
-        origin = [
-            author.about.get(key, {}).get("id")
-            for key in ("application_credential", "OS-TRUST:trust")
-        ]
-        key = _digest(author.user_id, author.project_id, author.roles, origin)
-        async with self._binding.setdefault(key, asyncio.Lock()):
-            known = self._documents.one(id=key)
-            grant = known and known.body | self._grant(author)
-            if not (grant and grant["sort"] != TOKEN and await self._works(grant)):
-                grant = await self._delegate(author)
-            if not known or known.body != grant:
-                now = self._cloud.clock.now()
-                self._documents.save(
-                    Document(key, SORT, author.project_id, author.user_id, now, grant)
-                )
-        return self._context(grant, key)
-
-    async def _works(self, grant: Json) -> bool:
-        identity, key, now = self._connect(grant).identity, _digest(grant), self._cloud.clock.now()
+    async def _works(self, grant: Grant) -> bool:
         try:
-            cached = await identity.token()
-            if now >= self._proven.setdefault(key, now) + PROVEN_FOR:
-                await identity.token(rejected=cached)
-                self._proven[key] = now
+            await self._check(grant)
         except NeedsCredentials:
             return False
         return True
 
-    async def _delegate(self, author: Author) -> Json:
-        """Anything but the token itself would shed its access rules."""
-        for make in () if author.access_rules is not None else (self._trust, self._credential):
+    async def _delegate(self, author: Author) -> Grant:
+        """The most lasting grant that Keystone allows, and that gives no more than the token."""
+        token = author.token
+        if access_rules(token) is None:  # No grant but the token itself would keep the rules.
             with suppress(Refused):
-                if grant := await make(author):
+                trust_id = await self._keystone.create_trust(token, author.project.id)
+                if await self._works(grant := _grant(author, GrantSort.TRUST, trust_id)):
                     return grant
-        return self._by_token(author)
+                # An operator who logs in by application credential can use no trust.
+                await self._keystone.delete_trust(token, trust_id)
+            if not token.details.trust:  # A credential would outlive the trust that it came from.
+                with suppress(Refused):
+                    credential = await self._keystone.create_credential(token)
+                    return _grant(author, GrantSort.CREDENTIAL, credential=credential)
+        return _grant(author, GrantSort.TOKEN)
 
-    async def _ask(self, author: Author, method: str, path: str, body: Json | None = None) -> Json:
-        headers = {"X-Auth-Token": author.token}
-        return (await self._cloud.ask_keystone(method, path, headers, body))[0]
 
-    async def _trust(self, author: Author) -> Json | None:
-        terms = {
-            "trustor_user_id": author.user_id,
-            "trustee_user_id": self._cloud.identity.user_id,
-            "project_id": author.project_id,
-            "impersonation": True,
-            "roles": [{"id": role["id"]} for role in author.about["roles"]],
-        }
-        made = (await self._ask(author, "POST", "/OS-TRUST/trusts", {"trust": terms}))["trust"]
-        grant = self._grant(author) | {"sort": TRUST, "trust_id": made["id"]}
-        if await self._works(grant):
-            return grant
-        # An operator who logs in by application credential can use no trust.
-        await self._ask(author, "DELETE", f"/OS-TRUST/trusts/{made['id']}")
-        return None
-
-    async def _credential(self, author: Author) -> Json | None:
-        terms = {
-            "name": f"stoker-{self._cloud.clock.new_id()}",
-            "description": "With this, Stoker works on your stacks and clusters.",
-            "roles": [{"id": role["id"]} for role in author.about["roles"]],
-        }
-        path = f"/users/{author.user_id}/application_credentials"
-        reply = await self._ask(author, "POST", path, {"application_credential": terms})
-        made = {key: reply["application_credential"][key] for key in ("id", "secret")}
-        return self._grant(author) | {"sort": CREDENTIAL, "credential": made}
+def _grant(
+    author: Author, sort: GrantSort, trust_id: str = "", credential: Credential | None = None
+) -> Grant:
+    apis, token = tuple(sorted(author.apis)), author.token
+    grant = Grant(sort, author.user, author.project, author.is_admin, apis, trust_id, credential)
+    if sort is GrantSort.TOKEN:
+        return msgspec.structs.replace(grant, token=token.text, expires_at=token.expires_at)
+    return grant

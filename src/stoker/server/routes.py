@@ -3,26 +3,18 @@
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from enum import Enum
 from functools import cached_property
 from typing import Any
 
 from stoker.base.errors import StokerError
 from stoker.base.values import Json
-
-
-class Access(Enum):
-    PUBLIC = "anyone"  # It tells nothing, or its address is the secret.
-    READ = "a reader"
-    WRITE = "a member"
-    ADMIN = "an admin"
-
+from stoker.operations.access import Access
 
 PUBLIC, READ, WRITE, ADMIN = Access
 
 
 class Refusal(StokerError):
-    """For what only HTTP has a word for."""
+    """An error that is about HTTP itself, and so names its status."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -40,7 +32,7 @@ class Reply:
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
-# It gets the parts of the path by name. Anything but a `Reply` is the body of a 200.
+# A handler gets the parts of the path by name. It returns a `Reply`, or the body of a 200.
 Handler = Callable[..., Awaitable[Any]]
 
 
@@ -57,14 +49,10 @@ class Route:
         steps = re.sub(r"{(\w+)\.\.\.}", r"(?P<\1>.+)", self.path)
         return re.compile(re.sub(r"{(\w+)}", r"(?P<\1>[^/]+)", steps))
 
-    @property
-    def sample(self) -> str:
-        return re.sub(r"{[\w.]+}", "x", self.path)
-
 
 @dataclass
 class Routes:
-    """The first that matches is taken."""
+    """Collects the routes of a module. The first that matches a request is taken."""
 
     root: str = ""
     all: list[Route] = field(default_factory=list)
@@ -77,6 +65,8 @@ class Routes:
         return add
 
     def lack(self, methods: str, path: str, what: str) -> None:
+        """Add a route of the original service that Stoker answers with 501."""
+
         async def refuse(call: object, **_: str) -> None:
             raise unbuilt(what)
 
@@ -87,12 +77,20 @@ class Routes:
 
 @dataclass(frozen=True)
 class Api:
+    """One of the services that Stoker stands in for."""
+
     name: str  # Its type in the catalog, and the first step of its paths.
     routes: list[Route]
     describe_error: Callable[[int, str], Json]
-    # It may refuse a request, and gives headers for the reply.
+    # Checks a request's version headers, and returns those for the reply.
     negotiate: Callable[[Mapping[str, str]], Mapping[str, str]] = lambda headers: {}
     suffix: str = ""  # Any path may end in this.
+
+    @property
+    def writes(self) -> list[tuple[str, str]]:
+        """The method and a sample path of each route that a member can change something with."""
+        built = (route for route in self.routes if route.access is WRITE and not route.unbuilt)
+        return [(route.method, re.sub(r"{[\w.]+}", "x", route.path)) for route in built]
 
     def find(self, method: str, path: str) -> tuple[Route, dict[str, str]]:
         path, is_known = path.removesuffix(self.suffix).rstrip("/"), False

@@ -15,22 +15,22 @@ from stoker.base.errors import BadInput, BadState, Conflict, Forbidden, Missing,
 from stoker.base.masking import MASK
 from stoker.base.values import Json
 from stoker.cloud.errors import CloudError, NeedsCredentials, Refused
-from stoker.engine.run.context import Context
-from stoker.operations.authorities import Authorities
-from stoker.server import bodies, clustering, orchestration, reservation, signed, tokens
-from stoker.server.call import SIGNATURE, Call, Shared
+from stoker.operations.access import Authenticator, Unauthenticated
+from stoker.operations.caller import SIGNATURE, Backend, Caller, Fenced, StoreError, TooLarge
+from stoker.server import bodies, clustering, orchestration, reservation, signed
+from stoker.server.call import Call
 from stoker.server.metrics import Metrics
 from stoker.server.routes import PUBLIC, Api, Refusal, Reply
-from stoker.store.database import StoreError
-from stoker.store.store import Fenced
 from stoker.worker.worker import Worker
 
 APIS = {api.name: api for api in (orchestration.API, clustering.API, reservation.API, signed.API)}
 REQUEST_ID = "X-OpenStack-Request-ID"
-DRAIN = 10.0
-LONGEST_SILENCE = 15.0  # Of the worker's loop.
-# The first that fits.
+DRAIN = 10.0  # Seconds that requests under way get at a stop.
+LONGEST_SILENCE = 15.0  # Seconds without a poll by the worker, after which we are unhealthy.
+# An error gets the status of the first row that fits it.
 _STATUSES = (
+    (Unauthenticated, 401),
+    (TooLarge, 413),
     (Missing, 404),
     (Conflict | Fenced | NeedsCredentials, 409),
     (Forbidden, 403),
@@ -57,20 +57,19 @@ def _for_the_log(request: web.BaseRequest, request_id: str) -> Json:
     return about
 
 
-class Service:
+class ApiServer:
+    """Answers the APIs, `/healthz` and `/metrics`, beside a worker in the same process."""
+
     def __init__(
-        self,
-        operator: Context,
-        authorities: Authorities,
-        worker: Worker,
-        public_url: str,
-        log: Callable[[Json], None],
+        self, backend: Backend, worker: Worker, public_url: str, log: Callable[[Json], None]
     ) -> None:
-        self._shared = Shared(operator, authorities, public_url.rstrip("/"), self._trouble)
+        self._backend = backend
+        self._public_url = public_url.rstrip("/")
         self._worker = worker
         self._clock = worker.clock
         self._log = log
-        self._tokens = tokens.Tokens(operator.cloud, APIS.values())
+        writes = {name: api.writes for name, api in APIS.items()}
+        self._authenticator = Authenticator(backend.operator.cloud, writes)
         self._metrics = Metrics(worker)
 
     @asynccontextmanager
@@ -92,13 +91,11 @@ class Service:
             await runner.cleanup()
 
     def _trouble(self) -> str:
-        try:
-            self._worker.store.owner("")
-        except (StoreError, BadState):
+        if not self._backend.can_read_state():
             return "the state cannot be read"
         if self._clock.now() - self._worker.looked_at > LONGEST_SILENCE:
             return f"no work has been looked for in {LONGEST_SILENCE:g} s"
-        return "it is stopping" * self._worker.stop.is_set()
+        return "it is stopping" if self._worker.stop.is_set() else ""
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:
         path = request.rel_url.raw_path
@@ -131,21 +128,32 @@ class Service:
         name, slash, path = request.rel_url.raw_path[1:].partition("/")
         if name not in APIS:
             raise Refusal(404, f"the APIs are under {', '.join(f'/{each}' for each in APIS)}")
-        exchange.api, path, author = (api := APIS[name]), slash + path, None
+        exchange.api, path, caller = (api := APIS[name]), slash + path, None
         route, quoted = api.find(request.method, path)
         exchange.route = route.path
         exchange.headers |= api.negotiate(request.headers)
         if route.access is not PUBLIC:
-            author = await self._tokens.author(request.headers.get("X-Auth-Token", ""))
-            exchange.notes |= {"user": author.user_id, "project": author.project_id}
-            tokens.check(author, route.access, name, request.method, path)
-            if quoted.pop("project", author.project_id) != author.project_id:
+            author = await self._authenticator.author(request.headers.get("X-Auth-Token", ""))
+            caller = Caller(self._backend, author)
+            exchange.notes |= {"user": caller.user_id, "project": caller.project_id}
+            caller.require(route.access)
+            author.check_access_rules(name, request.method, path)
+            if quoted.pop("project", caller.project_id) != caller.project_id:
                 raise Forbidden("the token is for another project")
         parts = {key: bodies.check_text(unquote(part)) for key, part in quoted.items()}
         bodies.check_text("".join(request.query.values()))
         body = await bodies.read(request)
         call = Call(
-            self._shared, name, request.method, path, request.query, request.headers, body, author
+            self._backend,
+            caller,
+            self._public_url,
+            self._trouble,
+            name,
+            request.method,
+            path,
+            request.query,
+            request.headers,
+            body,
         )
         reply = await route.handler(call, **parts)
         exchange.headers |= call.reply_headers
@@ -154,7 +162,7 @@ class Service:
         return reply if isinstance(reply, Reply) else Reply(200, reply)
 
     def _explain(self, error: Exception, notes: Json) -> tuple[int, str]:
-        """Where the state is, and what a bug says, are for the log alone."""
+        """A status and a message. The state's location and tracebacks go only to the log."""
         if isinstance(error, StoreError | BadState):
             notes["error"] = str(error)
             return 503, "the state is out of reach: try again"

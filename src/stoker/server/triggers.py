@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable
 
 from stoker.base.values import Json
-from stoker.cloud.errors import NeedsCredentials
 from stoker.clusters import operations, orders
 from stoker.engine.run.context import Context
 from stoker.server.call import Call
@@ -14,12 +13,7 @@ from stoker.store.records import Owner
 
 async def acting_for(call: Call, owner: Owner, authority: str) -> Context:
     """What a command has made has no authority. Only a service of the same project acts on it."""
-    if authority:
-        return await call.shared.authorities.working(authority)
-    identity = call.shared.operator.cloud.identity
-    if (identity.project_id, identity.region) != (owner.project_id, owner.region):
-        raise NeedsCredentials("it needs credentials: update it once through this service")
-    return call.shared.operator.in_background()
+    return await call.backend.acting_for(owner, authority)
 
 
 async def signal(target: Target, body: Json, context: Callable[[], Awaitable[Context]]) -> None:

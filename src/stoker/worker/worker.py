@@ -172,7 +172,9 @@ class Worker:
     async def _context(self, owner: Owner) -> Context | None:
         """A wish that came through the service runs with its author's authority, or not at all."""
         if owner.authority:
-            return self.authorities.context(owner.authority) if self.authorities else None
+            if self.authorities and owner.sort in _NEVER_DONE and not clusters.is_going(owner):
+                return await self.authorities.unattended(owner.authority)
+            return self.authorities.as_author(owner.authority) if self.authorities else None
         place = owner.project_id, owner.region
         if place not in self._contexts:
             self.serve(await self.context_for(owner.cloud))

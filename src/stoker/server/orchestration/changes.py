@@ -65,7 +65,7 @@ async def _read(call: Call, stack: Stack) -> tuple[Owner, StackRequest, Settings
     # As in Heat, tags and the time-out last until they are given again.
     given = {"disable_rollback": before.disable_rollback or not is_patch}
     given |= checked(_EXTRAS, call.body, strict=False)
-    user = before.user or call.author.about["user"]["name"]
+    user = before.user or call.caller.user_name
     bundle = await bundles.read(call, stack.spec.bundle if is_patch and stack.spec else None)
     request = StackRequest(owner.name, bundle, _signal_url(stack, bundle))
     return owner, request, msgspec.structs.replace(before, user=user, **given)

@@ -1,14 +1,17 @@
-"""How Blazar's API is reached, and how it words its errors."""
+"""How Blazar's API differs from the others."""
 
-from stoker.base.values import Json
-from stoker.cloud.service import Service
-
-
-def _blazar_error(body: Json) -> tuple[str, str] | None:
-    match body:
-        case {"error_code": int(), "error_message": str(text)}:
-            return text, ""
-    return None
+from stoker.cloud.errors import Refused
+from stoker.cloud.service import HttpReply, Service
 
 
-BLAZAR = Service("Blazar", "reservation", "/v1", _blazar_error)
+class BlazarDialect(Service):
+    name, catalog_type, version_path = "Blazar", "reservation", "/v1"
+
+    def own_error(self, reply: HttpReply) -> Refused | None:
+        match reply.json:
+            case {"error_code": int(), "error_message": str(text)}:
+                return Refused(self.name, reply.status, text)
+        return None
+
+
+BLAZAR = BlazarDialect()

@@ -1,15 +1,18 @@
-"""How Heat's API is reached, and how it words its errors."""
+"""How Heat's API differs from the others."""
 
-from stoker.base.values import Json
-from stoker.cloud.service import Service
-
-
-def _heat_error(body: Json) -> tuple[str, str] | None:
-    match body:
-        case {"code": int(), "error": {"type": str(name), "message": str(text)}}:
-            # That one is for a path that it does not know.
-            return None if name == "HTTPNotFound" else (text, name)
-    return None
+from stoker.cloud.errors import Refused
+from stoker.cloud.service import HttpReply, Service
 
 
-HEAT = Service("Heat", "orchestration", "/v1", _heat_error)
+class HeatDialect(Service):
+    name, catalog_type, version_path = "Heat", "orchestration", "/v1"
+
+    def own_error(self, reply: HttpReply) -> Refused | None:
+        match reply.json:
+            # The type HTTPNotFound is for a path that Heat does not know, and not for a stack.
+            case {"error": {"type": str(name), "message": str(text)}} if name != "HTTPNotFound":
+                return Refused(self.name, reply.status, text, name)
+        return None
+
+
+HEAT = HeatDialect()

@@ -1,15 +1,23 @@
-"""How Neutron's API is reached, and how it words its errors."""
+"""How Neutron's API differs from the others."""
 
-from stoker.base.values import Json
-from stoker.cloud.service import Service
-
-
-def _neutron_error(body: Json) -> tuple[str, str] | None:
-    match body:
-        # The generic HTTPNotFound also stands for a missing extension, or a policy that hides.
-        case {"NeutronError": {"type": str(name), "message": str(text)}} if name != "HTTPNotFound":
-            return text, name
-    return None
+from stoker.cloud.errors import NotOffered, Refused
+from stoker.cloud.service import HttpReply, Query, Service, Tenant
 
 
-NEUTRON = Service("Neutron", "network", "/v2.0", _neutron_error)
+class NeutronDialect(Service):
+    name, catalog_type, version_path = "Neutron", "network", "/v2.0"
+    marker_field = "description"  # A create takes no tags.
+
+    def project_query(self, tenant: Tenant) -> Query:
+        return {"project_id": tenant.project_id}
+
+    def own_error(self, reply: HttpReply) -> Refused | None:
+        match reply.json:
+            case {"NeutronError": {"type": str(name), "message": str(text)}}:
+                # That type stands for an absent extension, or for a policy that hides an object.
+                sort = NotOffered if name == "HTTPNotFound" else Refused
+                return sort(self.name, reply.status, text, name)
+        return None
+
+
+NEUTRON = NeutronDialect()

@@ -1,5 +1,12 @@
-"""How Nova's API is reached, and how it words its errors."""
+"""How Nova's API differs from the others."""
 
-from stoker.cloud.service import Service, named_fault
+from stoker.services.nova_family import NovaFamily
 
-NOVA = Service("Nova", "compute", "/v2.1", named_fault, "compute", "2.60")
+
+class NovaDialect(NovaFamily):
+    name, catalog_type, version_path = "Nova", "compute", "/v2.1"
+    microversion_name, microversion = "compute", "2.60"
+    marker_field = "tags"
+
+
+NOVA = NovaDialect()

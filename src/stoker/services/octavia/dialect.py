@@ -1,14 +1,23 @@
-"""How Octavia's API is reached, and how it words its errors."""
+"""How Octavia's API differs from the others."""
 
-from stoker.base.values import Json
-from stoker.cloud.service import Service
-
-
-def _octavia_fault(body: Json) -> tuple[str, str] | None:
-    match body:
-        case {"faultcode": _, "faultstring": str(text)} | {"code": int(), "description": str(text)}:
-            return text, ""
-    return None
+from stoker.cloud.errors import NotOffered, Refused
+from stoker.cloud.service import HttpReply, Query, Service, Tenant
 
 
-OCTAVIA = Service("Octavia", "load-balancer", "/v2", _octavia_fault)
+class OctaviaDialect(Service):
+    name, catalog_type, version_path = "Octavia", "load-balancer", "/v2"
+    marker_field = "tags"
+
+    def project_query(self, tenant: Tenant) -> Query:
+        return {"project_id": tenant.project_id}
+
+    def own_error(self, reply: HttpReply) -> Refused | None:
+        match reply.json:
+            case {"code": 404, "description": ""}:
+                return NotOffered(self.name, reply.status, "")
+            case {"faultstring": str(text)} | {"code": int(), "description": str(text)}:
+                return Refused(self.name, reply.status, text)
+        return None
+
+
+OCTAVIA = OctaviaDialect()

@@ -1,0 +1,163 @@
+"""What the service asks Keystone about its users. Stoker's own log-in is in `identity`."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+from msgspec import Struct, field
+
+from stoker.base.times import parse_iso
+from stoker.base.values import Json
+from stoker.cloud.client import Cloud, interpret
+from stoker.cloud.errors import NeedsCredentials, NotDelivered, NotOffered, Refused, Unavailable
+from stoker.cloud.identity import LOG_IN_TIMEOUT
+from stoker.cloud.service import KEYSTONE, Call
+
+TRUSTS = "/OS-TRUST/trusts"
+
+
+class NamedId(Struct, frozen=True):
+    id: str
+    name: str = ""
+
+
+class AccessRule(Struct, frozen=True):
+    service: str
+    method: str
+    path: str
+
+
+class Delegation(Struct, frozen=True):
+    """The trust or application credential through which a token was issued."""
+
+    id: str
+    access_rules: list[AccessRule] | None = None
+
+
+class TokenDetails(Struct, frozen=True):
+    """The part of Keystone's description of a token that Stoker uses."""
+
+    user: NamedId
+    expires_at: str
+    project: NamedId | None = None
+    roles: list[NamedId] = []
+    is_admin_project: bool = True
+    application_credential: Delegation | None = None
+    trust: Delegation | None = field(name="OS-TRUST:trust", default=None)
+
+
+@dataclass(frozen=True)
+class Token:
+    text: str
+    details: TokenDetails
+
+    @property
+    def expires_at(self) -> float:
+        return parse_iso(self.details.expires_at)
+
+
+class Credential(Struct, frozen=True):
+    """An application credential."""
+
+    id: str
+    secret: str
+
+
+class KeystoneClient:
+    """`Refused` is always Keystone's own verdict. Any other failure is `Unavailable`."""
+
+    def __init__(self, operator: Cloud) -> None:
+        self._operator = operator
+
+    async def validate(self, token: str) -> Token | None:
+        """None if the token is not valid."""
+        call = Call(KEYSTONE, "GET", "/auth/tokens?nocatalog")
+        # The second header is our word that we enforce access rules.
+        about = {"X-Subject-Token": token, "OpenStack-Identity-Access-Rules": "1.0"}
+        try:
+            # Any token may ask about itself, so the service's own user needs no role for this.
+            return await self._token(call, about | {"X-Auth-Token": token})
+        except Refused as refusal:
+            if refusal.status != 403:
+                return None
+        # Keystone makes an exception of a token from an impersonating trust.
+        own = None
+        for _ in range(2):  # A 401 is now about our own token, so the second try has a new one.
+            own = await self._own_token(rejected=own)
+            try:
+                return await self._token(call, about | {"X-Auth-Token": own})
+            except Refused as refusal:
+                if refusal.status not in (401, 403):
+                    return None
+                if refusal.status == 403:
+                    break
+        raise NotDelivered(
+            "Keystone does not let the service validate a token from a trust: the operator has "
+            "to give the service's own user the role 'service'"
+        )
+
+    async def log_in_by_credential(self, credential: Credential) -> Token:
+        return await self._log_in("application_credential", msgspec.to_builtins(credential), {})
+
+    async def log_in_by_trust(self, trust_id: str) -> Token:
+        scope, own = {"scope": {"OS-TRUST:trust": {"id": trust_id}}}, await self._own_token()
+        with suppress(Refused):  # It may be our own token that is at fault, and not the trust.
+            return await self._log_in("token", {"id": own}, scope)
+        return await self._log_in("token", {"id": await self._own_token(own)}, scope)
+
+    async def create_trust(self, token: Token, project_id: str) -> str:
+        """Let the service's own user act as the token's user, with the token's roles."""
+        terms = {
+            "trustor_user_id": token.details.user.id,
+            "trustee_user_id": self._operator.identity.user_id,
+            "project_id": project_id,
+            "impersonation": True,
+            "roles": [{"id": role.id} for role in token.details.roles],
+        }
+        return str((await self._send(token, "POST", TRUSTS, {"trust": terms}))["trust"]["id"])
+
+    async def delete_trust(self, token: Token, trust_id: str) -> None:
+        await self._send(token, "DELETE", f"{TRUSTS}/{trust_id}")
+
+    async def create_credential(self, token: Token) -> Credential:
+        terms = {
+            "name": f"stoker-{self._operator.clock.new_id()}",
+            "description": "With this, Stoker works on your stacks and clusters.",
+            "roles": [{"id": role.id} for role in token.details.roles],
+        }
+        path = f"/users/{token.details.user.id}/application_credentials"
+        made = await self._send(token, "POST", path, {"application_credential": terms})
+        return msgspec.convert(made["application_credential"], Credential)
+
+    async def _own_token(self, rejected: str | None = None) -> str:
+        """A fault in the service's own credentials must not pass for one in a user's."""
+        try:
+            return await self._operator.identity.token(rejected)
+        except NeedsCredentials as error:
+            raise NotDelivered("the service cannot log in with its own credentials") from error
+
+    async def _log_in(self, method: str, proof: Json, scope: Json) -> Token:
+        body = {"auth": {"identity": {"methods": [method], method: proof}, **scope}}
+        return await self._token(Call(KEYSTONE, "POST", "/auth/tokens?nocatalog", body), {})
+
+    async def _token(self, call: Call, headers: dict[str, str]) -> Token:
+        body, token = await self._exchange(call, headers)
+        try:
+            return Token(token, msgspec.convert(body.get("token"), TokenDetails))
+        except msgspec.ValidationError as error:
+            raise Unavailable("Keystone sent something other than a token") from error
+
+    async def _send(self, token: Token, method: str, path: str, body: Json | None = None) -> Json:
+        call = Call(KEYSTONE, method, path, body)
+        return (await self._exchange(call, {"X-Auth-Token": token.text}))[0]
+
+    async def _exchange(self, call: Call, headers: dict[str, str]) -> tuple[Json, str]:
+        """The body of the reply, and the token that it is about."""
+        reply = await self._operator.request(call, headers, LOG_IN_TIMEOUT)
+        try:
+            body = interpret(call, reply)
+        except Refused as refusal:
+            if isinstance(refusal, NotOffered) or not KEYSTONE.own_error(reply):
+                raise Unavailable(f"Keystone's address answered {reply.status}") from refusal
+            raise
+        return body, headers.get("X-Subject-Token") or reply.headers.get("X-Subject-Token", "")
