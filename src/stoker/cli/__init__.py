@@ -17,6 +17,7 @@ _COMMANDS = {
     "host": ("host", "Manage the compute hosts that can be leased."),
     "lease": ("lease", "Book whole compute hosts for a project, now or later."),
     "purge": ("purge", "Delete everything in a project."),
+    "sandbox": ("sandbox", "Practise in a simulated cloud, and break things in it by hand."),
     "serve": ("worker", "Serve the APIs of Heat, Senlin and Blazar, and run a worker."),
     "stack": ("stack", "Check templates, and plan, apply, inspect and delete stacks."),
     "worker": ("worker", "Heal clusters, start and end leases, and resume unfinished work."),
