@@ -35,10 +35,11 @@ The last column of each table of properties says what changing that property doe
 | A change | Meaning |
 | --- | --- |
 | In place | The object stays, with its id and its data. |
+| Reboots | The same, but the server restarts. |
 | Erases | The object keeps its id, but loses its data. `apply` asks first. |
 | Replaces | A new object is made and the old one is deleted. `apply` asks first if that loses anything. |
 
-Where the effect depends on the values, or a server reboots, the column says so. `stoker stack plan`
+Where the effect depends on the values, the column says so. `stoker stack plan`
 tells you what one particular change does. Every type that makes a cloud object also has the
 attribute `show`, which is the whole object."""  # noqa: E501
 VALUE_NAMES: dict[object, str] = {
@@ -131,11 +132,13 @@ def effect_of_change(declared: ResourceType, path: str, prop: Prop) -> str:
     fields = {prop.api or path, *(field for field, name in declared.words.items() if name == path)}
     if fields & set(driver.fixed) or driver.forcing is Record.forcing:
         return "Replaces"
-    return "Erases" if fields & set(driver.erasing) else "In place"
+    if fields & set(driver.erasing):
+        return "Erases"
+    return "Reboots" if fields & set(driver.restarting) else "In place"
 
 
 def attribute_doc(declared: ResourceType, name: str) -> str:
-    if doc := getattr(declared, "attribute_docs", {}).get(name):
+    if doc := declared.attribute_docs.get(name):
         return sentences(doc)
     source = declared.attributes[name]
     return f"The object's `{source}`." if isinstance(source, str) else ""
@@ -147,7 +150,7 @@ def resource_type(declared: ResourceType) -> Iterator[str]:
         declared.doc,
         declared.aliases and f"Also called {code(declared.aliases)}",
         declared.properties is None and "It takes any properties, and every attribute is null",
-        declared.needs_signals and "It needs [signals](../stacks.md#signals)",
+        declared.needs_signals and "It needs [signals](../signals.md)",
         declared.can_be_external and "It takes `external_id`",
         declared.can_snapshot and "It takes the deletion policy `Snapshot`",
     )
@@ -160,15 +163,15 @@ def group_type(name: str) -> Iterator[str]:
     declared = GROUPS[name]
     yield f"## {name}"
     yield sentences(
-        getattr(declared, "doc", ""),
+        declared.doc,
         declared.aliases and f"Also called {code(declared.aliases)}",
-        "A change adds, updates or removes [members](../stacks.md#groups)",
+        "A change adds, updates or removes [members](../groups.md)",
     )
     yield from properties(declared.properties)
     if declared.update_policy:
         yield "Its `update_policy`:"
         yield from properties(declared.update_policy)
-    docs = getattr(declared, "attribute_docs", {})
+    docs = declared.attribute_docs
     rows = ([f"`{each}`", sentences(docs.get(each))] for each in sorted(declared.attributes))
     yield table(["Attribute", "Description"], rows)
 
@@ -238,7 +241,7 @@ def command_page() -> tuple[str, str]:
     common = [option for option, count in uses.items() if count >= COMMON_FROM]
     summary = ([link_to(c.command_path), c.command.get_short_help_str(200)] for c in contexts)
     blocks = [
-        "`--help` after any command prints the same. [The command line](../stacks.md) has "
+        "`--help` after any command prints the same. [The command line](../command-line.md) has "
         "what they share: credentials, exit codes and JSON.",
         table(["Command", "What it does"], summary),
         "## Common options",
