@@ -1,4 +1,4 @@
-"""Runs commands in this process, with the simulated cloud for a world."""
+"""Plays a demo: runs its commands in this process, against the simulated cloud."""
 
 import os
 from collections.abc import Coroutine
@@ -11,17 +11,22 @@ from stoker.cli.options import ExitCode
 from stoker.cli.output import report
 from stoker.cli.session import Runtime
 from stoker.cloud.client import Cloud
-from stoker.demo.cluster import ClusterStory
-from stoker.demo.lease import LeaseStory
-from stoker.demo.purge import PurgeStory
+from stoker.demo.cluster import ClusterScenario
+from stoker.demo.lease import LeaseScenario
+from stoker.demo.purge import PurgeScenario
+from stoker.demo.scenario import FILES, USER
 from stoker.demo.simulation import Simulation
-from stoker.demo.stack import StackStory
-from stoker.demo.story import FILES, USER
+from stoker.demo.stack import StackScenario
 
 T = TypeVar("T")
 SPEED = 10  # Slow enough to watch.
 READING_TIME = 6.0  # In the simulation's seconds.
-STORIES = {"stack": StackStory, "cluster": ClusterStory, "lease": LeaseStory, "purge": PurgeStory}
+SCENARIOS = {
+    "stack": StackScenario,
+    "cluster": ClusterScenario,
+    "lease": LeaseScenario,
+    "purge": PurgeScenario,
+}
 
 
 class SimulatedRuntime(Runtime):
@@ -36,7 +41,9 @@ class SimulatedRuntime(Runtime):
         return self._simulation.connect(cloud_name or USER)
 
 
-class _Stage:
+class _Terminal:
+    """Prints a demo, with pauses to read it, and runs its commands."""
+
     def __init__(self, main: click.Command, simulation: Simulation, state: Path) -> None:
         self._main = main
         self._simulation = simulation
@@ -73,8 +80,8 @@ class _Stage:
 
 def play_demo(main: click.Command, subject: str) -> None:
     report.line(
-        report.results(), f"This cloud is simulated, and its clock runs {SPEED} times too fast."
+        report.results(), f"This cloud is simulated, and its clock runs {SPEED} times as fast."
     )
     with Simulation(speed=SPEED) as simulation:
         state = simulation.folder / "state.db"
-        STORIES[subject](simulation, state, _Stage(main, simulation, state)).tell()
+        SCENARIOS[subject](simulation, state, _Terminal(main, simulation, state)).play()

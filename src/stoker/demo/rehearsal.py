@@ -1,4 +1,4 @@
-"""Creates and deletes a stack in the simulated cloud, playing the part of its servers."""
+"""Creates and deletes a stack in the simulated cloud, and sends the signals that it awaits."""
 
 import asyncio
 import random
@@ -8,7 +8,7 @@ from functools import partial
 
 from stoker.base.values import Json, Named
 from stoker.cloud.client import Cloud
-from stoker.demo.obliging import AnyHost, AnyLease
+from stoker.demo.assumed_hosts import AssumedHost, AssumedLease
 from stoker.demo.simulation import Simulation
 from stoker.drivers.directory import Directory
 from stoker.drivers.marker import Marker
@@ -31,12 +31,14 @@ from stoker.store.store import Store
 NAME = "rehearsal"
 SIGNAL_URL = "http://stoker.invalid"
 RUNS_UNDER_CHAOS = 3
-LATEST_LANDING = 300.0
+LONGEST_DELAY = 300.0  # Of a request that the simulated cloud holds up.
 _SAMPLES = {"String": NAME, "Number": 0, "Boolean": True, "Json": {}, "CommaDelimitedList": []}
 
 
 @dataclass
-class Act:
+class RehearsedRun:
+    """How the create or the delete ended."""
+
     result: Result
     seconds: float
     described: Json
@@ -44,20 +46,24 @@ class Act:
 
 
 @dataclass
-class Review:
-    create: Act
-    delete: Act
+class RehearsalResult:
+    """Both runs, the objects that were assumed to exist, and any that were left behind."""
+
+    create: RehearsedRun
+    delete: RehearsedRun
     assumed: list[Named]
     faults: int
     leftovers: list[str]
 
     @property
     def is_clean(self) -> bool:
-        verdicts = {act.result.verdict for act in (self.create, self.delete)}
+        verdicts = {run.result.verdict for run in (self.create, self.delete)}
         return verdicts == {Verdict.DONE} and not self.leftovers
 
 
 class _AssumingDirectory(Directory):
+    """Creates an image, flavor or other object that the template names and the cloud lacks."""
+
     def __init__(self, assume: Callable[[Named], Json | None], cloud: Cloud) -> None:
         super().__init__(cloud)
         self._assume = assume
@@ -82,7 +88,7 @@ class _Rehearsal:
         if chaos is not None:
             simulation.cloud.faults.rules += bad_luck(random.Random(chaos), NAME)
 
-    async def play(self, bundle: Bundle) -> Review:
+    async def play(self, bundle: Bundle) -> RehearsalResult:
         sim = self._simulation.cloud
         request = StackRequest(NAME, bundle, SIGNAL_URL)
         async with self._simulation.connect(NAME) as cloud:
@@ -94,24 +100,26 @@ class _Rehearsal:
                 directory=partial(_AssumingDirectory, self._assume),
                 child_drivers=[
                     *CHILD_DRIVERS,
-                    *(partial(k, self._assumptions) for k in (AnyHost, AnyLease)),
+                    *(partial(k, self._assumptions) for k in (AssumedHost, AssumedLease)),
                 ],
             )
-            create = await self._act(
+            create = await self._run(
                 context, lambda: operations.apply(context, request, lambda _: None)
             )
-            delete = await self._act(context, lambda: STACKS.delete(context, NAME, lambda _: None))
+            delete = await self._run(context, lambda: STACKS.delete(context, NAME, lambda _: None))
             faults = sum(rule.fired for rule in sim.faults.rules)
-            # A request that was held up may yet land. Any later command would see to it.
+            # A delayed create may still arrive. On a real cloud, the next command deletes it.
             if faults:
                 sim.faults.rules.clear()
-                await asyncio.sleep(LATEST_LANDING)
+                await asyncio.sleep(LONGEST_DELAY)
                 context.deadline = cloud.clock.now() + self._timeout
                 await runner.sweep(context)
         assumed = [named for named, made in self._assumed.items() if made]
-        return Review(create, delete, assumed, faults, self._leftovers(delete))
+        return RehearsalResult(create, delete, assumed, faults, self._leftovers(delete))
 
-    async def _act(self, context: Context, operation: Callable[[], Awaitable[Result]]) -> Act:
+    async def _run(
+        self, context: Context, operation: Callable[[], Awaitable[Result]]
+    ) -> RehearsedRun:
         now = context.cloud.clock.now
         started = now()
         for _ in range(self._runs):  # As a user would run the same command again.
@@ -119,7 +127,7 @@ class _Rehearsal:
             if (result := await operation()).verdict is Verdict.DONE:
                 break
         described = view.describe(result.owner, result.entries)
-        return Act(result, now() - started, described, result.owner.spec.secrets)
+        return RehearsedRun(result, now() - started, described, result.owner.spec.secrets)
 
     def _assume(self, named: Named) -> Json | None:
         if named not in self._assumed:
@@ -140,21 +148,21 @@ class _Rehearsal:
     def _answer(self, entry: Entry) -> None:
         fields = entry.fields
         if entry.kind == Deployment.name:
-            said: Json = {
+            values: Json = {
                 each["name"]: _SAMPLES[each["type"]]
                 for each in fields["outputs"]
                 if not each["error_output"]
             }
-            said |= {"deploy_stdout": "", "deploy_stderr": "", "deploy_status_code": 0}
-            Target.at(self._store, fields["url"]).receive(said)
+            values |= {"deploy_stdout": "", "deploy_stderr": "", "deploy_status_code": 0}
+            Target.at(self._store, fields["url"]).receive(values)
             return
         handle = self._store.entries(entry.owner_id, fields["handle"])[0]
         target = Target.at(self._store, handle.fields["url"])
         for number in range(1, fields["count"] + 1):
             target.receive({"id": str(number), "data": NAME})
 
-    def _leftovers(self, delete: Act) -> list[str]:
-        """What is kept on purpose has lost its marker, and may have parts that never had one."""
+    def _leftovers(self, delete: RehearsedRun) -> list[str]:
+        """List what leaked. If the template retains anything, only marked objects count."""
         keeps = any(entry.phase is Phase.KEPT for entry in delete.result.entries)
         return [
             f"{table} {each.get('id', each.get('name'))}"
@@ -165,7 +173,7 @@ class _Rehearsal:
         ]
 
 
-def rehearse(bundle: Bundle, chaos: int | None, timeout: float) -> Review:
+def rehearse(bundle: Bundle, chaos: int | None, timeout: float) -> RehearsalResult:
     with (
         Simulation(chaos or 0) as simulation,
         Store(str(simulation.folder / "state"), create=False) as store,

@@ -22,7 +22,7 @@ EPOCH = 1_800_000_000.0
 
 @dataclass
 class _Identity:
-    """It asks the simulated Keystone directly: keystoneauth would need a thread, and real time."""
+    """Logs in to the simulated Keystone directly, since keystoneauth needs real time."""
 
     cloud: SimulatedCloud
     base_url: str
@@ -56,6 +56,8 @@ class _Identity:
 
 
 class Simulation:
+    """A cloud with its own event loop and clock. With no `speed`, waiting takes no real time."""
+
     def __init__(self, seed: int = 0, speed: float = math.inf) -> None:
         self.loop = VirtualLoop(speed)
         self.clock = Clock(lambda: EPOCH + self.loop.time(), random.Random(f"stoker {seed}"))

@@ -1,6 +1,6 @@
 """Builds a web tier, sabotages it, and tears it down."""
 
-from stoker.demo.story import ADMIN, BLOCKED, FILES, Story
+from stoker.demo.scenario import ADMIN, BLOCKED, FILES, Scenario
 from stoker.sim.faults import Rule
 from stoker.stacks.proposal import STACKS
 from stoker.store.store import Store
@@ -8,40 +8,48 @@ from stoker.store.store import Store
 TEMPLATE = FILES / "web-tier.yaml"
 
 
-class StackStory(Story):
-    def tell(self) -> None:
+class StackScenario(Scenario):
+    def play(self) -> None:
         self._build()
         self._move_a_volume()
         volume, snapshot = self._sabotage()
-        stage, delete = self._stage, ("stack", "delete", "web", "--yes", "--admin-cloud", ADMIN)
-
-        stage.heading("4. Delete it all the same")
-        code = stage.stoker(*delete)
-        self._check(
-            code == BLOCKED and self._held() == {"volumes": 2, "snapshots": 1},
-            "All is gone but the volume under the snapshot. The colleague has lost nothing.",
+        presenter, delete = (
+            self._presenter,
+            ("stack", "delete", "web", "--yes", "--admin-cloud", ADMIN),
         )
 
-        stage.heading("5. The colleague takes their things away, and the same command finishes")
+        presenter.heading("4. Delete it anyway")
+        code = presenter.stoker(*delete)
+        self._check(
+            code == BLOCKED and self._counts() == {"volumes": 2, "snapshots": 1},
+            "Only the volume with the snapshot is left. The colleague has lost nothing.",
+        )
+
+        presenter.heading("5. The colleague takes their things away, and the same command finishes")
         self._call("cinder", "DELETE", f"{self._cinder}/snapshots/{snapshot}")
         self._call("cinder", "DELETE", f"{self._cinder}/volumes/{volume}")
         self._simulation.sleep(2)
-        self._check(stage.stoker(*delete) == 0 and not self._held(), "The project is empty.")
+        self._check(presenter.stoker(*delete) == 0 and not self._counts(), "The project is empty.")
 
     def _build(self) -> None:
-        self._stage.heading("1. Build a web tier")
-        self._stage.sabotage("The replies to the balancer's and the pool's creates will be lost.")
+        self._presenter.heading("1. Build a web tier")
+        self._presenter.sabotage(
+            "The replies to the balancer's and the pool's creates will be lost."
+        )
         for path in ("/loadbalancers$", "/pools$"):
             self._cloud.faults.rules.append(Rule("lose_reply", method="POST", path=path, times=1))
-        code, held = self._stage.stoker("stack", "apply", "web", "-t", str(TEMPLATE)), self._held()
+        code, counts = (
+            self._presenter.stoker("stack", "apply", "web", "-t", str(TEMPLATE)),
+            self._counts(),
+        )
         self._check(
-            code == 0 and held["loadbalancers"] == held["pools"] == 1,
-            "Both were found by their markers: there is one balancer, and one pool.",
+            code == 0 and counts["loadbalancers"] == counts["pools"] == 1,
+            "Stoker found both by their tags, and made no second balancer or pool.",
         )
 
     def _move_a_volume(self) -> None:
-        self._stage.heading("2. Move the log volume to another server")
-        code = self._stage.stoker(
+        self._presenter.heading("2. Move the log volume to another server")
+        code = self._presenter.stoker(
             "stack", "apply", "web", "-t", str(TEMPLATE), "--parameter", "logs_on=2"
         )
         ids = self._ids()
@@ -52,9 +60,9 @@ class StackStory(Story):
         )
 
     def _sabotage(self) -> tuple[str, str]:
-        ids, say, call, cinder = self._ids(), self._stage.sabotage, self._call, self._cinder
+        ids, say, call, cinder = self._ids(), self._presenter.sabotage, self._call, self._cinder
         servers = [f"/v2.1/servers/{ids[f'nodes/{n}/server']}" for n in range(3)]
-        self._stage.heading("3. Sabotage it")
+        self._presenter.heading("3. Sabotage it")
 
         say("Server 0 is deleted by hand, and Nova fails to tell Cinder: its volume stays in-use.")
         self._cloud.faults.rules.append(Rule("reject", service="nova>cinder", times=1))
@@ -63,7 +71,7 @@ class StackStory(Story):
         say("Server 1 will fall into ERROR the first two times that it is deleted.")
         call("nova", "POST", f"{servers[1]}/metadata", {"metadata": {"lab_fail_destroy": "2"}})
 
-        say("Volume 2 will end up in error_deleting, which only an admin can cure.")
+        say("Volume 2 will end up in error_deleting, which only an admin can reset.")
         failing = {"metadata": {"lab_fail_delete": "1"}}
         call("cinder", "POST", f"{cinder}/volumes/{ids['nodes/2/volume']}/metadata", failing)
 
@@ -71,7 +79,7 @@ class StackStory(Story):
         pool = {"name": "stray", "protocol": "TCP", "loadbalancer_id": ids["balancer"]}
         call("octavia", "POST", "/v2/lbaas/pools", {"pool": pool | {"lb_algorithm": "ROUND_ROBIN"}})
 
-        say("A hand-made route pins the router's interface.")
+        say("Someone adds a route, which keeps the router's interface from being removed.")
         routes = {"routes": [{"destination": "192.0.2.0/24", "nexthop": "10.10.0.9"}]}
         call("neutron", "PUT", f"/v2.0/routers/{ids['router']}", {"router": routes})
 

@@ -9,7 +9,7 @@ import click
 )
 @click.pass_context
 def demo(ctx: click.Context, subject: str) -> None:
-    """Build something in a simulated cloud, sabotage it, and see Stoker cope.
+    """Watch Stoker build something in a simulated cloud, and cope with sabotage.
 
     It needs no credentials, and touches no real cloud and none of your state.
 

@@ -1,4 +1,4 @@
-"""For a rehearsal: the hosts that a template enrols or leases are taken to exist, and to fit."""
+"""Drivers for a rehearsal, which create any hosts that a template adds or leases."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,7 +11,7 @@ from stoker.leases.drivers import BookedLease, EnrolledHost
 from stoker.sim.assumptions import Assumptions
 
 
-class AnyHost(EnrolledHost):
+class AssumedHost(EnrolledHost):
     def __init__(
         self, assume: Assumptions, context: Context, drivers: Mapping[str, Driver]
     ) -> None:
@@ -23,7 +23,7 @@ class AnyHost(EnrolledHost):
         return await super().put(item)
 
 
-class AnyLease(BookedLease):
+class AssumedLease(BookedLease):
     def __init__(
         self, assume: Assumptions, context: Context, drivers: Mapping[str, Driver]
     ) -> None:

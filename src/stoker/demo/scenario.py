@@ -1,4 +1,4 @@
-"""What the demos share. Each claim is checked against the cloud."""
+"""What the demos share. Each claim that a demo prints is first checked against the cloud."""
 
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,7 +12,9 @@ USER, ADMIN = "demo", "admin"
 BLOCKED = 3
 
 
-class Stage(Protocol):
+class Presenter(Protocol):
+    """Shows a demo to the user."""
+
     def heading(self, text: str) -> None: ...
 
     def sabotage(self, text: str) -> None: ...
@@ -20,19 +22,21 @@ class Stage(Protocol):
     def confirm(self, text: str) -> None: ...
 
     def stoker(self, *arguments: str) -> int:
-        """Run a command against the simulated cloud, and give its exit code."""
+        """Run a command against the simulated cloud, and return its exit code."""
 
 
-class Story:
-    def __init__(self, simulation: Simulation, state: Path, stage: Stage) -> None:
+class Scenario:
+    """One demo: real commands, with faults and changes by hand between them."""
+
+    def __init__(self, simulation: Simulation, state: Path, presenter: Presenter) -> None:
         self._simulation = simulation
         self._cloud = simulation.cloud
         self._user = self._cloud.keystone.add_user(USER)
         self._cinder = f"/v3/{self._user.project_id}"
         self._state = state
-        self._stage = stage
+        self._presenter = presenter
 
-    def tell(self) -> None:
+    def play(self) -> None:
         raise NotImplementedError
 
     def _call(
@@ -44,13 +48,13 @@ class Story:
             raise StokerError(f"the demo went wrong: {method} {path} gave {reply}")
         return reply
 
-    def _work(self, seconds: int, *more: str) -> None:
-        self._stage.stoker("worker", "--timeout", f"{seconds}s", *more)
+    def _run_worker(self, seconds: int, *more: str) -> None:
+        self._presenter.stoker("worker", "--timeout", f"{seconds}s", *more)
 
-    def _held(self) -> dict[str, int]:
+    def _counts(self) -> dict[str, int]:
         return {name: len(found) for name, found in self._cloud.inventory(self._user).items()}
 
     def _check(self, holds: bool, claim: str) -> None:
         if not holds:
-            raise StokerError(f"the demo went wrong: the project holds {self._held()}")
-        self._stage.confirm(claim)
+            raise StokerError(f"the demo went wrong: the project holds {self._counts()}")
+        self._presenter.confirm(claim)
