@@ -1,4 +1,4 @@
-"""The manual says what is so."""
+"""The manual's commands, templates and links work, and its reference is up to date."""
 
 import re
 import runpy
@@ -7,7 +7,10 @@ from pathlib import Path
 
 import click
 import pytest
+from click.testing import CliRunner
 from support.commands import calls_in, parse, walk
+
+from stoker.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")])
@@ -30,7 +33,7 @@ def prose(page):
 
 
 def spelt_out(synopsis):
-    """With all that is optional, once for each of its alternatives."""
+    """Yield the command line with every optional part, once for each of its alternatives."""
     if choice := re.search(r"[(\[]([^()\[\]]* \| [^()\[\]]*)[)\]]|(\w+(?:\|\w+)+)", synopsis):
         for each in (choice[1] or choice[2]).split("|"):
             yield from spelt_out(synopsis[: choice.start()] + each + synopsis[choice.end() :])
@@ -53,7 +56,7 @@ def mentions(page):
 
 
 def calls(page):
-    """Each one's words, and whether it has to be whole, as it is there to be copied."""
+    """Yield each command's words, and whether it is in a block and so has to be complete."""
     for _, script in BLOCK.findall(page.read_text()):
         for words in calls_in(script):
             yield words, True
@@ -82,6 +85,16 @@ def test_each_command_is_in_the_manual():
         with suppress(click.UsageError):
             told.add(parse(words))
     assert {path for path, command in walk() if not isinstance(command, click.Group)} <= told
+
+
+@each_page
+def test_each_whole_template_is_valid(page, tmp_path):
+    for language, text in BLOCK.findall(page.read_text()):
+        # One that needs other files is only part of an example.
+        if language == "yaml" and text.startswith("heat_template_version") and ".yaml" not in text:
+            (template := tmp_path / "template.yaml").write_text(text)
+            result = CliRunner().invoke(main, ["stack", "validate", "-t", str(template)])
+            assert (result.exit_code, result.stderr) == (0, "")
 
 
 def anchors(page):

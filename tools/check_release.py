@@ -23,7 +23,7 @@ from stoker.sim.keystone import PASSWORD
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGE = "src/stoker/"
 PATIENCE = 240
-# Nothing of the developer's may reach the installed command: no source, cloud, state or key.
+# The installed command must not see the developer's source, cloud, state or key.
 ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()
@@ -69,7 +69,7 @@ def git_files(*words: str) -> list[str]:
 
 
 def build_wheel(files: list[str], folder: Path) -> Path:
-    """From a copy, as what an earlier build has left would hide a file that is not packaged."""
+    """Build from a copy, since an earlier build's files could hide one that is not packaged."""
     for name in files:
         (copy := folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, copy)

@@ -33,7 +33,7 @@ SVG = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">
 
 
 def screen_after(*words: str) -> list[str]:
-    """The live view redraws itself by erasing lines, and needs no more of a terminal than that."""
+    """Run a command on a terminal, and return the final screen. Only erasing is emulated."""
     chunks = []
 
     def keep(descriptor: int) -> bytes:
@@ -52,8 +52,8 @@ def screen_after(*words: str) -> list[str]:
     return lines[:-1]
 
 
-def meddle(cloud: Any) -> Any:
-    """It gives the snapshot, which is the one thing that Stoker may not clear away."""
+def change_by_hand(cloud: Any) -> Any:
+    """Cause some drift. Return the snapshot, which is the one thing that will block the delete."""
     (server,), (balancer,) = cloud.compute.servers(), cloud.load_balancer.load_balancers()
     (volume,) = cloud.block_storage.volumes()
     stray = {"name": "by-hand", "protocol": "TCP", "lb_algorithm": "SOURCE_IP"}
@@ -69,7 +69,7 @@ def main(target: Path) -> None:
         os.environ.update(COLUMNS=str(WIDTH), LINES="40")
         template = WORKLOADS / "web-tier.yaml"
         run(STOKER, "stack", "apply", "web", "-t", template, "--parameter", "count=1")
-        snapshot = meddle(cloud)
+        snapshot = change_by_hand(cloud)
         lines = screen_after("stack", "delete", "web", "--yes")
         cloud.delete_volume_snapshot(snapshot.id, wait=True)
         run(STOKER, "stack", "delete", "web", "--yes")

@@ -89,7 +89,7 @@ def _look_up(word: str, table: dict[str, str]) -> str:
 
 
 def _command_hint(context: click.Context, word: str) -> str:
-    names = []
+    names: list[str] = []
     while context.parent:
         names.insert(0, str(context.info_name))
         context = context.parent
