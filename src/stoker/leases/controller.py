@@ -57,8 +57,8 @@ class LeaseController(Workspace):
         for reconciler in reconcilers:
             reconciler.prepare()
         pools = {e.cloud_id for e in self.ledger.under("leases") if e.kind == HostPool.name}
-        for reconciler in self._hosts.values():
-            reconciler.reconcile(free, pools)
+        for host in self._hosts.values():
+            host.reconcile(free, pools)
         self._clear_unused()
         for reconciler in reconcilers:
             reconciler.conclude()
