@@ -14,7 +14,7 @@ from stoker.engine import claims
 from stoker.engine.model.preview import Preview
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
-from stoker.heat_migration.blueprint import bundle_of
+from stoker.heat_migration.bundle import bundle_of
 from stoker.heat_migration.diagnosis import refuse_if_adopted
 from stoker.heat_migration.matching import Matching, inherit
 from stoker.heat_migration.tree import HeatStack, find_stack

@@ -11,7 +11,7 @@ from stoker.drivers.collection import RestDriver
 from stoker.drivers.obstacle import project_of
 from stoker.engine.run.context import Context
 from stoker.purge import owners, ties
-from stoker.purge.things import PURGED, Inventory, Thing, says_keep
+from stoker.purge.candidates import PURGED, Inventory, Thing, says_keep
 from stoker.services.cinder.dialect import CINDER
 from stoker.services.glance.image import Image
 from stoker.services.heat.dialect import HEAT

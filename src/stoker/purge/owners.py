@@ -18,7 +18,7 @@ from stoker.heat_migration import history, order
 from stoker.heat_migration.tree import HeatStack, list_stacks
 from stoker.leases import operations as leases
 from stoker.leases.drivers import BookedLease
-from stoker.purge.things import Inventory, Thing, path_of, why_spared
+from stoker.purge.candidates import Inventory, Thing, path_of, why_spared
 from stoker.stacks.proposal import STACKS
 from stoker.stacks.spec import StackSpec
 from stoker.store.book import Book, Lease

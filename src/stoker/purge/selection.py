@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from stoker.base.times import shown_span
-from stoker.purge.things import Inventory, Thing
+from stoker.purge.candidates import Inventory, Thing
 
 NOT_SELECTED = "it is not selected"
 

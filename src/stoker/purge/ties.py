@@ -8,7 +8,7 @@ from contextlib import suppress
 from stoker.drivers.base import Driver
 from stoker.drivers.purge_rules import Delete
 from stoker.engine.claims import Claim
-from stoker.purge.things import Inventory, Thing, path_of
+from stoker.purge.candidates import Inventory, Thing, path_of
 from stoker.services.neutron.users import (
     AMPHORA_PORT,
     ROUTER_OWNERS,

@@ -42,7 +42,7 @@ def rescue(name: str, dry_run: bool, force: bool, **common: Any) -> None:
     """
     from stoker.cli.output import report
     from stoker.cli.session import Session, ask, ask_for_name
-    from stoker.heat_migration import operations
+    from stoker.heat_migration import rescue as operations
     from stoker.heat_migration.diagnosis import diagnose
     from stoker.stacks import view
 

@@ -11,7 +11,7 @@ from stoker.cli import options
 
 if TYPE_CHECKING:
     from stoker.engine.run.context import Context
-    from stoker.purge.operations import Outcome, Proposal
+    from stoker.operations.purge import Outcome, Proposal
     from stoker.purge.selection import Selectors
 
 
@@ -26,8 +26,8 @@ def _owner_id(ctx: click.Context, param: click.Parameter, text: str | None) -> s
 def _selectors(
     older_than: float | None, only: Sequence[str], keep: Sequence[str], marked: str
 ) -> "Selectors":
+    from stoker.purge.candidates import kind_named
     from stoker.purge.selection import Selectors
-    from stoker.purge.things import kind_named
 
     patterns = [each.partition(":") for each in keep]
     if not all(pattern for _, _, pattern in patterns):
@@ -55,7 +55,7 @@ def purge(dry_run: bool, project: str | None, force: bool, **given: Any) -> None
     """
     from stoker.cli.output import purge_report
     from stoker.cli.session import Session, ask_for_name
-    from stoker.purge import operations
+    from stoker.operations import purge as operations
 
     selectors = _selectors(*(given.pop(key) for key in ("older_than", "only", "keep", "marked")))
     session = Session(**given)

@@ -8,9 +8,9 @@ from rich.console import Console
 from stoker.base.times import shown_span, timestamp
 from stoker.base.values import Json
 from stoker.cli.output import plans, report
-from stoker.purge.operations import Outcome, Proposal, Stock
+from stoker.operations.purge import Outcome, Proposal, Stock
+from stoker.purge.candidates import KINDS, Inventory, Thing
 from stoker.purge.selection import NOT_SELECTED
-from stoker.purge.things import KINDS, Inventory, Thing
 from stoker.stacks import view
 from stoker.store.records import Phase, Progress
 

@@ -21,10 +21,10 @@ from stoker.engine.run import runner
 from stoker.engine.run.clearing import as_blocker
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
+from stoker.purge.candidates import Inventory, Thing
 from stoker.purge.inventory import take_inventory
 from stoker.purge.owners import PurgedOwner, mark_for_deletion
 from stoker.purge.selection import Selectors, why_kept
-from stoker.purge.things import Inventory, Thing
 from stoker.services.heat.dialect import HEAT
 from stoker.services.nova.server import holding
 from stoker.store.records import Owner
