@@ -97,7 +97,7 @@ def test_bad_input_deletes_nothing(world):
         ("did you mean 'volume'", "--only", "volme"),
         ("'sever' is no kind", "--keep", "sever:*"),
         ("KIND:GLOB", "--keep", "network"),
-        ("is not a span of time", "--older-than", "7"),
+        ("is not a duration", "--older-than", "7"),
         ("give the id of a stack", "--marked", "web"),
     ]:
         assert cause in world.purge("--yes", *words, code=2).err
@@ -211,12 +211,12 @@ def test_a_service_that_cannot_be_read_is_named_and_one_that_is_absent_is_skippe
     sim.cloud.neutron.has_trunks = False
     sim.fault("reject", service="nova")
     assert "as Nova cannot be read" in sim.purge("--yes", code=1).out
-    assert (own_images(sim), sim.census()["volumes"], sim.census()["ports"]) == ([], 1, 1)
+    assert (len(own_images(sim)), sim.census()["volumes"], sim.census()["ports"]) == (1, 1, 1)
     sim.heal()
     sim.cloud.nova.soft_deletes = True
     sim.call("servers", "DELETE", f"/{sim.all('servers')[0]['id']}")
     sim.purge("--yes")
-    assert sim.census() == {}
+    assert everything(sim) == {}
 
 
 def test_what_is_public_or_shared_stays(sim):

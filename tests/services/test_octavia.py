@@ -89,3 +89,12 @@ def test_a_dropped_position_moves_a_policy_to_the_end(world):
     world.apply(stack())
     assert world.get("l7policies", world.ids()["second"])["position"] == 2
     world.assert_settled(stack())
+
+
+def test_what_a_provider_does_not_support_fails_at_once(sim):
+    template = balancer()
+    template["balancer"]["properties"]["provider"] = "ovn"
+    assert "does not support a requested option" in sim.apply(template, code=1).text
+    assert sum(path.endswith("/listeners") for _, path in sim.writes()) == 1
+    sim.delete()
+    assert sim.census() == {}

@@ -19,6 +19,7 @@ class Heat:
     def __init__(self, world):
         self.world = world
         self.timeout = 60  # In minutes. Heat waits that long for a resource that hangs.
+        self.tags = []
 
     def api(self, method, path, body=None, **options):
         return self.world.api("heat", method, path, body, **options)
@@ -58,7 +59,9 @@ class Heat:
 class RealHeat(Heat):
     def _create(self, name, path, written, files, parameters):
         body = {"stack_name": name, "template": written, "files": files, "parameters": parameters}
-        self.api("POST", "/stacks", body | {"timeout_mins": self.timeout})
+        self.api(
+            "POST", "/stacks", body | {"timeout_mins": self.timeout, "tags": self.tags or None}
+        )
 
 
 class FakedHeat(Heat):
@@ -77,7 +80,8 @@ class FakedHeat(Heat):
         hidden = {k for k, each in written.get("parameters", {}).items() if each.get("hidden")}
         shown = {k: "******" if k in hidden else v for k, v in parameters.items()}
         user = world.cloud.keystone.users[world.project]
-        stacks = {"": heat.add(user, name, written, files=files, environment={"parameters": shown})}
+        about = {"files": files, "environment": {"parameters": shown}, "tags": self.tags or None}
+        stacks = {"": heat.add(user, name, written, **about)}
         for entry in sorted(entries, key=lambda entry: entry.path.count("/")):
             home, _, own = entry.path.rpartition("/")
             object_id = entry.fields.get("volume_id") or entry.cloud_id or entry.id

@@ -1,13 +1,13 @@
 """The contract between the engine and the driver for one sort of cloud object."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, ClassVar, TypeVar
 
 from stoker.base.ref import Ref
-from stoker.base.values import Json, leaves
+from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import CloudError, Refused
 from stoker.cloud.service import Service
@@ -16,7 +16,7 @@ from stoker.drivers.hot_type import ResourceType
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker, unmarked
 from stoker.drivers.obstacle import Obstacle, Remedy, openstack
-from stoker.drivers.purge_rules import PurgeRule
+from stoker.drivers.purge_rules import PurgeRule, ids_at
 from stoker.schema.properties import NO_VALUE, api_fields
 
 # There, confirmed gone, or unknown.
@@ -62,16 +62,6 @@ READY = Condition(State.READY)
 K = TypeVar("K", bound="Driver")
 
 
-def _ids_at(value: Any, path: Sequence[str]) -> Iterator[str]:
-    if not path:
-        yield from (leaf for leaf in leaves(value) if leaf and isinstance(leaf, str))
-    elif isinstance(value, list):
-        for each in value:
-            yield from _ids_at(each, path)
-    elif isinstance(value, dict):
-        yield from _ids_at(value.get(path[0]), path[1:])
-
-
 class Impeded(CloudError):
     """No write can succeed until someone clears these obstacles."""
 
@@ -93,6 +83,8 @@ class Driver:
     hot_types: ClassVar[tuple[ResourceType, ...]] = ()
     lookup: ClassVar[Lookup | None] = None  # If users can give one by name.
     purge: ClassVar[PurgeRule | None] = None
+    # If it has no id of its own: a pattern for the id that Heat gives it, with a group per field.
+    heat_id: ClassVar[str] = ""
     is_optional: ClassVar[bool] = False  # It needs an extension that not every cloud has.
 
     fixed: ClassVar[tuple[str, ...]] = ()  # Fields that only a replacement can change.
@@ -198,6 +190,10 @@ class Driver:
         """Something about the object that a read leaves out, as it costs a call of its own."""
         raise NotImplementedError
 
+    async def owned(self) -> list[Json]:
+        """Every object of this kind that is known to be our project's, for a purge."""
+        raise NotImplementedError
+
     async def survey(self) -> list[Marker]:
         """The markers on this kind's objects in the project, whoever put them there."""
         return []
@@ -278,7 +274,7 @@ class Driver:
         return {
             self.ref(kind, object_id)
             for path, kind in self.links.items()
-            for object_id in _ids_at([fields, seen], path.split("."))
+            for object_id in ids_at([fields, seen], path.split("."))
         }
 
     def deleted_with(self, fields: Json, seen: Json) -> set[Ref]:

@@ -149,6 +149,14 @@ class RestDriver(Driver):
                 by_marker.setdefault(Marker.on(found), []).append(found)
         return [by_marker.get(item.marker, []) for item in items]
 
+    async def owned(self) -> list[Json]:
+        return list(filter(self.is_owned, await self.listing(self.project_query())))
+
+    def is_owned(self, found: Json) -> bool:
+        """An object that shows no project is ours only if our own token's scope has listed it."""
+        shown = [found[name] for name in self.service.project_fields if name in found]
+        return self.cloud.project_id in shown or not (shown or self.cloud.is_acting)
+
     async def survey(self) -> list[Marker]:
         listed = await self.listing(self.project_query())
         return [

@@ -22,7 +22,7 @@ from stoker.services.heat.dialect import HEAT
 from stoker.services.heat.stack import ask_heat, stack_path
 from stoker.stacks import planner
 from stoker.stacks.proposal import STACKS, StackRequest, inputs_for, propose
-from stoker.stacks.spec import StackSpec
+from stoker.stacks.spec import Settings, StackSpec
 from stoker.store.records import Entry, Owner
 from stoker.store.specs import Goal, RunOptions
 
@@ -84,7 +84,7 @@ async def _take_over(context: Context, request: Request, confirm: Callable[[], N
     await (matching := Matching(context, owner, stack, planned)).run()
     confirm()
     spec.groups = planned.stack.memory
-    owner.spec.details = StackSpec(spec, adopted_from=stack.id)
+    owner.spec.details = StackSpec(spec, _settings(stack), adopted_from=stack.id)
     owner.spec.secrets = sorted(planned.plan.secrets)
     with context.store.write():
         claims.commit(context, matching.ledger, "ADOPT", RunOptions(Goal.PRESENT, frozenset()))
@@ -93,6 +93,15 @@ async def _take_over(context: Context, request: Request, confirm: Callable[[], N
         matching.ledger.tell(None, f"from Heat's stack {stack.id}")
         matching.ledger.flush(conclude=True)
     return owner
+
+
+def _settings(stack: HeatStack) -> Settings:
+    return Settings(
+        user=stack.shown.get("stack_owner"),
+        tags=stack.shown.get("tags") or [],
+        timeout_mins=stack.shown.get("timeout_mins"),
+        disable_rollback=stack.shown.get("disable_rollback", True),
+    )
 
 
 async def _mark(context: Context, owner: Owner) -> list[str]:

@@ -10,22 +10,14 @@ from stoker.drivers.base import Driver, Item, State
 from stoker.drivers.collection import RestDriver
 from stoker.drivers.marker import Marker
 from stoker.engine.claims import Claim
-from stoker.heat_migration.order import kind_of
 from stoker.heat_migration.tree import Resource
 from stoker.services.cinder.volume import attachment_records
 from stoker.services.neutron.base import where
 from stoker.services.nova.server import TASK, VOLUMES, holding
+from stoker.services.octavia.base import OctaviaDriver, ids_of
 from stoker.services.octavia.children import Grandchild
 
 _NOBODYS = Marker("", "", "", "", 0)
-_PARENTS = {"member": ("pool", "members"), "L7 rule": ("L7 policy", "rules")}
-# How Heat writes the id of what has none of its own.
-_JOINED = {
-    "router interface": r"(?P<router_id>[^:]+):"
-    r"(?:port_id=(?P<port_id>.+)|(?:subnet_id=)?(?P<subnet_id>.+))",
-    "router gateway": r"(?P<router_id>[^:]+):(?P<network_id>.+)",
-    "route": r"(?P<router_id>[^:]+):(?P<destination>.+/\d+):(?P<nexthop>.+)",
-}
 # Heat makes the copy that `Snapshot` asks for first, so it fails like this only with that done.
 _PAST_THE_COPY = {
     "volume": r"Volume in use|Volume status must be|error_deleting",
@@ -46,7 +38,7 @@ class Objects:
     async def find(self, resources: Sequence[Resource]) -> None:
         by_kind = defaultdict(list)
         for resource in resources:
-            if resource.id and (kind := kind_of(resource)):
+            if resource.id and (kind := resource.kind):
                 by_kind[kind].append(resource)
         attachments = by_kind.pop("volume attachment", [])
         await asyncio.gather(
@@ -59,7 +51,7 @@ class Objects:
         """Heat knows an interface that was made from a port by that port, and we by its subnet."""
         driver, found = self._drivers["router interface"], dict(paths)
         for heats_id, path in paths.items():
-            if ":port_id=" in heats_id and (match := re.fullmatch(_JOINED[driver.name], heats_id)):
+            if ":port_id=" in heats_id and (match := re.fullmatch(driver.heat_id, heats_id)):
                 (matches,) = await driver.find([Item("", _NOBODYS, present(match.groupdict()))])
                 found |= {each["id"]: path for each in matches}
         return found
@@ -72,7 +64,7 @@ class Objects:
         self.claims[resource] = claim if seen else None
 
     async def _of_kind(self, driver: Driver, resources: list[Resource]) -> None:
-        if pattern := _JOINED.get(driver.name):
+        if pattern := driver.heat_id:
             matches = {each: re.fullmatch(pattern, each.id) for each in resources}
             await self._joined(driver, {r: present(m.groupdict()) for r, m in matches.items() if m})
         elif isinstance(driver, Grandchild):
@@ -97,11 +89,12 @@ class Objects:
             self._note(resource, driver, next(iter(matches), None), fields)
 
     async def _grandchildren(self, kind: Grandchild, resources: list[Resource]) -> None:
-        name, key = _PARENTS[kind.name]
-        above, ids = kind.peer(name, RestDriver), {each.id for each in resources}
+        """Heat does not tell the parent, so every possible one is searched."""
+        above = kind.peer(kind.links[kind.parent], OctaviaDriver)
+        ids, field = {each.id for each in resources}, above.child_fields[kind.name]
         found: dict[str, tuple[Json | None, Json]] = {}
         for parent in await above.listing(above.project_query()):
-            if ids & {each["id"] for each in parent[key]}:
+            if ids & ids_of(parent[field]):
                 listed = await kind.under(parent["id"]) or []
                 found |= {each["id"]: (each, {kind.parent: parent["id"]}) for each in listed}
         for resource in resources:
@@ -110,7 +103,7 @@ class Objects:
     async def _attachments(self, resources: list[Resource]) -> None:
         """Heat's id for one is that of its volume, which may be on a stranger's server by now."""
         records = await attachment_records(self._cloud, [each.id for each in resources])
-        own = {each.id for each in self.claims if kind_of(each) == "server"}
+        own = {each.id for each in self.claims if each.kind == "server"}
         ends = {}
         for resource in resources:
             given = resource.properties
@@ -141,7 +134,7 @@ class Objects:
             made = [
                 ("port", p)
                 for p in bound
-                if p["id"] not in listed and _is_heats(p, resource, claim)
+                if p["id"] not in listed and was_made_by_heat(p, resource, claim.seen)
             ]
             made += [("volume", v) for v in map(volumes.get, attached) if v and not v["name"]]
             for number, (kind, seen) in enumerate(made):
@@ -167,8 +160,14 @@ def is_being_copied(claim: Claim) -> bool:
     return claim.seen.get("status") == "backing-up" or "image_" in (claim.seen.get(TASK) or "")
 
 
-def _is_heats(port: Json, resource: Resource, server: Claim) -> bool:
+def was_made_by_nova(port: Json, server: Json) -> bool:
+    """Nova creates a port without a name, while it builds the server."""
+    built = server.get("OS-SRV-USG:launched_at") or ""
+    return not port["name"] and server["created"][:19] <= port["created_at"][:19] <= built[:19]
+
+
+def was_made_by_heat(port: Json, resource: Resource, server: Json) -> bool:
     if resource.type == "AWS::EC2::Instance":
-        is_first = port["created_at"][:19] <= server.seen["created"][:19]
+        is_first = port["created_at"][:19] <= server["created"][:19]
         return "SubnetId" in resource.properties and not port["name"] and is_first
     return bool(re.fullmatch(rf"{re.escape(resource.name)}-port-\d+", port["name"]))

@@ -5,27 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from graphlib import TopologicalSorter
 
-from stoker.drivers.records import Record as Local
-from stoker.drivers.registry import DRIVERS, TYPES
+from stoker.drivers.registry import TYPES
 from stoker.engine.claims import Claim
 from stoker.heat_migration.tree import HeatStack, Resource
 from stoker.services.heat.stack import HeatStack as Record
 from stoker.stacks.group_types import GROUPS
-
-_AWS = {
-    "AWS::EC2::Instance": "server",
-    "AWS::EC2::Volume": "volume",
-    "AWS::EC2::VolumeAttachment": "volume attachment",
-}
-_OBJECTS = {kind.name for kind in DRIVERS if not issubclass(kind, Local)}
-_LINK = "floating ip association"  # It goes with either end, and stands in the way of neither.
-
-
-def kind_of(resource: Resource) -> str:
-    """Of its cloud object, if it has one of a sort that we know."""
-    declared = TYPES.get(resource.type)
-    kind = declared.kind if declared else _AWS.get(resource.type, "")
-    return kind if kind in _OBJECTS - {_LINK} and not resource.nested else ""
 
 
 def _is_only_a_record(resource: Resource) -> bool:
@@ -41,7 +25,7 @@ def _is_only_a_record(resource: Resource) -> bool:
         return resource.status == "DELETE_FAILED" or (
             isinstance(actions, list) and "DELETE" not in actions
         )
-    return not kind_of(resource) and resource.type != "OS::Neutron::ExtraRouteSet"
+    return not resource.kind and resource.type != "OS::Neutron::ExtraRouteSet"
 
 
 def left_to_heat(root: HeatStack, is_ours: Callable[[Resource], bool]) -> list[Resource]:

@@ -12,12 +12,21 @@ from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import NoSuchService, Unavailable
 from stoker.cloud.service import Call
-from stoker.drivers.collection import segment
+from stoker.drivers.collection import RestDriver, segment
+from stoker.drivers.registry import DRIVERS, TYPES
 from stoker.hot.environment import Registry
 from stoker.services.heat.dialect import HEAT
 from stoker.services.heat.stack import GONE, ask_heat, stack_path
 
 MASKED = "******"
+# Stoker cannot run these types, but it can delete what Heat has made for them.
+_AWS_TYPES = {
+    "AWS::EC2::Instance": "OS::Nova::Server",
+    "AWS::EC2::Volume": "OS::Cinder::Volume",
+    "AWS::EC2::VolumeAttachment": "OS::Cinder::VolumeAttachment",
+}
+# The kinds whose objects can be found from the id that Heat has recorded.
+_TRACEABLE = {each.name for each in DRIVERS if issubclass(each, RestDriver) or each.heat_id}
 
 
 class NoSuchStack(BadInput):
@@ -85,6 +94,17 @@ class Resource:
     def type(self) -> str:
         """What the registry has made of the type that was written."""
         return self._resolved[0]
+
+    @property
+    def declared_kind(self) -> str:
+        """The name of Stoker's driver for its type, if there is one."""
+        declared = None if self.nested else TYPES.get(_AWS_TYPES.get(self.type, self.type))
+        return declared.kind if declared else ""
+
+    @property
+    def kind(self) -> str:
+        """The same, but only if Stoker can find its object and so delete it in Heat's place."""
+        return self.declared_kind if self.declared_kind in _TRACEABLE else ""
 
     @cached_property
     def _resolved(self) -> tuple[str, Registry]:

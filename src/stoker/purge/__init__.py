@@ -1,1 +1,4 @@
-"""Empties a project: takes its inventory, selects from it, and hands that to the teardown."""
+"""Empties a project: lists its objects, selects from them, and hands those to the teardown.
+
+The kinds of object, and what each needs, come from the drivers' declarations.
+"""

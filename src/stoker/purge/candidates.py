@@ -2,73 +2,47 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Self
 
 from stoker.base.errors import BadInput, suggestion
 from stoker.base.times import created_at
 from stoker.base.values import Json
 from stoker.drivers.marker import Marker, unmarked
-from stoker.drivers.purge_rules import Delete
+from stoker.drivers.purge_rules import Delete, GoesWith
 from stoker.drivers.registry import DRIVERS
 from stoker.engine.claims import Claim
 
-PURGED = [driver for driver in DRIVERS if isinstance(vars(driver).get("purge"), Delete)]
-# In the order in which they are shown.
-KINDS = ("stack", "cluster", "lease", *(driver.name for driver in PURGED))
-_SPELLINGS = {kind.replace(" ", "") + end: kind for kind in KINDS for end in ("", "s")}
+# A driver that only inherits a rule is another view of its base's objects.
+RULES = {each.name: each.purge for each in DRIVERS if "purge" in vars(each)}
+LISTED = {
+    kind: rule
+    for kind, rule in RULES.items()
+    if isinstance(rule, Delete) or (isinstance(rule, GoesWith) and rule.ties)
+}
+# What a user can select, in the order in which it is shown.
+KINDS = ("stack", "cluster", "lease", *(k for k, rule in RULES.items() if isinstance(rule, Delete)))
+TAGGED = "it is tagged keep"
+
+
+def option_name(kind: str) -> str:
+    return kind.lower().replace(" ", "-")
 
 
 def kind_named(word: str) -> str:
-    if kind := _SPELLINGS.get(re.sub("[ _-]", "", word.lower())):
-        return kind
-    names = [kind.replace(" ", "-") for kind in KINDS]
+    """Accept a kind in the singular or the plural, with any separator."""
+    bare = re.sub("[ _-]", "", word.lower())
+    for kind in KINDS:
+        own = kind.lower().replace(" ", "")
+        if bare in (own, f"{own}s", re.sub("y$", "ies", own)):
+            return kind
+    names = [option_name(kind) for kind in KINDS]
     raise BadInput(f"{word!r} is no kind{suggestion(word, names)}: use one of {', '.join(names)}")
 
 
 def says_keep(found: Json) -> bool:
-    """An image has its metadata among its fields."""
+    """The fields themselves count too, since that is where an image has its metadata."""
     words = [*(found.get("tags") or []), *(found.get("metadata") or {}), *found]
     return any(re.fullmatch(r"keep([=:].*)?", word, re.IGNORECASE) for word in words)
-
-
-def why_spared(found: Json) -> str:
-    return "it is tagged keep" if says_keep(found) else ""
-
-
-@dataclass(eq=False)
-class Thing:
-    kind: str
-    id: str
-    name: str
-    born: float | None
-    claims: list[Claim]  # What the teardown is given for it. The first is for the thing itself.
-    marker: Marker | None = None
-    runner: str = ""  # Of a stack: Heat or Stoker.
-    spared: str = ""  # Why it stays, whatever is asked for.
-    needs: set[str] = field(default_factory=set)  # They stay for as long as it does.
-    uses: set[str] = field(default_factory=set)  # They stay if it is kept on purpose.
-    holds: set[str] = field(default_factory=set)  # They are selected with it, and would go with it.
-    parts: set[str] = field(default_factory=set)  # The ids of what is in it, and is no thing.
-
-    @classmethod
-    def of(cls, kind: str, found: Json) -> "Thing":
-        name = (
-            unmarked(found).get("name")
-            or found.get("floating_ip_address")
-            or found.get("cidr")
-            or ""
-        )
-        claim = Claim(path_of(kind, name, found["id"]), kind, found)
-        spared = why_spared(found)
-        return cls(
-            kind, found["id"], name, created_at(found), [claim], Marker.on(found), spared=spared
-        )
-
-    @property
-    def seen(self) -> Json:
-        return self.claims[0].seen
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.name or self.id}"
 
 
 def path_of(kind: str, name: str, object_id: str) -> str:
@@ -76,12 +50,66 @@ def path_of(kind: str, name: str, object_id: str) -> str:
     return f"{kind.replace(' ', '-')}/" + "-".join(filter(None, (short, object_id[:8])))
 
 
+@dataclass(eq=False)
+class Candidate:
+    """An object that a purge may delete. Its sets hold the ids of other candidates."""
+
+    kind: str
+    id: str
+    name: str
+    created_at: float | None
+    claims: list[Claim]  # What the teardown is given for it. The first is for the object itself.
+    marker: Marker | None = None
+    managed_by: str = ""  # Of a stack: Heat or Stoker.
+    protection: str = ""  # Why it stays, whatever is selected.
+    is_part: bool = False  # It is neither shown nor selected, but its ties count.
+    needs: set[str] = field(default_factory=set)  # They stay for as long as it does.
+    uses: set[str] = field(default_factory=set)  # They stay if it is kept on purpose.
+    holds: set[str] = field(default_factory=set)  # They are selected with it.
+    contents: set[str] = field(default_factory=set)  # Those that its own delete takes along.
+    member_kinds: set[str] = field(default_factory=set)  # Of a stack, cluster or lease.
+
+    @classmethod
+    def of(cls, kind: str, found: Json) -> Self:
+        names = (unmarked(found).get(key) for key in ("name", "floating_ip_address", "cidr"))
+        name = next(filter(None, names), "")
+        claim = Claim(path_of(kind, name, found["id"]), kind, found)
+        made = cls(kind, found["id"], name, created_at(found), [claim], Marker.on(found))
+        made.protection = TAGGED if says_keep(found) else ""
+        return made
+
+    @property
+    def claim(self) -> Claim:
+        return self.claims[0]
+
+    @property
+    def seen(self) -> Json:
+        return self.claim.seen
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name or self.id}"
+
+
 @dataclass
 class Inventory:
-    things: dict[str, Thing] = field(default_factory=dict)  # By id.
-    unreachable: dict[str, str] = field(default_factory=dict)  # By service, why.
-    uncovered: list[str] = field(default_factory=list)  # Services that we cannot look into.
-    joints: list[Claim] = field(default_factory=list)  # Router interfaces: they go with either end.
+    """All that was found in a project, and what could not be read."""
 
-    def of(self, kind: str) -> list[Thing]:
-        return [thing for thing in self.things.values() if thing.kind == kind]
+    candidates: dict[str, Candidate] = field(default_factory=dict)  # By id.
+    # For each object that is only listed inside another, such as a rule: the id of that other.
+    containers: dict[str, str] = field(default_factory=dict)
+    unreachable: dict[str, str] = field(default_factory=dict)  # By service, why a listing failed.
+    unread_kinds: set[str] = field(default_factory=set)  # The kinds of those listings.
+    uncovered: list[str] = field(default_factory=list)  # Services that no driver looks into.
+
+    def add(self, candidate: Candidate) -> None:
+        self.candidates[candidate.id] = candidate
+
+    def of(self, kind: str) -> list[Candidate]:
+        return [each for each in self.candidates.values() if each.kind == kind]
+
+    def among(self, ids: set[str]) -> list[Candidate]:
+        return [self.candidates[each] for each in sorted(ids & self.candidates.keys())]
+
+    @property
+    def selectable(self) -> list[Candidate]:
+        return [each for each in self.candidates.values() if not each.is_part]

@@ -1,24 +1,27 @@
-"""The things in a project that hold others: stacks, clusters and leases."""
+"""The stacks, clusters and leases of a project, which are kept or deleted as a whole."""
 
 import asyncio
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from stoker.base.times import created_at
 from stoker.base.values import Json
 from stoker.clusters import operations as clusters
 from stoker.clusters.model import Cluster
 from stoker.drivers.base import Item
+from stoker.drivers.purge_rules import GoesWith
+from stoker.drivers.records import External
 from stoker.engine.children import ChildDriver
 from stoker.engine.claims import Claim
 from stoker.engine.model.plan import Plan
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.heat_migration import history, order
-from stoker.heat_migration.tree import HeatStack, list_stacks
+from stoker.heat_migration.objects import was_made_by_heat, was_made_by_nova
+from stoker.heat_migration.tree import HeatStack, Resource, list_stacks
 from stoker.leases import operations as leases
 from stoker.leases.drivers import BookedLease
-from stoker.purge.candidates import Inventory, Thing, path_of, why_spared
+from stoker.purge.candidates import RULES, TAGGED, Candidate, Inventory, path_of, says_keep
 from stoker.stacks.proposal import STACKS
 from stoker.stacks.spec import StackSpec
 from stoker.store.book import Book, Lease
@@ -27,7 +30,7 @@ from stoker.store.specs import Goal, RunOptions
 
 
 class PurgedOwner(ChildDriver):
-    """A stack or cluster of this state. By its turn, the purge has deleted what it could see."""
+    """A stack or cluster of this state. It is deleted after its listed objects."""
 
     name = "purged owner"
 
@@ -68,81 +71,145 @@ class PurgedLease(BookedLease):
 
 
 def mark_for_deletion(context: Context, owner: Owner) -> None:
-    """From now on nothing heals it, or finishes an apply."""
+    """Stop every worker from healing the owner, or from finishing its apply."""
     runner.submit_removal(context, owner, RunOptions(Goal.ABSENT, skip_signals=True))
 
 
-def _enclose(inventory: Inventory, holder: Thing, policies: Mapping[str, str | None]) -> None:
-    """Its delete would take these ids, so they stay or go together, and it goes last.
+@dataclass(frozen=True)
+class _Resource:
+    """One resource of a stack or cluster."""
 
-    Selecting it selects only what its own delete is known to destroy without a copy.
+    kind: str
+    id: str
+    policy: str | None  # `delete`, `retain` or `snapshot`. None if Heat no longer tells.
+    references: set[str]  # The ids of the objects that it refers to.
+
+
+def _add_holder(inventory: Inventory, holder: Candidate, resources: Sequence[_Resource]) -> None:
+    """The holder's delete would take its resources, so they stay or go together.
+
+    Selecting it selects only what that delete is known to destroy without making a copy.
     """
-    wholes = {part: thing.id for thing in inventory.things.values() for part in thing.parts}
-    for member in filter(None, map(inventory.things.get, policies)):
-        (member.uses if policies[member.id] == "retain" else member.needs).add(holder.id)
-        holder.needs.add(member.id)
-        if policies[member.id] == "delete":
-            holder.holds.add(member.id)
-    holder.needs |= {wholes[part] for part in policies.keys() & wholes.keys()}
-    inventory.things[holder.id] = holder
+    parts = []
+    for resource in resources:
+        member, rule = inventory.candidates.get(resource.id), RULES.get(resource.kind)
+        holder.member_kinds.add(rule.kind if isinstance(rule, GoesWith) else resource.kind)
+        holder.needs |= _containers(inventory, {resource.id, *resource.references})
+        if isinstance(rule, GoesWith):
+            parts.append((resource, rule))
+        elif member and member.kind == resource.kind:
+            (member.uses if resource.policy == "retain" else member.needs).add(holder.id)
+            if resource.policy == "delete":
+                holder.holds.add(member.id)
+    own = {each.id for each in resources if not isinstance(RULES.get(each.kind), GoesWith)}
+    for resource, rule in parts:
+        # The stack may have put a part on an object that is not its own, such as a rule in a group.
+        ends = _containers(inventory, {resource.id, *resource.references})
+        if resource.policy != "retain" and ends.isdisjoint(own):
+            found = inventory.among(ends)
+            for end in [each for each in found if each.kind == rule.kind] or found:
+                end.uses.add(holder.id)
+    inventory.add(holder)
 
 
-async def add_heats(context: Context, inventory: Inventory) -> None:
-    listed = await list_stacks(context.cloud)
-    trees = (HeatStack.read(context.cloud, each["stack_name"], each["id"]) for each in listed)
-    things = inventory.things
-    for shown, stack in zip(listed, await asyncio.gather(*trees), strict=True):
+def _containers(inventory: Inventory, ids: set[str]) -> set[str]:
+    return {inventory.containers.get(each, each) for each in ids}
+
+
+def _heat_resource(inventory: Inventory, resource: Resource) -> _Resource:
+    written = map(resource.stack.value, resource.properties.values())
+    joined = inventory.candidates.get(resource.id)
+    references = {*filter(None, written), *(joined.needs if joined and joined.is_part else ())}
+    return _Resource(resource.declared_kind, resource.id, resource.policy, references)
+
+
+def _implicit_ports(inventory: Inventory, resource: Resource) -> list[_Resource]:
+    """The ports that were made for a server of Heat's, and have no resource of their own."""
+    if resource.kind != "server" or not (server := inventory.candidates.get(resource.id)):
+        return []
+    return [
+        _Resource(port.kind, port.id, resource.policy, set())
+        for port in inventory.among(server.needs)
+        if port.kind == "port"
+        if was_made_by_heat(port.seen, resource, server.seen)
+        or was_made_by_nova(port.seen, server.seen)
+    ]
+
+
+async def add_heat_stacks(context: Context, inventory: Inventory) -> None:
+    async def read(shown: Json) -> HeatStack:
+        stack = await HeatStack.read(context.cloud, shown["stack_name"], shown["id"])
         await history.recall(context.cloud, stack)
-        resources = [
-            each for each in stack.walk() if each.id and each.written("external_id") is None
-        ]
-        ours = [(each, things[each.id].claims[0]) for each in resources if each.id in things]
-        ours += [(r, j) for r in resources for j in inventory.joints if j.id == r.id]
-        heats = order.left_to_heat(stack, lambda each: bool(order.kind_of(each)))
+        return stack
+
+    listed = await list_stacks(context.cloud)
+    for shown, stack in zip(listed, await asyncio.gather(*map(read, listed)), strict=True):
+        own = [each for each in stack.walk() if each.id and each.written("external_id") is None]
+        members = ((each, inventory.candidates.get(each.id)) for each in own)
+        ours = [(r, member.claim) for r, member in members if member and member.kind == r.kind]
+        heats = order.left_to_heat(stack, lambda each: bool(each.kind))
         turns = order.in_turns(stack, heats, ours, path_of("stack", stack.name, stack.id))
-        thing = Thing("stack", stack.id, stack.name, created_at(shown), turns[::-1], runner="Heat")
-        thing.spared = why_spared({"tags": shown.get("tags")})
-        _enclose(inventory, thing, {each.id: each.policy for each in resources})
-        thing.needs |= {each.id for each in stack.walk()}
-        thing.needs |= {i for _, claim in ours for i in claim.fields.values() if isinstance(i, str)}
+        holder = Candidate("stack", stack.id, stack.name, created_at(shown), turns[::-1])
+        holder.managed_by = "Heat"
+        holder.protection = TAGGED if says_keep({"tags": shown.get("tags")}) else ""
+        holder.needs |= {each.id for each in stack.walk()}
+        resources = [_heat_resource(inventory, each) for each in own]
+        resources += [port for each in own for port in _implicit_ports(inventory, each)]
+        _add_holder(inventory, holder, resources)
 
 
-def add_stokers(context: Context, inventory: Inventory) -> None:
+def add_own(context: Context, inventory: Inventory) -> None:
+    """Add the leases, clusters and stacks of this state."""
     store, cloud = context.store, context.cloud
     for lease in Book(store).leases():
         if lease.project_id == cloud.project_id:
-            claim = Claim(
-                path_of("lease", lease.name, lease.id), PurgedLease.name, {"id": lease.id}
-            )
-            thing = Thing("lease", lease.id, lease.name, lease.created_at, [claim])
-            inventory.things[lease.id] = thing
-            hosts = leases.host_ids(store, lease) if lease.start <= cloud.clock.now() else {}
-            for server in inventory.of("server"):
-                if server.seen.get("hostId") in hosts:  # Its end would delete the server.
-                    server.needs.add(lease.id)
-                    thing.holds.add(server.id)
-    # Clusters first, as a stack may hold one.
+            _add_lease(context, inventory, lease)
+    # Clusters come first, as a stack may hold one.
     for owner in (*clusters.CLUSTERS.living(store), *STACKS.living(store)):
         if (owner.project_id, owner.region) == (cloud.project_id, cloud.identity.region):
             _add_owner(context, inventory, owner)
 
 
+def _add_lease(context: Context, inventory: Inventory, lease: Lease) -> None:
+    claim = Claim(path_of("lease", lease.name, lease.id), PurgedLease.name, {"id": lease.id})
+    inventory.add(holder := Candidate("lease", lease.id, lease.name, lease.created_at, [claim]))
+    if lease.start > context.cloud.clock.now():
+        return
+    # The end of a lease deletes the servers on its hosts.
+    holder.member_kinds.add("server")
+    hosts = leases.host_ids(context.store, lease)
+    for server in inventory.of("server"):
+        if server.seen.get("hostId") in hosts:
+            server.needs.add(lease.id)
+            holder.holds.add(server.id)
+
+
 def _add_owner(context: Context, inventory: Inventory, owner: Owner) -> None:
     path, ledger = path_of(owner.sort, owner.name, owner.id), context.in_background().ledger(owner)
     claim = Claim(path, PurgedOwner.name, {"id": owner.id}, fields={"sort": owner.sort})
-    thing = Thing(owner.sort, owner.id, owner.name, owner.created_at, [claim], ledger.marker())
-    thing.runner = "Stoker" * (owner.sort == STACKS.sort)
-    metadata = Cluster.of(owner).metadata if owner.sort == clusters.CLUSTERS.sort else {}
-    tags = StackSpec.of(owner).settings.tags if owner.sort == STACKS.sort else []
-    thing.spared = why_spared({"metadata": metadata, "tags": tags})
-    entries = [each for each in ledger.entries.values() if each.phase is Phase.LIVE]
-    policies = {
-        e.cloud_id: "retain" if e.retain else "snapshot" if e.snapshot else "delete"
-        for e in entries
-    }
-    _enclose(inventory, thing, policies)
-    for entry in entries:
-        thing.needs |= {ref.id for ref in ledger.driver(entry).needs(entry.fields, entry.seen)}
-        thing.needs |= {entry.seen["id"]} if entry.kind == "external" else set()
-    for member in filter(None, map(inventory.things.get, policies)):
-        member.claims[0].needs.add(owner.id)
+    holder = Candidate(owner.sort, owner.id, owner.name, owner.created_at, [claim], ledger.marker())
+    if owner.sort == STACKS.sort:
+        holder.managed_by = "Stoker"
+        labels: Json = {"tags": StackSpec.of(owner).settings.tags}
+    else:
+        labels = {"metadata": Cluster.of(owner).metadata}
+    holder.protection = TAGGED if says_keep(labels) else ""
+    resources = []
+    for entry in ledger.entries.values():
+        driver = ledger.driver(entry)
+        holder.uses |= set(entry.names.values())
+        if entry.phase is Phase.UNANSWERED:
+            # Its create may have landed, and then only the marker tells whose the object is.
+            marker = ledger.item(entry).marker
+            holder.needs |= {e.id for e in inventory.of(entry.kind) if e.marker == marker}
+        elif entry.phase is Phase.LIVE and isinstance(driver, External):
+            holder.needs |= _containers(inventory, {entry.seen["id"]})
+        elif entry.phase is Phase.LIVE and entry.cloud_id:
+            member = inventory.candidates.get(entry.cloud_id)
+            kind = member.kind if member and not member.is_part else entry.kind
+            policy = "retain" if entry.retain else "snapshot" if entry.snapshot else "delete"
+            needs = {ref.id for ref in driver.needs(entry.fields, entry.seen)}
+            resources.append(_Resource(kind, entry.cloud_id, policy, needs))
+            if member:
+                member.claim.needs.add(owner.id)
+    _add_holder(inventory, holder, resources)

@@ -1,147 +1,149 @@
 """What is printed of a purge. The JSON's shapes are public."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
+from itertools import groupby
+from typing import NamedTuple
 
 from rich.console import Console
 
 from stoker.base.times import shown_span, timestamp
 from stoker.base.values import Json
 from stoker.cli.output import plans, report
-from stoker.operations.purge import Outcome, Proposal, Stock
-from stoker.purge.candidates import KINDS, Inventory, Thing
-from stoker.purge.selection import NOT_SELECTED
+from stoker.operations.purge import KINDS, Candidate, PurgePlan, PurgeResult, Selection
+from stoker.operations.types import Progress
 from stoker.stacks import view
-from stoker.store.records import Phase, Progress
 
 
-def _describe(thing: Thing, action: str, reason: str) -> Json:
-    born = None if thing.born is None else timestamp(thing.born)
-    shown = {"kind": thing.kind, "id": thing.id, "name": thing.name, "created_at": born}
-    return shown | {"action": action, "reason": reason}
+class _Status(NamedTuple):
+    action: str
+    reason: str = ""
 
 
-def _describe_stock(stock: Stock) -> Json:
-    inventory = stock.inventory
+def _in_order(candidates: Iterable[Candidate]) -> list[Candidate]:
+    return sorted(candidates, key=lambda each: (KINDS.index(each.kind), each.name, each.id))
+
+
+def _describe(statuses: Mapping[Candidate, _Status]) -> list[Json]:
+    return [
+        {"kind": each.kind, "id": each.id, "name": each.name}
+        | {"created_at": None if each.created_at is None else timestamp(each.created_at)}
+        | statuses[each]._asdict()
+        for each in _in_order(statuses)
+    ]
+
+
+def _describe_scope(plan: PurgePlan, latest: Selection) -> Json:
     return {
-        "project": {"id": stock.project.id, "name": stock.project.name},
-        "unreachable": inventory.unreachable,
-        "uncovered": inventory.uncovered,
+        "project": {"id": plan.project.id, "name": plan.project.name},
+        "unreachable": _unreachable(plan, latest),
+        "uncovered": latest.inventory.uncovered,
     }
 
 
-def _in_order(stock: Stock) -> list[Thing]:
-    things = stock.inventory.things.values()
-    return sorted(things, key=lambda thing: (KINDS.index(thing.kind), thing.name, thing.id))
+def _unreachable(plan: PurgePlan, latest: Selection) -> dict[str, str]:
+    return plan.selection.inventory.unreachable | latest.inventory.unreachable
 
 
-def _show_things(console: Console, stock: Stock, fates: Mapping[Thing, tuple[str, str]]) -> None:
-    """Each with a word for its fate, and the reason."""
-    things = [each for each in _in_order(stock) if fates[each][1] != NOT_SELECTED]
+def _show_objects(
+    console: Console, selection: Selection, statuses: Mapping[Candidate, _Status]
+) -> None:
+    shown = _in_order(statuses.keys() - selection.unselected)
     rows = [
         (
-            fates[each][0],
-            each.name + f" ({each.runner})" * bool(each.runner),
+            statuses[each].action,
+            f"{each.name} ({each.managed_by})" if each.managed_by else each.name,
             each.id,
-            "?" if each.born is None else shown_span(max(stock.taken_at - each.born, 0)),
-            fates[each][1],
+            _age(each, selection),
+            statuses[each].reason,
         )
-        for each in things
+        for each in shown
     ]
-    kind = ""
-    for thing, text in zip(things, report.columns(rows), strict=True):
-        if thing.kind != kind:
-            kind = thing.kind
-            report.line(
-                console, f"{kind.capitalize()}s ({sum(t.kind == kind for t in things)})", "bold"
-            )
-        report.line(console, f"  {text}", "green" if thing in stock.kept else "red")
-    if others := len(fates) - len(things):
-        report.line(console, f"{others} more are not selected.", "dim")
+    lines = dict(zip(shown, report.columns(rows), strict=True))
+    for kind, group in groupby(shown, lambda each: each.kind):
+        of_kind = list(group)
+        plural = f"{kind[:-1]}ies" if kind.endswith("y") else f"{kind}s"
+        report.line(console, f"{plural[0].upper()}{plural[1:]} ({len(of_kind)})", "bold")
+        for each in of_kind:
+            report.line(console, f"  {lines[each]}", "green" if each in selection.kept else "red")
+    if selection.unselected:
+        report.line(console, f"{len(selection.unselected)} more are not selected.", "dim")
 
 
-def _show_gaps(console: Console, inventory: Inventory) -> None:
-    for name, why in inventory.unreachable.items():
-        report.prose(console, f"Not checked, as {name} cannot be read: {why}", "red")
-    if inventory.uncovered:
-        names = ", ".join(inventory.uncovered)
-        report.prose(
-            console, f"Not checked, as a purge does not cover these services: {names}", "yellow"
-        )
+def _age(candidate: Candidate, selection: Selection) -> str:
+    created_at = candidate.created_at
+    return "?" if created_at is None else shown_span(max(selection.taken_at - created_at, 0))
 
 
-def show_proposal(proposal: Proposal, *, as_result: bool, as_json: bool) -> None:
-    stock, preview = proposal.stock, proposal.preview
-    fates = {
-        thing: ("keep", stock.kept[thing]) if thing in stock.kept else ("delete", "")
-        for thing in _in_order(stock)
-    }
-    met = (
-        each
-        for each in preview.encounters
-        if each.about.id not in stock.inventory.things or not each.verb
-    )
-    preview = replace(preview, encounters=[*met, *proposal.held])
+def _show_gaps(console: Console, plan: PurgePlan, latest: Selection) -> None:
+    for name, why in _unreachable(plan, latest).items():
+        text = f"Not checked, as {name} cannot be read: {why}. What its objects may need is kept."
+        report.prose(console, text, "red")
+    if names := ", ".join(latest.inventory.uncovered):
+        text = f"Not checked, as a purge does not cover these services: {names}"
+        report.prose(console, text, "yellow")
+
+
+def show_plan(plan: PurgePlan, *, as_result: bool, as_json: bool) -> None:
+    selection = plan.selection
+    statuses = dict.fromkeys(selection.going, _Status("delete"))
+    statuses |= {each: _Status("keep", why) for each, why in selection.kept.items()}
+    listed = {each.id for each in statuses}
+    unlisted = (e for e in plan.preview.encounters if e.about.id not in listed or not e.verb)
+    preview = replace(plan.preview, encounters=[*unlisted, *plan.neighbours])
     if as_json:
-        objects = [_describe(thing, *fate) for thing, fate in fates.items()]
         more = {k: v for k, v in view.describe_preview(preview).items() if k != "changes"}
-        report.print_json(_describe_stock(stock) | {"objects": objects} | more)
+        report.print_json(
+            _describe_scope(plan, selection) | {"objects": _describe(statuses)} | more
+        )
         return
     console = report.results() if as_result else report.errors()
-    report.line(console, f"Project {stock.project.name} ({stock.project.id})", "bold")
-    _show_things(console, stock, fates)
+    report.line(console, f"Project {plan.project.name} ({plan.project.id})", "bold")
+    _show_objects(console, selection, statuses)
     plans.show_encounters(console, preview.encounters)
     for warning in preview.warnings:
         report.prose(console, f"Warning: {warning}", "yellow")
-    _show_gaps(console, stock.inventory)
-    report.line(console, f"Plan: {len(stock.going)} to delete, {len(stock.kept)} to keep.", "bold")
+    _show_gaps(console, plan, selection)
+    tally = f"{len(selection.going)} to delete, {len(selection.kept)} to keep"
+    report.line(console, f"Plan: {tally}.", "bold")
 
 
-def _fates_of_the_rest(outcome: Outcome) -> dict[Thing, tuple[str, str]]:
-    left = outcome.left
-    reasons = {each.id: "it goes with its network" for each in left.inventory.of("subnet")}
-    reasons |= {entry.cloud_id: entry.reason for entry in outcome.result.entries}
-    return {
-        thing: ("kept", left.kept[thing])
-        if thing in left.kept
-        else ("left", reasons.get(thing.id, "").partition(": ")[0] or "it is still there")
-        for thing in _in_order(left)
-    }
+def _remaining(result: PurgeResult, latest: Selection) -> dict[Candidate, _Status]:
+    reasons = {i: f"it goes with its {each.kind}" for each in latest.going for i in each.contents}
+    reasons |= {entry.cloud_id: entry.reason.partition(": ")[0] for entry in result.run.entries}
+    statuses = {each: _Status("kept", why) for each, why in latest.kept.items()}
+    gone = set() if result.left else set(result.deleted)
+    for each in set(latest.going) - gone:
+        statuses[each] = _Status("left", reasons.get(each.id) or "it is still there")
+    return statuses
 
 
-def _gone(outcome: Outcome) -> set[str]:
-    """By id, with what went with a network."""
-    gone = {each.cloud_id for each in outcome.result.entries if each.phase is Phase.GONE}
-    networks = outcome.proposal.stock.inventory.of("network")
-    return gone.union(*(each.holds for each in networks if each.id in gone))
-
-
-def conclude(outcome: Outcome, *, as_json: bool) -> int:
-    result, left, verdict = outcome.result, outcome.left, outcome.verdict
-    fates, gone = _fates_of_the_rest(outcome), _gone(outcome)
-    is_known = left is not outcome.proposal.stock
-    deleted = [each for each in _in_order(outcome.proposal.stock) if each.id in gone]
-    blockers = view.describe(result.owner, result.entries)["blockers"]
-    blockers += [{"path": each.path, **asdict(each.about)} for each in outcome.proposal.held]
+def conclude(result: PurgeResult, *, as_json: bool) -> int:
+    plan, run, deleted = result.plan, result.run, result.deleted
+    latest = result.left or plan.selection
+    remaining = _remaining(result, latest)
+    blockers = view.describe(run.owner, run.entries)["blockers"]
+    blockers += [{"path": each.path, **asdict(each.about)} for each in plan.neighbours]
     if as_json:
         report.print_json(
-            _describe_stock(left)
-            | {"status": verdict.name, "blockers": blockers}
-            | {"deleted": [_describe(thing, "deleted", "") for thing in deleted]}
-            | {"left": [_describe(t, *fate) for t, fate in fates.items() if t.id not in gone]}
+            _describe_scope(plan, latest)
+            | {"status": result.verdict.name, "blockers": blockers}
+            | {"deleted": _describe(dict.fromkeys(deleted, _Status("deleted")))}
+            | {"left": _describe(remaining)}
         )
     console = report.beside_json(as_json)
-    tally = f"{len(deleted)} deleted, {len(left.kept)} kept"
-    tally += f", {len(left.going)} left" * bool(left.going and is_known)
-    waits = [each.path for each in result.entries if each.progress is Progress.WORKING]
-    report.headline(console, verdict, f"Purge of {left.project.name}: {tally}.", waits)
-    if is_known:
-        if not fates:
+    tally = f"{len(deleted)} deleted, {len(latest.kept)} kept"
+    if result.left and latest.going:
+        tally += f", {len(latest.going)} left"
+    waits = [each.path for each in run.entries if each.progress is Progress.WORKING]
+    report.headline(console, result.verdict, f"Purge of {plan.project.name}: {tally}.", waits)
+    if result.left:
+        if not remaining and not latest.inventory.unreachable:
             report.line(console, "A fresh inventory finds nothing.")
-        _show_things(console, left, fates)
-        _show_gaps(console, left.inventory)
-    for entry in result.entries:
+        _show_objects(console, latest, remaining)
+        _show_gaps(console, plan, latest)
+    for entry in run.entries:
         if entry.progress is Progress.FAILED:
             report.prose(console, f"{entry.path} has failed: {entry.reason}", "red")
     report.show_blockers(console, blockers)
-    return report.exit_code(verdict)
+    return report.exit_code(result.verdict)

@@ -14,7 +14,7 @@ from stoker.drivers.hot_type import Computed, Expansion, ResourceType, with_name
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import MARKER_KEY, OWNER_KEY, Marker, unmarked
 from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
-from stoker.drivers.purge_rules import Delete
+from stoker.drivers.purge_rules import Delete, precedes, uses
 from stoker.schema import coerce
 from stoker.schema.properties import (
     Prop,
@@ -200,7 +200,14 @@ class Volume(RestDriver):
         ),
     )
     lookup = Lookup(("cinder.volume",))
-    purge = Delete()
+    purge = Delete(
+        # Some back ends refuse to delete the source of a copy-on-write clone.
+        ties=(
+            uses("snapshot", "snapshot_id", goes_first=True),
+            precedes("volume", "source_volid"),
+            precedes("image", "volume_image_metadata.image_id"),
+        )
+    )
 
     def owner_query(self, marker: Marker) -> Query:
         return {"metadata": json.dumps({OWNER_KEY: marker.owner_tag})}

@@ -1,14 +1,16 @@
 """Copies of an object's data. The fields of those that we make are `source` and `name`."""
 
 import asyncio
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 
 from stoker.base.values import Json
 from stoker.cloud.service import Query
 from stoker.drivers.base import READY, Condition, Item, Reading, State
 from stoker.drivers.collection import IDS_IN_A_URL, RestDriver
 from stoker.drivers.lookup import Lookup
-from stoker.drivers.purge_rules import Delete
+from stoker.drivers.purge_rules import Delete, ids_at, needs
 from stoker.services.glance.dialect import GLANCE
 
 _HIDDEN = ("false", "true")
@@ -20,13 +22,29 @@ def _why_kept(image: Json) -> str:
     return "it is protected" if image.get("protected") else ""
 
 
+def _snapshot_ids(image: Json) -> list[str]:
+    """The image of a volume-backed server is empty, and only names snapshots of its volumes."""
+    with suppress(ValueError, TypeError):  # Anyone can write anything into that property.
+        return list(ids_at(json.loads(image.get("block_device_mapping", "[]")), ["snapshot_id"]))
+    return []
+
+
 class Image(RestDriver):
     name, path, key, service = "image", "/images", "image", GLANCE
     cli = "image"
     pace = 2.0
     holds_data = deletes_while_busy = True
     lookup = Lookup(("glance.image",), is_pinned=True)
-    purge = Delete(unless=_why_kept)
+    purge = Delete(
+        unless=_why_kept,
+        ties=(
+            needs("snapshot", _snapshot_ids, goes_first=True),
+            needs("image", "kernel_id"),
+            needs("image", "ramdisk_id"),
+            # Glance's Cinder store keeps an image's data in a volume, which may be in the project.
+            needs("volume", their="metadata.glance_image_id", goes_first=True),
+        ),
+    )
 
     def in_project(self, found: Json) -> bool:
         return found.get("owner") in (None, self.cloud.project_id)
@@ -37,6 +55,9 @@ class Image(RestDriver):
         return list(
             {i["id"]: i for listed in await asyncio.gather(*lists) for i in listed}.values()
         )
+
+    async def owned(self) -> list[Json]:
+        return list(filter(self.is_owned, await self.every({"owner": self.cloud.project_id})))
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
         """Glance's 404 cannot be told from a gateway's, so a list has to be the proof."""

@@ -7,7 +7,7 @@ from stoker.drivers.hot_type import ResourceType, same
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker
 from stoker.drivers.obstacle import Nature, Obstacle
-from stoker.drivers.purge_rules import Delete
+from stoker.drivers.purge_rules import Delete, precedes, used_by, uses
 from stoker.schema.properties import (
     Prop,
     formatted,
@@ -93,7 +93,16 @@ class FloatingIp(NeutronDriver):
         ),
     )
     lookup = Lookup(name_field="floating_ip_address", filters_by_name=False)
-    purge = Delete()
+    purge = Delete(
+        ties=(
+            uses("port", "port_id"),
+            used_by("port", "port_id"),
+            uses("port", "port_forwardings.internal_port_id"),
+            used_by("port", "port_forwardings.internal_port_id"),
+            uses("router", "router_id"),
+            precedes("router interface", "router_id", "router_id"),
+        )
+    )
 
     def claims(self, fields: Json) -> set[str]:
         return {

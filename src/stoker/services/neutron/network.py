@@ -7,7 +7,7 @@ from stoker.drivers.base import Item
 from stoker.drivers.hot_type import ResourceType, same, with_name
 from stoker.drivers.lookup import Finder, Lookup, NotFound
 from stoker.drivers.obstacle import Nature, Obstacle, openstack
-from stoker.drivers.purge_rules import Delete, is_shared
+from stoker.drivers.purge_rules import Delete, holds, is_shared
 from stoker.schema import coerce
 from stoker.schema.properties import (
     Prop,
@@ -116,7 +116,7 @@ class Network(NeutronDriver):
         ),
     )
     lookup = Lookup(("neutron.network", "nova.network"))
-    purge = Delete(unless=_why_kept)
+    purge = Delete(unless=_why_kept, ties=(holds("subnet", their="network_id"),))
 
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         ids = [item.id for item in items]

@@ -11,7 +11,7 @@ from stoker.drivers.hot_type import Expansion, Extra, ResourceType, same
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import unmarked
 from stoker.drivers.obstacle import Nature, Obstacle
-from stoker.drivers.purge_rules import Delete
+from stoker.drivers.purge_rules import Delete, needs, part_of, uses
 from stoker.schema import coerce
 from stoker.schema.properties import (
     Prop,
@@ -31,7 +31,15 @@ from stoker.services.neutron.properties import (
     qos_policy,
     with_defaults,
 )
-from stoker.services.neutron.users import PortUsers, address_obstacle, subnets_of, unchanged
+from stoker.services.neutron.users import (
+    AMPHORA_PORT,
+    PortUsers,
+    address_obstacle,
+    balancer_of,
+    server_of,
+    subnets_of,
+    unchanged,
+)
 
 
 def finish_port(fields: Json, expansion: Expansion) -> Json:
@@ -89,6 +97,26 @@ PORT_EXTRAS: Schema = {
     ),
     "no_fixed_ips": Prop(coerce.boolean, doc="Whether it is to have no address."),
 }
+
+
+def _is_managed(port: Json) -> bool:
+    is_internal = port["device_owner"].startswith(("network:", "ovn-lb-hm:"))
+    return is_internal or bool(AMPHORA_PORT.match(port["name"]))
+
+
+def _balancer_that_made(port: Json) -> list[str]:
+    balancer = balancer_of(port)
+    return [balancer] if port["device_owner"] == "Octavia" or balancer in port["name"] else []
+
+
+def _paired_addresses(port: Json) -> list[tuple[str, str]]:
+    pairs = port.get("allowed_address_pairs") or []
+    return [(port["network_id"], each["ip_address"].removesuffix("/32")) for each in pairs]
+
+
+def _reserved_addresses(port: Json) -> list[tuple[str, str]]:
+    addresses = [] if port["device_id"] else port["fixed_ips"]
+    return [(port["network_id"], each["ip_address"]) for each in addresses]
 
 
 class Port(NeutronDriver):
@@ -151,7 +179,16 @@ class Port(NeutronDriver):
         ),
     )
     lookup = Lookup(("neutron.port",))
-    purge = Delete()
+    purge = Delete(
+        ties=(
+            part_of("load balancer", _balancer_that_made),
+            # A server sends through the trunk that is on its port.
+            needs("trunk", lambda port: [port["id"]] if server_of(port) else [], "port_id"),
+            # An address that moves between servers is reserved by a port of its own.
+            uses("port", _paired_addresses, _reserved_addresses),
+        ),
+        is_managed=_is_managed,
+    )
 
     def fields_of(self, seen: Json) -> Json:
         """What it needs is read from the port itself, as that may change."""

@@ -50,6 +50,7 @@ class Route(RouterField):
         ),
     )
     purge = GoesWith("router")
+    heat_id = r"(?P<router_id>[^:]+):(?P<destination>.+/\d+):(?P<nexthop>.+)"
 
     def identify(self, fields: Json) -> str:
         return route_id(fields["router_id"], fields)

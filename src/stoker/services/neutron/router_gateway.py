@@ -44,6 +44,7 @@ class RouterGateway(RouterField):
         ),
     )
     purge = GoesWith("router")
+    heat_id = r"(?P<router_id>[^:]+):(?P<network_id>.+)"
 
     def identify(self, fields: Json) -> str:
         return f"{fields['router_id']}:{fields['network_id']}"

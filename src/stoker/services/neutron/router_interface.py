@@ -10,7 +10,7 @@ from stoker.drivers.collection import RestDriver
 from stoker.drivers.hot_type import Expansion, ResourceType
 from stoker.drivers.marker import Marker
 from stoker.drivers.obstacle import Obstacle, openstack
-from stoker.drivers.purge_rules import GoesWith
+from stoker.drivers.purge_rules import GoesWith, used_by
 from stoker.schema.properties import (
     PropertyError,
 )
@@ -19,6 +19,7 @@ from stoker.services.neutron.dialect import NEUTRON
 from stoker.services.neutron.properties import id_link
 from stoker.services.neutron.router import Router
 from stoker.services.neutron.users import (
+    ROUTER_OWNERS,
     interface_id,
     interface_pins,
     subnets_of,
@@ -60,7 +61,8 @@ class RouterInterface(Driver):
             example={"router": example_of("router"), "subnet": example_of("subnet")},
         ),
     )
-    purge = GoesWith("router")
+    purge = GoesWith("router", ties=(used_by("subnet", "subnet_id"), used_by("port", "port_id")))
+    heat_id = r"(?P<router_id>[^:]+):(?:port_id=(?P<port_id>.+)|(?:subnet_id=)?(?P<subnet_id>.+))"
 
     @property
     def _routers(self) -> Router:
@@ -68,6 +70,20 @@ class RouterInterface(Driver):
 
     def claims(self, fields: Json) -> set[str]:
         return {f"gateway:{fields.get('subnet_id') or fields['port_id']}"}
+
+    async def owned(self) -> list[Json]:
+        return [
+            port
+            | {"id": interface_id(port["device_id"], subnet), "port_id": port["id"]}
+            | {"router_id": port["device_id"], "subnet_id": subnet}
+            for port in await self.peer("port", RestDriver).owned()
+            if port["device_owner"] in ROUTER_OWNERS
+            for subnet in subnets_of(port)
+        ]
+
+    def fields_of(self, seen: Json) -> Json:
+        """Not its port, which a network's IPv6 subnets share: that would remove them all."""
+        return {name: seen[name] for name in ("router_id", "subnet_id") if name in seen}
 
     async def find(self, items: Sequence[Item]) -> list[list[Json]]:
         ports = await self._routers.interfaces([item.fields["router_id"] for item in items])

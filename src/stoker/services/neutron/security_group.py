@@ -13,7 +13,7 @@ from stoker.drivers.hot_type import Expansion, ResourceType, with_name
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker
 from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
-from stoker.drivers.purge_rules import Delete, GoesWith
+from stoker.drivers.purge_rules import Delete, GoesWith, needs
 from stoker.schema import coerce
 from stoker.schema.properties import (
     Prop,
@@ -158,7 +158,12 @@ class SecurityGroup(NeutronDriver):
         ),
     )
     lookup = Lookup(("neutron.security_group",), prefers_own=True)
-    purge = Delete()
+    purge = Delete(
+        # Deleting a group also deletes the rules of other groups that name it.
+        ties=(needs("security group", "security_group_rules.remote_group_id"),),
+        is_recreated=lambda group: group["name"] == "default",
+        parts="security_group_rules",
+    )
 
     def project_query(self) -> Query:
         """A filter by project would make that project a default group."""

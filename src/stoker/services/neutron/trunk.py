@@ -7,7 +7,7 @@ from stoker.drivers.base import Item
 from stoker.drivers.hot_type import ResourceType, same, with_name
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.obstacle import Obstacle
-from stoker.drivers.purge_rules import Delete
+from stoker.drivers.purge_rules import Delete, used_by
 from stoker.schema import coerce
 from stoker.schema.properties import (
     Prop,
@@ -74,7 +74,7 @@ class Trunk(NeutronDriver):
         ),
     )
     lookup = Lookup()
-    purge = Delete()
+    purge = Delete(ties=(used_by("port", "port_id"),))
     is_optional = True
 
     def claims(self, fields: Json) -> set[str]:

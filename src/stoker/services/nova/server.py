@@ -16,7 +16,7 @@ from stoker.drivers.collection import RestDriver, segment
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker, unmarked
 from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
-from stoker.drivers.purge_rules import Delete
+from stoker.drivers.purge_rules import Delete, needs, used_by, uses
 from stoker.services.cinder.volume import attachment_obstacles
 from stoker.services.neutron.base import where
 from stoker.services.neutron.users import PortUsers, server_of
@@ -70,6 +70,11 @@ def _encoded(text: str | None) -> str | None:
     return text and base64.b64encode(text.encode()).decode()
 
 
+def _id_if_shelved(server: Json) -> list[str]:
+    is_shelved = "shelv" in f"{server['status']} {server.get(TASK)}".lower()
+    return [server["id"]] if is_shelved else []
+
+
 class Server(RestDriver):
     """`user_data` is plain text. These fields are not Nova's: `ports` lists the ids of its ports,
     `port_tags` has their device tags, and `policies` says how a field's change is carried out.
@@ -94,7 +99,21 @@ class Server(RestDriver):
     check_before_delete = holds_data = deletes_while_busy = True
     hot_types = (SERVER_TYPE,)
     lookup = Lookup(("nova.server",), filters_by_name=False)
-    purge = Delete()
+    purge = Delete(
+        ties=(
+            needs("port", their=lambda port: [server_of(port)]),
+            # Nova deletes the ports that it has made with the server, and nothing shows which.
+            used_by("port", their=lambda port: [server_of(port)]),
+            needs("volume", f"{VOLUMES}.id"),
+            needs("volume", their="attachments.server_id"),
+            needs("server group", their="members", goes_first=True),
+            # One of its images holds a shelved server's disk, and only a name tells which.
+            needs("image", _id_if_shelved, "instance_uuid", goes_first=True),
+            uses("image", "image.id"),
+        ),
+        has_unlisted=True,  # Those that are soft-deleted.
+        fields=lambda going: holding(going["port"], going["volume"]),
+    )
 
     def owner_query(self, marker: Marker) -> Query:
         return {"tags": marker.owner_tag}

@@ -77,6 +77,7 @@ class VolumeAttachment(Driver):
         ),
     )
     purge = GoesWith("server")
+    heat_id = r"(?P<volume_id>.+)"
 
     def deleted_with(self, fields: Json, seen: Json) -> set[Ref]:
         return {self.ref("server", fields["server_id"])}

@@ -1,7 +1,7 @@
 """What all Octavia drivers share: statuses, markers in tags, and the tree under a balancer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from stoker.base.values import Json
@@ -42,11 +42,9 @@ class OctaviaDriver(RestDriver):
     # The kinds that lie directly under it, each with the field in which it shows their ids.
     child_fields: ClassVar[dict[str, str]] = {}
 
-    def body(self, item: Item) -> Json:
-        return item.fields | {"tags": item.marker.in_tags(item.fields.get("tags"))}
-
-    def project_query(self) -> Query:
-        return {"project_id": self.cloud.project_id}
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.addition_names = (*cls.addition_names, *cls.child_fields.values())
 
     def owner_query(self, marker: Marker) -> Query:
         return {"tags": marker.owner_tag}
@@ -90,13 +88,18 @@ class OctaviaDriver(RestDriver):
                 found[child.parent_id] += [*below.get(each["id"], []), child]
         return found
 
-    async def _parts(self, items: Sequence[Item], *, deep: bool) -> list[list[Obstacle]]:
-        found = await self.children([item.seen for item in items], deep=deep)
+    async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        found = await self.children([item.seen for item in items], deep=True)
         relation = f"is under the {self.name}"
         return [[child.as_part(relation) for child in found[item.id]] for item in items]
 
-    async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
-        return await self._parts(items, deep=True)
-
     async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
-        return await self._parts(items, deep=False)
+        found = await self.children([item.seen for item in items], deep=False)
+        relation = f"is under the {self.name}"
+        return [
+            [
+                replace(child.as_part(relation), prop=self.child_fields[child.driver.name])
+                for child in found[item.id]
+            ]
+            for item in items
+        ]

@@ -5,16 +5,18 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from typing import Any
 
 from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import NotDelivered
 from stoker.drivers.base import Condition, Driver, Item, Reading, State
 from stoker.drivers.collection import RestDriver
+from stoker.drivers.compare import canonical
 from stoker.drivers.hot_type import ResourceType, same, with_name
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.obstacle import Nature, Obstacle, openstack
-from stoker.drivers.purge_rules import Delete
+from stoker.drivers.purge_rules import Delete, needs, used_by, uses
 from stoker.schema.properties import Prop, formatted, link
 from stoker.schema.samples import example_of
 from stoker.services.neutron.base import where
@@ -25,6 +27,15 @@ from stoker.services.octavia.properties import COMMON, PROJECT
 
 POLLS_IN_A_TURN = 8
 _PORT_IS_GONE = "vip_port_is_gone"
+
+
+def _member_addresses(balancer: Json) -> list[tuple[str, Any]]:
+    members = (each for each in balancer["children"] if "address" in each)
+    return [(m["subnet_id"] or balancer["vip_subnet_id"], canonical(m["address"])) for m in members]
+
+
+def _port_addresses(port: Json) -> list[tuple[str, Any]]:
+    return [(each["subnet_id"], canonical(each["ip_address"])) for each in port["fixed_ips"]]
 
 
 class LoadBalancer(OctaviaDriver):
@@ -81,12 +92,28 @@ class LoadBalancer(OctaviaDriver):
         ),
     )
     lookup = Lookup(("octavia.loadbalancer", "neutron.lbaas.loadbalancer"))
-    purge = Delete()
+    purge = Delete(
+        ties=(
+            # A VIP port that the user has supplied shows no sign of being one.
+            needs("port", "vip_port_id", goes_first=True),
+            used_by("port", "vip_port_id"),
+            needs("subnet", "additional_vips.subnet_id", goes_first=True),
+            needs("security group", "vip_sg_ids", goes_first=True),
+            needs("subnet", "children.subnet_id", goes_first=True),
+            uses("port", _member_addresses, _port_addresses),
+        ),
+        parts="children",
+    )
 
     def __init__(self, cloud: Cloud, drivers: Mapping[str, Driver]) -> None:
         super().__init__(cloud, drivers)
         self._writers: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._above: dict[str, str] = {}
+
+    async def owned(self) -> list[Json]:
+        balancers = await super().owned()
+        under = await self.children(balancers, deep=True)
+        return [b | {"children": [child.found for child in under[b["id"]]]} for b in balancers]
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
         """Octavia does not notice when a VIP port is deleted, so Neutron is asked as well."""
