@@ -307,7 +307,7 @@ def test_the_image_of_a_volume_backed_server(world, cloud):
     world.settle("snapshots", snapshot)
 
     second = world.get("servers", world.make("servers", **cloud.server(imageRef=image)))
-    cloud.shows("a server from it shows no image", second, {"image": "", "status": "ACTIVE"})
+    cloud.shows("a server from it looks like any other", second["image"], {"id": image})
     made = world.get("volumes", second[VOLUMES][0]["id"])
     cloud.shows("Nova makes it a volume", made, {"name": "", "snapshot_id": snapshot})
     world.destroy("servers", second["id"])

@@ -1,18 +1,21 @@
 """From a cluster's profiles and policies to the wanted entries of each of its parts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from stoker.base.values import NETWORK_OF_SUBNET, Json, Named, present
+from stoker.base.values import Json, Named, present
 from stoker.clusters.model import BALANCER, Cluster, Node, Stage
+from stoker.drivers.hot_type import Helpers
 from stoker.engine.model.embedding import embed
 from stoker.engine.model.plan import DesiredResource, Plan
 from stoker.hot.bundle import Bundle
+from stoker.services.nova.server_parts import DEVICES, Disk, Interface, add_parts
 from stoker.services.senlin.profiles import PROFILES, STACK
+from stoker.stacks.membership import recorded_by_resource
 from stoker.stacks.planner import plan_stack
 from stoker.stacks.spec import StackInputs
-from stoker.store.records import Owner
+from stoker.store.records import Entry, Owner
 
 TARGET = f"{BALANCER}/target"  # The record that says what members join.
 
@@ -21,30 +24,18 @@ def _pick(fields: Json, *names: str) -> Json:
     return {name: fields[name] for name in names if name in fields}
 
 
-def _port(plan: Plan, index: int, network: Json, groups: Any, name: str) -> Any:
-    port = network.get("port")
-    if not port:
-        subnet = network.get("subnet")
-        address = present({"subnet_id": subnet, "ip_address": network.get("fixed_ip")})
-        fields = {
-            "name": f"{name}-port-{index}",
-            "network_id": network.get("network")
-            or Named(NETWORK_OF_SUBNET, network["subnet"].name),
-            "fixed_ips": [address] if address else None,
-            "security_groups": network.get("security_groups") or groups or None,
-            "binding:vnic_type": network.get("vnic_type"),
-        }
-        port = plan.add(f"port-{index}", "port", present(fields))
-    if "floating_ip" in network:
-        ends = {"floatingip_id": network["floating_ip"], "port_id": port}
-        plan.add(f"floating-ip-{index}", "floating ip association", ends)
-    elif "floating_network" in network:
-        ends = {"floating_network_id": network["floating_network"], "port_id": port}
-        plan.add(f"floating-ip-{index}", "floating ip", ends)
-    return port
+def _interface(network: Json, groups: Any) -> Interface:
+    ends = _pick(
+        network, "port", "network", "subnet", "fixed_ip", "floating_ip", "floating_network"
+    )
+    fields = {
+        "security_groups": network.get("security_groups") or groups or None,
+        "binding:vnic_type": network.get("vnic_type"),
+    }
+    return Interface(**ends, port_fields=fields)
 
 
-def _device(plan: Plan, index: int, device: Json, name: str) -> Json:
+def _disk(device: Json) -> Disk:
     source = device["source_type"]
     origin = Named(source, device["uuid"]) if "uuid" in device else None
     mapping = {"boot_index": -1} | _pick(
@@ -52,36 +43,31 @@ def _device(plan: Plan, index: int, device: Json, name: str) -> Json:
     )
     if device["destination_type"] == "local":
         mapping |= _pick(device, "source_type", "destination_type", "volume_size", "guest_format")
-        return mapping | present({"uuid": origin})
-    volume: Any = origin
-    if source != "volume":
-        fields = {
-            "name": f"{name}-volume-{index}",
-            "size": device.get("volume_size"),
-            "volume_type": device.get("volume_type"),
-            "imageRef" if source == "image" else "snapshot_id": origin,
-        }
-        retain = device.get("delete_on_termination") is False
-        volume = plan.add(f"volume-{index}", "volume", present(fields), retain=retain)
-    # Nova is never told to delete a volume: the server's successor is to have it.
-    kind = {"source_type": "volume", "destination_type": "volume", "delete_on_termination": False}
-    return mapping | kind | {"uuid": volume}
+        return Disk(mapping | present({"uuid": origin}))
+    if source == "volume":
+        return Disk(mapping, origin)
+    fields = {
+        "size": device.get("volume_size"),
+        "volume_type": device.get("volume_type"),
+        "imageRef" if source == "image" else "snapshot_id": origin,
+    }
+    return Disk(mapping, volume_fields=fields, retain=device.get("delete_on_termination") is False)
 
 
-def _server_plan(owner: Owner, cluster: Cluster, node: Node, group_id: str) -> Plan:
+def _server_plan(
+    owner: Owner, cluster: Cluster, node: Node, group_id: str, entries: Sequence[Entry] = ()
+) -> Plan:
+    """`entries` are the node's own. With them, its ports and volumes are matched by content."""
     profile = cluster.profiles[node.profile]
     plan = Plan()
     fields: Json = {"name": node.name} | PROFILES.fields(profile)
     fields["metadata"] = cluster.metadata | fields.get("metadata", {}) | node.metadata
     plan.secrets.add(fields.get("adminPass"))
-    if networks := fields.pop("networks", None):
-        groups = fields.pop("security_groups", None)
-        fields["ports"] = [_port(plan, n, net, groups, node.name) for n, net in enumerate(networks)]
-    else:
-        fields["networks"] = "auto"
-    if devices := fields.pop("block_device_mapping_v2", None):
-        mappings = [_device(plan, n, device, node.name) for n, device in enumerate(devices)]
-        fields["block_device_mapping_v2"] = mappings
+    networks = fields.pop("networks", [])
+    groups = fields.pop("security_groups", None) if networks else None
+    fields |= {} if networks else {"networks": "auto"}
+    interfaces = [_interface(network, groups) for network in networks]
+    disks = [_disk(device) for device in fields.pop(DEVICES, [])]
     if "auto_disk_config" in fields:
         fields["OS-DCF:diskConfig"] = "AUTO" if fields.pop("auto_disk_config") else "MANUAL"
     if node.zone:
@@ -93,6 +79,12 @@ def _server_plan(owner: Owner, cluster: Cluster, node: Node, group_id: str) -> P
         "cluster_node_id": node.id(owner.id),
         "cluster_node_index": str(node.index),
     }
+    recorded = recorded_by_resource(entries, f"{node.scope}/").get("", [])
+    helpers = Helpers("", [replace(e, name="") if e.name == "server" else e for e in recorded])
+    fields = add_parts(fields, node.name, interfaces, disks, helpers)
+    for helper in helpers.added:
+        plan.add(helper.name, helper.kind, helper.fields, retain=helper.retain)
+    plan.borrowed.update(helpers.borrowed)
     plan.add("server", "server", fields)
     return plan
 

@@ -47,7 +47,9 @@ class Directory:
                 for found in (reply, *reply.values()):  # Glance does not wrap the object.
                     if isinstance(found, dict) and found.get("id") == named.name:
                         return found
-        query = {lookup.name_field: named.name} if lookup.filters_by_name else {}
+        query = (
+            {lookup.name_field: lookup.name_prefix + named.name} if lookup.filters_by_name else {}
+        )
         listed = await self._list(lookup, query)
         exact = [each for each in listed if named.name in (each["id"], each[lookup.name_field])]
         own = [each for each in exact if project_of(each) == self.cloud.project_id]

@@ -2,13 +2,15 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import itemgetter
 from typing import Any, Protocol
 
-from stoker.base.values import IdOf, Json, Unknown
+from stoker.base.masking import Secrets
+from stoker.base.values import IdOf, Json, Named, Unknown
+from stoker.drivers.recorded import Recorded, Slot
 from stoker.schema.limits import MOST_ALIKE
 from stoker.schema.properties import Prop, PropertyError, Schema
 
@@ -21,6 +23,29 @@ class Helper:
     kind: str
     fields: Json
     retain: bool = False
+    prop: str = ""  # The property that it stands for an item of.
+    is_renewed: bool = False  # When the resource is replaced, so is this.
+
+
+@dataclass
+class Helpers:
+    """Collects the helpers of one resource."""
+
+    prefix: str  # The start of their paths.
+    recorded: Sequence[Recorded] = ()
+    retain: bool = False  # The resource's own policy retains all of them.
+    can_wait: bool = False  # Values that are unknown now will be known when it is asked again.
+    # By the word for a list's items. A draft fills it in, and the final values must reuse it.
+    slots: dict[str, dict[int, Slot]] = field(default_factory=dict)
+    added: list[Helper] = field(default_factory=list)
+    borrowed: list[Named] = field(default_factory=list)  # Former helpers that are still in use.
+
+    def put(self, helper: Helper) -> IdOf:
+        self.added.append(helper)
+        return IdOf(self.prefix + helper.name)
+
+    def recorded_as(self, word: str) -> list[Recorded]:
+        return [each for each in self.recorded if each.name.startswith(f"{word}-")]
 
 
 @dataclass(frozen=True)
@@ -29,7 +54,7 @@ class Neighbour:
 
     path: str
     type: str
-    properties: Json  # As written, with holes.
+    properties: Json  # As written. Values that depend on other resources are unknown.
     seen: Json | Unknown
 
 
@@ -48,6 +73,9 @@ class StackView(Protocol):
     @property
     def listens(self) -> bool: ...
 
+    @property
+    def secrets(self) -> Secrets: ...
+
     def neighbour(self, reference: Any) -> Neighbour | None: ...
 
     def helper(self, name: str) -> Json | Unknown | None:
@@ -58,26 +86,25 @@ class StackView(Protocol):
 
 @dataclass
 class Expansion:
-    """Where a resource stands, and the helpers that it asks for."""
+    """What a type's `finish` is given: its place in the stack, and a way to ask for helpers."""
 
     here: StackView
-    helpers: list[Helper] = field(default_factory=list)
+    helpers: Helpers
     _alike: Counter[str] = field(default_factory=Counter)
 
     @property
     def id(self) -> IdOf:
         return IdOf(self.here.path)
 
-    def add(self, name: str, kind: str, fields: Json, *, retain: bool = False) -> IdOf:
-        self.helpers.append(Helper(name, kind, fields, retain))
-        return IdOf(f"{self.here.path}/{name}")
+    def add(self, name: str, kind: str, fields: Json, prop: str = "") -> IdOf:
+        return self.helpers.put(Helper(name, kind, fields, prop=prop))
 
     def add_like(self, word: str, meaning: Json, kind: str, fields: Json) -> None:
-        """One of a list. It is named for what it says, so that editing the list spares the rest."""
+        """Add an item of a list, named after its content so that editing the list spares it."""
         name = f"{word}-{hashlib.sha256(repr(sorted(meaning.items())).encode()).hexdigest()[:6]}"
         if self._alike[name] >= MOST_ALIKE:
             raise PropertyError([f"{word}s"], f"has one {word} more than {MOST_ALIKE} times")
-        self.add(name + "+" * self._alike[name], kind, fields)
+        self.add(name + "+" * self._alike[name], kind, fields, f"{word}s")
         self._alike[name] += 1
 
 
@@ -87,18 +114,21 @@ def with_name(fields: Json, expansion: Expansion) -> Json:
 
 @dataclass(frozen=True)
 class Computed:
+    """An attribute that is computed from fields of the object."""
+
     compute: Callable[..., Any]
     sources: tuple[str, ...]  # The fields that it takes as arguments.
+    follows: str = ""  # A field of the resources that it uses. When that changes, so does this.
 
 
 @dataclass(frozen=True)
 class Extra:
-    """An attribute that the kind gets with a call of its own, if the template mentions it."""
+    """An attribute that the driver gets with a call of its own, if the template mentions it."""
 
 
 @dataclass(frozen=True)
 class FromStack:
-    """An attribute that the cloud has no say in."""
+    """An attribute that comes from the stack, not from the cloud."""
 
     compute: Callable[[StackView], Any]
 
@@ -111,7 +141,7 @@ class ResourceType:
     properties: Schema | None  # None if it takes any, and ignores them.
     # A string is the name of a field of the object.
     attributes: Mapping[str, str | Computed | Extra | FromStack] = field(default_factory=dict)
-    # Turns the translated properties into the kind's fields. It runs once with unknown values and
+    # Turns the translated properties into the driver's fields. It runs once with unknown values and
     # once without, and must ask for the same number of helpers both times.
     finish: Callable[[Json, Expansion], Json] = lambda fields, expansion: fields
     other_attributes: str = ""  # If it takes any name as an attribute: the field that holds them.

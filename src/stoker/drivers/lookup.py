@@ -37,6 +37,7 @@ class Lookup:
     id_field: str = "id"  # The field by which other objects refer to one of these.
     unwrap: Callable[[Json], Json] = lambda row: row
     filters_by_name: bool = True  # Whether the service can filter the list by an exact name.
+    name_prefix: str = ""  # Goes before the name in that filter, if a name could pass for syntax.
     prefers_own: bool = False  # Among objects of one name, the one in our project wins.
     id_is_name: bool = False
     # A name keeps the id that it first meant, so that uploading an image again rebuilds no server.

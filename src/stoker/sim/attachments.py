@@ -1,6 +1,7 @@
 """What Nova plugs into a server: interfaces and volumes."""
 
 import string
+from collections.abc import Sequence
 
 from stoker.sim.api import ApiError, Json, Reply, Request, User, route
 from stoker.sim.cinder import Cinder
@@ -49,10 +50,11 @@ class Attachments(Compute):
             raise ApiError(409, f"Port {port['id']} is still in use.")
         return port
 
-    def _plug(self, user: User, server: Json, network: Json) -> str:
+    def _plug(self, user: User, server: Json, network: Json, groups: Sequence[str] = ()) -> str:
         neutron = self.neutron
         if not (port := self._usable(user, network)):
-            port = neutron.add(user, "ports", {"network_id": network["uuid"]})
+            asked = {"security_groups": list(groups)} if groups else {}
+            port = neutron.add(user, "ports", asked | {"network_id": network["uuid"]})
             server["own_ports"].append(port["id"])
         binding = {"device_id": server["id"], "device_owner": "compute:nova", "status": "ACTIVE"}
         neutron.change(user, "ports", port, binding)

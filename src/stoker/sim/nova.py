@@ -130,7 +130,9 @@ class Nova(Attachments):
             networks = [{"uuid": self.usual_network}]
         for network in networks:
             self._usable(user, network)
+        groups = [each["name"] for each in asked.get("security_groups", [])]
         self._check_fit(asked["flavorRef"], image)
+        has_own_root = any(device["boot_index"] == 0 for device in devices)
         for device in self.glance.snapshot_devices(image):
             source = {"snapshot_id": device["snapshot_id"], "name": ""}
             made = self.cinder.make_for_nova(user, "volumes", source)
@@ -148,7 +150,7 @@ class Nova(Attachments):
             {
                 "status": "BUILD",
                 "flavor": {"id": asked["flavorRef"]},
-                "image": {"id": image} if image and not root else "",
+                "image": {"id": image} if image and not has_own_root else "",
                 "root_volume": root,
                 "asked_zone": asked.get("availability_zone"),
                 "group": request.body.get("os:scheduler_hints", {}).get("group"),
@@ -174,7 +176,7 @@ class Nova(Attachments):
                 if not works:
                     raise ApiError(500, "hypervisor failed to spawn")
                 for network in networks:
-                    self._plug(user, server, network)
+                    self._plug(user, server, network, groups)
             except ApiError as error:
                 self._unplug_all(server)
                 for volume_id in list(server["volumes"]):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache, cached_property, partial
 from typing import Any
 
+from stoker.base.masking import Secrets
 from stoker.base.values import (
     UNKNOWN,
     FieldOf,
@@ -17,7 +18,16 @@ from stoker.base.values import (
     map_leaves,
     shaping,
 )
-from stoker.drivers.hot_type import Computed, Expansion, Extra, FromStack, Neighbour, ResourceType
+from stoker.drivers.hot_type import (
+    Computed,
+    Expansion,
+    Extra,
+    FromStack,
+    Helpers,
+    Neighbour,
+    ResourceType,
+)
+from stoker.drivers.recorded import Slot
 from stoker.drivers.registry import TYPES
 from stoker.engine.model.plan import DesiredResource
 from stoker.hot.bundle import ANY_ATTRIBUTE
@@ -29,11 +39,13 @@ from stoker.stacks.nodes import Node
 
 
 class Leaf(Node):
+    """A resource of a built-in type. It is also the `StackView` that its type is given."""
+
     @property
     def type(self) -> ResourceType:
         return TYPES[self.target]
 
-    # What its type may ask of it
+    # The StackView
 
     @cached_property
     def default_name(self) -> str:
@@ -49,6 +61,10 @@ class Leaf(Node):
     @property
     def listens(self) -> bool:
         return self.stack.spec.signal_url is not None
+
+    @property
+    def secrets(self) -> Secrets:
+        return self.stack.findings.secrets
 
     def neighbour(self, reference: Any) -> Neighbour | None:
         stack, node = self.stack, None
@@ -79,10 +95,14 @@ class Leaf(Node):
     def _takes(self, term: str) -> bool:
         return self.type.properties is None or (term == "snapshot" and self.type.can_snapshot)
 
-    def _entries(self, final: bool) -> tuple[Json, Expansion]:
-        expansion, schema = Expansion(self), self.type.properties
+    def _entries(self, final: bool, slots: dict[str, dict[int, Slot]]) -> tuple[Json, Helpers]:
+        recorded = self.stack.membership.recorded.get(self.path, ())
+        helpers = Helpers(
+            f"{self.path}/", recorded, self.position.policy == "retain", not final, slots
+        )
+        expansion, schema = Expansion(self, helpers), self.type.properties
         if schema is None:
-            return {}, expansion
+            return {}, helpers
         properties = shaping(self._properties(final))
         try:
             limits.weigh(properties)
@@ -100,35 +120,32 @@ class Leaf(Node):
         if self.position.policy == "snapshot" and "block_device_mapping_v2" in fields:
             message = "a server with block devices takes no Snapshot policy: give it to its volumes"
             raise self.position.error("deletion_policy", message)
-        return fields, expansion
+        return fields, helpers
 
     def _shape(self, *, final: bool) -> list[DesiredResource]:
-        draft, expansion = self._entries(final)
-        finished = partial(self._entries, True)
-        finish = cache(finished) if expansion.helpers else finished
-        paths = [self.path, *(f"{self.path}/{helper.name}" for helper in expansion.helpers)]
+        draft, helpers = self._entries(final, {})
+        finished = partial(self._entries, True, helpers.slots)
+        finish = cache(finished) if helpers.added else finished
+        paths = [self.path, *(helpers.prefix + helper.name for helper in helpers.added)]
+        origin = f"{self.position.written.place}: {self.path}"
+        self.stack.plan.borrowed.update(helpers.borrowed)
 
         def fields(index: int) -> Json:
-            main, expansion = finish()
-            filled: Json = map_leaves(
-                expansion.helpers[index - 1].fields if index else main, self._fill
-            )
-            return self.stack.spec.inherited(paths[index], filled)
+            main, final_helpers = finish()
+            own = final_helpers.added[index - 1].fields if index else main
+            return self.stack.spec.inherited(paths[index], map_leaves(own, self._fill))
 
-        def desired(index: int, kind: str, draft: Json, retain: bool) -> DesiredResource:
+        def desired(index: int, kind: str, draft: Json) -> DesiredResource:
             holes = (x.path for x in leaves(draft) if isinstance(x, IdOf | FieldOf))
             after = [*self.position.after, *dict.fromkeys(path for path in holes if path in paths)]
+            final_fields = partial(fields, index)
             return DesiredResource(
-                paths[index], kind, "", after, partial(fields, index), draft, retain, origin=origin
+                paths[index], kind, "", after, final_fields, draft, helpers.retain, origin=origin
             )
 
         if not final:
             self.exits = paths
-        origin, retain = (
-            f"{self.position.written.place}: {self.path}",
-            self.position.policy == "retain",
-        )
-        main = desired(0, self.type.kind, draft, retain)
+        main = desired(0, self.type.kind, draft)
         main.after += [path for path in paths if path == f"{self.path}/metadata"]
         main.label, main.words = self.label, self.type.property_names
         main.snapshot = self.position.policy == "snapshot" and self.type.can_snapshot
@@ -137,11 +154,12 @@ class Leaf(Node):
             for name, source in self.type.attributes.items()
             if isinstance(source, Extra) and self.stack.bundle.mentions & {name, ANY_ATTRIBUTE}
         ]
-        helpers = enumerate(expansion.helpers, 1)
-        return [
-            main,
-            *(desired(n, each.kind, each.fields, retain or each.retain) for n, each in helpers),
-        ]
+        resources = [main]
+        for index, helper in enumerate(helpers.added, 1):
+            resources.append(part := desired(index, helper.kind, helper.fields))
+            part.retain |= helper.retain
+            part.prop, part.renewed_with = helper.prop, self.path if helper.is_renewed else ""
+        return resources
 
     def check_spelling(self) -> None:
         if self.type.properties is not None:
@@ -183,9 +201,10 @@ class Leaf(Node):
             return {name: self.attribute([name]) for name in attributes}
         value: Any
         match attributes.get(name := path[0]):
-            case Computed(compute, sources):
+            case Computed(compute, sources, follows):
                 values = [fact.seen.get(source) for source in sources]
-                value = compute(*values) if is_known(values) else UNKNOWN
+                is_settled = is_known(values) and not (follows and self._is_changing(follows))
+                value = compute(*values) if is_settled else UNKNOWN
             case FromStack(compute):
                 value = compute(self)
             case None if name == "show":
@@ -196,9 +215,16 @@ class Leaf(Node):
                 value = fact.seen.get(source if isinstance(source, str) else name)
         return dig(value, path[1:])
 
+    def _is_changing(self, field: str) -> bool:
+        """Whether a plan changes this field of any entry that the resource comes after."""
+        facts = map(self.stack.plan.facts.get, self.stack.desired_resources[self.path].after)
+        return any(
+            f and isinstance(f.seen, dict) and not is_known(f.seen.get(field)) for f in facts
+        )
+
 
 class External(Leaf):
-    """It has an `external_id`: it is only read. As in Heat, its properties are idle."""
+    """It has an `external_id`: it is only read. As in Heat, its properties are ignored."""
 
     def _takes(self, term: str) -> bool:
         return term != "update_policy"

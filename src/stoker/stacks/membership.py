@@ -3,13 +3,17 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from stoker.drivers.recorded import Recorded
 from stoker.drivers.records import Group
 from stoker.engine.model.preview import Preview
 from stoker.stacks.spec import Membership, own_id
 from stoker.store.records import Entry, Phase
 
+_SENT = (Phase.LIVE, Phase.UNANSWERED, Phase.TOMBSTONE)
+
 
 def membership_of(entries: Sequence[Entry], preview: Preview | None = None) -> Membership:
+    recorded = recorded_by_resource(entries)
     members: defaultdict[str, dict[str, str]] = defaultdict(dict)
     entries = [each for each in entries if each.phase in (Phase.LIVE, Phase.UNANSWERED)]
     for entry in sorted(entries, key=lambda entry: not entry.retired):
@@ -21,4 +25,22 @@ def membership_of(entries: Sequence[Entry], preview: Preview | None = None) -> M
         members[entry.path] |= {k: v for k, v in references.items() if k in members[entry.path]}
     steps = (change.path.split("/") for change in (preview.changes if preview else ()))
     changing = {"/".join(each[: n + 1]) for each in steps for n in range(len(each))}
-    return Membership({path: found for path, found in members.items() if found}, changing)
+    return Membership({path: found for path, found in members.items() if found}, changing, recorded)
+
+
+def recorded_by_resource(entries: Sequence[Entry], prefix: str = "") -> dict[str, list[Recorded]]:
+    """Each resource's own entries and its helpers', by its path without the prefix."""
+    entries = [e for e in entries if e.phase in _SENT and not e.duplicate]
+    paths = {e.cloud_id: e.path.removeprefix(prefix) for e in entries if e.cloud_id}
+    found: defaultdict[str, list[Recorded]] = defaultdict(list)
+    for entry in sorted(entries, key=lambda entry: (entry.retired, entry.path)):
+        path, name = entry.path.removeprefix(prefix), ""
+        if not entry.label:
+            path, _, name = path.rpartition("/")
+        is_adopted = not entry.attempt
+        found[path].append(
+            Recorded(
+                name, entry.cloud_id, entry.fields, entry.retain, is_adopted, entry.names, paths
+            )
+        )
+    return dict(found)

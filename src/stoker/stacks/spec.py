@@ -3,7 +3,7 @@
 import hashlib
 import hmac
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 from urllib.parse import quote
@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from stoker.base.values import Json
+from stoker.drivers.recorded import Recorded
 from stoker.hot.bundle import Bundle
 
 if TYPE_CHECKING:
@@ -77,6 +78,8 @@ class Membership:
     # By a group's path, the members that it has, each with the id that it goes by.
     members: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     changing: Collection[str] = ()  # The paths at or under which this apply changes something.
+    # By a resource's path, its own entries and those of its helpers.
+    recorded: Mapping[str, Sequence[Recorded]] = field(default_factory=dict)
 
 
 def own_id(stack_id: str, path: str) -> str:

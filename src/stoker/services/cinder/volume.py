@@ -6,7 +6,7 @@ from typing import Any
 
 from stoker.base.values import Json
 from stoker.cloud.client import Cloud
-from stoker.cloud.errors import CloudError
+from stoker.cloud.errors import CloudError, Refused
 from stoker.cloud.service import Call, Query
 from stoker.drivers.base import READY, Condition, Item, Reading, State
 from stoker.drivers.collection import RestDriver
@@ -26,7 +26,12 @@ from stoker.schema.properties import (
 )
 from stoker.schema.samples import example_of
 from stoker.services.cinder.dialect import CINDER
+from stoker.services.cinder.metadata import added_keys
+from stoker.services.glance.image import Image, snapshot_devices
 
+# A field that Cinder lacks: the Nova zone of the server that the volume is made for.
+SERVER_ZONE = "server_zone"
+_CINDERS_KEYS = ("readonly", "attached_mode", "src_backup_id", "clone_depth")
 _ATTACH_STATES = ("in-use", "reserved", "attaching", "detaching")
 
 
@@ -114,7 +119,7 @@ def _volume(fields: Json, expansion: Expansion) -> Json:
 
 
 class Volume(RestDriver):
-    """Its own field `read_only` is Cinder's flag of that meaning."""
+    """The field `read_only` stands for a key of its metadata, which an action sets."""
 
     name, path, key, service = "volume", "/volumes", "volume", CINDER
     list_suffix = "/detail"
@@ -209,36 +214,74 @@ class Volume(RestDriver):
         )
     )
 
+    _project_default: str | None = None  # The name of the default volume type, once it is read.
+
     def owner_query(self, marker: Marker) -> Query:
         return {"metadata": json.dumps({OWNER_KEY: marker.owner_tag})}
 
+    async def prepare(self, item: Item) -> Json:
+        """Under `cross_az_attach=False`, Nova refuses a volume that is not in its server's zone.
+
+        Other clouds need not have Nova's zones in Cinder, which refuses a zone that it lacks.
+        """
+        if not (zone := item.fields.get(SERVER_ZONE, "").partition(":")[0]):
+            return {}
+        zones = await self.cloud.collect(
+            CINDER, "/os-availability-zone", "availabilityZoneInfo", {}
+        )
+        return {"availability_zone": zone} if zone in (each["zoneName"] for each in zones) else {}
+
     async def create(self, items: Sequence[Item]) -> list[str]:
         (item,) = items
-        volume: Json = item.fields | {
-            "metadata": item.marker.in_metadata(item.fields.get("metadata"))
-        }
+        volume: Json = (
+            item.fields
+            | item.prepared
+            | {"metadata": item.marker.in_metadata(item.fields.get("metadata"))}
+        )
         hints = {key: volume.pop(key) for key in ["OS-SCH-HNT:scheduler_hints"] if key in volume}
-        volume.pop("read_only", None)
+        volume = {k: v for k, v in volume.items() if k not in ("read_only", SERVER_ZONE)}
         if "backup_id" in volume:  # The restore will overwrite its metadata.
             volume["description"] = item.marker.in_description(volume.get("description"))
         return await self.post(self.path, {"volume": volume, **hints}, "3.47")
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
-        return [
-            found | {"read_only": found["metadata"].get("readonly") == "True"}
-            if isinstance(found, dict)
-            else found
-            for found in await super().read(items)
-        ]
+        readings = await super().read(items)
+        for item, found in zip(items, readings, strict=True):
+            if isinstance(found, dict):
+                found["read_only"] = found["metadata"].get("readonly") == "True"
+                if "volume_type" in item.fields and not item.deleting:
+                    found["default_type"] = await self._default_type(found)
+        return readings
+
+    async def _default_type(self, volume: Json) -> str:
+        """The type that a new volume would get. A copy gets its source's, so it keeps its own."""
+        if volume["snapshot_id"] or volume["source_volid"]:
+            return str(volume["volume_type"])
+        if self._project_default is None:
+            try:
+                reply = await self.cloud.get(Call(CINDER, "GET", "/types/default"))
+                self._project_default = reply["volume_type"]["name"]
+            except Refused:  # The cloud has none.
+                self._project_default = ""
+        return self._project_default or str(volume["volume_type"])
 
     async def find(self, items: Sequence[Item]) -> list[list[Json]]:
         restores = any("backup_id" in item.fields for item in items)
         listed = await self.listing(self.project_query() if restores else self.query_for(items))
-        sources = ("source_volid", "snapshot_id")  # A clone has the marker, but another source.
         return [
-            [found for found in marked if all(found[s] == item.fields.get(s) for s in sources)]
+            [found for found in marked if await self._has_source_of(item, found)]
             for item, marked in zip(items, self.marked(items, listed), strict=True)
         ]
+
+    async def _has_source_of(self, item: Item, found: Json) -> bool:
+        """Someone's clone of our volume may have its marker too, but it has another source."""
+        snapshots = [item.fields.get("snapshot_id")]
+        if found["snapshot_id"] and "imageRef" in item.fields:
+            # Cinder copies the image of a volume-backed server from that image's snapshot.
+            image = await self.peer("image", Image).details(item.fields["imageRef"])
+            snapshots = [device["snapshot_id"] for device in snapshot_devices(image)]
+        is_same_clone = found["source_volid"] == item.fields.get("source_volid")
+        return bool(is_same_clone and found["snapshot_id"] in snapshots)
 
     def condition(self, seen: Json) -> Condition:
         status = seen["status"]
@@ -261,7 +304,9 @@ class Volume(RestDriver):
         return Condition(State.BUSY, f"Cinder is busy with it ({status})")
 
     def changes(self, item: Item, wanted: Json) -> Json:
-        found = super().changes(item, wanted)
+        if "volume_type" in item.fields and "default_type" in item.seen:
+            wanted = {"volume_type": item.seen["default_type"]} | wanted
+        found = super().changes(item, {k: v for k, v in wanted.items() if k != SERVER_ZONE})
         if not (wanted.get("description") or item.seen["description"]):  # Null and "" are alike.
             found.pop("description", None)
         if found.get("size", item.seen["size"]) < item.seen["size"]:
@@ -270,6 +315,20 @@ class Volume(RestDriver):
             else:
                 raise CloudError(f"a volume cannot shrink from {item.seen['size']} GB")
         return found
+
+    def ignored(self, wanted: Json) -> set[str]:
+        return {SERVER_ZONE}
+
+    def drift(self, item: Item) -> list[str]:
+        has_grown = item.seen["size"] > item.fields.get("size", item.seen["size"])
+        return [*super().drift(item), *(["size"] if has_grown else [])]
+
+    async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        # A restore brings the metadata of the volume that was backed up.
+        return [
+            [] if "backup_id" in item.fields else added_keys(self, item, _CINDERS_KEYS)
+            for item in items
+        ]
 
     def first(self, changes: Json) -> Json:
         return {k: v for k, v in changes.items() if k != "volume_type" or "size" not in changes}

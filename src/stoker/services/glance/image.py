@@ -1,16 +1,17 @@
-"""Copies of an object's data. The fields of those that we make are `source` and `name`."""
+"""Images."""
 
 import asyncio
 import json
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import cached_property
 
+from stoker.base.ref import Ref
 from stoker.base.values import Json
 from stoker.cloud.service import Query
 from stoker.drivers.base import READY, Condition, Item, Reading, State
 from stoker.drivers.collection import IDS_IN_A_URL, RestDriver
 from stoker.drivers.lookup import Lookup
-from stoker.drivers.purge_rules import Delete, ids_at, needs
+from stoker.drivers.purge_rules import Delete, needs
 from stoker.services.glance.dialect import GLANCE
 
 _HIDDEN = ("false", "true")
@@ -22,11 +23,17 @@ def _why_kept(image: Json) -> str:
     return "it is protected" if image.get("protected") else ""
 
 
+def snapshot_devices(image: Json) -> list[Json]:
+    """The image of a volume-backed server holds no data, only this list of volume snapshots."""
+    try:
+        devices = json.loads(image.get("block_device_mapping") or "[]")
+        return [each for each in devices if isinstance(each.get("snapshot_id"), str)]
+    except (ValueError, TypeError, AttributeError):  # Anyone can write anything there.
+        return []
+
+
 def _snapshot_ids(image: Json) -> list[str]:
-    """The image of a volume-backed server is empty, and only names snapshots of its volumes."""
-    with suppress(ValueError, TypeError):  # Anyone can write anything into that property.
-        return list(ids_at(json.loads(image.get("block_device_mapping", "[]")), ["snapshot_id"]))
-    return []
+    return [device["snapshot_id"] for device in snapshot_devices(image)]
 
 
 class Image(RestDriver):
@@ -34,7 +41,7 @@ class Image(RestDriver):
     cli = "image"
     pace = 2.0
     holds_data = deletes_while_busy = True
-    lookup = Lookup(("glance.image",), is_pinned=True)
+    lookup = Lookup(("glance.image",), is_pinned=True, name_prefix="eq:")
     purge = Delete(
         unless=_why_kept,
         ties=(
@@ -48,6 +55,20 @@ class Image(RestDriver):
 
     def in_project(self, found: Json) -> bool:
         return found.get("owner") in (None, self.cloud.project_id)
+
+    def needs(self, fields: Json, seen: Json) -> set[Ref]:
+        return {self.ref("snapshot", each) for each in _snapshot_ids(seen)}
+
+    @cached_property
+    def _details(self) -> dict[str, Json]:
+        return {}
+
+    async def details(self, image_id: str) -> Json:
+        """Any project's image, read once. It is empty if the image is gone."""
+        if image_id not in self._details:
+            listed = await self.every({"id": f"in:{image_id}"})
+            self._details[image_id] = next((e for e in listed if e["id"] == image_id), {})
+        return self._details[image_id]
 
     async def every(self, query: Query) -> list[Json]:
         """An ordinary list leaves out those that are hidden, or for the community."""

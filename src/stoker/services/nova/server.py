@@ -1,6 +1,7 @@
 """Nova's servers."""
 
 import base64
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from stoker.base.ref import ANY_KIND, Ref
-from stoker.base.values import Json
+from stoker.base.values import Json, present
 from stoker.cloud.errors import CloudError, Refused
 from stoker.cloud.service import Call, Query
 from stoker.drivers.base import READY, STOPPED, Condition, Item, Reading, State
@@ -17,19 +18,37 @@ from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker, unmarked
 from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
 from stoker.drivers.purge_rules import Delete, needs, used_by, uses
+from stoker.services.cinder.metadata import added_keys
 from stoker.services.cinder.volume import attachment_obstacles
+from stoker.services.glance.image import Image, snapshot_devices
 from stoker.services.neutron.base import where
 from stoker.services.neutron.users import PortUsers, server_of
 from stoker.services.nova.dialect import NOVA
+from stoker.services.nova.server_parts import DEVICES
+from stoker.services.nova.server_ports import port_fields
 from stoker.services.nova.server_type import SERVER_TYPE
+from stoker.services.nova.server_volumes import (
+    IMAGE_VOLUMES,
+    attached_ids,
+    boot_time_devices,
+    detachable_ids,
+    find_image_volumes,
+    image_volumes_to_delete,
+    volume_devices,
+    volume_obstacles,
+)
+from stoker.services.nova.server_volumes import VOLUMES as VOLUMES
 
 TASK = "OS-EXT-STS:task_state"
-VOLUMES = "os-extended-volumes:volumes_attached"
-RECENT = 120.0
+RECENT = 120.0  # Seconds for which a list of changes is asked to go back.
 _CAN_DETACH = ("ACTIVE", "PAUSED", "SHUTOFF")
 _POLICIES = {"imageRef": "REBUILD", "flavorRef": "RESIZE", "user_data": "REPLACE"}
 _NOT_SENT = ("policies", "port_tags", "generation", "remedy")
-_CREATE_ONLY = ("networks", "block_device_mapping_v2", "security_groups", "generation")
+_CREATE_ONLY = ("networks", "generation")
+# Fields of a reading: the port of a server whose network Nova has picked, and the statuses of the
+# volumes that a deleted server has left.
+_NOVAS_PORT, _LEFT = "novas_port", "volumes_left"
+_ATTACHMENTS = "/os-volume_attachments"
 _CONSOLES = {"novnc": "vnc", "spice-html5": "spice", "serial": "serial", "webmks": "mks"}
 
 
@@ -47,15 +66,10 @@ def lock_obstacle(server: Json) -> Obstacle:
     )
 
 
-def _volumes(fields: Json) -> list[str]:
-    devices = fields.get("block_device_mapping_v2", [])
-    return [device["uuid"] for device in devices if device["source_type"] == "volume"]
-
-
 def holding(ports: Sequence[str], volumes: Sequence[str]) -> Json:
-    """The fields of a server that was claimed along with these."""
+    """The fields of a claimed server whose ports and volumes were claimed too."""
     devices = [{"source_type": "volume", "uuid": volume} for volume in volumes]
-    return {"ports": list(ports), "block_device_mapping_v2": devices}
+    return {"ports": list(ports), DEVICES: devices}
 
 
 def _policy(fields: Json, name: str) -> str:
@@ -75,10 +89,34 @@ def _id_if_shelved(server: Json) -> list[str]:
     return [server["id"]] if is_shelved else []
 
 
+def _port_changes(item: Item, wanted: Json) -> Json:
+    live, ports = item.seen["ports"], wanted.get("ports", [])
+    detach = [port for port in item.fields.get("ports", []) if port in live and port not in ports]
+    attach = [{"port_id": port} | _tagged(wanted, port) for port in ports if port not in live]
+    found: Json = {"ports": {"detach": detach, "attach": attach}} if detach or attach else {}
+    if "groups" in (port := item.seen.get(_NOVAS_PORT, {})):
+        groups = wanted.get("security_groups") or port["default"]
+        found |= {"security_groups": groups} if set(groups) != set(port["groups"]) else {}
+    return found
+
+
+def _volume_changes(item: Item, wanted: Json) -> Json:
+    live, devices = volume_devices(item.seen), volume_devices(wanted)
+    detach = [volume for volume in detachable_ids(item.seen) if volume not in devices]
+    attach = [
+        present({"volumeId": volume, "device": devices[volume].get("device_name")})
+        for volume in detachable_ids(wanted)
+        if volume not in live
+    ]
+    return {DEVICES: {"detach": detach, "attach": attach}} if detach or attach else {}
+
+
 class Server(RestDriver):
-    """`user_data` is plain text. These fields are not Nova's: `ports` lists the ids of its ports,
-    `port_tags` has their device tags, and `policies` says how a field's change is carried out.
-    A new `generation` replaces it. A new `remedy` (an `action`, and a `count`) gets it running.
+    """A server. Its `user_data` is plain text, and it has some fields that Nova lacks.
+
+    `ports` lists the ids of its ports, `port_tags` has their device tags, and `policies` says how
+    a change of image, flavor or user data is made. A new `remedy` (an `action` and a `count`)
+    reboots or rebuilds it.
     """
 
     name, path, key, service = "server", "/servers", "server", NOVA
@@ -91,6 +129,8 @@ class Server(RestDriver):
         "os:scheduler_hints": ANY_KIND,
     }
     erasing = ("imageRef", "user_data")
+    restarting = ("flavorRef",)
+    addition_names = ("volumes",)
     secret = ("adminPass",)
     extras_needing_write = ("console_urls",)
     copied_as = "server image"
@@ -123,7 +163,7 @@ class Server(RestDriver):
         return super().needs(fields, {})
 
     def fields_of(self, seen: Json) -> Json:
-        """Only the claimant knows which of its ports and volumes go too."""
+        """Only the caller knows which of its ports and volumes are deleted too. See `holding`."""
         return {}
 
     def forcing(self, sent: Json, wanted: Json) -> list[str]:
@@ -131,18 +171,29 @@ class Server(RestDriver):
         strict += _CREATE_ONLY
         if ("imageRef" in sent) != ("imageRef" in wanted):  # It boots in another way.
             strict.append("imageRef")
+        devices = boot_time_devices(wanted)
+        boots_from_volume = any(device.get("boot_index") == 0 for device in devices)
+        if boots_from_volume and "user_data" not in self.ignored(wanted):
+            strict.append("user_data")  # A rebuild would leave its root disk as it is.
         changed = {name for name in strict if sent.get(name) != wanted.get(name)}
+        if boot_time_devices(sent) != devices:
+            changed.add(DEVICES)
         kept = [port for port in wanted.get("ports", []) if port in sent.get("ports", [])]
         if any(_tagged(sent, port) != _tagged(wanted, port) for port in kept):
             changed.add("port_tags")
         return [*super().forcing(sent, wanted), *sorted(changed)]
 
+    def forcing_when_seen(self, item: Item, wanted: Json) -> list[str]:
+        """Nova cannot rebuild a server whose image has given it a boot volume."""
+        names = set(self.erasing) - self.ignored(wanted) if item.seen.get(IMAGE_VOLUMES) else set()
+        return sorted(name for name in names if item.fields.get(name) != wanted.get(name))
+
     def ignored(self, wanted: Json) -> set[str]:
-        return {*_NOT_SENT, *["user_data"] * (_policy(wanted, "user_data") != "REBUILD")}
+        return {*_NOT_SENT, *([] if _policy(wanted, "user_data") == "REBUILD" else ["user_data"])}
 
     def claims(self, fields: Json) -> set[str]:
         ports = {f"port:{port}" for port in fields.get("ports", [])}
-        return ports | {f"volume:{volume}" for volume in _volumes(fields)}
+        return ports | {f"volume:{volume}" for volume in volume_devices(fields)}
 
     def without(self, item: Item, claims: set[str]) -> Json | None:
         if item.seen["status"] not in _CAN_DETACH or any(c.startswith("volume:") for c in claims):
@@ -156,12 +207,12 @@ class Server(RestDriver):
         server = {k: v for k, v in server.items() if k not in _NOT_SENT}
         if ports := server.pop("ports", None):
             server["networks"] = [{"port": port} | _tagged(item.fields, port) for port in ports]
-        devices = server.get("block_device_mapping_v2")
+        devices = server.get(DEVICES)
         if devices and "imageRef" in server and all(each["boot_index"] for each in devices):
-            # Once there is a mapping, Nova wants the root disk in it too.
+            # Once there is a mapping, Nova needs the root disk in it too.
             root = {"source_type": "image", "destination_type": "local", "boot_index": 0}
             root |= {"uuid": server["imageRef"], "delete_on_termination": True}
-            server["block_device_mapping_v2"] = [root, *devices]
+            server[DEVICES] = [root, *devices]
         if "security_groups" in server:
             server["security_groups"] = [{"name": group} for group in server["security_groups"]]
         if "user_data" in server:
@@ -171,24 +222,76 @@ class Server(RestDriver):
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
         readings = await super().read(items)
-        settled = {
-            server["id"]: server
-            for item, server in zip(items, readings, strict=True)
-            if isinstance(server, dict)
-            and not item.deleting
-            and self.condition(server).state is State.READY
-        }
-        # Nova's own list of addresses is a cache; Neutron knows.
-        for server in settled.values():
-            server |= {"ports": [], "port_details": [], "flavorRef": server["flavor"]["id"]}
+        there = [
+            (i, each) for i, each in zip(items, readings, strict=True) if isinstance(each, dict)
+        ]
+        settled = [
+            (item, server)
+            for item, server in there
+            if not item.deleting and self.condition(server).state is State.READY
+        ]
+        await self._read_ports(settled)
+        await self._read_volumes(settled)
+        for item, server in there:
+            if IMAGE_VOLUMES in item.seen:  # The image may be gone by now.
+                server.setdefault(IMAGE_VOLUMES, item.seen[IMAGE_VOLUMES])
+            elif (found := await find_image_volumes(self, item, server)) or server[
+                "status"
+            ] != "BUILD":
+                server[IMAGE_VOLUMES] = found
+        return [
+            await self._remains(item) if reading is None else reading
+            for item, reading in zip(items, readings, strict=True)
+        ]
+
+    async def _read_ports(self, settled: Sequence[tuple[Item, Json]]) -> None:
+        by_server = defaultdict(list)
+        for port in await where(self.cloud, "/ports", "device_id", [i.id for i, _ in settled]):
+            by_server[port["device_id"]].append(port)
+        for item, server in settled:
+            ports = by_server[item.id]
+            server |= port_fields(server, ports) | {"flavorRef": server["flavor"]["id"]}
             server["imageRef"] = server["image"] and server["image"]["id"]
-        for port in await where(self.cloud, "/ports", "device_id", settled):
-            settled[port["device_id"]]["ports"].append(port["id"])
-            details = {
-                name: port[name] for name in ("id", "mac_address", "network_id", "fixed_ips")
-            }
-            settled[port["device_id"]]["port_details"].append(details)
-        return readings
+            if ports and item.fields.get("networks") == "auto":
+                port = min(ports, key=lambda port: port["created_at"])
+                server[_NOVAS_PORT] = {"id": port["id"]}
+                if port.get("port_security_enabled", True):
+                    usual = await where(self.cloud, "/security-groups", "name", ["default"])
+                    server[_NOVAS_PORT]["groups"] = port["security_groups"]
+                    server[_NOVAS_PORT]["default"] = [g["id"] for g in usual if self.in_project(g)]
+
+    async def _read_volumes(self, settled: Sequence[tuple[Item, Json]]) -> None:
+        """Nova lists a volume from the start of its attach. Only Cinder shows how far that is."""
+        ids = [each for item, _ in settled for each in detachable_ids(item.fields)]
+        volumes = await self.peer("volume", RestDriver).fetch(ids)
+        for item, server in settled:
+            attached, detachable = attached_ids(server), detachable_ids(item.fields)
+            missing = [each for each in detachable if each not in attached]
+            server[DEVICES] = [
+                d for d in item.fields.get(DEVICES, []) if d.get("uuid") not in missing
+            ]
+            if IMAGE_VOLUMES in item.seen:  # One that was detached is no longer the server's.
+                server[IMAGE_VOLUMES] = [e for e in item.seen[IMAGE_VOLUMES] if e in attached]
+            statuses = {(volumes[e] or {}).get("status") for e in detachable if e in attached}
+            if server["status"] in _CAN_DETACH and statuses & {
+                "reserved",
+                "attaching",
+                "detaching",
+            }:
+                server[TASK] = "attaching or detaching a volume"
+
+    async def _remains(self, item: Item) -> Json | None:
+        """A server does not count as gone until the volumes that Nova made for it are."""
+        if not (volumes := await image_volumes_to_delete(self, item)):
+            return None
+        left = {each["id"]: each["status"] for each in volumes}
+        return item.seen | {
+            "status": "DELETED",
+            TASK: None,
+            VOLUMES: [],
+            "locked": False,
+            _LEFT: left,
+        }
 
     async def confirm(
         self, ids: Collection[str], listed: Sequence[Json], path: str = ""
@@ -204,6 +307,10 @@ class Server(RestDriver):
 
     def condition(self, seen: Json) -> Condition:
         status, task = seen["status"], seen.get(TASK)
+        if left := seen.get(_LEFT):
+            if set(left.values()) == {"deleting"}:
+                return Condition(State.GOING, "Cinder is deleting its boot volume")
+            return Condition(State.BROKEN, "the server is gone, but its boot volume is left")
         if task in ("deleting", "soft-deleting"):
             # Nova ignores another delete until an admin has cleared the task.
             return Condition(State.GOING, "Nova is deleting it", *self._reset(seen, "error"))
@@ -232,21 +339,21 @@ class Server(RestDriver):
         if item.seen["status"] == "VERIFY_RESIZE":
             is_right = item.seen["flavorRef"] == wanted["flavorRef"]
             return {"confirmResize" if is_right else "revertResize": True}
-        apart = {"ports", "user_data", *_CREATE_ONLY, *self.ignored(wanted)}
+        apart = {
+            "ports",
+            "user_data",
+            "security_groups",
+            DEVICES,
+            *_CREATE_ONLY,
+            *self.ignored(wanted),
+        }
         if not item.seen["imageRef"]:  # It boots from a volume, whatever image it was given.
             apart.add("imageRef")
         found = super().changes(item, {k: v for k, v in wanted.items() if k not in apart})
         text = wanted.get("user_data")
         if "user_data" not in self.ignored(wanted) and text != item.fields.get("user_data"):
             found["user_data"] = text
-        live, ports = item.seen["ports"], wanted.get("ports", [])
-        detach = [
-            port for port in item.fields.get("ports", []) if port in live and port not in ports
-        ]
-        attach = [port for port in ports if port not in live]
-        if detach or attach:
-            tagged = [{"port_id": port} | _tagged(wanted, port) for port in attach]
-            found["ports"] = {"detach": detach, "attach": tagged}
+        found |= _port_changes(item, wanted) | _volume_changes(item, wanted)
         if found.keys() & set(self.erasing) and _policy(wanted, "imageRef").endswith("EPHEMERAL"):
             found["preserve_ephemeral"] = True
         return found
@@ -260,9 +367,14 @@ class Server(RestDriver):
         return {"remedy": remedy} if remedy and remedy != item.fields.get("remedy") else {}
 
     def first(self, changes: Json) -> Json:
-        slow = [["ports"], [*self.erasing, "preserve_ephemeral"], ["flavorRef"], ["adminPass"]]
+        """The resize comes before the rebuild, as a new image may need the larger flavor."""
+        rebuild = [*self.erasing, "preserve_ephemeral"]
+        slow = [["ports"], [DEVICES], ["flavorRef"], rebuild, ["adminPass"]]
         later = [name for step in [s for s in slow if changes.keys() & s][1:] for name in step]
-        return {name: value for name, value in changes.items() if name not in later}
+        now = {name: value for name, value in changes.items() if name not in later}
+        if "flavorRef" in now and "imageRef" in changes:
+            now["image_after"] = {k: changes[k] for k in rebuild if k in changes}
+        return now
 
     async def update(self, item: Item, changes: Json) -> None:
         send = self.cloud.send
@@ -270,7 +382,7 @@ class Server(RestDriver):
             try:
                 await send(self._action(item.id, action))
             except Refused as refusal:
-                # Nothing shows that a confirmation is under way, but for this answer to another.
+                # A confirmation that is under way shows only in Nova's refusal of a second one.
                 if refusal.status != 400:
                     raise
         if "remedy" in changes:
@@ -280,23 +392,55 @@ class Server(RestDriver):
         if "tags" in changes:
             await send(self.call("PUT", item.id, "/tags", {"tags": changes["tags"]}))
         await self.update_metadata(item, changes.get("metadata", {}))
-        ports = changes.get("ports", {})
-        for port in ports.get("detach", []):
-            await send(self.call("DELETE", item.id, f"/os-interface/{segment(port)}"))
-        for port in ports["attach"] if ports and not ports["detach"] else []:
-            await send(self.call("POST", item.id, "/os-interface", {"interfaceAttachment": port}))
-        if changes.keys() & set(self.erasing):
-            details = {"imageRef": changes.get("imageRef", item.seen["imageRef"])}
-            details |= {"preserve_ephemeral": True} if "preserve_ephemeral" in changes else {}
-            details |= (
-                {"user_data": _encoded(changes["user_data"])} if "user_data" in changes else {}
+        if "security_groups" in changes:
+            body = {"port": {"security_groups": changes["security_groups"]}}
+            await send(
+                self.peer("port", RestDriver).call("PUT", item.seen[_NOVAS_PORT]["id"], "", body)
             )
-            details |= {name: item.fields[name] for name in ["adminPass"] if name in item.fields}
-            await send(self._action(item.id, "rebuild", details))
+        if ports := changes.get("ports"):
+            await self._swap(item, "/os-interface", "interfaceAttachment", **ports)
+        if volumes := changes.get(DEVICES):
+            attach = [e for e in volumes["attach"] if e["volumeId"] not in attached_ids(item.seen)]
+            await self._swap(item, _ATTACHMENTS, "volumeAttachment", volumes["detach"], attach)
+        if changes.keys() & set(self.erasing):
+            await self._rebuild(item, changes)
         if "flavorRef" in changes:
-            await send(self._action(item.id, "resize", {"flavorRef": changes["flavorRef"]}))
+            try:
+                await send(self._action(item.id, "resize", {"flavorRef": changes["flavorRef"]}))
+            except Refused as refusal:
+                if not ("image_after" in changes and "image" in refusal.message.lower()):
+                    raise
+                # The new flavor is too small for the old image, so the order has to be reversed.
+                await self._rebuild(item, changes["image_after"])
         if "adminPass" in changes:
             await send(self._action(item.id, "changePassword", {"adminPass": changes["adminPass"]}))
+
+    async def _swap(
+        self, item: Item, path: str, key: str, detach: list[str], attach: list[Json]
+    ) -> None:
+        """It attaches only once nothing is left to detach, as the server may have no room."""
+        for object_id in detach:
+            try:
+                await self.cloud.send(self.call("DELETE", item.id, f"{path}/{segment(object_id)}"))
+            except Refused as refusal:
+                # Cinder lets go of a volume before Nova does, which then refuses a second detach.
+                if refusal.status != 400 or "in-use" not in refusal.message:
+                    raise
+        for body in [] if detach else attach:
+            await self.cloud.send(self.call("POST", item.id, path, {key: body}))
+
+    async def _rebuild(self, item: Item, changes: Json) -> None:
+        details = {"imageRef": item.seen["imageRef"]}
+        details |= {k: changes[k] for k in ("imageRef", "preserve_ephemeral") if k in changes}
+        details |= {"user_data": _encoded(changes["user_data"])} if "user_data" in changes else {}
+        details |= {name: item.fields[name] for name in ["adminPass"] if name in item.fields}
+        if snapshot_devices(await self.peer("image", Image).details(details["imageRef"])):
+            # Nova would accept this, and write the image's zero bytes over the root disk.
+            raise CloudError(
+                "it cannot be rebuilt from the image of a volume-backed server: "
+                "set image_update_policy to REPLACE"
+            )
+        await self.cloud.send(self._action(item.id, "rebuild", details))
 
     def _remedy(self, item: Item, remedy: Json) -> Call:
         if remedy["action"] == "REBUILD":
@@ -321,11 +465,14 @@ class Server(RestDriver):
         await self.update(item, {"tags": item.marker.in_tags(unmarked(item.seen)["tags"])})
 
     async def unmark(self, item: Item) -> None:
-        if Marker.on(item.seen):
+        if Marker.on(item.seen) and _LEFT not in item.seen:
             await self.update(item, {"tags": unmarked(item.seen)["tags"]})
 
     async def delete(self, item: Item) -> None:
-        if item.seen["status"] == "SOFT_DELETED":  # It would keep its ports and volumes.
+        if left := item.seen.get(_LEFT):
+            for volume_id in (each for each, status in left.items() if status != "deleting"):
+                await self.cloud.send(self.peer("volume", RestDriver).call("DELETE", volume_id))
+        elif item.seen["status"] == "SOFT_DELETED":  # It would keep its ports and volumes.
             await self.cloud.send(self._action(item.id, "forceDelete"))
         else:
             await super().delete(item)
@@ -336,41 +483,77 @@ class Server(RestDriver):
         ports = await where(self.cloud, "/ports", "device_id", failed)
         ports = [port for port in ports if port.get("trunk_details")]
         users = await PortUsers.of(self, ports, trunks=True)
-        found = {
-            item.id: [
-                self._volume_link(item, volume)
-                for volume in item.seen.get(VOLUMES, [])
-                if self._is_link(item, volume)
-            ]
-            + ([lock_obstacle(item.seen)] if item.seen.get("locked") else [])
-            for item in items
-        }
+        found = {item.id: await self._volume_obstacles(item) for item in items}
+        for item in items:
+            found[item.id] += [lock_obstacle(item.seen)] if item.seen.get("locked") else []
         for port in ports:
             found[port["device_id"]] += users.trunks_on(port, part_of=users.network_of(port))
         return [found[item.id] for item in items]
 
-    def _is_link(self, item: Item, volume: Json) -> bool:
-        detachable = item.seen["status"] in _CAN_DETACH and volume["id"] not in _volumes(
-            item.fields
-        )
-        return bool(volume["delete_on_termination"] or detachable)
+    async def _volume_obstacles(self, item: Item) -> list[Obstacle]:
+        going = await image_volumes_to_delete(self, item)
+        can_detach, ours = item.seen["status"] in _CAN_DETACH, volume_devices(item.fields)
+        links = [
+            self._volume_link(item, volume)
+            for volume in item.seen.get(VOLUMES, [])
+            if volume["id"] not in (each["id"] for each in going)
+            and (volume["delete_on_termination"] or (can_detach and volume["id"] not in ours))
+        ]
+        return links + await volume_obstacles(self, item, going)
+
+    async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        return [
+            [*self._added_ports(item), *self._added_volumes(item), *added_keys(self, item)]
+            for item in items
+        ]
+
+    def _added_ports(self, item: Item) -> list[Obstacle]:
+        ours = [*item.fields.get("ports", []), item.seen.get(_NOVAS_PORT, {}).get("id")]
+        return [
+            Obstacle(
+                Nature.LINK,
+                "port",
+                port,
+                "is attached to the server",
+                openstack("server remove port", item.id, port),
+                Remedy.cutting("detach it", self.call("DELETE", item.id, f"/os-interface/{port}")),
+                prop="networks",
+            )
+            for port in item.seen.get("ports", [])
+            if port not in ours
+        ]
+
+    def _added_volumes(self, item: Item) -> list[Obstacle]:
+        """Each has the id that an attachment's entry has, so the engine knows those of stacks."""
+        ours = [*volume_devices(item.fields), *item.seen.get(IMAGE_VOLUMES, [])]
+        return [
+            replace(
+                self._volume_link(item, {"id": volume, "delete_on_termination": False}),
+                kind="volume attachment",
+                id=f"{item.id}/{volume}",
+                relation="joins a volume to the server",
+                prop="volumes",
+            )
+            for volume in attached_ids(item.seen)
+            if volume not in ours
+        ]
 
     def _volume_link(self, item: Item, volume: Json) -> Obstacle:
-        """The flag goes first: unlike a detach, clearing it works on a server in ERROR."""
-        detach = self.call("DELETE", item.id, f"/os-volume_attachments/{volume['id']}")
-        expected_gone = volume["delete_on_termination"]
+        """`delete_on_termination` is cleared first. Unlike a detach, that works in ERROR too."""
+        detach = self.call("DELETE", item.id, f"{_ATTACHMENTS}/{volume['id']}")
+        is_flagged = volume["delete_on_termination"]
         body = {"volumeAttachment": {"volumeId": volume["id"], "delete_on_termination": False}}
         spare = replace(detach, method="PUT", body=body, microversion="2.85")
         return Obstacle(
             Nature.LINK,
             "volume",
             volume["id"],
-            "would be deleted with the server" if expected_gone else "is attached to the server",
+            "would be deleted with the server" if is_flagged else "is attached to the server",
             openstack("server remove volume", item.id, volume["id"]),
             Remedy.cutting("spare it", spare)
-            if expected_gone
+            if is_flagged
             else Remedy.cutting("detach it", detach),
-            optional=not expected_gone,
+            optional=not is_flagged,
         )
 
     async def write_obstacles(self, item: Item, refusal: Refused) -> list[Obstacle]:
@@ -378,10 +561,11 @@ class Server(RestDriver):
         bound = [p for p in ports if server_of(p) not in ("", item.id) and self.in_project(p)]
         users = await PortUsers.of(self, bound, trunks=False)
         holders = (each for port in bound for each in users.holders_of(port))
-        records = await attachment_obstacles(self, [] if item.id else _volumes(item.fields))
+        volumes = [e for e in volume_devices(item.fields) if e not in attached_ids(item.seen)]
+        records = await attachment_obstacles(self, volumes)
         return [
             *([lock_obstacle(item.seen)] if item.seen.get("locked") else []),
-            # One of our own lets go when its turn comes.
+            # A server of the same owner gives the port up in its own update or delete.
             *(each for each in holders if not item.marker.shares_owner(each.marker)),
             *(record for of_volume in records.values() for record in of_volume),
         ]

@@ -11,7 +11,7 @@ from stoker.cloud.service import Query
 from stoker.drivers.base import READY, Condition, Driver, Item, Reading, State
 from stoker.drivers.collection import RestDriver
 from stoker.drivers.marker import MARKER_KEY, OWNER_KEY, Marker
-from stoker.services.glance.image import Image
+from stoker.services.glance.image import Image, snapshot_devices
 from stoker.services.nova.server import TASK
 
 IDLE_READS = 3  # With the server idle for this many reads, no upload is coming.
@@ -62,6 +62,17 @@ class ServerImage(Image):
                 State.BROKEN, "Nova has finished with the server, and uploaded nothing"
             )
         return Condition(State.BUSY, "Nova is saving its disk as an image")
+
+    async def delete(self, item: Item) -> None:
+        """Nova has made snapshots for it if the server boots from a volume. Glance leaves them."""
+        snapshots = self.peer("snapshot", RestDriver)
+        ids = [device["snapshot_id"] for device in snapshot_devices(item.seen)]
+        left = [each for each in (await snapshots.fetch(ids)).values() if each]
+        for snapshot in left:
+            if snapshot["status"] != "deleting":
+                await self.cloud.send(snapshots.call("DELETE", snapshot["id"]))
+        if not left:
+            await super().delete(item)
 
     async def unmark(self, item: Item) -> None:
         patch = [

@@ -1,10 +1,11 @@
-"""OS::Nova::Server. Its ports and volumes are made by us, so that each has a marker."""
+"""OS::Nova::Server: its properties and attributes, and how they become the driver's fields."""
 
 import json
 import shlex
+from functools import partial
 from typing import Any
 
-from stoker.base.values import NETWORK_OF_SUBNET, UNKNOWN, Json, Named, is_known, present, shaping
+from stoker.base.values import UNKNOWN, Json, is_known, present, shaping
 from stoker.drivers.hot_type import (
     Computed,
     Expansion,
@@ -32,6 +33,7 @@ from stoker.services.cinder.volume import size_property
 from stoker.services.heat import mime
 from stoker.services.heat.software import config_text, parts_in
 from stoker.services.neutron.port import PORT_EXTRAS, finish_port
+from stoker.services.nova.server_parts import DEVICES, Disk, Interface, add_parts
 
 _NETWORK: Schema = {
     "network": Prop(names="network", old_name="uuid", doc="The network to create a port on."),
@@ -45,6 +47,7 @@ _NETWORK: Schema = {
     "floating_ip": Prop(names="floating ip", doc="A floating IP to point at the port."),
     "tag": Prop(doc="A device tag for the guest. Changing a port's tag replaces the server."),
 }
+_SENT_AS_GIVEN = ("device_name", "device_type", "disk_bus")
 _POLICIES = {
     "imageRef": "image_update_policy",
     "flavorRef": "flavor_update_policy",
@@ -74,55 +77,62 @@ _DEVICE: Schema = {
 }
 
 
-def _port(index: int, network: Json, groups: object, expansion: Expansion) -> object:
+def _interface(index: int, network: Json, groups: Any) -> Interface:
     if "port" in network:
         if groups or network.keys() & {"fixed_ip", "port_extra_properties"}:
             message = "takes no fixed_ip, extra properties or security_groups: set them on the port"
             raise PropertyError(["networks", index, "port"], message)
-        return network["port"]
-    subnet = network.get("subnet")
-    if not subnet and "network" not in network:
+    elif not network.keys() & {"network", "subnet"}:
         raise PropertyError(["networks", index], "needs a network, a subnet or a port")
-    of_subnet = Named(NETWORK_OF_SUBNET, subnet.name) if isinstance(subnet, Named) else UNKNOWN
-    address = present({"subnet_id": subnet, "ip_address": network.get("fixed_ip")})
-    port = {
-        **shaping(network.get("port_extra_properties", {})),
-        "name": f"{expansion.here.default_name}-port-{index}",
-        "network_id": network.get("network", of_subnet),
-        "fixed_ips": [address] if address else [],
-        "security_groups": groups or None,
-    }
-    return expansion.add(f"port-{index}", "port", finish_port(present(port), expansion))
+    given = dict(network)
+    extras = shaping(given.pop("port_extra_properties", {}))
+    return Interface(**given, port_fields=extras | {"security_groups": groups or None})
 
 
-def _device(index: int, device: Json, expansion: Expansion) -> Json:
-    common = {
-        key: device[key] for key in ("device_name", "device_type", "disk_bus") if key in device
-    }
+def _interfaces(fields: Json) -> list[Interface]:
+    """If there are none, it sets the field `networks` to what Nova is to do instead."""
+    networks = [shaping(network) for network in shaping(fields.pop("networks", []))]
+    allocation = next((n["allocate_network"] for n in networks if "allocate_network" in n), None)
+    if allocation and networks != [{"allocate_network": allocation}]:
+        raise PropertyError(["networks"], "can hold nothing else beside allocate_network")
+    if allocation or not networks:
+        fields["networks"] = allocation or "auto"
+        return []
+    groups = fields.pop("security_groups", None)
+    return [_interface(n, network, groups) for n, network in enumerate(networks)]
+
+
+def _disk(prop: str, index: int, device: Json) -> Disk:
+    mapping: Json = {k: v for k, v in device.items() if k in _SENT_AS_GIVEN}
     sources = device.keys() & {"volume_id", "snapshot_id", "image", "swap_size", "ephemeral_size"}
     if len(sources) != 1:
         message = "needs just one of volume_id, snapshot_id, image, swap_size and ephemeral_size"
-        raise PropertyError(["block_device_mapping_v2", index], message)
+        raise PropertyError([prop, index], message)
     if size := device.get("swap_size") or device.get("ephemeral_size"):
         style = "swap" if "swap_size" in device else device.get("ephemeral_format")
-        local = {"source_type": "blank", "destination_type": "local", "boot_index": -1}
-        return common | local | present({"volume_size": size, "guest_format": style})
-    volume = device.get("volume_id")
-    if not volume:
-        if "image" in device and "volume_size" not in device:
-            raise PropertyError(["block_device_mapping_v2", index, "volume_size"], "is required")
-        fields = {
-            "name": f"{expansion.here.default_name}-volume-{index}",
-            "size": device.get("volume_size"),
-            "imageRef": device.get("image"),
-            "snapshot_id": device.get("snapshot_id"),
-            "volume_type": device.get("volume_type"),
-        }
-        retain = shaping(device.get("delete_on_termination")) is False
-        volume = expansion.add(f"volume-{index}", "volume", present(fields), retain=retain)
-    # Nova is never told to delete a volume: a replacement of the server would take it along.
-    kind = {"source_type": "volume", "destination_type": "volume", "delete_on_termination": False}
-    return common | kind | {"uuid": volume, "boot_index": device.get("boot_index", 0)}
+        mapping |= {"source_type": "blank", "destination_type": "local", "boot_index": -1}
+        return Disk(mapping | present({"volume_size": size, "guest_format": style}))
+    mapping["boot_index"] = device.get("boot_index", 0)
+    if "volume_id" in device:
+        return Disk(mapping, device["volume_id"])
+    if "image" in device and "volume_size" not in device:
+        raise PropertyError([prop, index, "volume_size"], "is required")
+    fields = {
+        "size": device.get("volume_size"),
+        "imageRef": device.get("image"),
+        "snapshot_id": device.get("snapshot_id"),
+        "volume_type": device.get("volume_type"),
+    }
+    retain = shaping(device.get("delete_on_termination")) is False
+    return Disk(mapping, volume_fields=fields, retain=retain, prop=prop)
+
+
+def _disks(fields: Json) -> list[Disk]:
+    disks = [_disk(DEVICES, n, shaping(d)) for n, d in enumerate(shaping(fields.pop(DEVICES, [])))]
+    for n, device in enumerate(map(shaping, shaping(fields.pop("block_device_mapping", [])))):
+        boots = str(shaping(device.get("device_name"))).removeprefix("/dev/") in ("vda", "sda")
+        disks.append(_disk("block_device_mapping", n, device | {"boot_index": 0 if boots else -1}))
+    return disks
 
 
 def _collector(here: StackView) -> Json:
@@ -131,7 +141,7 @@ def _collector(here: StackView) -> Json:
 
 
 def _user_data(fields: Json, expansion: Expansion) -> Any:
-    """The user's own, with a part before it for each thing that the server has to be told."""
+    """The user's data, after parts that set the admin user and the deployments' URL."""
     text = config_text(fields.pop("user_data", None), expansion, "user_data")
     style, user = fields.pop("user_data_format"), fields.pop("admin_user", None)
     if not is_known([text, style, user]):
@@ -162,35 +172,15 @@ def _server(fields: Json, expansion: Expansion) -> Json:
     fields |= {"policies": policies} if policies else {}
     if isinstance(hints := fields.get("os:scheduler_hints"), dict):
         fields["os:scheduler_hints"] = {k: v for k, v in hints.items() if v not in (None, "")}
-    networks = [shaping(network) for network in shaping(fields.pop("networks", []))]
-    allocation = next((n["allocate_network"] for n in networks if "allocate_network" in n), None)
-    if allocation and networks != [{"allocate_network": allocation}]:
-        raise PropertyError(["networks"], "can hold nothing else beside allocate_network")
-    if allocation or not networks:
-        fields["networks"] = allocation or "auto"
-    else:
-        groups = fields.pop("security_groups", None)
-        fields["ports"] = [
-            _port(n, network, groups, expansion) for n, network in enumerate(networks)
-        ]
-        for index, (network, port) in enumerate(zip(networks, fields["ports"], strict=True)):
-            if "tag" in network:
-                fields.setdefault("port_tags", []).append({"port": port, "tag": network["tag"]})
-            if "floating_ip" in network:
-                ends = {"floatingip_id": network["floating_ip"], "port_id": port}
-                expansion.add(f"floating-ip-{index}", "floating ip association", ends)
-    devices = [shaping(device) for device in shaping(fields.pop("block_device_mapping_v2", []))]
-    for device in map(shaping, shaping(fields.pop("block_device_mapping", []))):
-        boots = str(shaping(device.get("device_name"))).removeprefix("/dev/") in ("vda", "sda")
-        devices.append(device | {"boot_index": 0 if boots else -1})
-    if devices:
-        fields["block_device_mapping_v2"] = [
-            _device(n, d, expansion) for n, d in enumerate(devices)
-        ]
-    order = (each["boot_index"] for each in fields.get("block_device_mapping_v2", []))
+    interfaces, disks = _interfaces(fields), _disks(fields)
+    order = (disk.mapping["boot_index"] for disk in disks)
     if "imageRef" not in fields and not any(index == 0 or not is_known(index) for index in order):
         raise PropertyError(["image"], "is required, unless the server boots from a volume")
-    return with_name(fields, expansion)
+    finish = partial(finish_port, expansion=expansion)
+    name = expansion.here.default_name
+    return add_parts(
+        with_name(fields, expansion), name, interfaces, disks, expansion.helpers, finish
+    )
 
 
 def _addresses(by_network: Json, port_details: list[Json] | None) -> Json:
@@ -333,9 +323,9 @@ SERVER_TYPE = ResourceType(
     {
         **same("name", "accessIPv4", "accessIPv6", "tags"),
         "instance_name": "OS-EXT-SRV-ATTR:instance_name",
-        "addresses": Computed(_addresses, ("addresses", "port_details")),
-        "networks": Computed(_networks, ("addresses", "port_details")),
-        "first_address": Computed(_first_address, ("addresses",)),
+        "addresses": Computed(_addresses, ("addresses", "port_details"), "fixed_ips"),
+        "networks": Computed(_networks, ("addresses", "port_details"), "fixed_ips"),
+        "first_address": Computed(_first_address, ("addresses",), "fixed_ips"),
         "console_urls": Extra(),
         "os_collect_config": FromStack(_collector),
     },
@@ -355,6 +345,11 @@ SERVER_TYPE = ResourceType(
     },
     can_snapshot=True,
     can_be_external=True,
-    words={"ports": "networks", "port_tags": "networks", "preserve_ephemeral": "image"}
+    words={
+        "ports": "networks",
+        "port_tags": "networks",
+        "preserve_ephemeral": "image",
+        "image_after": "image",
+    }
     | dict.fromkeys(("confirmResize", "revertResize"), "flavor"),
 )

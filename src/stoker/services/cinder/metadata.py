@@ -1,0 +1,27 @@
+"""Metadata, which volumes and servers keep in the same way."""
+
+from collections.abc import Collection
+
+from stoker.drivers.base import Item
+from stoker.drivers.collection import RestDriver, segment
+from stoker.drivers.marker import unmarked
+from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
+
+
+def added_keys(driver: RestDriver, item: Item, usual: Collection[str] = ()) -> list[Obstacle]:
+    """The keys that someone else has set. `usual` has those that the service sets itself."""
+    keys = unmarked(item.seen)["metadata"].keys() - item.fields.get("metadata", {}).keys()
+    return [
+        Obstacle(
+            Nature.PART,
+            "metadata key",
+            key,
+            f"is set on the {driver.name}",
+            openstack(f"{driver.name} unset --property", key, item.id),
+            Remedy.deleting(driver.call("DELETE", item.id, f"/metadata/{segment(key)}"))
+            if key.strip(".")  # A URL cannot name a key of dots.
+            else None,
+            prop="metadata",
+        )
+        for key in sorted(keys - set(usual))
+    ]
