@@ -9,8 +9,8 @@ from stoker.cloud.errors import Unreachable
 from stoker.clusters import blueprints, journal, rollout, sizing
 from stoker.clusters.health import Finding, Health, HealthPolicy
 from stoker.clusters.model import BALANCER, Cluster, ClusterSpec, Node, Stage
-from stoker.clusters.recovery import Healer
-from stoker.clusters.watch import Watch
+from stoker.clusters.monitor import Monitor
+from stoker.clusters.recovery import Recovery
 from stoker.engine.controller.controller import Controller
 from stoker.engine.controller.pool import ANYTHING, HARMLESS, LETTING_GO
 from stoker.engine.controller.tasks import TIME_LIMIT, Task
@@ -21,8 +21,8 @@ from stoker.services.senlin.profiles import STACK
 from stoker.store.records import Owner, Phase
 from stoker.store.specs import RunOptions
 
-LEAST_FOR_A_REMEDY = 300.0
-_DOINGS = {"UPDATING": "UPDATING", "RECOVERING": "RECOVERING", "DELETING": "RESIZING"}
+REMEDY_TIME_LIMIT = 300.0
+_ACTIVITIES = {"UPDATING": "UPDATING", "RECOVERING": "RECOVERING", "DELETING": "RESIZING"}
 
 
 class ClusterController(Controller):
@@ -30,8 +30,8 @@ class ClusterController(Controller):
         super().__init__(context, owner)
         self.cluster = cluster = Cluster.of(owner)
         self._health_policy = HealthPolicy.of(cluster)
-        self._watch = Watch(self, cluster, self._health_policy)
-        self._healer = Healer(cluster, self._health_policy, self._watch, self._say)
+        self._monitor = Monitor(self, cluster, self._health_policy)
+        self._recovery = Recovery(cluster, self._health_policy, self._monitor, self._say)
         self._rollout = rollout.Rollout(owner.name, cluster, self._say)
         self._target: Json | None = None  # What members join, while the balancer is in order.
         self._groups: dict[str, str] = {}  # The ids of the server groups that are.
@@ -46,20 +46,20 @@ class ClusterController(Controller):
 
     def step(self) -> None:
         cluster, now = self.cluster, self.clock.now()
-        self._keep_balancer()
-        self._keep_groups()
-        self._healer.act(self._take_in_health(now), now, self.tally)
+        self._reconcile_balancer()
+        self._reconcile_groups()
+        self._recovery.act(self._update_health(now), now, self.tally)
         self._rollout.act(self._is_in_service, now, self.tally)
         sizing.resize(cluster, self.owner.name, now)
         for node in list(cluster.nodes.values()):
-            self._drive(node, now)
+            self._reconcile_node(node, now)
         cluster.forget_unused()
-        self._clear_strays()
-        self._watch.keep()
+        self._clear_unused()
+        self._monitor.keep()
 
     # What the nodes share
 
-    def _keep_balancer(self) -> None:
+    def _reconcile_balancer(self) -> None:
         self._target = None
         if policy := self.cluster.policy("loadbalance"):
             task = self.tasks.execute(
@@ -70,7 +70,7 @@ class ClusterController(Controller):
             if self.tally.count("the load balancer", task):
                 self._target = self.ledger.at(blueprints.TARGET)[0].fields
 
-    def _keep_groups(self) -> None:
+    def _reconcile_groups(self) -> None:
         self._groups = {"": ""}
         for key, group in self.cluster.groups.items():
             if "id" in group:  # It is the user's own.
@@ -82,7 +82,7 @@ class ClusterController(Controller):
             if self.tally.count("the server group", task):
                 self._groups[key] = str(task.plan.facts[scope].id)
 
-    def _clear_strays(self) -> None:
+    def _clear_unused(self) -> None:
         """Parts that nothing wants any more, and those where a late create may still land."""
         cluster = self.cluster
         wanted = {scope for n in cluster.nodes.values() for scope in (n.scope, n.member_scope)}
@@ -95,17 +95,17 @@ class ClusterController(Controller):
 
     # Health
 
-    def _take_in_health(self, now: float) -> dict[Node, Health]:
-        watch, healths = self._watch, {}
-        if not watch.sighting:
+    def _update_health(self, now: float) -> dict[Node, Health]:
+        monitor, healths = self._monitor, {}
+        if not monitor.observation:
             self.tally.waits.append("a health check")
-        if watch.trouble:
-            self.tally.warnings.append(f"health is unknown, so nothing heals: {watch.trouble}")
+        if monitor.trouble:
+            self.tally.warnings.append(f"health is unknown, so nothing heals: {monitor.trouble}")
         for node in self.cluster.staying:
             if not node.is_up:
                 continue
-            if not (health := watch.health(node)):
-                self.tally.waits += [node.name] * (watch.is_suspect(node) or bool(node.ordered))
+            if not (health := monitor.health(node)):
+                self.tally.waits += [node.name] * (monitor.is_suspect(node) or bool(node.ordered))
             elif health.finding is Finding.WELL:
                 node.is_proven, node.tried = True, ""
                 self._serve(node, "it is well")
@@ -135,11 +135,11 @@ class ClusterController(Controller):
 
     # A node
 
-    def _drive(self, node: Node, now: float) -> None:
+    def _reconcile_node(self, node: Node, now: float) -> None:
         if node.is_up and self._lacks_a_part(node):
             node.rework(Stage.BUILD, "RECOVERING", "a part of it is gone, and is made again")
             self._say(node, node.reason)
-        is_out = self._keep_member(node)
+        is_out = self._reconcile_member(node)
         stage = node.stage
         if stage == Stage.SERVE:
             self._sweep(node)
@@ -148,7 +148,7 @@ class ClusterController(Controller):
         elif not is_out and (node.is_disturbed or node.status != "RECOVERING"):
             pass  # It leaves the pool first, unless its server is gone already.
         elif stage == Stage.LEAVE:
-            self._see_off(node, now)
+            self._remove(node, now)
         elif node.group in self._groups:
             self._build(node, now)
 
@@ -169,10 +169,10 @@ class ClusterController(Controller):
         return is_lacking and not self.tasks.is_under_way(node.scope)
 
     def _note_addresses(self, node: Node) -> None:
-        ports = (p for e in self._watch.servers(node) for p in e.seen.get("port_details", []))
+        ports = (p for e in self._monitor.servers(node) for p in e.seen.get("port_details", []))
         node.addresses = [address for port in ports for address in port["fixed_ips"]]
 
-    def _keep_member(self, node: Node) -> bool:
+    def _reconcile_member(self, node: Node) -> bool:
         """A node is in the pool only while it serves. True once all is tried to have it out."""
         scope, policy = node.member_scope, self.cluster.policy("loadbalance")
         time_limit = policy.get("lb_status_timeout", TIME_LIMIT)
@@ -196,8 +196,8 @@ class ClusterController(Controller):
 
     def _work_on(self, node: Node, goal: object, wish: RunOptions) -> Task:
         profile, time_limit = self.cluster.profiles[node.profile], TIME_LIMIT
-        if node.stage == Stage.MEND:
-            time_limit = max(self._health_policy.grace, LEAST_FOR_A_REMEDY)
+        if node.stage == Stage.REMEDY:
+            time_limit = max(self._health_policy.grace, REMEDY_TIME_LIMIT)
         elif profile["type"] == STACK and (minutes := profile["properties"].get("timeout")):
             time_limit = 60.0 * int(minutes)
         return self.tasks.execute(node.scope, goal, partial(self._plan, node), wish, time_limit)
@@ -213,12 +213,12 @@ class ClusterController(Controller):
         return blueprints.node_plan(self.owner, self.cluster, node, group_id, tags)
 
     def _build(self, node: Node, now: float) -> None:
-        cluster, is_mending = self.cluster, node.stage == Stage.MEND
-        task = self._work_on(node, (node.stage, node.round), HARMLESS if is_mending else ANYTHING)
+        cluster, is_remedy = self.cluster, node.stage == Stage.REMEDY
+        task = self._work_on(node, (node.stage, node.round), HARMLESS if is_remedy else ANYTHING)
         self.tally.count(node.name, task)
-        if task.is_done or (is_mending and task.has_ended):
+        if task.is_done or (is_remedy and task.has_ended):
             # Whether a remedy has worked is for a check to say: its failure may be Nova's own.
-            self._arrive(node, task, now)
+            self._mark_up(node, task, now)
         elif not task.failures or self.tasks.is_under_way(node.scope):
             pass
         elif node.fallback:
@@ -231,7 +231,7 @@ class ClusterController(Controller):
             node.status, node.reason, node.is_disturbed = "ERROR", task.reason, False
             self._say(node, f"{task.reason}; it is tried again, with back-off")
 
-    def _arrive(self, node: Node, task: Task, now: float) -> None:
+    def _mark_up(self, node: Node, task: Task, now: float) -> None:
         if task.is_done:
             self._note_addresses(node)
             node.outputs = task.plan.outputs()[0]
@@ -243,7 +243,7 @@ class ClusterController(Controller):
         else:
             self._serve(node, "it is up")
 
-    def _see_off(self, node: Node, now: float) -> None:
+    def _remove(self, node: Node, now: float) -> None:
         policy, call = self.cluster.policy("deletion"), f"hook of {node.name}"
         if node.leave_at is None and not self.is_busy_with(call):
             if not (node.up_at and "hooks" in policy):
@@ -262,7 +262,7 @@ class ClusterController(Controller):
             node.reason = task.reason
 
     async def _call_hook(self, node: Node, policy: Json) -> None:
-        servers, hooks = self._watch.servers(node), policy["hooks"]
+        servers, hooks = self._monitor.servers(node), policy["hooks"]
         body = {
             "lifecycle_action_token": node.token,
             "lifecycle_transition_type": "termination",
@@ -300,7 +300,9 @@ class ClusterController(Controller):
         before = owner.status, owner.status_reason, spec.cluster, owner.spec.secrets
         if (status, reason, stored, secrets) == before:
             return
-        is_news = status != owner.status or (self._watch.trouble and reason != owner.status_reason)
+        is_news = status != owner.status or (
+            self._monitor.trouble and reason != owner.status_reason
+        )
         owner.status, owner.status_reason = Status(status), reason
         spec.cluster, owner.spec.secrets = stored, secrets
         if is_news:
@@ -311,12 +313,14 @@ class ClusterController(Controller):
         cluster, tally, before = self.cluster, self.tally, self.owner.status
         tally.warnings[:0] = filter(None, [cluster.tripped])
         statuses = {node.status for node in cluster.nodes.values()}
-        if tally.verdict is None and not self._watch.trouble:
+        if tally.verdict is None and not self._monitor.trouble:
             if before in ("CREATING", "UPDATING", "RESIZING", "RECOVERING"):
                 return before
-            if doing := next((word for each, word in _DOINGS.items() if each in statuses), None):
+            if doing := next(
+                (word for each, word in _ACTIVITIES.items() if each in statuses), None
+            ):
                 return doing
-            if not self._watch.sighting:
+            if not self._monitor.observation:
                 return before
         active = sum(node.status == "ACTIVE" for node in cluster.counted)
         if active < min(cluster.size, max(cluster.min, 1)):

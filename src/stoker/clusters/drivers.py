@@ -6,7 +6,7 @@ from stoker.base.errors import BadInput
 from stoker.base.ref import ANY_KIND, Ref
 from stoker.base.values import Json
 from stoker.clusters import operations, rollout, view
-from stoker.clusters.actions import Draft
+from stoker.clusters.draft import Draft
 from stoker.clusters.model import Cluster, Node, Stage, key_of
 from stoker.clusters.operations import CLUSTERS
 from stoker.drivers.base import Item

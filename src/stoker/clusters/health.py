@@ -38,7 +38,7 @@ class Finding(StrEnum):
 class Health:
     finding: Finding
     reason: str = ""
-    patients: Sequence[Entry] = ()  # The servers that it is about.
+    servers: Sequence[Entry] = ()  # The servers that it is about.
 
 
 WELL = Health(Finding.WELL)
@@ -82,7 +82,7 @@ class HealthPolicy:
 
 
 @dataclass
-class Sighting:
+class Observation:
     """One look at all of a cluster's servers."""
 
     at: float
@@ -112,19 +112,19 @@ async def read_hosts(context: Context) -> dict[str, Json]:
     }
 
 
-async def sight(
+async def observe(
     context: Context, marker: Marker, servers: Sequence[Entry], health_policy: HealthPolicy
-) -> Sighting:
+) -> Observation:
     """One list, and a read by id of each server that is not in it. It raises if the list fails."""
     nova, at = Server(context.cloud, {}), context.cloud.clock.now()
     listed = await nova.listing(nova.owner_query(marker)) if servers else []
-    sighting = Sighting(at, await nova.confirm([entry.cloud_id for entry in servers], listed))
+    observation = Observation(at, await nova.confirm([entry.cloud_id for entry in servers], listed))
     if health_policy.needs_hosts and servers:
         try:
-            sighting.hosts = await read_hosts(context)
+            observation.hosts = await read_hosts(context)
         except CloudError as error:
-            sighting.host_trouble = f"the state of its host cannot be read: {error}"
-    return sighting
+            observation.host_trouble = f"the state of its host cannot be read: {error}"
+    return observation
 
 
 async def poll_url(cloud: Cloud, options: Json, node_name: str) -> Health:
@@ -150,12 +150,12 @@ async def poll_url(cloud: Cloud, options: Json, node_name: str) -> Health:
     return health
 
 
-def _presence(entry: Entry, sighting: Sighting, is_overdue: bool) -> Health | None:
+def _presence(entry: Entry, observation: Observation, is_overdue: bool) -> Health | None:
     """What holds whatever the policy says. None if the server is there and at rest."""
     name = f"server {entry.cloud_id}"
-    if entry.cloud_id not in sighting.servers:
+    if entry.cloud_id not in observation.servers:
         return Health(Finding.UNKNOWN, "it has not been checked yet")
-    if isinstance(server := sighting.servers[entry.cloud_id], CloudError):
+    if isinstance(server := observation.servers[entry.cloud_id], CloudError):
         return Health(Finding.UNKNOWN, f"{name} cannot be read: {server}")
     if server is None:
         return Health(Finding.GONE, f"{name} is gone: Nova confirms that it was deleted", [entry])
@@ -169,16 +169,16 @@ def _presence(entry: Entry, sighting: Sighting, is_overdue: bool) -> Health | No
     return None
 
 
-def _by_status(entry: Entry, sighting: Sighting) -> Health:
-    status = sighting.server(entry)["status"]
+def _by_status(entry: Entry, observation: Observation) -> Health:
+    status = observation.server(entry)["status"]
     ill = Health(Finding.ILL, f"server {entry.cloud_id} is {status}", [entry])
     return WELL if status == "ACTIVE" else ill
 
 
-def _by_host(entry: Entry, sighting: Sighting) -> Health:
-    if sighting.hosts is None:
-        return Health(Finding.UNKNOWN, sighting.host_trouble)
-    if not (host := sighting.host(entry)):
+def _by_host(entry: Entry, observation: Observation) -> Health:
+    if observation.hosts is None:
+        return Health(Finding.UNKNOWN, observation.host_trouble)
+    if not (host := observation.host(entry)):
         return Health(Finding.UNKNOWN, "Nova does not list its host")
     if host["state"] == "up" and host["status"] == "enabled":
         return WELL
@@ -190,23 +190,23 @@ def _worst(healths: Sequence[Health]) -> Health:
     finding = min((each.finding for each in healths), key=list(Finding).index, default=Finding.WELL)
     alike = [each for each in healths if each.finding is finding]
     reason = "; ".join(dict.fromkeys(each.reason for each in alike if each.reason))
-    return Health(finding, reason, list(dict.fromkeys(p for each in alike for p in each.patients)))
+    return Health(finding, reason, list(dict.fromkeys(p for each in alike for p in each.servers)))
 
 
-def judge(
+def assess(
     node: Node,
     servers: Sequence[Entry],
-    sighting: Sighting,
+    observation: Observation,
     answer: Health | None,
     health_policy: HealthPolicy,
 ) -> Health:
     """`answer` is that of the node's URL, if it has given one since it came up."""
-    is_new = not node.is_proven and sighting.at < node.up_at + health_policy.grace
+    is_new = not node.is_proven and observation.at < node.up_at + health_policy.grace
     is_overdue = bool(node.tried) and not is_new
-    if basic := [h for entry in servers if (h := _presence(entry, sighting, is_overdue))]:
+    if basic := [h for entry in servers if (h := _presence(entry, observation, is_overdue))]:
         return _worst(basic)
     found = [
-        _worst([test(entry, sighting) for entry in servers])
+        _worst([test(entry, observation) for entry in servers])
         for mode, test in ((BY_STATUS, _by_status), (BY_HOST, _by_host))
         if mode in health_policy.modes
     ]

@@ -19,7 +19,7 @@ BALANCER = "balancer"
 
 class Stage(StrEnum):
     BUILD = "build"  # Its entries are being made what its profile says.
-    MEND = "mend"  # Its server is being rebooted or rebuilt.
+    REMEDY = "mend"  # Its server is being rebooted or rebuilt.
     VERIFY = "verify"  # It waits for a health check.
     SERVE = "serve"
     LEAVE = "leave"
@@ -77,7 +77,7 @@ class Node:
 
     @property
     def is_up(self) -> bool:
-        """Nothing is working on it, so health checks judge it."""
+        """Nothing is working on it, so health checks assess it."""
         return self.stage in (Stage.SERVE, Stage.VERIFY)
 
     def id(self, cluster_id: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from stoker.base.errors import BadInput, Conflict
 from stoker.clusters import operations
-from stoker.clusters.actions import Draft
+from stoker.clusters.draft import Draft
 from stoker.clusters.model import Cluster, Node, Stage
 from stoker.engine.model.plan import is_under
 from stoker.engine.run.context import Context
@@ -42,7 +42,7 @@ def move(
             own = {"id": before.groups[node.group].get("id") or groups[f"groups/{node.group}"]}
             node.group = f"of-{own['id']}"
             cluster.groups[node.group] = own
-        _arrive(cluster, node, cluster.add_profile(profile))
+        _add_to(cluster, node, cluster.add_profile(profile))
         then(draft)
 
     store.fence(operations.submit(context, source, "RESIZING", leave, f"{name} has left"))
@@ -52,7 +52,7 @@ def move(
     return target
 
 
-def _arrive(cluster: Cluster, node: Node, profile: str) -> None:
+def _add_to(cluster: Cluster, node: Node, profile: str) -> None:
     node.index, node.has_own_profile = cluster.next_index, profile != cluster.profile
     node.rework(Stage.BUILD, "UPDATING", "it has joined")
     cluster.nodes[node.name] = node

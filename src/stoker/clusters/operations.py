@@ -9,9 +9,10 @@ from stoker.base.errors import BadInput, Conflict
 from stoker.base.status import Status
 from stoker.base.values import Json, Named
 from stoker.cloud.errors import CloudError
-from stoker.clusters import forecast, health, journal, sizing
-from stoker.clusters.actions import Draft, check_fit
+from stoker.clusters import health, journal, sizing
+from stoker.clusters import preview as forecast
 from stoker.clusters.controller import ClusterController
+from stoker.clusters.draft import Draft, check_fit
 from stoker.clusters.health import Finding, Health, HealthPolicy
 from stoker.clusters.model import Cluster, ClusterSpec, Node, Stage
 from stoker.drivers.lookup import NotFound
@@ -191,17 +192,17 @@ async def check(context: Context, name: str) -> tuple[Owner, dict[Node, Health]]
     servers = {node: health.servers_among(ledger.under(node.scope)) for node in cluster.staying}
     try:
         listed = [entry for entries in servers.values() for entry in entries]
-        sighting = await health.sight(context, ledger.marker(), listed, health_policy)
+        observation = await health.observe(context, ledger.marker(), listed, health_policy)
     except CloudError as error:
         return owner, dict.fromkeys(servers, Health(Finding.UNKNOWN, str(error)))
 
     async def examine(node: Node) -> Health:
-        if node.stage in (Stage.BUILD, Stage.MEND):
+        if node.stage in (Stage.BUILD, Stage.REMEDY):
             finding = Finding.ILL if node.status == "ERROR" else Finding.UNKNOWN
             return Health(finding, node.reason or "it is being made")
         poll = health_policy.poll
         answer = await health.poll_url(context.cloud, poll, node.name) if poll else None
-        return health.judge(node, servers[node], sighting, answer, health_policy)
+        return health.assess(node, servers[node], observation, answer, health_policy)
 
     return owner, dict(zip(servers, await asyncio.gather(*map(examine, servers)), strict=True))
 

@@ -5,7 +5,7 @@ from typing import Any
 from stoker.base.errors import BadInput
 from stoker.base.values import Json
 from stoker.clusters import operations, sizing
-from stoker.clusters.actions import Draft
+from stoker.clusters.draft import Draft
 from stoker.clusters.operations import CLUSTERS, Edit
 from stoker.engine.run.context import Context
 from stoker.schema import coerce

@@ -11,7 +11,7 @@ import click
 from stoker.cli import completion, options
 
 if TYPE_CHECKING:
-    from stoker.clusters.actions import Draft
+    from stoker.clusters.draft import Draft
     from stoker.engine.owners import Review
     from stoker.engine.run.context import Context
     from stoker.engine.run.runner import Result

@@ -5,8 +5,8 @@ from functools import partial
 
 from stoker.base.errors import BadInput, Conflict
 from stoker.base.values import Json
-from stoker.clusters import forecast, journal, moves, operations, orders
-from stoker.clusters.actions import Draft
+from stoker.clusters import journal, moves, operations, orders, preview
+from stoker.clusters.draft import Draft
 from stoker.clusters.model import MOST_NODES
 from stoker.engine.run.context import Context
 from stoker.schema.properties import FLAG, MAPPING, REQUIRED, TEXT, Prop, checked, text_mapping
@@ -108,7 +108,7 @@ async def _bind(word: str, call: Call, context: Context, held: Held, given: Json
     if is_enabled:
         group = await operations.server_group(context, parsed.spec)
         (trial := Draft(held.owner, call.clock.now())).attach(parsed.spec, group)
-        await forecast.check_names(context, held.owner, trial.cluster, [parsed])
+        await preview.check_names(context, held.owner, trial.cluster, [parsed])
 
     def edit(draft: Draft) -> None:
         cluster, bindings = draft.cluster, Held(call, draft.owner).bindings

@@ -6,7 +6,7 @@ from stoker.base.errors import Missing
 from stoker.base.times import timestamp
 from stoker.base.values import Json
 from stoker.clusters import operations, view
-from stoker.clusters.actions import Draft
+from stoker.clusters.draft import Draft
 from stoker.clusters.operations import CLUSTERS
 from stoker.hot.evaluate import dig
 from stoker.schema.properties import (

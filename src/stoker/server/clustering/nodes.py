@@ -6,8 +6,8 @@ from typing import Any
 from stoker.base.errors import BadInput, Conflict
 from stoker.base.times import timestamp
 from stoker.base.values import Json, present
-from stoker.clusters import forecast, operations, orders, rollout
-from stoker.clusters.actions import Draft
+from stoker.clusters import operations, orders, preview, rollout
+from stoker.clusters.draft import Draft
 from stoker.clusters.health import servers_among
 from stoker.clusters.model import Cluster, Node, Stage, key_of
 from stoker.clusters.operations import CLUSTERS, Edit
@@ -93,7 +93,7 @@ async def usable(context: Context, owner: Owner, profile: Document) -> Json:
     """Its spec, once the cloud is known to have all that this names."""
     parsed, trial = specs.spec_of(profile), Cluster()
     trial.profile = trial.add_profile(parsed.spec)
-    await forecast.check_names(context, owner, trial, [parsed])
+    await preview.check_names(context, owner, trial, [parsed])
     return parsed.spec
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from stoker.cloud.errors import CloudError
 from stoker.clusters import health
 from stoker.clusters.blueprints import TARGET
-from stoker.clusters.health import Finding, Health, HealthPolicy, Sighting
+from stoker.clusters.health import Finding, Health, HealthPolicy, Observation
 from stoker.clusters.model import BALANCER, Cluster, Node, Stage
 from stoker.engine.controller.controller import Controller
 from stoker.services.octavia.member import Member
@@ -16,22 +16,22 @@ SOON = 2.0
 AFTER_AN_ERROR = 5.0
 
 
-class Watch:
+class Monitor:
     def __init__(
         self, controller: Controller, cluster: Cluster, health_policy: HealthPolicy
     ) -> None:
-        self._steward = controller
+        self._controller = controller
         self._cluster = cluster
         self._health_policy = health_policy
         self._looked_at = self._audited_at = -1.0
         self._has_audited = False
         self._answers: dict[str, tuple[float, Health]] = {}  # By node, with when it was asked.
         self._strikes: Counter[str] = Counter()  # By node, the looks in a row that found it ill.
-        self.sighting: Sighting | None = None
+        self.observation: Observation | None = None
         self.trouble = ""  # Why the last look failed.
 
     def servers(self, node: Node) -> list[Entry]:
-        return health.servers_among(self._steward.ledger.under(node.scope))
+        return health.servers_among(self._controller.ledger.under(node.scope))
 
     @property
     def _watched(self) -> list[Node]:
@@ -39,22 +39,28 @@ class Watch:
 
     def health(self, node: Node) -> Health | None:
         """None if there is no news since it was last worked on, or that has to be borne out."""
-        found = self._judge(node)
+        found = self._assess(node)
         is_suspect = found and found.finding is Finding.ILL and self._strikes[node.name] < 2
         return None if is_suspect else found
 
     def is_suspect(self, node: Node) -> bool:
         return self._strikes[node.name] > 0
 
-    def _judge(self, node: Node) -> Health | None:
-        if not self.sighting or self.sighting.at < node.up_at:
+    def _assess(self, node: Node) -> Health | None:
+        if not self.observation or self.observation.at < node.up_at:
             return None
         asked_at, answer = self._answers.get(node.name, (-1.0, None))
         answer = answer if asked_at >= node.up_at else None
-        return health.judge(node, self.servers(node), self.sighting, answer, self._health_policy)
+        return health.assess(
+            node, self.servers(node), self.observation, answer, self._health_policy
+        )
 
     def keep(self) -> None:
-        controller, interval, watched = self._steward, self._health_policy.interval, self._watched
+        controller, interval, watched = (
+            self._controller,
+            self._health_policy.interval,
+            self._watched,
+        )
         now, pause = controller.clock.now(), interval
         if self.trouble:
             pause = min(pause, AFTER_AN_ERROR)
@@ -80,25 +86,27 @@ class Watch:
                 controller.spawn(node.scope, self._poll(node.name))
 
     async def _look(self, nodes: list[Node]) -> None:
-        context, ledger = self._steward.context, self._steward.ledger
+        context, ledger = self._controller.context, self._controller.ledger
         servers = [entry for node in nodes for entry in self.servers(node)]
         try:
-            sighting = await health.sight(context, ledger.marker(), servers, self._health_policy)
+            observation = await health.observe(
+                context, ledger.marker(), servers, self._health_policy
+            )
         except CloudError as error:  # What was seen before is too old to act on.
-            self.sighting, self.trouble = None, str(error)
+            self.observation, self.trouble = None, str(error)
             return
-        self.sighting, self.trouble = sighting, ""
+        self.observation, self.trouble = observation, ""
         for entry in servers:  # Fencing has to know where a server was, once it is gone.
-            if (host := sighting.server(entry).get("hostId")) != entry.seen.get("hostId"):
+            if (host := observation.server(entry).get("hostId")) != entry.seen.get("hostId"):
                 if entry.id in ledger.entries:
                     entry.seen = entry.seen | {"hostId": host}
                     ledger.touch(entry)
-        ill = (n for n in self._watched if (h := self._judge(n)) and h.finding is Finding.ILL)
+        ill = (n for n in self._watched if (h := self._assess(n)) and h.finding is Finding.ILL)
         self._strikes = Counter({node.name: self._strikes[node.name] + 1 for node in ill})
         self._answers = {k: v for k, v in self._answers.items() if k in self._cluster.nodes}
 
     async def _poll(self, name: str) -> None:
-        cloud = self._steward.context.cloud
+        cloud = self._controller.context.cloud
         asked_at = cloud.clock.now()
         answer = await health.poll_url(cloud, self._health_policy.poll, name)
         self._answers[name] = asked_at, answer
@@ -107,14 +115,16 @@ class Watch:
 
     async def _audit(self, pool_id: str | None) -> None:
         """Have members put back that were taken out of the pool, and the pool if that is gone."""
-        ledger, tasks = self._steward.ledger, self._steward.tasks
+        ledger, tasks = self._controller.ledger, self._controller.tasks
         members = {
             node.member_scope: entry.cloud_id
             for node in self._watched
             if (entry := ledger.current(node.member_scope, Member.name)) and entry.proven
         }
         try:
-            listed = await Member(self._steward.context.cloud, {}).under(pool_id) if pool_id else []
+            listed = (
+                await Member(self._controller.context.cloud, {}).under(pool_id) if pool_id else []
+            )
         except CloudError:
             return
         finally:
