@@ -199,7 +199,7 @@ def test_the_breaker_stops_recovery_but_gone_servers_are_replaced(sim):
         sim.sleep(120)
         assert len(fleet.ids()) == 5
         assert set(stopped) < set(fleet.ids().values())
-        assert "look ill together" in fleet.show()["status_reason"]
+        assert "nodes are unhealthy at once" in fleet.show()["status_reason"]
         fleet.do("recover", "--action", "reboot")
         fleet.await_health(5)
     assert set(stopped) < set(fleet.ids().values())

@@ -121,6 +121,40 @@ def test_a_webhook_needs_its_signature_and_acts_as_its_maker(api, sim):
     assert api.senlin("GET", "/clusters/web")["status"] == "ACTIVE"
 
 
+@pytest.mark.thorough
+def test_a_delete_by_command_takes_the_receivers_and_ends_the_actions(world, service):
+    world.apply(NETWORK, name="base")
+    service.profile = service.spec("profile", "os.nova.server", **SERVER)
+    create(service, desired_capacity=1)
+    body = {"name": "up", "type": "webhook", "cluster_id": "web", "action": "CLUSTER_SCALE_OUT"}
+    url = service.senlin("POST", "/receivers", {"receiver": body}, 201)["channel"]["alarm_url"]
+    policy = service.spec("policy", "senlin.policy.deletion", grace_period=3600)
+    act(service, policy_attach={"policy_id": policy})
+    service.senlin("POST", "/clusters/web/actions", {"scale_in": {}}, 202)
+
+    assert "receivers/up" in world.cluster("delete", "web", "--yes").expect(0).err
+
+    assert service.senlin("GET", "/receivers") == []
+    service.send("POST", url, by=None).expect(404)
+    statuses = {each["action"]: each["status"] for each in service.senlin("GET", "/actions")}
+    assert statuses.pop("CLUSTER_SCALE_IN") == "CANCELLED"
+    assert set(statuses.values()) == {"SUCCEEDED"}
+    assert not world.all("servers")
+
+
+def test_someone_who_only_scales_a_cluster_does_not_take_its_healing_with_them(api, sim):
+    create(api, desired_capacity=0)
+    sim.colleague("bob")
+    body = {"name": "up", "type": "webhook", "cluster_id": "web", "action": "CLUSTER_SCALE_OUT"}
+    made = api.senlin("POST", "/receivers", {"receiver": body}, 201, by="bob")
+    api.order("POST", "/clusters/web/actions", {"scale_out": {}}, by="bob")
+    api.order("POST", made["channel"]["alarm_url"], by=None)
+    sim.dismiss("bob")
+    sim.destroy("servers", next(iter(servers(api))))
+    sim.sleep(60)
+    assert len(servers(api)) == 2
+
+
 def test_a_server_is_adopted_rebooted_and_deleted(api, sim):
     own = sim.boot(uuid=sim.ids("base")["net"])
     node = api.senlin("POST", "/nodes/adopt", {"identity": own, "type": "os.nova.server-1.0"})

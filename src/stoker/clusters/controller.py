@@ -1,4 +1,4 @@
-"""Keeps one cluster as it is wished. Each node is a part of its own, and waits for no other."""
+"""Keeps one cluster at its desired state. Each node has its own runs, and waits for no other."""
 
 from functools import partial
 
@@ -6,69 +6,109 @@ from stoker.base.errors import Forbidden
 from stoker.base.status import Status
 from stoker.base.values import Json
 from stoker.cloud.errors import Unreachable
-from stoker.clusters import blueprints, journal, rollout, sizing
+from stoker.clusters import balancer, journal, rollout, sizing
 from stoker.clusters.health import Finding, Health, HealthPolicy
-from stoker.clusters.model import BALANCER, Cluster, ClusterSpec, Node, Stage
+from stoker.clusters.model import (
+    BALANCER,
+    Cluster,
+    ClusterSpec,
+    ClusterStatus,
+    Node,
+    NodeStatus,
+    Stage,
+    scope_of,
+)
 from stoker.clusters.monitor import Monitor
+from stoker.clusters.node_plan import node_plan, run_options
 from stoker.clusters.recovery import Recovery
+from stoker.drivers.base import STOPPED
 from stoker.engine.controller.controller import Controller
-from stoker.engine.controller.pool import ANYTHING, HARMLESS, LETTING_GO
+from stoker.engine.controller.pool import ANYTHING, LETTING_GO
 from stoker.engine.controller.tasks import TIME_LIMIT, Task
 from stoker.engine.model.plan import Plan, single_plan
 from stoker.engine.run.context import Context
+from stoker.services.nova.server import TASK, Server
 from stoker.services.octavia.member import Member
 from stoker.services.senlin.profiles import STACK
 from stoker.store.records import Owner, Phase
-from stoker.store.specs import RunOptions
 
 REMEDY_TIME_LIMIT = 300.0
-_ACTIVITIES = {"UPDATING": "UPDATING", "RECOVERING": "RECOVERING", "DELETING": "RESIZING"}
+_ACTIVITIES = {
+    NodeStatus.UPDATING: ClusterStatus.UPDATING,
+    NodeStatus.RECOVERING: ClusterStatus.RECOVERING,
+    NodeStatus.DELETING: ClusterStatus.RESIZING,
+}
+_IN_PROGRESS = (ClusterStatus.CREATING, *_ACTIVITIES.values())
 
 
 class ClusterController(Controller):
+    """Each step reads the latest health checks, and moves every node on by one stage at most."""
+
     def __init__(self, context: Context, owner: Owner) -> None:
         super().__init__(context, owner)
         self.cluster = cluster = Cluster.of(owner)
         self._health_policy = HealthPolicy.of(cluster)
         self._monitor = Monitor(self, cluster, self._health_policy)
-        self._recovery = Recovery(cluster, self._health_policy, self._monitor, self._say)
+        self._recovery = Recovery(self, cluster, self._monitor, self._say)
+        if (may_wipe := owner.spec.details_as(ClusterSpec).may_wipe) is not None:
+            is_ours = context.command and context.command == owner.spec.command
+            self._recovery.may_wipe = set(may_wipe) if is_ours else None
         self._rollout = rollout.Rollout(owner.name, cluster, self._say)
         self._target: Json | None = None  # What members join, while the balancer is in order.
-        self._groups: dict[str, str] = {}  # The ids of the server groups that are.
+        self._groups: dict[str, str] = {}  # By key, the ids of the server groups that exist.
         self._members: dict[Node, Task] = {}
+        self._repairs: dict[Node, int] = {}  # The round in which each repair began.
+        self._reported: dict[str, str] = {}  # By scope, the last fault that was announced.
         self._has_settled = False
 
     def _say(self, node: Node | None, reason: str) -> None:
         if node:
             self.ledger.announce(node.scope, node.status, reason, node.id(self.owner.id))
         else:
-            self.ledger.announce("", "WARNING", reason, self.owner.id)
+            self.ledger.announce("", ClusterStatus.WARNING, reason, self.owner.id)
 
     def step(self) -> None:
         cluster, now = self.cluster, self.clock.now()
         self._reconcile_balancer()
         self._reconcile_groups()
-        self._recovery.act(self._update_health(now), now, self.tally)
+        self._recovery.act(self._update_health(now), now)
         self._rollout.act(self._is_in_service, now, self.tally)
         sizing.resize(cluster, self.owner.name, now)
         for node in list(cluster.nodes.values()):
             self._reconcile_node(node, now)
         cluster.forget_unused()
         self._clear_unused()
-        self._monitor.keep()
+        self._monitor.start_due_checks()
 
     # What the nodes share
 
     def _reconcile_balancer(self) -> None:
         self._target = None
         if policy := self.cluster.policy("loadbalance"):
+            self._redo_if_faulty(BALANCER)
             task = self.tasks.execute(
                 BALANCER,
                 (policy, self.tasks.sweeps(BALANCER)),
-                lambda: blueprints.add_balancer(Plan(), self.owner.name, policy),
+                lambda: balancer.balancer_plan(self.ledger, policy),
             )
             if self.tally.count("the load balancer", task):
-                self._target = self.ledger.at(blueprints.TARGET)[0].fields
+                self._target = self.ledger.at(balancer.TARGET)[0].fields
+
+    def _redo_if_faulty(self, scope: str) -> None:
+        task, faults = self.tasks.get(scope), self._monitor.faults(scope)
+        if not faults:
+            self._reported.pop(scope, None)
+        elif not task or task.is_done:
+            self.tasks.redo(scope)
+        # The audit reads the whole balancer, but its first fault is the cause of the rest.
+        if faults and scope == BALANCER:
+            first = min(faults, key=lambda fault: fault.entry.kind != "load balancer")
+            self._warn_once(scope, first.reason)
+
+    def _warn_once(self, scope: str, reason: str) -> None:
+        if self._reported.get(scope) != reason:
+            self._reported[scope] = reason
+            self.ledger.announce(scope, ClusterStatus.WARNING, reason)
 
     def _reconcile_groups(self) -> None:
         self._groups = {"": ""}
@@ -77,20 +117,20 @@ class ClusterController(Controller):
                 self._groups[key] = group["id"]
                 continue
             scope = f"groups/{key}"
+            self._redo_if_faulty(scope)
             plan = partial(single_plan, scope, "server group", group)
             task = self.tasks.execute(scope, (group, self.tasks.sweeps(scope)), plan)
             if self.tally.count("the server group", task):
                 self._groups[key] = str(task.plan.facts[scope].id)
 
     def _clear_unused(self) -> None:
-        """Parts that nothing wants any more, and those where a late create may still land."""
+        """Delete the parts that nothing needs, and watch those where a late create may land."""
         cluster = self.cluster
-        wanted = {scope for n in cluster.nodes.values() for scope in (n.scope, n.member_scope)}
-        wanted |= {f"groups/{key}" for key in cluster.groups}
-        wanted |= {BALANCER} if "loadbalance" in cluster.policies else set()
-        paths = (entry.path.split("/") for entry in self.ledger.entries.values())
-        scopes = ("/".join(steps[: 1 if steps[0] == BALANCER else 2]) for steps in paths)
-        for scope in [scope for scope in dict.fromkeys(scopes) if scope not in wanted]:
+        needed = {scope for n in cluster.nodes.values() for scope in (n.scope, n.member_scope)}
+        needed |= {f"groups/{key}" for key in cluster.groups}
+        needed |= {BALANCER} if "loadbalance" in cluster.policies else set()
+        scopes = (scope_of(entry.path) for entry in self.ledger.entries.values())
+        for scope in [scope for scope in dict.fromkeys(scopes) if scope not in needed]:
             self.tally.count(scope, self.tasks.clear(scope))
 
     # Health
@@ -105,15 +145,15 @@ class ClusterController(Controller):
             if not node.is_up:
                 continue
             if not (health := monitor.health(node)):
-                self.tally.waits += [node.name] * (monitor.is_suspect(node) or bool(node.ordered))
+                if monitor.is_suspect(node) or node.ordered:
+                    self.tally.waits.append(node.name)
             elif health.finding is Finding.WELL:
                 node.is_proven, node.tried = True, ""
-                self._serve(node, "it is well")
+                if not self._needs_repair(node):
+                    self._serve(node, "it is healthy")
             elif health.finding is Finding.UNKNOWN:
-                if (
-                    node.stage == Stage.VERIFY
-                    and now >= node.up_at + self._health_policy.grace + 10
-                ):
+                is_late = now >= node.up_at + self._health_policy.grace + 10
+                if node.stage == Stage.VERIFY and is_late and not self._needs_repair(node):
                     self._serve(node, f"its health is unknown: {health.reason}")
             elif node.fallback:
                 self._rollout.fail(node, health.reason)
@@ -124,65 +164,114 @@ class ClusterController(Controller):
 
     def _serve(self, node: Node, reason: str) -> None:
         node.stage, node.is_disturbed, node.blocker = Stage.SERVE, False, None
-        if node.status != "ACTIVE":
-            node.status, node.reason = "ACTIVE", ""
+        if node.status != NodeStatus.ACTIVE:
+            node.status, node.reason = NodeStatus.ACTIVE, ""
             self._say(node, reason)
 
     def _is_in_service(self, node: Node) -> bool:
         member = self._members.get(node)
         has_joined = "loadbalance" not in self.cluster.policies or bool(member and member.is_done)
-        return node.stage == Stage.SERVE and node.status == "ACTIVE" and has_joined
+        return node.stage == Stage.SERVE and node.status == NodeStatus.ACTIVE and has_joined
 
     # A node
 
     def _reconcile_node(self, node: Node, now: float) -> None:
-        if node.is_up and self._lacks_a_part(node):
-            node.rework(Stage.BUILD, "RECOVERING", "a part of it is gone, and is made again")
+        if node.is_up and self._lacks(node, Server.name):
+            node.rework(Stage.BUILD, NodeStatus.RECOVERING, "its server is gone, and is made again")
             self._say(node, node.reason)
         is_out = self._reconcile_member(node)
-        stage = node.stage
-        if stage == Stage.SERVE:
+        if node.is_up and self._needs_repair(node) and self._can_repair(node):
+            self._repair(node)
+        elif node.stage == Stage.SERVE:
             self._sweep(node)
-        elif stage == Stage.VERIFY:
-            self.tally.waits += [f"{node.name}: its health check"] * (node.status != "ERROR")
-        elif not is_out and (node.is_disturbed or node.status != "RECOVERING"):
+        elif node.stage == Stage.VERIFY:
+            if node.status != NodeStatus.ERROR:
+                self.tally.waits.append(f"{node.name}: its health check")
+        elif not is_out and (node.is_disturbed or node.status != NodeStatus.RECOVERING):
             pass  # It leaves the pool first, unless its server is gone already.
-        elif stage == Stage.LEAVE:
+        elif node.stage == Stage.LEAVE:
             self._remove(node, now)
-        elif node.group in self._groups:
+        elif node.group in self._groups and self._recovery.may_go_on(node, now):
             self._build(node, now)
 
     def _sweep(self, node: Node) -> None:
-        """It may remake a part, so it is waited for."""
+        """Search for creates that were given up, and may have landed since."""
         is_waiting = self.tasks.is_under_way(node.scope)
-        if sweeps := self.tasks.sweeps(node.scope):
-            task = self._work_on(node, (Stage.SERVE, sweeps), HARMLESS)
+        if (sweeps := self.tasks.sweeps(node.scope)) and not self._needs_repair(node):
+            task = self._work_on(node, (Stage.SERVE, sweeps))
             is_waiting = not task.has_ended
             if task.is_done:
                 self._note_addresses(node)
-        self.tally.waits += [node.name] * is_waiting
+        if is_waiting:
+            self.tally.waits.append(node.name)
 
-    def _lacks_a_part(self, node: Node) -> bool:
-        """A remedy or a sweep has found it gone, and has not managed to put it back."""
-        phases = {entry.phase for entry in self.ledger.under(node.scope) if not entry.retired}
-        is_lacking = not phases.isdisjoint((Phase.PLANNED, Phase.UNANSWERED))
-        return is_lacking and not self.tasks.is_under_way(node.scope)
+    def _lacks(self, node: Node, kind: str = "") -> bool:
+        """Whether a run has found one of its objects gone, and has not managed to put it back."""
+        return not self.tasks.is_under_way(node.scope) and any(
+            entry.phase in (Phase.PLANNED, Phase.UNANSWERED) and not entry.retired
+            for entry in self.ledger.under(node.scope)
+            if kind in ("", entry.kind)
+        )
+
+    def _needs_repair(self, node: Node) -> bool:
+        """Whether something other than its server is wrong, or a repair has not ended yet."""
+        was_stopped = any(STOPPED in entry.fields for entry in self._monitor.servers(node))
+        is_faulty = self._monitor.faults(node.scope, node.up_at) or self._lacks(node)
+        return bool(is_faulty or was_stopped or self._repairs.get(node) == node.round)
+
+    def _can_repair(self, node: Node) -> bool:
+        """A server that is gone or broken is for recovery, and one that is busy for its user."""
+        if self._repairs.get(node) == node.round and self.tasks.is_under_way(node.scope):
+            return True
+        observation, servers = self._monitor.observation, self._monitor.servers(node)
+        found = [observation.servers.get(e.cloud_id) for e in servers] if observation else [None]
+        return node.group in self._groups and all(
+            isinstance(each, dict)
+            and each["status"] in ("ACTIVE", "SHUTOFF")
+            and not each.get(TASK)
+            for each in found
+        )
+
+    def _repair(self, node: Node) -> None:
+        """Put back its ports, volumes and addresses. Its server keeps running as it is."""
+        faults = self._monitor.faults(node.scope, node.up_at)
+        reason = "; ".join(fault.reason for fault in faults) or "one of its parts is missing"
+        if blocker := next((fault.blocker for fault in faults if fault.blocker), None):
+            self._warn_once(node.scope, reason)
+            node.status, node.reason, node.blocker = NodeStatus.ERROR, reason, blocker
+            self.tally.blocks.append(f"{node.name}: {reason}")
+            return
+        if self._repairs.get(node) != node.round:
+            node.round += 1
+            node.status, node.reason, node.blocker = NodeStatus.RECOVERING, reason, None
+            self._repairs[node] = node.round
+            self.ledger.announce(node.scope, ClusterStatus.WARNING, f"{reason}; repairing that")
+        task = self._work_on(node, ("repair", node.round))
+        if self.tally.count(node.name, task):
+            del self._repairs[node]
+            self._note_addresses(node)
+            node.outputs = task.plan.outputs()[0]
+            self._monitor.forget_answer(node)
+            self._serve(node, "its parts are repaired")
+        elif task.has_given_up:
+            node.status, node.reason = NodeStatus.ERROR, f"it could not be repaired: {task.reason}"
 
     def _note_addresses(self, node: Node) -> None:
         ports = (p for e in self._monitor.servers(node) for p in e.seen.get("port_details", []))
         node.addresses = [address for port in ports for address in port["fixed_ips"]]
 
     def _reconcile_member(self, node: Node) -> bool:
-        """A node is in the pool only while it serves. True once all is tried to have it out."""
+        """Keep a node in the pool while it serves, and say whether it has been taken out."""
         scope, policy = node.member_scope, self.cluster.policy("loadbalance")
         time_limit = policy.get("lb_status_timeout", TIME_LIMIT)
         self._members.pop(node, None)
         if node.stage != Stage.SERVE or not policy:
             self.tally.count(scope, task := self.tasks.clear(scope, time_limit=time_limit))
             return task.has_ended
-        if self._target and (fields := blueprints.member_fields(node, self._target)):
+        if self._target and (fields := balancer.member_fields(node, self._target)):
             if (entry := self.ledger.current(scope, Member.name)) and entry.proven:
                 self.tasks.assume(scope, (entry.fields, 0))
+            self._redo_if_faulty(scope)
             plan = partial(single_plan, scope, Member.name, fields)
             task = self.tasks.execute(
                 scope, (fields, self.tasks.sweeps(scope)), plan, time_limit=time_limit
@@ -194,41 +283,47 @@ class ClusterController(Controller):
             self.tally.failures.append(f"{node.name} has no address for the load balancer")
         return False
 
-    def _work_on(self, node: Node, goal: object, wish: RunOptions) -> Task:
+    def _work_on(self, node: Node, goal: object) -> Task:
         profile, time_limit = self.cluster.profiles[node.profile], TIME_LIMIT
         if node.stage == Stage.REMEDY:
             time_limit = max(self._health_policy.grace, REMEDY_TIME_LIMIT)
         elif profile["type"] == STACK and (minutes := profile["properties"].get("timeout")):
             time_limit = 60.0 * int(minutes)
-        return self.tasks.execute(node.scope, goal, partial(self._plan, node), wish, time_limit)
+        lost = self._monitor.gone(node.scope)
+        if node.stage == Stage.BUILD and self._health_policy.heals and not self.context.command:
+            # Health checks skip a node that is being built, so its policy is applied here.
+            lost += [e for e in self._monitor.servers(node) if e.seen.get("status") == "ERROR"]
+        options = run_options(self.ledger, node, lost)
+        return self.tasks.execute(node.scope, goal, partial(self._plan, node), options, time_limit)
 
     def _plan(self, node: Node) -> Plan:
-        ledger, path, tags = self.ledger, f"{node.scope}/server", None
-        if node.adopted:
-            entry = ledger.current(path, "server") or ledger.claim(
-                path, "server", "", {"id": node.adopted}, "a user has had it adopted"
-            )
-            tags = ledger.item(entry).marker.in_tags(None)
-        group_id = self._groups.get(node.group, "")
-        return blueprints.node_plan(self.owner, self.cluster, node, group_id, tags)
+        observation, running = self._monitor.observation, {}
+        if observation and node.stage != Stage.BUILD:
+            servers = self._monitor.servers(node)
+            running = {e.path: seen for e in servers if "flavor" in (seen := observation.server(e))}
+        return node_plan(self.ledger, self.cluster, node, self._groups.get(node.group, ""), running)
 
     def _build(self, node: Node, now: float) -> None:
         cluster, is_remedy = self.cluster, node.stage == Stage.REMEDY
-        task = self._work_on(node, (node.stage, node.round), HARMLESS if is_remedy else ANYTHING)
+        task = self._work_on(node, (node.stage, node.round))
+        if node.pending:  # Until the cloud has accepted it, `may_go_on` judges the outcome.
+            return
         self.tally.count(node.name, task)
         if task.is_done or (is_remedy and task.has_ended):
-            # Whether a remedy has worked is for a check to say: its failure may be Nova's own.
+            # Only a health check can say whether a reboot or rebuild has helped.
             self._mark_up(node, task, now)
         elif not task.failures or self.tasks.is_under_way(node.scope):
             pass
         elif node.fallback:
             self._rollout.fail(node, task.reason, self.blockers_under(node.scope))
         elif node.adopted and not self.ledger.with_id("server", node.adopted):
-            rollout.switch(node, node.profile, "RECOVERING", f"server {node.adopted} is gone")
+            rollout.switch(
+                node, node.profile, NodeStatus.RECOVERING, f"server {node.adopted} is gone"
+            )
         elif node in cluster.outdated and not cluster.halted:
             rollout.switch(node, cluster.profile, node.status, "it gets the new profile")
-        elif (node.status, node.reason) != ("ERROR", task.reason):
-            node.status, node.reason, node.is_disturbed = "ERROR", task.reason, False
+        elif (node.status, node.reason) != (NodeStatus.ERROR, task.reason):
+            node.status, node.reason, node.is_disturbed = NodeStatus.ERROR, task.reason, False
             self._say(node, f"{task.reason}; it is tried again, with back-off")
 
     def _mark_up(self, node: Node, task: Task, now: float) -> None:
@@ -237,7 +332,10 @@ class ClusterController(Controller):
             node.outputs = task.plan.outputs()[0]
         else:
             self._say(node, f"{node.tried} has failed: {task.reason}")
-        node.up_at, node.is_proven = now, False
+        node.up_at, node.is_proven, node.is_forced = now, False, False
+        node.remedies, node.replacing = {}, []
+        if self._recovery.may_wipe is not None and node.created_at >= self.owner.updated_at:
+            self._recovery.may_wipe.add(node.name)  # This command has made it, so it has no data.
         if node.fallback or node.tried:
             node.stage = Stage.VERIFY
         else:
@@ -257,6 +355,7 @@ class ClusterController(Controller):
         task = self.tasks.clear(node.scope, LETTING_GO if node.stays else ANYTHING)
         if self.tally.count(node.name, task):
             del self.cluster.nodes[node.name]
+            self._repairs.pop(node, None)
             self._say(node, "it has left, and its server stays" if node.stays else "it is gone")
         elif task.failures:
             node.reason = task.reason
@@ -281,20 +380,23 @@ class ClusterController(Controller):
         node.leave_at = self.clock.now() + hooks["timeout"] + policy["grace_period"]
         self._say(node, f"its hook {outcome}; it has {hooks['timeout']} s to complete")
 
-    # The record
+    # Storing the result
 
     def store_step(self) -> None:
         self._store_cluster()
         if (verdict := self.tally.verdict) and not self._has_settled:
             self._has_settled = True
-            journal.settle(self.context, self.owner, verdict, self.ledger.mask(self.tally.reason))
+            reason = self.ledger.mask(self.tally.reason)
+            journal.settle(self.context.store, self.owner, verdict, reason, self.clock.now())
+        if verdict:
+            self._recovery.failed_orders.clear()
 
     def _store_cluster(self) -> None:
         owner, stored = self.owner, self.cluster.to_json()
         spec = owner.spec.details_as(ClusterSpec)
         if stored != spec.cluster:  # One change may call for another.
             self.step_at = 0
-            self.tally.waits += ["the next step"] * (not self.tally.waits)
+            self.tally.waits = self.tally.waits or ["the next step"]
         secrets = sorted({*owner.spec.secrets, *self.ledger.secrets})
         status, reason = self._status(), self.ledger.mask(self.tally.reason)
         before = owner.status, owner.status_reason, spec.cluster, owner.spec.secrets
@@ -310,11 +412,11 @@ class ClusterController(Controller):
         self.ledger.flush(conclude=True)
 
     def _status(self) -> str:
-        cluster, tally, before = self.cluster, self.tally, self.owner.status
+        cluster, tally, before = self.cluster, self.tally, str(self.owner.status)
         tally.warnings[:0] = filter(None, [cluster.tripped])
         statuses = {node.status for node in cluster.nodes.values()}
         if tally.verdict is None and not self._monitor.trouble:
-            if before in ("CREATING", "UPDATING", "RESIZING", "RECOVERING"):
+            if before in _IN_PROGRESS:
                 return before
             if doing := next(
                 (word for each, word in _ACTIVITIES.items() if each in statuses), None
@@ -322,7 +424,9 @@ class ClusterController(Controller):
                 return doing
             if not self._monitor.observation:
                 return before
-        active = sum(node.status == "ACTIVE" for node in cluster.counted)
+        active = sum(node.status == NodeStatus.ACTIVE for node in cluster.counted)
         if active < min(cluster.size, max(cluster.min, 1)):
-            return "ERROR"
-        return "WARNING" if active < cluster.size or tally.reason else "ACTIVE"
+            return ClusterStatus.ERROR
+        return (
+            ClusterStatus.WARNING if active < cluster.size or tally.reason else ClusterStatus.ACTIVE
+        )

@@ -1,12 +1,15 @@
-"""Changes to a cluster's wish. Each is pure, so that it can be shown first and made later."""
+"""Edits to a cluster's desired state. They are pure, so they can be previewed before they count."""
 
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from stoker.base.errors import BadInput, suggestion
 from stoker.base.masking import Secrets
 from stoker.base.values import Json
 from stoker.clusters import rollout, sizing
-from stoker.clusters.model import Cluster, ClusterSpec, Node, Stage
+from stoker.clusters.health import HealthPolicy
+from stoker.clusters.model import Cluster, Node, NodeStatus, Stage
 from stoker.hot.bundle import Bundle
 from stoker.schema.properties import PropertyError
 from stoker.services.senlin.policies import RECREATE, role
@@ -14,6 +17,7 @@ from stoker.services.senlin.profiles import STACK, single_things
 from stoker.stacks import planner
 from stoker.store.records import Owner
 
+LIKE_AN_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _FOR_SERVERS = ("loadbalance", "affinity", "zone_placement")
 
 
@@ -24,7 +28,7 @@ def check_fit(profile: Json, policy: Json) -> None:
 
 @dataclass
 class Draft:
-    """A cluster that is being changed."""
+    """A copy of a cluster that is being edited."""
 
     owner: Owner
     now: float
@@ -45,11 +49,8 @@ class Draft:
 
     @property
     def secrets(self) -> Secrets:
-        """Of the profiles that are new to it. Those of the rest are on record."""
-        found, known = (
-            Secrets(),
-            self.owner.spec.details_as(ClusterSpec).cluster.get("profiles", {}),
-        )
+        """The secrets of the profiles that this draft adds. The owner has those of the others."""
+        found, known = Secrets(), Cluster.of(self.owner).profiles
         for profile in (each for key, each in self.cluster.profiles.items() if key not in known):
             found.add(profile["properties"].get("admin_pass"))
             if profile["type"] == STACK:
@@ -57,10 +58,11 @@ class Draft:
         return found
 
     def node(self, name: str) -> Node:
+        """By its id, its hook's token or its name, in that order."""
         nodes = self.cluster.nodes
-        for node in nodes.values():
-            if name in (node.name, node.id(self.owner.id), node.token or None):
-                return node
+        by_id = (n for n in nodes.values() if name in (n.id(self.owner.id), n.token or None))
+        if node := next(by_id, None) or nodes.get(name):
+            return node
         raise BadInput(f"cluster {self.owner.name!r} has no node {name!r}{suggestion(name, nodes)}")
 
     def set_profile(self, profile: Json) -> None:
@@ -70,12 +72,31 @@ class Draft:
         if not any(node.up_at for node in cluster.staying):  # There is nothing to go back to.
             cluster.good_profile = cluster.profile
         for node in cluster.staying:
+            node.protected = []
             if node.profile == cluster.profile or node.has_own_profile:
                 continue
             if node.succeeds and node.fallback:
-                sizing.dismiss(cluster, node, "its profile is no longer wanted", stays=False)
-            elif node.stage == Stage.BUILD and (node.fallback or node.status == "ERROR"):
-                rollout.switch(node, cluster.profile, "UPDATING", "it gets the new profile")
+                sizing.dismiss(cluster, node, "the cluster has another profile now", stays=False)
+            elif node.stage == Stage.BUILD and (node.fallback or node.status == NodeStatus.ERROR):
+                rollout.switch(
+                    node, cluster.profile, NodeStatus.UPDATING, "it gets the new profile"
+                )
+
+    def set_own_profile(self, node: Node, profile: Json) -> None:
+        if node.profile != (key := self.cluster.add_profile(profile)):
+            node.protected = []
+            rollout.switch(node, key, NodeStatus.UPDATING, "it has a new profile")
+
+    def scale(self, event: str, count: int | None = None) -> None:
+        """By `count` nodes, or else as the policy for that event says."""
+        self.resize(sizing.scaled(self.cluster, event, count, self.now))
+
+    def recover(self, names: Sequence[str], action: str | None, *, is_forced: bool) -> None:
+        """Unless it is forced, the order lapses for a node that turns out to be healthy."""
+        for node in map(self.node, names):
+            if node.is_up:
+                node.ordered, node.tried = action or HealthPolicy.of(self.cluster).action, ""
+                node.is_forced = is_forced
 
     def attach(self, policy: Json, group: Json | None) -> None:
         """`group` is the server group of an affinity policy."""
@@ -94,6 +115,8 @@ class Draft:
         cluster = self.cluster
         if name in cluster.nodes:
             raise BadInput(f"cluster {self.owner.name!r} has a node {name!r} already")
+        if LIKE_AN_ID.fullmatch(name):
+            raise BadInput(f"{name!r} cannot be a node's name, as it could be taken for an id")
         if server_id and any(node.adopted == server_id for node in cluster.nodes.values()):
             raise BadInput(f"server {server_id} is a node already")
         node = sizing.add_node(cluster, self.owner.name, self.now, name, adopted=server_id)
@@ -108,7 +131,8 @@ class Draft:
         cluster, node = self.cluster, self.node(name)
         if shrinks is None:
             shrinks = cluster.policy("deletion").get("reduce_desired_capacity", True)
-        cluster.size -= shrinks and node in cluster.counted
+        if shrinks and node in cluster.counted:
+            cluster.size -= 1
         if node.stage != Stage.LEAVE:
             sizing.dismiss(cluster, node, "a user has removed it", stays=keep or None)
 
@@ -120,7 +144,7 @@ class Draft:
         if any(node.succeeds == old.name for node in cluster.staying):
             return
         if not server_id and single_things(cluster.profiles[old.profile]):
-            old.ordered = RECREATE
+            old.ordered, old.is_forced = RECREATE, True
             return
         new = self.add(server_id=server_id)
         cluster.size -= 1
@@ -129,8 +153,11 @@ class Draft:
             new.profile, new.has_own_profile, new.fallback = old.profile, True, ""
 
     def complete(self, name: str) -> None:
-        """Its hook's owner has finished with it."""
+        """Let a node leave without waiting any longer for its deletion hook."""
         if not (node := self.node(name)).token:
             raise BadInput(f"node {node.name!r} is waiting for no hook")
         grace = self.cluster.policy("deletion").get("grace_period", 0)
         node.token, node.leave_at = "", self.now + grace
+
+
+Edit = Callable[[Draft], object]

@@ -5,9 +5,9 @@ from dataclasses import replace
 from stoker.base.errors import BadInput
 from stoker.base.ref import ANY_KIND, Ref
 from stoker.base.values import Json
-from stoker.clusters import operations, rollout, view
-from stoker.clusters.draft import Draft
-from stoker.clusters.model import Cluster, Node, Stage, key_of
+from stoker.clusters import operations, view
+from stoker.clusters.draft import Draft, Edit
+from stoker.clusters.model import Cluster, ClusterStatus, Node, NodeStatus, Stage
 from stoker.clusters.operations import CLUSTERS
 from stoker.drivers.base import Item
 from stoker.engine.children import ChildDriver, refusing
@@ -19,7 +19,11 @@ from stoker.store.records import Owner
 
 
 def _trouble(owner: Owner) -> str:
-    return "" if owner.status == "ACTIVE" else owner.status_reason or f"it is {owner.status}"
+    return (
+        ""
+        if str(owner.status) == ClusterStatus.ACTIVE
+        else owner.status_reason or f"it is {owner.status}"
+    )
 
 
 class _OfCluster(ChildDriver):
@@ -32,17 +36,19 @@ class _OfCluster(ChildDriver):
         context = replace(context, defers=False)
         while (owner := context.store.owner(child_id)) and not owner.deleted_at:
             if context.permissions and owner.authority != context.authority:
-                return  # Someone else's wish has replaced ours, and runs with their authority.
+                return  # Someone else has changed it since, and a worker uses their authority.
             if (await operations.resume(context, owner)).verdict is not Verdict.SUPERSEDED:
                 return
 
     def blockers(self, child_id: str) -> list[Json]:
         return [each for entry in self.context.store.entries(child_id) for each in entry.blockers]
 
-    def edit(self, item: Item, edit: operations.Edit) -> str:
+    def edit(self, item: Item, edit: Edit) -> str:
         with refusing():
             owner = CLUSTERS.existing(self.context, item.fields["cluster_id"])
-            return operations.submit(self.context, owner, "UPDATING", edit, "by its stack").id
+            return operations.submit(
+                self.context, owner, ClusterStatus.UPDATING, edit, "by its stack"
+            ).id
 
     def holder(self, item: Item) -> tuple[Owner, Cluster, str] | None:
         """The cluster that has the item, and what it knows the item as."""
@@ -117,7 +123,7 @@ class WholeCluster(_OfCluster):
                 size = fields["size"] + own if not owner or "size" in changes else None
                 draft.resize(size, fields["min"], fields["max"])
 
-            status = "UPDATING" if owner else "CREATING"
+            status = ClusterStatus.UPDATING if owner else ClusterStatus.CREATING
             child = owner or CLUSTERS.new(self.context, fields["name"])
             return operations.submit(self.context, child, status, edit, "by its stack").id
 
@@ -141,7 +147,7 @@ class Binding(_OfCluster):
             return None
         owner, cluster, name = held
         is_going = name not in cluster.policies
-        if is_going and owner.status in ("ACTIVE", "WARNING"):
+        if is_going and str(owner.status) in (ClusterStatus.ACTIVE, ClusterStatus.WARNING):
             return None
         shown = {"id": f"{owner.id}:{name}", "cluster_id": owner.id}
         return shown | {"trouble": _trouble(owner), "is_going": is_going}
@@ -169,7 +175,7 @@ def _details(node: Json) -> Json:
     return {"id": node["server_id"]} | {k: node[k] for k in ("name", "status", "addresses")}
 
 
-class Member(_OfCluster):
+class ClusterNode(_OfCluster):
     name = "cluster node"
     fixed = ("cluster_id", "name")
     rewritable = ("profile", "metadata", "uses")
@@ -191,7 +197,9 @@ class Member(_OfCluster):
         return {
             "id": node.id(owner.id),
             "cluster_id": owner.id,
-            "trouble": "" if node.status == "ACTIVE" else node.reason or f"it is {node.status}",
+            "trouble": ""
+            if node.status == NodeStatus.ACTIVE
+            else node.reason or f"it is {node.status}",
             "is_going": node.stage == Stage.LEAVE,
             "details": _details(view.describe_node(owner, node, entries)),
         }
@@ -204,10 +212,7 @@ class Member(_OfCluster):
             cluster, name = draft.cluster, item.fields["name"]
             is_there = str(item.marker) in cluster.markers and name in cluster.nodes
             node = cluster.nodes[name] if is_there else draft.add(name, profile)
-            if node.profile != key_of(profile):
-                rollout.switch(
-                    node, cluster.add_profile(profile), "UPDATING", "it has a new profile"
-                )
+            draft.set_own_profile(node, profile)
             node.metadata, cluster.markers[str(item.marker)] = item.fields.get("metadata", {}), name
 
         return self.edit(item, edit)

@@ -1,10 +1,10 @@
-"""Finds out how nodes are. It changes nothing, and an error is never a verdict."""
+"""Checks the health of nodes. It changes nothing, and a failed read never counts as unhealthy."""
 
 import asyncio
 import hashlib
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from urllib.parse import quote
 
@@ -12,9 +12,10 @@ from stoker.base.errors import Forbidden
 from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import CloudError, Unreachable
-from stoker.clusters.model import Cluster, Node
+from stoker.clusters.model import Cluster, Node, Stage
 from stoker.drivers.base import Reading
 from stoker.drivers.marker import Marker
+from stoker.engine.model.ledger import Ledger
 from stoker.engine.run.context import Context
 from stoker.schema import limits
 from stoker.services.nova.hosts import compute_services
@@ -77,13 +78,18 @@ class HealthPolicy:
         )
 
     @property
+    def with_status(self) -> "HealthPolicy":
+        """For a user's check, which counts a stopped server whatever the policy watches."""
+        return self if self.needs_all else replace(self, modes={*self.modes, BY_STATUS})
+
+    @property
     def needs_hosts(self) -> bool:
         return self.fences or BY_HOST in self.modes
 
 
 @dataclass
 class Observation:
-    """One look at all of a cluster's servers."""
+    """One read of all of a cluster's servers."""
 
     at: float
     servers: dict[str, Reading]
@@ -101,6 +107,17 @@ class Observation:
 
 def servers_among(entries: Iterable[Entry]) -> list[Entry]:
     return [e for e in entries if e.kind == Server.name and e.phase is Phase.LIVE and not e.retired]
+
+
+def pending_servers(ledger: Ledger, node: Node) -> list[Entry]:
+    """The servers that a recovery is about to reboot, rebuild or delete, and has not yet."""
+    if node.stage == Stage.REMEDY:
+        servers = servers_among(ledger.under(node.scope))
+        return [
+            e for e in servers if node.remedies.get(e.path) not in (None, e.fields.get("remedy"))
+        ]
+    ids = node.replacing if node.pending else []
+    return [entry for each in ids for entry in ledger.with_id(Server.name, each)]
 
 
 async def read_hosts(context: Context) -> dict[str, Json]:
@@ -186,7 +203,7 @@ def _by_host(entry: Entry, observation: Observation) -> Health:
     return Health(Finding.ILL, f"its host {host['host']} is {state}", [entry])
 
 
-def _worst(healths: Sequence[Health]) -> Health:
+def worst(healths: Sequence[Health]) -> Health:
     finding = min((each.finding for each in healths), key=list(Finding).index, default=Finding.WELL)
     alike = [each for each in healths if each.finding is finding]
     reason = "; ".join(dict.fromkeys(each.reason for each in alike if each.reason))
@@ -202,11 +219,11 @@ def assess(
 ) -> Health:
     """`answer` is that of the node's URL, if it has given one since it came up."""
     is_new = not node.is_proven and observation.at < node.up_at + health_policy.grace
-    is_overdue = bool(node.tried) and not is_new
+    is_overdue = bool(node.tried) and not is_new and node.is_up
     if basic := [h for entry in servers if (h := _presence(entry, observation, is_overdue))]:
-        return _worst(basic)
+        return worst(basic)
     found = [
-        _worst([test(entry, observation) for entry in servers])
+        worst([test(entry, observation) for entry in servers])
         for mode, test in ((BY_STATUS, _by_status), (BY_HOST, _by_host))
         if mode in health_policy.modes
     ]
@@ -217,8 +234,8 @@ def assess(
             found.append(Health(answer.finding, answer.reason, servers))
     if health_policy.needs_all and any(each.finding is not Finding.ILL for each in found):
         return WELL if any(each.finding is Finding.WELL for each in found) else _unsure(found)
-    return _worst(found)
+    return worst(found)
 
 
 def _unsure(found: Sequence[Health]) -> Health:
-    return _worst([each for each in found if each.finding is Finding.UNKNOWN])
+    return worst([each for each in found if each.finding is Finding.UNKNOWN])

@@ -1,35 +1,42 @@
-"""Senlin's actions. One is finished when its revision of the wish, or a later one, has settled."""
+"""Senlin's actions and receivers. An action ends when its revision, or a later one, has settled."""
 
-from stoker.base.values import Json
 from stoker.engine.model.outcome import Verdict
 from stoker.engine.run.context import Context
 from stoker.store.documents import Document, Documents
 from stoker.store.records import Owner
+from stoker.store.store import Store
 
-SORT, RUNNING = "action", "RUNNING"
+ACTION, RECEIVER, RUNNING = "action", "receiver", "RUNNING"
 LIFE = 30 * 86400.0
 
 
-def begin(context: Context, owner: Owner, name: str, target: str, details: Json) -> Document:
-    clock, actions = context.cloud.clock, Documents(context.store, SORT)
-    body = details | {"target": target, "revision": owner.revision, "reason": ""}
+def begin(context: Context, owner: Owner, name: str, target: str, user_id: str | None) -> Document:
+    clock, actions = context.cloud.clock, Documents(context.store, ACTION)
+    body = {"user": user_id, "target": target or owner.id, "revision": owner.revision, "reason": ""}
     action = Document(
-        clock.new_id(), SORT, owner.project_id, name, clock.now(), body, owner.id, RUNNING
+        clock.new_id(), ACTION, owner.project_id, name, clock.now(), body, owner.id, RUNNING
     )
     actions.remove(project_id=owner.project_id, before=clock.now() - LIFE)
     actions.save(action)
     return action
 
 
-def settle(context: Context, owner: Owner, verdict: Verdict, reason: str) -> None:
-    actions = Documents(context.store, SORT)
-    for action in actions.all(about=owner.id, status=RUNNING):
+def _end(store: Store, action: Document, status: str, reason: str, now: float) -> None:
+    action.status, action.updated_at, action.body["reason"] = status, now, reason
+    Documents(store, ACTION).save(action)
+
+
+def settle(store: Store, owner: Owner, verdict: Verdict, reason: str, now: float) -> None:
+    for action in Documents(store, ACTION).all(about=owner.id, status=RUNNING):
         if action.body["revision"] <= owner.revision:
             # What a check finds is no failure of the check.
             is_done = verdict is Verdict.DONE or action.name.endswith("_CHECK")
-            action.status, action.updated_at = (
-                "SUCCEEDED" if is_done else "FAILED",
-                context.cloud.clock.now(),
-            )
-            action.body["reason"] = reason or "it is done"
-            actions.save(action)
+            _end(store, action, "SUCCEEDED" if is_done else "FAILED", reason or "it is done", now)
+
+
+def close(store: Store, owner: Owner, now: float) -> None:
+    """For a cluster that is to be deleted: remove its receivers, and cancel its other work."""
+    Documents(store, RECEIVER).remove(about=owner.id)
+    for action in Documents(store, ACTION).all(about=owner.id, status=RUNNING):
+        if not action.name.endswith("_DELETE"):
+            _end(store, action, "CANCELLED", "the cluster is being deleted", now)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from stoker.base.errors import BadInput, Conflict
 from stoker.clusters import operations
 from stoker.clusters.draft import Draft
-from stoker.clusters.model import Cluster, Node, Stage
+from stoker.clusters.model import Cluster, ClusterStatus, Node, NodeStatus, Stage
 from stoker.engine.model.plan import is_under
 from stoker.engine.run.context import Context
 from stoker.store.records import Owner, Phase
@@ -45,8 +45,10 @@ def move(
         _add_to(cluster, node, cluster.add_profile(profile))
         then(draft)
 
-    store.fence(operations.submit(context, source, "RESIZING", leave, f"{name} has left"))
-    target = operations.submit(context, target, "RESIZING", join, f"{name} has joined")
+    store.fence(
+        operations.submit(context, source, ClusterStatus.RESIZING, leave, f"{name} has left")
+    )
+    target = operations.submit(context, target, ClusterStatus.RESIZING, join, f"{name} has joined")
     store.fence(target)
     store.hand_over(entries, target)
     return target
@@ -54,7 +56,7 @@ def move(
 
 def _add_to(cluster: Cluster, node: Node, profile: str) -> None:
     node.index, node.has_own_profile = cluster.next_index, profile != cluster.profile
-    node.rework(Stage.BUILD, "UPDATING", "it has joined")
+    node.rework(Stage.BUILD, NodeStatus.UPDATING, "it has joined", keeps_data=True)
     cluster.nodes[node.name] = node
     cluster.next_index += 1
     cluster.size += 1

@@ -4,9 +4,11 @@ from typing import Any
 
 from stoker.base.errors import BadInput
 from stoker.base.values import Json
-from stoker.clusters import operations, sizing
-from stoker.clusters.draft import Draft
-from stoker.clusters.operations import CLUSTERS, Edit
+from stoker.clusters import sizing
+from stoker.clusters.check import check
+from stoker.clusters.draft import Draft, Edit
+from stoker.clusters.model import ClusterStatus
+from stoker.clusters.operations import CLUSTERS
 from stoker.engine.run.context import Context
 from stoker.schema import coerce
 from stoker.schema.properties import FLAG, Prop, Schema, at_least, checked, one_of
@@ -31,35 +33,45 @@ PARAMETERS: dict[str, Schema] = {
 }
 
 
-def _resizing(said: Json) -> Edit:
-    if ("adjustment_type" in said) != ("number" in said):
+def no_change(draft: Draft) -> None:
+    """The edit for a check: the controller starts every new revision with one."""
+
+
+def _resizing(given: Json) -> Edit:
+    if ("adjustment_type" in given) != ("number" in given):
         raise BadInput("adjustment_type and number go together")
 
     def edit(draft: Draft) -> None:
-        cluster, size, is_strict = draft.cluster, draft.cluster.size, said.get("strict", True)
-        draft.resize(size, said.get("min_size"), said.get("max_size"))
-        if "number" in said:
-            step = sizing.Adjustment(said["adjustment_type"], said["number"], said["min_step"])
+        cluster, size, is_strict = draft.cluster, draft.cluster.size, given.get("strict", True)
+        draft.resize(size, given.get("min_size"), given.get("max_size"))
+        if "number" in given:
+            step = sizing.Adjustment(given["adjustment_type"], given["number"], given["min_step"])
             size = step.applied_to(cluster)
         cluster.size = size if is_strict else sizing.within_bounds(cluster, size)
 
     return edit
 
 
-async def prepare(context: Context, owner: Owner, action: str, given: Any) -> tuple[str, Edit]:
-    """The cluster's status meanwhile, and the change. Parameters that it has no use for pass."""
-    said = checked(PARAMETERS[action], given, strict=False)
+async def prepare(
+    context: Context, owner: Owner, action: str, raw: Any
+) -> tuple[ClusterStatus, Edit]:
+    """The cluster's status meanwhile, and the change. Unknown parameters are ignored."""
+    given = checked(PARAMETERS[action], raw, strict=False)
     if action == RESIZE:
-        return "RESIZING", _resizing(said)
+        return ClusterStatus.RESIZING, _resizing(given)
     if action == RECOVER:
-        nodes = await operations.ill(context, owner.id)
-        return "RECOVERING", operations.recovery(nodes, said.get("operation"))
-    if action == CHECK:  # Whoever takes up a new wish starts with one.
-        return "CHECKING", lambda draft: None
-    return "RESIZING", operations.scaling(action, said.get("count"))
+        ill = (await check(context, owner)).with_ill_servers
+        return ClusterStatus.RECOVERING, lambda d: d.recover(
+            ill, given.get("operation"), is_forced=False
+        )
+    if action == CHECK:
+        return ClusterStatus.CHECKING, no_change
+    return ClusterStatus.RESIZING, lambda draft: draft.scale(action, given.get("count"))
 
 
-async def for_receiver(context: Context, receiver: Json, body: Json) -> tuple[Owner, str, Edit]:
+async def for_receiver(
+    context: Context, receiver: Json, body: Json
+) -> tuple[Owner, ClusterStatus, Edit]:
     """What the call sends wins over the receiver's own `params`."""
     sent = inner if isinstance(inner := body.get("params"), dict) else body
     owner = CLUSTERS.existing(context, receiver["cluster_id"])

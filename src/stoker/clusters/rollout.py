@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from stoker.base.values import Json
 from stoker.clusters import sizing
-from stoker.clusters.model import Cluster, Node, Say, Stage
+from stoker.clusters.model import Cluster, Node, NodeStatus, Say, Stage
 from stoker.engine.controller.controller import Tally
 from stoker.services.senlin.profiles import single_things
 
@@ -15,20 +15,21 @@ def surges(cluster: Cluster) -> bool:
     return "loadbalance" in cluster.policies and not single_things(profile)
 
 
-def switch(node: Node, profile: str, status: str, reason: str) -> None:
-    if node.adopted:
-        path = f"{node.scope}/server"
-        node.adopted, node.generations[path] = "", node.generations.get(path, 0) + 1
-    node.profile = profile
+def switch(node: Node, profile: str, status: NodeStatus, reason: str) -> None:
+    """Give a node another profile. An adopted server was made from none, so it is replaced."""
+    replacing = [node.adopted] if node.adopted else [] if node.pending else node.replacing
     node.rework(Stage.BUILD, status, reason)
+    node.profile, node.adopted, node.replacing = profile, "", replacing
 
 
 class Rollout:
+    """Starts each batch of a rolling update once the last one is in service."""
+
     def __init__(self, name: str, cluster: Cluster, say: Say) -> None:
         self._name = name
         self._cluster = cluster
         self._say = say
-        self._has_halted = False  # Under this holder.
+        self._has_halted = False  # In this process, so that a waiting command reports a failure.
 
     def act(self, is_in_service: Callable[[Node], bool], now: float, tally: Tally) -> None:
         cluster, batch = self._cluster, self._cluster.policy("batch")
@@ -58,14 +59,16 @@ class Rollout:
         cluster, batch = self._cluster, self._cluster.policy("batch")
         succeeded = {node.succeeds for node in cluster.staying}
         ready = [node for node in cluster.outdated if node.is_up and node.name not in succeeded]
-        ready.sort(key=lambda node: (node.status == "ACTIVE", node.index))
+        ready.sort(key=lambda node: (node.status == NodeStatus.ACTIVE, node.index))
         most = batch.get("max_batch_size", 1)
         room = most if most > 0 else len(ready)
         if not surges(cluster):
             # A floor that the whole cluster is needed for would allow no update at all.
             floor = min(batch.get("min_in_service", 0), cluster.size - 1)
-            spare = sum(node.status == "ACTIVE" for node in cluster.counted) - floor
-            room = min(room, max(spare, 0) + sum(node.status != "ACTIVE" for node in ready))
+            spare = sum(node.status == NodeStatus.ACTIVE for node in cluster.counted) - floor
+            room = min(
+                room, max(spare, 0) + sum(node.status != NodeStatus.ACTIVE for node in ready)
+            )
         if not ready[:room]:
             tally.warnings.append("the update waits until enough nodes are in service")
         for node in ready[:room]:
@@ -81,7 +84,7 @@ class Rollout:
                 )
             else:
                 node.fallback = node.profile
-                switch(node, cluster.profile, "UPDATING", "it gets the new profile")
+                switch(node, cluster.profile, NodeStatus.UPDATING, "it gets the new profile")
             self._say(node, node.reason)
             tally.waits.append(f"{node.name}: its update")
 
@@ -95,6 +98,6 @@ class Rollout:
             if each.succeeds:
                 sizing.dismiss(cluster, each, "its batch has failed", stays=False)
             else:
-                switch(each, each.fallback, "UPDATING", "it goes back to its old profile")
+                switch(each, each.fallback, NodeStatus.UPDATING, "it goes back to its old profile")
                 each.fallback = ""
             self._say(each, each.reason)

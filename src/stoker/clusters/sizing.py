@@ -1,15 +1,15 @@
-"""How many nodes a cluster is to have, where new ones go, and which ones leave. It is pure."""
+"""How many nodes a cluster is to have, where new ones go, and which ones leave."""
 
 import hashlib
 import math
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
 from stoker.base.errors import BadInput, Conflict
-from stoker.clusters.model import MOST_NODES, Cluster, Node, Stage
+from stoker.clusters.model import MOST_NODES, Cluster, Node, NodeStatus, Stage
 from stoker.services.senlin.policies import BY_COUNT, BY_PERCENT, EXACT, SCALE_IN
 from stoker.services.senlin.profiles import single_things
 
@@ -89,15 +89,14 @@ def add_node(cluster: Cluster, cluster_name: str, now: float, name: str = "", **
             each.zone for each in cluster.counted if each.name != more.get("succeeds")
         )
         node.zone = min(weights, key=lambda zone: (present[zone] + 0.5) / weights[zone])
-    vars(node).update(more)
-    cluster.nodes[name] = node
+    cluster.nodes[name] = node = replace(node, **more)
     return node
 
 
 def dismiss(cluster: Cluster, node: Node, reason: str, *, stays: bool | None = None) -> None:
     if stays is None:  # One that never served is of no use to anyone.
         stays = bool(node.up_at) and not cluster.policy("deletion").get("destroy_after_deletion", 1)
-    node.rework(Stage.LEAVE, "DELETING", reason)
+    node.rework(Stage.LEAVE, NodeStatus.DELETING, reason)
     node.stays, node.ordered, node.fallback, node.succeeds = stays, "", "", ""
     for other in cluster.staying:
         if other.succeeds == node.name:
@@ -131,7 +130,7 @@ def _shrink(cluster: Cluster) -> None:
 
     def worth(node: Node) -> tuple[bool, bool, float]:
         crowding = (present[node.zone] - 0.5) / weights.get(node.zone, 1e-9) if weights else 0
-        return node.has_own_profile, node.status == "ACTIVE", -crowding
+        return node.has_own_profile, node.status == NodeStatus.ACTIVE, -crowding
 
     while len(left) > cluster.size:
         left.remove(victim := min(left, key=worth))

@@ -1,12 +1,14 @@
 """A cluster as JSON. These shapes are public."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from dataclasses import asdict
 
 from stoker.base.times import timestamp
 from stoker.base.values import Json
-from stoker.clusters.health import Health, servers_among
-from stoker.clusters.model import Cluster, Node
+from stoker.clusters.check import ClusterCheck
+from stoker.clusters.health import servers_among
+from stoker.clusters.model import Cluster, Node, NodeStatus, scope_of
 from stoker.stacks import view
 from stoker.store.records import Entry, Owner, Phase
 
@@ -24,7 +26,7 @@ def summary(owner: Owner) -> Json:
         "size": cluster.size,
         "min": cluster.min,
         "max": cluster.max,
-        "active": sum(node.status == "ACTIVE" for node in cluster.counted),
+        "active": sum(node.status == NodeStatus.ACTIVE for node in cluster.counted),
     }
 
 
@@ -32,7 +34,7 @@ def describe(owner: Owner, entries: Iterable[Entry]) -> Json:
     cluster, entries = Cluster.of(owner), [e for e in entries if e.phase is not Phase.GONE]
     by_scope = defaultdict(list)
     for entry in entries:
-        by_scope["/".join(entry.path.split("/")[:2])].append(entry)
+        by_scope[scope_of(entry.path)].append(entry)
     nodes = sorted(cluster.nodes.values(), key=lambda node: node.index)
     vips = (
         e.seen.get("vip_address") for e in entries if e.kind == "load balancer" and not e.retired
@@ -44,7 +46,7 @@ def describe(owner: Owner, entries: Iterable[Entry]) -> Json:
         "nodes": [describe_node(owner, node, by_scope[node.scope]) for node in nodes],
         "blockers": [
             *cluster.halted_by,
-            *({"path": node.scope, **node.blocker} for node in nodes if node.blocker),
+            *({"path": node.scope, **asdict(node.blocker)} for node in nodes if node.blocker),
             *({"path": entry.path, **blocker} for entry in entries for blocker in entry.blockers),
         ],
     }
@@ -67,11 +69,12 @@ def describe_node(owner: Owner, node: Node, entries: list[Entry]) -> Json:
     }
 
 
-def describe_check(owner: Owner, healths: Mapping[Node, Health]) -> Json:
+def describe_check(found: ClusterCheck) -> Json:
     return {
-        "name": owner.name,
+        "name": found.owner.name,
         "nodes": [
-            {"name": node.name, "health": health.finding.value, "reason": health.reason}
-            for node, health in healths.items()
+            {"name": e.node.name, "health": e.health.finding.value, "reason": e.health.reason}
+            for e in found.nodes
         ],
+        "problems": [fault.reason for fault in found.shared_faults],
     }

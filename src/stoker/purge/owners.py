@@ -51,7 +51,10 @@ class PurgedOwner(ChildDriver):
         context = replace(context, defers=False)
         if (owner := context.store.owner(child_id)) and not owner.deleted_at:
             mark_for_deletion(context, owner)
-            await runner.execute(context, owner, Plan())
+            if owner.sort == clusters.CLUSTERS.sort:
+                await clusters.resume(context, owner)
+            else:
+                await runner.execute(context, owner, Plan())
 
     def blockers(self, child_id: str) -> list[Json]:
         return [each for entry in self.context.store.entries(child_id) for each in entry.blockers]
@@ -72,7 +75,10 @@ class PurgedLease(BookedLease):
 
 def mark_for_deletion(context: Context, owner: Owner) -> None:
     """Stop every worker from healing the owner, or from finishing its apply."""
-    runner.submit_removal(context, owner, RunOptions(Goal.ABSENT, skip_signals=True))
+    submit = (
+        clusters.submit_delete if owner.sort == clusters.CLUSTERS.sort else runner.submit_removal
+    )
+    submit(context, owner, RunOptions(Goal.ABSENT, skip_signals=True))
 
 
 @dataclass(frozen=True)

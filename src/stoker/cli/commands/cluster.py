@@ -11,10 +11,7 @@ import click
 from stoker.cli import completion, options
 
 if TYPE_CHECKING:
-    from stoker.clusters.draft import Draft
-    from stoker.engine.owners import Review
-    from stoker.engine.run.context import Context
-    from stoker.engine.run.runner import Result
+    from stoker.operations.types import Context, Result, Review
 
 _name = click.argument("name", shell_complete=completion.clusters)
 _cluster = click.argument("name", metavar="CLUSTER", shell_complete=completion.clusters)
@@ -52,25 +49,6 @@ def _operate(
     )
 
 
-def _act(common: dict[str, Any], name: str, edit: Callable[["Draft"], object]) -> None:
-    _act_with_server(common, name, None, lambda draft, _: edit(draft))
-
-
-def _act_with_server(
-    common: dict[str, Any], name: str, server: str | None, edit: Callable[["Draft", str], object]
-) -> None:
-    """`edit` is given the id of the server, if one is named."""
-    from stoker.clusters import operations
-
-    async def work(context: "Context", review: "Review") -> "Result":
-        server_id = await operations.adoptable(context, server) if server else ""
-        return await operations.act(
-            context, name, "RESIZING", lambda draft: edit(draft, server_id), review
-        )
-
-    _operate(common, work)
-
-
 @cluster.command()
 @_name
 @_file_option("--profile", required=True, help="What each node is made from.")
@@ -78,6 +56,7 @@ def _act_with_server(
 @_least
 @_most
 @_file_option("--policy", "policies", multiple=True, help="Give all, each time.")
+@options.overrides
 @options.deleting
 def apply(
     name: str,
@@ -86,6 +65,8 @@ def apply(
     least: int | None,
     most: int | None,
     policies: tuple[str, ...],
+    take_over: bool,
+    allow_duplicate: bool,
     **common: Any,
 ) -> None:
     """Create a cluster, or change its profile, size or policies.
@@ -94,14 +75,13 @@ def apply(
     Example:
       stoker cluster apply web --profile server.yaml --size 3 --max 10 --policy health.yaml
     """
-    from stoker.clusters import operations
-    from stoker.services.senlin.policies import POLICIES
+    from stoker.operations import clusters
 
-    documents = operations.read_profile(profile), [POLICIES.read(file) for file in policies]
-    request = operations.Request(name, *documents, size, least, most)
+    request = clusters.read_request(name, profile, policies, size, least, most)
+    overrides = clusters.Overrides(take_over, allow_duplicate)
     _operate(
         common,
-        lambda context, review: operations.apply(context, request, review),
+        lambda context, review: clusters.apply(context, request, review, overrides),
         creates_state=True,
     )
 
@@ -131,7 +111,7 @@ def scale(
     Example:
       stoker cluster scale web +2
     """
-    from stoker.clusters import sizing
+    from stoker.operations import clusters
     from stoker.services.senlin import policies
 
     match = re.fullmatch(r"([+-]?)(\d{1,9})(%?)", change or str(size or 0))
@@ -141,25 +121,21 @@ def scale(
     if sum(given) > 1:
         raise click.UsageError("give just one of SIZE, --size, --out and --in")
     sort = policies.BY_PERCENT if match[3] else policies.BY_COUNT if match[1] else policies.EXACT
-    adjustment = sizing.Adjustment(sort, int(match[1] + match[2]))
-
-    def edit(draft: "Draft") -> None:
-        before = draft.cluster.size
-        draft.resize(before, least, most)
-        if grows or shrinks:
-            event = policies.SCALE_OUT if grows else policies.SCALE_IN
-            draft.resize(sizing.scaled(draft.cluster, event, None, draft.now))
-        else:
-            draft.resize(adjustment.applied_to(draft.cluster) if any(given) else None)
-
-    _act(common, name, edit)
+    step: clusters.Adjustment | str | None = None
+    if grows or shrinks:
+        step = policies.SCALE_OUT if grows else policies.SCALE_IN
+    elif any(given):
+        step = clusters.Adjustment(sort, int(match[1] + match[2]))
+    _operate(
+        common, lambda context, review: clusters.scale(context, name, step, least, most, review)
+    )
 
 
 @cluster.command()
 @_name
 @options.deleting
 def check(name: str, **common: Any) -> None:
-    """Check each node now, and change nothing. It exits with 4 if any is ill or gone.
+    """Check each node now, and change nothing. It exits with 4 if anything is wrong.
 
     \b
     Example:
@@ -167,11 +143,11 @@ def check(name: str, **common: Any) -> None:
     """
     from stoker.cli.output import cluster_report
     from stoker.cli.session import Session
-    from stoker.clusters import operations
+    from stoker.operations import clusters
 
     session = Session(**common)
-    found = session.run(lambda context: operations.check(context, name))
-    sys.exit(cluster_report.show_check(*found, as_json=session.as_json))
+    found = session.run(lambda context: clusters.check(context, name))
+    sys.exit(cluster_report.show_check(found, as_json=session.as_json))
 
 
 @cluster.command()
@@ -184,17 +160,15 @@ def check(name: str, **common: Any) -> None:
 )
 @options.deleting
 def recover(name: str, nodes: tuple[str, ...], action: str | None, **common: Any) -> None:
-    """Recover the nodes that are ill or gone, or those that are named.
+    """Recover the nodes that are unhealthy, or those that are named.
 
     \b
     Example:
       stoker cluster recover web
     """
-    from stoker.clusters import operations
+    from stoker.operations import clusters
 
-    _operate(
-        common, lambda context, review: operations.recover(context, name, nodes, action, review)
-    )
+    _operate(common, lambda context, review: clusters.recover(context, name, nodes, action, review))
 
 
 @cluster.command()
@@ -208,9 +182,9 @@ def delete(name: str, force: bool, **common: Any) -> None:
     Example:
       stoker cluster delete web
     """
-    from stoker.clusters.operations import CLUSTERS
+    from stoker.operations import clusters
 
-    _operate(common, lambda context, review: CLUSTERS.delete(context, name, review, force=force))
+    _operate(common, lambda context, review: clusters.delete(context, name, review, force=force))
 
 
 @cluster.command()
@@ -224,13 +198,11 @@ def show(name: str, state: str, as_json: bool) -> None:
       stoker cluster show web
     """
     from stoker.cli.output import cluster_report, report
-    from stoker.clusters import operations, view
-    from stoker.store.store import Store
+    from stoker.operations import clusters
+    from stoker.operations.state import open_state
 
-    with Store(state, create=False) as store:
-        owner = operations.CLUSTERS.find(store, name)
-        described = view.describe(owner, store.entries(owner.id))
-        described["has_worker"] = store.locks.has_worker(owner.project_id)
+    with open_state(state) as store:
+        owner, described = clusters.show(store, name)
     if as_json:
         report.print_json(described)
     else:
@@ -249,11 +221,11 @@ def list_clusters(state: str, as_json: bool) -> None:
       stoker cluster list --json
     """
     from stoker.cli.output import report
-    from stoker.clusters import operations, view
-    from stoker.store.store import Store
+    from stoker.operations import clusters
+    from stoker.operations.state import open_state
 
-    with Store(state, create=False) as store:
-        found = [view.summary(owner) for owner in operations.CLUSTERS.living(store)]
+    with open_state(state) as store:
+        found = clusters.list_clusters(store)
     keys = ("name", "status", "size", "active", "id")
     report.listing(found, keys, f"There are no clusters in {store.path}.", as_json=as_json)
 
@@ -269,12 +241,11 @@ def events(name: str, state: str, as_json: bool) -> None:
       stoker cluster events web
     """
     from stoker.cli.output import report
-    from stoker.clusters.operations import CLUSTERS
-    from stoker.store.store import Store
+    from stoker.operations import clusters
+    from stoker.operations.state import open_state
 
-    with Store(state, create=False) as store:
-        owner = CLUSTERS.find(store, name, deleted_too=True)
-        report.show_events(store.events(owner.id), "cluster", as_json=as_json)
+    with open_state(state) as store:
+        report.show_events(clusters.events(store, name), "cluster", as_json=as_json)
 
 
 @cluster.group()
@@ -298,10 +269,10 @@ def add(name: str, profile: str | None, **common: Any) -> None:
     Example:
       stoker cluster node add web --profile canary.yaml
     """
-    from stoker.clusters import operations
+    from stoker.operations import clusters
 
-    spec = operations.read_profile(profile).spec if profile else None
-    _act(common, name, lambda draft: draft.add(profile=spec))
+    spec = clusters.read_profile(profile).spec if profile else None
+    _operate(common, lambda context, review: clusters.add_node(context, name, spec, review))
 
 
 @node.command()
@@ -315,7 +286,9 @@ def adopt(name: str, server: str, **common: Any) -> None:
     Example:
       stoker cluster node adopt web my-server
     """
-    _act_with_server(common, name, server, lambda draft, server_id: draft.add(server_id=server_id))
+    from stoker.operations import clusters
+
+    _operate(common, lambda context, review: clusters.adopt_node(context, name, server, review))
 
 
 @node.command()
@@ -330,12 +303,12 @@ def remove(name: str, nodes: tuple[str, ...], keep: bool, **common: Any) -> None
     Example:
       stoker cluster node remove web web-2 --keep
     """
+    from stoker.operations import clusters
 
-    def edit(draft: "Draft") -> None:
-        for each in nodes:
-            draft.remove(each, keep=keep)
-
-    _act(common, name, edit)
+    _operate(
+        common,
+        lambda context, review: clusters.remove_nodes(context, name, nodes, review, keep=keep),
+    )
 
 
 @node.command()
@@ -350,7 +323,11 @@ def replace(name: str, old: str, server: str | None, **common: Any) -> None:
     Example:
       stoker cluster node replace web web-2
     """
-    _act_with_server(common, name, server, lambda draft, server_id: draft.replace(old, server_id))
+    from stoker.operations import clusters
+
+    _operate(
+        common, lambda context, review: clusters.replace_node(context, name, old, server, review)
+    )
 
 
 @node.command()
@@ -364,4 +341,6 @@ def complete(name: str, which: str, **common: Any) -> None:
     Example:
       stoker cluster node complete web web-3
     """
-    _act(common, name, lambda draft: draft.complete(which))
+    from stoker.operations import clusters
+
+    _operate(common, lambda context, review: clusters.complete_hook(context, name, which, review))

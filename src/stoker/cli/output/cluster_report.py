@@ -1,19 +1,15 @@
 """What is printed of a cluster."""
 
-from collections.abc import Mapping
-
 from rich.console import Console
 
 from stoker.base.values import Json
 from stoker.cli.options import ExitCode
 from stoker.cli.output import report
 from stoker.cli.output.progress import duration
-from stoker.clusters import operations, view
-from stoker.clusters.health import Finding, Health
-from stoker.clusters.model import Node
-from stoker.engine.model.outcome import Verdict
-from stoker.engine.run.runner import Result
-from stoker.store.records import Owner
+from stoker.clusters import view
+from stoker.clusters.check import ClusterCheck
+from stoker.clusters.health import Finding
+from stoker.operations.types import Owner, Result, Verdict
 
 NO_WORKER = "No worker is running, so nothing heals this cluster. Start one: stoker worker"
 
@@ -38,11 +34,11 @@ def conclude(result: Result, seconds: float, as_json: bool) -> int:
     if as_json:
         report.print_json(described)
     console = report.beside_json(as_json)
-    if owner.deleted_at or operations.is_going(owner):
+    if owner.deleted_at or owner.spec.options.is_removal:
         report.closing_report(console, result, described | {"outputs": {}}, seconds, ())
     elif not as_json or verdict is not Verdict.DONE:
-        tally = f"{described['active']} of {described['size']} nodes active"
-        text = f"Cluster {owner.name}: {described['status']} after {duration(seconds)} ({tally})."
+        count = f"{described['active']} of {described['size']} nodes active"
+        text = f"Cluster {owner.name}: {described['status']} after {duration(seconds)} ({count})."
         report.headline(console, verdict, text, result.waits)
         if owner.status_reason:
             report.prose(console, owner.status_reason)
@@ -72,18 +68,18 @@ def show(owner: Owner, described: Json) -> None:
     _show_nodes(console, described)
 
 
-def show_check(owner: Owner, healths: Mapping[Node, Health], *, as_json: bool) -> int:
-    findings = [health.finding for health in healths.values()]
+def show_check(found: ClusterCheck, *, as_json: bool) -> int:
+    findings = [each.health.finding for each in found.nodes]
     if as_json:
-        report.print_json(view.describe_check(owner, healths))
+        report.print_json(view.describe_check(found))
     else:
-        console = report.results()
-        rows = ((node.name, health.finding, health.reason) for node, health in healths.items())
+        console, well = report.results(), findings.count(Finding.WELL)
+        rows = ((each.node.name, each.health.finding, each.health.reason) for each in found.nodes)
         report.table(console, ["NODE", "HEALTH", "REASON"], rows)
-        well = findings.count(Finding.WELL)
-        report.line(
-            console, f"Cluster {owner.name}: {well} of {len(findings)} nodes are well.", "bold"
-        )
-    if Finding.GONE in findings or Finding.ILL in findings:
+        for fault in found.shared_faults:
+            report.prose(console, f"Its {fault.reason}.", "yellow")
+        summary = f"Cluster {found.owner.name}: {well} of {len(findings)} nodes are well."
+        report.line(console, summary, "bold")
+    if Finding.GONE in findings or Finding.ILL in findings or found.shared_faults:
         return ExitCode.DRIFT
     return ExitCode.FAILED if Finding.UNKNOWN in findings else ExitCode.DONE

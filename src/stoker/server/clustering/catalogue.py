@@ -70,12 +70,12 @@ async def build_info(call: Call) -> Json:
 @routes.on("GET", "/services", ADMIN)
 async def services(call: Call) -> Json:
     """The process that answers."""
-    trouble = call.shared.trouble()
+    trouble = call.trouble()
     own = {
-        "id": call.store.id,
+        "id": call.backend.store.id,
         "binary": "stoker",
         "topic": "stoker",
-        "host": call.shared.public_url,
+        "host": call.public_url,
     }
     state = {"status": "enabled", "state": "down" if trouble else "up", "disabled_reason": None}
-    return {"services": [own | state | {"updated_at": timestamp(call.clock.now())}]}
+    return {"services": [own | state | {"updated_at": timestamp(call.backend.clock.now())}]}

@@ -1,18 +1,19 @@
 """Actions and events. Both outlive their cluster."""
 
 from stoker.base.errors import Missing
+from stoker.base.status import Status
 from stoker.base.times import timestamp
 from stoker.base.values import Json
 from stoker.clusters import journal
-from stoker.clusters.operations import CLUSTERS
+from stoker.clusters.model import ClusterStatus
+from stoker.operations.caller import Document
+from stoker.operations.clustering import records
 from stoker.server.call import Call
-from stoker.server.clustering import lookup
+from stoker.server.clustering import common
 from stoker.server.routes import READ, Routes
 from stoker.stacks.view import event_id
-from stoker.store.documents import Document
 
 routes = Routes("/v1")
-LATEST_EVENTS = 10_000
 
 
 def _describe(action: Document) -> Json:
@@ -32,35 +33,35 @@ def _describe(action: Document) -> Json:
         **dict.fromkeys(("owner", "timeout")),
         **{key: {} for key in ("inputs", "outputs", "data")},
         **{key: [] for key in ("depends_on", "depended_by")},
-        **lookup.provenance(action.project_id, body["user"], action.created_at, action.updated_at),
+        **common.provenance(action.project_id, body["user"], action.created_at, action.updated_at),
     }
 
 
 @routes.on("GET", "/actions", READ)
 async def actions(call: Call) -> Json:
-    rows = list(map(_describe, call.documents(journal.SORT)))
+    rows = list(map(_describe, call.caller.documents(journal.ACTION)))
     return {
-        "actions": lookup.listed(call, rows, "name", "cluster_id", "action", "target", "status")
+        "actions": common.listed(call, rows, "name", "cluster_id", "action", "target", "status")
     }
 
 
 @routes.on("GET", "/actions/{key}", READ)
 async def action(call: Call, key: str) -> Json:
-    return {"action": _describe(lookup.document(call, journal.SORT, key))}
+    return {"action": _describe(records.document(call.caller, journal.ACTION, key))}
 
 
 routes.lack("PATCH", "/actions/{key}", "cancelling an action: a newer one takes its place")
 
 
 def _events(call: Call) -> list[Json]:
-    names = {each.id: each.name for each in call.store.owners(CLUSTERS.sort, None, call.project_id)}
     rows: list[Json] = []
-    for event in call.store.events_in(call.project_id, CLUSTERS.sort, LATEST_EVENTS):
+    for cluster_name, event in records.events(call.caller):
+        is_failure = Status(event.status).is_failed
         scope, _, name = event.path.partition("/")
         is_node = scope == "nodes" and "/" not in name
-        if event.path and not (is_node or event.notice or event.status.endswith("_FAILED")):
+        if event.path and not (is_node or event.notice or is_failure):
             continue
-        is_bad = event.status.endswith(("ERROR", "_FAILED"))
+        is_bad = is_failure or event.status == ClusterStatus.ERROR
         about = f"{event.path}: " * bool(event.path and not is_node)
         rows.append(
             {
@@ -68,14 +69,18 @@ def _events(call: Call) -> list[Json]:
                 "timestamp": timestamp(event.at),
                 "cluster_id": event.owner_id,
                 "oid": event.cloud_id if is_node else event.owner_id,
-                "oname": name if is_node else names[event.owner_id],
+                "oname": name if is_node else cluster_name,
                 "otype": "NODE" if is_node else "CLUSTER",
-                "level": "40" if is_bad else "30" if event.status == "WARNING" else "20",
+                "level": "40"
+                if is_bad
+                else "30"
+                if event.status == ClusterStatus.WARNING
+                else "20",
                 "status": event.status,
                 "status_reason": about + event.reason,
                 "action": "",
                 "meta_data": {},
-                "project": call.project_id,
+                "project": call.caller.project_id,
                 "user": None,
             }
         )
@@ -85,7 +90,7 @@ def _events(call: Call) -> list[Json]:
 @routes.on("GET", "/events", READ)
 async def events(call: Call) -> Json:
     filters = ("oid", "otype", "oname", "cluster_id", "action", "level")
-    return {"events": lookup.listed(call, _events(call), *filters)}
+    return {"events": common.listed(call, _events(call), *filters)}
 
 
 @routes.on("GET", "/events/{key}", READ)

@@ -53,10 +53,10 @@ class Family:
             raise PropertyErrors(errors)
         return fields
 
-    def read(self, file: str) -> "Document":
+    def read(self, file: str) -> "SpecFile":
         return self.parse(DISK.read(file), file)
 
-    def parse(self, text: str, file: str) -> "Document":
+    def parse(self, text: str, file: str) -> "SpecFile":
         findings = Findings(Secrets())
         written = load(text, file, findings)
         written.allow_only(("type", "version", "description", "properties"), "key", findings)
@@ -68,14 +68,14 @@ class Family:
         except PropertyError as error:
             raise TemplateError(written.at(error.path[0]), f"{error.path[0]} {error}") from None
         spec["properties"] = json.loads(json.dumps(written.section("properties")))
-        document = Document(self, spec, written)
+        document = SpecFile(self, spec, written)
         with document.blaming():
             self.fields(spec)
         return document
 
 
 @dataclass(frozen=True)
-class Document:
+class SpecFile:
     """A spec as it is stored, and where it was written."""
 
     family: Family

@@ -1,0 +1,150 @@
+"""A cluster destroys nothing for a reason that no longer holds, or that its plan did not show."""
+
+import json
+
+import pytest
+from support.clusters import BALANCING, EVERYTHING, Fleet, health
+
+from stoker.store.store import Store
+
+REFUSAL = json.dumps({"conflictingRequest": {"code": 409, "message": "Instance is locked"}})
+
+
+def status_of(world, server):
+    return world.get("servers", server)["status"]
+
+
+def stop(world, server):
+    world.act("servers", server, "os-stop")
+    world.until(lambda: status_of(world, server) == "SHUTOFF")
+
+
+def start(world, server):
+    world.act("servers", server, "os-start")
+    world.until(lambda: status_of(world, server) == "ACTIVE")
+
+
+@pytest.mark.thorough
+def test_a_stopped_and_locked_server_is_left_alone_then_and_later(world):
+    fleet = Fleet(world)
+    fleet.apply(1, health=health("REBOOT"))
+    (server,) = fleet.ids().values()
+    stop(world, server)
+    world.act("servers", server, "lock")
+    before = len(world.log())
+    with world.worker():
+        world.until(lambda: fleet.show()["blockers"])
+        world.sleep(10)
+    assert fleet.show()["blockers"][0]["command"] == f"openstack server unlock {server}"
+
+    world.act("servers", server, "unlock")
+    start(world, server)
+    with world.worker():
+        fleet.await_health(1)
+    assert (fleet.ids(), world.writes(before)) == ({"web-1": server}, [])
+
+
+@pytest.mark.parametrize(
+    ("action", "rule"),
+    [
+        ("REBOOT", {"method": "POST", "path": "/action$"}),
+        ("REBUILD", {"method": "POST", "path": "/action$"}),
+        ("RECREATE", {"method": "DELETE", "path": "/servers/"}),
+    ],
+)
+def test_a_refused_recovery_neither_escalates_nor_runs_once_the_node_is_well(sim, action, rule):
+    fleet = Fleet(sim)
+    fleet.apply(1, EVERYTHING, health=health(action))
+    (server,), whole = fleet.ids().values(), sim.holds()
+    stop(sim, server)
+    sim.fault("reject", service="nova", status=409, reply=REFUSAL, **rule)
+    with sim.worker():
+        sim.sleep(100)
+    assert sim.fired()[0]
+    assert {e["status_reason"].rpartition(" ")[2] for e in fleet.told("recovering it")} == {action}
+
+    sim.heal()
+    start(sim, server)
+    before = len(sim.log())
+    with sim.worker():
+        fleet.await_health(1)
+        sim.sleep(20)
+    assert (fleet.ids(), sim.holds(), sim.writes(before)) == ({"web-1": server}, whole, [])
+
+
+def test_a_balancer_in_error_is_reported_and_keeps_its_address(sim):
+    fleet = Fleet(sim)
+    fleet.apply(1, health=health(), loadbalance=BALANCING)
+    (balancer,) = sim.all("loadbalancers")
+    stored = sim.cloud.octavia.tables["loadbalancers"][balancer["id"]]
+    stored["provisioning_status"] = "ERROR"
+    with sim.worker():
+        sim.sleep(100)
+        assert [each["id"] for each in sim.all("loadbalancers")] == [balancer["id"]]
+        assert "load balancer" in fleet.show()["status_reason"]
+        assert balancer["vip_address"] in sim.cluster("check", "web").expect(4).out
+        stored["provisioning_status"] = "ACTIVE"  # As after a failover.
+        fleet.await_health(1)
+    assert fleet.show()["vip"] == balancer["vip_address"]
+    assert fleet.pooled() == sorted(fleet.addresses())
+    fleet.assert_deletes_whole()
+
+
+@pytest.mark.thorough
+def test_an_apply_meets_a_live_command_as_that_of_a_stack_does(world):
+    fleet = Fleet(world)
+    fleet.apply(1, deletion={"grace_period": 3600})
+    first = world.start(world.words("scale", ["web", 0, "--yes"], sort="cluster"))
+    world.until(lambda: fleet.show()["size"] == 0)
+
+    refusal = fleet.apply(1, code=2).err
+    assert "process" in refusal and "--take-over" in refusal
+    assert first.is_running and fleet.show()["size"] == 0
+
+    second = world.start(
+        world.words("apply", fleet.arguments(1, None, ["--take-over"]), sort="cluster")
+    )
+    first.wait().expect(1)
+    assert fleet.show()["size"] == 1
+    fleet.assert_deletes_whole()
+    second.wait().expect(1)
+
+
+@pytest.mark.thorough
+def test_an_apply_refuses_to_duplicate_a_cluster_of_another_state(world):
+    fleet, other = Fleet(world), world.folder / "other.db"
+    fleet.apply(1)
+    ours = fleet.ids()
+    refusal = world.cluster("apply", *fleet.arguments(1), state=other).expect(2).err
+    assert "this state does not know" in refusal and "--allow-duplicate" in refusal
+    assert len(world.all("servers")) == 1
+
+    world.cluster("apply", *fleet.arguments(1), "--allow-duplicate", state=other).expect(0)
+    assert len(world.all("servers")) == 2
+    world.cluster("delete", "web", "--yes", state=other).expect(0)
+    assert fleet.ids() == ours
+
+
+def test_a_change_that_lands_during_the_plan_is_planned_for_and_not_overwritten(sim):
+    fleet = Fleet(sim)
+    fleet.apply(1)
+    sim.fault("delay", service="nova", path="/servers/detail", seconds=30, times=1)
+    slow = sim.start(sim.words("scale", ["web", "-1", "--yes"], sort="cluster"))
+    sim.sleep(1)
+    fleet.do("scale", "3")
+    assert "web-3" in slow.wait().expect(0).err
+    assert list(fleet.ids()) == ["web-1", "web-2"]
+
+
+def test_a_server_that_an_older_release_has_recreated_is_not_recreated_again(sim):
+    fleet = Fleet(sim)
+    fleet.apply(1)
+    ids = fleet.ids()
+    with Store(str(sim.state)) as store:
+        (owner,) = store.living("cluster")
+        (entry,) = store.entries(owner.id, "nodes/web-1/server")
+        entry.fields["generation"] = 1
+        store.commit(owner, [entry])
+    fleet.apply(1, {"metadata": {"release": "2"}})
+    assert fleet.ids() == ids
+    assert fleet.servers()["web-1"]["metadata"]["release"] == "2"
