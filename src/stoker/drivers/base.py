@@ -16,6 +16,7 @@ from stoker.drivers.hot_type import ResourceType
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker, unmarked
 from stoker.drivers.obstacle import Obstacle, Remedy, openstack
+from stoker.drivers.order import After
 from stoker.drivers.purge_rules import PurgeRule, ids_at
 from stoker.schema.properties import NO_VALUE, api_fields
 
@@ -92,6 +93,7 @@ class Driver:
     enforced: ClassVar[tuple[str, ...]] = ()  # Fields that return to their default after drift too.
     # By its dotted path, each field with the id of an object that it needs, and that object's kind.
     links: ClassVar[Mapping[str, str]] = {}
+    created_after: ClassVar[tuple[After, ...]] = ()  # What must exist first, besides its links.
     derived: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # Fields that change with another.
     erasing: ClassVar[tuple[str, ...]] = ()  # Fields whose change in place loses data.
     restarting: ClassVar[tuple[str, ...]] = ()  # Fields whose change in place reboots it.

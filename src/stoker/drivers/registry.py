@@ -50,6 +50,12 @@ _MODULES = (records, *_service_modules())
 DRIVERS = tuple(driver for module in _MODULES for driver in _drivers_in(module))
 TYPES = {name: each for each in _types() for name in (each.name, *each.aliases)}
 LOOKUPS = {each.kind: each for each in _lookups()}
+# A kind whose driver is outside `stoker.services` declares its orders beside its types.
+CREATED_AFTER = {driver.name: driver.created_after for driver in DRIVERS} | {
+    kind: orders
+    for module in _MODULES
+    for kind, orders in vars(module).get("CREATED_AFTER", {}).items()
+}
 # The kind of object that each `custom_constraint` asks for.
 CONSTRAINT_KINDS = {name: each.kind for each in LOOKUPS.values() for name in each.constraints}
 

@@ -5,6 +5,7 @@ from typing import Any
 from stoker.base import times
 from stoker.base.values import HOST_FACTS, UNKNOWN, Json, is_known, shaping
 from stoker.drivers.hot_type import Expansion, ResourceType, held_in
+from stoker.drivers.order import After
 from stoker.schema.properties import REQUIRED, Prop, PropertyError, Unsupported, text_mapping
 from stoker.services.blazar.reservations import RESERVATION, terms_of, time
 
@@ -58,3 +59,4 @@ HOT_TYPES = [
         kind="managed host",
     ),
 ]
+CREATED_AFTER = {"lease": (After("managed host"),)}

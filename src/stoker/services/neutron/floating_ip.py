@@ -15,6 +15,7 @@ from stoker.schema.properties import (
 )
 from stoker.schema.samples import example_of
 from stoker.services.neutron.base import NeutronDriver, where
+from stoker.services.neutron.orders import after_subnets, after_way_out
 from stoker.services.neutron.properties import (
     VALUE_SPECS,
     id_link,
@@ -37,6 +38,10 @@ _NEEDS_DESIGNATE = "the lab has no Designate"
 
 class FloatingIp(NeutronDriver):
     name, path, key = "floating ip", "/floatingips", "floatingip"
+    created_after = (
+        after_subnets(lambda address: address["floating_network_id"]),
+        *after_way_out(lambda ip, drafts: "port_id" in ip or drafts.has("floating ip association")),
+    )
     derived = {"port_id": ("fixed_ip_address", "router_id")}
     hot_types = (
         ResourceType(

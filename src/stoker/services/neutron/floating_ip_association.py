@@ -19,6 +19,7 @@ from stoker.schema.samples import example_of
 from stoker.services.neutron.base import where
 from stoker.services.neutron.dialect import NEUTRON
 from stoker.services.neutron.floating_ip import ROUTED_PORTS, FloatingIp
+from stoker.services.neutron.orders import after_way_out
 from stoker.services.neutron.users import address_obstacle, unchanged
 
 
@@ -33,6 +34,7 @@ class Association(Driver):
     # Nova's type for an association names a server instead of a port.
     fixed = ("server_id",)
     links = {"server_id": "server"}
+    created_after = after_way_out(lambda own, drafts: True)
     synchronous = has_natural_key = exclusive = expendable = True
     hot_types = (
         ResourceType(

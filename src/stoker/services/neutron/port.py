@@ -22,6 +22,7 @@ from stoker.schema.properties import (
 )
 from stoker.schema.samples import example_of
 from stoker.services.neutron.base import NeutronDriver, where
+from stoker.services.neutron.orders import after_subnets
 from stoker.services.neutron.properties import (
     COMMON,
     ENABLED,
@@ -99,6 +100,15 @@ PORT_EXTRAS: Schema = {
 }
 
 
+def _network_to_choose_from(port: Json) -> Any:
+    """Its network, unless each of its addresses names a subnet."""
+    addresses = port.get("fixed_ips")
+    is_named = isinstance(addresses, list) and all(
+        isinstance(each, dict) and "subnet_id" in each for each in addresses
+    )
+    return None if is_named else port["network_id"]
+
+
 def _is_managed(port: Json) -> bool:
     is_internal = port["device_owner"].startswith(("network:", "ovn-lb-hm:"))
     return is_internal or bool(AMPHORA_PORT.match(port["name"]))
@@ -124,6 +134,7 @@ class Port(NeutronDriver):
     check_before_delete = True  # It can be pulled from under a running server.
     # A port takes 0.3 s, in bulk too, and a batch must end well within the search's grace.
     bulk_size = 20
+    created_after = (after_subnets(_network_to_choose_from),)
     hot_types = (
         ResourceType(
             "OS::Neutron::Port",

@@ -8,6 +8,7 @@ from stoker.drivers.base import Item
 from stoker.drivers.compare import covers
 from stoker.drivers.hot_type import Expansion, ResourceType
 from stoker.drivers.obstacle import openstack
+from stoker.drivers.order import After
 from stoker.drivers.purge_rules import GoesWith
 from stoker.schema.properties import (
     Prop,
@@ -41,6 +42,10 @@ _AFTER_INTERFACE = {"depends_on": [example_of("router interface")]}
 
 class Route(RouterField):
     name = "route"
+    created_after = tuple(  # The router has to reach the next hop.
+        After(kind, "router_id", "router_id", if_unknown=True)
+        for kind in ("router interface", "router gateway")
+    )
     hot_types = (
         ResourceType(
             "OS::Neutron::ExtraRoute",

@@ -1,6 +1,7 @@
 """Routers."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from stoker.base.values import Json
 from stoker.drivers.base import Driver, Item, Reading
@@ -16,6 +17,7 @@ from stoker.schema.properties import (
 )
 from stoker.services.neutron.base import NeutronDriver, where
 from stoker.services.neutron.dialect import NEUTRON
+from stoker.services.neutron.orders import after_subnets
 from stoker.services.neutron.properties import (
     AGENTS,
     COMMON,
@@ -38,8 +40,14 @@ _GATEWAY: Schema = {
 _NEEDS_AGENTS = "the lab runs no L3 agents"
 
 
+def _external_network(router: Json) -> Any:
+    gateway = router.get("external_gateway_info")
+    return gateway.get("network_id") if isinstance(gateway, dict) else None
+
+
 class Router(NeutronDriver):
     name, path, key = "router", "/routers", "router"
+    created_after = (after_subnets(_external_network),)
     hot_types = (
         ResourceType(
             "OS::Neutron::Router",

@@ -13,6 +13,7 @@ from stoker.schema.properties import (
 )
 from stoker.schema.samples import example_of
 from stoker.services.neutron.base import where
+from stoker.services.neutron.orders import after_subnets
 from stoker.services.neutron.properties import id_link
 from stoker.services.neutron.router import Router, RouterField
 from stoker.services.neutron.users import (
@@ -24,6 +25,7 @@ _BARE_ROUTERS = [example_of("router", name=name, external_gateway_info=None) for
 
 class RouterGateway(RouterField):
     name = "router gateway"
+    created_after = (after_subnets(lambda gateway: gateway["network_id"]),)
     hot_types = (
         ResourceType(
             "OS::Neutron::RouterGateway",

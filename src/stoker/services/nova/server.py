@@ -17,6 +17,7 @@ from stoker.drivers.collection import RestDriver, segment
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker, unmarked
 from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
+from stoker.drivers.order import After
 from stoker.drivers.purge_rules import Delete, needs, used_by, uses
 from stoker.services.cinder.metadata import added_keys
 from stoker.services.cinder.volume import attachment_obstacles
@@ -138,6 +139,7 @@ class Server(RestDriver):
     pace = 2.0
     check_before_delete = holds_data = deletes_while_busy = True
     hot_types = (SERVER_TYPE,)
+    created_after = (After("trunk", "ports", "port_id"),)  # A bound port can get no trunk.
     lookup = Lookup(("nova.server",), filters_by_name=False)
     purge = Delete(
         ties=(

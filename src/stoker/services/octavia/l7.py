@@ -7,6 +7,7 @@ from stoker.base.values import Json, is_known
 from stoker.drivers.base import Item, Reading
 from stoker.drivers.hot_type import Expansion, ResourceType, same, with_name
 from stoker.drivers.lookup import Lookup
+from stoker.drivers.order import After
 from stoker.schema.properties import Prop, PropertyError, at_least, flag, link, one_of
 from stoker.schema.samples import example_of
 from stoker.services.octavia.children import BalancerChild, Grandchild
@@ -32,8 +33,15 @@ def _rule(fields: Json, expansion: Expansion) -> Json:
     return fields
 
 
+def _is_behind(policy: Json, other: Json) -> bool:
+    own, their = policy.get("position"), other.get("position")
+    return isinstance(own, int) and isinstance(their, int) and their < own
+
+
 class L7Policy(BalancerChild):
     name, path, key = "L7 policy", "/lbaas/l7policies", "l7policy"
+    # Octavia closes any gap in the positions at once, so they have to be filled in order.
+    created_after = (After(name, "listener_id", "listener_id", if_unknown=True, when=_is_behind),)
     list_key, cli = "l7policies", "loadbalancer l7policy"
     child_fields = {"L7 rule": "rules"}
     expendable = check_before_delete = True  # Its delete takes its rules along.

@@ -28,6 +28,7 @@ from stoker.schema.properties import (
     one_of,
     text_mapping,
 )
+from stoker.services.neutron.orders import AFTER_NETWORKING
 from stoker.services.senlin.document import Family
 from stoker.services.senlin.policies import POLICIES, SCALE_IN, SCALE_OUT, role
 from stoker.services.senlin.profiles import PROFILES
@@ -165,3 +166,4 @@ HOT_TYPES = [
         kind="receiver",
     ),
 ]
+CREATED_AFTER = dict.fromkeys(("cluster", "cluster node", "policy binding"), AFTER_NETWORKING)
