@@ -10,7 +10,8 @@ from support.leases import HOSTS, iso
 
 from stoker.base import times
 from stoker.engine.run.context import Context
-from stoker.leases import attend, operations
+from stoker.leases import operations
+from stoker.leases import site as sites
 from stoker.leases.booking import NoRoom
 from stoker.leases.operations import Terms
 from stoker.services.blazar import filters
@@ -99,7 +100,7 @@ def test_whatever_is_wished_no_host_is_booked_twice_and_no_refusal_is_needless(s
         async with sim.simulation.connect("admin") as cloud:
             with Store(str(sim.state), create=False) as store:
                 context, book = Context(store, cloud, 0), Book(store)
-                attend.found_site(context)
+                sites.ensure_site(context)
                 for n in range(4):
                     ages = {"created_at": 0, "updated_at": 0}
                     book.add(
@@ -109,25 +110,25 @@ def test_whatever_is_wished_no_host_is_booked_twice_and_no_refusal_is_needless(s
                     await grant(context, book, str(number), *wish)
                     check(book)
 
-    async def grant(context, book, name, deed, start, length, asked):
+    async def grant(context, book, name, action, start, length, asked):
         start, leases = NOW + 1000 + start, book.leases()
         wished = [Reservation(n, n + more, filters.parse(where)) for n, more, where in asked]
         try:
-            if deed == "create" or not leases:
+            if action == "create" or not leases:
                 terms = Terms(name, start, start + length, reservations=wished)
                 operations.create(context, ("p", "p"), terms, name)
-            elif deed == "delete":
+            elif action == "delete":
                 operations.delete(context, leases[length % len(leases)].id)
             else:
                 terms = (
                     Terms(None, start, start + length)
-                    if deed == "move"
+                    if action == "move"
                     else Terms(reservations=wished)
                 )
                 await operations.change(context, leases[0].id, terms)
         except NoRoom as refusal:
             assert [vars(each) for each in book.leases()] == [vars(each) for each in leases]
-            if deed == "create":
+            if action == "create":
                 starts = (t for t in range(start, start + 30) if fits(book, wished, t, t + length))
                 assert refusal.earliest == next(starts, None) != start
 

@@ -73,7 +73,7 @@ def test_a_name_is_taken_within_a_project_and_only_while_its_owner_lives(store, 
     first = submit(store)
     submit(other, stack(owner_id="elsewhere", project="another"))
     with pytest.raises(Stale):
-        submit(other, stack(owner_id="rival"))
+        submit(other, stack(owner_id="namesake"))
     first.deleted_at = 1.0
     store.commit(first, conclude=True)
     with pytest.raises(Stale):
@@ -194,7 +194,8 @@ import alembic.command
 
 from stoker.base.clock import Clock
 from stoker.engine.run.context import Context
-from stoker.leases import attend, booking, operations
+from stoker.leases import booking, operations
+from stoker.leases import site as sites
 from stoker.store.book import Reservation
 from stoker.store.records import Event
 from stoker.store.store import Store
@@ -209,7 +210,7 @@ store = Store(location)
 place = SimpleNamespace(label="c", region="r", project_id="p", project_name="p")
 cloud = SimpleNamespace(identity=place, clock=Clock(lambda: 0.0), acting_on=lambda _: cloud)
 context = Context(store, cloud, 0)
-site = attend.found_site(context)
+site = sites.ensure_site(context)
 print(store.id, site.id, store.vault.seal({"by": name}))
 line_up()
 

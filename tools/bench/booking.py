@@ -10,7 +10,8 @@ from bench.commands import heading, judged, row
 from stoker.base.values import Json
 from stoker.demo.simulation import EPOCH, Simulation
 from stoker.engine.run.context import Context
-from stoker.leases import attend, operations
+from stoker.leases import operations
+from stoker.leases import site as sites
 from stoker.leases.booking import NoRoom
 from stoker.services.blazar import filters
 from stoker.store.book import Book, Booking, Host, Lease, Reservation
@@ -52,7 +53,7 @@ async def _book(simulation: Simulation) -> None:
     async with simulation.connect("admin") as cloud:
         with Store(str(simulation.folder / "state.db")) as store:
             context = Context(store, cloud, 0)
-            attend.found_site(context)
+            sites.ensure_site(context)
             fill(Book(store))
             for title, wished in REQUESTS.items():
                 took = []

@@ -18,7 +18,7 @@ from stoker.cloud.identity import NoCloudChosen
 from stoker.cloud.web import AllowList
 from stoker.engine.model.ledger import Watcher
 from stoker.engine.run.context import Context
-from stoker.leases.attend import SITES
+from stoker.leases.site import SITES
 from stoker.operations.authorities import Authorities
 from stoker.operations.caller import Backend
 from stoker.operations.registry import CHILD_DRIVERS

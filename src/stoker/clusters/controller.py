@@ -53,7 +53,7 @@ class ClusterController(Controller):
         if (may_wipe := owner.spec.details_as(ClusterSpec).may_wipe) is not None:
             is_ours = context.command and context.command == owner.spec.command
             self._recovery.may_wipe = set(may_wipe) if is_ours else None
-        self._rollout = rollout.Rollout(owner.name, cluster, self._say)
+        self._rollout = rollout.RollingUpdate(owner.name, cluster, self._say)
         self._target: Json | None = None  # What members join, while the balancer is in order.
         self._groups: dict[str, str] = {}  # By key, the ids of the server groups that exist.
         self._members: dict[Node, Task] = {}
@@ -72,7 +72,7 @@ class ClusterController(Controller):
         self._reconcile_balancer()
         self._reconcile_groups()
         self._recovery.act(self._update_health(now), now)
-        self._rollout.act(self._is_in_service, now, self.tally)
+        self._rollout.act(self._is_in_service, now, self.summary)
         sizing.resize(cluster, self.owner.name, now)
         for node in list(cluster.nodes.values()):
             self._reconcile_node(node, now)
@@ -91,7 +91,7 @@ class ClusterController(Controller):
                 (policy, self.tasks.sweeps(BALANCER)),
                 lambda: balancer.balancer_plan(self.ledger, policy),
             )
-            if self.tally.count("the load balancer", task):
+            if self.summary.count("the load balancer", task):
                 self._target = self.ledger.at(balancer.TARGET)[0].fields
 
     def _redo_if_faulty(self, scope: str) -> None:
@@ -120,7 +120,7 @@ class ClusterController(Controller):
             self._redo_if_faulty(scope)
             plan = partial(single_plan, scope, "server group", group)
             task = self.tasks.execute(scope, (group, self.tasks.sweeps(scope)), plan)
-            if self.tally.count("the server group", task):
+            if self.summary.count("the server group", task):
                 self._groups[key] = str(task.plan.facts[scope].id)
 
     def _clear_unused(self) -> None:
@@ -131,22 +131,22 @@ class ClusterController(Controller):
         needed |= {BALANCER} if "loadbalance" in cluster.policies else set()
         scopes = (scope_of(entry.path) for entry in self.ledger.entries.values())
         for scope in [scope for scope in dict.fromkeys(scopes) if scope not in needed]:
-            self.tally.count(scope, self.tasks.clear(scope))
+            self.summary.count(scope, self.tasks.clear(scope))
 
     # Health
 
     def _update_health(self, now: float) -> dict[Node, Health]:
         monitor, healths = self._monitor, {}
         if not monitor.observation:
-            self.tally.waits.append("a health check")
+            self.summary.waits.append("a health check")
         if monitor.trouble:
-            self.tally.warnings.append(f"health is unknown, so nothing heals: {monitor.trouble}")
+            self.summary.warnings.append(f"health is unknown, so nothing heals: {monitor.trouble}")
         for node in self.cluster.staying:
             if not node.is_up:
                 continue
             if not (health := monitor.health(node)):
                 if monitor.is_suspect(node) or node.ordered:
-                    self.tally.waits.append(node.name)
+                    self.summary.waits.append(node.name)
             elif health.finding is Finding.WELL:
                 node.is_proven, node.tried = True, ""
                 if not self._needs_repair(node):
@@ -186,7 +186,7 @@ class ClusterController(Controller):
             self._sweep(node)
         elif node.stage == Stage.VERIFY:
             if node.status != NodeStatus.ERROR:
-                self.tally.waits.append(f"{node.name}: its health check")
+                self.summary.waits.append(f"{node.name}: its health check")
         elif not is_out and (node.is_disturbed or node.status != NodeStatus.RECOVERING):
             pass  # It leaves the pool first, unless its server is gone already.
         elif node.stage == Stage.LEAVE:
@@ -203,7 +203,7 @@ class ClusterController(Controller):
             if task.is_done:
                 self._note_addresses(node)
         if is_waiting:
-            self.tally.waits.append(node.name)
+            self.summary.waits.append(node.name)
 
     def _lacks(self, node: Node, kind: str = "") -> bool:
         """Whether a run has found one of its objects gone, and has not managed to put it back."""
@@ -239,7 +239,7 @@ class ClusterController(Controller):
         if blocker := next((fault.blocker for fault in faults if fault.blocker), None):
             self._warn_once(node.scope, reason)
             node.status, node.reason, node.blocker = NodeStatus.ERROR, reason, blocker
-            self.tally.blocks.append(f"{node.name}: {reason}")
+            self.summary.blocks.append(f"{node.name}: {reason}")
             return
         if self._repairs.get(node) != node.round:
             node.round += 1
@@ -247,7 +247,7 @@ class ClusterController(Controller):
             self._repairs[node] = node.round
             self.ledger.announce(node.scope, ClusterStatus.WARNING, f"{reason}; repairing that")
         task = self._work_on(node, ("repair", node.round))
-        if self.tally.count(node.name, task):
+        if self.summary.count(node.name, task):
             del self._repairs[node]
             self._note_addresses(node)
             node.outputs = task.plan.outputs()[0]
@@ -266,7 +266,7 @@ class ClusterController(Controller):
         time_limit = policy.get("lb_status_timeout", TIME_LIMIT)
         self._members.pop(node, None)
         if node.stage != Stage.SERVE or not policy:
-            self.tally.count(scope, task := self.tasks.clear(scope, time_limit=time_limit))
+            self.summary.count(scope, task := self.tasks.clear(scope, time_limit=time_limit))
             return task.has_ended
         if self._target and (fields := balancer.member_fields(node, self._target)):
             if (entry := self.ledger.current(scope, Member.name)) and entry.proven:
@@ -276,11 +276,11 @@ class ClusterController(Controller):
             task = self.tasks.execute(
                 scope, (fields, self.tasks.sweeps(scope)), plan, time_limit=time_limit
             )
-            self.tally.count(scope, self._members.setdefault(node, task))
+            self.summary.count(scope, self._members.setdefault(node, task))
             if task.has_given_up and node.fallback:
                 self._rollout.fail(node, task.reason, self.blockers_under(scope))
         elif self._target:
-            self.tally.failures.append(f"{node.name} has no address for the load balancer")
+            self.summary.failures.append(f"{node.name} has no address for the load balancer")
         return False
 
     def _work_on(self, node: Node, goal: object) -> Task:
@@ -308,7 +308,7 @@ class ClusterController(Controller):
         task = self._work_on(node, (node.stage, node.round))
         if node.pending:  # Until the cloud has accepted it, `may_go_on` judges the outcome.
             return
-        self.tally.count(node.name, task)
+        self.summary.count(node.name, task)
         if task.is_done or (is_remedy and task.has_ended):
             # Only a health check can say whether a reboot or rebuild has helped.
             self._mark_up(node, task, now)
@@ -350,10 +350,12 @@ class ClusterController(Controller):
                 node.token = node.token or self.clock.new_id()
                 self.spawn(call, self._call_hook(node, policy))
         if node.leave_at is None or now < node.leave_at:
-            self.tally.waits.append(f"{node.name}: its {'hook' if node.token else 'grace period'}")
+            self.summary.waits.append(
+                f"{node.name}: its {'hook' if node.token else 'grace period'}"
+            )
             return
         task = self.tasks.clear(node.scope, LETTING_GO if node.stays else ANYTHING)
-        if self.tally.count(node.name, task):
+        if self.summary.count(node.name, task):
             del self.cluster.nodes[node.name]
             self._repairs.pop(node, None)
             self._say(node, "it has left, and its server stays" if node.stays else "it is gone")
@@ -384,9 +386,9 @@ class ClusterController(Controller):
 
     def store_step(self) -> None:
         self._store_cluster()
-        if (verdict := self.tally.verdict) and not self._has_settled:
+        if (verdict := self.summary.verdict) and not self._has_settled:
             self._has_settled = True
-            reason = self.ledger.mask(self.tally.reason)
+            reason = self.ledger.mask(self.summary.reason)
             journal.settle(self.context.store, self.owner, verdict, reason, self.clock.now())
         if verdict:
             self._recovery.failed_orders.clear()
@@ -396,9 +398,9 @@ class ClusterController(Controller):
         spec = owner.spec.details_as(ClusterSpec)
         if stored != spec.cluster:  # One change may call for another.
             self.step_at = 0
-            self.tally.waits = self.tally.waits or ["the next step"]
+            self.summary.waits = self.summary.waits or ["the next step"]
         secrets = sorted({*owner.spec.secrets, *self.ledger.secrets})
-        status, reason = self._status(), self.ledger.mask(self.tally.reason)
+        status, reason = self._status(), self.ledger.mask(self.summary.reason)
         before = owner.status, owner.status_reason, spec.cluster, owner.spec.secrets
         if (status, reason, stored, secrets) == before:
             return
@@ -412,10 +414,10 @@ class ClusterController(Controller):
         self.ledger.flush(conclude=True)
 
     def _status(self) -> str:
-        cluster, tally, before = self.cluster, self.tally, str(self.owner.status)
-        tally.warnings[:0] = filter(None, [cluster.tripped])
+        cluster, summary, before = self.cluster, self.summary, str(self.owner.status)
+        summary.warnings[:0] = filter(None, [cluster.tripped])
         statuses = {node.status for node in cluster.nodes.values()}
-        if tally.verdict is None and not self._monitor.trouble:
+        if summary.verdict is None and not self._monitor.trouble:
             if before in _IN_PROGRESS:
                 return before
             if doing := next(
@@ -428,5 +430,7 @@ class ClusterController(Controller):
         if active < min(cluster.size, max(cluster.min, 1)):
             return ClusterStatus.ERROR
         return (
-            ClusterStatus.WARNING if active < cluster.size or tally.reason else ClusterStatus.ACTIVE
+            ClusterStatus.WARNING
+            if active < cluster.size or summary.reason
+            else ClusterStatus.ACTIVE
         )

@@ -1,4 +1,4 @@
-"""The kinds with which a stack holds a cluster, a policy on one, or a node in one."""
+"""The drivers for a cluster, a policy binding or a node that is a resource of a stack."""
 
 from dataclasses import replace
 

@@ -107,7 +107,7 @@ class Monitor:
             self._audited_at = now
             controller.spawn("parts", self._audit_parts())
         if not self._audit:
-            controller.tally.waits.append("a check of its ports, volumes and addresses")
+            controller.summary.waits.append("a check of its ports, volumes and addresses")
         for node in watched if self._policy.poll else ():
             due_at = self._answers.get(node.name, (-1.0,))[0]
             due_at += interval if node.stage == Stage.SERVE else SOON

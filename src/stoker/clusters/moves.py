@@ -19,7 +19,7 @@ def move(
     if not (node := before.nodes.get(name)):
         raise Conflict(f"node {name!r} has just left its cluster")
     entries = [each for each in store.entries(source.id) if is_under(each.path, node.scope)]
-    # What is unanswered can be found only by the marker of the cluster that has sent it.
+    # An object whose create is unanswered can be found only by its old cluster's marker.
     if node.stage != Stage.SERVE or any(each.phase is not Phase.LIVE for each in entries):
         raise Conflict(f"node {name!r} is {node.status}, and only a settled one can move")
     node.uid, profile = node.id(source.id), before.profiles[node.profile]

@@ -48,10 +48,10 @@ class Recovery:
         self.may_wipe: set[str] | None = None
 
     def act(self, healths: dict[Node, Health], now: float) -> None:
-        cluster, observation, tally = (
+        cluster, observation, summary = (
             self._cluster,
             self._monitor.observation,
-            self._controller.tally,
+            self._controller.summary,
         )
         if not observation:
             return
@@ -73,16 +73,16 @@ class Recovery:
                 room -= not (is_gone or node.is_disturbed)
                 self._start(node, health, action)
             else:
-                self._hold(node, f"{health.reason}; waiting for its turn", tally.waits)
+                self._hold(node, f"{health.reason}; waiting for its turn", summary.waits)
         for name, refusal in self.failed_orders.items():
-            column = tally.blocks if refusal.is_blocked else tally.failures
+            column = summary.blocks if refusal.is_blocked else summary.failures
             column.append(f"{name}: {refusal.reason}")
 
     def _is_held(
         self, node: Node, health: Health, action: str, observation: Observation, now: float
     ) -> bool:
         """Whether the action may not start now. If so, the node is told why."""
-        tally, is_gone = self._controller.tally, health.finding is Finding.GONE
+        summary, is_gone = self._controller.summary, health.finding is Finding.GONE
         refusal, node.blocker = None if is_gone else self._refusals.get(node.name), None
         if now >= max(node.up_at, refusal.at if refusal else 0) + STABLE_AFTER:
             node.recoveries = 0
@@ -92,24 +92,24 @@ class Recovery:
         is_automatic = not (is_gone or node.ordered)
         is_unplanned = self.may_wipe is not None and node.name not in self.may_wipe
         if is_automatic and (self._cluster.tripped or not self._health_policy.heals):
-            self._hold(node, health.reason, tally.warnings)
+            self._hold(node, health.reason, summary.warnings)
         elif blocker := _lock(health, observation) or self._fence(action, health, observation):
             reason = f"{health.reason}; blocked: {blocker}"
-            self._hold(node, reason, tally.blocks)
+            self._hold(node, reason, summary.blocks)
             node.blocker = blocker
             if node.ordered:
                 node.ordered, self.failed_orders[node.name] = "", _Refusal(reason, now, True)
         elif is_automatic and is_unplanned and action != REBOOT:
             reason = f"{health.reason}; {action} wipes its disks, and the plan did not show it"
-            self._hold(node, reason, tally.failures)
+            self._hold(node, reason, summary.failures)
         elif node.ordered or now >= due_at:
             return False
         elif refusal:
-            column = tally.blocks if refusal.is_blocked else tally.failures
+            column = summary.blocks if refusal.is_blocked else summary.failures
             self._hold(node, f"{health.reason}; {refusal.reason}", column)
         else:  # A command that waits does not go round for ever.
             has_given_up = node.tried == RECREATE and node.name in self._recovered
-            column = tally.failures if has_given_up else tally.waits
+            column = summary.failures if has_given_up else summary.waits
             self._hold(node, f"{health.reason}; backing off", column)
         return True
 
@@ -208,7 +208,7 @@ class Recovery:
                 self.failed_orders[node.name] = self._refusals[node.name]
             self._call_off(node, servers, why)
             return False
-        self._controller.tally.waits.append(node.name)
+        self._controller.summary.waits.append(node.name)
         is_unplanned = self.may_wipe is not None and node.name not in self.may_wipe
         if is_unplanned and node.pending != REBOOT and not node.is_forced:
             why = "it was not in this command's plan"

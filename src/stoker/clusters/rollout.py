@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from stoker.base.values import Json
 from stoker.clusters import sizing
 from stoker.clusters.model import Cluster, Node, NodeStatus, Say, Stage
-from stoker.engine.controller.controller import Tally
+from stoker.engine.controller.controller import StepSummary
 from stoker.services.senlin.profiles import single_things
 
 
@@ -22,7 +22,7 @@ def switch(node: Node, profile: str, status: NodeStatus, reason: str) -> None:
     node.profile, node.adopted, node.replacing = profile, "", replacing
 
 
-class Rollout:
+class RollingUpdate:
     """Starts each batch of a rolling update once the last one is in service."""
 
     def __init__(self, name: str, cluster: Cluster, say: Say) -> None:
@@ -31,7 +31,7 @@ class Rollout:
         self._say = say
         self._has_halted = False  # In this process, so that a waiting command reports a failure.
 
-    def act(self, is_in_service: Callable[[Node], bool], now: float, tally: Tally) -> None:
+    def act(self, is_in_service: Callable[[Node], bool], now: float, summary: StepSummary) -> None:
         cluster, batch = self._cluster, self._cluster.policy("batch")
         for node in cluster.staying:
             if node.succeeds and is_in_service(node):
@@ -44,18 +44,18 @@ class Rollout:
                 node.fallback = ""
             on_trial, cluster.next_batch_at = [], now + batch.get("pause_time", 0)
         if cluster.halted:
-            verdicts = tally.blocks if cluster.halted_by else tally.failures
-            (verdicts if self._has_halted else tally.warnings).append(cluster.halted)
+            verdicts = summary.blocks if cluster.halted_by else summary.failures
+            (verdicts if self._has_halted else summary.warnings).append(cluster.halted)
         elif on_trial:
-            tally.waits += [f"{node.name}: its update" for node in on_trial[:1]]
+            summary.waits += [f"{node.name}: its update" for node in on_trial[:1]]
         elif not cluster.outdated:
             cluster.good_profile = cluster.profile
         elif now < cluster.next_batch_at:
-            tally.waits.append("the pause before the next batch")
+            summary.waits.append("the pause before the next batch")
         else:
-            self._start_batch(now, tally)
+            self._start_batch(now, summary)
 
-    def _start_batch(self, now: float, tally: Tally) -> None:
+    def _start_batch(self, now: float, summary: StepSummary) -> None:
         cluster, batch = self._cluster, self._cluster.policy("batch")
         succeeded = {node.succeeds for node in cluster.staying}
         ready = [node for node in cluster.outdated if node.is_up and node.name not in succeeded]
@@ -70,7 +70,7 @@ class Rollout:
                 room, max(spare, 0) + sum(node.status != NodeStatus.ACTIVE for node in ready)
             )
         if not ready[:room]:
-            tally.warnings.append("the update waits until enough nodes are in service")
+            summary.warnings.append("the update waits until enough nodes are in service")
         for node in ready[:room]:
             if surges(cluster):
                 reason = f"it is to replace {node.name}, with the new profile"
@@ -86,7 +86,7 @@ class Rollout:
                 node.fallback = node.profile
                 switch(node, cluster.profile, NodeStatus.UPDATING, "it gets the new profile")
             self._say(node, node.reason)
-            tally.waits.append(f"{node.name}: its update")
+            summary.waits.append(f"{node.name}: its update")
 
     def fail(self, node: Node, reason: str, blockers: Sequence[Json] = ()) -> None:
         """A node on trial has gone wrong. The whole batch goes back."""

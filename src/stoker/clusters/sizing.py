@@ -94,7 +94,7 @@ def add_node(cluster: Cluster, cluster_name: str, now: float, name: str = "", **
 
 
 def dismiss(cluster: Cluster, node: Node, reason: str, *, stays: bool | None = None) -> None:
-    if stays is None:  # One that never served is of no use to anyone.
+    if stays is None:  # A node that never came up is deleted whatever the policy says.
         stays = bool(node.up_at) and not cluster.policy("deletion").get("destroy_after_deletion", 1)
     node.rework(Stage.LEAVE, NodeStatus.DELETING, reason)
     node.stays, node.ordered, node.fallback, node.succeeds = stays, "", "", ""
@@ -109,7 +109,7 @@ def _order(cluster: Cluster) -> Callable[[Node], Any]:
         "OLDEST_FIRST": lambda node: node.index,
         "YOUNGEST_FIRST": lambda node: -node.index,
         "OLDEST_PROFILE_FIRST": lambda node: (ages[node.profile], node.index),
-        # Not from dice, so that the nodes that go are those that the plan has shown.
+        # A hash and not a random number, so that the nodes that go are those in the plan.
         "RANDOM": lambda node: hashlib.sha256(f"{node.name} {node.created_at}".encode()).digest(),
     }
     return orders[cluster.policy("deletion").get("criteria", "YOUNGEST_FIRST")]
@@ -128,11 +128,11 @@ def _shrink(cluster: Cluster) -> None:
     left, weights = sorted(cluster.counted, key=_order(cluster)), _zone_weights(cluster)
     present = Counter(node.zone for node in left)
 
-    def worth(node: Node) -> tuple[bool, bool, float]:
+    def priority(node: Node) -> tuple[bool, bool, float]:
         crowding = (present[node.zone] - 0.5) / weights.get(node.zone, 1e-9) if weights else 0
         return node.has_own_profile, node.status == NodeStatus.ACTIVE, -crowding
 
     while len(left) > cluster.size:
-        left.remove(victim := min(left, key=worth))
+        left.remove(victim := min(left, key=priority))
         present[victim.zone] -= 1
         dismiss(cluster, victim, "the cluster is being scaled in")

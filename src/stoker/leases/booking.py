@@ -1,4 +1,4 @@
-"""Finds hosts for a lease. It reads the book, and changes nothing."""
+"""Finds hosts for a lease. It reads the bookings, and changes nothing."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -12,7 +12,7 @@ from stoker.base.times import shown, shown_span
 from stoker.services.blazar import filters
 from stoker.store.book import Book, Host, Lease, Reservation
 
-# By a host's id, the index of the reservation that gets it.
+# By a host's id, the index of the reservation that gets the host.
 Shares = dict[int, int]
 
 
@@ -27,7 +27,7 @@ def counted(count: int, noun: str = "host") -> str:
 
 
 def check_keys(reservations: Sequence[Reservation], hosts: Sequence[Host]) -> None:
-    """A misspelt key would pass for a lack of hosts, or under `not` let every host through."""
+    """Refuse a key that no host has. It would match no host, or under `not` every host."""
     known = {key for host in hosts for key in (*host.facts, *host.properties)}
     for reservation in reservations if hosts else ():
         for _, key, _ in filters.tests(reservation.where):
@@ -39,7 +39,7 @@ def check_keys(reservations: Sequence[Reservation], hosts: Sequence[Host]) -> No
 def share_out(
     reservations: Sequence[Reservation], candidates: Sequence[Sequence[int]], fixed: Shares
 ) -> Shares | None:
-    """Every minimum first, so that no reservation takes a host that another cannot do without."""
+    """Give each reservation its minimum first, and then more. None if a minimum cannot be met."""
     shares = dict(fixed)
     untried = [iter(each) for each in candidates]
 
@@ -65,7 +65,7 @@ def share_out(
 
 
 class Search:
-    """For hosts that are free from `start` to the lease's end, with their cleaning times."""
+    """Finds hosts that are free from `start` to the lease's end, with their cleaning times."""
 
     def __init__(self, book: Book, hosts: Sequence[Host], lease: Lease, start: float) -> None:
         self._book = book
@@ -88,16 +88,18 @@ class Search:
         return [h for h in self._hosts.values() if not where or filters.matches(where, h.traits)]
 
     def free(self, matching: Sequence[Host], preferred: Collection[int] = ()) -> list[int]:
-        """The best first: a host that another lease has now may be late."""
+        """The ids of the free hosts. Those that are leased now come last, as they may be late."""
         found = [h for h in matching if h.is_reservable and h.id not in self.taken]
         found.sort(key=lambda host: (host.id not in preferred, host.status != "FREE"))
         return [host.id for host in found]
 
-    def choose(self, fixed: Shares, preferred: Collection[int], shunned: Collection[int]) -> Shares:
-        """With those that are `fixed`, which a lease that has started keeps."""
+    def choose(
+        self, fixed: Shares, preferred: Collection[int], excluded: Collection[int]
+    ) -> Shares:
+        """Choose hosts. `fixed` are those that a running lease has already, and keeps."""
         reservations = self._lease.reservations
         matching = [self.matching(each) for each in reservations]
-        free = [[h for h in self.free(each, preferred) if h not in shunned] for each in matching]
+        free = [[h for h in self.free(each, preferred) if h not in excluded] for each in matching]
         if (shares := share_out(reservations, free, fixed)) is None:
             raise self._refusal(matching, free, fixed)
         return shares
@@ -114,7 +116,7 @@ class Search:
             unfit = [host for host in others if not host.is_reservable]
             booked = sum(host.is_reservable and host.id in self.taken for host in others)
             where = f" with {filters.in_words(reservation.where)}" * bool(reservation.where)
-            parts = [f"{held[index]} held already"] * bool(held[index])
+            parts = [f"{held[index]} leased to it already"] * bool(held[index])
             parts += [f"{len(set(free[index]) - fixed.keys())} free"]
             parts += [f"{booked} booked"] * bool(booked)
             parts += [f"{host.name} is {host.status}" for host in unfit[:3]]
@@ -157,7 +159,7 @@ class Search:
 
     def _rooms(self, hosts: Collection[int]) -> dict[int, "_Room"]:
         length, first = self._lease.end - self._start, math.ceil(self._start)
-        # Apart, since numbers sort much faster than pairs. The gaps between them are the same.
+        # Starts and ends are sorted separately, which is faster than pairs and gives the same gaps.
         starts, ends = defaultdict(list), defaultdict(list)
         for host_id, since, until in self._occupancy(math.inf):
             starts[host_id].append(since)
@@ -178,7 +180,7 @@ class Search:
 
 @dataclass
 class _Room:
-    """When hosts begin, and cease, to have room for a start, in order. Starts are whole seconds."""
+    """The sorted times at which a lease could first, and last, start in each gap of some hosts."""
 
     opens: list[int]
     closes: list[float]

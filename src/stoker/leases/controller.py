@@ -6,7 +6,7 @@ from stoker.engine.model.outcome import Verdict
 from stoker.engine.run.context import Context
 from stoker.leases.host_reconciler import HostReconciler
 from stoker.leases.lease_reconciler import LeaseReconciler
-from stoker.leases.mover import FREE
+from stoker.leases.pools import FREE
 from stoker.leases.workspace import Workspace
 from stoker.services.blazar.host_pools import FREE_POOL, HostPool, LeaseImage
 from stoker.store.book import Booking, Host, Lease, Subject
@@ -16,7 +16,7 @@ LEAD = 60.0  # A lease's aggregates are made, and its hosts checked, so long bef
 
 
 class LeaseController(Workspace):
-    """All leases share one owner, so that each host has one writer and one survey serves all."""
+    """All leases share one owner, so that each host has one writer and one inventory serves all."""
 
     def __init__(self, context: Context, owner: Owner) -> None:
         super().__init__(context, owner)
@@ -25,7 +25,7 @@ class LeaseController(Workspace):
         self._requested_at: dict[str, float] = {}
 
     def has_news(self) -> bool:
-        """Every command that changes the book adds an event."""
+        """Every request about a host or lease adds an event."""
         return self.context.store.last_event(self.owner.id) != self._last_event
 
     def step(self) -> None:
@@ -37,7 +37,7 @@ class LeaseController(Workspace):
             rows: list[Host | Lease | Booking] = [*hosts, *leases]
             rows += [booking for reconciler in reconcilers for booking in reconciler.bookings]
             before = [{**vars(row)} for row in rows]
-            if self.survey_error or not self.survey.taken_at:
+            if self.read_error or not self.inventory.taken_at:
                 self._report_unreadable([*hosts, *leases])
             elif hosts or self.ledger.entries:
                 self._advance(reconcilers)
@@ -48,12 +48,12 @@ class LeaseController(Workspace):
             self._last_event = self.context.store.last_event(self.owner.id)
         moments = [at for lease in leases for at in (lease.start, lease.before_end, lease.end)]
         self.step_at = min([self.step_at, *(at for at in moments if at > self.now)])
-        self.survey_if_due()
+        self.read_if_due()
 
     def _advance(self, reconcilers: list[LeaseReconciler]) -> None:
         self._notice_requests(reconcilers)
         free = self.ensure_pool(FREE_POOL, FREE)
-        self.tally.count("the free pool", free)
+        self.summary.count("the free pool", free)
         for reconciler in reconcilers:
             reconciler.prepare()
         pools = {e.cloud_id for e in self.ledger.under("leases") if e.kind == HostPool.name}
@@ -64,7 +64,7 @@ class LeaseController(Workspace):
             reconciler.conclude()
 
     def _notice_requests(self, reconcilers: list[LeaseReconciler]) -> None:
-        """A command that is run again gets new tries at once, and no verdict from before."""
+        """A command that is run again is retried at once, and earlier failures do not count."""
         requested_at = {each.host.scope: each.host.updated_at for each in self._hosts.values()}
         requested_at |= {each.lease.scope: each.lease.updated_at for each in reconcilers}
         renewed = {
@@ -77,11 +77,11 @@ class LeaseController(Workspace):
         self._requested_at = requested_at
 
     def _report_unreadable(self, subjects: list[Subject]) -> None:
-        error = self.survey_error
-        self.tally.waits.append(str(error or "Nova's list of hosts"))
+        error = self.read_error
+        self.summary.waits.append(str(error or "Nova's list of hosts"))
         if error and not isinstance(error, Unavailable):
             for subject in subjects:
-                if not subject.outcome and subject.updated_at < self.surveyed_at:
+                if not subject.outcome and subject.updated_at < self.read_at:
                     subject.outcome, subject.reason = Verdict.FAILED.name, str(error)
 
     def _clear_unused(self) -> None:
@@ -90,11 +90,11 @@ class LeaseController(Workspace):
             if scope in self.scopes_in_use:
                 continue
             if self.tasks.is_under_way(scope):
-                self.tally.waits.append(scope)
+                self.summary.waits.append(scope)
                 continue
             entries = [e for e in self.ledger.at(scope) if e.phase is not Phase.TOMBSTONE]
             options = ANYTHING if all(map(_is_disposable, entries)) else LETTING_GO
-            self.tally.count(scope, self.tasks.clear(scope, options))
+            self.summary.count(scope, self.tasks.clear(scope, options))
 
 
 def _is_disposable(entry: Entry) -> bool:

@@ -1,4 +1,4 @@
-"""The kinds with which a stack holds a lease or a managed host."""
+"""The drivers for a lease or a managed host that is a resource of a stack."""
 
 from collections.abc import Sequence
 
@@ -107,7 +107,7 @@ class EnrolledHost(ChildDriver):
         return []
 
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
-        """The leases that have it. Those that are yet to start may get another."""
+        """The leases that have the host. A future lease counts only if no other host would do."""
         book, now = Book(self.context.store), self.cloud.clock.now()
         return [
             [

@@ -10,7 +10,7 @@ from stoker.engine.run.runner import abridged
 from stoker.leases.workspace import Workspace
 from stoker.services.blazar.host_pools import FREE_POOL
 from stoker.services.nova.hosts import server_on_host
-from stoker.store.book import Booking, Host, Lease, Stage
+from stoker.store.book import Booking, BookingStage, Host, Lease
 
 REST = 60.0  # A host that would not move to a lease is not booked again for this long.
 LATE_AFTER = 120.0  # A host that is not back this long after its lease is no longer counted on.
@@ -42,12 +42,14 @@ class HostReconciler:
 
     @property
     def holder(self) -> Allocation | None:
-        return next((each for each in self.allocations if each.booking.stage == Stage.HELD), None)
+        return next(
+            (each for each in self.allocations if each.booking.stage == BookingStage.HELD), None
+        )
 
     def reconcile(self, free: Task, lease_pools: set[str]) -> None:
         work, host = self._work, self.host
         ours = lease_pools | {work.pool_id(FREE_POOL)}
-        self.pools = {each["id"] for each in work.survey.aggregates_of(host.name)} & ours
+        self.pools = {each["id"] for each in work.inventory.aggregates_of(host.name)} & ours
         work.scopes_in_use.add(host.scope)
         if work.is_sure_of(host.scope):
             self._note_arrival()
@@ -67,18 +69,18 @@ class HostReconciler:
     def _note_arrival(self) -> None:
         for each in self.allocations:
             has_arrived = each.pool_id in self.pools and each.booking.start <= self._work.now
-            if each.booking.stage == Stage.BOOKED and has_arrived and not self.holder:
-                each.booking.stage = Stage.HELD
+            if each.booking.stage == BookingStage.BOOKED and has_arrived and not self.holder:
+                each.booking.stage = BookingStage.HELD
                 self._tell_lease(each.lease, "is handed over")
 
     def _note_returns(self) -> None:
         for each in self.allocations:
             if each.booking.end <= self._work.now and each.pool_id not in self.pools:
-                if each.booking.stage == Stage.HELD:
+                if each.booking.stage == BookingStage.HELD:
                     if not each.is_vacated:
                         continue
                     self._tell_lease(each.lease, "is back in the free pool")
-                each.booking.stage = Stage.RETURNED
+                each.booking.stage = BookingStage.RETURNED
 
     def _find_blockers(self, ours: set[str]) -> None:
         work, host, holder = self._work, self.host, self.holder
@@ -87,7 +89,7 @@ class HostReconciler:
             work.watched_hosts.add(host.name)
         if host.is_going:
             return
-        if zoning := work.survey.zoning(host.name, ours):
+        if zoning := work.inventory.zoning(host.name, ours):
             relation = f"puts {host.name} in zone {zoning['availability_zone']}"
             command = openstack("aggregate remove host", zoning["id"], host.name)
             self.blockers.append(
@@ -95,14 +97,14 @@ class HostReconciler:
             )
         # A lease deletes its own servers only at its end, and not on a host that it gives up early.
         leaving = holder.lease.project_id if holder and holder.lease.end <= work.now else None
-        for server in [] if is_leased else work.survey.servers.get(host.name, []):
+        for server in [] if is_leased else work.inventory.servers.get(host.name, []):
             if project_of(server) != leaving:
                 self.blockers.append(blocker(server_on_host(server)))
 
     def _destination(self) -> str | None:
         """The id of the aggregate to move to, "" to leave them all, or None to stay put."""
         work, free = self._work, self._work.pool_id(FREE_POOL)
-        if self.host.name not in work.survey.services:
+        if self.host.name not in work.inventory.services:
             return ""  # Nova has taken it out of every aggregate.
         if holder := self.holder:
             if holder.booking.end > work.now and holder.is_open:
@@ -112,7 +114,7 @@ class HostReconciler:
         if self.host.is_going and self.pools <= {free}:
             return ""
         if self.pools == {free} and not (
-            self.blockers or work.survey.service_fault(self.host.name)
+            self.blockers or work.inventory.service_fault(self.host.name)
         ):
             for each in self.allocations:
                 if each.booking.start <= work.now < each.booking.end and each.is_open:
@@ -137,7 +139,7 @@ class HostReconciler:
             holder is not None and work.now > max(holder.booking.end, work.started_at) + LATE_AFTER
         )
         lasting = (
-            ("" if host.is_going else work.survey.service_fault(host.name))
+            ("" if host.is_going else work.inventory.service_fault(host.name))
             or abridged([str(each) for each in self.blockers])
             or (why_resting if work.now < until else "")
         )
@@ -153,9 +155,9 @@ class HostReconciler:
 
     def _report(self) -> None:
         work, host, holder = self._work, self.host, self.holder
-        is_checked = host.name in work.survey.servers and work.has_seen(host.updated_at)
+        is_checked = host.name in work.inventory.servers and work.has_seen(host.updated_at)
         if host.reason and not self.trouble and not (is_checked and work.is_sure_of(host.scope)):
-            return  # It stays unbookable until a survey has cleared it.
+            return  # It stays unbookable until an inventory has cleared it.
         if self.trouble != host.reason:
             news = f"is not reservable: {self.trouble}" if self.trouble else "is reservable again"
             work.say(host.scope, "WARNING" if self.trouble else "RECOVERED", f"it {news}")
@@ -165,7 +167,7 @@ class HostReconciler:
             work.say(host.scope, "WITHDRAWN", "it is withdrawn, and open to all")
             return
         if self.trouble:
-            host.status = "DOWN" if work.survey.service_fault(host.name) else "STUCK"
+            host.status = "DOWN" if work.inventory.service_fault(host.name) else "STUCK"
         elif host.is_going:
             host.status = "WITHDRAWING"
         elif holder:
@@ -180,6 +182,6 @@ class HostReconciler:
             host.outcome = verdict.name if work.has_seen(host.updated_at) else ""
         elif host.status in ("ENROLLING", "WITHDRAWING", "STUCK"):
             host.outcome = ""
-            work.tally.waits.append(host.name)
+            work.summary.waits.append(host.name)
         else:
             host.outcome = Verdict.DONE.name

@@ -1,4 +1,4 @@
-"""What can be done to a managed host. Commands and templates share these."""
+"""Enrols, changes and withdraws hosts. Operations and stacks share these."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -7,12 +7,12 @@ from stoker.base.errors import BadInput, Conflict, Missing, suggestion
 from stoker.base.values import HOST_FACTS, Json
 from stoker.cloud.errors import Refused
 from stoker.engine.run.context import Context
-from stoker.leases import attend
-from stoker.leases.attend import Ending, as_operator, record_wish
+from stoker.leases import site as sites
 from stoker.leases.booking import Search
-from stoker.leases.survey import Survey
+from stoker.leases.inventory import HostInventory
+from stoker.leases.site import WaitResult, as_operator, record_request
 from stoker.services.nova.hosts import hypervisors, server_on_host
-from stoker.store.book import Book, Booking, Host, Stage
+from stoker.store.book import Book, Booking, BookingStage, Host
 from stoker.store.store import Store
 
 LONGEST_VALUE = 1024
@@ -29,7 +29,7 @@ def check_properties(properties: Mapping[str, str]) -> None:
         if not re.fullmatch(r"[\w:.-]{1,64}", key):
             raise BadInput(f"{key!r} cannot be a property: use letters, digits, '_', ':', '.', '-'")
         if key in _RESERVED:
-            raise BadInput(f"{key!r} is Nova's or Stoker's to say, and cannot be set")
+            raise BadInput(f"{key!r} is reported by Nova or Stoker, and cannot be set")
         if len(value) > LONGEST_VALUE:
             raise BadInput(f"the value of {key!r} has more than {LONGEST_VALUE} characters")
 
@@ -54,17 +54,19 @@ def _facts_of(name: str, known: Sequence[Json]) -> Json:
 
 
 async def inspect(context: Context, names: Sequence[str]) -> list[Json]:
-    """Nova's facts about hosts, all of which are enrolled already or fit to be."""
+    """Return Nova's facts about the hosts, and refuse any that cannot be enrolled."""
     context = as_operator(context, "enrol a host")
     enrolled = {host.name for host in Book(context.store).hosts()}
     try:
         known = await hypervisors(context.cloud)
         found = {each["service_name"]: each for each in (_facts_of(name, known) for name in names)}
-        survey = await Survey.take(context.cloud, [name for name in found if name not in enrolled])
+        inventory = await HostInventory.take(
+            context.cloud, [name for name in found if name not in enrolled]
+        )
     except Refused as refusal:
-        raise BadInput(f"managing hosts takes an admin, and {refusal}") from refusal
-    for name, servers in survey.servers.items():
-        if zoning := survey.zoning(name):
+        raise BadInput(f"managing hosts needs an admin, and {refusal}") from refusal
+    for name, servers in inventory.servers.items():
+        if zoning := inventory.zoning(name):
             raise BadInput(
                 f"{name} is in zone {zoning['availability_zone']}, by aggregate {zoning['name']}. "
                 "Nova allows a host one zone, and a lease needs that"
@@ -82,11 +84,11 @@ def enrol(
     cleaning: float | None,
     origin: str = "",
 ) -> None:
-    """One that is enrolled already gets the properties, so the same command can be run again."""
+    """A host that is enrolled already only gets the properties, so a command can be repeated."""
     check_properties(properties)
     context, book = as_operator(context, "enrol a host"), Book(context.store)
     with context.store.write():
-        attend.found_site(context)
+        sites.ensure_site(context)
         for facts in found:
             name, now = facts["service_name"], context.cloud.clock.now()
             if not book.hosts(name):
@@ -110,7 +112,7 @@ def _amend(
 ) -> None:
     host.properties = {k: v for k, v in {**host.properties, **properties}.items() if k not in unset}
     host.cleaning = host.cleaning if cleaning is None else cleaning
-    record_wish(context, host, what)
+    record_request(context, host, what)
     Book(context.store).save(host)
 
 
@@ -137,7 +139,7 @@ def withdraw(context: Context, names: Sequence[str]) -> list[str]:
         context = as_operator(context, "withdraw a host")
         for host in going:
             host.is_going, host.outcome, host.status = True, "", "WITHDRAWING"
-            record_wish(context, host, "asked to withdraw it")
+            record_request(context, host, "asked to withdraw it")
             book.save(host)
         for host in going:
             for booking in book.bookings_on(host):
@@ -146,8 +148,8 @@ def withdraw(context: Context, names: Sequence[str]) -> list[str]:
 
 
 def _was_withdrawn(store: Store, name: str) -> bool:
-    """So that the same command can be run again."""
-    site = attend.site_of(store)
+    """Withdrawing such a host again succeeds, so that a command can be repeated."""
+    site = sites.site_of(store)
     return bool(site and not Book(store).hosts(name) and store.events(site.id, f"hosts/{name}"))
 
 
@@ -155,7 +157,7 @@ def _rebook(context: Context, host: Host, booking: Booking) -> None:
     book, now = Book(context.store), context.cloud.clock.now()
     (lease,) = book.leases(booking.lease_id)
     admin_fix = f"stoker lease delete {lease.id}"
-    if booking.start <= now or booking.stage != Stage.BOOKED:
+    if booking.start <= now or booking.stage != BookingStage.BOOKED:
         raise Conflict(
             f"lease {lease.name} has {host.name}: wait for its end, or run `{admin_fix}`"
         )
@@ -174,9 +176,11 @@ def _rebook(context: Context, host: Host, booking: Booking) -> None:
             f"lease {lease.name} has booked {host.name}, and no other host can stand in: "
             f"enrol one, or run `{admin_fix}`"
         )
-    record_wish(context, lease, f"{news}, which is withdrawn")
+    record_request(context, lease, f"{news}, which is withdrawn")
 
 
-async def settle(context: Context, names: Collection[str]) -> Ending:
+async def settle(context: Context, names: Collection[str]) -> WaitResult:
     book = Book(context.store)
-    return await attend.attend(context, lambda: [h for h in book.hosts() if h.name in names])
+    return await sites.wait_until_settled(
+        context, lambda: [h for h in book.hosts() if h.name in names]
+    )

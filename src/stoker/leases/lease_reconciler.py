@@ -5,7 +5,7 @@ from functools import partial
 
 from stoker.base.values import Json
 from stoker.drivers.obstacle import project_of
-from stoker.engine.controller.controller import Tally
+from stoker.engine.controller.controller import StepSummary
 from stoker.engine.controller.tasks import Task
 from stoker.engine.model.outcome import Verdict
 from stoker.engine.model.plan import single_plan
@@ -13,7 +13,7 @@ from stoker.leases.booking import Search, counted
 from stoker.leases.host_reconciler import Allocation, HostReconciler
 from stoker.leases.workspace import Workspace
 from stoker.services.blazar.host_pools import LESSEE, STOKERS, ZONE_PREFIX, LeasedServer, LeaseImage
-from stoker.store.book import Booking, Lease, Reservation, Stage
+from stoker.store.book import Booking, BookingStage, Lease, Reservation
 
 SCHEDULING = 60.0  # How long the end waits for a server that was let in, and has no host yet.
 _CAN_BE_SAVED = ("ACTIVE", "SHUTOFF", "PAUSED", "SUSPENDED")
@@ -30,8 +30,10 @@ class LeaseReconciler:
         self._hosts = hosts
         self.lease = lease
         self.is_over = lease.end <= work.now
-        self.bookings = [b for b in work.book.bookings_of(lease) if b.stage != Stage.RETURNED]
-        self._tally = Tally()
+        self.bookings = [
+            b for b in work.book.bookings_of(lease) if b.stage != BookingStage.RETURNED
+        ]
+        self._summary = StepSummary()
         self._pools: dict[str, Task] = {}  # By the id of their reservation.
         self._allocations: dict[Booking, Allocation] = {}
         for booking in self.bookings:
@@ -58,15 +60,15 @@ class LeaseReconciler:
             self._become("DELETING" if lease.is_going else "TERMINATING")
         for reservation in lease.reservations:
             self._pools[reservation.id] = pool = self._ensure_pool(reservation)
-            self._tally.count("its aggregate", pool)
+            self._summary.count("its aggregate", pool)
             for booking in self._of(reservation):
                 self._allocations[booking].is_open = pool.is_done and not self.is_over
-                if booking.stage == Stage.HELD:
+                if booking.stage == BookingStage.HELD:
                     self._clear_host(booking, reservation, is_closed=self.is_over and pool.is_done)
 
     def _ensure_pool(self, reservation: Reservation) -> Task:
         work, scope = self._work, f"{self.lease.scope}/pools/{reservation.id}"
-        seen = work.survey.aggregates.get(work.pool_id(scope))
+        seen = work.inventory.aggregates.get(work.pool_id(scope))
         if self.is_over and not (seen and (seen["hosts"] or self._of(reservation))):
             # An empty aggregate can take no server, and the controller deletes it.
             return Task(None, is_done=work.has_seen(self.lease.end))
@@ -90,14 +92,14 @@ class LeaseReconciler:
         work.watched_hosts.add(name)
         if self.is_over:
             work.watched_projects.add(lease.project_id)
-        if (servers := work.survey.servers.get(name)) is None:
+        if (servers := work.inventory.servers.get(name)) is None:
             return
         own = [server for server in servers if project_of(server) == lease.project_id]
         for server in own:
             is_saved = not saves or self._save(server)
             if is_closed and is_saved:
                 self._delete(server)
-        may_get_more = work.survey.scheduling.get(lease.project_id, True) and (
+        may_get_more = work.inventory.scheduling.get(lease.project_id, True) and (
             work.now < max(lease.end, work.started_at) + SCHEDULING
         )
         if not self.is_over or (is_closed and not own and not may_get_more):
@@ -126,7 +128,7 @@ class LeaseReconciler:
                 f"{about} could not be saved, and will still be deleted: {task.reason}", "WARNING"
             )
         if self.is_over and not task.has_given_up:
-            self._tally.waits.append(f"the image of {about}")
+            self._summary.waits.append(f"the image of {about}")
         return task.has_given_up
 
     def _delete(self, server: Json) -> None:
@@ -134,9 +136,9 @@ class LeaseReconciler:
         about = f"server {server['id']} ({server['name']})"
         work.scopes_in_use.add(scope)
         if work.ledger.under(scope):
-            self._tally.count(about, work.tasks.clear(scope))
+            self._summary.count(about, work.tasks.clear(scope))
             return
-        self._tally.waits.append(about)
+        self._summary.waits.append(about)
         if work.is_sure_of(scope):
             work.tasks.forget(scope)
             work.ledger.claim(scope, LeasedServer.name, "", server, "its lease is over")
@@ -144,8 +146,8 @@ class LeaseReconciler:
             work.tasks.clear(scope)
 
     def conclude(self) -> None:
-        work, lease, tally = self._work, self.lease, self._tally
-        self.bookings = [each for each in self.bookings if each.stage != Stage.RETURNED]
+        work, lease, summary = self._work, self.lease, self._summary
+        self.bookings = [each for each in self.bookings if each.stage != BookingStage.RETURNED]
         if (work.is_fresh or not lease.outcome) and not self.is_over:
             self._replace_lost_hosts()
         if lease.start > work.now and not self.is_over:
@@ -155,21 +157,21 @@ class LeaseReconciler:
             self._count(booking)
             blockers += map(asdict, self._host_of(booking).blockers)
         for reconciler in self._stuck_unbooked_hosts() if self.is_over else ():
-            where = tally.blocks if reconciler.blockers else tally.failures
+            where = summary.blocks if reconciler.blockers else summary.failures
             where.append(
                 f"{reconciler.host.name} was added by hand, and stays: {reconciler.trouble}"
             )
             blockers += map(asdict, reconciler.blockers)
         if not (lease.outcome or work.has_seen(lease.updated_at)):
-            tally.waits.append("Nova's list of hosts")
+            summary.waits.append("Nova's list of hosts")
         status = self._status_at_end() if self.is_over else self._status_while_running()
-        verdict = tally.verdict
-        work.tally.waits += [f"{lease.name}: {each}" for each in tally.waits]
+        verdict = summary.verdict
+        work.summary.waits += [f"{lease.name}: {each}" for each in summary.waits]
         lease.outcome = verdict.name if verdict else ""
-        lease.blockers = blockers if tally.blocks else []
-        is_news = tally.reason and tally.reason != lease.reason and verdict
-        if verdict or tally.reason:
-            lease.reason = tally.reason
+        lease.blockers = blockers if summary.blocks else []
+        is_news = summary.reason and summary.reason != lease.reason and verdict
+        if verdict or summary.reason:
+            lease.reason = summary.reason
         if status and status != lease.status:
             self._become(status, lease.reason)
         elif is_news:
@@ -188,33 +190,33 @@ class LeaseReconciler:
         ]
 
     def _count(self, booking: Booking) -> None:
-        reconciler, tally = self._host_of(booking), self._tally
+        reconciler, summary = self._host_of(booking), self._summary
         name, is_leaving = reconciler.host.name, booking.end <= self._work.now
-        is_handed_over = booking.stage == Stage.HELD and reconciler.task.is_done
+        is_handed_over = booking.stage == BookingStage.HELD and reconciler.task.is_done
         is_stuck = reconciler.blockers or reconciler.task.has_given_up
         if is_leaving and is_stuck and (reconciler.blockers == [] or not self._is_busy_on(booking)):
-            where = tally.blocks if reconciler.blockers else tally.failures
+            where = summary.blocks if reconciler.blockers else summary.failures
             where.append(f"{name} is not given back yet: {reconciler.trouble}")
         elif is_leaving:
-            is_held_up = tally.blocks or tally.failures  # By a server, or by its aggregate.
+            is_held_up = summary.blocks or summary.failures  # By a server, or by its aggregate.
             if self._allocations[booking].is_vacated or not is_held_up:
-                tally.waits.append(name)
+                summary.waits.append(name)
         elif reconciler.is_lost:
             if not booking.is_replaced:
-                tally.warnings.append(f"{name}: {reconciler.trouble}")
+                summary.warnings.append(f"{name}: {reconciler.trouble}")
         elif not (is_handed_over or self._pools[booking.reservation_id].has_given_up):
-            tally.waits.append(name)
+            summary.waits.append(name)
 
     def _is_busy_on(self, booking: Booking) -> bool:
         return (
-            booking.stage == Stage.HELD
+            booking.stage == BookingStage.HELD
             and not self._allocations[booking].is_vacated
-            and bool(self._tally.waits)
+            and bool(self._summary.waits)
         )
 
     def _is_serving(self, booking: Booking) -> bool:
         reconciler = self._host_of(booking)
-        is_well = not self._work.survey.service_fault(reconciler.host.name)
+        is_well = not self._work.inventory.service_fault(reconciler.host.name)
         return (
             is_well
             and booking.end > self._work.now
@@ -222,8 +224,8 @@ class LeaseReconciler:
         )
 
     def _status_while_running(self) -> str:
-        lease, tally = self.lease, self._tally
-        if tally.waits:
+        lease, summary = self.lease, self._summary
+        if summary.waits:
             return ""
         lease.is_degraded, status = False, "ACTIVE"
         for reservation in lease.reservations:
@@ -233,17 +235,17 @@ class LeaseReconciler:
             if serving < reservation.min:
                 status = "ERROR"
                 is_blocked = any(self._host_of(each).blockers for each in bookings)
-                (tally.blocks if is_blocked else tally.failures).append(
+                (summary.blocks if is_blocked else summary.failures).append(
                     f"it has {counted(serving)} of the {reservation.min} that it needs"
                 )
         return status
 
     def _status_at_end(self) -> str:
         work, lease = self._work, self.lease
-        has_more = work.leftovers(lease.scope, self._tally) or self.bookings
-        if has_more or self._tally.verdict is not Verdict.DONE:
-            if self._tally.verdict is Verdict.DONE:
-                self._tally.waits.append("its aggregate")
+        has_more = work.leftovers(lease.scope, self._summary) or self.bookings
+        if has_more or self._summary.verdict is not Verdict.DONE:
+            if self._summary.verdict is Verdict.DONE:
+                self._summary.waits.append("its aggregate")
             return ""
         lease.ended_at, lease.is_degraded = work.now, False
         lease.deleted_at = work.now if lease.is_going else None
@@ -272,7 +274,7 @@ class LeaseReconciler:
                 if not (spare := next(spares, None)):
                     continue
                 used.add(spare)
-                self._tally.waits.append(f"a host in place of {reconciler.host.name}")
+                self._summary.waits.append(f"a host in place of {reconciler.host.name}")
                 if work.is_sure_of(reconciler.host.scope):
                     self._swap(booking, Booking(spare, lease.id, reservation.id, start, lease.end))
 
@@ -281,7 +283,7 @@ class LeaseReconciler:
         work, reconciler = self._work, self._host_of(lost)
         work.book.add(spare)
         lost.is_replaced = True
-        if lost.stage == Stage.BOOKED:
+        if lost.stage == BookingStage.BOOKED:
             work.book.remove(lost)
         reconciler.rest()
         names = self._host_of(spare).host.name, reconciler.host.name

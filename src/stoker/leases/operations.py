@@ -1,4 +1,4 @@
-"""What can be done to a lease. Commands and templates share these."""
+"""Books, changes and deletes leases. Operations and stacks share these."""
 
 import hashlib
 import math
@@ -14,12 +14,12 @@ from stoker.drivers.obstacle import project_of
 from stoker.engine.model.outcome import Verdict
 from stoker.engine.model.preview import Action, Change, Preview
 from stoker.engine.run.context import Context
-from stoker.leases import attend
-from stoker.leases.attend import Ending, record_wish
+from stoker.leases import site as sites
 from stoker.leases.booking import NoRoom, Search, Shares, check_keys, counted
+from stoker.leases.site import WaitResult, record_request
 from stoker.services.nova.hosts import all_servers
 from stoker.services.nova.server import Server
-from stoker.store.book import Book, Booking, Host, Lease, Reservation, Stage
+from stoker.store.book import Book, Booking, BookingStage, Host, Lease, Reservation
 from stoker.store.store import Store
 
 MOST_RESERVATIONS = 50
@@ -28,7 +28,7 @@ LATE_START = 60.0  # Blazar's times are whole minutes, so one that is just past 
 
 @dataclass(frozen=True)
 class Terms:
-    """What is wished for a lease. In a change, None leaves a thing as it is."""
+    """What a user asks of a lease. In a change, None leaves that term as it is."""
 
     name: str | None = None
     start: float | None = None
@@ -39,7 +39,7 @@ class Terms:
 
 
 def terms_from(fields: Json, lease: Lease | None, now: float) -> Terms:
-    """From Blazar's words, with each reservation as the book keeps it."""
+    """From the fields of Blazar's API, whose reservations are in their stored form already."""
     start, end, before_end = (
         moment(fields[name], now).at if name in fields else None
         for name in ("start_date", "end_date", "before_end_date")
@@ -53,10 +53,10 @@ def terms_from(fields: Json, lease: Lease | None, now: float) -> Terms:
 
 
 def _operator(context: Context) -> Context | None:
-    site = attend.site_of(context.store)
+    site = sites.site_of(context.store)
     if site and site.region != (region := context.cloud.identity.region):
         raise BadInput(f"these hosts are in region {site.region!r}, and not in {region!r}")
-    return attend.operator(context, site)
+    return sites.operator(context, site)
 
 
 async def lessee(context: Context, project: str | None) -> tuple[str, str]:
@@ -64,7 +64,7 @@ async def lessee(context: Context, project: str | None) -> tuple[str, str]:
     identity = context.cloud.identity
     if project in (None, identity.project_id, identity.project_name):
         return identity.project_id, identity.project_name
-    cloud = attend.as_operator(context, "lease hosts for another project").cloud
+    cloud = sites.as_operator(context, "lease hosts for another project").cloud
     try:
         found = await context.directory(cloud).object(Named("project", project))
     except (NotFound, Refused) as error:
@@ -103,7 +103,9 @@ def _check(lease: Lease) -> None:
         raise BadInput(f"a lease has from 1 to {MOST_RESERVATIONS} reservations")
     for each in lease.reservations:
         if not 0 < each.min <= each.max:
-            raise BadInput(f"{each.min} to {each.max} hosts makes no sense: 1 <= min <= max")
+            raise BadInput(
+                f"a minimum of {each.min} hosts is not from 1 to the maximum, {each.max}"
+            )
 
 
 def _start(intended: float | None, now: float) -> float:
@@ -112,22 +114,22 @@ def _start(intended: float | None, now: float) -> float:
     return max(intended or 0, math.floor(now))
 
 
-def _rival(book: Book, lease: Lease) -> Lease | None:
-    """One that is not over, and has its name in its project."""
+def _namesake(book: Book, lease: Lease) -> Lease | None:
+    """Another lease of the project that has the same name and is not over."""
     namesakes = (each for each in book.leases(lease.name) if each.project_id == lease.project_id)
     return next((each for each in namesakes if each.id != lease.id and not each.ended_at), None)
 
 
-def _file(context: Context, lease: Lease, what: str) -> None:
-    """One that is yet to start needs nothing of the cloud."""
+def _submit(context: Context, lease: Lease, what: str) -> None:
+    """Store the lease. If it is yet to start or is over, there is nothing to wait for."""
     is_idle = lease.ended_at or (lease.start > context.cloud.clock.now() and not lease.is_going)
     lease.outcome = Verdict.DONE.name if is_idle else ""
-    record_wish(context, lease, what)
+    record_request(context, lease, what)
     Book(context.store).save(lease)
 
 
 def create(context: Context, project: tuple[str, str], terms: Terms, origin: str) -> Lease:
-    """If a lease of that name has the same `origin`, it is that one."""
+    """A lease of that name with the same `origin` is returned, so a request can be repeated."""
     assert terms.name is not None and terms.reservations is not None
     _operator(context)
     book, clock = Book(context.store), context.cloud.clock
@@ -146,11 +148,17 @@ def create(context: Context, project: tuple[str, str], terms: Terms, origin: str
             created_at=now,
             updated_at=now,
         )
-        if (rival := _rival(book, lease)) and rival.origin == origin and rival.end > now:
-            _file(context, rival, "asked for again")
-            return rival
-        if rival:
-            raise Conflict(f"project {project[1]} has a lease {lease.name!r}: it is {rival.status}")
+        if (
+            (namesake := _namesake(book, lease))
+            and namesake.origin == origin
+            and namesake.end > now
+        ):
+            _submit(context, namesake, "asked for again")
+            return namesake
+        if namesake:
+            raise Conflict(
+                f"project {project[1]} has a lease {lease.name!r}: it is {namesake.status}"
+            )
         lease.start = _start(terms.start, now)
         lease.end = lease.start + (terms.length or 0) if terms.end is None else terms.end
         _check(lease)
@@ -160,7 +168,7 @@ def create(context: Context, project: tuple[str, str], terms: Terms, origin: str
         check_keys(lease.reservations, hosts)
         book.add(lease)
         _book(book, hosts, lease, now, [], set())
-        _file(context, lease, f"booked from {shown(lease.start)} to {shown(lease.end)}")
+        _submit(context, lease, f"booked from {shown(lease.start)} to {shown(lease.end)}")
     return lease
 
 
@@ -187,7 +195,7 @@ def _book(
     fixed: Shares = {}
     for index, reservation in enumerate(lease.reservations):
         own = [b for b in running if b.reservation_id == reservation.id and not b.is_replaced]
-        own.sort(key=lambda each: (each.host_id not in in_use, each.stage != Stage.HELD))
+        own.sort(key=lambda each: (each.host_id not in in_use, each.stage != BookingStage.HELD))
         for surplus in own[reservation.max :]:
             if surplus.host_id in in_use:
                 raise BadInput(
@@ -197,7 +205,7 @@ def _book(
         fixed |= {each.host_id: index for each in own[: reservation.max]}
     for booking in before:
         (book.remove if booking.start > now else book.save)(booking)
-    unreturned = {b.host_id for b in before if b.start <= now and b.stage != Stage.RETURNED}
+    unreturned = {b.host_id for b in before if b.start <= now and b.stage != BookingStage.RETURNED}
     shares = search.choose(fixed, {each.host_id for each in before}, unreturned)
     book.add(
         *(
@@ -209,9 +217,9 @@ def _book(
 
 
 def host_ids(store: Store, lease: Lease) -> dict[str, int]:
-    """Of its hosts, by the `hostId` that Nova shows its project in place of a host's name."""
+    """The ids of its hosts, by the `hostId` that Nova shows its project in place of a name."""
     book = Book(store)
-    ids = {b.host_id for b in book.bookings_of(lease) if b.stage != Stage.RETURNED}
+    ids = {b.host_id for b in book.bookings_of(lease) if b.stage != BookingStage.RETURNED}
     return {
         hashlib.sha224((lease.project_id + host.name).encode()).hexdigest(): host.id
         for host in (book.hosts() if ids else ())
@@ -220,7 +228,7 @@ def host_ids(store: Store, lease: Lease) -> dict[str, int]:
 
 
 async def servers_of(context: Context, lease: Lease) -> dict[int, list[Json]]:
-    """By the id of their host."""
+    """The project's servers on the lease's hosts, by the host's id."""
     if lease.start > context.cloud.clock.now() or not (hosts := host_ids(context.store, lease)):
         return {}
     if operator := _operator(context):
@@ -245,7 +253,7 @@ async def change(context: Context, name: str, terms: Terms, *, longer: float = 0
         before = replace(lease)
         _amend(context, lease, terms, longer)
         _check(lease)
-        if _rival(book, lease) and not lease.ended_at:
+        if _namesake(book, lease) and not lease.ended_at:
             raise Conflict(f"project {lease.project_name} has a lease {lease.name!r} already")
         bounds = (lease.start, lease.end, lease.reservations)
         if bounds != (before.start, before.end, before.reservations):
@@ -256,7 +264,9 @@ async def change(context: Context, name: str, terms: Terms, *, longer: float = 0
             hosts = book.hosts()
             check_keys([r for r in lease.reservations if r not in before.reservations], hosts)
             _book(book, hosts, lease, now, book.bookings_of(lease), in_use)
-        _file(context, lease, f"changed: it lasts from {shown(lease.start)} to {shown(lease.end)}")
+        _submit(
+            context, lease, f"changed: it lasts from {shown(lease.start)} to {shown(lease.end)}"
+        )
     return lease
 
 
@@ -285,7 +295,7 @@ async def predict_delete(context: Context, lease: Lease) -> Preview:
     preview, names = Preview(), {host.id: host.name for host in Book(context.store).hosts()}
     if lease.deleted_at:
         return preview
-    ends = lease.end > context.cloud.clock.now()  # Otherwise its time has agreed to the loss.
+    ends = lease.end > context.cloud.clock.now()  # If it is over, its servers go in any case.
     preview.changes.append(
         Change(Action.DELETE, lease.name, "lease", "", id=lease.id, destroys=ends)
     )
@@ -304,8 +314,8 @@ async def predict_delete(context: Context, lease: Lease) -> Preview:
 
 
 def delete(context: Context, lease_id: str) -> Lease:
-    """From any state. It ends now."""
-    book, site = Book(context.store), attend.site_of(context.store)
+    """End it now, from any state."""
+    book, site = Book(context.store), sites.site_of(context.store)
     assert site
     with context.store.write():
         now, (lease,) = context.cloud.clock.now(), book.leases(lease_id)
@@ -324,9 +334,9 @@ def delete(context: Context, lease_id: str) -> Lease:
         lease.is_going, lease.status = True, "DELETING"
         if lease.ended_at or has_nothing:
             lease.ended_at, lease.deleted_at, lease.status = lease.ended_at or now, now, "DELETED"
-        _file(context, lease, "asked to delete it")
+        _submit(context, lease, "asked to delete it")
     return lease
 
 
-async def settle(context: Context, lease_id: str) -> Ending:
-    return await attend.attend(context, lambda: Book(context.store).leases(lease_id))
+async def settle(context: Context, lease_id: str) -> WaitResult:
+    return await sites.wait_until_settled(context, lambda: Book(context.store).leases(lease_id))

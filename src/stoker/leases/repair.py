@@ -15,8 +15,8 @@ from stoker.engine.model.outcome import Verdict
 from stoker.engine.owners import Owners
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
-from stoker.leases.mover import FREE, Mover
-from stoker.leases.survey import Survey
+from stoker.leases.inventory import HostInventory
+from stoker.leases.pools import FREE, PoolController
 from stoker.services.blazar.dialect import BLAZAR
 from stoker.services.blazar.host_pools import FREE_POOL, STOKERS, ZONE_PREFIX, HostPool
 from stoker.store.book import Book
@@ -42,7 +42,7 @@ class RepairSpec:
 
 
 @dataclass
-class Findings:
+class Diagnosis:
     stranded: list[Stranding] = field(default_factory=list)
     ending: list[str] = field(default_factory=list)  # Blazar may still be at work on these.
 
@@ -52,7 +52,7 @@ def _moment(written: str) -> float:
 
 
 async def _read_blazar(cloud: Cloud) -> tuple[list[Json], list[Json], list[Json]]:
-    """A lease that we cannot see would pass for one that is over."""
+    """Raise unless every lease is visible, as one that is not would be taken to be over."""
     try:
         # Only an admin may list its hosts, and an admin is shown the leases of every project.
         hosts = await cloud.collect(BLAZAR, "/os-hosts", "hosts", {})
@@ -85,39 +85,39 @@ def _why_over(lease: Json, now: float) -> tuple[str, bool]:
     return "", False
 
 
-async def diagnose(context: Context, waiting: Callable[[Findings], None]) -> Findings:
-    """It gives Blazar the time to end what it is ending."""
-    findings, until = await _examine(context), context.cloud.clock.now() + MOVING
-    if findings.ending:
-        waiting(findings)
-    while findings.ending and context.cloud.clock.now() < until:
+async def diagnose(context: Context, waiting: Callable[[Diagnosis], None]) -> Diagnosis:
+    """Find what is stranded, after waiting for any lease that Blazar is still ending."""
+    diagnosis, until = await _examine(context), context.cloud.clock.now() + MOVING
+    if diagnosis.ending:
+        waiting(diagnosis)
+    while diagnosis.ending and context.cloud.clock.now() < until:
         await asyncio.sleep(5)
-        findings = await _examine(context)
-    return findings
+        diagnosis = await _examine(context)
+    return diagnosis
 
 
-async def _examine(context: Context) -> Findings:
+async def _examine(context: Context) -> Diagnosis:
     """Nova is read first: Blazar records a reservation before it makes the aggregate."""
-    cloud, findings = context.cloud, Findings()
+    cloud, diagnosis = context.cloud, Diagnosis()
     try:
-        survey = await Survey.take(cloud)
+        inventory = await HostInventory.take(cloud)
     except CloudError as error:
         raise StokerError(
             f"nothing was changed, as the aggregates cannot be read: {error}"
         ) from error
     hosts, allocations, leases = await _read_blazar(cloud)
-    fates = {lease["id"]: _why_over(lease, cloud.clock.now()) for lease in leases}
+    endings = {lease["id"]: _why_over(lease, cloud.clock.now()) for lease in leases}
     of_reservation = {
-        each["id"]: fates[lease["id"]] for lease in leases for each in lease["reservations"]
+        each["id"]: endings[lease["id"]] for lease in leases for each in lease["reservations"]
     }
-    for pool in survey.aggregates.values():
+    for pool in inventory.aggregates.values():
         if pool["availability_zone"] != ZONE_PREFIX + pool["name"] or STOKERS in pool["metadata"]:
             continue
         why, is_fresh = of_reservation.get(pool["name"], ("Blazar no longer knows it", False))
         if is_fresh:
-            findings.ending.append(pool["name"])
+            diagnosis.ending.append(pool["name"])
         elif why:
-            findings.stranded.append(
+            diagnosis.stranded.append(
                 Stranding(pool["id"], pool["name"], sorted(pool["hosts"]), why)
             )
     in_use = {
@@ -125,39 +125,41 @@ async def _examine(context: Context) -> Findings:
         for host in allocations
         for each in host["reservations"]
         if _moment(each["start_date"]) < cloud.clock.now() + MOVING
-        and (not fates[each["lease_id"]][0] or fates[each["lease_id"]][1])
+        and (not endings[each["lease_id"]][0] or endings[each["lease_id"]][1])
     }
-    is_moving = any(is_fresh for _, is_fresh in fates.values())
+    is_moving = any(is_fresh for _, is_fresh in endings.values())
     ours = {host.name for host in Book(context.store).hosts()}
     astray = [
         name
         for host in hosts
-        if (name := host["service_name"]) in survey.services.keys() - ours
-        and not (is_moving or str(host["id"]) in in_use or _is_pooled(survey, name))
+        if (name := host["service_name"]) in inventory.services.keys() - ours
+        and not (is_moving or str(host["id"]) in in_use or _is_pooled(inventory, name))
     ]
     if astray:
         why = "Blazar has left them in no pool, open to all"
-        findings.stranded.append(Stranding("", "", sorted(astray), why))
-    return findings
+        diagnosis.stranded.append(Stranding("", "", sorted(astray), why))
+    return diagnosis
 
 
-def _is_pooled(survey: Survey, host: str) -> bool:
-    names = (each["name"] for each in survey.aggregates_of(host))
-    return bool(survey.zoning(host)) or any(name in (FREE_POOL, "preemptibles") for name in names)
+def _is_pooled(inventory: HostInventory, host: str) -> bool:
+    names = (each["name"] for each in inventory.aggregates_of(host))
+    return bool(inventory.zoning(host)) or any(
+        name in (FREE_POOL, "preemptibles") for name in names
+    )
 
 
-class _Repair(Mover):
+class _Repair(PoolController):
     def __init__(self, context: Context, owner: Owner) -> None:
         super().__init__(context, owner)
         self._claimed: set[str] = set()
         self._told: set[str] = set()
 
     def store_step(self) -> None:
-        self.owner.status_reason = self.tally.reason
+        self.owner.status_reason = self.summary.reason
         self.ledger.flush()
 
     def step(self) -> None:
-        if not self.tally.count("the free pool", self.make_pool(FREE_POOL, FREE)):
+        if not self.summary.count("the free pool", self.make_pool(FREE_POOL, FREE)):
             return
         for stranding in self.owner.spec.details_as(RepairSpec).stranded:
             left = [host for host in stranding.hosts if not self._return(host, stranding)]
@@ -165,7 +167,7 @@ class _Repair(Mover):
                 self._delete(stranding)
 
     def _return(self, host: str, stranding: Stranding) -> bool:
-        """Only an empty one: Blazar deletes whatever it finds on a host of the free pool."""
+        """Only an empty host is returned, as Blazar deletes all servers in the free pool."""
         leave = filter(None, [stranding.aggregate_id])
         task = self.move(host, self.pool_id(FREE_POOL), list(leave), must_be_empty=True)
         return self._count(host, task, "it is back in the free pool")
@@ -179,14 +181,14 @@ class _Repair(Mover):
         self._count(about, self.tasks.clear(scope), "it is deleted")
 
     def _count(self, name: str, task: Task, news: str) -> bool:
-        if self.tally.count(name, task) and name not in self._told:
+        if self.summary.count(name, task) and name not in self._told:
             self._told.add(name)
             self.ledger.announce(name, "REPAIRED", news)
         return task.is_done
 
 
 async def repair(context: Context, stranded: Sequence[Stranding]) -> Result:
-    """The cloud shows what is left to do, so nothing is kept for the next one."""
+    """The state keeps nothing of a repair, as the next one reads what is left from the cloud."""
     store, clock = context.store, context.cloud.clock
     for earlier in REPAIRS.living(store):
         REPAIRS.drop(store, clock, earlier, "a later repair has taken over")

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from stoker.base.times import timestamp
 from stoker.base.values import Json
-from stoker.store.book import Book, Booking, Host, Lease, Stage, Subject
+from stoker.store.book import Book, Booking, BookingStage, Host, Lease, Subject
 
 
 def summary(lease: Lease) -> Json:
@@ -35,7 +35,7 @@ def describe_leases(book: Book, leases: Sequence[Lease]) -> list[Json]:
 
 def _describe(lease: Lease, bookings: Sequence[Booking], names: dict[int, str]) -> Json:
     """Its hosts are those that it has or will get, or once it is over those that it had."""
-    current = [b for b in bookings if b.stage != Stage.RETURNED or lease.ended_at]
+    current = [b for b in bookings if b.stage != BookingStage.RETURNED or lease.ended_at]
     return summary(lease) | {
         "before_end": timestamp(lease.before_end),
         "reservations": [
@@ -79,7 +79,7 @@ def _describe_host(host: Host, bookings: Sequence[Booking], names: dict[str, str
                 "reservation_id": each.reservation_id,
                 "start": timestamp(each.start),
                 "end": timestamp(each.end),
-                "held": each.stage == Stage.HELD,
+                "held": each.stage == BookingStage.HELD,
             }
             for each in bookings
         ],

@@ -5,33 +5,33 @@ from dataclasses import replace
 
 from stoker.base.values import Json
 from stoker.cloud.errors import CloudError
-from stoker.engine.controller.controller import Tally
+from stoker.engine.controller.controller import StepSummary
 from stoker.engine.controller.tasks import Task
 from stoker.engine.run.context import Context
-from stoker.leases.mover import Mover
-from stoker.leases.survey import Survey
+from stoker.leases.inventory import HostInventory
+from stoker.leases.pools import PoolController
 from stoker.services.blazar.host_pools import HostPool
 from stoker.store.book import Book
 from stoker.store.records import Owner, Phase
 
-SURVEY_EVERY = 5.0
-SURVEY_SOON = 2.0  # After a survey that failed, or while something is awaited.
+READ_EVERY = 5.0
+READ_SOON = 2.0  # After an inventory that failed, or while something is awaited.
 
 
-class Workspace(Mover):
-    """The bookings, the latest survey of Nova, and the tasks that bring Nova in line with them.
+class Workspace(PoolController):
+    """The bookings, the latest inventory of Nova, and the tasks that bring Nova in line with them.
 
-    It knows nothing of the reconcilers. They note here what the next survey has to cover.
+    It knows nothing of the reconcilers. They note here what the next inventory has to cover.
     """
 
     def __init__(self, context: Context, owner: Owner) -> None:
         super().__init__(context, owner)
         self.book = Book(context.store)
         self.now = self.started_at = self.clock.now()
-        self.survey = Survey(0, {}, {})
-        self.survey_error: CloudError | None = None
-        self.surveyed_at = 0.0  # When the last survey was started, whether or not it worked.
-        self.is_fresh = False  # This is the first step that uses this survey.
+        self.inventory = HostInventory(0, {}, {})
+        self.read_error: CloudError | None = None
+        self.read_at = 0.0  # When the last inventory was started, whether or not it worked.
+        self.is_fresh = False  # This is the first step that uses this inventory.
         self.scopes_in_use: set[str] = set()
         self.watched_hosts: set[str] = set()
         self.watched_projects: set[str] = set()
@@ -43,45 +43,48 @@ class Workspace(Mover):
     def begin_step(self) -> None:
         self.now, self._is_outdated = self.clock.now(), False
         self.scopes_in_use, self.watched_hosts, self.watched_projects = set(), set(), set()
-        self.is_fresh, self._used_at = self._used_at != self.survey.taken_at, self.survey.taken_at
-
-    def survey_if_due(self) -> None:
-        survey = self.survey
-        is_lacking = self.watched_hosts - survey.servers.keys() or (
-            self.watched_projects - survey.scheduling.keys()
+        self.is_fresh, self._used_at = (
+            self._used_at != self.inventory.taken_at,
+            self.inventory.taken_at,
         )
-        pause = SURVEY_SOON if self.tally.waits or self.survey_error else SURVEY_EVERY
-        is_urgent = (self._is_outdated or is_lacking) and not self.survey_error
-        if not self.is_busy_with("survey") and (is_urgent or self.now >= self.surveyed_at + pause):
-            self.surveyed_at = self.now
+
+    def read_if_due(self) -> None:
+        inventory = self.inventory
+        is_lacking = self.watched_hosts - inventory.servers.keys() or (
+            self.watched_projects - inventory.scheduling.keys()
+        )
+        pause = READ_SOON if self.summary.waits or self.read_error else READ_EVERY
+        is_urgent = (self._is_outdated or is_lacking) and not self.read_error
+        if not self.is_busy_with("inventory") and (is_urgent or self.now >= self.read_at + pause):
+            self.read_at = self.now
             self.spawn(
-                "survey",
-                self._take_survey(sorted(self.watched_hosts), sorted(self.watched_projects)),
+                "inventory",
+                self._read_inventory(sorted(self.watched_hosts), sorted(self.watched_projects)),
             )
 
-    async def _take_survey(self, hosts: list[str], projects: list[str]) -> None:
+    async def _read_inventory(self, hosts: list[str], projects: list[str]) -> None:
         try:
-            self.survey, self.survey_error = (
-                await Survey.take(self.context.cloud, hosts, projects),
+            self.inventory, self.read_error = (
+                await HostInventory.take(self.context.cloud, hosts, projects),
                 None,
             )
         except CloudError as error:
-            if str(error) != str(self.survey_error):
+            if str(error) != str(self.read_error):
                 self.say("", "WARNING", f"no host moves while Nova cannot be read: {error}")
-            self.survey_error = error
+            self.read_error = error
 
     def has_seen(self, moment: float) -> bool:
-        """Whether the survey began after that moment. If not, another is taken."""
-        self._is_outdated |= self.survey.taken_at < moment
-        return self.survey.taken_at >= moment
+        """Whether the inventory began after that moment. If not, another is taken."""
+        self._is_outdated |= self.inventory.taken_at < moment
+        return self.inventory.taken_at >= moment
 
     def is_sure_of(self, scope: str) -> bool:
-        """Whether the survey began after the last task in that scope ended."""
+        """Whether the inventory began after the last task in that scope ended."""
         task = self.tasks.get(scope)
         return not self.tasks.is_under_way(scope) and self.has_seen(task.ended_at if task else 0)
 
     def ensure(self, scope: str, is_right: bool, execute: Callable[[], Task]) -> Task:
-        """Run a task until a survey shows its effect. Its own report of success is not enough."""
+        """Run a task until an inventory shows its effect, whatever the task reports."""
         self.scopes_in_use.add(scope)
         if not self.is_sure_of(scope):
             task = self.tasks.get(scope)
@@ -94,17 +97,17 @@ class Workspace(Mover):
 
     def ensure_pool(self, scope: str, fields: Json) -> Task:
         entry, is_right = self.ledger.current(scope, HostPool.name), False
-        if entry and entry.proven and (seen := self.survey.aggregates.get(entry.cloud_id)):
+        if entry and entry.proven and (seen := self.inventory.aggregates.get(entry.cloud_id)):
             item = self.ledger.item(entry)
             is_right = not self.ledger.driver(entry).changes(replace(item, seen=seen), fields)
         return self.ensure(scope, is_right, lambda: self.make_pool(scope, fields))
 
-    def leftovers(self, scope: str, tally: Tally) -> bool:
+    def leftovers(self, scope: str, summary: StepSummary) -> bool:
         """Count what is being cleared under a scope, and say whether anything is left there."""
         left = [entry for entry in self.ledger.under(scope) if entry.phase is not Phase.TOMBSTONE]
         for entry in (each for each in left if each.path not in self.scopes_in_use):
             task = self.tasks.get(entry.path)
-            tally.count(f"its {entry.kind}", task if task and not task.is_done else Task(None))
+            summary.count(f"its {entry.kind}", task if task and not task.is_done else Task(None))
         return bool(left)
 
     def say(self, scope: str, status: str, reason: str) -> None:

@@ -16,17 +16,17 @@ LONGEST_NOTICE = 3600.0
 
 @dataclass(kw_only=True, eq=False)
 class Subject:
-    """What commands wish for, and the site reports on."""
+    """A host or a lease: what users make requests about, and the controller reports on."""
 
     name: str
     created_at: float
-    updated_at: float  # When it was last wished for.
+    updated_at: float  # When the last request about it was made.
     origin: str = ""  # Who asked for it, so that they know it again after a crash.
     is_going: bool = False
     status: str
     reason: str = ""
     blockers: list[Json] = field(default_factory=list)
-    outcome: str = ""  # Of the last wish: a verdict's name, or empty while that is worked on.
+    outcome: str = ""  # The name of the last request's verdict, or empty while it is in progress.
 
     @property
     def scope(self) -> str:
@@ -91,7 +91,7 @@ class Lease(Subject):
         return f"leases/{self.id}"
 
 
-class Stage(StrEnum):
+class BookingStage(StrEnum):
     BOOKED = "booked"
     HELD = "held"  # The host was seen in the reservation's aggregate, and may have its servers.
     RETURNED = "returned"
@@ -104,7 +104,7 @@ class Booking:
     reservation_id: str
     start: float
     end: float
-    stage: str = Stage.BOOKED
+    stage: str = BookingStage.BOOKED
     is_replaced: bool = False  # Its host has failed, and another stands in for it.
     id: int = 0
 
@@ -137,7 +137,7 @@ class Book:
         return self._leases((leases.c.name == name) | (leases.c.id == name))
 
     def under_way(self, by: float) -> list[Lease]:
-        """Those that have started by then, and are not wound up."""
+        """Those that have started by then, and have not given everything back."""
         return self._leases(leases.c.ended_at.is_(None), leases.c.start <= by)
 
     def _bookings(self, *conditions: sa.ColumnElement[bool]) -> list[Booking]:
@@ -150,7 +150,7 @@ class Book:
     def bookings_on(self, *some: Host) -> list[Booking]:
         """Those that are to come, or not yet given back."""
         on_them = bookings.c.host_id.in_([host.id for host in some])
-        return self._bookings(on_them, bookings.c.stage != Stage.RETURNED)
+        return self._bookings(on_them, bookings.c.stage != BookingStage.RETURNED)
 
     def bookings_between(self, start: float, end: float) -> list[Booking]:
         return self._bookings(bookings.c.end > start, bookings.c.start < end)

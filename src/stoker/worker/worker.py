@@ -9,17 +9,16 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from stoker.base.clock import Clock
+from stoker.base.clock import Clock, backoff
 from stoker.base.errors import BadInput, StokerError
 from stoker.clusters import operations as clusters
-from stoker.engine.controller.tasks import back_off
 from stoker.engine.model.ledger import Watcher
 from stoker.engine.model.outcome import Verdict
 from stoker.engine.model.plan import Plan
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
-from stoker.leases import attend as leases
+from stoker.leases import site as leases
 from stoker.operations.authorities import Authorities
 from stoker.stacks import lifecycle
 from stoker.store.records import Owner
@@ -159,7 +158,7 @@ class Worker:
         except Exception as error:  # Not even a bug may stop the care of other owners.
             log.debug("error at %s", owner_id, exc_info=True)
             self._failures[owner_id] += 1
-            pause = back_off(self._failures[owner_id], 60)
+            pause = backoff(self._failures[owner_id], first=2, most=60)
             why = error if isinstance(error, StokerError) else f"unexpected {error!r}"
             self.say(f"{why}; trying again in {pause:.0f} s")
         until, rested = self.clock.now() + pause, self._due.get(owner_id)
@@ -220,7 +219,7 @@ class Worker:
             self._failures.pop(owner.id, None)
             return REST * (result.verdict is Verdict.SUPERSEDED)
         self._failures[owner.id] += 1
-        return back_off(self._failures[owner.id] + 2, LONGEST_PAUSE)
+        return backoff(self._failures[owner.id] + 2, first=2, most=LONGEST_PAUSE)
 
     async def _sweep(self, context: Context, owner: Owner) -> float:
         if owner.id not in (each.id for each in self._owners_to_sweep):

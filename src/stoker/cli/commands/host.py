@@ -203,14 +203,14 @@ def repair(dry_run: bool, **common: Any) -> None:
 
     async def work(context: "Context") -> int:
         context = replace(context, cloud=context.admin or context.cloud)
-        findings = await repair.diagnose(context, repair_report.show_wait)
-        is_all = dry_run or not findings.stranded
-        repair_report.show_findings(findings, as_result=is_all, as_json=session.as_json)
+        diagnosis = await repair.diagnose(context, repair_report.show_wait)
+        is_all = dry_run or not diagnosis.stranded
+        repair_report.show_diagnosis(diagnosis, as_result=is_all, as_json=session.as_json)
         if is_all:
             return options.ExitCode.DONE
         session.confirm()
         session.begin()
-        result = await repair.repair(context, findings.stranded)
-        return repair_report.conclude(findings, result, as_json=session.as_json)
+        result = await repair.repair(context, diagnosis.stranded)
+        return repair_report.conclude(diagnosis, result, as_json=session.as_json)
 
     sys.exit(session.run(work, creates_state=not dry_run))

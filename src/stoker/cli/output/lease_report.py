@@ -10,8 +10,9 @@ from stoker.base.values import Json
 from stoker.cli.options import ExitCode
 from stoker.cli.output import report
 from stoker.engine.model.outcome import Verdict
-from stoker.leases import attend, view
-from stoker.leases.attend import Ending
+from stoker.leases import site as sites
+from stoker.leases import view
+from stoker.leases.site import WaitResult
 from stoker.services.blazar import filters
 from stoker.store.book import Book, Host, Lease, Subject
 from stoker.store.store import Store
@@ -20,8 +21,8 @@ NO_WORKER = "No worker is running, so no lease starts or ends by itself. Start o
 _NEEDS_OPERATOR = "Only the operator can move hosts, and no worker of theirs is running."
 
 
-def _warn_if_unattended(store: Store) -> None:
-    if not attend.is_attended(store):
+def _warn_if_no_worker(store: Store) -> None:
+    if not sites.has_controller(store):
         report.prose(report.errors(), NO_WORKER, "yellow")
 
 
@@ -61,10 +62,10 @@ def show_lease(store: Store, lease: Lease, *, as_json: bool) -> None:
         report.line(console := report.results(), _title(lease), "bold")
         _describe_lease(console, lease, described)
     if not lease.ended_at:
-        _warn_if_unattended(store)
+        _warn_if_no_worker(store)
 
 
-def conclude_lease(store: Store, lease_id: str, ending: Ending, *, as_json: bool) -> int:
+def conclude_lease(store: Store, lease_id: str, ending: WaitResult, *, as_json: bool) -> int:
     (lease,) = Book(store).leases(lease_id)
     (described,) = view.describe_leases(Book(store), [lease])
     if as_json:
@@ -79,13 +80,15 @@ def conclude_lease(store: Store, lease_id: str, ending: Ending, *, as_json: bool
     return report.exit_code(ending.verdict)
 
 
-def _advise(store: Store, console: Console, ending: Ending) -> None:
+def _advise(store: Store, console: Console, ending: WaitResult) -> None:
     if ending.verdict is Verdict.DONE:
-        _warn_if_unattended(store)
+        _warn_if_no_worker(store)
         return
     report.line(console)
     if ending.lacks_worker:
-        report.prose(console, f"{_NEEDS_OPERATOR} The wish is recorded, for the next that starts.")
+        report.prose(
+            console, f"{_NEEDS_OPERATOR} The request is stored, and the next worker will do it."
+        )
     else:
         report.prose(console, "A worker keeps trying. Without one, run the same command again.")
 
@@ -100,7 +103,7 @@ def list_leases(store: Store, *, as_json: bool) -> None:
     keys = ("name", "status", "project", "hosts", "start", "end", "id")
     report.listing(found, keys, f"There are no leases in {store.path}.", as_json=as_json)
     if not all(lease.ended_at for lease in leases):
-        _warn_if_unattended(store)
+        _warn_if_no_worker(store)
 
 
 def _pairs(properties: Json) -> str:
@@ -136,7 +139,9 @@ def list_hosts(store: Store, *, as_json: bool) -> None:
         say_no_host(store)
 
 
-def conclude_hosts(store: Store, names: Collection[str], ending: Ending, *, as_json: bool) -> int:
+def conclude_hosts(
+    store: Store, names: Collection[str], ending: WaitResult, *, as_json: bool
+) -> int:
     book = Book(store)
     found = view.describe_hosts(book, [host for host in book.hosts() if host.name in names])
     if as_json:
@@ -177,7 +182,7 @@ def show_host(store: Store, host: Host, *, as_json: bool) -> None:
 
 
 def show_events(store: Store, subject: Subject, noun: str, *, as_json: bool) -> None:
-    site = attend.site_of(store)
+    site = sites.site_of(store)
     assert site
     events = (
         replace(event, path=event.path.removeprefix(subject.scope).lstrip("/"))

@@ -6,34 +6,34 @@ from stoker.cli.output import report
 from stoker.engine.model.outcome import Verdict
 from stoker.engine.run.runner import Result
 from stoker.leases.booking import counted
-from stoker.leases.repair import Findings
+from stoker.leases.repair import Diagnosis
 
 
-def show_wait(findings: Findings) -> None:
-    names = ", ".join(findings.ending)
+def show_wait(diagnosis: Diagnosis) -> None:
+    names = ", ".join(diagnosis.ending)
     report.prose(report.errors(), f"Blazar may still be ending {names}: waiting to see.", "dim")
 
 
-def show_findings(findings: Findings, *, as_result: bool, as_json: bool) -> None:
+def show_diagnosis(diagnosis: Diagnosis, *, as_result: bool, as_json: bool) -> None:
     if as_result and as_json:
-        report.print_json(asdict(findings))
+        report.print_json(asdict(diagnosis))
         return
     console = report.results() if as_result else report.errors()
-    for name in findings.ending:
+    for name in diagnosis.ending:
         report.prose(console, f"Blazar is still at work on {name}, which is left alone.", "yellow")
-    if not findings.stranded:
+    if not diagnosis.stranded:
         report.line(console, "Blazar has stranded nothing.", "bold")
         return
     rows = (
-        (e.name or "(none)", " ".join(e.hosts) or "(none)", e.reason) for e in findings.stranded
+        (e.name or "(none)", " ".join(e.hosts) or "(none)", e.reason) for e in diagnosis.stranded
     )
     report.table(console, ["AGGREGATE", "HOSTS", "WHY"], rows)
-    hosts = counted(sum(len(each.hosts) for each in findings.stranded))
-    pools = counted(sum(bool(each.aggregate_id) for each in findings.stranded), "aggregate")
+    hosts = counted(sum(len(each.hosts) for each in diagnosis.stranded))
+    pools = counted(sum(bool(each.aggregate_id) for each in diagnosis.stranded), "aggregate")
     report.line(console, f"Plan: {hosts} to return to the free pool, {pools} to delete.", "bold")
 
 
-def conclude(findings: Findings, result: Result, *, as_json: bool) -> int:
+def conclude(diagnosis: Diagnosis, result: Result, *, as_json: bool) -> int:
     blockers = [
         each | {"path": entry.path.rpartition("/")[2]}
         for entry in result.entries
@@ -42,7 +42,7 @@ def conclude(findings: Findings, result: Result, *, as_json: bool) -> int:
     is_done = result.verdict is Verdict.DONE
     if as_json:
         outcome = {"status": result.verdict.name, "status_reason": result.owner.status_reason}
-        report.print_json(asdict(findings) | outcome | {"blockers": blockers})
+        report.print_json(asdict(diagnosis) | outcome | {"blockers": blockers})
     console = report.beside_json(as_json)
     text = "Every stranded host is back in the free pool." if is_done else "Some of it is left."
     report.headline(console, result.verdict, text, result.waits)

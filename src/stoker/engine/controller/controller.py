@@ -19,7 +19,7 @@ STEP_EVERY = 1.0
 
 
 @dataclass
-class Tally:
+class StepSummary:
     """What is pending, failed or blocked after a step."""
 
     waits: list[str] = field(default_factory=list)
@@ -70,12 +70,12 @@ class Controller:
         self.clock = context.cloud.clock
         self.ledger = context.ledger(owner)
         self.tasks = Tasks(context, self.ledger, self.longest_pause)
-        self.tally = Tally()
+        self.summary = StepSummary()
         self.step_at = 0.0
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
     def step(self) -> None:
-        """Fill in `tally`, and ask for tasks. Those start only after the step is stored."""
+        """Fill in `summary`, and ask for tasks. Those start only after the step is stored."""
         raise NotImplementedError
 
     def store_step(self) -> None:
@@ -100,7 +100,7 @@ class Controller:
         cls,
         context: Context,
         owner: Owner,
-        until: Callable[[Self], Verdict | None] = lambda controller: controller.tally.verdict,
+        until: Callable[[Self], Verdict | None] = lambda controller: controller.summary.verdict,
     ) -> Result:
         """Step the owner until `until` gives a verdict, or the work is stopped or superseded."""
         try:
@@ -110,7 +110,7 @@ class Controller:
         except Fenced:
             return Result(Verdict.SUPERSEDED, owner, [])
         entries = list(controller.ledger.entries.values())
-        return Result(verdict, owner, entries, waits=controller.tally.waits)
+        return Result(verdict, owner, entries, waits=controller.summary.waits)
 
     async def work(self, until: Callable[[Self], Verdict | None]) -> Verdict:
         verdict = None
@@ -131,7 +131,7 @@ class Controller:
         for name in ended:
             self._tasks.pop(name).result()
         if self.tasks.collect() or ended or self.clock.now() >= self.step_at or self.has_news():
-            self.tally, self.step_at = Tally(), self.clock.now() + STEP_EVERY
+            self.summary, self.step_at = StepSummary(), self.clock.now() + STEP_EVERY
             self.step()
             self.store_step()
         self.ledger.tick()

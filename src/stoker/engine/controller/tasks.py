@@ -17,10 +17,6 @@ TIME_LIMIT = 1800.0
 TRIES = 3  # After so many, a command that is waiting gives up. A worker never does.
 
 
-def back_off(failures: int, most: float = 300.0) -> float:
-    return min(2.0 ** min(failures, 20), most) if failures else 0.0
-
-
 def _is_surplus(entry: Entry) -> bool:
     return entry.duplicate and entry.phase is Phase.LIVE
 

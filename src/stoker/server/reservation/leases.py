@@ -8,7 +8,7 @@ from stoker.base.values import Json
 from stoker.engine.model.outcome import Verdict
 from stoker.engine.run.context import Context
 from stoker.leases import operations
-from stoker.leases.attend import Ending
+from stoker.leases.site import WaitResult
 from stoker.leases.view import as_blazar_lease
 from stoker.schema.properties import MAPPING, REQUIRED, TEXT, Prop, Schema, checked
 from stoker.server.call import Call, check_room
@@ -42,7 +42,7 @@ async def versions(call: Call) -> Reply:
 
 
 async def wait_for(
-    call: Call, settle: Callable[[Context], Awaitable[Ending]], reason: Callable[[], str]
+    call: Call, settle: Callable[[Context], Awaitable[WaitResult]], reason: Callable[[], str]
 ) -> None:
     """Blazar's clients cannot wait, so the reply does."""
     ending = await settle(replace(call.glance(), deadline=call.clock.now() + TIME_LIMIT))

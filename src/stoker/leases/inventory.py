@@ -1,4 +1,4 @@
-"""One look at Nova's aggregates and hosts."""
+"""One reading of Nova's aggregates and hosts."""
 
 import asyncio
 from collections import defaultdict
@@ -15,34 +15,34 @@ from stoker.services.nova.hosts import HOST, all_servers, compute_services, serv
 
 
 @dataclass
-class Survey:
-    taken_at: float  # When it began.
+class HostInventory:
+    taken_at: float  # When the reading began.
     aggregates: dict[str, Json]  # By id.
     services: dict[str, Json]  # By host.
-    # Of the hosts that were asked for.
+    # By host, for the hosts that were asked for.
     servers: dict[str, list[Json]] = field(default_factory=dict)
-    # Of the projects that were asked for: whether a server of theirs is still to get its host.
+    # By project, for those that were asked for: whether it has a server that has no host yet.
     scheduling: dict[str, bool] = field(default_factory=dict)
 
     @classmethod
     async def take(
         cls, cloud: Cloud, hosts: Collection[str] = (), projects: Collection[str] = ()
     ) -> Self:
-        """In this order, a pool that it shows closed can get no server that it does not show."""
+        """Aggregates are read before servers, so none is missed in an aggregate that is closed."""
         began = cloud.clock.now()
         pools, services = await asyncio.gather(
             HostPool(cloud, {}).listing({}), compute_services(cloud)
         )
-        survey = cls(began, {each["id"]: each for each in pools}, services)
+        inventory = cls(began, {each["id"]: each for each in pools}, services)
         for project in projects:
             building = await all_servers(cloud, project_id=project, status="BUILD")
-            survey.scheduling[project] = any(
+            inventory.scheduling[project] = any(
                 (project_of(each), each["status"]) == (project, "BUILD") and not each.get(HOST)
                 for each in building
             )
         found = await asyncio.gather(*(servers_on(cloud, host) for host in hosts))
-        survey.servers = dict(zip(hosts, found, strict=True))
-        return survey
+        inventory.servers = dict(zip(hosts, found, strict=True))
+        return inventory
 
     @cached_property
     def _memberships(self) -> dict[str, list[Json]]:
@@ -63,6 +63,6 @@ class Survey:
         return "" if service["status"] == "enabled" else "its compute service is disabled"
 
     def zoning(self, host: str, ours: Collection[str] = ()) -> Json | None:
-        """An aggregate that gives it a zone. Nova allows one, so no lease could have it."""
+        """Another aggregate that gives the host a zone. Nova allows one, and a lease needs it."""
         others = (each for each in self.aggregates_of(host) if each["id"] not in ours)
         return next((each for each in others if each["availability_zone"]), None)

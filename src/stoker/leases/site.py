@@ -1,4 +1,4 @@
-"""Who manages the hosts of a state, and how a command sees its wish through."""
+"""The site is the one owner of all hosts and leases in a state. Only its operator moves hosts."""
 
 import asyncio
 import math
@@ -18,12 +18,14 @@ from stoker.store.records import Event, Owner
 from stoker.store.store import Store
 
 SITES = Owners("site")
-WORKER_PATIENCE = 3.0  # A worker that is running holds the site well within this.
-OTHER_WORK = 20.0  # How long a command stays on for what else has come due.
+WORKER_WAIT = 3.0  # The seconds within which a running worker takes the site.
+OTHER_WORK = 20.0  # The seconds that a command goes on for other leases that are due.
 
 
 @dataclass(frozen=True)
-class Ending:
+class WaitResult:
+    """How a wait for hosts or leases has ended."""
+
     verdict: Verdict
     waits: Sequence[str] = ()
     lacks_worker: bool = False
@@ -34,7 +36,10 @@ def site_of(store: Store) -> Owner | None:
 
 
 def operator(context: Context, site: Owner | None) -> Context | None:
-    """With the identity that manages the hosts. Before there are any, that is the mightier."""
+    """The context with the operator's credentials, if it has them.
+
+    Until the first host is enrolled, the operator is the admin cloud, or else the user.
+    """
     permissions = context.permissions
     for cloud in filter(
         None, [permissions.operator] if permissions else [context.admin, context.cloud]
@@ -46,19 +51,19 @@ def operator(context: Context, site: Owner | None) -> Context | None:
     return None
 
 
-def as_operator(context: Context, deed: str) -> Context:
+def as_operator(context: Context, action: str) -> Context:
     site = site_of(context.store)
     if not (found := operator(context, site)):
         if context.permissions or not site:
-            raise Forbidden(f"only an admin may {deed}")
+            raise Forbidden(f"only an admin may {action}")
         raise Forbidden(
-            f"only the operator may {deed}: these hosts are managed in project "
+            f"only the operator may {action}: these hosts are managed in project "
             f"{site.project_name} of region {site.region!r}, with cloud {site.cloud!r}"
         )
     return found
 
 
-def found_site(context: Context) -> Owner:
+def ensure_site(context: Context) -> Owner:
     with context.store.write():
         if not (site := site_of(context.store)):
             site = SITES.new(context, "hosts")
@@ -69,27 +74,27 @@ def found_site(context: Context) -> Owner:
     return site
 
 
-def record_wish(context: Context, subject: Subject, what: str) -> None:
-    """The event is also what wakes whoever holds the site."""
+def record_request(context: Context, subject: Subject, what: str) -> None:
+    """Add an event for a request. It also wakes the process that is moving the hosts."""
     site = site_of(context.store)
     assert site
     subject.updated_at = context.cloud.clock.now()
     context.store.add_event(Event(site.id, subject.updated_at, subject.scope, subject.status, what))
 
 
-def is_attended(store: Store) -> bool:
+def has_controller(store: Store) -> bool:
     site = site_of(store)
     return site is not None and store.locks.is_taken(site.id)
 
 
 async def resume(context: Context, owner: Owner) -> Result:
-    """For a worker."""
+    """Move hosts until the worker stops."""
     own = replace(as_operator(context, "move hosts"), watcher=lambda _, news: _relay(context, news))
     return await LeaseController.control(own, owner, never)
 
 
 def _relay(context: Context, events: Sequence[Event]) -> None:
-    """The notices, each under the name of its host or lease."""
+    """Pass the notices to the watcher, each under the name of its host or lease."""
 
     def named(event: Event) -> Event:
         sort, _, key = event.path.partition("/")
@@ -106,12 +111,12 @@ def _verdict(subjects: Sequence[Subject]) -> Verdict | None:
     return None if "" in outcomes else next(worst, Verdict.DONE)
 
 
-async def attend(context: Context, read: Callable[[], Sequence[Subject]]) -> Ending:
-    """Until the subjects have an outcome. The work is done here if nobody else is doing it."""
+async def wait_until_settled(context: Context, read: Callable[[], Sequence[Subject]]) -> WaitResult:
+    """Wait until each subject has an outcome, and do the work if no other process is doing it."""
     store, clock, site = context.store, context.cloud.clock, site_of(context.store)
     assert site
     heard, leave_at, waits = store.last_event(site.id), math.inf, list[str]()
-    attended_at, own = clock.now(), operator(context.in_background(), site)
+    last_busy_at, own = clock.now(), operator(context.in_background(), site)
 
     def relay() -> None:
         nonlocal heard
@@ -124,18 +129,18 @@ async def attend(context: Context, read: Callable[[], Sequence[Subject]]) -> End
         relay()
         if verdict := _verdict(read()):
             leave_at = min(leave_at, clock.now() + OTHER_WORK)
-        return verdict if not controller.tally.waits or clock.now() >= leave_at else None
+        return verdict if not controller.summary.waits or clock.now() >= leave_at else None
 
     while not (verdict := _verdict(read())):
         if context.stop.is_set() or clock.now() >= context.deadline:
             how = Verdict.INTERRUPTED if context.stop.is_set() else Verdict.TIMED_OUT
-            return Ending(how, waits or ["the process that is moving the hosts"])
+            return WaitResult(how, waits or ["the process that is moving the hosts"])
         if store.locks.is_taken(site.id):
-            attended_at = clock.now()
+            last_busy_at = clock.now()
         elif own:
             waits = list((await LeaseController.control(own, site, until)).waits)
-        elif clock.now() > attended_at + WORKER_PATIENCE:
-            return Ending(Verdict.BLOCKED, lacks_worker=True)
+        elif clock.now() > last_busy_at + WORKER_WAIT:
+            return WaitResult(Verdict.BLOCKED, lacks_worker=True)
         await asyncio.sleep(FLUSH_EVERY)
         relay()
-    return Ending(verdict)
+    return WaitResult(verdict)
