@@ -91,6 +91,26 @@ def test_a_balancer_in_error_is_reported_and_keeps_its_address(sim):
 
 
 @pytest.mark.thorough
+def test_nothing_is_deleted_or_created_while_octavia_reports_an_error(world):
+    """The lab's balancers never fail, so the replies about this one are replaced."""
+    fleet = Fleet(world)
+    fleet.apply(1, health=health(), loadbalance=BALANCING)
+    (balancer,), before = world.all("loadbalancers"), len(world.log())
+    broken = balancer | {"provisioning_status": "ERROR"}
+    replies = {"": {"loadbalancers": [broken]}, f"/{balancer['id']}": {"loadbalancer": broken}}
+    for tail, reply in replies.items():
+        rule = {"service": "octavia", "method": "GET", "path": rf"/loadbalancers{tail}(\?|$)"}
+        world.fault("reject", status=200, reply=json.dumps(reply), **rule)
+    with world.worker():
+        world.until(lambda: "ERROR" in fleet.show()["status_reason"])
+        world.sleep(10)
+        world.heal()
+        fleet.await_health(1)
+    assert (fleet.show()["vip"], world.writes(before)) == (balancer["vip_address"], [])
+    fleet.assert_deletes_whole()
+
+
+@pytest.mark.thorough
 def test_an_apply_meets_a_live_command_as_that_of_a_stack_does(world):
     fleet = Fleet(world)
     fleet.apply(1, deletion={"grace_period": 3600})

@@ -125,7 +125,7 @@ def test_whatever_is_wished_no_host_is_booked_twice_and_no_refusal_is_needless(s
                     if action == "move"
                     else Terms(reservations=wished)
                 )
-                await operations.change(context, leases[0].id, terms)
+                await operations.change(context, leases[0].id, lambda _, terms=terms: terms)
         except NoRoom as refusal:
             assert [vars(each) for each in book.leases()] == [vars(each) for each in leases]
             if action == "create":

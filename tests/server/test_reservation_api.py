@@ -2,7 +2,7 @@
 
 import pytest
 from support.api_bodies import date, lease
-from support.leases import HOSTS
+from support.leases import HOST, HOSTS
 from support.services import Service
 
 
@@ -45,6 +45,41 @@ def test_properties_choose_hosts_and_are_private_until_an_admin_says(api, sim_si
     api.blazar("DELETE", f"/os-hosts/{second}", status=409, by="admin")
     api.blazar("DELETE", f"/os-hosts/{first}", status=204, by="admin")
     assert HOSTS[0] not in sim_site.pools()["freepool"]
+
+
+@pytest.mark.hosts
+@pytest.mark.thorough
+def test_a_lease_that_is_named_after_anothers_id_does_it_no_harm(world):
+    world.become_admin()
+    tenant, other = world.neighbour(), world.neighbour()
+
+    def run(by, sort, command, *arguments):
+        return by.run(by.words(command, arguments, sort=sort)).expect(0)
+
+    def names():
+        return [each["name"] for each in run(world, "lease", "list", "--json").json()]
+
+    servers = world.call("servers", "GET", "/detail?all_tenants=1")["servers"]
+    run(world, "host", "add", host := max(set(HOSTS) - {each.get(HOST) for each in servers}))
+    try:
+        terms = ("--hosts", 1, "--for", "1h", "--json")
+        key = run(tenant, "lease", "create", "first", "--start", "+1d", *terms).json()["id"]
+        run(other, "lease", "create", key, "--start", "+5h", *terms)
+
+        run(tenant, "lease", "extend", key, "1h")
+        assert run(world, "lease", "show", key, "--json").json()["name"] == "first"
+        with Service(tenant) as api:
+            api.blazar("PUT", f"/leases/{key}", {"name": "second"})
+            (drawn,) = run(world, "lease", "calendar", "--json").json()["hosts"]
+            assert [each["lease"] for each in drawn["bookings"]] == [key, "second"]
+            api.blazar("DELETE", f"/leases/{key}", status=204)
+        assert names() == [key]
+        run(other, "lease", "delete", key, "--yes")
+        assert names() == []
+    finally:
+        for each in run(world, "lease", "list", "--json").json():
+            run(world, "lease", "delete", each["id"], "--yes")
+        run(world, "host", "remove", host)
 
 
 def test_other_types_are_refused_by_name(api):

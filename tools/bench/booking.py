@@ -14,7 +14,7 @@ from stoker.leases import operations
 from stoker.leases import site as sites
 from stoker.leases.booking import NoRoom
 from stoker.services.blazar import filters
-from stoker.store.book import Book, Booking, Host, Lease, Reservation
+from stoker.store.book import Book, Booking, Host, HostStatus, Lease, Reservation
 from stoker.store.store import Store
 
 HOSTS, LEASES, RUNS, DAY = 1000, 10_000, 21, 86400
@@ -33,7 +33,13 @@ def fill(book: Book) -> None:
     facts = {"vcpus": 64, "memory_mb": 2**19, "cpu_info": "x" * 1000}
     book.add(
         *(
-            Host(name=f"h{n}", facts=facts, properties={"gpus": str(n % 8)}, status="FREE", **ages)
+            Host(
+                name=f"h{n}",
+                facts=facts,
+                properties={"gpus": str(n % 8)},
+                status=HostStatus.FREE,
+                **ages,
+            )
             for n in range(HOSTS)
         )
     )

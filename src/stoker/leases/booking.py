@@ -10,7 +10,7 @@ from typing import Self
 from stoker.base.errors import BadInput, Conflict, suggestion
 from stoker.base.times import shown, shown_span
 from stoker.services.blazar import filters
-from stoker.store.book import Book, Host, Lease, Reservation
+from stoker.store.book import Book, Host, HostStatus, Lease, Reservation
 
 # By a host's id, the index of the reservation that gets the host.
 Shares = dict[int, int]
@@ -90,7 +90,7 @@ class Search:
     def free(self, matching: Sequence[Host], preferred: Collection[int] = ()) -> list[int]:
         """The ids of the free hosts. Those that are leased now come last, as they may be late."""
         found = [h for h in matching if h.is_reservable and h.id not in self.taken]
-        found.sort(key=lambda host: (host.id not in preferred, host.status != "FREE"))
+        found.sort(key=lambda host: (host.id not in preferred, host.status != HostStatus.FREE))
         return [host.id for host in found]
 
     def choose(

@@ -1,6 +1,7 @@
 """The drivers for a lease or a managed host that is a resource of a stack."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from stoker.base.errors import BadInput
 from stoker.base.values import Json
@@ -28,7 +29,12 @@ class BookedLease(ChildDriver):
     holds_data = True
 
     def find_lease(self, item: Item) -> Lease | None:
-        named = Book(self.context.store).leases(item.id or item.fields["name"])
+        book = Book(self.context.store)
+        named = (
+            filter(None, [book.find_lease(item.id)])
+            if item.id
+            else book.leases(item.fields["name"])
+        )
         return next((e for e in named if e.origin == str(item.marker) and not e.deleted_at), None)
 
     def look(self, item: Item) -> Json | None:
@@ -44,9 +50,11 @@ class BookedLease(ChildDriver):
         context, lease = self.context, self.find_lease(item)
         fields = {k: v for k, v in item.fields.items() if not lease or k in item.prepared}
         with refusing():
-            terms = operations.terms_from(fields, lease, context.cloud.clock.now())
+            now = context.cloud.clock.now()
             if lease:
-                return (await operations.change(context, lease.id, terms)).id
+                terms_for = partial(operations.terms_from, fields, now=now)
+                return (await operations.change(context, lease.id, terms_for)).id
+            terms = operations.terms_from(fields, None, now)
             project = await operations.lessee(context, None)
             return operations.create(context, project, terms, str(item.marker)).id
 
@@ -57,7 +65,7 @@ class BookedLease(ChildDriver):
         await operations.settle(context, child_id)
 
     def blockers(self, child_id: str) -> list[Json]:
-        return Book(self.context.store).leases(child_id)[0].blockers
+        return Book(self.context.store).lease(child_id).blockers
 
     def delete_command(self, item: Item) -> str:
         return f"stoker lease delete {item.id}"
@@ -121,7 +129,7 @@ class EnrolledHost(ChildDriver):
                 )
                 for host in filter(None, [self._find(item)])
                 for booking in book.bookings_on(host)
-                for lease in book.leases(booking.lease_id)
+                for lease in [book.lease(booking.lease_id)]
                 if booking.start <= now or item.deleting
             ]
             for item in items

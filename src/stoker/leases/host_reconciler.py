@@ -10,7 +10,7 @@ from stoker.engine.run.runner import abridged
 from stoker.leases.workspace import Workspace
 from stoker.services.blazar.host_pools import FREE_POOL
 from stoker.services.nova.hosts import server_on_host
-from stoker.store.book import Booking, BookingStage, Host, Lease
+from stoker.store.book import Booking, BookingStage, Host, HostStatus, Lease
 
 REST = 60.0  # A host that would not move to a lease is not booked again for this long.
 LATE_AFTER = 120.0  # A host that is not back this long after its lease is no longer counted on.
@@ -85,7 +85,11 @@ class HostReconciler:
     def _find_blockers(self, ours: set[str]) -> None:
         work, host, holder = self._work, self.host, self.holder
         is_leased = holder is not None and holder.booking.end > work.now
-        if host.reason or host.status == "ENROLLING" or (self.allocations and not is_leased):
+        if (
+            host.reason
+            or host.status == HostStatus.ENROLLING
+            or (self.allocations and not is_leased)
+        ):
             work.watched_hosts.add(host.name)
         if host.is_going:
             return
@@ -167,20 +171,24 @@ class HostReconciler:
             work.say(host.scope, "WITHDRAWN", "it is withdrawn, and open to all")
             return
         if self.trouble:
-            host.status = "DOWN" if work.inventory.service_fault(host.name) else "STUCK"
+            host.status = (
+                HostStatus.DOWN if work.inventory.service_fault(host.name) else HostStatus.STUCK
+            )
         elif host.is_going:
-            host.status = "WITHDRAWING"
+            host.status = HostStatus.WITHDRAWING
         elif holder:
-            host.status = "LEASED" if holder.booking.end > work.now else "RETURNING"
-        elif host.status != "ENROLLING":
-            host.status = "FREE"
+            host.status = (
+                HostStatus.LEASED if holder.booking.end > work.now else HostStatus.RETURNING
+            )
+        elif host.status != HostStatus.ENROLLING:
+            host.status = HostStatus.FREE
         elif self.task.is_done and is_checked:
-            host.status = "FREE"
-            work.say(host.scope, "FREE", "it is in the free pool")
+            host.status = HostStatus.FREE
+            work.say(host.scope, HostStatus.FREE, "it is in the free pool")
         if self.is_lost:
             verdict = Verdict.BLOCKED if self.blockers else Verdict.FAILED
             host.outcome = verdict.name if work.has_seen(host.updated_at) else ""
-        elif host.status in ("ENROLLING", "WITHDRAWING", "STUCK"):
+        elif host.status in (HostStatus.ENROLLING, HostStatus.WITHDRAWING, HostStatus.STUCK):
             host.outcome = ""
             work.summary.waits.append(host.name)
         else:

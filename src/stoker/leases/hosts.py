@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 
 from stoker.base.errors import BadInput, Conflict, Missing, suggestion
 from stoker.base.values import HOST_FACTS, Json
@@ -12,7 +13,7 @@ from stoker.leases.booking import Search
 from stoker.leases.inventory import HostInventory
 from stoker.leases.site import WaitResult, as_operator, record_request
 from stoker.services.nova.hosts import hypervisors, server_on_host
-from stoker.store.book import Book, Booking, BookingStage, Host
+from stoker.store.book import Book, Booking, BookingStage, Host, HostStatus
 from stoker.store.store import Store
 
 LONGEST_VALUE = 1024
@@ -36,9 +37,12 @@ def check_properties(properties: Mapping[str, str]) -> None:
 
 def find(store: Store, name: str) -> Host:
     hosts = Book(store).hosts()
-    for host in hosts:
-        if name in (host.name, str(host.id), host.facts["hypervisor_hostname"]):
-            return host
+    # An id wins over another host's name, so that each host can always be named.
+    by_id = (host for host in hosts if str(host.id) == name)
+    by_name = (host for host in hosts if host.name == name)
+    by_node = (host for host in hosts if host.facts["hypervisor_hostname"] == name)
+    if found := next(chain(by_id, by_name, by_node), None):
+        return found
     hint = suggestion(name, (host.name for host in hosts))
     raise Missing(f"no host {name!r} is enrolled in {store.path}{hint}")
 
@@ -97,7 +101,7 @@ def enrol(
                 )
             (host,) = book.hosts(name)
             if host.is_going:
-                host.is_going, host.status = False, "ENROLLING"
+                host.is_going, host.status = False, HostStatus.ENROLLING
             host.facts, host.outcome = facts, ""
             _amend(context, host, properties, (), cleaning, "asked to enrol it")
 
@@ -138,7 +142,7 @@ def withdraw(context: Context, names: Sequence[str]) -> list[str]:
         going = [find(store, name) for name in names if not _was_withdrawn(store, name)]
         context = as_operator(context, "withdraw a host")
         for host in going:
-            host.is_going, host.outcome, host.status = True, "", "WITHDRAWING"
+            host.is_going, host.outcome, host.status = True, "", HostStatus.WITHDRAWING
             record_request(context, host, "asked to withdraw it")
             book.save(host)
         for host in going:
@@ -155,7 +159,7 @@ def _was_withdrawn(store: Store, name: str) -> bool:
 
 def _rebook(context: Context, host: Host, booking: Booking) -> None:
     book, now = Book(context.store), context.cloud.clock.now()
-    (lease,) = book.leases(booking.lease_id)
+    lease = book.lease(booking.lease_id)
     admin_fix = f"stoker lease delete {lease.id}"
     if booking.start <= now or booking.stage != BookingStage.BOOKED:
         raise Conflict(

@@ -13,7 +13,7 @@ from stoker.leases.booking import Search, counted
 from stoker.leases.host_reconciler import Allocation, HostReconciler
 from stoker.leases.workspace import Workspace
 from stoker.services.blazar.host_pools import LESSEE, STOKERS, ZONE_PREFIX, LeasedServer, LeaseImage
-from stoker.store.book import Booking, BookingStage, Lease, Reservation
+from stoker.store.book import Booking, BookingStage, Lease, LeaseStatus, Reservation
 
 SCHEDULING = 60.0  # How long the end waits for a server that was let in, and has no host yet.
 _CAN_BE_SAVED = ("ACTIVE", "SHUTOFF", "PAUSED", "SUSPENDED")
@@ -52,12 +52,13 @@ class LeaseReconciler:
 
     def prepare(self) -> None:
         work, lease = self._work, self.lease
-        if lease.start <= work.now and lease.status == "PENDING":
+        if lease.start <= work.now and lease.status == LeaseStatus.PENDING:
             if self.is_over and not lease.is_going:
                 self.say("its whole time passed while no worker was running", "WARNING")
-            self._become("STARTING" if not self.is_over else "")
+            if not self.is_over:
+                self._become(LeaseStatus.STARTING)
         if self.is_over:
-            self._become("DELETING" if lease.is_going else "TERMINATING")
+            self._become(LeaseStatus.DELETING if lease.is_going else LeaseStatus.TERMINATING)
         for reservation in lease.reservations:
             self._pools[reservation.id] = pool = self._ensure_pool(reservation)
             self._summary.count("its aggregate", pool)
@@ -223,38 +224,38 @@ class LeaseReconciler:
             and self._allocations[booking].pool_id in reconciler.pools
         )
 
-    def _status_while_running(self) -> str:
+    def _status_while_running(self) -> LeaseStatus | None:
         lease, summary = self.lease, self._summary
         if summary.waits:
-            return ""
-        lease.is_degraded, status = False, "ACTIVE"
+            return None
+        lease.is_degraded, status = False, LeaseStatus.ACTIVE
         for reservation in lease.reservations:
             bookings = [each for each in self._of(reservation) if each.end > self._work.now]
             serving = sum(map(self._is_serving, bookings))
             lease.is_degraded |= serving < sum(not each.is_replaced for each in bookings)
             if serving < reservation.min:
-                status = "ERROR"
+                status = LeaseStatus.ERROR
                 is_blocked = any(self._host_of(each).blockers for each in bookings)
                 (summary.blocks if is_blocked else summary.failures).append(
                     f"it has {counted(serving)} of the {reservation.min} that it needs"
                 )
         return status
 
-    def _status_at_end(self) -> str:
+    def _status_at_end(self) -> LeaseStatus | None:
         work, lease = self._work, self.lease
         has_more = work.leftovers(lease.scope, self._summary) or self.bookings
         if has_more or self._summary.verdict is not Verdict.DONE:
             if self._summary.verdict is Verdict.DONE:
                 self._summary.waits.append("its aggregate")
-            return ""
+            return None
         lease.ended_at, lease.is_degraded = work.now, False
         lease.deleted_at = work.now if lease.is_going else None
         for scope in work.tasks.under(lease.scope):
             work.tasks.forget(scope)
-        return "DELETED" if lease.is_going else "TERMINATED"
+        return LeaseStatus.DELETED if lease.is_going else LeaseStatus.TERMINATED
 
-    def _become(self, status: str, reason: str = "") -> None:
-        if status and status != self.lease.status:
+    def _become(self, status: LeaseStatus, reason: str = "") -> None:
+        if status != self.lease.status:
             self.lease.status = status
             self.say(f"it is {status}: {reason}" if reason else f"it is {status}")
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from stoker.base.errors import BadInput, Conflict, Missing, suggestion
@@ -19,7 +19,7 @@ from stoker.leases.booking import NoRoom, Search, Shares, check_keys, counted
 from stoker.leases.site import WaitResult, record_request
 from stoker.services.nova.hosts import all_servers
 from stoker.services.nova.server import Server
-from stoker.store.book import Book, Booking, BookingStage, Host, Lease, Reservation
+from stoker.store.book import Book, Booking, BookingStage, Host, Lease, LeaseStatus, Reservation
 from stoker.store.store import Store
 
 MOST_RESERVATIONS = 50
@@ -73,8 +73,10 @@ async def lessee(context: Context, project: str | None) -> tuple[str, str]:
 
 
 def find(store: Store, name: str, project_id: str | None = None) -> Lease:
-    """Of several with one name, the one that is not over, or else the last."""
+    """By its id, or else by its name: the one that is not over, or else the last."""
     book = Book(store)
+    if (lease := book.find_lease(name)) and project_id in (None, lease.project_id):
+        return lease
     named = [each for each in book.leases(name) if project_id in (None, each.project_id)]
     if not named:
         others = (each.name for each in book.leases() if project_id in (None, each.project_id))
@@ -103,9 +105,7 @@ def _check(lease: Lease) -> None:
         raise BadInput(f"a lease has from 1 to {MOST_RESERVATIONS} reservations")
     for each in lease.reservations:
         if not 0 < each.min <= each.max:
-            raise BadInput(
-                f"a minimum of {each.min} hosts is not from 1 to the maximum, {each.max}"
-            )
+            raise BadInput(f"the minimum ({each.min}) must be from 1 to the maximum ({each.max})")
 
 
 def _start(intended: float | None, now: float) -> float:
@@ -242,16 +242,16 @@ async def servers_of(context: Context, lease: Lease) -> dict[int, list[Json]]:
     return found
 
 
-async def change(context: Context, name: str, terms: Terms, *, longer: float = 0) -> Lease:
-    """All or nothing. It never deletes a server."""
+async def change(context: Context, name: str, terms_for: Callable[[Lease], Terms]) -> Lease:
+    """Change all or nothing, and delete no server. The terms are made from the newest lease."""
     book, lease = Book(context.store), reachable(context, name)
-    in_use = await servers_of(context, lease) if terms.reservations else {}
+    in_use = await servers_of(context, lease) if terms_for(lease).reservations else {}
     with context.store.write():
-        now, (lease,) = context.cloud.clock.now(), book.leases(lease.id)
+        now, lease = context.cloud.clock.now(), book.lease(lease.id)
         if lease.is_going:
             raise BadInput(f"lease {lease.name!r} is {lease.status}")
         before = replace(lease)
-        _amend(context, lease, terms, longer)
+        _amend(context, lease, terms_for(before))
         _check(lease)
         if _namesake(book, lease) and not lease.ended_at:
             raise Conflict(f"project {lease.project_name} has a lease {lease.name!r} already")
@@ -270,7 +270,7 @@ async def change(context: Context, name: str, terms: Terms, *, longer: float = 0
     return lease
 
 
-def _amend(context: Context, lease: Lease, terms: Terms, longer: float) -> None:
+def _amend(context: Context, lease: Lease, terms: Terms) -> None:
     now = context.cloud.clock.now()
     has_started = lease.start <= now
     if terms.start not in (None, lease.start):
@@ -279,7 +279,7 @@ def _amend(context: Context, lease: Lease, terms: Terms, longer: float) -> None:
         lease.start = _start(terms.start, now)
     if terms.length is not None:
         lease.end = lease.start + terms.length
-    lease.end = (lease.end if terms.end is None else terms.end) + longer
+    lease.end = lease.end if terms.end is None else terms.end
     lease.name = lease.name if terms.name is None else terms.name
     lease.notice = lease.notice if terms.notice is None else terms.notice
     if (intended := terms.reservations) is None:
@@ -318,7 +318,7 @@ def delete(context: Context, lease_id: str) -> Lease:
     book, site = Book(context.store), sites.site_of(context.store)
     assert site
     with context.store.write():
-        now, (lease,) = context.cloud.clock.now(), book.leases(lease_id)
+        now, lease = context.cloud.clock.now(), book.lease(lease_id)
         if lease.deleted_at:
             return lease
         has_nothing = lease.start > now and not any(
@@ -331,12 +331,16 @@ def delete(context: Context, lease_id: str) -> Lease:
             # Snapshots that are under way keep their time.
             lease.notice = now - lease.before_end
             lease.start, lease.end = min(lease.start, now), now
-        lease.is_going, lease.status = True, "DELETING"
+        lease.is_going, lease.status = True, LeaseStatus.DELETING
         if lease.ended_at or has_nothing:
-            lease.ended_at, lease.deleted_at, lease.status = lease.ended_at or now, now, "DELETED"
+            lease.ended_at, lease.deleted_at, lease.status = (
+                lease.ended_at or now,
+                now,
+                LeaseStatus.DELETED,
+            )
         _submit(context, lease, "asked to delete it")
     return lease
 
 
 async def settle(context: Context, lease_id: str) -> WaitResult:
-    return await sites.wait_until_settled(context, lambda: Book(context.store).leases(lease_id))
+    return await sites.wait_until_settled(context, lambda: [Book(context.store).lease(lease_id)])

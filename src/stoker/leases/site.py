@@ -82,6 +82,16 @@ def record_request(context: Context, subject: Subject, what: str) -> None:
     context.store.add_event(Event(site.id, subject.updated_at, subject.scope, subject.status, what))
 
 
+def events_of(store: Store, subject: Subject) -> list[Event]:
+    """With paths that are relative to the subject's."""
+    site = site_of(store)
+    assert site
+    return [
+        replace(event, path=event.path.removeprefix(subject.scope).lstrip("/"))
+        for event in store.events(site.id, subject.scope)
+    ]
+
+
 def has_controller(store: Store) -> bool:
     site = site_of(store)
     return site is not None and store.locks.is_taken(site.id)
@@ -98,8 +108,8 @@ def _relay(context: Context, events: Sequence[Event]) -> None:
 
     def named(event: Event) -> Event:
         sort, _, key = event.path.partition("/")
-        leases = Book(context.store).leases(key) if sort == "leases" else []
-        return replace(event, path=f"lease {leases[0].name}" if leases else key and f"host {key}")
+        lease = Book(context.store).find_lease(key) if sort == "leases" else None
+        return replace(event, path=f"lease {lease.name}" if lease else key and f"host {key}")
 
     if context.watcher and (news := [named(event) for event in events if event.notice]):
         context.watcher([], news)

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from stoker.base.times import timestamp
 from stoker.base.values import Json
-from stoker.store.book import Book, Booking, BookingStage, Host, Lease, Subject
+from stoker.store.book import Book, Booking, BookingStage, Host, Lease, LeaseStatus, Subject
 
 
 def summary(lease: Lease) -> Json:
@@ -99,7 +99,7 @@ def _blazar_ages(subject: Subject) -> Json:
 
 
 def as_blazar_lease(lease: Lease) -> Json:
-    stage = 0 if lease.status == "PENDING" else 2 if lease.ended_at else 1
+    stage = 0 if lease.status == LeaseStatus.PENDING else 2 if lease.ended_at else 1
     events = (
         ("start_lease", lease.start, stage > 0),
         ("before_end_lease", lease.before_end, stage > 1),

@@ -67,7 +67,8 @@ class PurgedLease(BookedLease):
     name = "purged lease"
 
     def find_lease(self, item: Item) -> Lease | None:
-        return next((e for e in Book(self.context.store).leases(item.id) if not e.deleted_at), None)
+        lease = Book(self.context.store).find_lease(item.id)
+        return lease if lease and not lease.deleted_at else None
 
     def claims(self, fields: Json) -> set[str]:
         return set()

@@ -14,6 +14,29 @@ from stoker.store.store import Store
 LONGEST_NOTICE = 3600.0
 
 
+class HostStatus(StrEnum):
+    ENROLLING = "ENROLLING"
+    FREE = "FREE"
+    LEASED = "LEASED"
+    RETURNING = "RETURNING"
+    STUCK = "STUCK"
+    DOWN = "DOWN"
+    WITHDRAWING = "WITHDRAWING"
+
+
+class LeaseStatus(StrEnum):
+    """In Blazar's words."""
+
+    PENDING = "PENDING"
+    STARTING = "STARTING"
+    ACTIVE = "ACTIVE"
+    ERROR = "ERROR"
+    TERMINATING = "TERMINATING"
+    TERMINATED = "TERMINATED"
+    DELETING = "DELETING"
+    DELETED = "DELETED"
+
+
 @dataclass(kw_only=True, eq=False)
 class Subject:
     """A host or a lease: what users make requests about, and the controller reports on."""
@@ -42,11 +65,11 @@ class Host(Subject):
     facts: Json  # What Nova said of it at its enrolment.
     properties: dict[str, str] = field(default_factory=dict)
     cleaning: float = 0.0  # Seconds between two leases.
-    status: str = "ENROLLING"
+    status: HostStatus = HostStatus.ENROLLING
 
     @property
     def is_reservable(self) -> bool:
-        return not (self.reason or self.is_going or self.status == "ENROLLING")
+        return not (self.reason or self.is_going or self.status == HostStatus.ENROLLING)
 
     @property
     def traits(self) -> Json:
@@ -76,7 +99,7 @@ class Lease(Subject):
     end: float
     reservations: list[Reservation]
     notice: float | None = None  # How long before the end its snapshots are made.
-    status: str = "PENDING"
+    status: LeaseStatus = LeaseStatus.PENDING
     is_degraded: bool = False
     ended_at: float | None = None  # When the last of it was given back.
     deleted_at: float | None = None
@@ -112,6 +135,11 @@ class Booking:
 _TABLES = {Host: hosts, Lease: leases, Booking: bookings}
 
 
+def _lease(row: Any) -> Lease:
+    reservations = [Reservation(**each) for each in row["reservations"]]
+    return Lease(**{**row, "reservations": reservations, "status": LeaseStatus(row["status"])})
+
+
 class Book:
     """Whoever changes a row reads it in the same `store.write()`."""
 
@@ -121,20 +149,28 @@ class Book:
     def hosts(self, name: str | None = None) -> list[Host]:
         query = sa.select(hosts).order_by(hosts.c.id)
         query = query if name is None else query.where(hosts.c.name == name)
-        return [Host(**row) for row in self.store.read(query)]
+        return [
+            Host(**{**row, "status": HostStatus(row["status"])}) for row in self.store.read(query)
+        ]
 
     def _leases(self, *conditions: sa.ColumnElement[bool]) -> list[Lease]:
         query = sa.select(leases).where(*conditions).order_by(leases.c.start, leases.c.created_at)
-        return [
-            Lease(**{**row, "reservations": [Reservation(**each) for each in row["reservations"]]})
-            for row in self.store.read(query)
-        ]
+        return [_lease(row) for row in self.store.read(query)]
 
     def leases(self, name: str | None = None) -> list[Lease]:
-        """In order of their starts. An id serves as a name, and either finds deleted ones too."""
+        """In order of their starts. With a name, it also finds the deleted ones."""
         if name is None:
             return self._leases(leases.c.deleted_at.is_(None))
-        return self._leases((leases.c.name == name) | (leases.c.id == name))
+        return self._leases(leases.c.name == name)
+
+    def find_lease(self, lease_id: str) -> Lease | None:
+        """By its id alone, because any project may give a lease any name."""
+        return next(iter(self._leases(leases.c.id == lease_id)), None)
+
+    def lease(self, lease_id: str) -> Lease:
+        """For an id that the state has given. A lease's row stays after it is deleted."""
+        (found,) = self._leases(leases.c.id == lease_id)
+        return found
 
     def under_way(self, by: float) -> list[Lease]:
         """Those that have started by then, and have not given everything back."""

@@ -8,7 +8,7 @@ import click
 from stoker.cli import completion, options
 
 if TYPE_CHECKING:
-    from stoker.engine.run.context import Context
+    from stoker.operations.types import Context
 
 _name = click.argument("name", metavar="HOST", shell_complete=completion.hosts)
 _properties = click.option(
@@ -26,20 +26,12 @@ _cleaning = click.option(
 
 @click.group()
 def host() -> None:
-    """Manage the compute hosts that can be leased. It takes an admin.
+    """Manage the compute hosts that can be leased. It needs an admin.
 
     \b
     Example:
       stoker host add host1 host2 --property gpu=a100
     """
-
-
-async def _settle(context: "Context", names: list[str], as_json: bool) -> int:
-    from stoker.cli.output.lease_report import conclude_hosts
-    from stoker.leases import hosts
-
-    ending = await hosts.settle(context, names)
-    return conclude_hosts(context.store, names, ending, as_json=as_json)
 
 
 @host.command()
@@ -56,17 +48,16 @@ def add(
     Example:
       stoker host add host1 host2 --property gpu=a100 --cleaning-time 10m
     """
+    from stoker.cli.output.lease_report import conclude_hosts
     from stoker.cli.session import Session
-    from stoker.leases import hosts
+    from stoker.operations import hosts
 
     hosts.check_properties(properties)
     session = Session(**common)
 
     async def work(context: "Context") -> int:
-        found = await hosts.inspect(context, names)
-        session.begin()
-        hosts.enrol(context, found, properties, cleaning)
-        return await _settle(context, [each["service_name"] for each in found], session.as_json)
+        result = await hosts.add(context, names, properties, cleaning, session.begin)
+        return conclude_hosts(*result, as_json=session.as_json)
 
     sys.exit(session.run(work, creates_state=True))
 
@@ -94,7 +85,7 @@ def set_host(
     """
     from stoker.cli.output.lease_report import show_host
     from stoker.cli.session import Session
-    from stoker.leases import hosts
+    from stoker.operations import hosts
 
     if not (pairs or properties or unset or cleaning is not None):
         raise click.UsageError("say what to change: KEY=VALUE, --unset or --cleaning-time")
@@ -102,7 +93,7 @@ def set_host(
 
     async def work(context: "Context") -> None:
         changed = hosts.change(context, name, pairs | properties, unset, cleaning)
-        show_host(context.store, changed, as_json=session.as_json)
+        show_host(changed, hosts.describe(context.store, [changed])[0], as_json=session.as_json)
 
     session.run(work)
 
@@ -119,14 +110,15 @@ def remove(names: tuple[str, ...], **common: Any) -> None:
     Example:
       stoker host remove host2
     """
+    from stoker.cli.output.lease_report import conclude_hosts
     from stoker.cli.session import Session
-    from stoker.leases import hosts
+    from stoker.operations import hosts
 
     session = Session(**common)
 
     async def work(context: "Context") -> int:
         session.begin()
-        return await _settle(context, hosts.withdraw(context, names), session.as_json)
+        return conclude_hosts(*await hosts.remove(context, names), as_json=session.as_json)
 
     sys.exit(session.run(work))
 
@@ -141,10 +133,13 @@ def list_hosts(state: str, as_json: bool) -> None:
       stoker host list
     """
     from stoker.cli.output import lease_report
-    from stoker.store.store import Store
+    from stoker.operations import hosts
+    from stoker.operations.state import open_state
 
-    with Store(state, create=False) as store:
-        lease_report.list_hosts(store, as_json=as_json)
+    with open_state(state) as store:
+        lease_report.list_hosts(
+            hosts.describe(store, hosts.list_hosts(store)), store, as_json=as_json
+        )
 
 
 @host.command()
@@ -158,11 +153,12 @@ def show(name: str, state: str, as_json: bool) -> None:
       stoker host show host1
     """
     from stoker.cli.output import lease_report
-    from stoker.leases import hosts
-    from stoker.store.store import Store
+    from stoker.operations import hosts
+    from stoker.operations.state import open_state
 
-    with Store(state, create=False) as store:
-        lease_report.show_host(store, hosts.find(store, name), as_json=as_json)
+    with open_state(state) as store:
+        found = hosts.find(store, name)
+        lease_report.show_host(found, hosts.describe(store, [found])[0], as_json=as_json)
 
 
 @host.command()
@@ -175,12 +171,12 @@ def events(name: str, state: str, as_json: bool) -> None:
     Example:
       stoker host events host1
     """
-    from stoker.cli.output import lease_report
-    from stoker.leases import hosts
-    from stoker.store.store import Store
+    from stoker.cli.output import report
+    from stoker.operations import hosts
+    from stoker.operations.state import open_state
 
-    with Store(state, create=False) as store:
-        lease_report.show_events(store, hosts.find(store, name), "host", as_json=as_json)
+    with open_state(state) as store:
+        report.show_events(hosts.events(store, name), "host", as_json=as_json)
 
 
 @host.command()
@@ -193,24 +189,21 @@ def repair(dry_run: bool, **common: Any) -> None:
     Example:
       stoker host repair --os-cloud admin --dry-run
     """
-    from dataclasses import replace
-
     from stoker.cli.output import repair_report
     from stoker.cli.session import Session
-    from stoker.leases import repair
+    from stoker.operations import hosts
 
     session = Session(**common)
 
     async def work(context: "Context") -> int:
-        context = replace(context, cloud=context.admin or context.cloud)
-        diagnosis = await repair.diagnose(context, repair_report.show_wait)
+        diagnosis = await hosts.diagnose_blazar(context, repair_report.show_wait)
         is_all = dry_run or not diagnosis.stranded
         repair_report.show_diagnosis(diagnosis, as_result=is_all, as_json=session.as_json)
         if is_all:
             return options.ExitCode.DONE
         session.confirm()
         session.begin()
-        result = await repair.repair(context, diagnosis.stranded)
+        result = await hosts.repair_blazar(context, diagnosis)
         return repair_report.conclude(diagnosis, result, as_json=session.as_json)
 
     sys.exit(session.run(work, creates_state=not dry_run))

@@ -12,8 +12,8 @@ from stoker.cli import completion, options
 
 if TYPE_CHECKING:
     from stoker.cli.session import Session
-    from stoker.engine.run.context import Context
-    from stoker.store.book import Lease
+    from stoker.operations.leases import Lease
+    from stoker.operations.types import Context
 
 _name = click.argument("name", shell_complete=completion.leases)
 _TIME = "2027-03-01T09:00+01:00, '2027-03-01 08:00' (UTC), now, +2h"
@@ -76,15 +76,14 @@ def _check_one_end(end: str | None, length: float | None, *, required: bool = Fa
 
 def _operate(session: "Session", work: Callable[["Context"], Awaitable["Lease"]]) -> None:
     from stoker.cli.output.lease_report import conclude_lease
-    from stoker.leases import operations
+    from stoker.operations import leases
 
-    async def see_through(context: "Context") -> int:
-        intended = await work(context)
+    async def work_and_wait(context: "Context") -> int:
+        changed = await work(context)
         session.begin()
-        ending = await operations.settle(context, intended.id)
-        return conclude_lease(context.store, intended.id, ending, as_json=session.as_json)
+        return conclude_lease(*await leases.wait(context, changed), as_json=session.as_json)
 
-    sys.exit(session.run(see_through))
+    sys.exit(session.run(work_and_wait))
 
 
 @lease.command()
@@ -116,9 +115,8 @@ def create(name: str, counts: list[tuple[int, int]], where: tuple[str, ...], **g
       stoker lease create training --hosts 2:4 --start '2027-03-01 08:00' --for 8h
     """
     from stoker.cli.session import Session
-    from stoker.leases import operations
+    from stoker.operations import leases
     from stoker.services.blazar import filters, reservations
-    from stoker.store.book import Reservation
 
     reservations.check_type(given.pop("sort"))
     own = ("start", "end", "length", "project", "before_end", "notice")
@@ -130,17 +128,15 @@ def create(name: str, counts: list[tuple[int, int]], where: tuple[str, ...], **g
     if len(tests) != len(counts):
         raise click.UsageError("with several --hosts, give one --where for each ('' for none)")
     intended = [
-        Reservation(*count, test, before_end == "snapshot")
+        leases.Reservation(*count, test, before_end == "snapshot")
         for count, test in zip(counts, tests, strict=True)
     ]
     session = Session(**given)
 
     async def work(context: "Context") -> "Lease":
-        lessee, now = await operations.lessee(context, project), context.cloud.clock.now()
-        terms = operations.Terms(
-            name, _moment(start, now), _moment(end, now), length, intended, notice
-        )
-        return operations.create(context, lessee, terms, json.dumps([counts, where, *asked]))
+        now = context.cloud.clock.now()
+        terms = leases.Terms(name, _moment(start, now), _moment(end, now), length, intended, notice)
+        return await leases.create(context, project, terms, json.dumps([counts, where, *asked]))
 
     _operate(session, work)
 
@@ -161,14 +157,14 @@ def extend(
       stoker lease extend training 2h
     """
     from stoker.cli.session import Session
-    from stoker.leases import operations
+    from stoker.operations import leases
 
     if sum(each is not None for each in (span, more, end)) != 1:
         raise click.UsageError("give either a span, such as 2h, or --end")
 
     async def work(context: "Context") -> "Lease":
-        terms = operations.Terms(end=_moment(end, context.cloud.clock.now()))
-        return await operations.change(context, name, terms, longer=span or more or 0)
+        until = _moment(end, context.cloud.clock.now())
+        return await leases.extend(context, name, until, span or more or 0)
 
     _operate(Session(**common), work)
 
@@ -183,30 +179,23 @@ def extend(
 @_notice
 @options.deleting
 def set_lease(name: str, counts: list[tuple[int, int]], **given: Any) -> None:
-    """Rename, resize, move or shorten a lease. With no option, see it through to what it is.
+    """Rename, resize, move or shorten a lease. With no option, finish what is unfinished.
 
     \b
     Example:
       stoker lease set training --hosts 3:6 --end +1h
     """
-    from dataclasses import replace
-
-    from stoker.base.errors import BadInput
     from stoker.cli.session import Session
-    from stoker.leases import operations
+    from stoker.operations import leases
 
     own = ("new_name", "start", "end", "length", "notice")
     new_name, start, end, length, notice = (given.pop(key) for key in own)
     _check_one_end(end, length)
 
     async def work(context: "Context") -> "Lease":
-        now, before = context.cloud.clock.now(), operations.reachable(context, name).reservations
-        if counts and len(counts) != len(before):
-            raise BadInput(f"give --hosts once for each reservation: it has {len(before)}")
-        intended = [replace(r, min=a, max=b) for r, (a, b) in zip(before, counts, strict=False)]
-        dates = _moment(start, now), _moment(end, now), length
-        terms = operations.Terms(new_name, *dates, intended or None, notice)
-        return await operations.change(context, name, terms)
+        now = context.cloud.clock.now()
+        terms = leases.Terms(new_name, _moment(start, now), _moment(end, now), length, None, notice)
+        return await leases.change(context, name, terms, counts)
 
     _operate(Session(**given), work)
 
@@ -222,16 +211,10 @@ def delete(name: str, **common: Any) -> None:
       stoker lease delete training
     """
     from stoker.cli.session import Session
-    from stoker.leases import operations
+    from stoker.operations import leases
 
     session = Session(**common)
-
-    async def work(context: "Context") -> "Lease":
-        found = operations.reachable(context, name)
-        session.review(await operations.predict_delete(context, found))
-        return operations.delete(context, found.id)
-
-    _operate(session, work)
+    _operate(session, lambda context: leases.delete(context, name, session.review))
 
 
 @lease.command()
@@ -245,11 +228,11 @@ def show(name: str, state: str, as_json: bool) -> None:
       stoker lease show training
     """
     from stoker.cli.output import lease_report
-    from stoker.leases import operations
-    from stoker.store.store import Store
+    from stoker.operations import leases
+    from stoker.operations.state import open_state
 
-    with Store(state, create=False) as store:
-        lease_report.show_lease(store, operations.find(store, name), as_json=as_json)
+    with open_state(state) as store:
+        lease_report.show_lease(leases.show(store, name), as_json=as_json)
 
 
 @lease.command("list")
@@ -262,10 +245,11 @@ def list_leases(state: str, as_json: bool) -> None:
       stoker lease list
     """
     from stoker.cli.output import lease_report
-    from stoker.store.store import Store
+    from stoker.operations import leases
+    from stoker.operations.state import open_state
 
-    with Store(state, create=False) as store:
-        lease_report.list_leases(store, as_json=as_json)
+    with open_state(state) as store:
+        lease_report.list_leases(leases.list_leases(store), store, as_json=as_json)
 
 
 @lease.command()
@@ -278,12 +262,12 @@ def events(name: str, state: str, as_json: bool) -> None:
     Example:
       stoker lease events training
     """
-    from stoker.cli.output import lease_report
-    from stoker.leases import operations
-    from stoker.store.store import Store
+    from stoker.cli.output import report
+    from stoker.operations import leases
+    from stoker.operations.state import open_state
 
-    with Store(state, create=False) as store:
-        lease_report.show_events(store, operations.find(store, name), "lease", as_json=as_json)
+    with open_state(state) as store:
+        report.show_events(leases.events(store, name), "lease", as_json=as_json)
 
 
 @lease.command()
@@ -300,10 +284,12 @@ def calendar(start: str, end: str | None, length: float | None, state: str, as_j
     """
     from stoker.cli.output.calendar import show_calendar
     from stoker.cli.session import current_runtime
-    from stoker.store.store import Store
+    from stoker.operations import leases
+    from stoker.operations.state import open_state
 
     _check_one_end(end, length)
     now = current_runtime().clock.now()
     first, last = _moment(start, now) or 0, _moment(end, now)
-    with Store(state, create=False) as store:
-        show_calendar(store, first, last if length is None else first + length, as_json=as_json)
+    with open_state(state) as store:
+        found = leases.calendar(store, first, last if length is None else first + length)
+        show_calendar(found, store, as_json=as_json)

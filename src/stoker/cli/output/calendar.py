@@ -9,30 +9,23 @@ from itertools import cycle
 
 from rich.text import Text
 
-from stoker.base.errors import BadInput
-from stoker.base.times import LATEST, shown, shown_span, timestamp
+from stoker.base.times import shown, shown_span, timestamp
 from stoker.base.values import Json
 from stoker.cli.options import printable
 from stoker.cli.output import lease_report, report
-from stoker.store.book import Book, Booking, Host, Lease
-from stoker.store.store import Store
+from stoker.operations.leases import Booking, Calendar, Host, Lease
+from stoker.operations.types import Store
 
-MONTH = 31 * 86400
 TICK_EVERY = 12
 # Seconds in a column. Each gives ticks at round times.
 _STEPS = (5, 10, 25, 50, 75, 150, 300, 600, 900, 1800, 3600, 7200, 14400, 50400, 201600)
 _COLOURS = ("cyan", "green", "magenta", "yellow", "blue", "red")
 
 
-def show_calendar(store: Store, start: float, end: float | None, *, as_json: bool) -> None:
-    if end is not None and not start < end <= LATEST:
-        raise BadInput(f"the calendar's end must be after its start, {shown(start)}")
-    book = Book(store)
-    hosts, bookings = book.hosts(), book.bookings_between(start, end or start + MONTH)
-    end = end or min(max((each.end for each in bookings), default=start + 86400), start + MONTH)
-    leases = {key: book.leases(key)[0] for key in dict.fromkeys(b.lease_id for b in bookings)}
+def show_calendar(calendar: Calendar, store: Store, *, as_json: bool) -> None:
+    start, end, hosts, leases = calendar.start, calendar.end, calendar.hosts, calendar.leases
     by_host: dict[int, list[Booking]] = defaultdict(list)
-    for booking in bookings:
+    for booking in calendar.bookings:
         by_host[booking.host_id].append(booking)
     if as_json:
         rows = [_describe(host, by_host[host.id], leases) for host in hosts]

@@ -1,28 +1,21 @@
 """What is printed of leases and hosts."""
 
-from collections.abc import Collection
-from dataclasses import replace
-
 from rich.console import Console
 
 from stoker.base.times import shown, shown_span
 from stoker.base.values import Json
 from stoker.cli.options import ExitCode
 from stoker.cli.output import report
-from stoker.engine.model.outcome import Verdict
-from stoker.leases import site as sites
-from stoker.leases import view
-from stoker.leases.site import WaitResult
+from stoker.operations.leases import Host, Lease, LeaseDetails, LeaseStatus, WaitResult
+from stoker.operations.types import Store, Verdict
 from stoker.services.blazar import filters
-from stoker.store.book import Book, Host, Lease, Subject
-from stoker.store.store import Store
 
 NO_WORKER = "No worker is running, so no lease starts or ends by itself. Start one: stoker worker"
 _NEEDS_OPERATOR = "Only the operator can move hosts, and no worker of theirs is running."
 
 
-def _warn_if_no_worker(store: Store) -> None:
-    if not sites.has_controller(store):
+def _warn_of_no_worker(*found: LeaseDetails) -> None:
+    if any(each.lacks_worker for each in found):
         report.prose(report.errors(), NO_WORKER, "yellow")
 
 
@@ -43,7 +36,7 @@ def _describe_lease(console: Console, lease: Lease, described: Json) -> None:
     )
     report.line(console)
     report.table(console, ["RESERVATION", "MIN:MAX", "WHERE", "HOSTS"], rows)
-    if lease.status in ("PENDING", "ACTIVE"):
+    if lease.status in (LeaseStatus.PENDING, LeaseStatus.ACTIVE):
         hint = f"--hint reservation={lease.reservations[0].id}"
         report.line(console)
         report.line(console, f"To use it: openstack server create {hint} ...")
@@ -54,56 +47,53 @@ def _title(lease: Lease) -> str:
     return f"Lease {lease.name}: {lease.status}{', degraded' * lease.is_degraded}."
 
 
-def show_lease(store: Store, lease: Lease, *, as_json: bool) -> None:
-    (described,) = view.describe_leases(Book(store), [lease])
+def show_lease(details: LeaseDetails, *, as_json: bool) -> None:
+    lease, described = details.lease, details.described
     if as_json:
         report.print_json(described)
     else:
         report.line(console := report.results(), _title(lease), "bold")
         _describe_lease(console, lease, described)
-    if not lease.ended_at:
-        _warn_if_no_worker(store)
+    _warn_of_no_worker(details)
 
 
-def conclude_lease(store: Store, lease_id: str, ending: WaitResult, *, as_json: bool) -> int:
-    (lease,) = Book(store).leases(lease_id)
-    (described,) = view.describe_leases(Book(store), [lease])
+def conclude_lease(result: WaitResult, details: LeaseDetails, *, as_json: bool) -> int:
+    lease, described = details.lease, details.described
     if as_json:
         report.print_json(described)
     console = report.beside_json(as_json)
-    if not as_json or ending.verdict is not Verdict.DONE:
-        report.headline(console, ending.verdict, _title(lease), ending.waits)
+    if not as_json or result.verdict is not Verdict.DONE:
+        report.headline(console, result.verdict, _title(lease), result.waits)
         if not lease.deleted_at:
             _describe_lease(console, lease, described)
-    if not lease.ended_at:
-        _advise(store, console, ending)
-    return report.exit_code(ending.verdict)
+    if result.verdict is Verdict.DONE:
+        _warn_of_no_worker(details)
+    elif not lease.ended_at:
+        _advise(console, result, lease)
+    return report.exit_code(result.verdict)
 
 
-def _advise(store: Store, console: Console, ending: WaitResult) -> None:
-    if ending.verdict is Verdict.DONE:
-        _warn_if_no_worker(store)
-        return
+def _advise(console: Console, result: WaitResult, lease: Lease) -> None:
     report.line(console)
-    if ending.lacks_worker:
+    if result.lacks_worker:
         report.prose(
             console, f"{_NEEDS_OPERATOR} The request is stored, and the next worker will do it."
         )
     else:
-        report.prose(console, "A worker keeps trying. Without one, run the same command again.")
+        # Repeating the command itself could extend the lease a second time.
+        again = f"stoker lease {'delete' if lease.is_going else 'set'} {lease.id}"
+        report.prose(console, f"A worker keeps trying. To try again without one: {again}")
 
 
-def list_leases(store: Store, *, as_json: bool) -> None:
-    book = Book(store)
-    found = view.describe_leases(book, leases := book.leases())
+def list_leases(leases: list[LeaseDetails], store: Store, *, as_json: bool) -> None:
+    found = [each.described for each in leases]
     for each in [] if as_json else found:
         each["hosts"] = sum(len(reservation["hosts"]) for reservation in each["reservations"])
         each["project"] = each["project_name"]
         each["status"] += " (degraded)" * each["degraded"]
     keys = ("name", "status", "project", "hosts", "start", "end", "id")
     report.listing(found, keys, f"There are no leases in {store.path}.", as_json=as_json)
-    if not all(lease.ended_at for lease in leases):
-        _warn_if_no_worker(store)
+    _warn_of_no_worker(*leases)
 
 
 def _pairs(properties: Json) -> str:
@@ -129,8 +119,7 @@ def say_no_host(store: Store) -> None:
     report.line(report.errors(), f"No host is enrolled in {store.path}.")
 
 
-def list_hosts(store: Store, *, as_json: bool) -> None:
-    found = view.describe_hosts(book := Book(store), book.hosts())
+def list_hosts(found: list[Json], store: Store, *, as_json: bool) -> None:
     if as_json:
         report.print_json(found)
     elif found:
@@ -139,16 +128,12 @@ def list_hosts(store: Store, *, as_json: bool) -> None:
         say_no_host(store)
 
 
-def conclude_hosts(
-    store: Store, names: Collection[str], ending: WaitResult, *, as_json: bool
-) -> int:
-    book = Book(store)
-    found = view.describe_hosts(book, [host for host in book.hosts() if host.name in names])
+def conclude_hosts(result: WaitResult, found: list[Json], *, as_json: bool) -> int:
     if as_json:
         report.print_json(found)
     console = report.beside_json(as_json)
-    if ending.verdict is not Verdict.DONE:
-        report.headline(console, ending.verdict, "Not every host is in its place.", ending.waits)
+    if result.verdict is not Verdict.DONE:
+        report.headline(console, result.verdict, "Not every host is in its place.", result.waits)
     elif as_json:
         return ExitCode.DONE
     if found:
@@ -156,11 +141,10 @@ def conclude_hosts(
     else:
         report.line(console, "Withdrawn, and open to everyone again.", "bold green")
     report.show_blockers(console, [blocker for each in found for blocker in each["blockers"]])
-    return report.exit_code(ending.verdict)
+    return report.exit_code(result.verdict)
 
 
-def show_host(store: Store, host: Host, *, as_json: bool) -> None:
-    (described,) = view.describe_hosts(Book(store), [host])
+def show_host(host: Host, described: Json, *, as_json: bool) -> None:
     if as_json:
         report.print_json(described)
         return
@@ -179,13 +163,3 @@ def show_host(store: Store, host: Host, *, as_json: bool) -> None:
         rows = ((each["lease"], each["start"], each["end"]) for each in described["bookings"])
         report.table(console, ["LEASE", "START", "END"], rows)
     report.show_blockers(console, described["blockers"])
-
-
-def show_events(store: Store, subject: Subject, noun: str, *, as_json: bool) -> None:
-    site = sites.site_of(store)
-    assert site
-    events = (
-        replace(event, path=event.path.removeprefix(subject.scope).lstrip("/"))
-        for event in store.events(site.id, subject.scope)
-    )
-    report.show_events(events, noun, as_json=as_json)

@@ -3,10 +3,9 @@
 from dataclasses import asdict
 
 from stoker.cli.output import report
-from stoker.engine.model.outcome import Verdict
-from stoker.engine.run.runner import Result
 from stoker.leases.booking import counted
 from stoker.leases.repair import Diagnosis
+from stoker.operations.types import Result, Verdict
 
 
 def show_wait(diagnosis: Diagnosis) -> None:
@@ -44,7 +43,11 @@ def conclude(diagnosis: Diagnosis, result: Result, *, as_json: bool) -> int:
         outcome = {"status": result.verdict.name, "status_reason": result.owner.status_reason}
         report.print_json(asdict(diagnosis) | outcome | {"blockers": blockers})
     console = report.beside_json(as_json)
-    text = "Every stranded host is back in the free pool." if is_done else "Some of it is left."
+    text = (
+        "Every stranded host is back in the free pool."
+        if is_done
+        else "Some hosts are not back in the free pool."
+    )
     report.headline(console, result.verdict, text, result.waits)
     if result.verdict is Verdict.FAILED:
         report.prose(console, result.owner.status_reason)

@@ -1,23 +1,15 @@
-"""Leases. They store no authority: the operator's starts and ends them."""
+"""Blazar's routes for leases."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
-
-from stoker.base.errors import BadInput, Conflict, Missing
+from stoker.base.errors import BadInput
 from stoker.base.values import Json
-from stoker.engine.model.outcome import Verdict
-from stoker.engine.run.context import Context
-from stoker.leases import operations
-from stoker.leases.site import WaitResult
 from stoker.leases.view import as_blazar_lease
+from stoker.operations import leases
 from stoker.schema.properties import MAPPING, REQUIRED, TEXT, Prop, Schema, checked
-from stoker.server.call import Call, check_room
+from stoker.server.call import Call
 from stoker.server.routes import PUBLIC, READ, WRITE, Reply, Routes
 from stoker.services.blazar.reservations import RESERVATION, check_type, terms_of, time
-from stoker.store.book import Book, Lease
 
 discovery, routes = Routes(), Routes("/v1")
-TIME_LIMIT = 120.0
 _CHANGES: Schema = {
     "name": TEXT,
     **{name: time() for name in ("start_date", "end_date", "before_end_date")},
@@ -41,83 +33,52 @@ async def versions(call: Call) -> Reply:
     )
 
 
-async def wait_for(
-    call: Call, settle: Callable[[Context], Awaitable[WaitResult]], reason: Callable[[], str]
-) -> None:
-    """Blazar's clients cannot wait, so the reply does."""
-    ending = await settle(replace(call.glance(), deadline=call.clock.now() + TIME_LIMIT))
-    if ending.verdict is not Verdict.DONE:
-        why = reason() or "; ".join(ending.waits) or "no worker is moving the hosts"
-        raise Conflict(f"it is not finished, and goes on in the background: {why}")
-
-
-def _visible(call: Call, key: str | None = None) -> list[Lease]:
-    return [
-        each
-        for each in Book(call.store).leases(key)
-        if not each.deleted_at and (call.author.is_admin or each.project_id == call.project_id)
-    ]
-
-
-def _find(call: Call, key: str) -> Lease:
-    for lease in _visible(call, key):
-        if lease.id == key:
-            return lease
-    raise Missing(f"there is no lease {key!r}")
-
-
 def _reservation(written: Json) -> Json:
     check_type(str(written.get("resource_type")))
-    # The client sends what it has for every type, each with its word for nothing.
+    # Blazar's client also sends the fields of other types, with the text "None".
     given = {name: value for name, value in written.items() if value != "None"}
     return terms_of(checked(RESERVATION, given, strict=False))
 
 
 @routes.on("GET", "/leases", READ)
 async def index(call: Call) -> Json:
-    return {"leases": list(map(as_blazar_lease, call.page(_visible(call), lambda each: each.id)))}
+    page = call.page(leases.list_for(call.caller), lambda each: each.id)
+    return {"leases": list(map(as_blazar_lease, page))}
 
 
 @routes.on("POST", "/leases", WRITE)
 async def create(call: Call) -> Reply:
-    said, context = checked(_NEW, call.body, strict=False), call.glance()
-    if call.body.get("events") or not said["reservations"]:
+    given = checked(_NEW, call.body, strict=False)
+    if call.body.get("events") or not given["reservations"]:
         raise BadInput("a lease needs a reservation, and takes no events")
-    said["reservations"] = list(map(_reservation, said["reservations"]))
-    check_room("lease", sum(each.project_id == call.project_id for each in _visible(call)))
-    terms = operations.terms_from(said, None, call.clock.now())
-    project = await operations.lessee(context, None)
-    lease = operations.create(context, project, terms, call.clock.new_id())
-    return Reply(201, {"lease": as_blazar_lease(lease)})
+    given["reservations"] = list(map(_reservation, given["reservations"]))
+    return Reply(201, {"lease": as_blazar_lease(await leases.create_for(call.caller, given))})
 
 
 @routes.on("GET", "/leases/{key}", READ)
 async def show(call: Call, key: str) -> Json:
-    return {"lease": as_blazar_lease(_find(call, key))}
+    return {"lease": as_blazar_lease(leases.find_for(call.caller, key))}
 
 
 @routes.on("PUT", "/leases/{key}", WRITE)
 async def update(call: Call, key: str) -> Json:
-    lease, said = _find(call, key), checked(_CHANGES, call.body)
-    current = {each["id"]: each for each in as_blazar_lease(lease)["reservations"]}
-    if changes := said.pop("reservations", None):
-        for change in changes:
-            if (own := str(change.get("id"))) not in current:
-                raise BadInput(f"the lease has no reservation {own!r}")
-            current[own] |= change
-        said["reservations"] = list(map(_reservation, current.values()))
-    terms = operations.terms_from(said, lease, call.clock.now())
-    return {"lease": as_blazar_lease(await operations.change(call.glance(), lease.id, terms))}
+    def fields_for(lease: leases.Lease) -> Json:
+        given = checked(_CHANGES, call.body)
+        current = {each["id"]: each for each in as_blazar_lease(lease)["reservations"]}
+        if changes := given.pop("reservations", None):
+            for change in changes:
+                if (own := str(change.get("id"))) not in current:
+                    raise BadInput(f"the lease has no reservation {own!r}")
+                current[own] |= change
+            given["reservations"] = list(map(_reservation, current.values()))
+        return given
+
+    return {"lease": as_blazar_lease(await leases.change_for(call.caller, key, fields_for))}
 
 
 @routes.on("DELETE", "/leases/{key}", WRITE)
 async def delete(call: Call, key: str) -> Reply:
-    operations.delete(call.glance(), _find(call, key).id)
-
-    def reason() -> str:  # What blocks a host may be another project's.
-        return Book(call.store).leases(key)[0].reason if call.author.is_admin else ""
-
-    await wait_for(call, lambda context: operations.settle(context, key), reason)
+    await leases.delete_for(call.caller, key)
     return Reply(204)
 
 
