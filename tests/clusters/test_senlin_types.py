@@ -102,7 +102,7 @@ def test_a_receiver_scales_its_cluster_and_an_apply_keeps_that(sim):
     )
     with Service(sim, "--os-cloud", sim.project) as service:
         arguments = path, "--signal-url", service.url, "--json"
-        url = sim.apply(*arguments).json()["outputs"]["url"]
+        url = sim.apply(*arguments, "--show-secrets").json()["outputs"]["url"]
         service.send("POST", url, by=None).expect(200)
         sim.sleep(60)
         assert sim.census()["servers"] == 3

@@ -20,7 +20,7 @@ from support.parts import (
 def outputs(sim, resources, expressions, *more, **sections):
     wanted = {name: {"value": expression} for name, expression in expressions.items()}
     path = sim.template(resources, outputs=wanted, **sections)
-    return sim.apply(path, "--json", *more).json()["outputs"]
+    return sim.apply(path, "--json", "--show-secrets", *more).json()["outputs"]
 
 
 def test_a_groups_attributes(sim):

@@ -28,7 +28,7 @@ def apply(world, resources, *more, **outputs):
     path = world.template(
         resources, outputs={name: {"value": each} for name, each in outputs.items()}
     )
-    found = world.apply(path, "--json", *more).json()["outputs"]
+    found = world.apply(path, "--json", "--show-secrets", *more).json()["outputs"]
     if "console_urls" not in str(outputs):
         world.assert_settled(path)
     return found

@@ -13,8 +13,14 @@ def draw(dice):
     return Design(dice, dict.fromkeys(PARTS, 0.8)).resources
 
 
+def agreeing(sim, stack):
+    """The options with which an apply loses whatever its plan says."""
+    refusals = sim.stack("plan", *sim.apply_arguments(stack, "--json")).json()["refusals"]
+    return ["--yes", *(f"--replace={each['path']}" for each in refusals)]
+
+
 def assert_converges(sim, fresh, stack):
-    sim.apply(stack, "--yes")
+    sim.apply(stack, *agreeing(sim, stack))
     fresh.apply(stack)
     assert sim.census() == fresh.census()
     start = len(sim.log())
@@ -43,8 +49,9 @@ def test_so_does_one_that_follows_faults_crashes_and_vandals(clouds, seed):
     dice, sim = random.Random(seed), clouds[0]
     sim.apply(draw(dice))
     for _ in range(3):
+        options = agreeing(sim, stack := draw(dice)) + dice.choice([[], ["--rollback"]])
+        arguments = sim.apply_arguments(stack, *options)
         trouble(sim, dice)
-        arguments = sim.apply_arguments(draw(dice), "--yes", *dice.choice([[], ["--rollback"]]))
         with suppress(Survived):
             sim.kill(after_writes(sim, dice.randint(1, 30)), sim.words("apply", arguments))
         sim.heal()

@@ -194,7 +194,7 @@ def test_a_scaling_policy_resizes_its_group_and_an_apply_keeps_that(sim):
     path = sim.template(
         resources, outputs={name: {"value": attr(name, "alarm_url")} for name in ("up", "down")}
     )
-    urls = sim.apply(path, *URL, "--json").json()["outputs"]
+    urls = sim.apply(path, *URL, "--json", "--show-secrets").json()["outputs"]
 
     async def signal(name, body):
         async with sim.simulation.connect(sim.project) as cloud:

@@ -145,7 +145,7 @@ def test_a_failed_replacement_rolls_back_to_the_very_same_server(world):
     ids, held = world.ids(), world.holds()
     doomed = server_with_volume(user_data="new", metadata={"lab_fail_spawn": 9}) | {"new": volume()}
 
-    ran = world.apply(doomed, "--yes", "--rollback", code=1)
+    ran = world.apply(doomed, "--yes", "--replace", "old", "--rollback", code=1)
 
     assert "ROLLBACK_COMPLETE" in ran.out
     assert (world.ids(), world.holds()) == (ids, held)
@@ -240,6 +240,6 @@ def test_an_outgoing_server_in_error_does_not_block_its_attachments_successor(si
     sim.act("servers", sim.ids()["server"], "os-resetState", {"state": "error"}, by="admin")
     renamed = {"other": server(), "volume": volume(), "attachment": attachment("other")}
 
-    sim.apply(network() | renamed, "--yes")
+    sim.apply(network() | renamed, "--yes", "--replace", "server")
 
     assert (sim.census()["servers"], sim.sessions(sim.ids()["volume"])) == (1, [sim.ids()["other"]])

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from support.owners import stack, submit
 
 from stoker.base.errors import BadInput
+from stoker.base.status import Status
 from stoker.drivers.marker import Marker, unmarked
 from stoker.store import schema
 from stoker.store.book import Book, Booking, Host, Lease, Reservation
@@ -275,9 +276,9 @@ def test_an_earlier_wish_cannot_set_the_status_of_a_later_one(store):
     earlier = submit(store)
     store.fence(earlier)
     later = store.owners("stack")[0]
-    later.status = "DELETE_IN_PROGRESS"
+    later.status = Status("DELETE_IN_PROGRESS")
     submit(store, later)
-    earlier.status = "CREATE_COMPLETE"
+    earlier.status = Status("CREATE_COMPLETE")
     store.commit(earlier, conclude=True)
     assert store.owners("stack")[0].status == "DELETE_IN_PROGRESS"
 

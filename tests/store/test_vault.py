@@ -66,7 +66,7 @@ def test_no_secret_of_a_stack_ever_reaches_the_disk(sim, raw):
     sim.fault("reject", method="POST", path="/servers$", times=1, reply=reply, **refusal)
     sim.apply(template, *URL, word=WORD, code=1)
     sim.later(30, lambda: send(sim, told_url(sim, "handle"), {"data": "a-signalled-word"}))
-    shown = sim.apply(template, *URL, "--json", word=WORD).json()["outputs"]
+    shown = sim.apply(template, *URL, "--json", "--show-secrets", word=WORD).json()["outputs"]
     assert "a-signalled-word" in shown["data"]
     (held,) = sim.cloud.nova.servers.values()
     secrets = [

@@ -42,6 +42,10 @@ def volume(**properties):
     return resource("OS::Cinder::Volume", **{"size": 1} | properties)
 
 
+def hinted(definition, **hints):
+    return definition | {"metadata": {"stoker": hints}}
+
+
 def attachment(server="server", volume="volume", **properties):
     ends = {"instance_uuid": ref(server), "volume_id": ref(volume)}
     return resource("OS::Cinder::VolumeAttachment", **ends, **properties)

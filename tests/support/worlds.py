@@ -38,6 +38,7 @@ ROOTS = {
     "heat": "/v1/{}",
 }
 READ_ONLY = ("list", "show", "output", "events", "graph", "validate", "rehearse", "calendar")
+READ_ONLY += ("history", "template", "diff", "protect", "unprotect")
 # These are listed only under a parent, or are not a project's own.
 _UNCOUNTED = ("members", "rules", "l7policies", "backups", "images", "segments", "qos/policies")
 _UNCOUNTED += ("flavors", "os-aggregates", "os-keypairs", "security-group-rules")
@@ -143,7 +144,7 @@ class World:
         return self.stack("delete", name, "--yes", *more).expect(code)
 
     def show(self, name="web"):
-        return self.stack("show", name, "--json").json()
+        return self.stack("show", name, "--json", "--show-secrets").json()
 
     def ids(self, name="web"):
         return {resource["path"]: resource["id"] for resource in self.show(name)["resources"]}

@@ -7,6 +7,7 @@ import pytest
 from support.machines import PATIENCE
 from support.parts import network
 
+from stoker.base.status import Status
 from stoker.cli.simulated import SimulatedRuntime
 from stoker.cloud.identity import NoCloudChosen
 from stoker.stacks.proposal import propose
@@ -56,7 +57,7 @@ def test_a_worker_that_stalls_as_it_plans_does_not_redo_a_wish_that_has_ended(si
     with Store(str(sim.state)) as store, sim.worker():
         (owner,) = store.living("stack")
         store.fence(owner)  # As another worker would.
-        owner.status = "CREATE_FAILED"
+        owner.status = Status("CREATE_FAILED")
         store.commit(owner, conclude=True)
         sim.sleep(120)
     assert (sim.show()["status"], sim.writes(start)) == ("CREATE_FAILED", [])

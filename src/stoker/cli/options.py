@@ -64,7 +64,7 @@ def _default_state() -> str:
     return str(user_state_path("stoker") / "state.db")
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for option in reversed(options):
             command = option(command)
@@ -95,10 +95,10 @@ timeout = click.option(
 # These are accepted and ignored, so that a script can pass the same options to every command.
 _ignored_cloud = click.option("--os-cloud", hidden=True, expose_value=False)
 _ignored_yes = click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)
-offline = _together(
+offline = together(
     _json, _ignored_cloud, _ignored_yes, click.option("--state", hidden=True, expose_value=False)
 )
-reading = _together(_state, _json, _ignored_cloud, _ignored_yes)
+reading = together(_state, _json, _ignored_cloud, _ignored_yes)
 _cloud = click.option(
     "--os-cloud",
     metavar="NAME",
@@ -110,14 +110,14 @@ _admin = click.option(
     help="A cloud in clouds.yaml with admin rights. It is used only to manage hosts, "
     "and to reset the state of your own objects when they are stuck.",
 )
-writing = _together(
+writing = together(
     _cloud,
     _state,
     _json,
     click.option("--yes", "-y", is_flag=True, help="Go ahead without asking."),
     timeout,
 )
-deleting = _together(writing, _admin)
+deleting = together(writing, _admin)
 
 
 def _url_prefixes(
@@ -130,7 +130,7 @@ def _url_prefixes(
     return urls
 
 
-serving = _together(
+serving = together(
     _cloud,
     _state,
     _admin,
@@ -172,7 +172,7 @@ force = click.option(
 )
 
 
-overrides = _together(
+overrides = together(
     click.option("--take-over", is_flag=True, help="Stop another command that is working on it."),
     click.option(
         "--allow-duplicate",
@@ -180,11 +180,12 @@ overrides = _together(
         help="Go ahead although another state has one of this name in the project.",
     ),
 )
+show_secrets = click.option("--show-secrets", is_flag=True, help="Do not mask secret values.")
 stack_name = click.argument("name", shell_complete=completion.stacks)
 
 
 def template(*, required: bool = True) -> Callable[[F], F]:
-    return _together(
+    return together(
         click.option(
             "-t",
             "--template",
@@ -224,4 +225,4 @@ signal_url = click.option(
     metavar="URL",
     help="The address at which servers reach a `stoker serve` that uses the same state.",
 )
-signals = _together(signal_url, skip_signals)
+signals = together(signal_url, skip_signals)

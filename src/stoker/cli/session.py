@@ -17,7 +17,7 @@ from stoker.cli.output import plans, report
 from stoker.cli.output.progress import ProgressView
 from stoker.cloud.client import Cloud
 from stoker.cloud.identity import KeystoneIdentity
-from stoker.operations.stacks import Duplicate, InUse
+from stoker.operations.stacks import Duplicate, InUse, PlanRefused, Protected
 from stoker.operations.state import command_context, delete_late_arrivals, open_state
 from stoker.operations.types import Context, Preview, Result, Verdict
 
@@ -73,6 +73,28 @@ def has_terminal() -> bool:
     return bool(sys.stdin and sys.stdin.isatty())
 
 
+@contextmanager
+def explaining_refusals() -> Iterator[None]:
+    """Add to an operation's refusal the options and commands that lead on from it."""
+    try:
+        yield
+    except InUse as error:
+        raise BadInput(f"{error}\nWait for it to end, or stop it with --take-over") from None
+    except Duplicate as error:
+        raise BadInput(
+            f"{error}\nPass the state that has it as --state, or restore that from a backup. "
+            "If you do want a second one, pass --allow-duplicate"
+        ) from None
+    except Protected as error:
+        raise BadInput(
+            f"{error}\n{plans.unprotect_advice(error.owner.name, error.paths)}"
+        ) from None
+    except PlanRefused as error:
+        plans.show_preview(report.errors(), error.preview)
+        lines = plans.violation_lines(error.owner.name, error.preview.violations)
+        raise BadInput("\n".join(["nothing was changed.", *lines])) from None
+
+
 @dataclass
 class Session:
     """Runs one command's operation with the common options, and reports on it."""
@@ -97,16 +119,10 @@ class Session:
                     return await work(context)
 
         try:
-            return self.runtime.run(connected())
+            with explaining_refusals():
+                return self.runtime.run(connected())
         except asyncio.CancelledError:
             raise KeyboardInterrupt(report.RESUME if self._working else "") from None
-        except InUse as error:
-            raise BadInput(f"{error}\nWait for it to end, or stop it with --take-over") from None
-        except Duplicate as error:
-            raise BadInput(
-                f"{error}\nPass the state that has it as --state, or restore that from a backup. "
-                "If you do want a second one, pass --allow-duplicate"
-            ) from None
 
     def operate(
         self,

@@ -9,6 +9,7 @@ from stoker.base.status import COMPLETE, IN_PROGRESS, Status
 from stoker.engine.model.outcome import Verdict
 from stoker.engine.model.plan import Plan, is_under
 from stoker.engine.model.preview import Preview
+from stoker.engine.model.protection import refuse_removal
 from stoker.engine.preview.forecast import predict_delete
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
@@ -93,6 +94,7 @@ class Owners:
         if not (owner := self.bound(context, name)):
             self._ended_before(context, name)
             return Preview()
+        refuse_removal(owner, context.store.entries(owner.id))
         kept = self._paths_to_keep(context, owner, keep)
         return await predict_delete(
             context, context.ledger(owner), kept, force=force, wait_for_cloud=True
@@ -110,6 +112,7 @@ class Owners:
     ) -> Result:
         if not (owner := self.bound(context, name)):
             return self._ended_before(context, name)
+        refuse_removal(owner, context.store.entries(owner.id))
         kept = self._paths_to_keep(context, owner, keep)
         # Only what the plan lists is forced, so a forced delete waits for a complete list.
         preview = await predict_delete(
@@ -136,6 +139,7 @@ class Owners:
         if owner.deleted_at is None:
             with store.write():
                 store.refresh(owner)
+                refuse_removal(owner, store.entries(owner.id))
                 owner.status, owner.status_reason = Status.of("ABANDON", IN_PROGRESS), ""
                 owner.spec.options, owner.authority = RunOptions(Goal.FORGOTTEN), ""
                 store.submit(owner, Event(owner.id, clock.now(), "", owner.status, "", owner.id))

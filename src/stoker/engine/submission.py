@@ -22,7 +22,7 @@ class InUse(Conflict):
     def __init__(self, owner: Owner, command: Command) -> None:
         super().__init__(
             f"{owner.sort} {owner.name!r} is {owner.status}, in a command that is still "
-            f"running: {command.user}"
+            f"running: {command.account}, process {command.process}"
         )
 
 

@@ -17,7 +17,8 @@ from stoker.schema.coerce import describe
 _STRATEGIES = ("overwrite", "merge", "deep_merge")
 _SECTIONS = ("parameters", "parameter_defaults", "parameter_merge_strategies", "resource_registry")
 _UNSUPPORTED_SECTIONS = ("event_sinks", "encrypted_param_names")
-_UNSUPPORTED_ENTRIES = ("base_url", "hooks", "restricted_actions")
+_UNSUPPORTED_ENTRIES = ("base_url", "hooks")
+_RESTRICTED, _RESTRICTABLE = "restricted_actions", ("update", "replace")
 _BUILT_IN = {"OS::Quantum*": "OS::Neutron*"}
 
 
@@ -41,10 +42,7 @@ class Registry:
 
     def resolve(self, type_name: str, resource: str, file: str) -> tuple[str, "Registry"]:
         """A built-in type or a file, and the registry for the resources inside that."""
-        own: Json = {}
-        for pattern in sorted(self.resources, key=lambda pattern: pattern == resource):
-            if isinstance(self.resources[pattern], dict) and fnmatchcase(resource, pattern):
-                own |= self.resources[pattern]
+        own = self._entries_for(resource)
         if is_template(type_name):
             return beside(file, type_name), Registry(self.types, own) if self.resources else self
         types = {**_BUILT_IN, **self.types, **{k: v for k, v in own.items() if isinstance(v, str)}}
@@ -56,6 +54,17 @@ class Registry:
         # A template that stands in for a type may use the real one.
         rest = {k: v for k, v in self.types.items() if k != key} if key else self.types
         return type_name, Registry(rest, own)
+
+    def restricted_actions(self, resource: str) -> list[str]:
+        actions = self._entries_for(resource).get(_RESTRICTED)
+        return actions if isinstance(actions, list) else []
+
+    def _entries_for(self, resource: str) -> Json:
+        own: Json = {}
+        for pattern in sorted(self.resources, key=lambda pattern: pattern == resource):
+            if isinstance(self.resources[pattern], dict) and fnmatchcase(resource, pattern):
+                own |= self.resources[pattern]
+        return own
 
 
 def _best_key(types: Mapping[str, str], name: str) -> str | None:
@@ -106,8 +115,8 @@ class Environment:
         for name, target in self._entries(registry, findings).items():
             if name == "resources" and isinstance(target, dict):
                 self.resources |= target
-            elif isinstance(target, dict):
-                message = f"{name!r} must map to a type or a file, not to a mapping"
+            elif isinstance(target, dict | list):
+                message = f"{name!r} must map to a type or a file, not to {describe(target)}"
                 findings.error(TemplateError(registry.at(name), message))
             elif target:
                 self.types[name] = target
@@ -119,6 +128,11 @@ class Environment:
         for name, target in registry.items():
             if name in _UNSUPPORTED_ENTRIES and not isinstance(target, Map):
                 findings.error(TemplateError(registry.at(name), f"{name} is not supported"))
+            elif name == _RESTRICTED and not isinstance(target, Map):
+                entries[name] = actions = target if isinstance(target, list) else [target]
+                if not all(action in _RESTRICTABLE for action in actions):
+                    message = f"{name} must be update, replace, or a list of both"
+                    findings.error(TemplateError(registry.at(name), message))
             elif isinstance(target, Map):
                 entries[name] = self._entries(target, findings)
             elif not isinstance(target, str | None):

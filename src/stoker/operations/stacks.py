@@ -5,16 +5,22 @@ from dataclasses import dataclass
 
 from stoker.base.errors import BadInput, Conflict, Missing
 from stoker.base.status import COMPLETE, FAILED, IN_PROGRESS, Status
+from stoker.base.values import Json
 from stoker.engine.model.plan import Plan
 from stoker.engine.model.preview import Preview
+from stoker.engine.model.protection import Protected as Protected
 from stoker.engine.owners import Review
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
 from stoker.engine.submission import InUse as InUse
-from stoker.engine.submission import retry_if_stale, submit_when_settled
-from stoker.stacks import lifecycle, proposal, rollback
-from stoker.stacks.proposal import STACKS, Proposal, StackRequest, propose_request
+from stoker.engine.submission import refuse_if_in_use, retry_if_stale, submit_when_settled
+from stoker.stacks import history, lifecycle, proposal, rollback, saved_plan
+from stoker.stacks.proposal import STACKS as STACKS
+from stoker.stacks.proposal import PlanRefused as PlanRefused
+from stoker.stacks.proposal import Proposal, StackRequest, propose_request
+from stoker.stacks.renames import likely_renames
+from stoker.stacks.saved_plan import SavedPlan
 from stoker.stacks.spec import Settings, StackSpec
 from stoker.store.records import Entry, Event, Owner
 from stoker.store.specs import Goal, RunOptions
@@ -49,6 +55,7 @@ async def _propose(
     context: Context, owner: Owner, request: StackRequest, *, wait_for_cloud: bool
 ) -> Proposal:
     proposed = await propose_request(context, owner, request, wait_for_cloud=wait_for_cloud)
+    proposed.preview.violations += likely_renames(proposed)
     if request.rollback:
         proposed.preview.rollback_deletes = await rollback.predict_deletes(context, proposed)
     return proposed
@@ -59,17 +66,32 @@ async def plan(context: Context, request: StackRequest) -> Preview:
     return (await _propose(context, owner, request, wait_for_cloud=True)).preview
 
 
+async def plan_to_save(context: Context, request: StackRequest) -> tuple[Preview, Json]:
+    """The plan, and the content of a file that `apply_saved` takes."""
+    owner = _bound_or_new(context, request.name)
+    proposed = await _propose(context, owner, request, wait_for_cloud=True)
+    return proposed.preview, saved_plan.save(context, request, proposed)
+
+
 async def apply(
-    context: Context, request: StackRequest, review: Review, overrides: Overrides | None = None
+    context: Context,
+    request: StackRequest,
+    review: Review,
+    overrides: Overrides | None = None,
+    saved: SavedPlan | None = None,
 ) -> Result:
     """Plan, have the plan reviewed, and do what it showed. A plan that lapses is made again."""
     allowed, reviewed = overrides or Overrides(), list[Preview]()
 
     async def attempt(owner: Owner, is_busy: bool) -> Proposal:
-        proposed = await _propose(context, owner, request, wait_for_cloud=False)
+        proposed = await _propose(context, owner, request, wait_for_cloud=saved is not None)
         preview = proposed.preview
+        if saved:
+            saved_plan.verify(context, saved, proposed)
         if not allowed.allow_duplicate:
             refuse_duplicate(preview)
+        if preview.violations:
+            raise PlanRefused(proposed)
         if not (reviewed and reviewed[-1].has_same_effects(preview)):
             review(preview)
             reviewed.append(preview)
@@ -83,9 +105,10 @@ async def apply(
             rollback_consent=frozenset(c.entry.id for c in preview.rollback_deletes if c.entry),
             first_revision=rollback.first_revision(proposed),
             skip_signals=request.skip_signals,
+            plan_id=saved.id if saved else "",
         )
         StackSpec.of(owner).timeout = owner.spec.fallback = None
-        proposal.submit(context, proposed, "UPDATE" if owner.good_spec else "CREATE", options)
+        _submit(context, proposed, "UPDATE" if owner.good_spec else "CREATE", options)
         return proposed
 
     submitted = await submit_when_settled(
@@ -94,6 +117,36 @@ async def apply(
     readings = submitted.preview.readings
     result = await runner.execute(context, submitted.owner, submitted.planned.plan, readings)
     return await lifecycle.roll_back_if_asked(context, result)
+
+
+def _submit(context: Context, proposed: Proposal, action: str, options: RunOptions) -> None:
+    """Submit, and add a revision unless the apply only repeats the last one."""
+    owner, preview = proposed.owner, proposed.preview
+    before = StackSpec.of(owner).stored_inputs
+    is_same = before is not None and before.bundle == proposed.inputs.bundle
+    is_resumed = is_same and owner.status == Status.of(action, IN_PROGRESS)
+    is_idle = is_same and owner.status.is_complete and not preview.has_changes
+    with context.store.write():
+        proposal.submit(context, proposed, action, options)
+        if not (is_resumed or is_idle):
+            history.record(context, owner, history.summary_of(preview))
+
+
+async def apply_saved(
+    context: Context, name: str, file: bytes, review: Review, overrides: Overrides
+) -> Result:
+    """Do what a saved plan showed. One that was cut short is carried on, and destroys no more."""
+    saved = saved_plan.load(context.store, file, name)
+    owner = STACKS.bound(context, name)
+    if not owner or owner.spec.options.plan_id != saved.id:
+        return await apply(context, saved.request, review, overrides, saved)
+    if owner.status.is_complete or owner.status.action not in ("CREATE", "UPDATE"):
+        raise saved_plan.OutdatedPlan("it has been applied already")
+    if not overrides.take_over:
+        await refuse_if_in_use(context, owner)
+    review(Preview(notes=["An earlier command has begun this plan. This one carries on."]))
+    runner.submit(context, owner, owner.status.action, owner.spec.options, Plan())
+    return await lifecycle.resume(context, owner)
 
 
 async def check(context: Context, name: str) -> Preview:
@@ -118,7 +171,7 @@ async def submit_apply(
         options = RunOptions(
             rollback_on_failure=not settings.disable_rollback, first_revision=owner.revision + 1
         )
-        proposal.submit(context, proposed, "UPDATE" if owner.version else "CREATE", options)
+        _submit(context, proposed, "UPDATE" if owner.version else "CREATE", options)
         return owner
 
     return await retry_if_stale(attempt)

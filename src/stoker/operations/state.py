@@ -20,12 +20,15 @@ def open_state(location: str, *, create: bool = False) -> Store:
     return Store(location, create=create)
 
 
+def local_account() -> str:
+    return f"{getpass.getuser()} on {socket.gethostname()}"
+
+
 def command_context(
     store: Store, cloud: Cloud, deadline: float, admin: Cloud | None, watcher: Watcher | None
 ) -> Context:
     """Return a context that tells other processes which command is working in it."""
-    user = f"{getpass.getuser()} on {socket.gethostname()}, process {os.getpid()}"
-    command = Command(f"command-{uuid.uuid4().hex}", user)
+    command = Command(f"command-{uuid.uuid4().hex}", local_account(), os.getpid())
     return Context(
         store, cloud, deadline, admin, watcher, child_drivers=CHILD_DRIVERS, command=command
     )

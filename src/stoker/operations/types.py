@@ -2,7 +2,15 @@
 
 from stoker.engine.model.ledger import Watcher
 from stoker.engine.model.outcome import Blocker, ClearedBy, Verdict
-from stoker.engine.model.preview import Action, Change, Difference, Encounter, Preview
+from stoker.engine.model.preview import (
+    Action,
+    Change,
+    Difference,
+    Encounter,
+    Ground,
+    Preview,
+    Violation,
+)
 from stoker.engine.owners import Review
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result, abridged
@@ -19,6 +27,7 @@ __all__ = [
     "Encounter",
     "Entry",
     "Event",
+    "Ground",
     "Owner",
     "Phase",
     "Preview",
@@ -27,6 +36,7 @@ __all__ = [
     "Review",
     "Store",
     "Verdict",
+    "Violation",
     "Watcher",
     "abridged",
 ]

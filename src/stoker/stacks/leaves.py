@@ -35,6 +35,7 @@ from stoker.hot.evaluate import dig
 from stoker.hot.findings import TooMuch
 from stoker.schema import limits
 from stoker.schema.properties import PropertyError, translate
+from stoker.stacks.hints import ignore, without_hints
 from stoker.stacks.nodes import Node
 
 
@@ -49,14 +50,17 @@ class Leaf(Node):
 
     @cached_property
     def default_name(self) -> str:
-        words = f"{self.stack.name}-{self.path}".replace("/", "-")[:54]  # It becomes a host name.
-        digest = hashlib.sha256(f"{self.stack.id}/{self.path}".encode()).hexdigest()
+        origin = self.origin
+        words = f"{origin.stack_name}-{origin.path}".replace("/", "-")[
+            :54
+        ]  # It is a host name too.
+        digest = hashlib.sha256(f"{origin.stack_id}/{origin.key}".encode()).hexdigest()
         return f"{words}-{digest[:8]}"
 
     @property
     def address(self) -> str:
-        self.stack.findings.secrets.add(self.stack.spec.signature(self.path))
-        return self.stack.spec.address(self.stack.id, self.path)
+        self.stack.findings.secrets.add(self.stack.spec.signature(self.origin.key))
+        return self.stack.spec.address(self.stack.id, self.origin.key)
 
     @property
     def listens(self) -> bool:
@@ -93,7 +97,9 @@ class Leaf(Node):
     # Its entries
 
     def _takes(self, term: str) -> bool:
-        return self.type.properties is None or (term == "snapshot" and self.type.can_snapshot)
+        if term == "snapshot" and self.type.can_snapshot:
+            return True
+        return self.type.properties is None or term == "ignore_changes"
 
     def _entries(self, final: bool, slots: dict[str, dict[int, Slot]]) -> tuple[Json, Helpers]:
         recorded = self.stack.membership.recorded.get(self.path, ())
@@ -113,16 +119,24 @@ class Leaf(Node):
             ) from None
         with self._blaming():
             fields = self.type.finish(translate(schema, properties), expansion)
-        if self.position.given("metadata", False):
-            expansion.add(
-                "metadata", "record", {"metadata": self.position.given("metadata", final)}
-            )
+        if without_hints(self.position.given("metadata", False)):
+            metadata = without_hints(self.position.given("metadata", final))
+            expansion.add("metadata", "record", {"metadata": metadata})
         if self.position.policy == "snapshot" and "block_device_mapping_v2" in fields:
             message = "a server with block devices takes no Snapshot policy: give it to its volumes"
             raise self.position.error("deletion_policy", message)
         return fields, helpers
 
     def _shape(self, *, final: bool) -> list[DesiredResource]:
+        main, *helpers = resources = self._resources(final)
+        name = self.path.rpartition("/")[2]
+        main.restricted = self.position.registry.restricted_actions(name)
+        if (hints := self.stack.hints.get(self.path)) and hints.ignore_changes:
+            with self._blaming("metadata"):
+                ignore(hints.ignore_changes, self.type, main, helpers)
+        return resources
+
+    def _resources(self, final: bool) -> list[DesiredResource]:
         draft, helpers = self._entries(final, {})
         finished = partial(self._entries, True, helpers.slots)
         finish = cache(finished) if helpers.added else finished

@@ -16,7 +16,7 @@ from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
 from stoker.stacks import rollback
-from stoker.stacks.proposal import adopt_plan, propose
+from stoker.stacks.proposal import Choices, adopt_plan, propose
 from stoker.stacks.spec import StackSpec
 from stoker.store.records import Owner, Phase
 from stoker.store.specs import Goal
@@ -38,7 +38,13 @@ async def resume(context: Context, owner: Owner) -> Result:
         context.deadline = owner.updated_at + spec.timeout
     try:
         proposal = await propose(
-            context, owner, spec.inputs, wait_for_cloud=False, marked=options.replace
+            context,
+            owner,
+            spec.inputs,
+            wait_for_cloud=False,
+            marked=options.replace,
+            choices=Choices(only=options.only, excluded=options.excluded),
+            is_submitted=True,
         )
     except BadInput as error:  # Something that the template names has gone since it was submitted.
         return await _conclude(context, owner, Status.of(owner.status.action, FAILED), str(error))

@@ -1,25 +1,28 @@
 """Tells the planner what a stack has at present."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from stoker.drivers.recorded import Recorded
 from stoker.drivers.records import Group
 from stoker.engine.model.preview import Preview
-from stoker.stacks.spec import Membership, own_id
+from stoker.stacks.spec import Membership
 from stoker.store.records import Entry, Phase
 
 _SENT = (Phase.LIVE, Phase.UNANSWERED, Phase.TOMBSTONE)
 
 
-def membership_of(entries: Sequence[Entry], preview: Preview | None = None) -> Membership:
+def membership_of(
+    entries: Sequence[Entry], own_id: Callable[[str], str], preview: Preview | None = None
+) -> Membership:
+    """`own_id` gives the id of the resource at a path, for one that has no cloud object."""
     recorded = recorded_by_resource(entries)
     members: defaultdict[str, dict[str, str]] = defaultdict(dict)
     entries = [each for each in entries if each.phase in (Phase.LIVE, Phase.UNANSWERED)]
     for entry in sorted(entries, key=lambda entry: not entry.retired):
         group, _, name = entry.path.rpartition("/")
         if group and entry.label:
-            members[group][name] = entry.cloud_id or own_id(entry.owner_id, entry.path)
+            members[group][name] = entry.cloud_id or own_id(entry.path)
     for entry in entries:
         references = entry.fields.get("references", {}) if entry.kind == Group.name else {}
         members[entry.path] |= {k: v for k, v in references.items() if k in members[entry.path]}

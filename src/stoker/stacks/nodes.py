@@ -18,8 +18,9 @@ from stoker.hot.evaluate import dig, is_call
 from stoker.hot.findings import Invalid, Place, TemplateError
 from stoker.hot.source import Map
 from stoker.schema.properties import PropertyError, PropertyErrors, Schema, misnamed
+from stoker.stacks.hints import Hints, misplaced_hints, read_hints
 from stoker.stacks.implicit import add_implicit_edges
-from stoker.stacks.spec import Membership, StackInputs, own_id
+from stoker.stacks.spec import Membership, Origin, StackInputs
 
 
 @dataclass
@@ -41,6 +42,7 @@ class Stack:
     memory: dict[str, Json] = field(default_factory=dict)  # What the groups are to remember.
     signal_users: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)  # For the plan.
+    hints: dict[str, Hints] = field(default_factory=dict)  # By path.
     resources: int = 0
 
     def __post_init__(self) -> None:
@@ -84,6 +86,7 @@ class Node:
     def expand(self) -> list[DesiredResource]:
         with self.stack.findings.noting(self.path, self.position.through):
             try:
+                self._read_hints()
                 self._check_terms()
                 return self._shape(final=False)
             except NotKnownYet:
@@ -101,6 +104,21 @@ class Node:
         desired_resources = self._shape(final=True)
         self.stack.findings.check()
         return self.stack.admit(desired_resources)
+
+    def _read_hints(self) -> None:
+        metadata = self.position.given("metadata", False)
+        with self._blaming("metadata"):
+            hints = read_hints(metadata)
+        if hints:
+            self.stack.hints[self.path] = hints
+            if hints.protect:
+                self.stack.plan.protected.add(self.path)
+            if hints.ignore_changes and not self._takes("ignore_changes"):
+                message = f"{self.label} takes no ignore_changes: give it to the resources inside"
+                raise self.position.error("metadata", message)
+        properties = self.position.written.get("properties")
+        for section, warning in misplaced_hints(metadata, properties):
+            self.stack.findings.warn(self._located(warning, section))
 
     def _check_terms(self) -> None:
         """Refuse the parts of a definition that this sort of resource would ignore."""
@@ -131,8 +149,12 @@ class Node:
         """It raises `ValueError`."""
 
     @cached_property
+    def origin(self) -> Origin:
+        return self.stack.spec.origin(self.stack.name, self.stack.id, self.path)
+
+    @cached_property
     def own_id(self) -> str:
-        self.stack.by_reference[reference := own_id(self.stack.id, self.path)] = self
+        self.stack.by_reference[reference := self.origin.own_id] = self
         return reference
 
     def _properties(self, final: bool) -> Any:

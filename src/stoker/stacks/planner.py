@@ -2,10 +2,9 @@
 
 import re
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from stoker.base.errors import BadInput, suggestion
 from stoker.base.values import UNKNOWN, Json, NotKnownYet, Unknown
@@ -13,30 +12,14 @@ from stoker.drivers.registry import TYPES
 from stoker.engine.model.plan import DesiredResource, Fact, Plan, in_order
 from stoker.hot.bundle import Bundle
 from stoker.hot.environment import is_template
-from stoker.hot.findings import Place, TemplateError, TooMuch
+from stoker.hot.findings import TemplateError, TooMuch
 from stoker.schema.limits import DEEPEST_VALUE, MOST_RESOURCES
-from stoker.stacks.containers import Container
 from stoker.stacks.group_types import GROUPS
 from stoker.stacks.leaves import External, Leaf
 from stoker.stacks.nesting import Nested
 from stoker.stacks.nodes import Faulty, Node, Position, Stack
 from stoker.stacks.scope import Scope
 from stoker.stacks.spec import Membership, StackInputs
-
-
-@dataclass(frozen=True)
-class PlannedResource:
-    """A resource as its template defines it."""
-
-    path: str
-    type: str  # As it was written.
-    resolved_type: str  # The built-in type or the file that the registry made of that.
-    metadata: Any  # Evaluated. A value that depends on another resource is `Unknown`.
-    position: Position  # `position.error("metadata", message)` names its file and line.
-
-    @property
-    def place(self) -> Place:
-        return self.position.written.place
 
 
 @dataclass(frozen=True)
@@ -47,20 +30,6 @@ class StackPlan:
     @property
     def plan(self) -> Plan:
         return self.stack.plan
-
-    def resources(self) -> Iterator[PlannedResource]:
-        """Every resource at every depth, each before its members.
-
-        The members of a group or template whose shape depends on the cloud appear once the plan
-        has unfolded it.
-        """
-        unvisited = list(reversed(self.root.nodes.values()))
-        while unvisited:
-            node = unvisited.pop()
-            metadata = node.position.given("metadata", False) or {}
-            yield PlannedResource(node.path, node.label, node.target, metadata, node.position)
-            if isinstance(node, Container) and node.members:
-                unvisited += reversed(node.members.values())
 
     def outputs(self) -> tuple[Json, dict[str, TemplateError]]:
         """The outputs as far as the plan knows by now, and the error of each that fails."""

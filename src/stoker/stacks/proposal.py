@@ -1,36 +1,55 @@
 """Plans a stack's inputs against the state and the cloud, and submits the result."""
 
-from collections.abc import Collection
+import dataclasses
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from stoker.base.errors import BadInput
+from stoker.base.errors import BadInput, Conflict, suggestion
+from stoker.base.paths import is_under
+from stoker.drivers.records import Group
+from stoker.engine.model.edits import Edits
 from stoker.engine.model.preview import Preview
+from stoker.engine.model.selection import narrow
 from stoker.engine.owners import Owners
 from stoker.engine.preview.prediction import predict_apply
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.hot.bundle import Bundle
 from stoker.services.nova.zones import list_zones
+from stoker.stacks.local_changes import add_local_changes
 from stoker.stacks.membership import membership_of
+from stoker.stacks.moves import Relocation
 from stoker.stacks.planner import StackPlan, plan_stack
-from stoker.stacks.spec import StackInputs, StackSpec
-from stoker.store.records import Owner
-from stoker.store.specs import RunOptions
+from stoker.stacks.spec import SORT, Move, StackInputs, StackSpec
+from stoker.store.records import Entry, Owner, Phase
+from stoker.store.specs import Goal, RunOptions
 
-STACKS = Owners("stack")
+STACKS = Owners(SORT)
 
 
-@dataclass(frozen=True)
-class StackRequest:
-    """A template that a user wants a stack to match."""
+class Choices(Struct, frozen=True):
+    """How one apply departs from simply following its template."""
+
+    replace: frozenset[str] = frozenset()  # Paths to replace, whether or not they have changed.
+    only: frozenset[str] = frozenset()
+    excluded: frozenset[str] = frozenset()
+    prune: bool = False  # Remove what was added outside Stoker.
+
+
+class StackRequest(Struct, frozen=True):
+    """A template that a user wants a stack to match. A saved plan holds one."""
 
     name: str
     bundle: Bundle
     signal_url: str | None = None
     skip_signals: bool = False
     rollback: bool = False
+    choices: Choices = Choices()
+    moves_seen: int | None = None  # For the template of an earlier revision, as in `StackInputs`.
+    secret_parameters: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -41,13 +60,49 @@ class Proposal:
     inputs: StackInputs
     planned: StackPlan  # With the batches that the preview calls for.
     preview: Preview
+    choices: Choices
+    moves: Sequence[Move]
 
 
-def plan_for(
-    context: Context, owner: Owner, inputs: StackInputs, preview: Preview | None = None
+class PlanRefused(Conflict):
+    """The plan has violations. Nothing was changed."""
+
+    def __init__(self, proposal: Proposal) -> None:
+        super().__init__(runner.abridged([each.reason for each in proposal.preview.violations]))
+        self.owner, self.preview = proposal.owner, proposal.preview
+
+
+def _plan(
+    context: Context,
+    owner: Owner,
+    inputs: StackInputs,
+    edits: Edits,
+    choices: Choices,
+    preview: Preview | None = None,
 ) -> StackPlan:
-    membership = membership_of(context.store.entries(owner.id), preview)
-    return plan_stack(inputs, owner.name, owner.id, owner.project_id, membership)
+    entries = edits.applied_to(context.store.entries(owner.id))
+    in_cloud = preview and Preview([each for each in preview.changes if not each.is_local])
+    membership = membership_of(
+        entries, lambda path: inputs.origin(owner.name, owner.id, path).own_id, in_cloud
+    )
+    inputs.bundle.findings.secrets.add(
+        [inputs.bundle.parameters.get(name) for name in inputs.secret_parameters]
+    )
+    planned = plan_stack(inputs, owner.name, owner.id, owner.project_id, membership)
+    planned.plan.edits = edits
+    if choices.only or choices.excluded:
+        narrow(planned.plan, choices.only, choices.excluded, entries)
+    return planned
+
+
+def plan_with_moves(context: Context, relocation: Relocation, choices: Choices) -> StackPlan:
+    """A move can change which members a group has, so each calls for a new plan."""
+    while True:
+        planned = _plan(
+            context, relocation.owner, relocation.as_stored(), relocation.edits, choices
+        )
+        if not relocation.follow(planned.stack):
+            return planned
 
 
 async def propose(
@@ -57,44 +112,122 @@ async def propose(
     *,
     wait_for_cloud: bool,
     marked: Collection[str] = (),
+    choices: Choices | None = None,
+    is_submitted: bool = False,
 ) -> Proposal:
-    """`marked` has the ids of the entries that are to be replaced in any case."""
-    drafts: list[StackPlan] = []
+    """`marked` has the ids of the entries that are to be replaced in any case.
+
+    Inputs that are submitted already have had their moves, and get no more.
+    """
+    choices, drafts = choices or Choices(), list[StackPlan]()
+    relocation = Relocation(owner, inputs, () if is_submitted else context.store.entries(owner.id))
 
     def draft() -> StackPlan:
-        drafts.append(plan_for(context, owner, inputs))
+        drafts.append(plan_with_moves(context, relocation, choices))
         return drafts[-1]
 
-    preview = await predict_apply(
-        context, owner, lambda: draft().plan, marked, wait_for_cloud=wait_for_cloud
-    )
-    planned = plan_for(context, owner, inputs, preview)
+    async def predict() -> Preview:
+        all_marked = {*marked}
+        if choices.replace or choices.only or choices.excluded:
+            _check_paths(draft(), relocation.entries, choices)
+            all_marked |= _ids_to_replace(relocation.entries, choices.replace)
+        terms = {"wait_for_cloud": wait_for_cloud, "prune": choices.prune}
+        return await predict_apply(context, owner, lambda: draft().plan, all_marked, **terms)
+
+    preview = await predict()
+    while relocation.follow(drafts[-1].stack):  # The preview has unfolded more, with more hints.
+        preview = await predict()
+    inputs = relocation.as_stored()
+    planned = _plan(context, owner, inputs, relocation.edits, choices, preview)
     planned.stack.memory |= drafts[-1].stack.memory  # The preview has unfolded the later groups.
+    planned.plan.protected |= drafts[-1].plan.protected
     preview.notes += planned.stack.notices
-    return Proposal(owner, inputs, planned, preview)
+    add_local_changes(preview, relocation, drafts[-1])
+    return Proposal(owner, inputs, planned, preview, choices, relocation.moves)
+
+
+def _check_paths(planned: StackPlan, entries: Sequence[Entry], choices: Choices) -> None:
+    known = {*planned.stack.nodes, *(entry.path for entry in entries)}
+    for path in sorted((choices.replace | choices.only | choices.excluded) - known):
+        raise BadInput(f"neither the template nor the stack has {path!r}{suggestion(path, known)}")
+    for path in sorted(filter(planned.plan.leaves_out, choices.replace)):
+        raise BadInput(f"{path} cannot be both replaced and left out")
+
+
+def _ids_to_replace(entries: Sequence[Entry], paths: Collection[str]) -> set[str]:
+    """A path stands for the resources under it. A helper is replaced only by its own path."""
+    return {
+        entry.id
+        for entry in entries
+        if entry.phase is Phase.LIVE and not entry.retired and entry.kind != Group.name
+        if entry.path in paths or (entry.label and any(is_under(entry.path, p) for p in paths))
+    }
 
 
 async def inputs_for(context: Context, owner: Owner, request: StackRequest) -> StackInputs:
     """The request's template, with what the stack has to remember from its earlier inputs."""
-    before = StackSpec.of(owner).stored_inputs or StackInputs(request.bundle)
+    spec, bundle = StackSpec.of(owner), request.bundle
+    before = spec.stored_inputs or StackInputs(bundle)
     keeps_url = not (request.signal_url or request.skip_signals)
-    asks_for_zones = "Fn::GetAZs" in request.bundle.mentions
     if good := good_inputs(owner):
-        _check_immutable(good.bundle, request.bundle)
+        _check_immutable(good.bundle, bundle)
+    moves_seen = (
+        before.moves_seen if bundle.templates == before.bundle.templates else len(spec.moves)
+    )
+    still_secret = (
+        name
+        for name in before.secret_parameters
+        if bundle.parameters.get(name) == before.bundle.parameters.get(name)
+    )
     return replace(
         before,
-        bundle=request.bundle,
+        bundle=bundle,
         signal_url=before.signal_url if keeps_url else request.signal_url,
         signal_key=before.signal_key or f"{context.cloud.clock.dice.getrandbits(256):064x}",
-        zones=await list_zones(context.cloud) if asks_for_zones else None,
+        zones=await list_zones(context.cloud) if "Fn::GetAZs" in bundle.mentions else None,
+        moves_seen=moves_seen if request.moves_seen is None else request.moves_seen,
+        secret_parameters=sorted({*still_secret, *request.secret_parameters}),
     )
 
 
 async def propose_request(
     context: Context, owner: Owner, request: StackRequest, *, wait_for_cloud: bool
 ) -> Proposal:
-    inputs, marked = await inputs_for(context, owner, request), StackSpec.of(owner).unhealthy
-    return await propose(context, owner, inputs, wait_for_cloud=wait_for_cloud, marked=marked)
+    inputs, choices = await inputs_for(context, owner, request), request.choices
+    marked, options = {*StackSpec.of(owner).unhealthy}, owner.spec.options
+    if (
+        choices.replace
+        and options.replace_paths == choices.replace
+        and is_unfinished(owner, inputs)
+    ):
+        # The command is being repeated, and must not replace what it has already made anew.
+        marked |= options.replace
+        proposal = await propose(
+            context,
+            owner,
+            inputs,
+            wait_for_cloud=wait_for_cloud,
+            marked=marked,
+            choices=replace(choices, replace=frozenset()),
+        )
+        return dataclasses.replace(proposal, choices=choices)
+    return await propose(
+        context, owner, inputs, wait_for_cloud=wait_for_cloud, marked=marked, choices=choices
+    )
+
+
+def is_unfinished(owner: Owner, inputs: StackInputs) -> bool:
+    """Whether an earlier apply of the same template and parameters has not completed."""
+    before = StackSpec.of(owner).stored_inputs
+    return not owner.status.is_complete and before is not None and before.bundle == inputs.bundle
+
+
+def is_settled(owner: Owner) -> bool:
+    """Whether the stack is what its template says, so that unattended work may apply it again."""
+    spec, good, options = StackSpec.of(owner), good_inputs(owner), owner.spec.options
+    is_whole = options.goal is Goal.PRESENT and not (options.is_partial or spec.is_edited)
+    is_same = good is not None and good.bundle == spec.inputs.bundle
+    return is_whole and is_same and not owner.status.is_in_progress
 
 
 def good_inputs(owner: Owner) -> StackInputs | None:
@@ -113,14 +246,31 @@ def _check_immutable(before: Bundle, after: Bundle) -> None:
 
 def submit(context: Context, proposal: Proposal, action: str, options: RunOptions) -> None:
     """It raises `Stale` if the stack has changed since the proposal was made."""
-    options = replace(options, replace=proposal.preview.marked)
-    submit_plan(context, proposal.owner, action, proposal.planned, options)
+    preview, choices = proposal.preview, proposal.choices
+    if preview.violations:
+        raise PlanRefused(proposal)
+    options = replace(
+        options,
+        replace=preview.marked,
+        replace_paths=choices.replace,
+        only=choices.only,
+        excluded=choices.excluded,
+        prune=frozenset(preview.prune),
+    )
+    submit_plan(context, proposal.owner, action, proposal.planned, proposal.moves, options)
 
 
 def submit_plan(
-    context: Context, owner: Owner, action: str, planned: StackPlan, options: RunOptions
+    context: Context,
+    owner: Owner,
+    action: str,
+    planned: StackPlan,
+    moves: Sequence[Move],
+    options: RunOptions,
 ) -> None:
     adopt_plan(owner, planned)
+    spec = StackSpec.of(owner)
+    spec.moves, spec.is_edited = [*spec.moves, *moves], False
     runner.submit(context, owner, action, options, planned.plan)
 
 

@@ -11,7 +11,16 @@ from stoker.engine.model.preview import Action, Change
 from stoker.engine.preview.forecast import describe_deletes
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
-from stoker.stacks.proposal import Proposal, good_inputs, plan_for, propose, submit_plan
+from stoker.stacks import history
+from stoker.stacks.moves import Relocation
+from stoker.stacks.proposal import (
+    Choices,
+    Proposal,
+    good_inputs,
+    plan_with_moves,
+    propose,
+    submit_plan,
+)
 from stoker.stacks.spec import StackInputs, StackSpec
 from stoker.store.records import Owner, Phase
 from stoker.store.specs import Goal, RunOptions
@@ -59,7 +68,8 @@ async def predict_deletes(context: Context, proposal: Proposal) -> list[Change]:
     changes = describe_deletes(context, context.ledger(owner), leftovers)
     if good := good_inputs(owner):
         with suppress(BadInput):  # Such a rollback would fail, but only after its first steps.
-            changes = (await propose(context, owner, good, wait_for_cloud=False)).preview.changes
+            back = await propose(context, owner, _going_back(owner, good), wait_for_cloud=False)
+            changes = back.preview.changes
     return [
         change
         for change in changes
@@ -74,12 +84,25 @@ def submit(context: Context, owner: Owner) -> None:
     """It raises `Stale` if another spec has been submitted meanwhile."""
     options, inputs = owner.spec.options, target(owner)
     own_from = options.first_revision or owner.revision
-    own = {entry.id for entry in context.store.entries(owner.id) if entry.revision >= own_from}
+    entries = context.store.entries(owner.id)
+    own = {entry.id for entry in entries if entry.revision >= own_from}
     consent = None
     if options.consent is not None or not inputs:
         consent = (options.consent or frozenset()) | options.rollback_consent | own
     back = RunOptions(consent=consent, skip_signals=options.skip_signals)
-    if inputs:
-        submit_plan(context, owner, ACTION, plan_for(context, owner, inputs), back)
-    else:
-        runner.submit(context, owner, ACTION, replace(back, goal=Goal.EMPTY), Plan())
+    with context.store.write():
+        if inputs:
+            relocation = Relocation(owner, _going_back(owner, inputs), entries)
+            plan_with_moves(context, relocation, Choices())
+            relocation.inputs = replace(relocation.inputs, groups=inputs.groups)
+            planned = plan_with_moves(context, relocation, Choices())
+            submit_plan(context, owner, ACTION, planned, relocation.moves, back)
+        else:
+            runner.submit(context, owner, ACTION, replace(back, goal=Goal.EMPTY), Plan())
+        history.record(context, owner, "roll back")
+
+
+def _going_back(owner: Owner, inputs: StackInputs) -> StackInputs:
+    """Earlier inputs, with what the stack remembers by path as it is after the moves since."""
+    now = StackSpec.of(owner).inputs
+    return replace(inputs, origins=now.origins, adopted_values=now.adopted_values)

@@ -53,9 +53,9 @@ class Scope:
     def _parameters(self, final: bool) -> Json:
         stack, parent = self.stack, self.parent
         given = stack.bundle.parameter_defaults | self._arguments(final)
-        own = identity(
-            stack.name, parent.path if parent else "", parent.own_id if parent else stack.id
-        )
+        own = identity(stack.name, "", stack.id)
+        if parent:
+            own = identity(parent.origin.stack_name, parent.origin.path, parent.own_id)
         values = stack.spec.inherited(self._prefix, own) | {"OS::project_id": stack.project_id}
         for name, parameter in self.template.parameters.items():
             value = parameter.default if given.get(name) is None else given[name]

@@ -22,7 +22,7 @@ from stoker.stacks.group_types import resized
 from stoker.stacks.proposal import STACKS
 from stoker.stacks.spec import StackSpec
 from stoker.store.records import Entry, Owner, Phase
-from stoker.store.specs import Goal, RunOptions
+from stoker.store.specs import RunOptions
 from stoker.store.store import Store
 
 MOST_SIGNALS = 10_000  # For one resource, as any server may be the one that sends them.
@@ -51,11 +51,11 @@ class Target:
         match = re.search(r"/signals/([0-9a-f-]{36})/(.+)/([0-9a-f]{64})$", urlsplit(url).path)
         if not match:
             raise NoSuchAddress
-        path = unquote(match[2])
+        key = unquote(match[2])
         for owner in store.owners(STACKS.sort, match[1]):
             inputs = StackSpec.of(owner).stored_inputs
-            if inputs and hmac.compare_digest(inputs.signature(path), match[3]):
-                for entry in store.entries(owner.id, path):
+            if inputs and hmac.compare_digest(inputs.signature(key), match[3]):
+                for entry in store.entries(owner.id, inputs.path_at(key) or ""):
                     if entry.phase is Phase.LIVE and not entry.retired:
                         return cls(store, owner, entry)
         raise NoSuchAddress
@@ -122,13 +122,12 @@ class Target:
     async def _scale(self, context: Context) -> Owner | None:
         owner, policy = replace(self.owner), self.entry.fields
         self.store.refresh(owner)
-        inputs, good = StackSpec.of(owner).inputs, proposal.good_inputs(owner)
+        inputs = StackSpec.of(owner).inputs
         before, now = inputs.groups.get(policy["group"], {}), context.cloud.clock.now()
         if "size" not in before:
             raise BadInput("the policy names no scaling group of its stack")
         # Otherwise an alarm could finish an update that its author has broken off.
-        is_settled = good and good.bundle == inputs.bundle and not owner.status.is_in_progress
-        if not is_settled or owner.spec.options.goal is not Goal.PRESENT:
+        if not proposal.is_settled(owner):
             raise NotNow(f"the stack is {owner.status}")
         if now < before.get("cool_at", 0):
             raise NotNow(f"the group is cooling down for {before['cool_at'] - now:.0f} s more")

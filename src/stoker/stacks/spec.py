@@ -11,6 +11,7 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Struct
 
+from stoker.base.paths import lineage, relocated
 from stoker.base.values import Json
 from stoker.drivers.recorded import Recorded
 from stoker.hot.bundle import Bundle
@@ -18,10 +19,38 @@ from stoker.hot.bundle import Bundle
 if TYPE_CHECKING:
     from stoker.store.records import Owner
 
+SORT = "stack"
 NOWHERE = "http://signals.invalid"  # For a stack whose signals are skipped.
 
 
-class StackInputs(Struct):
+class Move(Struct, frozen=True, array_like=True):
+    """Everything that was under one path of a stack is now under another."""
+
+    old: str
+    new: str
+
+
+class Origin(Struct, frozen=True, array_like=True):
+    """Where a resource was created. Its default name, its own id and its signal URL follow this.
+
+    So none of them changes when the resource is moved.
+    """
+
+    stack_name: str
+    stack_id: str
+    path: str
+    reuse: int = 0  # Tells a resource from an earlier one that has moved away from the same path.
+
+    @property
+    def key(self) -> str:
+        return f"{self.path}~{self.reuse}" if self.reuse else self.path
+
+    @property
+    def own_id(self) -> str:
+        return own_id(self.stack_id, self.key)
+
+
+class StackInputs(Struct, omit_defaults=True):
     """All that a stack is planned from. The encoded names are a stored format."""
 
     bundle: Bundle
@@ -31,6 +60,22 @@ class StackInputs(Struct):
     groups: dict[str, Json] = {}  # What each group remembers, by its path.
     # For an adopted stack, by path and field: Stoker's usual value, and Heat's that stands in.
     adopted_values: dict[str, Json] = msgspec.field(name="heritage", default_factory=dict)
+    origins: dict[str, Origin] = {}  # For what has been moved, by the path that it has now.
+    moves_seen: int = 0  # The bundle has the paths that held after so many of the stack's moves.
+    secret_parameters: list[str] = []  # Those whose values are another stack's secret outputs.
+
+    def origin(self, stack_name: str, stack_id: str, path: str) -> Origin:
+        for scope in lineage(path) if self.origins else ():
+            if origin := self.origins.get(scope):
+                return msgspec.structs.replace(origin, path=relocated(path, scope, origin.path))
+        return Origin(stack_name, stack_id, path)
+
+    def path_at(self, key: str) -> str | None:
+        """The present path of the resource that has this `Origin.key` in its signal URL."""
+        path, _, reuse = key.rpartition("~")
+        first = path if reuse.isdigit() else key
+        paths = (relocated(first, origin.path, scope) for scope, origin in self.origins.items())
+        return next((p for p in (key, *paths) if self.origin("", "", p).key == key), None)
 
     def inherited(self, path: str, values: Json) -> Json:
         adopted = self.adopted_values.get(path, {}).items()
@@ -62,6 +107,9 @@ class StackSpec(Struct, omit_defaults=True):
     timeout: float | None = None  # In seconds. A command has its own.
     unhealthy: dict[str, str] = {}  # Why each marked entry is to be replaced, by its id.
     adopted_from: str = ""  # The id of the stack in Heat.
+    moves: list[Move] = []  # All that were ever made within it, oldest first.
+    # Resources were moved or forgotten by hand, so its template no longer says what it has.
+    is_edited: bool = False
 
     @classmethod
     def of(cls, owner: "Owner") -> Self:
@@ -80,6 +128,12 @@ class Membership:
     changing: Collection[str] = ()  # The paths at or under which this apply changes something.
     # By a resource's path, its own entries and those of its helpers.
     recorded: Mapping[str, Sequence[Recorded]] = field(default_factory=dict)
+
+
+def id_at(owner: "Owner", path: str) -> str:
+    """The id of the resource at this path, if it has no cloud object. A move keeps it."""
+    inputs = StackSpec.of(owner).stored_inputs if owner.sort == SORT else None
+    return inputs.origin(owner.name, owner.id, path).own_id if inputs else own_id(owner.id, path)
 
 
 def own_id(stack_id: str, path: str) -> str:

@@ -63,6 +63,8 @@ class Owner:
     deleted_at: float | None = None
     authority: str = ""  # The stored credentials to run with, if the spec came through the service.
     is_paused: bool = False  # Its user has interrupted the run, so no worker resumes it.
+    # By path, whether what is under it is protected. The longest path that matches counts.
+    protection: dict[str, bool] = field(default_factory=dict)
     version: Version | None = None  # As it was last read or written. None if it is not stored.
 
 
@@ -97,6 +99,8 @@ class Entry:
     started_at: float | None = None
     finished_at: float | None = None
     delete_sent_at: float | None = None  # Of a delete that has had no answer, and may yet land.
+    ignored: list[str] = field(default_factory=list)  # Fields and additions that are never drift.
+    needs_marker: bool = False  # It was imported, moved or forgotten, so its marker is outdated.
 
 
 @dataclass(frozen=True, slots=True)

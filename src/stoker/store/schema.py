@@ -36,6 +36,7 @@ owners = Table(
     Column("deleted_at", Double),
     Column("authority", Text, nullable=False, server_default=""),
     Column("is_paused", Boolean, nullable=False, server_default=false()),
+    Column("protection", JSON, nullable=False, server_default="{}"),
     Index(
         "owners_by_name",
         *("sort", "name", "project_id", "region"),
@@ -65,7 +66,20 @@ entries = Table(
     ),
     Column("sent_at", Double, nullable=False),
     *(Column(name, Double) for name in ("started_at", "finished_at", "delete_sent_at")),
+    Column("ignored", JSON, nullable=False, server_default="[]"),
+    Column("needs_marker", Boolean, nullable=False, server_default=false()),
     Index("entries_by_object", "kind", "cloud_id"),
+)
+
+history = Table(
+    "history",
+    metadata,
+    Column("owner_id", Text, ForeignKey("owners.id"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("at", Double, nullable=False),
+    *(Column(name, Text, nullable=False) for name in ("author", "summary", "status")),
+    Column("status_reason", Text, nullable=False),
+    Column("spec", JSON),
 )
 
 events = Table(

@@ -36,6 +36,17 @@ class RunOptions(Struct, frozen=True):
     replace: frozenset[str] = field(name="condemned", default=frozenset())
     # If it is given, no part that is not listed here may be deleted along with our objects.
     planned_parts: frozenset[str] | None = field(name="foreseen", default=None)
+    # A partial apply: the paths to work on, with all that they need, and the paths to leave out.
+    only: frozenset[str] = frozenset()
+    excluded: frozenset[str] = frozenset()
+    # The additions to remove: the id of the entry that each is on, and its `Obstacle.key`.
+    prune: frozenset[tuple[str, str]] = frozenset()
+    replace_paths: frozenset[str] = frozenset()  # The paths that the user gave for `replace`.
+    plan_id: str = ""  # The saved plan that is being applied.
+
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.only or self.excluded)
 
     @property
     def is_removal(self) -> bool:
@@ -46,7 +57,8 @@ class Command(Struct, frozen=True):
     """A running `stoker` command. It holds its lock for as long as it lives."""
 
     lock: str
-    user: str  # Who started it and where, for a person to read.
+    account: str  # Who started it and on which machine, for a person to read.
+    process: int
 
 
 class OwnerSpec(Struct, omit_defaults=True):

@@ -14,7 +14,7 @@ import msgspec
 import sqlalchemy as sa
 
 from stoker.base.errors import Conflict, StokerError
-from stoker.base.status import Status
+from stoker.base.status import IN_PROGRESS, Status
 from stoker.base.values import Json
 from stoker.store import schema
 from stoker.store.database import (
@@ -28,16 +28,24 @@ from stoker.store.database import (
 )
 from stoker.store.locks import FileLocks, Locks
 from stoker.store.records import Entry, Event, Owner, Phase, Progress, Version
-from stoker.store.schema import entries, events, owners, signals
+from stoker.store.schema import entries, events, history, owners, signals
 from stoker.store.specs import OwnerSpec
 from stoker.store.vault import KEY_VARIABLE, Vault
 
 _COLUMNS = {record: [field.name for field in fields(record)] for record in (Owner, Entry, Event)}
 _COLUMNS[Event].remove("id")
 _COLUMNS[Owner].remove("version")
-_SUBMITTED = ("spec", "status", "status_reason", "authority", "updated_at", "is_paused")
+_SUBMITTED = (
+    "spec",
+    "status",
+    "status_reason",
+    "authority",
+    "updated_at",
+    "is_paused",
+    "protection",
+)
 _RESULT = (
-    *("status", "status_reason", "is_paused", "outputs"),
+    *("status", "status_reason", "is_paused", "outputs", "protection"),
     *("spec", "good_spec", "good_revision", "deleted_at"),
 )
 # The columns in which a secret can end up.
@@ -48,6 +56,16 @@ _THIS = owners.c.id == sa.bindparam("this")
 _EPOCH_AND_REVISION = sa.select(owners.c.epoch, owners.c.revision).where(_THIS)
 _LOCK_OWNER = _EPOCH_AND_REVISION.with_for_update(key_share=True)
 _UPDATE_OWNER = sa.update(owners).where(_THIS)
+_OWN_HISTORY = history.c.owner_id == sa.bindparam("this")
+_END_REVISION = sa.update(history).where(
+    _OWN_HISTORY,
+    history.c.status == sa.bindparam("begun"),
+    history.c.number
+    == sa.select(sa.func.max(history.c.number))
+    .where(_OWN_HISTORY)
+    .correlate(None)
+    .scalar_subquery(),
+)
 
 
 @cache
@@ -86,6 +104,7 @@ class Outline(NamedTuple):
     created_at: float
     updated_at: float
     deleted_at: float | None
+    protection: dict[str, bool]
 
 
 def _row(record: Owner | Entry | Event) -> Json:
@@ -105,7 +124,18 @@ def _mark_as_stored(owner: Owner) -> None:
     owner.version = Version(owner.revision, owner.epoch, str(owner.status))
 
 
-def _has_secrets(owner: Owner) -> bool:
+def _end_revision(connection: sa.Connection, owner: Owner) -> None:
+    """Copy the result of an operation that has ended to its row in the owner's history."""
+    if not (owner.status.is_complete or owner.status.is_failed):
+        return
+    terms = {"this": owner.id, "begun": str(Status.of(owner.status.action, IN_PROGRESS))}
+    result = {"status": str(owner.status), "status_reason": owner.status_reason}
+    connection.execute(_END_REVISION, terms | result)
+    if owner.deleted_at:  # Its templates may hold secrets.
+        connection.execute(sa.update(history).where(_OWN_HISTORY).values(spec=None), terms)
+
+
+def has_secrets(owner: Owner) -> bool:
     return any(spec and spec.secrets for spec in (owner.spec, owner.good_spec))
 
 
@@ -296,7 +326,7 @@ class Store:
         with self.write() as connection:
             if event:
                 owner.updated_at, owner.is_paused = event.at, False
-            row = self._encrypted(owner, _has_secrets(owner)) | {"revision": owner.revision + 1}
+            row = self._encrypted(owner, has_secrets(owner)) | {"revision": owner.revision + 1}
             if owner.version is None:
                 try:
                     connection.execute(sa.insert(owners), row)
@@ -313,6 +343,7 @@ class Store:
                     raise Stale(owner)
             if event:
                 self.add_event(event)
+            _end_revision(connection, owner)
         owner.revision += 1
         _mark_as_stored(owner)
 
@@ -372,16 +403,14 @@ class Store:
         happened: Sequence[Event] = (),
         *,
         conclude: bool = False,
-        has_secrets: bool = False,
+        is_secret: bool = False,
     ) -> bool:
         """Write all or nothing, and say whether the owner's revision is still the newest.
 
         With `conclude` the owner's status is written too, unless a later revision has replaced it.
         """
-        writes, has_secrets = (
-            bool(changed or dropped or happened or conclude),
-            has_secrets or _has_secrets(owner),
-        )
+        writes = bool(changed or dropped or happened or conclude)
+        is_secret = is_secret or has_secrets(owner)
         with self.write(locks=writes, locks_rows=True) as connection:
             this = {"this": owner.id}
             epoch, revision = connection.execute(
@@ -390,7 +419,7 @@ class Store:
             if epoch != owner.epoch:
                 raise Fenced(f"another process has taken over {owner.sort} {owner.name!r}")
             if changed:
-                rows = [self._encrypted(entry, has_secrets) for entry in changed]
+                rows = [self._encrypted(entry, is_secret) for entry in changed]
                 connection.execute(_upsert_entry(connection.dialect.name), rows)
             if dropped:
                 removal = sa.delete(entries).where(entries.c.id == sa.bindparam("dropped"))
@@ -398,8 +427,9 @@ class Store:
             if happened:
                 connection.execute(sa.insert(events), [_row(event) for event in happened])
             if conclude and revision == owner.revision:
-                row = self._encrypted(owner, has_secrets)
+                row = self._encrypted(owner, is_secret)
                 connection.execute(_UPDATE_OWNER, {name: row[name] for name in _RESULT} | this)
+                _end_revision(connection, owner)
                 _mark_as_stored(owner)
         return bool(revision == owner.revision)
 

@@ -1,6 +1,5 @@
 """Commands that read only the state."""
 
-import sys
 from typing import Any
 
 import click
@@ -29,7 +28,9 @@ def list_stacks(state: str, as_json: bool) -> None:
     if as_json:
         report.print_json([view.summary(owner) for owner in owners])
     elif owners:
-        rows = ((o.name, o.status, o.cloud, timestamp(o.updated_at), o.id) for o in owners)
+        rows = (
+            (o.name, report.status_of(o), o.cloud, timestamp(o.updated_at), o.id) for o in owners
+        )
         report.table(report.results(), ["NAME", "STATUS", "CLOUD", "UPDATED", "ID"], rows)
     else:
         report.line(report.errors(), f"There are no stacks in {store.path}.")
@@ -37,8 +38,9 @@ def list_stacks(state: str, as_json: bool) -> None:
 
 @click.command()
 @options.stack_name
+@options.show_secrets
 @options.reading
-def show(name: str, state: str, as_json: bool) -> None:
+def show(name: str, show_secrets: bool, state: str, as_json: bool) -> None:
     """Show a stack as it was last seen: status, resources, blockers and outputs.
 
     \b
@@ -52,7 +54,7 @@ def show(name: str, state: str, as_json: bool) -> None:
 
     with open_state(state) as store:
         stack = inspection.show(store, name)
-    described = view.describe(stack.owner, stack.entries)
+    described = view.describe(stack.owner, stack.entries, show_secrets=show_secrets)
     if as_json:
         report.print_json(described)
     else:
@@ -78,10 +80,8 @@ def output(name: str, key: str, state: str, as_json: bool) -> None:
         value = inspection.output(store, name, key)
     if as_json:
         report.print_json(value)
-    elif sys.stdout.isatty():
-        click.echo("\n".join(map(options.printable, report.plain(value).split("\n"))))
     else:
-        print(report.plain(value))
+        report.print_text(report.plain(value) + "\n")
 
 
 @click.command()

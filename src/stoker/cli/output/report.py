@@ -1,14 +1,17 @@
 """Prints how a run ended and how a stack stands, and has the helpers that all reports use."""
 
 import json
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
 from rich.console import Console
 from rich.text import Text
 
+from stoker.base.errors import BadInput
 from stoker.base.masking import MASK, Secrets
 from stoker.base.values import Json
 from stoker.cli.options import ExitCode, printable
@@ -78,6 +81,39 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2))
 
 
+def write_json(file: Path, value: Any) -> None:
+    try:
+        with click.open_file(str(file), "w", atomic=True) as stream:
+            stream.write(json.dumps(value, indent=2) + "\n")
+    except OSError as error:
+        raise BadInput(f"cannot write {file}: {error.strerror}") from error
+
+
+def print_text(text: str) -> None:
+    """Print a user's text exactly, unless its control characters would reach a terminal."""
+    if sys.stdout.isatty():
+        text = "\n".join(map(printable, text.split("\n")))
+    sys.stdout.write(text)
+
+
+def diff_style(text: str) -> str:
+    return {"+": "green", "-": "red", "@": "cyan"}.get(text[:1], "")
+
+
+def status_of(owner: Owner) -> str:
+    return f"{owner.status} (in part)" if owner.spec.options.is_partial else owner.status
+
+
+def protection(owner: Owner) -> str:
+    found = view.describe_protection(owner)
+    protected = "everything" if "/" in found["protected"] else ", ".join(found["protected"])
+    return (
+        f"{protected}, except {', '.join(found['unprotected'])}"
+        if found["unprotected"]
+        else protected
+    )
+
+
 def columns(rows: Sequence[Sequence[object]]) -> list[str]:
     cells = [[printable("" if cell is None else cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
@@ -108,10 +144,11 @@ def show_outputs(console: Console, outputs: Json, secrets: Iterable[str]) -> Non
     """Secrets are masked, since this text often ends up in logs."""
     if outputs:
         hidden = Secrets(list(secrets))
-        masked = f"{MASK} (secret; --json shows it)"
+        masked = f"{MASK} (secret; `stack output` prints it)"
         line(console)
         rows = (
-            (key, masked if hidden.taint(value) else plain(value)) for key, value in outputs.items()
+            (key, masked if value == MASK or hidden.taint(value) else plain(value))
+            for key, value in outputs.items()
         )
         table(console, ["OUTPUT", "VALUE"], rows)
 
@@ -128,13 +165,13 @@ def late_arrival(entry: Entry) -> Text:
     return Text(printable(text), "yellow")
 
 
-def conclude(result: Result, seconds: float, as_json: bool) -> int:
-    described = view.describe(result.owner, result.entries)
+def conclude(result: Result, seconds: float, as_json: bool, *, show_secrets: bool = False) -> int:
+    described = view.describe(result.owner, result.entries, show_secrets=show_secrets)
     if as_json:
         print_json(described)
     if not as_json or result.verdict is not Verdict.DONE or result.undoes:
         console = beside_json(as_json)
-        closing_report(console, result, described, seconds, result.owner.spec.secrets)
+        closing_report(console, result, described, seconds, ())
         if advice := _advice(result):
             line(console)
             prose(console, advice)
@@ -276,6 +313,7 @@ def show_stack(owner: Owner, described: Json, *, stalled: bool) -> None:
         "Project": f"{owner.project_name} ({owner.project_id}) in {owner.region}",
         "Updated": described["updated_at"],
         "Reason": owner.status_reason,
+        "Protected": protection(owner),
     }
     show_facts(console, facts)
     if stalled:
@@ -290,4 +328,4 @@ def show_stack(owner: Owner, described: Json, *, stalled: bool) -> None:
     ]
     show_resources(console, rows, ("path", "type", "status", "id", "status_reason"))
     show_blockers(console, described["blockers"])
-    show_outputs(console, described["outputs"], owner.spec.secrets)
+    show_outputs(console, described["outputs"], ())

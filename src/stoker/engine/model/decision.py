@@ -7,7 +7,7 @@ from enum import Enum, auto
 from stoker.base.values import Json
 from stoker.drivers.base import Driver, Item, State
 from stoker.drivers.records import Record
-from stoker.engine.model.plan import DesiredResource
+from stoker.engine.model.plan import EVERYTHING, DesiredResource
 from stoker.store.records import Entry
 
 GONE = "it was deleted outside Stoker"
@@ -72,6 +72,8 @@ def _objection(
     # A record that has failed is started again, and never replaced for that.
     is_readable = generation.exists and not isinstance(driver, Record)
     condition = driver.condition(item.seen) if is_readable else None
+    if generation.exists is False and entry.proven and EVERYTHING in desired.ignored:
+        return None
     if generation.exists is False or (condition and condition.state is State.GOING):
         return Objection(Cause.GONE, GONE)
     if forcing := driver.forcing(entry.fields, generation.wanted):

@@ -3,21 +3,24 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, Protocol
 
 from stoker.base.clock import Clock
 from stoker.base.errors import BadInput
 from stoker.base.masking import Secrets
+from stoker.base.paths import is_under, lineage
 from stoker.base.ref import ANY_KIND, Ref
 from stoker.base.status import COMPLETE, Status
 from stoker.base.values import Json, Named
 from stoker.drivers.base import Driver, Item
 from stoker.drivers.marker import Marker
-from stoker.drivers.records import Record
-from stoker.engine.model.plan import is_under
+from stoker.drivers.records import Generated, Record
+from stoker.engine.model.plan import EVERYTHING, Plan
+from stoker.engine.model.protection import mark_of
 from stoker.store.records import Entry, Event, Owner, Phase
-from stoker.store.store import Store
+from stoker.store.store import Outline, Store
 
 IDLE_CHECK = 1.0
 ALSO_NEEDS = "also_needs"  # A claimed entry's field, with needs that its driver cannot see.
@@ -45,9 +48,11 @@ class Ledger:
         drivers: Mapping[str, Driver],
         clock: Clock,
         watcher: Watcher | None = None,
-        secrets: Secrets | None = None,
+        plan: Plan | None = None,
     ) -> None:
+        self._plan = plan = plan or Plan()
         self.owner = owner
+        self.protection = plan.edits.protection_of(owner)
         self.drivers = drivers
         self.clock = clock
         self.entries: dict[str, Entry] = {}
@@ -57,7 +62,7 @@ class Ledger:
         self._store = store
         self._flushed_at = 0.0
         self._watcher = watcher
-        self.secrets = Secrets() if secrets is None else secrets
+        self.secrets = plan.secrets
         # Objects may still hold the secrets of earlier specs.
         self._old_secrets = Secrets(owner.spec.secrets)
         self._changed: dict[str, Entry] = {}
@@ -68,7 +73,7 @@ class Ledger:
         self._index: defaultdict[_Key, dict[Entry, None]] = defaultdict(dict)
         self._within: defaultdict[str, dict[Entry, None]] | None = None
         self._keys: dict[Entry, set[_Key]] = {}
-        for entry in store.entries(owner.id):
+        for entry in plan.edits.applied_to(store.entries(owner.id)):
             if entry.kind not in drivers:
                 raise BadInput(
                     f"{owner.sort} {owner.name!r} is from a newer release of Stoker: this one "
@@ -166,7 +171,7 @@ class Ledger:
     def flush(self, *, conclude: bool = False) -> None:
         """Commit. It raises `Fenced` if another process has taken over."""
         changed, events = list(self._changed.values()), self._events
-        terms = {"conclude": conclude, "has_secrets": bool(self.secrets or self._old_secrets)}
+        terms = {"conclude": conclude, "is_secret": bool(self.secrets or self._old_secrets)}
         newest = self._store.commit(self.owner, changed, self._dropped, events, **terms)
         self.superseded, self._flushed_at = not newest, self.clock.now()
         changed += self._dropped_unseen
@@ -181,12 +186,10 @@ class Ledger:
         name = f"{self.owner.sort}/{self.owner.name}"
         return Marker.of(self._store.id, name, self.owner.id, entry_id, attempt)
 
-    def describe_owner(self, marker: Marker) -> str:
-        """Name the owner of a marker, for a message."""
-        for other in self._store.outlines(self.owner.project_id):
-            if marker.names_owner(other.id):
-                return f"{other.sort} {other.name!r}"
-        return f"a stack or cluster of another state, whose id starts {marker.owner[:8]}"
+    def owner_of(self, marker: Marker) -> Outline | None:
+        """The living owner in this state and project that a marker names."""
+        others = self._store.outlines(self.owner.project_id)
+        return next((other for other in others if marker.names_owner(other.id)), None)
 
     def item(self, entry: Entry) -> Item:
         marker = self.marker(entry.id, entry.attempt)
@@ -276,6 +279,60 @@ class Ledger:
             seen.update(users)
             unvisited += users
         return None
+
+    def changes(self, entry: Entry, item: Item, wanted: Json) -> Json:
+        """The driver's changes, without those that would only undo drift in an ignored field."""
+        changes = self.driver(entry).changes(item, wanted)
+        ignored = list(changes) if EVERYTHING in entry.ignored else entry.ignored
+        for name in ignored if entry.proven else ():
+            if wanted.get(name) == entry.fields.get(name):
+                changes.pop(name, None)
+        return changes
+
+    # Protection
+
+    def is_protected(self, entry: Entry) -> bool:
+        if not entry.proven or entry.phase is not Phase.LIVE or entry.duplicate:
+            return False
+        driver = self.driver(entry)
+        if driver.needs_parent_stopped:  # A server needs the volumes that are attached to it.
+            parents = driver.deleted_with(entry.fields, entry.seen)
+            if any(self.is_protected(e) for ref in parents for e in self.with_ref(ref)):
+                return True
+        if isinstance(driver, Record):
+            can_be_lost = isinstance(driver, Generated)
+        else:
+            can_be_lost = bool(entry.label) or driver.holds_data
+        return can_be_lost and self._is_under_protection(entry.path)
+
+    def _is_under_protection(self, path: str) -> bool:
+        mark = mark_of(self.protection, path)
+        return not self._plan.protected.isdisjoint(lineage(path)) if mark is None else mark
+
+    def protector(self, entry: Entry) -> Entry | None:
+        """The protected entry that forbids destroying this one: itself, or one that needs it."""
+        if not (self.protection or self._plan.protected) or not entry.proven:
+            return None
+        found = self.kept_for(entry, self.is_protected)
+        # An attachment is protected only for its server's sake, so the server is the one to name.
+        if found and not self._is_under_protection(found.path):
+            parents = self.driver(found).deleted_with(found.fields, found.seen)
+            return next(e for ref in parents for e in self.with_ref(ref) if self.is_protected(e))
+        return found
+
+    @cached_property
+    def protected_elsewhere(self) -> dict[tuple[str, str], str]:
+        """By kind and id, the objects that other owners in the project protect, and who does."""
+        found = {}
+        for outline in self._store.outlines(self.owner.project_id):
+            is_other = outline.id != self.owner.id and any(outline.protection.values())
+            if is_other and (other := self._store.owner(outline.id)):
+                ledger = Ledger(self._store, other, self.drivers, self.clock)
+                for entry in filter(ledger.protector, ledger.entries.values()):
+                    found[entry.kind, entry.cloud_id] = f"{other.sort} {other.name!r}"
+        return found
+
+    # Indexes
 
     def _unindex(self, entry: Entry) -> None:
         for key in self._keys.pop(entry, ()):

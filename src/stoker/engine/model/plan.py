@@ -6,8 +6,12 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 from stoker.base.masking import Secrets
+from stoker.base.paths import is_under as is_under
 from stoker.base.values import IdOf, Json, Named, Unknown, leaves, map_leaves
+from stoker.engine.model.edits import Edits
 from stoker.store.records import Entry
+
+EVERYTHING = "*"  # In `ignored`: not even the object's absence is drift.
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,14 +47,24 @@ class DesiredResource:
     # Gives the resources under `scope`, if it is unknown which there are until `after` settles.
     unfold: Callable[[], list["DesiredResource"]] | None = None
     scope: str = ""
+    ignored: Sequence[str] = ()  # The fields and additions that are never drift.
+    frozen: Sequence[str] = ()  # The fields in which an existing object keeps its first value.
+    restricted: Collection[str] = ()  # Of "update" and "replace", those that are forbidden.
 
-    def add_protection_to(self, entry: Entry) -> None:
-        """An entry gains protection at once, but loses it only once it is known to stay.
+    def fields_for(self, entry: Entry) -> Json:
+        """The desired fields of an object that exists."""
+        fields, frozen = self.fields(), self.frozen if entry.proven else ()
+        kept = {name: entry.fields[name] for name in frozen if name in entry.fields}
+        return {name: value for name, value in fields.items() if name not in frozen} | kept
+
+    def apply_policies_to(self, entry: Entry) -> None:
+        """An entry gains Retain or Snapshot at once, but loses it only once it is known to stay.
 
         Otherwise a replacement would delete an object under the terms of its successor.
         """
         entry.retain |= self.retain
         entry.snapshot |= self.snapshot
+        entry.ignored = list(self.ignored)
 
     def naming(self, fields: Iterable[str]) -> str:
         return ", ".join(sorted({self.words.get(name, name) for name in fields}))
@@ -68,6 +82,10 @@ class Plan:
     # Gives the outputs and their errors. It adds the paths that it reads to `consulted`.
     outputs: Callable[[], tuple[Json, dict[str, str]]] = lambda: ({}, {})
     consulted: set[str] = field(default_factory=set)
+    edits: Edits = field(default_factory=Edits)
+    protected: set[str] = field(default_factory=set)  # The paths that the template protects.
+    # In a partial apply, whether a path is one of those that stay as they are.
+    leaves_out: Callable[[str], bool] = lambda path: False
 
     def add(self, path: str, kind: str, draft: Json, **terms: Any) -> IdOf:
         """Add an entry whose fields may hold the future ids of those that were added before."""
@@ -107,7 +125,3 @@ def is_kept_by(keep: Collection[str], entry: Entry) -> bool:
     """Whether an entry's object stays when the entry goes. `keep` has paths and ids of entries."""
     is_asked = entry.id in keep or any(is_under(entry.path, path) for path in keep)
     return (entry.retain or is_asked) and not entry.duplicate
-
-
-def is_under(path: str, scope: str) -> bool:
-    return path == scope or path.startswith(scope + "/")

@@ -32,6 +32,8 @@ class Action(StrEnum):
     REPLACE = "replace"
     DELETE = "delete"
     KEEP = "keep"
+    MOVE = "move"  # The object stays as it is, under another path.
+    READ = "read"  # It is an external resource, which is never written.
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Difference:
     new: Any  # It may have unknown parts.
     forces: bool = False  # It is why the object is replaced.
     drift: bool = False  # The old value is not what Stoker had left there.
+    lines: tuple[str, ...] = ()  # For text of several lines, a unified diff.
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,26 @@ class Change:
     destroys: bool = False  # The user has to agree to it.
     loses_data: bool = False
     asks: bool = False  # It destroys nothing, but an empty object takes the place of one with data.
+    reboots: bool = False
+    is_local: bool = False  # It changes only the state, and nothing in the cloud.
+    moved_from: str = ""
+
+
+class Ground(StrEnum):
+    PROTECTED = "protected"
+    RESTRICTED = "restricted"  # By `restricted_actions` in the environment.
+    LEFT_OUT = "left out"  # A partial apply would cut off a resource that it leaves out.
+    RENAME = "likely rename"
+
+
+@dataclass(frozen=True)
+class Violation:
+    """Why an apply refuses a plan."""
+
+    ground: Ground
+    path: str  # Of the object that would be harmed.
+    reason: str
+    other: str  # The path that is protected, that is left out, or that is likely the new name.
 
 
 @dataclass(frozen=True)
@@ -82,10 +105,32 @@ class Preview:
     marked: frozenset[str] = frozenset()  # The entries that are replaced whatever their properties.
     namesake: str = ""  # What is known of an owner with this name that the state does not have.
 
+    violations: list[Violation] = field(default_factory=list)
+    outputs: list[Difference] = field(default_factory=list)
+    prune: set[tuple[str, str]] = field(default_factory=set)  # As in `RunOptions`.
+    resolved: dict[str, str] = field(default_factory=dict)  # The id that each name now means.
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self.changes or self.outputs or self.prune)
+
+    @property
+    def is_blocked(self) -> bool:
+        return bool(self.violations or self.namesake) or any(not e.verb for e in self.encounters)
+
+    def add_difference(self, path: str, kind: str, label: str, difference: Difference) -> None:
+        """Show a change of policy, beside the update at that path if there is one."""
+        for index, change in enumerate(self.changes):
+            if change.path == path and change.action is Action.UPDATE:
+                self.changes[index] = replace(change, differences=(*change.differences, difference))
+                return
+        change = Change(Action.UPDATE, path, kind, label, differences=(difference,), is_local=True)
+        self.changes.append(change)
+
     def has_same_effects(self, other: "Preview") -> bool:
         def effects(preview: Preview) -> list[object]:
             changes = (*preview.changes, *preview.rollback_deletes)
-            return [*(replace(c, entry=None) for c in changes), *preview.encounters]
+            return [*(replace(c, entry=None) for c in changes), *preview.encounters, preview.prune]
 
         return effects(self) == effects(other)
 
@@ -104,7 +149,7 @@ class Preview:
     def destroys(self) -> bool:
         """Whether the user has to agree before the run."""
         changes = (*self.changes, *self.rollback_deletes)
-        return bool(self.forced) or any(change.destroys or change.asks for change in changes)
+        return bool(self.forced or self.prune) or any(c.destroys or c.asks for c in changes)
 
     @property
     def forced(self) -> frozenset[str]:

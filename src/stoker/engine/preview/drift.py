@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from stoker.base.errors import StokerError
 from stoker.drivers.base import State
 from stoker.engine.model.decision import GONE
-from stoker.engine.model.plan import Plan
+from stoker.engine.model.plan import EVERYTHING, Plan
 from stoker.engine.model.preview import Action, Preview
 from stoker.engine.preview.forecast import Forecast
 from stoker.engine.run.context import Context
@@ -31,6 +31,8 @@ def _check(forecast: Forecast, entry: Entry, words: Mapping[str, str]) -> None:
     ledger = forecast.ledger
     driver = ledger.driver(entry)
     condition = driver.condition(entry.seen)
+    if EVERYTHING in entry.ignored:
+        return
     if entry in forecast.gone or condition.state is State.GOING:
         forecast.note(Action.CREATE, entry, GONE, drift=True)
     elif condition.state in (State.BROKEN, State.STUCK):

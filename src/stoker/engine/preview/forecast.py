@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from functools import partial
 from typing import Any, Self, TypeVar
 
+from stoker.base.diffs import line_diff
 from stoker.base.errors import BadInput, StokerError
 from stoker.base.masking import MASK
 from stoker.base.values import Json, map_leaves
@@ -14,10 +15,10 @@ from stoker.drivers.base import State
 from stoker.drivers.lookup import NotFound
 from stoker.drivers.marker import unmarked
 from stoker.drivers.obstacle import Obstacle
-from stoker.drivers.records import Group, Record
+from stoker.drivers.records import External, Group, Record
 from stoker.engine.model.ledger import Ledger
 from stoker.engine.model.outcome import Blocker
-from stoker.engine.model.plan import Plan, is_kept_by
+from stoker.engine.model.plan import EVERYTHING, Plan, is_kept_by
 from stoker.engine.model.preview import Action, Change, Difference, Encounter, Preview
 from stoker.engine.run.clearing import Ownership, as_blocker, ownership
 from stoker.engine.run.context import Context
@@ -145,18 +146,9 @@ class Forecast:
         }
         reason = self.ledger.mask("; ".join(filter(None, (reason, after))))
         shown_id = self.ledger.mask(entry.cloud_id)  # A key pair's is its name.
-        self.preview.changes.append(
-            Change(
-                action,
-                entry.path,
-                entry.kind,
-                entry.label,
-                reason,
-                entry,
-                shown_id,
-                **(harm | more),
-            )
-        )
+        details: Json = {"id": shown_id} | harm | more
+        change = Change(action, entry.path, entry.kind, entry.label, reason, entry, **details)
+        self.preview.changes.append(change)
 
     # Differences
 
@@ -167,7 +159,7 @@ class Forecast:
             or driver.condition(entry.seen).state is not State.READY
         ):
             return []
-        return driver.drift(self.ledger.item(entry))
+        return [name for name in driver.drift(self.ledger.item(entry)) if name not in entry.ignored]
 
     def differences(
         self,
@@ -188,19 +180,28 @@ class Forecast:
                 live[name] if name in live and name not in driver.fixed else entry.fields.get(name)
             )
             values = [old, wanted.get(name, driver.defaults.get(name))]
+            lines = () if name in driver.secret else self._line_diff(*values)
             if name in driver.secret or self.ledger.is_secret(values):
                 values = [None if value is None else MASK for value in values]
             old, new = map_leaves(values, lambda x: self._name(x) if isinstance(x, str) else x)
             found.append(
-                Difference(words.get(name, name), old, new, name in forcing, name in drifted)
+                Difference(words.get(name, name), old, new, name in forcing, name in drifted, lines)
             )
         return tuple(found)
+
+    def _line_diff(self, old: Any, new: Any) -> tuple[str, ...]:
+        """Empty unless both are text, one of them has several lines, and secrets can be masked."""
+        texts = ["" if each is None else each for each in (old, new)]
+        if not all(isinstance(each, str) for each in texts) or "\n" not in "".join(texts).strip():
+            return ()
+        masked = [self.ledger.mask(each) for each in texts]
+        return () if self.ledger.is_secret(masked) else line_diff(masked[0], masked[1])
 
     def _name(self, text: str) -> str:
         name = self.names.get(text) or text
         return text if self.ledger.is_secret(name) else name
 
-    async def find_additions(self, entries: list[Entry]) -> None:
+    async def find_additions(self, entries: list[Entry], *, prune: bool = False) -> None:
         """Note what people have added to these objects. What any Stoker owner has made is not."""
         ledger, entries = self.ledger, list(filter(self.was_seen, entries))
         questions = (self.ask(partial(self.gateway.additions, entry)) for entry in entries)
@@ -208,9 +209,21 @@ class Forecast:
             for each in found or []:
                 ref = ledger.driver(entry).ref(each.kind, each.id)
                 is_anothers = each.marker and not each.marker.shares_owner(ledger.marker())
-                if not (is_anothers or ledger.with_ref(ref) or ledger.recorded_by_others(ref)):
-                    about = blocker(each).masked(ledger.mask)
-                    self.preview.additions.append(Encounter(entry.path, each.key, about, ""))
+                if is_anothers or ledger.with_ref(ref) or ledger.recorded_by_others(ref):
+                    continue
+                if each.prop in entry.ignored or EVERYTHING in entry.ignored:
+                    continue
+                verb = each.remedy.verb if prune and each.remedy and self._can_prune(each) else ""
+                if verb:
+                    self.preview.prune.add((entry.id, each.key))
+                about = blocker(each).masked(ledger.mask)
+                self.preview.additions.append(Encounter(entry.path, each.key, about, verb))
+
+    def _can_prune(self, addition: Obstacle) -> bool:
+        """Nothing with data is touched, and nothing of another project."""
+        driver = self.ledger.drivers.get(addition.kind)
+        is_local = addition.project in (None, self.ledger.owner.project_id)
+        return is_local and not (driver and driver.holds_data)
 
     # Deletes
 
@@ -225,6 +238,8 @@ class Forecast:
             if user := self.ledger.kept_for(entry, asked.__contains__) if asked else None:
                 why = "" if user is entry else f"{user.path} needs it"
                 self.note(Action.KEEP, entry, why)
+            elif entry.kind == External.name:
+                self.note(Action.KEEP, entry, "it is external, and stays", id=entry.fields["id"])
             else:
                 self.note(Action.DELETE, entry, self.ledger.driver(entry).summary(entry.fields))
         ending = (Action.DELETE, Action.REPLACE)

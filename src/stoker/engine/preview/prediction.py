@@ -11,13 +11,14 @@ from stoker.base.values import UNKNOWN, Json, Named, NotKnownYet, is_known, leav
 from stoker.cloud.errors import CloudError, NoSuchService
 from stoker.drivers.base import Driver, Item, State
 from stoker.drivers.marker import unmarked
-from stoker.drivers.records import Record
+from stoker.drivers.records import External, Record
 from stoker.drivers.registry import LOOKUPS
 from stoker.engine.model.decision import Cause, Decision, Generation, decide, is_irreplaceable
 from stoker.engine.model.plan import DesiredResource, Fact, Plan, in_order, is_under
-from stoker.engine.model.preview import Action, Change, Preview
+from stoker.engine.model.preview import Action, Change, Difference, Preview
 from stoker.engine.preview.forecast import Forecast
 from stoker.engine.preview.namesakes import find_namesake
+from stoker.engine.preview.violations import violations_of
 from stoker.engine.run.context import Context
 from stoker.engine.run.gateway import pinned_id
 from stoker.engine.run.recovery import GRACE
@@ -25,6 +26,7 @@ from stoker.store.records import Entry, Owner, Phase
 
 _NEW = Fact(UNKNOWN, UNKNOWN)
 _UNSURE = "perhaps: it depends on values not yet known"
+_EXTERNAL = "it is external, and is never changed"
 
 
 async def predict_apply(
@@ -34,6 +36,7 @@ async def predict_apply(
     marked: Collection[str] = (),
     *,
     wait_for_cloud: bool,
+    prune: bool = False,
 ) -> Preview:
     """`marked` has the ids of the entries that are to be replaced in any case.
 
@@ -43,7 +46,7 @@ async def predict_apply(
     async def predict(more: set[Entry]) -> "_Prediction":
         all_marked = frozenset([*marked, *(entry.id for entry in more)])
         async with _Prediction(context, owner, make_plan(), all_marked, wait_for_cloud) as made:
-            await made.make()
+            await made.make(prune=prune)
         return made
 
     # A new server needs a new boot volume, but the volume is decided on first. So the volume is
@@ -57,6 +60,10 @@ async def predict_apply(
     return prediction.preview
 
 
+def _policy(subject: Entry | DesiredResource) -> str:
+    return "Retain" if subject.retain else "Snapshot" if subject.snapshot else "Delete"
+
+
 class _Prediction(Forecast):
     def __init__(
         self,
@@ -67,6 +74,7 @@ class _Prediction(Forecast):
         wait_for_cloud: bool,
     ) -> None:
         super().__init__(context, context.ledger(owner, plan), plan, wait_for_cloud=wait_for_cloud)
+        self.entries = [entry for entry in self.entries if not plan.leaves_out(entry.path)]
         self.preview.marked = marked
         self._accounted: set[Entry] = set()
         self._decisions: dict[str, tuple[DesiredResource, Decision]] = {}
@@ -75,7 +83,7 @@ class _Prediction(Forecast):
         self._own_names: set[Named] = set()
         self._unanswered: set[Named] = set()
 
-    async def make(self) -> None:
+    async def make(self, *, prune: bool) -> None:
         try:
             for driver in self._drivers_of(self.plan.desired_resources):
                 self.context.cloud.route(driver.service)
@@ -88,15 +96,25 @@ class _Prediction(Forecast):
         pinned = {key: cloud_id for e in self._accounted for key, cloud_id in e.names.items()}
         for named, origin in self.plan.lookups.items():
             await self._id_of(named, pinned.get(named.key), origin)
+        certain = len(self.preview.changes)
         await self.remove([entry for entry in self.entries if entry not in self._accounted])
+        self._find_violations(let_go=self.preview.changes[certain:])
         self._ask_about_swapped_data()
         if self.problems:
             lines = (f"{origin}: {why}" if origin else why for why, origin in self.problems.items())
             raise BadInput(self.ledger.mask("\n".join(lines)))
         serving = (d.serving.entry for _, d in self._decisions.values() if d.serving)
-        await self.find_additions([entry for entry in serving if entry.proven])
+        await self.find_additions([entry for entry in serving if entry.proven], prune=prune)
         if not self.ledger.owner.version and self.context.command:
             await find_namesake(self, self._likely_drivers())
+
+    def _find_violations(self, let_go: list[Change]) -> None:
+        """A change that is only possible is left to the run, which knows whether it is needed."""
+        desired = {path: each for path, (each, _) in self._decisions.items()}
+        unsure = [c for c in self.preview.changes if c.reason.startswith(_UNSURE)]
+        for change in self.preview.changes:
+            if change not in unsure and (change.action is not Action.KEEP or change in let_go):
+                self.preview.violations += violations_of(change, self.ledger, self.plan, desired)
 
     def _drivers_of(self, desired_resources: Collection[DesiredResource]) -> list[Driver]:
         kinds = dict.fromkeys(desired.kind for desired in desired_resources)
@@ -120,7 +138,7 @@ class _Prediction(Forecast):
 
     def _is_leaving(self, entry: Entry) -> bool:
         """Whether its object will be deleted, judging by the decisions that are made so far."""
-        if entry.retain or entry.phase is not Phase.LIVE:
+        if entry.retain or entry.phase is not Phase.LIVE or self.plan.leaves_out(entry.path):
             return False
         if entry.path in self._decisions:
             serving = self._decisions[entry.path][1].serving
@@ -202,7 +220,7 @@ class _Prediction(Forecast):
             is_earlier = entry.retired and entry.phase is Phase.LIVE and entry.kind == desired.kind
             if is_earlier or (entry is current and entry.phase is not Phase.PLANNED):
                 exists = False if entry in self.gone else self.was_seen(entry) or None
-                wanted = await self._resolve(desired, driver, entry.names)
+                wanted = await self._resolve(desired, driver, entry)
                 generations.append(Generation(entry, self.ledger.item(entry), wanted, exists))
         return generations
 
@@ -211,21 +229,26 @@ class _Prediction(Forecast):
         generations = await self._generations(desired, driver)
         decision = decide(desired, driver, generations, self.preview.marked)
         self._decisions[desired.path] = desired, decision
+        policy = _policy(decision.serving.entry) if decision.serving else ""
         for generation in generations:
-            if not generation.entry.retired:
-                desired.add_protection_to(generation.entry)
+            if not generation.entry.retired or generation is decision.serving:
+                desired.apply_policies_to(generation.entry)
         if self.is_listed(desired.kind, desired.label):
             await self._note_decision(desired, driver, decision)
         if not (serving := decision.serving):
             if not isinstance(driver, Record):
                 return _NEW
             blank = Item("", self.ledger.marker(), {})
-            wanted = await self._resolve(desired, driver, {})
+            wanted = await self._resolve(desired, driver)
             return await self._record_fact(desired, driver, blank, wanted)
         self._accounted.add(serving.entry)
         if isinstance(driver, Record):
             return await self._predict_record(desired, driver, serving)
-        return await self._predict_object(desired, driver, serving.entry, serving.wanted)
+        fact = await self._predict_object(desired, driver, serving.entry, serving.wanted)
+        if policy != _policy(desired) and (desired.label or driver.holds_data):
+            difference = Difference("deletion_policy", policy, _policy(desired))
+            self.preview.add_difference(desired.path, desired.kind, desired.label, difference)
+        return fact
 
     async def _note_decision(
         self, desired: DesiredResource, driver: Driver, decision: Decision
@@ -245,11 +268,13 @@ class _Prediction(Forecast):
             if objection.cause is Cause.BROKEN:
                 changes = self.preview.changes
                 changes[-1] = replace(changes[-1], drift=outgoing.entry.proven)
-            await self._resolve(desired, driver, {})  # A new object needs every name to exist.
+            await self._resolve(desired, driver)  # A new object needs every name to exist.
         else:
-            wanted = await self._resolve(desired, driver, {})
+            wanted = await self._resolve(desired, driver)
             change = Change(Action.CREATE, desired.path, desired.kind, desired.label)
-            if outgoing and objection:
+            if isinstance(driver, External):
+                change = replace(change, action=Action.READ, reason=_EXTERNAL)
+            elif outgoing and objection:
                 asks = is_irreplaceable(outgoing.entry, driver)
                 why = objection.reason + "; the new one will be empty" * asks
                 change = replace(change, reason=why, entry=outgoing.entry, drift=True, asks=asks)
@@ -314,7 +339,9 @@ class _Prediction(Forecast):
         changed = [
             k for k in entry.fields | wanted if repr(entry.fields.get(k)) != repr(wanted.get(k))
         ]
-        if self.is_listed(desired.kind, desired.label) and (changed or not is_ready):
+        if isinstance(driver, External) and changed:
+            self.note(Action.READ, entry, _EXTERNAL)
+        elif self.is_listed(desired.kind, desired.label) and (changed or not is_ready):
             self._note_update(desired, entry, wanted, changed)
         return await self._record_fact(desired, driver, serving.item, wanted)
 
@@ -338,6 +365,7 @@ class _Prediction(Forecast):
             drift=bool(set(changed) & set(self.drifted(entry))),
             destroys=bool(erasing),
             loses_data=bool(erasing),
+            reboots=not set(changed).isdisjoint(self.ledger.driver(entry).restarting),
         )
 
     def _changed_fields(self, entry: Entry, wanted: Json) -> list[str]:
@@ -349,16 +377,20 @@ class _Prediction(Forecast):
         assumed = {k: v for k, v in (wanted | entry.fields).items() if k in unknown and is_known(v)}
         known = {name: value for name, value in wanted.items() if name not in unknown} | assumed
         try:
-            changes = driver.changes(self.ledger.item_to_update(entry, self._is_leaving), known)
+            changes = self.ledger.changes(
+                entry, self.ledger.item_to_update(entry, self._is_leaving), known
+            )
         except CloudError as error:
             self.problems[f"{entry.path}: {error}"] = ""
             return []
         return sorted((unknown & compared) | changes.keys())
 
     async def _resolve(
-        self, desired: DesiredResource, driver: Driver, pinned: dict[str, str]
+        self, desired: DesiredResource, driver: Driver, entry: Entry | None = None
     ) -> Json:
-        fields = desired.fields()
+        """The desired fields with ids for names, for this entry's object or else for a new one."""
+        fields = desired.fields_for(entry) if entry else desired.fields()
+        pinned = entry.names if entry else {}
         ids: dict[Named, Any] = {}
         for name, value in fields.items():
             for leaf in leaves(value):
@@ -377,6 +409,7 @@ class _Prediction(Forecast):
             return None
         if found := await self.ask(partial(self.gateway.id_of, named, pinned), origin):
             self.names.setdefault(found, named.name)
+            self.preview.resolved[named.key] = found
         else:
             self._unanswered.add(named)
         return found

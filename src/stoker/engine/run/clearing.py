@@ -1,5 +1,6 @@
 """Decides whose each obstacle is, and clears those that are ours to clear."""
 
+import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 from enum import Enum, auto
@@ -37,6 +38,8 @@ def ownership(obstacle: Obstacle, ledger: Ledger) -> Ownership:
         return Ownership.UNTOUCHABLE
     if obstacle.nature is Nature.LINK:
         return Ownership.CLEARABLE
+    if (obstacle.kind, obstacle.id) in ledger.protected_elsewhere:
+        return Ownership.UNTOUCHABLE
     if entry or obstacle.id in ledger.spared:  # The user has asked for it to stay.
         cuts = obstacle.remedy and obstacle.remedy.cuts
         return Ownership.FORCEABLE if cuts else Ownership.UNTOUCHABLE
@@ -60,10 +63,17 @@ def as_blocker(obstacle: Obstacle, ledger: Ledger) -> Blocker:
         whose = f"was kept from {entry.path}" if entry.phase is Phase.KEPT else f"is {entry.path}"
     elif obstacle.id in ledger.spared:
         whose = ledger.spared[obstacle.id]
+    elif protector := ledger.protected_elsewhere.get((obstacle.kind, obstacle.id)):
+        whose = f"is protected in {protector}"
     elif obstacle.project not in (None, ledger.owner.project_id):
         whose = f"belongs to project {obstacle.project}"
     elif obstacle.marker and _is_another_owners(obstacle, ledger):
-        whose = f"belongs to {ledger.describe_owner(obstacle.marker)}"
+        whose = f"belongs to a stack or cluster of another state ({obstacle.marker.owner[:8]})"
+        if other := ledger.owner_of(obstacle.marker):
+            whose = f"belongs to {other.sort} {other.name!r}"
+            # Its owner would only make the object again if it were deleted by hand.
+            command = shlex.join(["stoker", other.sort, "delete", other.name])
+            obstacle = replace(obstacle, command=command)
     else:
         return blocker(obstacle, cleared_by)
     return blocker(obstacle, cleared_by, f", and {whose}")
@@ -104,7 +114,7 @@ async def clear(job: EntryJob, obstacles: Iterable[Obstacle]) -> Outcome | None:
         return Blocked(tuple(as_blocker(obstacle, ledger) for obstacle in blocking))
     if leaving:
         return job.poll(f"{leaving[0]} is being deleted")
-    return await _remedy(job, clearable)
+    return await apply_remedies(job, clearable)
 
 
 def _is_unforeseen(obstacle: Obstacle, options: RunOptions) -> bool:
@@ -131,7 +141,7 @@ def _may_cut_ours(job: EntryJob, obstacle: Obstacle) -> bool:
     return entry in job.run.removals or (other is not None and other.ending is None)
 
 
-async def _remedy(job: EntryJob, obstacles: list[Obstacle]) -> Outcome | None:
+async def apply_remedies(job: EntryJob, obstacles: list[Obstacle]) -> Outcome | None:
     outcome: Outcome | None = None
     for obstacle in obstacles:
         if not obstacle.remedy:

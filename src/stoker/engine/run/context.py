@@ -47,6 +47,12 @@ class Context:
     permissions: Permissions | None = None
     command: Command | None = None  # None in a worker or a service.
 
+    @property
+    def author(self) -> str:
+        """Who is asking, for an owner's history."""
+        user = self.cloud.identity.user_name or self.cloud.identity.user_id
+        return f"{user} ({self.command.account})" if self.command else f"{user} (through the API)"
+
     def claim_command(self) -> Command | None:
         """Show other processes that this command is alive, from now until it ends."""
         if self.command:
@@ -65,8 +71,7 @@ class Context:
         return drivers
 
     def ledger(self, owner: Owner, plan: Plan | None = None) -> Ledger:
-        secrets = plan.secrets if plan else None
-        return Ledger(self.store, owner, self.drivers(), self.cloud.clock, self.watcher, secrets)
+        return Ledger(self.store, owner, self.drivers(), self.cloud.clock, self.watcher, plan)
 
     def gateway(self, ledger: Ledger, readings: Readings | None = None) -> Gateway:
         return Gateway(self.cloud, ledger, self.directory(self.cloud), readings)

@@ -14,7 +14,7 @@ from stoker.drivers.records import Pause, Record
 from stoker.engine.model.decision import Cause, Generation, Objection, decide, is_irreplaceable
 from stoker.engine.model.outcome import AGAIN, Done, Failed, Outcome, Wait
 from stoker.engine.model.plan import DesiredResource, Fact, is_under
-from stoker.engine.run.clearing import clear
+from stoker.engine.run.clearing import apply_remedies, clear
 from stoker.engine.run.job import EntryJob
 from stoker.engine.run.recovery import GRACE, has_expired, is_anothers
 from stoker.engine.run.scheduler import Edge, Need
@@ -45,7 +45,7 @@ class Converge(EntryJob):
 
     def _apply_policies(self) -> None:
         self.entry.label = self.desired.label
-        self.desired.add_protection_to(self.entry)
+        self.desired.apply_policies_to(self.entry)
 
     @property
     def action(self) -> str:
@@ -93,7 +93,9 @@ class Converge(EntryJob):
             self._switch_to(serving.entry)
             return AGAIN
         if isinstance(self.driver, Record):
-            return await self._start_record(self.driver, template)
+            return await self._start_record(self.driver, serving.wanted if serving else template)
+        if serving and serving.exists is False:  # Its absence is ignored.
+            return self._settle(self.entry.fields, self.entry.names)
         if serving:
             names = next(names for each, names in observed if each is serving)
             return await self._reconcile(serving.wanted, names)
@@ -119,6 +121,7 @@ class Converge(EntryJob):
     async def _observe(self, entry: Entry, template: Json) -> tuple[Generation, Json]:
         """Read an entry's object. The second result has the id for each name in the template."""
         exists = isinstance(self.driver, Record) or await self.gateway.look(entry) is not None
+        template = self.desired.fields_for(entry) if self.desired.frozen else template
         wanted, names = (
             await self.gateway.resolve(template, self.driver, entry.names) if exists else ({}, {})
         )
@@ -207,20 +210,35 @@ class Converge(EntryJob):
             if condition.state is State.STUCK:
                 return self.stuck(condition.reason, condition)
             return Failed(f"{condition.reason}; have it repaired, or delete it to start afresh")
-        changes = driver.changes(self.ledger.item_to_update(entry, self.run.is_leaving), wanted)
-        if changes.keys() & driver.erasing and not self.run.may_erase(entry):
-            return Failed("it would lose its data, which was not foreseen: apply again")
+        item = self.ledger.item_to_update(entry, self.run.is_leaving)
+        changes = self.ledger.changes(entry, item, wanted)
+        if changes and entry.proven and "update" in self.desired.restricted:
+            return Failed("its restricted_actions forbid an update")
+        if changes.keys() & driver.erasing:
+            if self.run.protector(entry) is entry and (blocked := self.blocked_by_protection()):
+                return blocked
+            if not self.run.may_erase(entry):
+                return Failed("it would lose its data, which was not foreseen: apply again")
         if changes and (outcome := await self._make_room(wanted)):
             return outcome
         if outcome := await self._update(entry, wanted):
             return outcome
+        if outcome := await self._prune():
+            return outcome
         self._extras = {name: await driver.extra(self.item, name) for name in self.desired.extras}
         return self._settle(wanted, names)
+
+    async def _prune(self) -> Outcome | None:
+        """Remove the additions that the user has agreed to."""
+        if not (keys := {key for own, key in self.run.options.prune if own == self.entry.id}):
+            return None
+        additions = await self.gateway.additions(self.entry)
+        return await apply_remedies(self, [each for each in additions if each.key in keys])
 
     async def _update(self, entry: Entry, wanted: Json) -> Outcome | None:
         driver = self.ledger.driver(entry)
         item = self.ledger.item_to_update(entry, self.run.is_leaving)
-        if not (changes := driver.first(driver.changes(item, wanted))):
+        if not (changes := driver.first(self.ledger.changes(entry, item, wanted))):
             return None
         reason = f"changing {self.desired.naming(changes)}"
         action = f"changing {', '.join(sorted(changes))} of {entry.id}"
@@ -272,6 +290,10 @@ class Converge(EntryJob):
 
     def _replace(self, why: str, *, broken: bool = False) -> Outcome:
         old = self.entry
+        if blocked := self.blocked_by_protection():
+            return blocked
+        if old.proven and "replace" in self.desired.restricted:
+            return Failed(f"it has to be replaced ({why}), which its restricted_actions forbid")
         if not self.run.may_destroy(old):
             return Failed(f"it has to be replaced ({why}), which was not foreseen: apply again")
         old.retired = True

@@ -132,6 +132,28 @@ class Gateway:
             finally:
                 self._writes[driver.name] -= 1
 
+    async def update_markers(self) -> list[str]:
+        """Mark the objects that were imported or moved here, and unmark those that were forgotten.
+
+        It returns what went wrong. Those markers are tried again by the next run.
+        """
+
+        async def update(entry: Entry) -> str:
+            driver = self._ledger.driver(entry)
+            try:
+                if await self.look(entry):
+                    async with self.writing(entry):
+                        write = driver.unmark if entry.phase is Phase.KEPT else driver.mark
+                        await write(self._ledger.item(entry))
+            except CloudError as error:
+                return self._ledger.mask(f"the marker of {entry.path} is not updated: {error}")
+            entry.needs_marker = False
+            self._ledger.touch(entry)
+            return ""
+
+        entries = [entry for entry in self._ledger.entries.values() if entry.needs_marker]
+        return list(filter(None, await asyncio.gather(*map(update, entries))))
+
     async def apply(self, remedy: Remedy, cloud: Cloud | None = None) -> None:
         for call in remedy.calls:
             self._before_write()

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import shlex
 from bisect import bisect
 from dataclasses import asdict
 
@@ -131,6 +132,14 @@ class EntryJob(EntryWork):
         entry, name = self.entry, self.entry.seen.get("name") or ""
         command = condition.command or self.driver.delete_command(self.item)
         return Blocked((Blocker(entry.kind, entry.cloud_id, name, relation, command, cleared_by),))
+
+    def blocked_by_protection(self) -> Blocked | None:
+        if not (protector := self.run.protector(self.entry)):
+            return None
+        owner, path = self.ledger.owner, protector.path
+        relation = "is protected" if protector is self.entry else "is protected, and needs it"
+        command = shlex.join(["stoker", owner.sort, "unprotect", owner.name, path])
+        return Blocked((Blocker(protector.kind, protector.cloud_id, path, relation, command),))
 
     # Bounded tries
 

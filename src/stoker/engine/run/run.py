@@ -13,6 +13,7 @@ from stoker.engine.model.plan import DesiredResource, Plan, is_under
 from stoker.engine.run.converge import Converge
 from stoker.engine.run.gateway import Gateway
 from stoker.engine.run.preserve import copy_of
+from stoker.engine.run.scheduler import Halted
 from stoker.engine.run.state import EntryWork, RunState
 from stoker.engine.run.teardown import Remove
 from stoker.store.records import Entry, Phase, Progress
@@ -38,7 +39,8 @@ class Run(RunState):
         self.converging: dict[str, Converge] = {}
         super().__init__(ledger, options, plan, gateway, admin, scope)
         for entry in ledger.under(scope):
-            self._prepare(entry)
+            if not plan.leaves_out(entry.path):
+                self._prepare(entry)
 
     def _prepare(self, entry: Entry) -> None:
         """Reset the retry counts and the progress that an earlier run left."""
@@ -57,6 +59,9 @@ class Run(RunState):
     async def finish(self) -> None:
         """Returns when nothing more can be done, or the scheduler is halted."""
         self._add(self.plan.desired_resources, self.scope)
+        if self.scope is None:
+            with suppress(Halted):
+                await self.gateway.update_markers()
         if self.options.rollback_on_failure:
             self.scheduler.add(self.all_converged)
         await self.scheduler.run()
@@ -94,7 +99,7 @@ class Run(RunState):
 
         self.plan.consulted.clear()
         self.plan.outputs()
-        jobs = (self.converging[path] for path in sorted(self.plan.consulted))
+        jobs = (self.converging[path] for path in sorted(self.plan.consulted & {*self.converging}))
         outdated = [
             job for job in jobs if job.entry.cloud_id and job.ended_at_change < self.changes
         ]
@@ -131,6 +136,8 @@ class Run(RunState):
             return False
         if job := self.converging.get(entry.path):
             return job.entry is not entry
+        if self.plan.leaves_out(entry.path):
+            return False
         return not any(is_under(entry.path, desired.scope) for desired in self._folded)
 
     def unfold(self, desired: DesiredResource) -> None:

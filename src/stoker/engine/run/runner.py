@@ -6,15 +6,19 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from stoker.base.status import COMPLETE, FAILED, IN_PROGRESS, Status
+from stoker.base.values import is_known
+from stoker.engine.model.edits import Edits
 from stoker.engine.model.ledger import Ledger
 from stoker.engine.model.outcome import Verdict
 from stoker.engine.model.plan import Plan
 from stoker.engine.model.preview import Readings
+from stoker.engine.model.protection import after_success, refuse_removal, with_hints
 from stoker.engine.run.context import Context
 from stoker.engine.run.run import Run
+from stoker.store.history import History
 from stoker.store.records import Entry, Event, Owner, Phase, Progress
 from stoker.store.specs import Goal, OwnerSpec, RunOptions
-from stoker.store.store import Fenced, Store
+from stoker.store.store import Fenced, Stale, Store
 
 FLUSH_EVERY = 0.25
 DRAIN = 5.0  # A stop waits so long for answers, as an unanswered create delays the next run.
@@ -41,15 +45,34 @@ def submit(context: Context, owner: Owner, action: str, options: RunOptions, pla
     spec.command, owner.authority = context.claim_command(), context.authority
     owner.status, owner.status_reason = Status.of(action, IN_PROGRESS), ""
     event = Event(owner.id, context.cloud.clock.now(), "", owner.status, "", owner.id)
-    context.store.submit(owner, event)
+    owner.protection = with_hints(plan.edits.protection_of(owner), plan.protected)
+    with context.store.write():
+        context.store.submit(owner, event)
+        if plan.edits:
+            store_edits(context.store, owner, plan.edits)
+
+
+def store_edits(store: Store, owner: Owner, edits: Edits) -> None:
+    """Whoever is at work has the old rows in memory, and so is fenced off."""
+    stored = store.entries(owner.id)
+    if not edits.paths.keys() <= {entry.id for entry in stored}:
+        raise Stale(owner)
+    store.fence(owner)
+    store.commit(owner, [entry for entry in edits.applied_to(stored) if entry not in stored])
 
 
 def submit_removal(context: Context, owner: Owner, options: RunOptions) -> bool:
     """A delete or a forget replaces any spec. It says whether the owner was at rest as read."""
     with context.store.write():
         was_at_rest = context.store.refresh(owner) and not owner.status.is_in_progress
+        refuse_removal(owner, context.store.entries(owner.id) if owner.protection else ())
         action = "DELETE" if options.goal is Goal.ABSENT else "ABANDON"
+        is_repeat = owner.status == Status.of(action, IN_PROGRESS)
         submit(context, owner, action, options, Plan())
+        history = History(context.store, owner)
+        if history.last_number() and not is_repeat:
+            summary = "delete" if options.goal is Goal.ABSENT else "forget"
+            history.add(owner.updated_at, context.author, summary)
     return was_at_rest and not context.store.locks.is_taken(owner.id)
 
 
@@ -126,14 +149,21 @@ def _conclude(run: Run, verdict: Verdict, action: str, *, is_background: bool) -
     reason = explain(verdict, list(ledger.entries.values()))
     if verdict is Verdict.DONE:
         # As in Heat, an output that cannot be had does not fail what has been built.
-        owner.outputs, errors = run.plan.outputs()
+        outputs, errors = run.plan.outputs()
+        # After a partial apply, an output may depend on a resource that does not exist yet.
+        owner.outputs = {k: v if is_known(v) else owner.outputs.get(k) for k, v in outputs.items()}
         owner.spec.output_errors = {name: ledger.mask(error) for name, error in errors.items()}
         first = list(owner.spec.output_errors.values())[:REASONS_IN_A_STATUS]
         reason = "; ".join(f"{error}, so it is null" for error in first)
     state = {Verdict.DONE: COMPLETE, Verdict.INTERRUPTED: IN_PROGRESS}.get(verdict, FAILED)
     owner.status, owner.status_reason = Status.of(action, state), reason
     owner.is_paused = verdict is Verdict.INTERRUPTED
-    if verdict is Verdict.DONE and run.options.goal is Goal.PRESENT:
+    owner.protection = with_hints(owner.protection, run.plan.protected)
+    if verdict is Verdict.DONE and run.options.is_partial:
+        owner.status_reason = reason = "; ".join(filter(None, (_part(run.options), reason)))
+    elif verdict is Verdict.DONE and run.options.goal is Goal.PRESENT:
+        paths = (e.path for e in ledger.entries.values() if e.phase is Phase.LIVE)
+        owner.protection = after_success(owner.protection, run.plan.protected, paths)
         owner.spec.secrets, owner.spec.fallback = sorted(run.plan.secrets), None
         owner.good_spec, owner.good_revision = owner.spec.copy(), owner.revision
     elif verdict is Verdict.DONE and run.options.goal is not Goal.EMPTY:
@@ -142,12 +172,18 @@ def _conclude(run: Run, verdict: Verdict, action: str, *, is_background: bool) -
     ledger.flush()
     if ledger.superseded:
         return Verdict.SUPERSEDED
-    _prune(run)
+    _drop_finished(run)
     ledger.flush(conclude=True)
     return verdict
 
 
-def _prune(run: Run) -> None:
+def _part(options: RunOptions) -> str:
+    parts = {"only": options.only, "without": options.excluded}
+    told = (f"{word} {', '.join(sorted(paths))}" for word, paths in parts.items() if paths)
+    return f"applied in part: {'; '.join(told)}"
+
+
+def _drop_finished(run: Run) -> None:
     ledger = run.ledger
     for entry in list(ledger.entries.values()):
         awaited = entry.phase is Phase.TOMBSTONE and run.options.goal is not Goal.FORGOTTEN

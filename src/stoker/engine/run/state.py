@@ -135,6 +135,10 @@ class RunState(ABC):
         """Whether this run is going to delete the entry's object."""
         return entry in self.removals and not self.kept_for(entry)
 
+    def protector(self, entry: Entry) -> Entry | None:
+        """The protected entry that forbids destroying this one. A run may undo its own work."""
+        return None if self.is_new(entry) else self.ledger.protector(entry)
+
     def has_consent(self, entry: Entry) -> bool:
         consent = self.options.consent
         return consent is None or entry.id in consent or self.is_new(entry)

@@ -124,7 +124,11 @@ class Remove(EntryJob, Removal):
         if entry.phase is not Phase.LIVE or self._is_shared():
             return self._gone()
         if isinstance(self.driver, Record):
-            return await self._run_leave_action(self.driver) or self._gone()
+            return (
+                self.blocked_by_protection()
+                or await self._run_leave_action(self.driver)
+                or self._gone()
+            )
         seen = await self.gateway.look(entry, expected_gone=self._is_expected_gone())
         if seen is None:
             if self.may_yet_appear():
@@ -132,6 +136,8 @@ class Remove(EntryJob, Removal):
             return self._gone(
                 "" if self.tries("delete") or self._went_with_parent() else "it was gone already"
             )
+        if not self.tries("delete") and (blocked := self.blocked_by_protection()):
+            return blocked
         if why := self._reason_to_stay():
             return await self._keep(why)
         if not (self.tries("delete") or self.run.may_destroy(entry)):
@@ -277,8 +283,10 @@ class Remove(EntryJob, Removal):
                 return outcome
         if self.driver.needs_parent_stopped and (outcome := await self._stop_outgoing_parents()):
             return outcome
-        because = f", as {condition.reason}" if state is State.BROKEN else ""
-        self.begin(f"sending the delete again{because}" if self.tries("delete") else "")
+        if self.tries("delete") and state is State.BROKEN:
+            self.begin(f"sending the delete again, as {condition.reason}")
+        else:  # One repeat is usual when a busy service is slow to show the first delete.
+            self.begin("sending the delete again" if self.tries("delete") > 1 else "")
         return await self._send()
 
     async def _stop_outgoing_parents(self) -> Outcome | None:
@@ -286,6 +294,7 @@ class Remove(EntryJob, Removal):
         for ref in self.driver.deleted_with(self.entry.fields, self.entry.seen):
             for parent in self.ledger.with_ref(ref):
                 is_outgoing = parent in self.run.removals and not self.run.is_kept(parent)
+                is_outgoing = is_outgoing and not self.run.protector(parent)
                 if is_outgoing and (outcome := await self._stop(parent)):
                     return outcome
         return None

@@ -10,7 +10,7 @@ from stoker.operations.stacks import require_staying
 from stoker.server.call import Call
 from stoker.stacks.proposal import STACKS
 from stoker.stacks.scope import identity
-from stoker.stacks.spec import StackInputs, StackSpec, own_id
+from stoker.stacks.spec import StackInputs, StackSpec, id_at
 from stoker.store.records import Entry, Owner, Phase
 
 ROOT = "/v1/{project}"
@@ -25,7 +25,7 @@ class Stack:
 
     @property
     def id(self) -> str:
-        return own_id(self.owner.id, self.path) if self.path else self.owner.id
+        return id_at(self.owner, self.path) if self.path else self.owner.id
 
     @property
     def name(self) -> str:

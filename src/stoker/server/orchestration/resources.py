@@ -21,7 +21,7 @@ from stoker.server.orchestration.lookup import ROOT, STACK, Stack, find
 from stoker.server.routes import READ, WRITE, Routes, unbuilt
 from stoker.stacks import view
 from stoker.stacks.signals import NoSuchAddress, Target
-from stoker.stacks.spec import StackSpec, own_id
+from stoker.stacks.spec import StackSpec, id_at
 from stoker.store.records import Entry, Phase
 
 routes = Routes(ROOT)
@@ -80,7 +80,7 @@ def _shown(stack: Stack, depth: int) -> list[tuple[Entry, Json]]:
             if len(steps) >= len(own) and steps[: len(own) - 1] == own[:-1]:
                 needers[leader.path] |= {steps[len(own) - 1]} - {own[-1]}
     marks, found = StackSpec.of(stack.owner).unhealthy, []
-    for entry, row in view.resources(entries, groups=True):
+    for entry, row in view.resources(stack.owner, entries, groups=True):
         if not is_within(stack, entry.path, depth):
             continue
         status, reason = row["status"], row["status_reason"]
@@ -96,7 +96,7 @@ def _shown(stack: Stack, depth: int) -> list[tuple[Entry, Json]]:
         }
         if entry.kind == Group.name:
             shown["links"].append(stack.at(entry.path).link("nested"))
-            shown["physical_resource_id"] = own_id(entry.owner_id, entry.path)
+            shown["physical_resource_id"] = id_at(stack.owner, entry.path)
         found.append((entry, shown))
     return found
 
