@@ -168,3 +168,35 @@ def test_a_server_that_an_older_release_has_recreated_is_not_recreated_again(sim
     fleet.apply(1, {"metadata": {"release": "2"}})
     assert fleet.ids() == ids
     assert fleet.servers()["web-1"]["metadata"]["release"] == "2"
+
+
+def disk(size, **more):
+    return {"source_type": "blank", "destination_type": "volume", "volume_size": size, **more}
+
+
+def test_dropping_a_volume_from_the_profile_asks_and_spares_the_others(sim):
+    fleet = Fleet(sim)
+    fleet.apply(1, {"block_device_mapping_v2": [disk(1), disk(2)]})
+    ids, (kept,) = fleet.ids(), [each["id"] for each in sim.all("volumes") if each["size"] == 2]
+    arguments = fleet.arguments(1, {"block_device_mapping_v2": [disk(2)]})
+    unasked = sim.cluster("apply", *[word for word in arguments if word != "--yes"]).expect(2)
+    assert "nodes/web-1/volume-0" in unasked.err and len(sim.all("volumes")) == 2
+
+    sim.cluster("apply", *arguments).expect(0)
+    assert (fleet.ids(), [each["id"] for each in sim.all("volumes")]) == (ids, [kept])
+    assert sim.sessions(kept) == [ids["web-1"]]
+
+
+def test_a_command_does_not_wipe_a_node_that_fails_after_its_plan(sim):
+    fleet = Fleet(sim)
+    fleet.apply(1, health=health("RECREATE"))
+    (server,) = fleet.ids().values()
+    sim.fault("delay", service="nova", method="POST", path="/servers$", seconds=20, times=1)
+    scaling = sim.start(sim.words("scale", ["web", 2], sort="cluster"))
+    sim.sleep(3)
+    stop(sim, server)
+    assert "the plan did not show it" in scaling.wait().expect(1).text
+    assert fleet.ids()["web-1"] == server
+
+    fleet.do("recover")
+    assert fleet.ids()["web-1"] != server
