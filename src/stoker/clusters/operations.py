@@ -120,7 +120,8 @@ async def adoptable(context: Context, name: str) -> str:
     if not (server := await nova.one(server_id)) or not nova.in_project(server):
         raise BadInput(f"this project has no server {name!r}")
     if marker := Marker.on(server):
-        whose = context.ledger(CLUSTERS.new(context, "")).describe_owner(marker)
+        other = context.ledger(CLUSTERS.new(context, "")).owner_of(marker)
+        whose = f"{other.sort} {other.name!r}" if other else "a stack or cluster of another state"
         raise BadInput(f"server {name!r} belongs to {whose}")
     if server["status"] != "ACTIVE":
         raise BadInput(f"server {name!r} is {server['status']}, and only an ACTIVE one is adopted")
