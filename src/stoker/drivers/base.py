@@ -38,6 +38,7 @@ class Item:
     deleting: bool = False  # A delete has been sent.
     expected_gone: bool = False  # A delete was accepted, or its parent is confirmed gone.
     prepared: Json = field(default_factory=dict)  # For a create: what `prepare` gave.
+    is_helper: bool = False  # It was made for another resource, as a server's own port is.
     # For an update: the objects that it needs now, and that this apply is going to delete.
     leaving: frozenset[Ref] = frozenset()
 
@@ -208,12 +209,16 @@ class Driver:
     def condition(self, seen: Json) -> Condition:
         return READY
 
+    def defaults_for(self, item: Item, wanted: Json) -> Mapping[str, Any]:
+        """`defaults`, with those that depend on the object or on its other fields."""
+        return self.defaults
+
     def changes(self, item: Item, wanted: Json) -> Json:
         """The fields that need an update in place, with their new values."""
         live, sent = unmarked(item.seen), item.fields
         dropped = {
             name: value
-            for name, value in self.defaults.items()
+            for name, value in self.defaults_for(item, wanted).items()
             if name in sent or (name in self.enforced and name in live)
         }
         found: Json = {}

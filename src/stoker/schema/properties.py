@@ -46,6 +46,7 @@ class Prop:
     keys: "Schema | None" = None  # For a mapping.
     old_name: str | None = None  # A deprecated spelling.
     blank_counts: bool = False  # Otherwise an empty string or a null is as good as none.
+    null_is_blank: bool = False  # With `blank_counts`: a null is read as an empty string.
     doc: str = ""  # One line, for the reference.
     fixed: bool = False  # Only a replacement can change it.
     on_change: str = ""  # For the reference: what a change does, where `fixed` does not tell it.
@@ -212,6 +213,8 @@ def _read_keys(
                 PropertyError([*path, name], f"cannot be given together with {prop.old_name}")
             )
         value = values[given[0]] if given else prop.default
+        if value is None and prop.null_is_blank and name in values:
+            value = ""
         if value is not None:
             fields[prop.api or name] = _read(prop, value, [*path, *(given[:1] or [name])], errors)
         elif prop.blank_counts and name in values:

@@ -171,6 +171,7 @@ class Forecast:
     ) -> tuple[Difference, ...]:
         driver, drifted = self.ledger.driver(entry), self.drifted(entry)
         live = {} if isinstance(driver, Record) else unmarked(entry.seen)
+        defaults = driver.defaults_for(self.ledger.item(entry), wanted) if live else driver.defaults
         found = []
         for name in sorted(changed):
             if name not in (*wanted, *entry.fields, *driver.enforced):
@@ -179,7 +180,7 @@ class Forecast:
             old = (
                 live[name] if name in live and name not in driver.fixed else entry.fields.get(name)
             )
-            values = [old, wanted.get(name, driver.defaults.get(name))]
+            values = [old, wanted.get(name, defaults.get(name))]
             lines = () if name in driver.secret else self._line_diff(*values)
             if name in driver.secret or self.ledger.is_secret(values):
                 values = [None if value is None else MASK for value in values]

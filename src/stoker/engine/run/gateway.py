@@ -81,8 +81,12 @@ class Gateway:
         return await self._ask(driver.obstacles, driver, entry)
 
     async def additions(self, entry: Entry) -> list[Obstacle]:
-        driver = self._ledger.driver(entry)
-        return await self._ask(driver.additions, driver, entry)
+        ledger, driver = self._ledger, self._ledger.driver(entry)
+        return [
+            each
+            for each in await self._ask(driver.additions, driver, entry)
+            if not any(ledger.with_ref(x) or ledger.recorded_by_others(x) for x in each.made_by)
+        ]
 
     async def _ask(
         self,

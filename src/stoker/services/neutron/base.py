@@ -1,39 +1,76 @@
 """What all Neutron kinds share. Their marker is in the description: a create takes no tags."""
 
-from collections.abc import Collection, Sequence
-from typing import ClassVar
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
 
 from stoker.base.values import Json
 from stoker.cloud.client import Cloud
-from stoker.cloud.errors import Unavailable
+from stoker.cloud.errors import NotOffered, Unavailable
 from stoker.cloud.service import Call, Query
 from stoker.drivers.base import Item
-from stoker.drivers.collection import IDS_IN_A_URL, RestDriver
+from stoker.drivers.collection import RestDriver
 from stoker.drivers.marker import Marker, unmarked
+from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
 from stoker.services.neutron.dialect import NEUTRON
+
+_CORE = ("/networks", "/subnets", "/ports")  # Every other collection is from an extension.
+
+
+async def collect(cloud: Cloud, path: str, query: Query) -> list[Json]:
+    """The objects that a filter lets through. An extension that the cloud lacks has none."""
+    try:
+        return await cloud.collect(NEUTRON, path, path.strip("/").replace("-", "_"), query)
+    except NotOffered:
+        if path in _CORE:
+            raise
+        return []
 
 
 async def where(cloud: Cloud, path: str, name: str, values: Collection[str]) -> list[Json]:
     """The objects whose field has one of these values. An empty filter would list everything."""
-    key, ordered, found = path.strip("/").replace("-", "_"), sorted(set(values)), []
-    for start in range(0, len(ordered), IDS_IN_A_URL):
-        chunk = ordered[start : start + IDS_IN_A_URL]
-        listed = await cloud.collect(NEUTRON, path, key, {name: chunk})
-        found += [each for each in listed if each.get(name) in chunk]
-    return found
+    wanted = set(values)
+    listed = await collect(cloud, path, {name: sorted(wanted)}) if wanted else []
+    return [each for each in listed if each.get(name) in wanted]
+
+
+def unchanged(found: Json) -> dict[str, str]:
+    """Headers that make a write fail if anyone has changed the object since it was read."""
+    revision = found.get("revision_number")
+    return {} if revision is None else {"If-Match": f"revision_number={revision}"}
 
 
 class NeutronDriver(RestDriver):
     service = NEUTRON
-    synchronous = lists_are_whole = True
+    synchronous = lists_are_whole = is_optional = True
+    defaults: ClassVar[Mapping[str, Any]] = {"description": ""}  # `value_specs` can set it.
     afterwards: ClassVar[tuple[str, ...]] = ("tags",)  # Fields that a create cannot carry.
 
     def body(self, item: Item) -> Json:
         fields = {k: v for k, v in item.fields.items() if k not in self.afterwards}
         return fields | {"description": item.marker.in_description(fields.get("description"))}
 
-    def project_query(self) -> Query:
-        return {"project_id": self.cloud.project_id}
+    def added_items(
+        self, item: Item, field: str, kind: str, describe: Callable[[Json], str], option: str
+    ) -> list[Obstacle]:
+        """What others have put in a list that the template leaves unset.
+
+        It is one addition, since Neutron only replaces such a list as a whole.
+        """
+        if field in item.fields or not (added := item.seen.get(field)):
+            return []
+        clear = self.call("PUT", item.id, body={self.key: {field: []}})
+        return [
+            Obstacle(
+                Nature.PART,
+                kind,
+                ", ".join(sorted(map(describe, added))),
+                f"is on the {self.name}",
+                openstack(f"{self.name} set {option}", item.id),
+                Remedy.cutting("remove it", replace(clear, headers=unchanged(item.seen))),
+                prop=field,
+            )
+        ]
 
     async def listed(self, items: Sequence[Item]) -> list[Json]:
         return await where(self.cloud, self.path, "id", [item.id for item in items])

@@ -1,8 +1,12 @@
 """Floating IPs."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
+from stoker.base.ref import Ref
 from stoker.base.values import Json
 from stoker.cloud.errors import Refused
-from stoker.drivers.base import Item
+from stoker.drivers.base import Driver, Item
 from stoker.drivers.hot_type import ResourceType, same
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker
@@ -21,7 +25,7 @@ from stoker.services.neutron.properties import (
     id_link,
     with_value_specs,
 )
-from stoker.services.neutron.users import address_obstacle
+from stoker.services.neutron.router_ports import address_obstacle
 
 # A floating IP can lead only to a port that is behind a router.
 ROUTED_PORTS = [
@@ -34,6 +38,30 @@ ROUTED_PORTS = [
     for n in (21, 22)
 ]
 _NEEDS_DESIGNATE = "the lab has no Designate"
+
+
+def _associations(driver: Driver, address: Json, port: Json) -> tuple[Ref, ...]:
+    """An association names either the port, or the server that has it."""
+    ends = filter(None, (port["id"], port.get("device_id")))
+    return tuple(driver.ref("floating ip association", f"{address['id']}:{end}") for end in ends)
+
+
+async def added_addresses(driver: Driver, ports: Sequence[Json]) -> list[list[Obstacle]]:
+    """For each port, the floating IPs that lead to it, as additions."""
+    ids = [port["id"] for port in ports if port["id"]]
+    addresses = await where(driver.cloud, "/floatingips", "port_id", ids)
+    return [
+        [
+            replace(
+                address_obstacle(address, Nature.FOREIGN, "is associated with it"),
+                prop="floating_ips",
+                made_by=_associations(driver, address, port),
+            )
+            for address in addresses
+            if address["port_id"] == port["id"]
+        ]
+        for port in ports
+    ]
 
 
 class FloatingIp(NeutronDriver):
@@ -133,6 +161,22 @@ class FloatingIp(NeutronDriver):
             and rival["id"] != item.fields.get("floatingip_id", item.id)
             and not item.marker.shares_owner(Marker.on(rival))
         ]
+
+    async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        """An association, if the template gives the address no port."""
+        ids = [None if item.fields.get("port_id") else item.seen["port_id"] for item in items]
+        ports = {p["id"]: p for p in await where(self.cloud, "/ports", "id", [*filter(None, ids)])}
+        return [
+            [self._added_association(item.seen, ports.get(port_id, {"id": port_id}))]
+            if port_id
+            else []
+            for item, port_id in zip(items, ids, strict=True)
+        ]
+
+    def _added_association(self, address: Json, port: Json) -> Obstacle:
+        refs = _associations(self, address, port)
+        cut = address_obstacle(address, Nature.FOREIGN, f"leads to port {port['id']}")
+        return replace(cut, kind=refs[0].kind, id=refs[0].id, prop="port_id", made_by=refs)
 
     def in_use(self, item: Item) -> bool:
         return item.seen["port_id"] not in (None, item.fields.get("port_id"))

@@ -16,11 +16,11 @@ from stoker.schema.properties import (
     link,
 )
 from stoker.schema.samples import example_of
-from stoker.services.neutron.base import where
+from stoker.services.neutron.base import unchanged, where
 from stoker.services.neutron.dialect import NEUTRON
 from stoker.services.neutron.floating_ip import ROUTED_PORTS, FloatingIp
 from stoker.services.neutron.orders import after_way_out
-from stoker.services.neutron.users import address_obstacle, unchanged
+from stoker.services.neutron.router_ports import address_obstacle
 
 
 def _association_id(fields: Json) -> str:

@@ -26,6 +26,7 @@ from stoker.services.neutron.properties import (
     TAGS,
     VALUE_SPECS,
     ZONE_HINTS,
+    lower_cased,
     qos_policy,
     with_defaults,
 )
@@ -57,6 +58,7 @@ def _why_kept(network: Json) -> str:
 
 class Network(NeutronDriver):
     name, path, key = "network", "/networks", "network"
+    is_optional = False
     # These are set through `value_specs`. An MTU of 0 asks for the largest.
     defaults = {"description": "", "mtu": 0, "router:external": False}
     check_before_delete = True  # Its delete takes every subnet along.
@@ -118,6 +120,9 @@ class Network(NeutronDriver):
     lookup = Lookup(("neutron.network", "nova.network"))
     purge = Delete(unless=_why_kept, ties=(holds("subnet", their="network_id"),))
 
+    def changes(self, item: Item, wanted: Json) -> Json:
+        return super().changes(item, lower_cased(wanted, "dns_domain"))
+
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         ids = [item.id for item in items]
         ports = await where(self.cloud, "/ports", "network_id", ids)
@@ -126,7 +131,7 @@ class Network(NeutronDriver):
         users = await PortUsers.of(self, ports, trunks=True)
         found: dict[str, list[Obstacle]] = {network: [] for network in ids}
         for port in ports:
-            found[port["network_id"]] += users.of_any_port(port, "network")
+            found[port["network_id"]] += users.of_any_port(port, items[0].marker)
         for subnet in subnets:
             command = openstack("subnet delete", subnet["id"])
             found[subnet["network_id"]].append(

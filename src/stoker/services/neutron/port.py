@@ -1,12 +1,16 @@
 """Ports."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
-from stoker.base.values import Json, shaping
+from stoker.base.values import UNKNOWN, Json, Named, shaping
+from stoker.cloud.client import Cloud
 from stoker.cloud.errors import Refused
-from stoker.drivers.base import Item
+from stoker.drivers.base import Driver, Item, Reading
+from stoker.drivers.compare import canonical, covers
 from stoker.drivers.hot_type import Expansion, Extra, ResourceType, same
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import unmarked
@@ -21,7 +25,17 @@ from stoker.schema.properties import (
     one_of,
 )
 from stoker.schema.samples import example_of
-from stoker.services.neutron.base import NeutronDriver, where
+from stoker.services.neutron.addresses import (
+    allocating,
+    asked_for,
+    giving_up,
+    subnets_of,
+    usual_addresses,
+    version_of,
+    with_former,
+)
+from stoker.services.neutron.base import NeutronDriver, unchanged, where
+from stoker.services.neutron.floating_ip import added_addresses
 from stoker.services.neutron.orders import after_subnets
 from stoker.services.neutron.properties import (
     COMMON,
@@ -29,18 +43,30 @@ from stoker.services.neutron.properties import (
     VALUE_SPECS,
     fixed_ips,
     id_link,
+    lower_cased,
     qos_policy,
     with_defaults,
 )
-from stoker.services.neutron.users import (
-    AMPHORA_PORT,
-    PortUsers,
-    address_obstacle,
-    balancer_of,
-    server_of,
-    subnets_of,
-    unchanged,
-)
+from stoker.services.neutron.router_ports import ROUTER_OWNERS, address_obstacle
+from stoker.services.neutron.users import AMPHORA_PORT, PortUsers, balancer_of, server_of
+
+_SECURED = "port_security_enabled"
+# A read adds these to a port, where they apply.
+_USUAL = "usual_security"  # The values of the security fields that a new port would get.
+_LOST = "lost_ips"  # The addresses that it had, of an IP version of which it now has none.
+_LACKING = "lacks_an_ip"  # It names no subnet, and its network could give it another address.
+
+
+def _inherited_security(fields: Json, expansion: Expansion) -> Json:
+    """Neutron copies a network's setting only to new ports, so a change has to be passed on."""
+    given = fields.get("network_id")
+    network = expansion.here.neighbour(given.name if isinstance(given, Named) else given)
+    if not (network and isinstance(network.seen, dict)):
+        return {}
+    value = network.seen.get(_SECURED)
+    is_filtered = fields.get("security_groups") or fields.get("allowed_address_pairs")
+    is_off = value is False and _SECURED in network.properties and not is_filtered
+    return {_SECURED: value} if is_off or value == UNKNOWN else {}
 
 
 def finish_port(fields: Json, expansion: Expansion) -> Json:
@@ -51,7 +77,8 @@ def finish_port(fields: Json, expansion: Expansion) -> Json:
         fields |= {"fixed_ips": kept} if (kept := list(filter(None, addresses))) else {}
     else:
         fields["fixed_ips"] = addresses
-    if fields.get("port_security_enabled") is False:  # Neutron would refuse the default group.
+    fields = _inherited_security(fields, expansion) | fields
+    if fields.get(_SECURED) is False:  # Neutron would refuse the default group.
         fields.setdefault("security_groups", [])
     return with_defaults(fields, expansion)
 
@@ -73,6 +100,7 @@ PORT_EXTRAS: Schema = {
     "allowed_address_pairs": Prop(
         items=Prop(keys=_PAIR),
         unset=[],
+        set_by_others=True,
         doc="Other addresses that it may send from.",
         samples=[
             [
@@ -109,6 +137,32 @@ def _network_to_choose_from(port: Json) -> Any:
     return None if is_named else port["network_id"]
 
 
+def _versions(port: Json) -> set[int]:
+    return set(map(version_of, asked_for(port["fixed_ips"], [])))
+
+
+def _leaving_subnets(item: Item, wanted: Sequence[Json]) -> set[str]:
+    leaving = {ref.id for ref in item.leaving if ref.kind == "subnet"}
+    return leaving.intersection(subnets_of(item.seen)) - {each.get("subnet_id") for each in wanted}
+
+
+def _needs_addresses(item: Item, wanted: list[Json] | None) -> bool:
+    if _leaving_subnets(item, wanted or []):
+        return True
+    if wanted is None:
+        return "fixed_ips" in item.fields or _LACKING in item.seen
+    live = asked_for(item.seen["fixed_ips"], wanted)
+    if item.seen["device_owner"] in ROUTER_OWNERS:  # A router adds IPv6 subnets to its ports.
+        live = [a for a in live if version_of(a) == 4 or any(covers(a, each) for each in wanted)]
+    return not covers(live, wanted)
+
+
+def _ignores_dns_names(port: Json) -> bool:
+    """Neutron takes a name and drops it, unless the operator has set a DNS domain."""
+    names = (each["fqdn"] for each in port.get("dns_assignment") or [])
+    return port.get("dns_name") == "" and all(each.endswith(".openstacklocal.") for each in names)
+
+
 def _is_managed(port: Json) -> bool:
     is_internal = port["device_owner"].startswith(("network:", "ovn-lb-hm:"))
     return is_internal or bool(AMPHORA_PORT.match(port["name"]))
@@ -131,6 +185,9 @@ def _reserved_addresses(port: Json) -> list[tuple[str, str]]:
 
 class Port(NeutronDriver):
     name, path, key = "port", "/ports", "port"
+    is_optional = False
+    enforced = (_SECURED, "security_groups")
+    addition_names = ("floating_ips",)
     check_before_delete = True  # It can be pulled from under a running server.
     # A port takes 0.3 s, in bulk too, and a batch must end well within the search's grace.
     bulk_size = 20
@@ -201,6 +258,60 @@ class Port(NeutronDriver):
         is_managed=_is_managed,
     )
 
+    def __init__(self, cloud: Cloud, drivers: Mapping[str, Driver]) -> None:
+        super().__init__(cloud, drivers)
+        self._default_groups: list[str] = []
+        self._left: set[str] = set()  # The subnets that ports have left, since they are to go.
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        readings = await super().read(items)
+        pairs = zip(items, readings, strict=True)
+        staying = [(item, p) for item, p in pairs if isinstance(p, dict) and not item.deleting]
+        await self._note_lost_addresses(staying)
+        await self._note_usual_security(staying)
+        return readings
+
+    async def _note_lost_addresses(self, ports: Sequence[tuple[Item, Json]]) -> None:
+        short = []
+        for item, port in ports:
+            had = [*item.seen.get("fixed_ips", []), *item.seen.get(_LOST, [])]
+            if lost := [a for a in asked_for(had, []) if version_of(a) not in _versions(port)]:
+                port[_LOST] = lost
+            is_bare = not port["fixed_ips"] and port.get("ip_allocation") != "deferred"
+            if (lost or is_bare) and "fixed_ips" not in item.fields:
+                short.append(port)
+        for subnet in allocating(await self._subnets(short)):
+            for port in (port for port in short if port["network_id"] == subnet["network_id"]):
+                if subnet["ip_version"] not in _versions(port):
+                    port[_LACKING] = True
+
+    async def _note_usual_security(self, ports: Sequence[tuple[Item, Json]]) -> None:
+        """The network is asked only about ports that are unfiltered, or that have a setting."""
+        ports = [(item, p) for item, p in ports if not p["device_owner"].startswith("network:")]
+        doubtful = [p for item, p in ports if p.get(_SECURED) is False or _SECURED in item.fields]
+        networks = await where(self.cloud, "/networks", "id", [p["network_id"] for p in doubtful])
+        secured = {network["id"]: network.get(_SECURED, True) for network in networks}
+        for item, port in ports:
+            usual = {}
+            if port in doubtful and port["network_id"] in secured:
+                usual[_SECURED] = secured[port["network_id"]]
+            if "security_groups" in port.keys() - item.fields.keys() and not self.cloud.is_acting:
+                with suppress(Refused):
+                    usual |= (
+                        {"security_groups": ids} if (ids := await self._default_group()) else {}
+                    )
+            port |= {_USUAL: usual} if usual else {}
+
+    async def _default_group(self) -> list[str]:
+        if not self._default_groups:
+            groups = await where(self.cloud, "/security-groups", "name", ["default"])
+            self._default_groups = [group["id"] for group in groups if self.in_project(group)]
+        return self._default_groups
+
+    async def _subnets(self, ports: Sequence[Json]) -> list[Json]:
+        found = await where(self.cloud, "/subnets", "network_id", [p["network_id"] for p in ports])
+        return [subnet for subnet in found if subnet["id"] not in self._left]
+
     def fields_of(self, seen: Json) -> Json:
         """What it needs is read from the port itself, as that may change."""
         return {"network_id": seen["network_id"]}
@@ -208,18 +319,51 @@ class Port(NeutronDriver):
     def claims(self, fields: Json) -> set[str]:
         addresses = [each.get("ip_address") for each in fields.get("fixed_ips", [])]
         addresses.append(fields.get("mac_address"))
-        return {f"address:{fields['network_id']}:{address}" for address in addresses if address}
+        return {
+            f"address:{fields['network_id']}:{address}"
+            for address in map(canonical, addresses)
+            if address
+        }
+
+    def defaults_for(self, item: Item, wanted: Json) -> Mapping[str, Any]:
+        usual: Json = item.seen.get(_USUAL, {})
+        if wanted.get("security_groups") or wanted.get("allowed_address_pairs"):
+            usual = usual | {_SECURED: True}  # Neither is possible without it.
+        if (item.seen | usual | wanted).get(_SECURED) is False:
+            usual = usual | {"security_groups": []}
+        return {**self.defaults, **{k: v for k, v in usual.items() if k in item.seen}}
 
     def changes(self, item: Item, wanted: Json) -> Json:
-        dropped = "security_groups" in item.fields and "security_groups" not in wanted
-        return super().changes(item, wanted) | ({"security_groups": None} if dropped else {})
+        """For `fixed_ips` and `security_groups`, None stands for what a new port would get."""
+        wanted = lower_cased(wanted, "dns_name")
+        if pairs := wanted.get("allowed_address_pairs"):
+            own = {"mac_address": item.seen["mac_address"]}
+            wanted = wanted | {"allowed_address_pairs": [own | pair for pair in pairs]}
+        found = super().changes(item, {k: v for k, v in wanted.items() if k != "fixed_ips"})
+        if _needs_addresses(item, wanted.get("fixed_ips")):
+            found["fixed_ips"] = wanted.get("fixed_ips")
+        if "security_groups" in item.fields.keys() - {*wanted, *self.defaults_for(item, wanted)}:
+            found["security_groups"] = None
+        if _ignores_dns_names(item.seen):
+            found.pop("dns_name", None)
+        return found
 
     async def update(self, item: Item, changes: Json) -> None:
-        if changes.get("security_groups", []) is None:  # Back to what a new port would get.
-            secured = (item.seen | changes).get("port_security_enabled", True)
-            groups = await where(self.cloud, "/security-groups", "name", ["default"] * secured)
-            changes = changes | {"security_groups": [g["id"] for g in groups if self.in_project(g)]}
-        await super().update(item, changes)
+        if changes.get("security_groups", []) is None:
+            changes = changes | {"security_groups": await self._default_group()}
+        if "fixed_ips" not in changes:
+            return await super().update(item, changes)
+        wanted, lost = changes["fixed_ips"], item.seen.get(_LOST, [])
+        leaving = _leaving_subnets(item, wanted or [])
+        self._left |= leaving
+        subnets = await self._subnets([item.seen]) if wanted is None or lost else []
+        if wanted is None:
+            wanted = usual_addresses([*item.seen["fixed_ips"], *lost], subnets)
+        given_up = giving_up(leaving)
+        if (as_before := with_former(wanted, lost, subnets)) != wanted:
+            with suppress(Refused):  # The address may be taken, or not be ours to choose.
+                return await super().update(item, changes | {"fixed_ips": as_before + given_up})
+        await super().update(item, changes | {"fixed_ips": wanted + given_up})
 
     async def extra(self, item: Item, name: str) -> Any:
         """Its `network`, or its `subnets`."""
@@ -247,5 +391,16 @@ class Port(NeutronDriver):
         trunks = any(
             item.deleting or item.seen["device_owner"] == "trunk:subport" for item in items
         )
-        users = await PortUsers.of(self, [item.seen for item in items], trunks=trunks)
+        helpers = [item.id for item in items if item.is_helper]
+        users = await PortUsers.of(
+            self, [item.seen for item in items], trunks=trunks, known=helpers
+        )
         return [users.of_our_port(item.seen, item.fields) for item in items]
+
+    async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        addresses = await added_addresses(self, [item.seen for item in items])
+        pairs = "allowed_address_pairs", "address pair", itemgetter("ip_address")
+        return [
+            found + self.added_items(item, *pairs, "--no-allowed-address")
+            for item, found in zip(items, addresses, strict=True)
+        ]

@@ -73,6 +73,11 @@ def qos_policy(**more: Any) -> Prop:
     )
 
 
+def lower_cased(fields: Json, name: str) -> Json:
+    """Neutron keeps DNS names in lower case."""
+    return fields | {name: fields[name].lower()} if isinstance(fields.get(name), str) else fields
+
+
 def with_value_specs(fields: Json, expansion: Expansion) -> Json:
     extras = shaping(fields.pop("value_specs", {}))
     for name in extras.keys() & {"project_id", "tenant_id"}:

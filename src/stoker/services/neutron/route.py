@@ -17,9 +17,7 @@ from stoker.schema.properties import (
 from stoker.schema.samples import example_of
 from stoker.services.neutron.properties import SAMPLE_ROUTES, route_keys
 from stoker.services.neutron.router import RouterField
-from stoker.services.neutron.users import (
-    route_id,
-)
+from stoker.services.neutron.router_ports import route_id
 
 
 def _route_of(fields: Json) -> Json:
@@ -61,7 +59,7 @@ class Route(RouterField):
         return route_id(fields["router_id"], fields)
 
     def is_on(self, router: Json, fields: Json) -> bool:
-        return any(covers(route, _route_of(fields)) for route in router["routes"])
+        return any(covers(route, _route_of(fields)) for route in router.get("routes") or [])
 
     def claims(self, fields: Json) -> set[str]:
         return {f"route:{self.identify(fields)}"}

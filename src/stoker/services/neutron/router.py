@@ -1,13 +1,16 @@
 """Routers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from stoker.base.values import Json
+from stoker.cloud.client import Cloud
 from stoker.drivers.base import Driver, Item, Reading
 from stoker.drivers.hot_type import ResourceType, same
 from stoker.drivers.lookup import Lookup
-from stoker.drivers.obstacle import Obstacle
+from stoker.drivers.marker import Marker
+from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
 from stoker.drivers.purge_rules import Delete
 from stoker.schema import coerce
 from stoker.schema.properties import (
@@ -15,6 +18,7 @@ from stoker.schema.properties import (
     Schema,
     link,
 )
+from stoker.services.neutron.addresses import asked_for, subnets_of
 from stoker.services.neutron.base import NeutronDriver, where
 from stoker.services.neutron.dialect import NEUTRON
 from stoker.services.neutron.orders import after_subnets
@@ -26,10 +30,11 @@ from stoker.services.neutron.properties import (
     fixed_ips,
     with_defaults,
 )
-from stoker.services.neutron.users import (
+from stoker.services.neutron.router_ports import (
     ROUTER_OWNERS,
+    dependents_of,
     interface_obstacle,
-    interface_pins,
+    route_obstacle,
 )
 
 _GATEWAY: Schema = {
@@ -37,11 +42,12 @@ _GATEWAY: Schema = {
     "enable_snat": Prop(coerce.boolean, doc="Whether outgoing traffic takes the router's address."),
     "external_fixed_ips": fixed_ips("The router's addresses on that network."),
 }
+_WAY_OUT = "external_gateway_info"
 _NEEDS_AGENTS = "the lab runs no L3 agents"
 
 
 def _external_network(router: Json) -> Any:
-    gateway = router.get("external_gateway_info")
+    gateway = router.get(_WAY_OUT)
     return gateway.get("network_id") if isinstance(gateway, dict) else None
 
 
@@ -86,26 +92,80 @@ class Router(NeutronDriver):
     )
     lookup = Lookup(("neutron.router",))
     purge = Delete()
+    addition_names = ("routes", "interfaces")
+
+    def __init__(self, cloud: Cloud, drivers: Mapping[str, Driver]) -> None:
+        super().__init__(cloud, drivers)
+        self._resent: set[str] = set()
 
     async def interfaces(self, router_ids: Sequence[str]) -> list[Json]:
         ports = await where(self.cloud, "/ports", "device_id", router_ids)
         return [port for port in ports if port["device_owner"] in ROUTER_OWNERS]
 
+    def changes(self, item: Item, wanted: Json) -> Json:
+        live, sent, gateway = (
+            each.get(_WAY_OUT) or {} for each in (item.seen, item.fields, wanted)
+        )
+        if addresses := gateway.get("external_fixed_ips"):
+            shown = asked_for(live.get("external_fixed_ips", []), addresses)
+            item = replace(item, seen=item.seen | {_WAY_OUT: live | {"external_fixed_ips": shown}})
+        found = super().changes(item, wanted)
+        # Only the cloud knows the default of `enable_snat`, so the gateway is sent once without it.
+        is_dropped = gateway and "enable_snat" in sent and "enable_snat" not in gateway
+        return found | ({_WAY_OUT: gateway} if is_dropped and item.id not in self._resent else {})
+
+    async def update(self, item: Item, changes: Json) -> None:
+        await super().update(item, changes)
+        if _WAY_OUT in changes:
+            self._resent.add(item.id)
+
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         ports = await self.interfaces([item.id for item in items])
-        pins = await interface_pins(self.cloud, ports)
+        dependents = await dependents_of(self.cloud, ports)
+        found: dict[str, list[Obstacle]] = {item.id: [] for item in items}
+        for port, subnet_id, interface in await self._each_interface(ports):
+            found[port["device_id"]] += [*dependents[port["id"], subnet_id], interface]
+        return [found[item.id] for item in items]
+
+    async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        found = {item.id: self._added_fields(item) for item in items}
+        ports = await self.interfaces(list(found))
+        for port, _, interface in await self._each_interface(ports):
+            added = replace(interface, prop="interfaces")
+            if len(port["fixed_ips"]) > 1:  # A port that a template has added whole is recorded.
+                added = replace(added, made_by=(self.ref("port", port["id"]),))
+            found[port["device_id"]].append(added)
+        return [found[item.id] for item in items]
+
+    async def _each_interface(self, ports: Sequence[Json]) -> list[tuple[Json, str, Obstacle]]:
+        """The marker on a shared port speaks for one interface only, so a subnet's own counts."""
+        shared = [each for port in ports if len(port["fixed_ips"]) > 1 for each in subnets_of(port)]
+        markers = {s["id"]: Marker.on(s) for s in await where(self.cloud, "/subnets", "id", shared)}
         return [
-            [
-                obstacle
-                for port in ports
-                if port["device_id"] == item.id
-                for obstacle in (
-                    *pins.get(port["id"], []),
-                    interface_obstacle(port, "is on the router"),
-                )
-            ]
-            for item in items
+            (port, subnet_id, replace(found, marker=markers.get(subnet_id) or found.marker))
+            for port in ports
+            for subnet_id in subnets_of(port)
+            for found in [interface_obstacle(port, subnet_id, "is on the router")]
         ]
+
+    def _added_fields(self, item: Item) -> list[Obstacle]:
+        found = [
+            replace(route_obstacle(item.seen, route, "is on the router"), prop="routes")
+            for route in item.seen.get("routes") or []
+        ]
+        if (gateway := item.seen.get(_WAY_OUT)) and not item.fields.get(_WAY_OUT):
+            clear = self.call("PUT", item.id, body={"router": {_WAY_OUT: None}})
+            added = Obstacle(
+                Nature.PART,
+                "router gateway",
+                f"{item.id}:{gateway['network_id']}",
+                "is on the router",
+                openstack("router unset --external-gateway", item.id),
+                Remedy.cutting("remove it", clear),
+                prop=_WAY_OUT,
+            )
+            found.append(added)
+        return found
 
 
 class RouterField(Driver):

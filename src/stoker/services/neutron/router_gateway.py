@@ -16,9 +16,7 @@ from stoker.services.neutron.base import where
 from stoker.services.neutron.orders import after_subnets
 from stoker.services.neutron.properties import id_link
 from stoker.services.neutron.router import Router, RouterField
-from stoker.services.neutron.users import (
-    address_obstacle,
-)
+from stoker.services.neutron.router_ports import address_obstacle
 
 _BARE_ROUTERS = [example_of("router", name=name, external_gateway_info=None) for name in "ab"]
 
@@ -52,7 +50,7 @@ class RouterGateway(RouterField):
         return f"{fields['router_id']}:{fields['network_id']}"
 
     def is_on(self, router: Json, fields: Json) -> bool:
-        return covers(router["external_gateway_info"], {"network_id": fields["network_id"]})
+        return covers(router.get("external_gateway_info"), {"network_id": fields["network_id"]})
 
     def claims(self, fields: Json) -> set[str]:
         return {f"way out:{fields['router_id']}"}

@@ -5,25 +5,28 @@ from dataclasses import replace
 
 from stoker.base.values import Json
 from stoker.cloud.errors import Unavailable
-from stoker.drivers.base import Driver, Item, Reading
+from stoker.drivers.base import Driver, Impeded, Item, Reading
 from stoker.drivers.collection import RestDriver
 from stoker.drivers.hot_type import Expansion, ResourceType
 from stoker.drivers.marker import Marker
-from stoker.drivers.obstacle import Obstacle, openstack
+from stoker.drivers.obstacle import Nature, Obstacle, openstack
 from stoker.drivers.purge_rules import GoesWith, used_by
 from stoker.schema.properties import (
     PropertyError,
 )
 from stoker.schema.samples import example_of
+from stoker.services.neutron.addresses import subnets_of
 from stoker.services.neutron.dialect import NEUTRON
 from stoker.services.neutron.properties import id_link
 from stoker.services.neutron.router import Router
-from stoker.services.neutron.users import (
+from stoker.services.neutron.router_ports import (
     ROUTER_OWNERS,
+    dependents_of,
     interface_id,
-    interface_pins,
-    subnets_of,
+    interface_obstacle,
 )
+
+_JOINED = "joined_subnets"  # The subnets that others have put on a port that was added whole.
 
 
 def _interface(fields: Json, expansion: Expansion) -> Json:
@@ -130,15 +133,25 @@ class RouterInterface(Driver):
             await self.peer("port", RestDriver).unmark(_port(item))
 
     async def delete(self, item: Item) -> None:
+        if joined := _joined(item):
+            raise Impeded(*joined)
         await self._change(item, "remove")
 
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         ports = [item.seen | {"id": item.seen["port_id"]} for item in items]
-        pins = await interface_pins(self.cloud, ports)
-        return [pins.get(port["id"], []) for port in ports]
+        dependents = await dependents_of(self.cloud, ports)
+        return [
+            [each for subnet in subnets_of(port) for each in dependents[port["id"], subnet]]
+            + _joined(item)
+            for item, port in zip(items, ports, strict=True)
+        ]
 
     def delete_command(self, item: Item) -> str:
-        return openstack("router remove port", item.fields["router_id"], item.seen["port_id"])
+        router = item.fields["router_id"]
+        subnets = (
+            [item.fields["subnet_id"]] if "subnet_id" in item.fields else subnets_of(item.seen)
+        )
+        return " && ".join(openstack("router remove subnet", router, each) for each in subnets)
 
     async def _change(self, item: Item, verb: str) -> Json:
         body = {name: value for name, value in item.fields.items() if name != "router_id"}
@@ -149,12 +162,32 @@ class RouterInterface(Driver):
 
 
 def _interfaces(item: Item, ports: Sequence[Json]) -> list[Json]:
+    """Each is its port, with the addresses of this interface only."""
+    found = []
+    subnet_id, port_id = item.fields.get("subnet_id"), item.fields.get("port_id")
+    for port in ports:
+        if port["device_id"] != item.fields["router_id"] or port_id not in (None, port["id"]):
+            continue
+        own = [subnet_id] if subnet_id else subnets_of(item.seen or port)
+        if addresses := [each for each in port["fixed_ips"] if each["subnet_id"] in own]:
+            view = {"id": interface_id(port["device_id"], own[0]), "port_id": port["id"]}
+            if port_id and (joined := [each for each in subnets_of(port) if each not in own]):
+                view[_JOINED] = joined
+            found.append(port | view | {"fixed_ips": addresses})
+    return found
+
+
+def _joined(item: Item) -> list[Obstacle]:
+    """Removing the port would take these off the router too."""
+    port = item.seen | {"id": item.seen["port_id"]}
     return [
-        port | {"id": interface_id(port["device_id"], subnet), "port_id": port["id"]}
-        for port in ports
-        if port["device_id"] == item.fields["router_id"]
-        and item.fields.get("port_id") in (None, port["id"])
-        and (subnet := item.fields.get("subnet_id") or subnets_of(port)[0]) in subnets_of(port)
+        replace(
+            interface_obstacle(port, each, "shares the router's port"),
+            id=interface_id(port["device_id"], each),
+            nature=Nature.FOREIGN,
+            marker=None,
+        )
+        for each in item.seen.get(_JOINED, [])
     ]
 
 

@@ -1,9 +1,11 @@
 """Security groups and their rules."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from stoker.base.ref import Ref
+from stoker.base.times import created_at
 from stoker.base.values import Json, shaping
 from stoker.cloud.service import Call, Query
 from stoker.drivers.base import Item, Reading
@@ -30,14 +32,45 @@ from stoker.services.neutron.properties import (
     NAME,
     address_range,
 )
+from stoker.services.neutron.users import server_of
 
 RULES = "/security-group-rules"
 _MEANING = (
     *("direction", "ethertype", "protocol", "port_range_min", "port_range_max"),
-    *("remote_ip_prefix", "remote_group_id"),
+    *("remote_ip_prefix", "remote_group_id", "remote_address_group_id"),
 )
-_OPEN_EGRESS = [{"direction": "egress", "ethertype": family} for family in ("IPv4", "IPv6")]
-_PROTOCOL_NAMES = {"1": "icmp", "6": "tcp", "17": "udp", "58": "ipv6-icmp", "icmpv6": "ipv6-icmp"}
+_FAMILIES = ["IPv4", "IPv6"]
+# The names that Neutron knows, with IANA's numbers.
+_PROTOCOLS = {
+    "ip": 0,
+    "hopopt": 0,
+    "icmp": 1,
+    "igmp": 2,
+    "ipip": 4,
+    "tcp": 6,
+    "egp": 8,
+    "udp": 17,
+    "dccp": 33,
+    "ipv6-encap": 41,
+    "ipv6-route": 43,
+    "ipv6-frag": 44,
+    "rsvp": 46,
+    "gre": 47,
+    "esp": 50,
+    "ah": 51,
+    "ipv6-icmp": 58,
+    "icmpv6": 58,
+    "ipv6-nonxt": 59,
+    "ipv6-opts": 60,
+    "ospf": 89,
+    "vrrp": 112,
+    "pgm": 113,
+    "sctp": 132,
+    "udplite": 136,
+}
+# Operators can change the rules that a new group gets, so a read keeps what those were.
+_FIRST_RULES, _OPEN_FAMILIES = "first_rule_ids", "first_open_families"
+_SAME_REQUEST = 1.0  # Seconds.
 
 
 def _meaning(rule: Json) -> list[Any]:
@@ -45,17 +78,44 @@ def _meaning(rule: Json) -> list[Any]:
     plain = {name: canonical(rule.get(name)) for name in _MEANING}
     if rule.get("remote_ip_prefix") in ("0.0.0.0/0", "::/0"):
         plain["remote_ip_prefix"] = None
-    protocol = str(rule.get("protocol") or "").lower()
-    plain["protocol"] = _PROTOCOL_NAMES.get(protocol, protocol)
+    if (plain["port_range_min"], plain["port_range_max"]) == (1, 65535):
+        plain["port_range_min"] = plain["port_range_max"] = None
+    name = str(rule.get("protocol") or "any").lower()
+    number = str(_PROTOCOLS.get(name, name))
+    plain["protocol"] = "58" if (number, plain["ethertype"]) == ("1", "IPv6") else number
     return list(plain.values())
 
 
-def _default_rules(group: Json) -> list[Json]:
-    return [
-        rule
-        for rule in group["security_group_rules"]
-        if _meaning(rule) in map(_meaning, _OPEN_EGRESS) and not Marker.on(rule)
-    ]
+def _open_egress(family: str) -> Json:
+    return {"direction": "egress", "ethertype": family}
+
+
+def _is_open_egress(rule: Json) -> bool:
+    return _meaning(rule) == _meaning(_open_egress(rule["ethertype"]))
+
+
+def _is_default_egress(rule: Json) -> bool:
+    return _is_open_egress(rule) and not Marker.on(rule)
+
+
+def _first_rules(group: Json, fields: Json) -> Json:
+    """What Neutron started the group with, judging by the earliest reading of it."""
+    if _FIRST_RULES in group:
+        return {name: group[name] for name in (_FIRST_RULES, _OPEN_FAMILIES)}
+    rules, born = group["security_group_rules"], created_at(group) or 0
+    ids = [rule["id"] for rule in rules if (created_at(rule) or 0) <= born + _SAME_REQUEST]
+    families = sorted(rule["ethertype"] for rule in rules if _is_default_egress(rule))
+    is_hidden = not families and fields.get("default_egress") is False  # It was ended already.
+    return {_FIRST_RULES: sorted(ids), _OPEN_FAMILIES: _FAMILIES if is_hidden else families}
+
+
+def _summary(rule: Json) -> str:
+    ports = (rule.get(name) for name in ("port_range_min", "port_range_max"))
+    span = "-".join(dict.fromkeys(str(port) for port in ports if port is not None))
+    is_group = rule.get("remote_group_id") or rule.get("remote_address_group_id")
+    remote = "a group" if is_group else rule.get("remote_ip_prefix") or "anywhere"
+    way = "to" if rule["direction"] == "egress" else "from"
+    return " ".join(filter(None, (rule.get("protocol") or "all", span, way, remote)))
 
 
 def _security_group(fields: Json, expansion: Expansion) -> Json:
@@ -127,6 +187,7 @@ class SecurityGroup(NeutronDriver):
     name, path, key = "security group", "/security-groups", "security_group"
     defaults = {"tags": [], "default_egress": True}
     afterwards = ("tags", "default_egress")
+    enforced = ("default_egress",)
     check_before_delete = True  # It takes other groups' rules that name it.
     hot_types = (
         ResourceType(
@@ -170,34 +231,67 @@ class SecurityGroup(NeutronDriver):
         return {} if self.cloud.is_acting else super().project_query()
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
-        return [
-            group | {"default_egress": bool(_default_rules(group))}
-            if isinstance(group, dict)
-            else group
-            for group in await super().read(items)
-        ]
+        readings = await super().read(items)
+        for item, group in zip(items, readings, strict=True):
+            if isinstance(group, dict):
+                group |= _first_rules(item.seen or group, item.fields)
+                group["default_egress"] = any(
+                    map(_is_default_egress, group["security_group_rules"])
+                )
+        return readings
 
     def changes(self, item: Item, wanted: Json) -> Json:
         found = super().changes(item, wanted)
-        if found.get("default_egress") and not self._missing_defaults(item):
-            del found["default_egress"]
+        if wanted.get("default_egress", True):
+            found.pop("default_egress", None)
+            if self._closed_families(item):
+                found["default_egress"] = True
         return found
 
     async def update(self, item: Item, changes: Json) -> None:
         await super().update(item, changes)
-        if changes.get("default_egress"):
-            body = {"security_group_rules": self._missing_defaults(item)}
-            await self.cloud.send(Call(NEUTRON, "POST", RULES, body))
-        elif "default_egress" in changes:
-            for rule in _default_rules(item.seen):
+        if "default_egress" not in changes:
+            return
+        restoring = changes["default_egress"]
+        for rule in item.seen["security_group_rules"]:
+            if self._is_dropped_egress(item, rule) if restoring else _is_default_egress(rule):
                 await self.cloud.send(Call(NEUTRON, "DELETE", f"{RULES}/{rule['id']}"))
+        if restoring:
+            home = {"security_group_id": item.id}
+            rules = [_open_egress(family) | home for family in self._closed_families(item)]
+            await self.cloud.send(Call(NEUTRON, "POST", RULES, {"security_group_rules": rules}))
 
-    def _missing_defaults(self, item: Item) -> list[Json]:
-        have = [_meaning(rule) for rule in item.seen["security_group_rules"]]
+    def _is_dropped_egress(self, item: Item, rule: Json) -> bool:
+        """Whether it is a listed rule that is about to go, and is in the way of a default one."""
+        was_listed = item.fields.get("default_egress") is False
+        return was_listed and _is_open_egress(rule) and item.marker.shares_owner(Marker.on(rule))
+
+    def _closed_families(self, item: Item) -> list[str]:
+        """The IP versions that have lost the egress rule which the group started with."""
+        still_open = {
+            rule["ethertype"]
+            for rule in item.seen["security_group_rules"]
+            if _is_open_egress(rule) and not self._is_dropped_egress(item, rule)
+        }
+        first = _first_rules(item.seen, item.fields)[_OPEN_FAMILIES]
+        return [family for family in first if family not in still_open]
+
+    async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         return [
-            rule | {"security_group_id": item.id}
-            for rule in _OPEN_EGRESS
-            if _meaning(rule) not in have
+            [
+                replace(
+                    _rule(rule, "is in the group"),
+                    name=_summary(rule),
+                    remedy=Remedy.deleting(Call(NEUTRON, "DELETE", f"{RULES}/{rule['id']}")),
+                    prop="rules",
+                )
+                for rule in item.seen["security_group_rules"]
+                if rule["id"] not in item.seen[_FIRST_RULES]
+                and not (
+                    _is_default_egress(rule) and rule["ethertype"] in item.seen[_OPEN_FAMILIES]
+                )
+            ]
+            for item in items
         ]
 
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
@@ -205,7 +299,7 @@ class SecurityGroup(NeutronDriver):
         found: dict[str, list[Obstacle]] = {group: [] for group in ids}
         ports = await self.cloud.collect(NEUTRON, "/ports", "ports", {"security_groups": ids})
         ports = [port for port in ports if found.keys() & port["security_groups"]]
-        server_ids = {p["device_id"] for p in ports if p["device_owner"].startswith("compute:")}
+        server_ids = {*map(server_of, ports)} - {""}
         servers = await self.peer("server", RestDriver).fetch(sorted(server_ids))
         for port in ports:
             for group in found.keys() & port["security_groups"]:
@@ -277,14 +371,7 @@ class SecurityGroupRule(NeutronDriver):
         return str(fields["security_group_id"])
 
     def summary(self, fields: Json) -> str:
-        ports = dict.fromkeys(
-            str(fields[k]) for k in ("port_range_min", "port_range_max") if k in fields
-        )
-        remote = (
-            "a group" if "remote_group_id" in fields else fields.get("remote_ip_prefix", "anywhere")
-        )
-        way = "to" if fields["direction"] == "egress" else "from"
-        return " ".join(filter(None, (fields.get("protocol", "all"), "-".join(ports), way, remote)))
+        return _summary(fields)
 
     def claims(self, fields: Json) -> set[str]:
         return {f"rule:{fields['security_group_id']}:{_meaning(fields)}"}
@@ -301,6 +388,17 @@ class SecurityGroupRule(NeutronDriver):
             ]
             for item in items
         ]
+
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        """A group's default rule stays when a resource that asked for the same is deleted."""
+        return [
+            None if item.deleting and isinstance(rule, dict) and _is_default_egress(rule) else rule
+            for item, rule in zip(items, await super().read(items), strict=True)
+        ]
+
+    async def delete(self, item: Item) -> None:
+        if not _is_default_egress(item.seen):
+            await super().delete(item)
 
     async def mark(self, item: Item) -> None:
         """Neutron cannot change a rule."""

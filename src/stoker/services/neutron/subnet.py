@@ -1,12 +1,17 @@
 """Subnets."""
 
-from collections.abc import Sequence
+import ipaddress
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
-from stoker.base.values import Json
+from stoker.base.values import Json, is_known
+from stoker.cloud.errors import Refused
 from stoker.drivers.base import Item
+from stoker.drivers.compare import canonical
 from stoker.drivers.hot_type import Expansion, ResourceType, same
 from stoker.drivers.lookup import Lookup
-from stoker.drivers.obstacle import Obstacle
+from stoker.drivers.obstacle import Nature, Obstacle
 from stoker.drivers.purge_rules import Delete
 from stoker.schema import coerce
 from stoker.schema.properties import (
@@ -19,6 +24,7 @@ from stoker.schema.properties import (
     one_of,
 )
 from stoker.schema.samples import example_of
+from stoker.services.neutron.addresses import subnets_of
 from stoker.services.neutron.base import NeutronDriver, where
 from stoker.services.neutron.properties import (
     COMMON,
@@ -28,7 +34,8 @@ from stoker.services.neutron.properties import (
     route_keys,
     with_defaults,
 )
-from stoker.services.neutron.users import PortUsers, subnets_of
+from stoker.services.neutron.router_ports import ROUTER_OWNERS, interface_obstacle
+from stoker.services.neutron.users import PortUsers
 
 
 def _subnet(fields: Json, expansion: Expansion) -> Json:
@@ -37,6 +44,16 @@ def _subnet(fields: Json, expansion: Expansion) -> Json:
     if fields.get("gateway_ip") == "":
         fields["gateway_ip"] = None
     return with_defaults(fields, expansion)
+
+
+def _usual_pools(cidr: str, gateway: str | None) -> list[Json]:
+    """Every address that a host can have, but for the gateway."""
+    whole = ipaddress.ip_network(cidr)
+    first, last = whole[1], whole[-2 if whole.version == 4 else -1]
+    spans: list[tuple[Any, Any]] = [(first, last)]
+    if gateway and (taken := ipaddress.ip_address(gateway)) in whole and taken != whole[0]:
+        spans = [(first, taken - 1), (taken + 1, last)]
+    return [{"start": str(start), "end": str(end)} for start, end in spans if start <= end]
 
 
 def _ipv6_mode(doc: str) -> Prop:
@@ -56,6 +73,9 @@ _POOL: Schema = {
 
 class Subnet(NeutronDriver):
     name, path, key = "subnet", "/subnets", "subnet"
+    is_optional = False
+    enforced = ("gateway_ip", "allocation_pools")
+    check_before_delete = True  # Neutron deletes a SLAAC subnet whoever has an address from it.
     hot_types = (
         ResourceType(
             "OS::Neutron::Subnet",
@@ -92,6 +112,7 @@ class Subnet(NeutronDriver):
                 ),
                 "gateway_ip": Prop(
                     blank_counts=True,
+                    null_is_blank=True,
                     doc="Its gateway. The default is its first address; `null` means no gateway.",
                     samples=["10.1.0.254", "10.1.0.100"],
                 ),
@@ -113,6 +134,7 @@ class Subnet(NeutronDriver):
                 "host_routes": Prop(
                     items=Prop(keys=route_keys()),
                     unset=[],
+                    set_by_others=True,
                     doc="The routes that DHCP announces.",
                     samples=SAMPLE_ROUTES,
                 ),
@@ -137,12 +159,54 @@ class Subnet(NeutronDriver):
     lookup = Lookup(("neutron.subnet",))
     purge = Delete()
 
+    def defaults_for(self, item: Item, wanted: Json) -> Mapping[str, Any]:
+        whole = ipaddress.ip_network(item.seen["cidr"])
+        is_delegated = item.seen.get("subnetpool_id") == "prefix_delegation"
+        if whole.num_addresses < 4 or is_delegated:
+            return self.defaults
+        # Which of its first two addresses an IPv6 subnet gets depends on Neutron's release.
+        usual = [str(whole[n]) for n in ((1,) if whole.version == 4 else (0, 1))]
+        live = item.seen["gateway_ip"]
+        is_usual = live in usual and "gateway_ip" not in item.fields
+        default = live if is_usual else usual[-1 if item.seen.get("subnetpool_id") else 0]
+        try:
+            pools = _usual_pools(item.seen["cidr"], wanted.get("gateway_ip", default))
+        except ValueError:  # The gateway is not known yet, or is one that Neutron will refuse.
+            return self.defaults
+        return {**self.defaults, "gateway_ip": default, "allocation_pools": pools}
+
     def changes(self, item: Item, wanted: Json) -> Json:
         found = super().changes(item, wanted)
-        servers, live = wanted.get("dns_nameservers", []), item.seen["dns_nameservers"]
-        if servers != live and sorted(servers) == sorted(live):  # Here the order matters.
-            found["dns_nameservers"] = servers
+        servers = wanted.get("dns_nameservers", [])
+        if [*map(canonical, servers)] != [*map(canonical, item.seen["dns_nameservers"])]:
+            found["dns_nameservers"] = servers  # Here the order matters.
         return found
+
+    def forcing(self, sent: Json, wanted: Json) -> list[str]:
+        moves = sent.get("segment_id") not in (None, wanted.get("segment_id"))
+        return super().forcing(sent, wanted) + ["segment_id"] * moves
+
+    def claims(self, fields: Json) -> set[str]:
+        return {f"ranges:{fields['network_id']}"} if "cidr" in fields else set()
+
+    def conflicts(self, fields: Json, other: Json) -> bool:
+        ranges = [fields.get("cidr"), other.get("cidr")]
+        if not (all(ranges) and is_known(ranges)):
+            return False
+        one, another = (ipaddress.ip_network(str(each), strict=False) for each in ranges)
+        return one.overlaps(another)
+
+    async def write_obstacles(self, item: Item, refusal: Refused) -> list[Obstacle]:
+        if refusal.error_type != "GatewayIpInUse":
+            return []
+        ports = await where(self.cloud, "/ports", "network_id", [item.seen["network_id"]])
+        # Traffic stops when the interface goes, so that is left to the user.
+        return [
+            replace(found, nature=Nature.FOREIGN, remedy=None)
+            for port in ports
+            if port["device_owner"] in ROUTER_OWNERS and item.id in subnets_of(port)
+            for found in [interface_obstacle(port, item.id, "holds the old gateway address")]
+        ]
 
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         network_ids = [item.seen["network_id"] for item in items]
@@ -155,7 +219,14 @@ class Subnet(NeutronDriver):
                 obstacle
                 for port in ports
                 if item.id in subnets_of(port)
-                for obstacle in users.of_any_port(port, "subnet")
+                for obstacle in users.of_any_port(port, item.marker, item.id)
             ]
+            for item in items
+        ]
+
+    async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        describe = "{destination} via {nexthop}".format_map
+        return [
+            self.added_items(item, "host_routes", "host route", describe, "--no-host-route")
             for item in items
         ]

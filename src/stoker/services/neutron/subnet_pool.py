@@ -1,7 +1,7 @@
 """Subnet pools."""
 
 import ipaddress
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from stoker.base.values import Json, is_known
@@ -24,6 +24,8 @@ from stoker.services.neutron.properties import (
     address_range,
 )
 
+_LENGTHS = ("default_prefixlen", "min_prefixlen", "max_prefixlen")
+
 
 def _merged(prefixes: list[str]) -> list[str]:
     ranges: list[Any] = [ipaddress.ip_network(prefix, strict=False) for prefix in prefixes]
@@ -32,6 +34,7 @@ def _merged(prefixes: list[str]) -> list[str]:
 
 class SubnetPool(NeutronDriver):
     name, path, key = "subnet pool", "/subnetpools", "subnetpool"
+    enforced = (*_LENGTHS, "default_quota")
     hot_types = (
         ResourceType(
             "OS::Neutron::SubnetPool",
@@ -80,14 +83,20 @@ class SubnetPool(NeutronDriver):
     )
     lookup = Lookup(("neutron.subnetpool",))
     purge = Delete(unless=is_shared)
-    is_optional = True
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
-        lengths = ("default_prefixlen", "min_prefixlen", "max_prefixlen")  # Shown as strings.
+        """Neutron shows the lengths as strings."""
         return [
-            pool | {name: int(pool[name]) for name in lengths} if isinstance(pool, dict) else pool
+            pool | {name: int(pool[name]) for name in _LENGTHS} if isinstance(pool, dict) else pool
             for pool in await super().read(items)
         ]
+
+    def defaults_for(self, item: Item, wanted: Json) -> Mapping[str, Any]:
+        least, most = (64, 128) if ":" in item.seen["prefixes"][0] else (8, 32)
+        lengths = wanted.get("min_prefixlen", least), least, most
+        # A quota cannot be taken away, but 0 means no limit.
+        quota = {"default_quota": 0} if item.seen.get("default_quota") else {}
+        return {**self.defaults, **dict(zip(_LENGTHS, lengths, strict=True)), **quota}
 
     def changes(self, item: Item, wanted: Json) -> Json:
         # Neutron joins prefixes that touch.

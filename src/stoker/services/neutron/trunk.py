@@ -6,7 +6,7 @@ from stoker.base.values import Json
 from stoker.drivers.base import Item
 from stoker.drivers.hot_type import ResourceType, same, with_name
 from stoker.drivers.lookup import Lookup
-from stoker.drivers.obstacle import Obstacle
+from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
 from stoker.drivers.purge_rules import Delete, used_by
 from stoker.schema import coerce
 from stoker.schema.properties import (
@@ -59,7 +59,7 @@ class Trunk(NeutronDriver):
                     items=Prop(keys=_SUBPORT),
                     unset=[],
                     set_by_others=True,
-                    doc="The ports that it carries. Those that others add are left alone.",
+                    doc="The ports that it carries. If it is left out, others may add some.",
                     samples=[
                         [_sample_subport("blue", 10), _sample_subport("green", 20)],
                         [_sample_subport("blue", 30)],
@@ -75,7 +75,6 @@ class Trunk(NeutronDriver):
     )
     lookup = Lookup()
     purge = Delete(ties=(used_by("port", "port_id"),))
-    is_optional = True
 
     def claims(self, fields: Json) -> set[str]:
         return {f"trunk:{each['port_id']}" for each in (fields, *fields.get("sub_ports", []))}
@@ -103,9 +102,29 @@ class Trunk(NeutronDriver):
             await super().update(item, {"admin_state_up": True})
         return was_disabled
 
+    async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        return [
+            [self._added(item, each["port_id"]) for each in item.seen["sub_ports"]]
+            if "sub_ports" not in item.fields
+            else []
+            for item in items
+        ]
+
+    def _added(self, trunk: Item, port_id: str) -> Obstacle:
+        cut = self.call("PUT", trunk.id, "/remove_subports", {"sub_ports": [{"port_id": port_id}]})
+        return Obstacle(
+            Nature.FOREIGN,
+            "subport",
+            port_id,
+            "is in the trunk",
+            openstack("network trunk unset --subport", port_id, trunk.id),
+            Remedy.cutting("take it out", cut),
+            prop="sub_ports",
+        )
+
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         ports = await where(self.cloud, "/ports", "id", [item.seen["port_id"] for item in items])
-        users = await PortUsers.of(self, ports, trunks=False)
+        users = await PortUsers.of(self, ports, trunks=False, known=[port["id"] for port in ports])
         found = {port["id"]: users.of_our_port(port, {}) for port in ports}
         # Our own server may stay: it is the template that takes the trunk from under it.
         return [

@@ -20,7 +20,8 @@ from stoker.drivers.purge_rules import Delete, needs, used_by, uses
 from stoker.schema.properties import Prop, formatted, link
 from stoker.schema.samples import example_of
 from stoker.services.neutron.base import where
-from stoker.services.neutron.users import address_obstacle
+from stoker.services.neutron.floating_ip import added_addresses
+from stoker.services.neutron.router_ports import address_obstacle
 from stoker.services.octavia.base import STATUS, OctaviaDriver
 from stoker.services.octavia.dialect import OCTAVIA
 from stoker.services.octavia.properties import COMMON, PROJECT
@@ -46,6 +47,7 @@ class LoadBalancer(OctaviaDriver):
     fixed = ("vip_network_id",)
     links = {"vip_network_id": "network"}
     pace = 2.0
+    addition_names = (*OctaviaDriver.addition_names, "floating_ips")
     check_before_delete = True  # Its delete takes everything under it along.
     hot_types = (
         ResourceType(
@@ -185,6 +187,10 @@ class LoadBalancer(OctaviaDriver):
             tie = address_obstacle(address, Nature.LINK, "is associated with the load balancer")
             found[ports.index(address["port_id"])].append(tie)
         return found
+
+    async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        addresses = await added_addresses(self, [{"id": x.seen["vip_port_id"]} for x in items])
+        return [a + b for a, b in zip(await super().additions(items), addresses, strict=True)]
 
 
 LOOKUPS = [
