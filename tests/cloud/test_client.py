@@ -5,6 +5,7 @@ import pytest
 from stoker.cloud.errors import NotDelivered, Refused, Unavailable
 from stoker.cloud.service import Call
 from stoker.services.cinder.dialect import CINDER
+from stoker.services.glance.dialect import GLANCE
 from stoker.services.neutron.dialect import NEUTRON
 from stoker.services.nova.dialect import NOVA
 from stoker.services.octavia.dialect import OCTAVIA
@@ -26,6 +27,11 @@ def test_a_write_is_never_resent_when_the_connection_drops(sim, method):
         ask(sim, lambda cloud: cloud.send(Call(NEUTRON, method, "/networks/x", {})))
     assert not isinstance(raised.value, NotDelivered)
     assert sim.fired() == [1]
+
+
+def test_glances_reason_is_passed_on(sim):
+    with pytest.raises(Refused, match="Glance answered 400: Unable to filter by unknown operator"):
+        ask(sim, lambda cloud: cloud.collect(GLANCE, "/images", "images", {"name": "a:b"}))
 
 
 def test_a_read_is_retried(sim):

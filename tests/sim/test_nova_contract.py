@@ -156,8 +156,10 @@ def test_volumes_and_snapshots(world, cloud):
     cloud.lists("snapshots are found by volume", f"/snapshots/detail?volume_id={volume}", snapshot)
     cloud.lists("and not by another", f"/snapshots/detail?volume_id={stuck}")
     reset = {"os-reset_status": {"status": "error"}}
+    nowhere = {"volume": {"size": 1, "availability_zone": "nowhere"}}
     for reason, request, body, *answer in [
         ("a snapshot holds its volume", f"DELETE {at}", None, 400, "snapshots"),
+        ("a zone must exist", "POST /volumes", nowhere, 400, "Availability zone"),
         ("a volume only grows", f"POST {at}/action", {"os-extend": {"new_size": 1}}, 400),
         ("a reset is for admins", f"POST {at}/action", reset, 403),
         ("a key that is not there", f"DELETE {at}/metadata/missing", None, 404),
@@ -297,7 +299,9 @@ def test_the_image_of_a_volume_backed_server(world, cloud):
     image = cloud.answers("it is saved", f"POST /servers/{first}/action", 202, body=save)[
         "image_id"
     ]
-    cloud.shows("a colon starts an operator", cloud.send("GET /images?name=saved:1")[0], 400)
+    status, refusal = cloud.send("GET /images?name=saved:1")
+    cloud.shows("a colon starts an operator", status, 400)
+    cloud.shows("Glance says why", "unknown operator" in refusal["message"], True)
     (found,) = [e for e in cloud.listed("/images?name=eq:saved:1") if e["id"] == image]
     (saved,) = json.loads(found["block_device_mapping"])
     snapshot = saved["snapshot_id"]

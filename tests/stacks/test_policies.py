@@ -84,6 +84,7 @@ def test_a_volume_that_cannot_be_backed_up_stays_until_that_is_forced(sim):
 
 def test_a_replaced_volume_is_backed_up_and_can_be_restored(sim):
     sim.apply(precious(size=3))
+    sim.cloud.cinder.zones.append("other")
     change = sim.plan(precious(availability_zone="other"))["volume"]
     assert (change["action"], change["loses_data"]) == ("replace", False)
     sim.apply(precious(availability_zone="other"), "--yes")

@@ -62,3 +62,14 @@ def test_a_state_of_format_0003_opens_whole_and_is_finished(sim):
     for name in statuses():
         sim.delete(name=name)
     assert sim.census() == {}
+
+
+def test_the_ports_and_volumes_of_a_server_in_format_0003_keep_their_paths_and_terms(sim):
+    """It has a given port and two of its own, and three volumes that differ only in their terms."""
+    folder = RELEASED / "0003" / "server"
+    shutil.copy(folder / "state.db", sim.folder)
+    clouds.restore(sim, json.loads((folder / "cloud.json").read_text()))
+    sim.assert_settled(folder / "template.yaml")
+    sim.delete()
+    assert sim.census() == {"volumes": 1}
+    assert sim.all("volumes")[0]["name"].endswith("-volume-1")

@@ -256,6 +256,10 @@ class Driver:
         """The changed fields that call for a replacement."""
         return [name for name in self.fixed if sent.get(name) != wanted.get(name)]
 
+    def forcing_when_seen(self, item: Item, wanted: Json) -> list[str]:
+        """The same, for changes that only this object cannot take, as its reading shows."""
+        return []
+
     def ignored(self, wanted: Json) -> set[str]:
         """The fields whose change is no reason to do anything."""
         return set()

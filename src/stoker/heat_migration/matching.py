@@ -21,7 +21,7 @@ from stoker.services.heat.dialect import HEAT
 from stoker.services.heat.values import RandomString
 from stoker.services.neutron.base import where
 from stoker.services.nova.key_pair import GeneratedKey
-from stoker.services.nova.server import VOLUMES
+from stoker.services.nova.server_volumes import VOLUMES
 from stoker.stacks.leaves import Leaf
 from stoker.stacks.planner import StackPlan
 from stoker.stacks.scope import identity

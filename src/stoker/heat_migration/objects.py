@@ -13,7 +13,8 @@ from stoker.engine.claims import Claim
 from stoker.heat_migration.tree import Resource
 from stoker.services.cinder.volume import attachment_records
 from stoker.services.neutron.base import where
-from stoker.services.nova.server import TASK, VOLUMES, holding
+from stoker.services.nova.server import TASK, holding
+from stoker.services.nova.server_volumes import VOLUMES
 from stoker.services.octavia.base import OctaviaDriver, ids_of
 from stoker.services.octavia.children import Grandchild
 

@@ -54,6 +54,7 @@ class Assumptions:
             {"name": "private", "assumed": True}
         )["id"]
         cloud.nova.takes_any_host = True
+        cloud.cinder.zones.clear()
 
     def make(self, sort: str, name: str) -> Json | None:
         """None for a sort that cannot just be taken to exist."""

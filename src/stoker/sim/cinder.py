@@ -32,7 +32,7 @@ class Cinder(Service):
 
     def __init__(self, cloud: World) -> None:
         super().__init__(cloud)
-        self.zones = ["nova"]
+        self.zones = ["nova"]  # If it is empty, every zone exists.
         self.volumes: dict[str, Json] = {}
         self.snapshots: dict[str, Json] = {}
         self.records: dict[str, Json] = {}
@@ -82,11 +82,6 @@ class Cinder(Service):
     def show_default_type(self, request: Request) -> Reply:
         return 200, {"volume_type": {"id": "type-0", "name": self.types[0]}}
 
-    @route("GET", "/os-availability-zone")
-    def list_zones(self, request: Request) -> Reply:
-        zones = [{"zoneName": zone, "zoneState": {"available": True}} for zone in self.zones]
-        return 200, {"availabilityZoneInfo": zones}
-
     @route("POST", "/volumes")
     def create(self, request: Request) -> Reply:
         state = {"status": "creating", "attachments": []}
@@ -101,6 +96,8 @@ class Cinder(Service):
         for table, field in sources.items():
             if volume.get(field):
                 volume.setdefault("size", self.get(request.user, table, volume[field])["size"])
+        if (zone := volume["availability_zone"]) not in (self.zones or [zone]):
+            raise ApiError(400, f"Availability zone '{zone}' is invalid.")
         if int(volume["size"]) < 1:
             raise ApiError(400, "Invalid input for field/attribute size.")
         if backup := self.backups.get(volume.get("backup_id", "")):  # It brings its own metadata.

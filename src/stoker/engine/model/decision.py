@@ -76,7 +76,8 @@ def _objection(
         return None
     if generation.exists is False or (condition and condition.state is State.GOING):
         return Objection(Cause.GONE, GONE)
-    if forcing := driver.forcing(entry.fields, generation.wanted):
+    wanted = generation.wanted
+    if forcing := driver.forcing(entry.fields, wanted) or driver.forcing_when_seen(item, wanted):
         return Objection(
             Cause.PROPERTIES, f"{desired.naming(forcing)} cannot change in place", forcing
         )

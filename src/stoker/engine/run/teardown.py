@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from stoker.base.ref import Ref
 from stoker.cloud.errors import NotDelivered, Refused, ServerError
 from stoker.drivers.base import STOPPED, Condition, Impeded, State
 from stoker.drivers.records import Record
@@ -28,6 +29,7 @@ from stoker.store.specs import Goal
 DELETE_TRIES = 6
 UNMARK_TRIES = 3
 STOP_TRIES = 4
+SHUTDOWN_WAIT = 75.0  # Seconds. By default Nova gives a guest 60 to shut down.
 ADMIN_FIX_TRIES = 3
 ADMIN_FIX_AFTER_TRIES = 2
 ADMIN_FIX_AFTER_SECONDS = 120.0
@@ -46,6 +48,7 @@ class Remove(EntryJob, Removal):
         super().__init__(run, entry)
         self._copy = DataCopy(self)
         self._refusal: Refused | None = None
+        self._shutdown_ends = 0.0
         self._is_accepted = False
 
     @property
@@ -283,11 +286,33 @@ class Remove(EntryJob, Removal):
                 return outcome
         if self.driver.needs_parent_stopped and (outcome := await self._stop_outgoing_parents()):
             return outcome
+        if outcome := await self._shut_down_first(condition):
+            return outcome
         if self.tries("delete") and state is State.BROKEN:
             self.begin(f"sending the delete again, as {condition.reason}")
         else:  # One repeat is usual when a busy service is slow to show the first delete.
             self.begin("sending the delete again" if self.tries("delete") > 1 else "")
         return await self._send()
+
+    async def _shut_down_first(self, condition: Condition) -> Outcome | None:
+        """A delete cuts a server's power, so it first gets time to flush a volume that stays."""
+        is_running = condition.state is State.READY and self.driver.stop(self.item)
+        if self.tries("delete") or not (is_running or STOPPED in self.entry.fields):
+            return None
+        if not any(map(self._is_lasting_data, self.driver.needs(self.entry.fields, {}))):
+            return None
+        self._shutdown_ends = self._shutdown_ends or self.clock.now() + SHUTDOWN_WAIT
+        if self.clock.now() >= self._shutdown_ends:  # A dead host must not hold up the delete.
+            return None
+        outcome = await self._stop(self.entry)
+        return None if isinstance(outcome, Failed) else outcome
+
+    def _is_lasting_data(self, ref: Ref) -> bool:
+        driver, run = self.ledger.drivers.get(ref.kind), self.run
+        return bool(driver and driver.holds_data) and not any(
+            entry in run.removals and not (run.is_kept(entry) or entry.snapshot)
+            for entry in self.ledger.with_ref(ref)
+        )
 
     async def _stop_outgoing_parents(self) -> Outcome | None:
         """Shut down a server that is about to be deleted before its volume is taken from it."""

@@ -1,4 +1,4 @@
-"""Metadata, which volumes and servers keep in the same way."""
+"""Keys and values, which Cinder and Nova keep in the same way."""
 
 from collections.abc import Collection
 
@@ -6,6 +6,12 @@ from stoker.drivers.base import Item
 from stoker.drivers.collection import RestDriver, segment
 from stoker.drivers.marker import unmarked
 from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
+
+
+def key_remedy(driver: RestDriver, item: Item, key: str, step: str = "metadata") -> Remedy | None:
+    if not key.strip("."):  # A URL cannot name a key of dots.
+        return None
+    return Remedy.deleting(driver.call("DELETE", item.id, f"/{step}/{segment(key)}"))
 
 
 def added_keys(driver: RestDriver, item: Item, usual: Collection[str] = ()) -> list[Obstacle]:
@@ -18,9 +24,7 @@ def added_keys(driver: RestDriver, item: Item, usual: Collection[str] = ()) -> l
             key,
             f"is set on the {driver.name}",
             openstack(f"{driver.name} unset --property", key, item.id),
-            Remedy.deleting(driver.call("DELETE", item.id, f"/metadata/{segment(key)}"))
-            if key.strip(".")  # A URL cannot name a key of dots.
-            else None,
+            key_remedy(driver, item, key),
             prop="metadata",
         )
         for key in sorted(keys - set(usual))

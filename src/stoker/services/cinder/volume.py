@@ -219,29 +219,24 @@ class Volume(RestDriver):
     def owner_query(self, marker: Marker) -> Query:
         return {"metadata": json.dumps({OWNER_KEY: marker.owner_tag})}
 
-    async def prepare(self, item: Item) -> Json:
-        """Under `cross_az_attach=False`, Nova refuses a volume that is not in its server's zone.
-
-        Other clouds need not have Nova's zones in Cinder, which refuses a zone that it lacks.
-        """
-        if not (zone := item.fields.get(SERVER_ZONE, "").partition(":")[0]):
-            return {}
-        zones = await self.cloud.collect(
-            CINDER, "/os-availability-zone", "availabilityZoneInfo", {}
-        )
-        return {"availability_zone": zone} if zone in (each["zoneName"] for each in zones) else {}
-
     async def create(self, items: Sequence[Item]) -> list[str]:
         (item,) = items
-        volume: Json = (
-            item.fields
-            | item.prepared
-            | {"metadata": item.marker.in_metadata(item.fields.get("metadata"))}
-        )
+        volume: Json = item.fields | {
+            "metadata": item.marker.in_metadata(item.fields.get("metadata"))
+        }
         hints = {key: volume.pop(key) for key in ["OS-SCH-HNT:scheduler_hints"] if key in volume}
         volume = {k: v for k, v in volume.items() if k not in ("read_only", SERVER_ZONE)}
         if "backup_id" in volume:  # The restore will overwrite its metadata.
             volume["description"] = item.marker.in_description(volume.get("description"))
+        if zone := item.fields.get(SERVER_ZONE, "").partition(":")[0]:
+            # Under `cross_az_attach=False`, Nova takes only volumes of its server's zone. On other
+            # clouds Cinder may lack that zone, or have the volume's source or type in another.
+            body = {"volume": volume | {"availability_zone": zone}, **hints}
+            try:
+                return await self.post(self.path, body, "3.47")
+            except Refused as refusal:
+                if refusal.status != 400 or "availability zone" not in refusal.message.lower():
+                    raise
         return await self.post(self.path, {"volume": volume, **hints}, "3.47")
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:

@@ -1,16 +1,19 @@
 """Host aggregates."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from stoker.base.values import Json, present
 from stoker.cloud.errors import Refused
-from stoker.cloud.service import Query
+from stoker.cloud.service import Call, Query
 from stoker.drivers.base import Item
 from stoker.drivers.compare import merge_tags
 from stoker.drivers.hot_type import ResourceType
 from stoker.drivers.marker import Marker
+from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
 from stoker.drivers.purge_rules import NotPurged
 from stoker.schema.properties import TEXT, Prop, text_mapping
+from stoker.services.cinder.metadata import added_keys
 from stoker.services.nova.base import ImmediateDriver
 
 
@@ -96,5 +99,33 @@ class Aggregate(ImmediateDriver):
         if refusals:
             raise refusals[0]
 
+    async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        return [[*self._added_hosts(item), *self._added_keys(item)] for item in items]
+
+    def _added_hosts(self, item: Item) -> list[Obstacle]:
+        return [
+            Obstacle(
+                Nature.LINK,
+                "member host",
+                host,
+                "is in the aggregate",
+                openstack("aggregate remove host", item.id, host),
+                Remedy.cutting("take it out", self._action(item, "remove_host", {"host": host})),
+                prop="hosts",
+            )
+            for host in item.seen["hosts"]
+            if host not in item.fields.get("hosts", [])
+        ]
+
+    def _added_keys(self, item: Item) -> list[Obstacle]:
+        def unset(key: str) -> Remedy:
+            return Remedy.deleting(self._action(item, "set_metadata", {"metadata": {key: None}}))
+
+        added = added_keys(self, item, ["availability_zone"])
+        return [replace(each, remedy=unset(each.id)) for each in added]
+
+    def _action(self, item: Item, action: str, details: Json) -> Call:
+        return self.call("POST", item.id, "/action", {action: details})
+
     async def _act(self, item: Item, action: str, details: Json) -> None:
-        await self.cloud.send(self.call("POST", item.id, "/action", {action: details}))
+        await self.cloud.send(self._action(item, action, details))

@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 
 from stoker.base.values import OWN_PROJECT, Json, Named, shaping
-from stoker.cloud.service import Query
+from stoker.cloud.service import Call, Query
 from stoker.drivers.base import Item, Reading
 from stoker.drivers.compare import merge_tags, metadata_changes
 from stoker.drivers.hot_type import Expansion, ResourceType, with_name
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker
+from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
 from stoker.drivers.purge_rules import NotPurged
 from stoker.schema import coerce
 from stoker.schema.properties import Prop, PropertyError, at_least, flag, text_mapping
+from stoker.services.cinder.metadata import key_remedy
 from stoker.services.nova.base import ImmediateDriver
 
 
@@ -124,9 +126,43 @@ class Flavor(ImmediateDriver):
         before = set(item.seen.get("projects", []))
         for project in sorted(before ^ set(changes.get("projects", before))):
             action = "removeTenantAccess" if project in before else "addTenantAccess"
-            await self.cloud.send(
-                self.call("POST", item.id, "/action", {action: {"tenant": project}})
+            await self.cloud.send(self._access(item, action, project))
+
+    def _access(self, item: Item, action: str, project: str) -> Call:
+        return self.call("POST", item.id, "/action", {action: {"tenant": project}})
+
+    async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
+        return [[*self._added_specs(item), *self._added_projects(item)] for item in items]
+
+    def _added_specs(self, item: Item) -> list[Obstacle]:
+        return [
+            Obstacle(
+                Nature.PART,
+                "extra spec",
+                key,
+                "is set on the flavor",
+                openstack("flavor unset --property", key, item.id),
+                key_remedy(self, item, key, "os-extra_specs"),
+                prop="extra_specs",
             )
+            for key in item.seen.get("extra_specs", {})
+            if key not in item.fields.get("extra_specs", {})
+        ]
+
+    def _added_projects(self, item: Item) -> list[Obstacle]:
+        return [
+            Obstacle(
+                Nature.LINK,
+                "access for project",
+                project,
+                "is granted on the flavor",
+                openstack("flavor unset --project", project, item.id),
+                Remedy.cutting("withdraw it", self._access(item, "removeTenantAccess", project)),
+                prop="tenants",
+            )
+            for project in item.seen.get("projects", [])
+            if project not in item.fields.get("projects", [])
+        ]
 
     async def unmark(self, item: Item) -> None:
         await super().update(item, {"description": None})

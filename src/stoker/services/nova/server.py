@@ -30,6 +30,7 @@ from stoker.services.nova.server_ports import port_fields
 from stoker.services.nova.server_type import SERVER_TYPE
 from stoker.services.nova.server_volumes import (
     IMAGE_VOLUMES,
+    VOLUMES,
     attached_ids,
     boot_time_devices,
     detachable_ids,
@@ -38,11 +39,11 @@ from stoker.services.nova.server_volumes import (
     volume_devices,
     volume_obstacles,
 )
-from stoker.services.nova.server_volumes import VOLUMES as VOLUMES
 
 TASK = "OS-EXT-STS:task_state"
 RECENT = 120.0  # Seconds for which a list of changes is asked to go back.
 _CAN_DETACH = ("ACTIVE", "PAUSED", "SHUTOFF")
+_MOVING = {"reserved", "attaching", "detaching"}  # Statuses of a volume.
 _POLICIES = {"imageRef": "REBUILD", "flavorRef": "RESIZE", "user_data": "REPLACE"}
 _NOT_SENT = ("policies", "port_tags", "generation", "remedy")
 _CREATE_ONLY = ("networks", "generation")
@@ -130,7 +131,7 @@ class Server(RestDriver):
         "os:scheduler_hints": ANY_KIND,
     }
     erasing = ("imageRef", "user_data")
-    restarting = ("flavorRef",)
+    restarting = ("flavorRef", *erasing)
     addition_names = ("volumes",)
     secret = ("adminPass",)
     extras_needing_write = ("console_urls",)
@@ -237,9 +238,9 @@ class Server(RestDriver):
         for item, server in there:
             if IMAGE_VOLUMES in item.seen:  # The image may be gone by now.
                 server.setdefault(IMAGE_VOLUMES, item.seen[IMAGE_VOLUMES])
-            elif (found := await find_image_volumes(self, item, server)) or server[
-                "status"
-            ] != "BUILD":
+                continue
+            found = await find_image_volumes(self, item, server)
+            if found or server["status"] != "BUILD":
                 server[IMAGE_VOLUMES] = found
         return [
             await self._remains(item) if reading is None else reading
@@ -275,11 +276,7 @@ class Server(RestDriver):
             if IMAGE_VOLUMES in item.seen:  # One that was detached is no longer the server's.
                 server[IMAGE_VOLUMES] = [e for e in item.seen[IMAGE_VOLUMES] if e in attached]
             statuses = {(volumes[e] or {}).get("status") for e in detachable if e in attached}
-            if server["status"] in _CAN_DETACH and statuses & {
-                "reserved",
-                "attaching",
-                "detaching",
-            }:
+            if server["status"] in _CAN_DETACH and statuses & _MOVING:
                 server[TASK] = "attaching or detaching a volume"
 
     async def _remains(self, item: Item) -> Json | None:
@@ -341,14 +338,7 @@ class Server(RestDriver):
         if item.seen["status"] == "VERIFY_RESIZE":
             is_right = item.seen["flavorRef"] == wanted["flavorRef"]
             return {"confirmResize" if is_right else "revertResize": True}
-        apart = {
-            "ports",
-            "user_data",
-            "security_groups",
-            DEVICES,
-            *_CREATE_ONLY,
-            *self.ignored(wanted),
-        }
+        apart = {"ports", "user_data", "security_groups", DEVICES, *_CREATE_ONLY, *_NOT_SENT}
         if not item.seen["imageRef"]:  # It boots from a volume, whatever image it was given.
             apart.add("imageRef")
         found = super().changes(item, {k: v for k, v in wanted.items() if k not in apart})
@@ -514,9 +504,9 @@ class Server(RestDriver):
         return [
             Obstacle(
                 Nature.LINK,
-                "port",
+                "interface",  # Not "port": it is an addition even if a stack has made the port.
                 port,
-                "is attached to the server",
+                "is plugged into the server",
                 openstack("server remove port", item.id, port),
                 Remedy.cutting("detach it", self.call("DELETE", item.id, f"/os-interface/{port}")),
                 prop="networks",

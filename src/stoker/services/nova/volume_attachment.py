@@ -21,7 +21,8 @@ from stoker.services.cinder.volume import (
     reset_status,
 )
 from stoker.services.nova.dialect import NOVA
-from stoker.services.nova.server import TASK, VOLUMES, lock_obstacle
+from stoker.services.nova.server import TASK, lock_obstacle
+from stoker.services.nova.server_volumes import VOLUMES
 
 
 def _attachment_id(fields: Json) -> str:
