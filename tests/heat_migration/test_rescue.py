@@ -1,9 +1,11 @@
 """A stack that Heat is stuck on is torn down, and one that is healthy is taken over."""
 
+import json
+
 import pytest
 from support.chaos import after_writes
 from support.heats import FakedHeat, heat_of
-from support.messes import own_images
+from support.messes import image, own_images
 from support.parts import (
     PUBLIC_KEY,
     attr,
@@ -283,6 +285,48 @@ def test_a_snapshot_is_made_once_even_across_a_kill(sim, faked):
     sim.kill(after_writes(sim, 1), sim.words("rescue", ["web", "--yes"]))
     rescue(faked, "--yes")
     assert (faked.stacks(), sim.census()) == ({}, {"backups": 1})
+
+
+def volume_backed_server(world, heat, **terms):
+    machine = server(**{} if isinstance(heat, FakedHeat) else terms)
+    boot = {"image": machine["properties"].pop("image"), "volume_size": 1, "boot_index": 0}
+    machine["properties"]["block_device_mapping_v2"] = [boot | {"delete_on_termination": True}]
+    ids = heat.create(network() | {"server": machine})
+    (root,) = world.all("volumes")
+    if isinstance(heat, FakedHeat):  # As if Nova had made the volume.
+        flag = {"volumeAttachment": {"delete_on_termination": True}}
+        world.call("servers", "PUT", f"/{ids['server']}/os-volume_attachments/{root['id']}", flag)
+        world.change("volumes", root["id"], name="")
+        record_of(world)["template"]["resources"]["server"] |= terms
+    return ids["server"], root["id"]
+
+
+@pytest.mark.thorough
+def test_a_volume_backed_server_is_copied_as_a_backup_which_blocks_nothing(world, heat):
+    _, root = volume_backed_server(world, heat, deletion_policy="Snapshot")
+    assert "a backup of it will stay" in rescue(heat, "--yes").err
+    (backup,) = world.call("backups", "GET", "/detail")["backups"]
+    assert (backup["volume_id"], backup["status"]) == (root, "available")
+    assert (heat.stacks(), world.holds(), own_images(world)) == ({}, {}, [])
+
+
+@pytest.mark.thorough
+def test_force_does_not_empty_the_image_that_was_made_of_a_volume_backed_server(world, heat):
+    machine, root = volume_backed_server(world, heat)
+    world.call("servers", "POST", f"/{machine}/action", {"createImage": {"name": "copy"}})
+    world.until(lambda: [each["status"] for each in world.all("snapshots")] == ["available"])
+    assert "stays, as image copy needs its snapshot" in rescue(heat, "--yes", "--force").err
+    assert (heat.stacks(), world.holds()) == ({}, {"volumes": 1, "snapshots": 1})
+    assert world.get("volumes", root) and len(own_images(world)) == 1
+
+
+def test_force_is_not_advised_against_a_snapshot_that_an_image_needs(sim, faked):
+    snapshot = sim.make("snapshots", volume_id=faked.create({"data": volume()})["data"])
+    image(sim, block_device_mapping=json.dumps([{"snapshot_id": snapshot}]))
+    blocked = " ".join(rescue(faked, "--yes", code=3).out.split())
+    assert "holds the data of image" in blocked and "--force" not in blocked
+    rescue(faked, "--yes", "--force", code=3)
+    assert sim.get("snapshots", snapshot)
 
 
 def test_what_only_heat_knows_goes_between_what_needs_it_and_what_it_needs(sim, faked):

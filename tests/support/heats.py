@@ -59,9 +59,8 @@ class Heat:
 class RealHeat(Heat):
     def _create(self, name, path, written, files, parameters):
         body = {"stack_name": name, "template": written, "files": files, "parameters": parameters}
-        self.api(
-            "POST", "/stacks", body | {"timeout_mins": self.timeout, "tags": self.tags or None}
-        )
+        tags = ",".join(self.tags) or None
+        self.api("POST", "/stacks", body | {"timeout_mins": self.timeout, "tags": tags})
 
 
 class FakedHeat(Heat):

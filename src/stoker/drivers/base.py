@@ -1,13 +1,14 @@
 """The contract between the engine and the driver for one sort of cloud object."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+import re
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from stoker.base.ref import Ref
-from stoker.base.values import Json
+from stoker.base.values import Json, present
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import CloudError, Refused
 from stoker.cloud.service import Service
@@ -41,6 +42,13 @@ class Item:
     is_helper: bool = False  # It was made for another resource, as a server's own port is.
     # For an update: the objects that it needs now, and that this apply is going to delete.
     leaving: frozenset[Ref] = frozenset()
+
+
+class Located(NamedTuple):
+    """An object that was found by an id alone."""
+
+    seen: Json
+    fields: Json  # Those that the object does not show, such as the id of its parent.
 
 
 class State(Enum):
@@ -197,6 +205,21 @@ class Driver:
         """Every object of this kind that is known to be our project's, for a purge."""
         raise NotImplementedError
 
+    async def locate(self, ids: Collection[str]) -> dict[str, Located | None]:
+        """Objects by the ids that Heat records, with None for those that are gone.
+
+        An id that means nothing here, or another project's object, is left out.
+        """
+        matches = {each: re.fullmatch(self.heat_id, each) for each in ids}
+        fields = {each: present(match.groupdict()) for each, match in matches.items() if match}
+        return dict(zip(fields, await self.locate_by(list(fields.values())), strict=True))
+
+    async def locate_by(self, keys: Sequence[Json]) -> list[Located | None]:
+        """The objects that have these natural keys, whoever has made them."""
+        items = [Item("", Marker("", "", "", "", 0), fields) for fields in keys]
+        found = zip(await self.find(items) if items else [], keys, strict=True)
+        return [Located(matches[0], fields) if matches else None for matches, fields in found]
+
     async def survey(self) -> list[Marker]:
         """The markers on this kind's objects in the project, whoever put them there."""
         return []
@@ -303,6 +326,10 @@ class Driver:
     def without(self, item: Item, claims: set[str]) -> Json | None:
         """The fields with which the object would give up these claims, or None if it cannot."""
         return None
+
+    def copy_for(self, object_id: str, fields: Json) -> tuple[str, Json]:
+        """The kind and the fields of the copy that a Snapshot policy makes."""
+        return self.copied_as, {"source": object_id}
 
     def is_guarded(self, item: Item) -> bool:
         """Whether its delete is refused if anything that matters has changed since it was read."""

@@ -9,7 +9,7 @@ from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import CloudError, Refused, Unavailable
 from stoker.cloud.service import Call, MarkerField, Query
-from stoker.drivers.base import Driver, Item, Reading
+from stoker.drivers.base import Driver, Item, Located, Reading
 from stoker.drivers.marker import Marker
 
 
@@ -156,6 +156,15 @@ class RestDriver(Driver):
         """An object that shows no project is ours only if our own token's scope has listed it."""
         shown = [found[name] for name in self.service.project_fields if name in found]
         return self.cloud.project_id in shown or not (shown or self.cloud.is_acting)
+
+    async def locate(self, ids: Collection[str]) -> dict[str, Located | None]:
+        if self.heat_id:
+            return await super().locate(ids)
+        return {
+            object_id: Located(found, {}) if found else None
+            for object_id, found in (await self.fetch(ids)).items()
+            if not found or self.in_project(found)
+        }
 
     async def survey(self) -> list[Marker]:
         listed = await self.listing(self.project_query())

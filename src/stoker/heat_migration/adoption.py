@@ -33,7 +33,9 @@ _HEALTHY = tuple(
 
 
 @dataclass(frozen=True)
-class Request:
+class AdoptionRequest:
+    """A stack of Heat's that a user wants Stoker to take over."""
+
     name: str
     parameters: Mapping[str, str]
     ask: Callable[[list[str]], Mapping[str, str]]  # For the hidden parameters that are not given.
@@ -42,13 +44,18 @@ class Request:
 
 @dataclass
 class Adoption:
+    """The result of an adoption."""
+
     owner: Owner
+    entries: list[Entry]
     preview: Preview  # What the next apply would do.
     kept_by_heat: str  # Why Heat still has its record, if it has.
     warnings: list[str] = field(default_factory=list)
 
 
-async def adopt(context: Context, request: Request, confirm: Callable[[], None]) -> Adoption:
+async def adopt(
+    context: Context, request: AdoptionRequest, confirm: Callable[[], None]
+) -> Adoption:
     """Until one transaction has stored it all, nothing is written anywhere."""
     owner = STACKS.bound(context, request.name)
     if owner and not StackSpec.of(owner).adopted_from:
@@ -63,10 +70,13 @@ async def adopt(context: Context, request: Request, confirm: Callable[[], None])
             f"{runner.abridged(users)} now have new addresses, but servers and alarms that were "
             "given Heat's still use those"
         )
-    return Adoption(owner, proposal.preview, await _release(context, owner), warnings)
+    kept_by_heat, entries = await _release(context, owner), context.store.entries(owner.id)
+    return Adoption(owner, entries, proposal.preview, kept_by_heat, warnings)
 
 
-async def _take_over(context: Context, request: Request, confirm: Callable[[], None]) -> Owner:
+async def _take_over(
+    context: Context, request: AdoptionRequest, confirm: Callable[[], None]
+) -> Owner:
     cloud, found = context.cloud, await find_stack(context.cloud, request.name)
     stack = await HeatStack.read(cloud, found["stack_name"], found["id"])
     refuse_if_adopted(context, stack)
@@ -116,7 +126,7 @@ async def _mark(context: Context, owner: Owner) -> list[str]:
             return ledger.mask(f"{entry.path} has no marker ({error}): run this again")
         return ""
 
-    async def settle(entry: Entry) -> None:
+    async def wait_until_idle(entry: Entry) -> None:
         with suppress(CloudError):
             async with ledger.driver(entry).turn(ledger.item(entry)):
                 pass
@@ -126,15 +136,16 @@ async def _mark(context: Context, owner: Owner) -> list[str]:
         gateway = context.gateway(ledger)
         entries = [each for each in ledger.entries.values() if each.cloud_id]
         try:
-            troubles = await asyncio.gather(*map(mark, entries))
-            await asyncio.gather(*(settle(e) for e in entries if e.kind == "load balancer"))
+            failures = await asyncio.gather(*map(mark, entries))
+            await asyncio.gather(*map(wait_until_idle, entries))
         finally:
             await gateway.close()
         ledger.flush()
-    return list(filter(None, troubles))
+    return list(filter(None, failures))
 
 
 async def _release(context: Context, owner: Owner) -> str:
+    """Ask Heat to abandon the stack, and return its reason if it refuses."""
     path = stack_path(owner.name, StackSpec.of(owner).adopted_from)
     try:
         reply = await ask_heat(context.cloud, path, resolve_outputs="False")

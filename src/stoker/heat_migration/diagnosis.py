@@ -32,6 +32,8 @@ Stage = frozenset[tuple[str, str, bool]]
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """Why Heat is stuck on a stack, and what one round of a rescue would do about it."""
+
     stack: HeatStack
     causes: list[str]  # Why Heat is stuck, in its own words.
     preview: Preview
@@ -86,14 +88,13 @@ def _causes(stack: HeatStack) -> list[str]:
 def reclaim(
     context: Context, owner: Owner, wanted: Sequence[Claim], emptied: Collection[str]
 ) -> Ledger:
-    """An earlier run's claims lapse, as the stack may have been updated since.
+    """Replace an earlier run's claims by the `wanted` ones, as the stack may have changed since.
 
-    Only our copies stay, and the helpers at the `emptied` paths: nothing else leads to those.
+    The copies that it made stay, and so do the ports and volumes of the deleted servers at the
+    `emptied` paths, which could not be found again.
     """
-    ledger, ids = (
-        claims.claim_all(context, owner, wanted, "it is Heat's"),
-        {each.id for each in wanted},
-    )
+    ledger = claims.claim_all(context, owner, wanted, "it is Heat's")
+    ids = {each.id for each in wanted}
     copies = {driver.copied_as for driver in ledger.drivers.values()}
     for entry in list(ledger.entries.values()):
         is_orphan = not entry.label and entry.path.rpartition("/")[0] in emptied
@@ -113,8 +114,9 @@ async def diagnose(context: Context, name: str, *, force: bool) -> Diagnosis:
     passed = await objects.by_our_ids(passed)
     found = [*((r, claim) for r, claim in objects.claims.items() if claim), *objects.helpers]
     _refuse_if_unsafe(stack, found)
+    images = objects.image_snapshots
     owner = RESCUES.bound(context, stack.name) or RESCUES.new(context, stack.name)
-    # To keep an entry is to take off its marker, and these have another owner's.
+    # Retained objects with another owner's marker get no claim, which would remove that marker.
     passed |= {claim.id: claim.path for _, claim in found if Marker.on(claim.seen)}
     found = [(r, claim) for r, claim in found if not Marker.on(claim.seen)]
     emptied = {resource.path for resource, claim in objects.claims.items() if not claim}
@@ -128,13 +130,14 @@ async def diagnose(context: Context, name: str, *, force: bool) -> Diagnosis:
             turn.fields = turn.fields | {"undecided": sorted(each.id for each in undecided)}
         owner.spec.spared = {i: f"Heat has retained it as {path}" for i, path in passed.items()}
         owner.spec.spared |= {i: f"is {path}, which is left to Heat" for i, path in theirs.items()}
+        owner.spec.spared |= {i: f"holds the data of image {name}" for i, name in images.items()}
         ledger = reclaim(context, owner, [*(claim for _, claim in ours), *turns], emptied)
         preview = await predict_delete(context, ledger, (), force=force, wait_for_cloud=force)
-        # What waits for one that is left to Heat is Heat's too, or neither would move.
+        # If a delete waits for a resource that is left to Heat, Heat has to do both.
         waiting = {e.path for e in preview.encounters if not e.verb and e.about.id in theirs}
         if not (more := {resource for resource, claim in ours if claim.path in waiting}):
             break
         undecided |= more
     preview.notes += [f"{each.path} ({each.type}) is left to Heat" for each in heats]
-    preview.notes += [IN_ROUNDS] * bool(undecided)
+    preview.notes += [IN_ROUNDS] * bool(undecided) + objects.notes
     return Diagnosis(stack, _causes(stack), preview, ledger)

@@ -12,7 +12,7 @@ from stoker.heat_migration.tree import HeatStack, Resource
 from stoker.services.heat.dialect import HEAT
 from stoker.services.heat.stack import GONE, ask_heat, stack_path
 
-# Only a real attempt ends so. One that is retained fails too if its engine dies, in other words.
+# The reasons that prove a real attempt. A retained resource fails too if Heat's engine dies.
 _ATTEMPT = re.compile(r"\w+: resources[.\[]|DELETE aborted")
 
 
@@ -36,7 +36,7 @@ async def _recall(cloud: Cloud, resource: Resource) -> None:
 
 
 async def recall(cloud: Cloud, stack: HeatStack) -> None:
-    """How Heat has fared with the resources that it has begun to delete, and their properties."""
+    """Fill in the failures and properties of the resources that Heat has begun to delete."""
     begun = (r for r in stack.walk() if r.id and r.status.startswith("DELETE") and not r.nested)
     await asyncio.gather(*(_recall(cloud, each) for each in begun if each.policy is None))
 

@@ -5,21 +5,18 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from stoker.base.values import Json, present
-from stoker.drivers.base import Driver, Item, State
+from stoker.base.values import Json
+from stoker.drivers.base import Driver, Located, State
 from stoker.drivers.collection import RestDriver
-from stoker.drivers.marker import Marker
 from stoker.engine.claims import Claim
 from stoker.heat_migration.tree import Resource
 from stoker.services.cinder.volume import attachment_records
+from stoker.services.glance.image import snapshot_ids
 from stoker.services.neutron.base import where
-from stoker.services.nova.server import TASK, holding
+from stoker.services.nova.server import ROOT_VOLUME, TASK, holding
 from stoker.services.nova.server_volumes import VOLUMES
-from stoker.services.octavia.base import OctaviaDriver, ids_of
-from stoker.services.octavia.children import Grandchild
 
-_NOBODYS = Marker("", "", "", "", 0)
-# Heat makes the copy that `Snapshot` asks for first, so it fails like this only with that done.
+# These errors come from the delete itself, which Heat sends only once a `Snapshot` copy is made.
 _PAST_THE_COPY = {
     "volume": r"Volume in use|Volume status must be|error_deleting",
     "server": r"is locked|delete failed",
@@ -27,14 +24,20 @@ _PAST_THE_COPY = {
 
 
 class Objects:
-    """In `claims`, a resource has None if its object is gone, and nothing if we cannot tell."""
+    """The objects of a stack's resources, as claims for the teardown.
+
+    In `claims`, a resource has None if its object is gone, and is missing if that is unknown.
+    """
 
     def __init__(self, drivers: Mapping[str, Driver], retained: Collection[str]) -> None:
         self._retained = retained
         self._drivers = drivers
         self._cloud = drivers["server"].cloud
         self.claims: dict[Resource, Claim | None] = {}
-        self.helpers: list[tuple[Resource, Claim]] = []
+        self.helpers: list[tuple[Resource, Claim]] = []  # What was made for a server on the side.
+        # By id, the snapshots of the stack's volumes that hold an image's data, with its name.
+        self.image_snapshots: dict[str, str] = {}
+        self.notes: list[str] = []
 
     async def find(self, resources: Sequence[Resource]) -> None:
         by_kind = defaultdict(list)
@@ -47,59 +50,30 @@ class Objects:
         )
         await self._attachments(attachments)
         await self._helpers([each for each in by_kind["server"] if each.policy])
+        await self._note_root_volumes()
+        await self._note_image_snapshots()
 
     async def by_our_ids(self, paths: Mapping[str, str]) -> dict[str, str]:
         """Heat knows an interface that was made from a port by that port, and we by its subnet."""
-        driver, found = self._drivers["router interface"], dict(paths)
-        for heats_id, path in paths.items():
-            if ":port_id=" in heats_id and (match := re.fullmatch(driver.heat_id, heats_id)):
-                (matches,) = await driver.find([Item("", _NOBODYS, present(match.groupdict()))])
-                found |= {each["id"]: path for each in matches}
-        return found
+        by_port = [each for each in paths if ":port_id=" in each]
+        found = await self._drivers["router interface"].locate(by_port)
+        return {**paths, **{each.seen["id"]: paths[i] for i, each in found.items() if each}}
 
-    def _note(self, resource: Resource, driver: Driver, seen: Json | None, fields: Json) -> None:
-        retain, snapshot = resource.policy == "retain", resource.policy == "snapshot"
-        snapshot = snapshot or (seen is not None and _may_owe_a_copy(resource, driver, seen))
-        terms = {"retain": retain, "snapshot": snapshot and bool(driver.copied_as)}
-        claim = Claim(resource.path, driver.name, seen or {}, resource.type, fields, set(), **terms)
-        self.claims[resource] = claim if seen else None
+    def _note(self, resource: Resource, driver: Driver, found: Located | None) -> None:
+        if not found:
+            self.claims[resource] = None
+            return
+        claim = Claim(resource.path, driver.name, found.seen, resource.type, found.fields)
+        wants_copy = resource.policy == "snapshot" or _may_owe_a_copy(resource, driver, found.seen)
+        claim.retain = resource.policy == "retain"
+        claim.snapshot = wants_copy and bool(driver.copied_as)
+        self.claims[resource] = claim
 
     async def _of_kind(self, driver: Driver, resources: list[Resource]) -> None:
-        if pattern := driver.heat_id:
-            matches = {each: re.fullmatch(pattern, each.id) for each in resources}
-            await self._joined(driver, {r: present(m.groupdict()) for r, m in matches.items() if m})
-        elif isinstance(driver, Grandchild):
-            await self._grandchildren(driver, resources)
-        elif isinstance(driver, RestDriver):
-            ids = [each.id for each in resources]
-            found = (
-                {i: await driver.one(i) for i in ids}
-                if driver.name == "key pair"
-                else await driver.fetch(ids)
-            )
-            for resource in resources:
-                seen = found[resource.id]
-                if not seen or driver.in_project(seen):
-                    self._note(resource, driver, seen, {})
-
-    async def _joined(self, driver: Driver, ends: Mapping[Resource, Json]) -> None:
-        found = (
-            await driver.find([Item("", _NOBODYS, each) for each in ends.values()]) if ends else []
-        )
-        for (resource, fields), matches in zip(ends.items(), found, strict=True):
-            self._note(resource, driver, next(iter(matches), None), fields)
-
-    async def _grandchildren(self, kind: Grandchild, resources: list[Resource]) -> None:
-        """Heat does not tell the parent, so every possible one is searched."""
-        above = kind.peer(kind.links[kind.parent], OctaviaDriver)
-        ids, field = {each.id for each in resources}, above.child_fields[kind.name]
-        found: dict[str, tuple[Json | None, Json]] = {}
-        for parent in await above.listing(above.project_query()):
-            if ids & ids_of(parent[field]):
-                listed = await kind.under(parent["id"]) or []
-                found |= {each["id"]: (each, {kind.parent: parent["id"]}) for each in listed}
+        found = await driver.locate([each.id for each in resources])
         for resource in resources:
-            self._note(resource, kind, *found.get(resource.id, (None, {})))
+            if resource.id in found:
+                self._note(resource, driver, found[resource.id])
 
     async def _attachments(self, resources: list[Resource]) -> None:
         """Heat's id for one is that of its volume, which may be on a stranger's server by now."""
@@ -114,7 +88,39 @@ class Objects:
                 ends[resource] = {"server_id": server, "volume_id": resource.id}
             elif not holders:
                 self.claims[resource] = None
-        await self._joined(self._drivers["volume attachment"], ends)
+        driver = self._drivers["volume attachment"]
+        for resource, found in zip(ends, await driver.locate_by([*ends.values()]), strict=True):
+            self._note(resource, driver, found)
+
+    async def _note_root_volumes(self) -> None:
+        """Tell each volume-backed server that is to be copied which volume it boots from."""
+        for claim in filter(None, self.claims.values()):
+            if claim.kind == "server" and claim.snapshot and not claim.seen["image"]:
+                ids = [each["id"] for each in claim.seen.get(VOLUMES, [])]
+                volumes = await self._drivers["volume"].locate(ids)
+                devices = sorted(
+                    (attachment["device"] or "", volume.seen["id"])
+                    for volume in filter(None, volumes.values())
+                    for attachment in volume.seen["attachments"]
+                    if attachment["server_id"] == claim.id and volume.seen["bootable"] == "true"
+                )
+                claim.fields |= {ROOT_VOLUME: devices[0][1]} if devices else {}
+
+    async def _note_image_snapshots(self) -> None:
+        """Heat's `Snapshot` policy makes such an image of a volume-backed server.
+
+        A volume that Nova has made then stays, as it does when Heat deletes the server.
+        """
+        helpers = [claim for _, claim in self.helpers]
+        volumes = {c.id: c for c in (*self.claims.values(), *helpers) if c and c.kind == "volume"}
+        listed = await self._drivers["snapshot"].owned() if volumes else []
+        sources = {s["id"]: volumes[s["volume_id"]] for s in listed if s["volume_id"] in volumes}
+        for image in await self._drivers["image"].owned() if sources else []:
+            for snapshot_id in sorted(sources.keys() & snapshot_ids(image)):
+                name = self.image_snapshots[snapshot_id] = image["name"] or image["id"]
+                if (volume := sources[snapshot_id]) in helpers and not volume.retain:
+                    volume.retain = True
+                    self.notes.append(f"{volume.path} stays, as image {name} needs its snapshot")
 
     async def _helpers(self, resources: list[Resource]) -> None:
         """The ports that Heat has made for servers, and the volumes that Nova has."""
@@ -148,7 +154,7 @@ class Objects:
 
 
 def _may_owe_a_copy(resource: Resource, driver: Driver, seen: Json) -> bool:
-    """If its policy is lost. In doubt, a copy too many is better than one too few."""
+    """Whether its unknown policy may be `Snapshot`, with the copy not yet made."""
     if not resource.failures or driver.name not in _PAST_THE_COPY:
         return False
     # Heat copies a volume at every attempt, but a server only at the first.

@@ -5,27 +5,35 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from graphlib import TopologicalSorter
 
-from stoker.drivers.registry import TYPES
+from stoker.drivers.purge_rules import GoesWith
+from stoker.drivers.records import Record
+from stoker.drivers.registry import DRIVERS, TYPES
 from stoker.engine.claims import Claim
 from stoker.heat_migration.tree import HeatStack, Resource
-from stoker.services.heat.stack import HeatStack as Record
+from stoker.services.heat.stack import HeatStack as HeatStackDriver
 from stoker.stacks.group_types import GROUPS
+
+# The kinds that leave nothing behind: records, and parts that are deleted with something else.
+_HARMLESS = {
+    each.name for each in DRIVERS if issubclass(each, Record) or isinstance(each.purge, GoesWith)
+}
+# Stoker keeps these in its own state, but Heat has made them in another service.
+_OTHER_SERVICES = ("OS::Senlin", "OS::Blazar")
 
 
 def _is_only_a_record(resource: Resource) -> bool:
-    """Nothing has to wait for Heat to delete it."""
+    """Whether it has no cloud object, so that nothing has to wait for Heat to delete it."""
     if resource.nested or resource.type in GROUPS:
         return True
-    if not (declared := TYPES.get(resource.type)) or resource.type.startswith(
-        ("OS::Senlin", "OS::Blazar")
-    ):
+    if not (declared := TYPES.get(resource.type)) or resource.type.startswith(_OTHER_SERVICES):
         return False
     if declared.kind == "deployment":  # Its server may have something to run first.
         actions = resource.properties.get("actions") or []
         return resource.status == "DELETE_FAILED" or (
             isinstance(actions, list) and "DELETE" not in actions
         )
-    return not resource.kind and resource.type != "OS::Neutron::ExtraRouteSet"
+    is_harmless = declared.kind in _HARMLESS and resource.type != "OS::Neutron::ExtraRouteSet"
+    return is_harmless and not resource.kind
 
 
 def left_to_heat(root: HeatStack, is_ours: Callable[[Resource], bool]) -> list[Resource]:
@@ -50,13 +58,16 @@ def _dependants(resource: Resource) -> Iterator[Resource]:
 def in_turns(
     root: HeatStack, heats: Sequence[Resource], ours: Sequence[tuple[Resource, Claim]], path: str
 ) -> list[Claim]:
-    """The claims that stand for Heat's turns. Ours go between them, and its record last."""
+    """One claim for each time that Heat is asked to delete, with our deletes ordered in between.
+
+    The last of them deletes Heat's record of the stack.
+    """
     theirs, is_forgotten = set(heats), root.is_forgotten
 
     @cache
     def turn(resource: Resource) -> int:
         """How often Heat has to act before this one can go."""
-        if is_forgotten:  # All that needed one that Heat is stuck on has gone.
+        if is_forgotten:  # The order is lost, but what needed a failed resource is gone already.
             return int(bool(theirs) and resource not in theirs and not resource.failures)
         return max((turn(each) + (each in theirs) for each in _dependants(resource)), default=0)
 
@@ -72,14 +83,14 @@ def in_turns(
     turns = [
         Claim(
             f"{path} (turn {n + 1})",
-            Record.name,
+            HeatStackDriver.name,
             seen | {"id": f"{root.id}:{n}"},
             "",
             about | {"parts": parts[n]},
         )
         for n in range(last)
     ]
-    turns.append(Claim(path, Record.name, seen | {"id": root.id}, fields=about))
+    turns.append(Claim(path, HeatStackDriver.name, seen | {"id": root.id}, fields=about))
     for number, heats_turn in enumerate(turns):
         for claim in claims[number]:
             claim.needs.add(heats_turn.id)

@@ -14,7 +14,7 @@ from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
 from stoker.heat_migration.diagnosis import RESCUES, Diagnosis, Stage, diagnose, reclaim
 from stoker.heat_migration.tree import NoSuchStack
-from stoker.services.heat.stack import HeatStack as Record
+from stoker.services.heat.stack import HeatStack as HeatStackDriver
 from stoker.store.records import Phase, Progress
 from stoker.store.specs import Goal, RunOptions
 
@@ -22,7 +22,7 @@ from stoker.store.specs import Goal, RunOptions
 async def _tear_down(context: Context, ledger: Ledger, preview: Preview) -> Result:
     claims.commit(context, ledger, "DELETE", RunOptions(Goal.ABSENT, forced=preview.forced))
     result = await runner.execute(context, ledger.owner, Plan())
-    if any(e.kind == Record.name and e.phase is Phase.KEPT for e in result.entries):
+    if any(e.kind == HeatStackDriver.name and e.phase is Phase.KEPT for e in result.entries):
         result.owner.status = Status.of("DELETE", FAILED)
         result.owner.status_reason = (
             "Heat's record stays: its delete would destroy what a retained resource needs"
@@ -32,14 +32,14 @@ async def _tear_down(context: Context, ledger: Ledger, preview: Preview) -> Resu
 
 
 def _is_heat_stuck(result: Result) -> bool:
-    turns = (entry for entry in result.entries if entry.kind == Record.name)
+    turns = (entry for entry in result.entries if entry.kind == HeatStackDriver.name)
     return result.verdict is Verdict.BLOCKED and any(e.progress is Progress.BLOCKED for e in turns)
 
 
 async def rescue(
     context: Context, name: str, review: Callable[[Diagnosis], None], *, force: bool = False
 ) -> Result:
-    """In rounds, for as long as each leaves Heat somewhere new. Every round is reviewed."""
+    """Work in rounds, for as long as each gets Heat further. Every round is reviewed."""
     stages: set[Stage] = set()
     result = None
     while result is None or _is_heat_stuck(result):

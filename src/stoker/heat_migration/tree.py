@@ -12,7 +12,8 @@ from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import NoSuchService, Unavailable
 from stoker.cloud.service import Call
-from stoker.drivers.collection import RestDriver, segment
+from stoker.drivers.base import Driver
+from stoker.drivers.collection import segment
 from stoker.drivers.registry import DRIVERS, TYPES
 from stoker.hot.environment import Registry
 from stoker.services.heat.dialect import HEAT
@@ -26,7 +27,7 @@ _AWS_TYPES = {
     "AWS::EC2::VolumeAttachment": "OS::Cinder::VolumeAttachment",
 }
 # The kinds whose objects can be found from the id that Heat has recorded.
-_TRACEABLE = {each.name for each in DRIVERS if issubclass(each, RestDriver) or each.heat_id}
+_TRACEABLE = {each.name for each in DRIVERS if each.heat_id or each.locate is not Driver.locate}
 
 
 class NoSuchStack(BadInput):
@@ -62,11 +63,13 @@ def _link(found: Json, relation: str) -> tuple[str, str] | None:
 
 @dataclass(eq=False)
 class Resource:
+    """One resource of a Heat stack, as Heat's API shows it."""
+
     stack: "HeatStack"
     shown: Json
     nested: "HeatStack | None" = None
     # From its events, if its definition is lost.
-    failures: list[str] = field(default_factory=list)  # Of attempts to delete it, the first first.
+    failures: list[str] = field(default_factory=list)  # Why its deletes failed, the oldest first.
     recalled: Json = field(default_factory=dict)  # Its properties.
 
     @property
@@ -136,7 +139,7 @@ class Resource:
         above = self.stack.parent.policy if self.stack.parent else "delete"
         if above == "retain" or self.written("external_id") is not None:
             return "retain"
-        if self.failures:  # Heat has tried. Whether a copy is still owed is up to the reasons.
+        if self.failures:  # Heat has tried to delete it, so it is not to be retained.
             return "delete"
         if above is None or self.definition is None:
             return None
@@ -146,6 +149,8 @@ class Resource:
 
 @dataclass(eq=False)
 class HeatStack:
+    """A top or nested stack, as Heat's API shows it."""
+
     name: str
     id: str
     parent: Resource | None = None
@@ -172,7 +177,7 @@ class HeatStack:
         return root
 
     async def _fill(self, cloud: Cloud) -> None:
-        """A nested one may have gone meanwhile."""
+        """A nested stack may have been deleted since it was listed."""
         shown, template = await asyncio.gather(
             ask_heat(cloud, self.address, resolve_outputs="False"),
             ask_heat(cloud, f"{self.address}/template"),
@@ -207,7 +212,7 @@ class HeatStack:
                 yield from resource.nested.walk()
 
     def value(self, expression: Any) -> str | None:
-        """Of a string, a parameter or a reference. Anything more is for Heat to work out."""
+        """The value of a string, a parameter or a reference, and None for anything else."""
         match expression:
             case str():
                 return expression

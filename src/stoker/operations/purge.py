@@ -87,9 +87,10 @@ class PurgeResult:
     @property
     def deleted(self) -> list[Candidate]:
         going = self.plan.selection.going
-        gone = {each.cloud_id for each in self.run.entries if each.phase is Phase.GONE}
-        gone = gone.union(*(each.contents for each in going if each.id in gone))
-        return [each for each in going if each.id in gone]
+        ended = {(e.kind, e.cloud_id) for e in self.run.entries if e.phase is Phase.GONE}
+        gone = {each for each in going if (each.claim.kind, each.claim.id) in ended}
+        gone = gone.union(*(each.contents for each in gone))
+        return [each for each in going if each in gone]
 
 
 def parse_selectors(

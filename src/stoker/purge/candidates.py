@@ -9,18 +9,24 @@ from stoker.base.times import created_at
 from stoker.base.values import Json
 from stoker.drivers.marker import Marker, unmarked
 from stoker.drivers.purge_rules import Delete, GoesWith
-from stoker.drivers.registry import DRIVERS
+from stoker.drivers.registry import DRIVERS, LOOKUPS
 from stoker.engine.claims import Claim
 
-# A driver that only inherits a rule is another view of its base's objects.
-RULES = {each.name: each.purge for each in DRIVERS if "purge" in vars(each)}
+# A driver that inherits its rule from a named one is another view of that one's objects.
+LISTED_AS = {
+    each.name: vars(base).get("name", each.name)
+    for each in DRIVERS
+    for base in [next(base for base in each.__mro__ if "purge" in vars(base))]
+}
+RULES = {each.name: each.purge for each in DRIVERS if LISTED_AS[each.name] == each.name}
 LISTED = {
     kind: rule
     for kind, rule in RULES.items()
     if isinstance(rule, Delete) or (isinstance(rule, GoesWith) and rule.ties)
 }
+OWNER_KINDS = ("stack", "cluster", "lease")
 # What a user can select, in the order in which it is shown.
-KINDS = ("stack", "cluster", "lease", *(k for k, rule in RULES.items() if isinstance(rule, Delete)))
+KINDS = (*OWNER_KINDS, *(k for k, rule in RULES.items() if isinstance(rule, Delete)))
 TAGGED = "it is tagged keep"
 
 
@@ -52,7 +58,11 @@ def path_of(kind: str, name: str, object_id: str) -> str:
 
 @dataclass(eq=False)
 class Candidate:
-    """An object that a purge may delete. Its sets hold the ids of other candidates."""
+    """An object that a purge may delete.
+
+    Where users choose ids, objects of two kinds can share one. So what keeps an object goes by
+    ids and keeps both, while what selects or deletes it holds the candidate itself.
+    """
 
     kind: str
     id: str
@@ -65,14 +75,14 @@ class Candidate:
     is_part: bool = False  # It is neither shown nor selected, but its ties count.
     needs: set[str] = field(default_factory=set)  # They stay for as long as it does.
     uses: set[str] = field(default_factory=set)  # They stay if it is kept on purpose.
-    holds: set[str] = field(default_factory=set)  # They are selected with it.
-    contents: set[str] = field(default_factory=set)  # Those that its own delete takes along.
+    holds: set["Candidate"] = field(default_factory=set)  # They are selected with it.
+    contents: set["Candidate"] = field(default_factory=set)  # Its own delete takes them along.
     member_kinds: set[str] = field(default_factory=set)  # Of a stack, cluster or lease.
 
     @classmethod
     def of(cls, kind: str, found: Json) -> Self:
-        names = (unmarked(found).get(key) for key in ("name", "floating_ip_address", "cidr"))
-        name = next(filter(None, names), "")
+        name_field = LOOKUPS[kind].name_field if kind in LOOKUPS else "name"
+        name = unmarked(found).get(name_field) or found.get("cidr") or ""
         claim = Claim(path_of(kind, name, found["id"]), kind, found)
         made = cls(kind, found["id"], name, created_at(found), [claim], Marker.on(found))
         made.protection = TAGGED if says_keep(found) else ""
@@ -94,7 +104,7 @@ class Candidate:
 class Inventory:
     """All that was found in a project, and what could not be read."""
 
-    candidates: dict[str, Candidate] = field(default_factory=dict)  # By id.
+    by_id: dict[str, dict[str, Candidate]] = field(default_factory=dict)  # And then by kind.
     # For each object that is only listed inside another, such as a rule: the id of that other.
     containers: dict[str, str] = field(default_factory=dict)
     unreachable: dict[str, str] = field(default_factory=dict)  # By service, why a listing failed.
@@ -102,14 +112,22 @@ class Inventory:
     uncovered: list[str] = field(default_factory=list)  # Services that no driver looks into.
 
     def add(self, candidate: Candidate) -> None:
-        self.candidates[candidate.id] = candidate
+        self.by_id.setdefault(candidate.id, {})[candidate.kind] = candidate
+
+    def get(self, kind: str, object_id: str) -> Candidate | None:
+        """A kind that is another view of a listed kind finds that one's objects."""
+        return self.by_id.get(object_id, {}).get(LISTED_AS.get(kind, kind))
 
     def of(self, kind: str) -> list[Candidate]:
-        return [each for each in self.candidates.values() if each.kind == kind]
+        return [each for each in self.candidates if each.kind == kind]
 
     def among(self, ids: set[str]) -> list[Candidate]:
-        return [self.candidates[each] for each in sorted(ids & self.candidates.keys())]
+        return [c for each in sorted(ids & self.by_id.keys()) for c in self.by_id[each].values()]
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        return [each for by_kind in self.by_id.values() for each in by_kind.values()]
 
     @property
     def selectable(self) -> list[Candidate]:
-        return [each for each in self.candidates.values() if not each.is_part]
+        return [each for each in self.candidates if not each.is_part]

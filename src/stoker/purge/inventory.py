@@ -97,16 +97,17 @@ class _InventoryReader:
             if tie.own == "id"
             for other in inventory.of(tie.kind)
             for key in keys_of(tie.their, other.seen)
+            if not inventory.get(kind, str(key))
         }
         with self._reading(kind, driver.service):
-            for found in (await driver.fetch(sorted(ids - inventory.candidates.keys()))).values():
+            for found in (await driver.fetch(sorted(ids))).values():
                 if found and driver.is_owned(found):
                     self._add(kind, found)
 
     def _protect_from_gaps(self) -> None:
         """Any object that was not listed may be tagged keep, or be needed by one that is."""
         for kind in sorted(self._inventory.unread_kinds):
-            for each in self._inventory.candidates.values():
+            for each in self._inventory.candidates:
                 # A stack of Heat's can hold an object of any kind.
                 is_at_risk = kind not in LISTED or ties.could_keep(self._drivers[kind], each)
                 if is_at_risk and not each.protection:

@@ -21,11 +21,19 @@ from stoker.heat_migration.objects import was_made_by_heat, was_made_by_nova
 from stoker.heat_migration.tree import HeatStack, Resource, list_stacks
 from stoker.leases import operations as leases
 from stoker.leases.drivers import BookedLease
-from stoker.purge.candidates import RULES, TAGGED, Candidate, Inventory, path_of, says_keep
+from stoker.purge.candidates import (
+    OWNER_KINDS,
+    RULES,
+    TAGGED,
+    Candidate,
+    Inventory,
+    path_of,
+    says_keep,
+)
 from stoker.stacks.proposal import STACKS
 from stoker.stacks.spec import StackSpec
 from stoker.store.book import Book, Lease
-from stoker.store.records import Owner, Phase
+from stoker.store.records import Entry, Owner, Phase
 from stoker.store.specs import Goal, RunOptions
 
 
@@ -99,15 +107,15 @@ def _add_holder(inventory: Inventory, holder: Candidate, resources: Sequence[_Re
     """
     parts = []
     for resource in resources:
-        member, rule = inventory.candidates.get(resource.id), RULES.get(resource.kind)
+        member, rule = inventory.get(resource.kind, resource.id), RULES.get(resource.kind)
         holder.member_kinds.add(rule.kind if isinstance(rule, GoesWith) else resource.kind)
         holder.needs |= _containers(inventory, {resource.id, *resource.references})
         if isinstance(rule, GoesWith):
             parts.append((resource, rule))
-        elif member and member.kind == resource.kind:
+        elif member:
             (member.uses if resource.policy == "retain" else member.needs).add(holder.id)
             if resource.policy == "delete":
-                holder.holds.add(member.id)
+                holder.holds.add(member)
     own = {each.id for each in resources if not isinstance(RULES.get(each.kind), GoesWith)}
     for resource, rule in parts:
         # The stack may have put a part on an object that is not its own, such as a rule in a group.
@@ -125,14 +133,14 @@ def _containers(inventory: Inventory, ids: set[str]) -> set[str]:
 
 def _heat_resource(inventory: Inventory, resource: Resource) -> _Resource:
     written = map(resource.stack.value, resource.properties.values())
-    joined = inventory.candidates.get(resource.id)
+    joined = inventory.get(resource.kind, resource.id)
     references = {*filter(None, written), *(joined.needs if joined and joined.is_part else ())}
     return _Resource(resource.declared_kind, resource.id, resource.policy, references)
 
 
 def _implicit_ports(inventory: Inventory, resource: Resource) -> list[_Resource]:
     """The ports that were made for a server of Heat's, and have no resource of their own."""
-    if resource.kind != "server" or not (server := inventory.candidates.get(resource.id)):
+    if resource.kind != "server" or not (server := inventory.get("server", resource.id)):
         return []
     return [
         _Resource(port.kind, port.id, resource.policy, set())
@@ -152,8 +160,8 @@ async def add_heat_stacks(context: Context, inventory: Inventory) -> None:
     listed = await list_stacks(context.cloud)
     for shown, stack in zip(listed, await asyncio.gather(*map(read, listed)), strict=True):
         own = [each for each in stack.walk() if each.id and each.written("external_id") is None]
-        members = ((each, inventory.candidates.get(each.id)) for each in own)
-        ours = [(r, member.claim) for r, member in members if member and member.kind == r.kind]
+        members = ((each, inventory.get(each.kind, each.id)) for each in own)
+        ours = [(r, member.claim) for r, member in members if member]
         heats = order.left_to_heat(stack, lambda each: bool(each.kind))
         turns = order.in_turns(stack, heats, ours, path_of("stack", stack.name, stack.id))
         holder = Candidate("stack", stack.id, stack.name, created_at(shown), turns[::-1])
@@ -188,7 +196,13 @@ def _add_lease(context: Context, inventory: Inventory, lease: Lease) -> None:
     for server in inventory.of("server"):
         if server.seen.get("hostId") in hosts:
             server.needs.add(lease.id)
-            holder.holds.add(server.id)
+            holder.holds.add(server)
+
+
+def _member(inventory: Inventory, entry: Entry) -> Candidate | None:
+    """The candidate for an entry's object, which may be a cluster or lease of this state."""
+    children = (inventory.get(kind, entry.cloud_id) for kind in OWNER_KINDS)
+    return inventory.get(entry.kind, entry.cloud_id) or next(filter(None, children), None)
 
 
 def _add_owner(context: Context, inventory: Inventory, owner: Owner) -> None:
@@ -212,8 +226,8 @@ def _add_owner(context: Context, inventory: Inventory, owner: Owner) -> None:
         elif entry.phase is Phase.LIVE and isinstance(driver, External):
             holder.needs |= _containers(inventory, {entry.seen["id"]})
         elif entry.phase is Phase.LIVE and entry.cloud_id:
-            member = inventory.candidates.get(entry.cloud_id)
-            kind = member.kind if member and not member.is_part else entry.kind
+            member = _member(inventory, entry)
+            kind = member.kind if member else entry.kind
             policy = "retain" if entry.retain else "snapshot" if entry.snapshot else "delete"
             needs = {ref.id for ref in driver.needs(entry.fields, entry.seen)}
             resources.append(_Resource(kind, entry.cloud_id, policy, needs))

@@ -68,7 +68,7 @@ def select(
     """If a plan was `agreed` to before, whatever is not among its ids stays too."""
     kept = {
         each: why
-        for each in inventory.candidates.values()
+        for each in inventory.candidates
         if (why := each.protection or ("" if each.is_part else selectors.why_kept(each, now)))
     }
     _keep_dependencies(inventory, kept, on_purpose=True)
@@ -86,7 +86,7 @@ def _selected(inventory: Inventory, selectors: Selectors) -> set[Candidate]:
     selected, unvisited = set[Candidate](), list(filter(selectors.selects, inventory.selectable))
     while unvisited:
         selected.add(candidate := unvisited.pop())
-        unvisited += set(inventory.among(candidate.holds)) - selected
+        unvisited += candidate.holds - selected
     return selected
 
 
@@ -98,7 +98,7 @@ def _keep_dependencies(
         user, shown = queue.popleft()
         for needed in inventory.among(user.needs | (user.uses if on_purpose else set())):
             if needed not in kept:
-                is_holder = user.id in needed.holds
+                is_holder = user in needed.holds
                 kept[needed] = f"it holds {shown}" if is_holder else f"{shown} needs it"
                 # A part is never shown, so a reason names the object that needs the part.
                 queue.append((needed, shown if needed.is_part else needed))

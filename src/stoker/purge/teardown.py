@@ -14,20 +14,21 @@ def claims_for(selection: Selection) -> list[Claim]:
     ids = {each.id for each in going}
     going += [
         each
-        for each in inventory.candidates.values()
+        for each in inventory.candidates
         if isinstance(LISTED.get(each.kind), GoesWith) and each.needs & ids
     ]
     # What goes with its container gets no claim of its own. If a stranger then blocks the
     # container, as a port blocks a network, the container is left whole.
-    containers = {content: each.id for each in going for content in each.contents & ids}
-    claims = {each.id: _claim(inventory, each, ids) for each in going}
-    for content, container in containers.items():
-        claims[container].needs |= claims.pop(content).needs | inventory.candidates[content].needs
+    claims = {each: _claim(inventory, each, ids) for each in going}
+    containers = {}
     for each in going:
-        if claim := claims.get(each.id):
-            linked = claim.needs | (each.needs if each.kind in LISTED else set())
-            claim.needs |= {containers[content] for content in linked & containers.keys()}
-            claim.needs.discard(each.id)
+        for content in each.contents & claims.keys():
+            claims[each].needs |= claims.pop(content).needs | content.needs
+            containers[content.id] = each.id
+    for each, claim in claims.items():
+        linked = claim.needs | (each.needs if each.kind in LISTED else set())
+        claim.needs |= {containers[content] for content in linked & containers.keys()}
+        claim.needs.discard(each.id)
     return [*claims.values(), *(claim for each in going for claim in each.claims[1:])]
 
 

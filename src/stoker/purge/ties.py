@@ -10,7 +10,7 @@ from stoker.purge.candidates import LISTED, Candidate, Inventory
 
 
 def add_ties(inventory: Inventory, drivers: Mapping[str, Driver]) -> None:
-    for each in inventory.candidates.values():
+    for each in inventory.candidates:
         driver = drivers[each.kind]
         each.needs |= {ref.id for ref in driver.needs(driver.fields_of(each.seen), each.seen)}
     for kind, rule in LISTED.items():
@@ -21,7 +21,7 @@ def add_ties(inventory: Inventory, drivers: Mapping[str, Driver]) -> None:
 
 def _pairs(inventory: Inventory, kind: str, tie: Tie) -> Iterator[tuple[Candidate, Candidate]]:
     by_key = defaultdict[Hashable, list[Candidate]](list)
-    for other in inventory.candidates.values():
+    for other in inventory.candidates:
         if tie.kind in (other.kind, ANY_KIND):
             for key in keys_of(tie.their, other.seen):
                 by_key[key].append(other)
@@ -39,8 +39,9 @@ def _apply(tie: Tie, own: Candidate, other: Candidate) -> None:
         case Role.USED_BY:
             other.uses.add(own.id)
         case Role.HOLDS:
-            for ids in (own.uses, own.holds, own.contents):
-                ids.add(other.id)
+            own.uses.add(other.id)
+            own.holds.add(other)
+            own.contents.add(other)
         case Role.PART_OF:
             own.is_part = True
             own.uses.add(other.id)

@@ -165,7 +165,8 @@ class Cinder(Service):
     @route("POST", "/backups")
     def back_up(self, request: Request) -> Reply:
         volume = self.get(request.user, "volumes", request.body["backup"]["volume_id"])
-        if volume["status"] != "available":
+        before, is_forced = volume["status"], request.body["backup"].get("force")
+        if before != "available" and not (before == "in-use" and is_forced):
             raise ApiError(400, "Invalid volume: to be backed up, it must be available.")
         state = {
             "status": "creating",
@@ -177,7 +178,7 @@ class Cinder(Service):
         self.backups[backup["id"]], volume["status"] = backup, "backing-up"
 
         def finish(works: bool) -> None:
-            volume["status"], backup["status"] = "available", "available" if works else "error"
+            volume["status"], backup["status"] = before, "available" if works else "error"
 
         self.perform("backup", volume, 5, finish)
         return 202, {"backup": {"id": backup["id"]}}

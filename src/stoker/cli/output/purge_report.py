@@ -109,7 +109,7 @@ def show_plan(plan: PurgePlan, *, as_result: bool, as_json: bool) -> None:
 
 
 def _remaining(result: PurgeResult, latest: Selection) -> dict[Candidate, _Status]:
-    reasons = {i: f"it goes with its {each.kind}" for each in latest.going for i in each.contents}
+    reasons = {c.id: f"it goes with its {e.kind}" for e in latest.going for c in e.contents}
     reasons |= {entry.cloud_id: entry.reason.partition(": ")[0] for entry in result.run.entries}
     statuses = {each: _Status("kept", why) for each, why in latest.kept.items()}
     gone = set() if result.left else set(result.deleted)

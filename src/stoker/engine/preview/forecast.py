@@ -137,7 +137,7 @@ class Forecast:
         destroys = ends and not entry.retain and needs_consent(entry, self.ledger)
         after = ""
         if destroys and needs_copy(entry):
-            after = f"a {driver.copied_as} of it will stay"
+            after = f"a {driver.copy_for(entry.cloud_id, entry.fields)[0]} of it will stay"
         elif action is Action.REPLACE and entry.retain and entry.cloud_id:
             after = "the old one will stay"
         harm: Json = {

@@ -20,7 +20,8 @@ def waiver(entry: Entry) -> str:
 
 
 def copy_of(entry: Entry, ledger: Ledger) -> Entry | None:
-    return ledger.current(_path(entry), ledger.driver(entry).copied_as) if entry.snapshot else None
+    kind, _ = ledger.driver(entry).copy_for(entry.cloud_id, entry.fields)
+    return ledger.current(_path(entry), kind) if entry.snapshot else None
 
 
 def _path(entry: Entry) -> str:
@@ -56,8 +57,9 @@ class DataCopy:
 
     async def _create(self, copy: Entry | None) -> Outcome:
         job, entry = self._job, self._job.entry
-        copy = copy or job.ledger.add(_path(entry), job.driver.copied_as, "")
-        copy.fields = {"source": entry.cloud_id, "name": entry.seen.get("name") or entry.path}
+        kind, fields = job.driver.copy_for(entry.cloud_id, entry.fields)
+        copy = copy or job.ledger.add(_path(entry), kind, "")
+        copy.fields = fields | {"name": entry.seen.get("name") or entry.path}
         copy.retain = True
         job.begin(f"making a {copy.kind} first")
         try:

@@ -29,7 +29,8 @@ class Backup(RestDriver):
 
     def body(self, item: Item) -> Json:
         fields, description = item.fields, item.marker.in_description(None)
-        return {"volume_id": fields["source"], "name": fields["name"], "description": description}
+        backup = {"volume_id": fields["source"], "name": fields["name"], "description": description}
+        return backup | ({"force": True} if fields.get("is_attached") else {})
 
     def condition(self, seen: Json) -> Condition:
         status = seen["status"]

@@ -32,7 +32,7 @@ def snapshot_devices(image: Json) -> list[Json]:
         return []
 
 
-def _snapshot_ids(image: Json) -> list[str]:
+def snapshot_ids(image: Json) -> list[str]:
     return [device["snapshot_id"] for device in snapshot_devices(image)]
 
 
@@ -45,7 +45,7 @@ class Image(RestDriver):
     purge = Delete(
         unless=_why_kept,
         ties=(
-            needs("snapshot", _snapshot_ids, goes_first=True),
+            needs("snapshot", snapshot_ids, goes_first=True),
             needs("image", "kernel_id"),
             needs("image", "ramdisk_id"),
             # Glance's Cinder store keeps an image's data in a volume, which may be in the project.
@@ -57,7 +57,7 @@ class Image(RestDriver):
         return found.get("owner") in (None, self.cloud.project_id)
 
     def needs(self, fields: Json, seen: Json) -> set[Ref]:
-        return {self.ref("snapshot", each) for each in _snapshot_ids(seen)}
+        return {self.ref("snapshot", each) for each in snapshot_ids(seen)}
 
     @cached_property
     def _details(self) -> dict[str, Json]:

@@ -1,13 +1,13 @@
 """Key pairs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
 from stoker.base.ref import Ref
 from stoker.base.values import FieldOf, Json, present
 from stoker.cloud.errors import Refused
-from stoker.cloud.service import Call
+from stoker.cloud.service import Call, Query
 from stoker.drivers.base import Item, Reading
 from stoker.drivers.hot_type import Expansion, FromStack, ResourceType, StackView
 from stoker.drivers.lookup import Lookup
@@ -114,6 +114,11 @@ class KeyPair(ImmediateDriver):
             raise
         found: Json = reply["keypair"] | {"id": object_id}
         return found
+
+    async def fetch(
+        self, ids: Collection[str], query: Query | None = None
+    ) -> dict[str, Json | None]:
+        return {name: await self.one(name) for name in ids}
 
     async def _ours(self, item: Item) -> Json | None:
         user = item.seen.get("user_id") or item.fields.get("user_id")

@@ -41,6 +41,7 @@ from stoker.services.nova.server_volumes import (
 )
 
 TASK = "OS-EXT-STS:task_state"
+ROOT_VOLUME = "root_volume"  # A field of a volume-backed server that Stoker has not made.
 RECENT = 120.0  # Seconds for which a list of changes is asked to go back.
 _CAN_DETACH = ("ACTIVE", "PAUSED", "SHUTOFF")
 _MOVING = {"reserved", "attaching", "detaching"}  # Statuses of a volume.
@@ -193,6 +194,12 @@ class Server(RestDriver):
 
     def ignored(self, wanted: Json) -> set[str]:
         return {*_NOT_SENT, *([] if _policy(wanted, "user_data") == "REBUILD" else ["user_data"])}
+
+    def copy_for(self, object_id: str, fields: Json) -> tuple[str, Json]:
+        """An image of a volume-backed server would hold no data, and block its volumes' deletes."""
+        if ROOT_VOLUME in fields:
+            return "backup", {"source": fields[ROOT_VOLUME], "is_attached": True}
+        return super().copy_for(object_id, fields)
 
     def claims(self, fields: Json) -> set[str]:
         ports = {f"port:{port}" for port in fields.get("ports", [])}

@@ -1,6 +1,6 @@
 """What the objects under a load balancer share."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from typing import ClassVar
 
@@ -8,7 +8,7 @@ from stoker.base.ref import Ref
 from stoker.base.values import Json
 from stoker.cloud.errors import Refused
 from stoker.cloud.service import Call
-from stoker.drivers.base import Impeded, Item, Reading
+from stoker.drivers.base import Impeded, Item, Located, Reading
 from stoker.drivers.collection import segment
 from stoker.drivers.marker import Marker
 from stoker.drivers.obstacle import Nature, Obstacle, openstack
@@ -88,6 +88,16 @@ class Grandchild(BalancerChild):
 
     async def list_under(self, parent_ids: Sequence[str]) -> list[Json]:
         return [found for each in parent_ids for found in await self.under(each) or []]
+
+    async def locate(self, ids: Collection[str]) -> dict[str, Located | None]:
+        """An id does not tell its parent, so every parent in the project is searched."""
+        parents = self.peer(self.links[self.parent], OctaviaDriver)
+        found: dict[str, Located] = {}
+        for parent in await parents.listing(self.project_query()):
+            if not ids_of(parent[parents.child_fields[self.name]]).isdisjoint(ids):
+                for each in await self.under(parent["id"]) or []:
+                    found[each["id"]] = Located(each, {self.parent: parent["id"]})
+        return {each: found.get(each) for each in ids}
 
     async def find(self, items: Sequence[Item]) -> list[list[Json]]:
         parents = sorted({item.fields[self.parent] for item in items})
