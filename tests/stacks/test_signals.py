@@ -8,7 +8,7 @@ from support.signals import URL, send, told_url
 
 from stoker.base.errors import BadInput
 from stoker.engine.run.context import Context
-from stoker.stacks.signals import NoSuchAddress, NotNow, Target
+from stoker.stacks.signals import NoSuchAddress, NotNow, Target, deployed_to
 from stoker.store.store import Store
 
 
@@ -126,8 +126,10 @@ class Agent:
         if [each["status"] for each in self.sim.all("servers")] != ["ACTIVE"] or self.code is None:
             return
         with Store(str(self.sim.state)) as store:
-            self.metadata = Target.at(store, told_url(self.sim, "server")).metadata()
-        for config in self.metadata["deployments"]:
+            target = Target.at(store, told_url(self.sim, "server"))
+            self.metadata = target.metadata()
+            offered = deployed_to(store, self.sim.project_id, target.entry.cloud_id)
+        for config in offered:
             if config["id"] not in self._ids:
                 self._ids.add(config["id"])
                 inputs = {each["name"]: each["value"] for each in config["inputs"]}

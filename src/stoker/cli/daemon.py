@@ -16,15 +16,10 @@ from stoker.cli.options import printable
 from stoker.cli.session import Runtime, current_runtime, handling_signals
 from stoker.cloud.identity import NoCloudChosen
 from stoker.cloud.web import AllowList
-from stoker.engine.model.ledger import Watcher
-from stoker.engine.run.context import Context
-from stoker.leases.site import SITES
 from stoker.operations.authorities import Authorities
-from stoker.operations.caller import Backend
-from stoker.operations.registry import CHILD_DRIVERS
-from stoker.store.records import Entry, Event, Owner
-from stoker.store.store import Store
-from stoker.worker.worker import Worker
+from stoker.operations.caller import Backend, Context
+from stoker.operations.state import open_state
+from stoker.worker.worker import Worker, background_context
 
 
 @dataclass
@@ -71,20 +66,15 @@ class Daemon:
     async def _worker(self) -> AsyncIterator[Worker]:
         gc.set_threshold(10_000)  # Unlike a command, this makes garbage for ever.
         async with AsyncExitStack() as stack:
-            store, stop = stack.enter_context(Store(self.state)), asyncio.Event()
+            store, stop = stack.enter_context(open_state(self.state, create=True)), asyncio.Event()
 
             async def context_for(name: str | None) -> Context:
                 if self._operator:
                     return self._operator
                 cloud, admin = await self.runtime.open_clouds(stack, name, self.admin_cloud)
-                return Context(
-                    store, cloud, math.inf, admin, stop=stop, child_drivers=CHILD_DRIVERS
-                )
+                return background_context(store, cloud, admin, stop)
 
-            clock = self.runtime.clock
-            worker = Worker(
-                store, clock, stop, context_for, self._watcher, self._say, share=self.share
-            )
+            worker = Worker(store, self.runtime.clock, stop, context_for, self._say, self.share)
             try:
                 self._operator = operator = await context_for(self.os_cloud)
             except NoCloudChosen:
@@ -108,14 +98,3 @@ class Daemon:
             self._log({"message": text} | about)
         else:
             click.echo(printable(f"{timestamp(self.runtime.clock.now())}  {text}"), err=True)
-
-    def _watcher(self, owner: Owner) -> Watcher:
-        def watch(changed: Sequence[Entry], events: Sequence[Event]) -> None:
-            for event in events:
-                if event.notice or not event.path or event.status.endswith("_FAILED"):
-                    whose = () if owner.sort == SITES.sort else (owner.sort, owner.name)
-                    about = " ".join(filter(None, (*whose, event.path)))
-                    text = f"{about}  {event.status}  {event.reason}".rstrip()
-                    self._say(text, owner=owner.id, project=owner.project_id)
-
-        return watch

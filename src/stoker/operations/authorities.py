@@ -3,6 +3,7 @@
 An owner's `authority` is the id of its last author's grant. If that grant is only a token, the id
 of the lasting grant that the owner had before follows it, after a `+`. The author's own change runs
 with their token. Alarms and healing, which go on after it has expired, use the lasting grant.
+A command has no grant, so it leaves the author's place empty and keeps the rest.
 """
 
 import asyncio
@@ -21,13 +22,17 @@ from stoker.cloud.delegation import Delegate, Grant, GrantSort
 from stoker.cloud.errors import NeedsCredentials, Refused
 from stoker.cloud.keystone import Credential, KeystoneClient
 from stoker.cloud.web import AllowList
-from stoker.engine.run.context import Context, Permissions
+from stoker.engine.run.context import THEN, Context, Permissions
 from stoker.operations.access import Author, access_rules
 from stoker.store.documents import Document, Documents
 
 SORT = "authority"
 MOST_CACHED = 1000
-_THEN = "+"
+
+
+def author_of(authority: str) -> str:
+    """The grant of whoever made the last change. It is empty if a command did."""
+    return authority.partition(THEN)[0]
 
 
 def _grant_id(author: Author) -> str:
@@ -54,7 +59,7 @@ class Authorities:
         """Act with the author's token, and store nothing."""
         return self._context("", [_grant(author, GrantSort.TOKEN)])
 
-    async def for_work(self, author: Author) -> Context:
+    async def for_work(self, author: Author, previous: str = "") -> Context:
         """Act with a stored grant of the author's, which is made if none works."""
         grant_id = _grant_id(author)
         async with self._locks.setdefault(grant_id, asyncio.Lock()):
@@ -68,7 +73,8 @@ class Authorities:
                 self._documents.save(
                     Document(grant_id, SORT, author.project.id, author.user.id, now, body)
                 )
-        return self._context(grant_id, [grant])
+        authority = self._keeping_lasting(grant_id, previous) if grant.is_temporary else grant_id
+        return self._context(authority, [grant])
 
     def as_author(self, authority: str) -> Context:
         """Act as whoever last changed an owner, to carry that change out."""
@@ -88,20 +94,20 @@ class Authorities:
         return self._context(authority, grants)
 
     async def _lasting_first(self, authority: str) -> str:
+        authority = authority.removeprefix(THEN)
         author, *others = self._grants(authority)
         if not (author.is_temporary and others):
             return authority
         # An admin's grant must not run what someone without that role has written.
         is_allowed = author.is_admin or not others[0].is_admin
         if is_allowed and await self._works(others[0]):
-            return _THEN.join(reversed(authority.split(_THEN)))
+            return THEN.join(reversed(authority.split(THEN)))
         return authority
 
-    def _keeping_lasting(self, authority: str, previous: str) -> str:
-        own = authority.partition(_THEN)[0]
-        for grant_id in previous.split(_THEN):
+    def _keeping_lasting(self, own: str, previous: str) -> str:
+        for grant_id in previous.split(THEN):
             if grant_id != own and (grant := self._stored(grant_id)) and not grant.is_temporary:
-                return f"{own}{_THEN}{grant_id}"
+                return f"{own}{THEN}{grant_id}"
         return own
 
     def _stored(self, grant_id: str) -> Grant | None:
@@ -109,7 +115,7 @@ class Authorities:
         return msgspec.convert(document.body, Grant) if document else None
 
     def _grants(self, authority: str) -> list[Grant]:
-        grants = list(map(self._stored, authority.split(_THEN)))
+        grants = list(map(self._stored, authority.split(THEN)))
         if not all(grants):
             raise NeedsCredentials("it needs credentials: its author's are not on record")
         return list(filter(None, grants))

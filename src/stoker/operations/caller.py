@@ -12,7 +12,7 @@ from stoker.base.values import Json
 from stoker.cloud.errors import NeedsCredentials
 from stoker.engine.run.context import Context as Context
 from stoker.operations.access import Access, Author
-from stoker.operations.authorities import Authorities
+from stoker.operations.authorities import Authorities, author_of
 from stoker.store.database import StoreError as StoreError
 from stoker.store.documents import Document as Document
 from stoker.store.documents import Documents
@@ -50,13 +50,14 @@ class Backend:
     async def acting_for(self, owner: Owner, authority: str, *, must_last: bool = False) -> Context:
         """The context for a request that has no token, such as an alarm's.
 
-        What a command has made has no authority. Only a service in the same project acts on it.
+        What only commands have changed has no authority, and needs a service in the same project.
         """
-        if authority:
-            return await self.authorities.working(authority, must_last=must_last)
-        if (self.operator.cloud.project_id, self.region) != (owner.project_id, owner.region):
+        is_ours = (self.operator.cloud.project_id, self.region) == (owner.project_id, owner.region)
+        if is_ours and not author_of(authority):
+            return self.operator.in_background()
+        if not authority:
             raise NeedsCredentials("it needs credentials: update it once through this service")
-        return self.operator.in_background()
+        return await self.authorities.working(authority, must_last=must_last)
 
 
 @dataclass
@@ -82,10 +83,15 @@ class Caller:
         """For what ends with the request."""
         return self.backend.authorities.for_request(self.author)
 
-    async def work_context(self) -> Context:
-        """For a change that a worker carries out later, with the caller's authority."""
+    async def work_context(self, owner: Owner | None = None) -> Context:
+        """For a change that a worker carries out later, with the caller's authority.
+
+        If that lasts only as long as a token, the owner also keeps the lasting one that it has.
+        """
         self.require(Access.WRITE)
-        return await self.backend.authorities.for_work(self.author)
+        return await self.backend.authorities.for_work(
+            self.author, owner.authority if owner else ""
+        )
 
     async def standing_context(self, owner: Owner) -> Context:
         """For a request that brings no template: the owner keeps an authority that works."""
@@ -93,7 +99,7 @@ class Caller:
         try:
             return await self.backend.acting_for(owner, owner.authority, must_last=True)
         except NeedsCredentials:
-            return await self.work_context()
+            return await self.work_context(owner)
 
     # Owners
 
@@ -139,7 +145,8 @@ class Caller:
         """The value as this caller may see it."""
         if not self.is_reader:
             return value
-        known = Secrets([*secrets, *SIGNATURE.findall(json.dumps(value))])
+        known = secrets if isinstance(secrets, Secrets) else Secrets(list(secrets))
+        known.add(SIGNATURE.findall(json.dumps(value)))
         shown: T = known.masked(value)
         return shown
 

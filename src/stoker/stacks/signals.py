@@ -74,21 +74,11 @@ class Target:
         self.store.add_signal(self.entry.id, body or {})
 
     def metadata(self) -> Json:
-        """For a server: what `os-collect-config` polls."""
+        """For a server: its resource's `metadata`, which `os-collect-config` polls."""
         if self.entry.kind != "server":
             raise NoSuchAddress
-        entries = [e for e in self.store.entries(self.owner.id) if e.phase is Phase.LIVE]
-        own: Json = next(
-            (e.fields["metadata"] for e in entries if e.path == f"{self.entry.path}/metadata"), {}
-        )
-        offered = [
-            Target(self.store, self.owner, entry).as_config()
-            for entry in entries
-            if entry.kind == Deployment.name
-            and entry.fields["server"] == self.entry.cloud_id
-            and "action" in entry.seen
-        ]
-        return {**own, "deployments": sorted(offered, key=lambda config: config["name"])}
+        entries = self.store.entries(self.owner.id, f"{self.entry.path}/metadata")
+        return next((each.fields["metadata"] for each in entries if each.phase is Phase.LIVE), {})
 
     def as_config(self) -> Json:
         """A deployment, as its server's agent wants it."""
@@ -148,6 +138,16 @@ class Target:
         owner.spec.fallback = None
         proposal.submit(context, proposed, "UPDATE", RunOptions(consent=consent))
         return owner
+
+
+def deployed_to(store: Store, project_id: str, server_id: str) -> list[Json]:
+    """The configs that the project's stacks offer to a server, which may be another stack's."""
+    return [
+        Target(store, owner, entry).as_config()
+        for entry in store.entries_in(project_id, Deployment.name)
+        if entry.phase is Phase.LIVE and entry.fields["server"] == server_id
+        if "action" in entry.seen and (owner := store.owner(entry.owner_id))
+    ]
 
 
 def _handle_signal(body: Json) -> Json:

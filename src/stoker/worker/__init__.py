@@ -1,1 +1,1 @@
-"""Background work: finishing what others have left, and the credentials for it."""
+"""Background work: healing, and finishing what the APIs and interrupted commands have left."""

@@ -83,19 +83,17 @@ class QueueDispatcher(Dispatcher):
 
     async def _consume(self) -> None:
         """It ends when a connection does. The work that it has started goes on."""
-        from pgqueuer import PsycopgDriver, Queries
+        from pgqueuer import Queries
         from psycopg import AsyncConnection
+
+        from stoker.worker.queue_driver import TwoConnectionDriver
 
         try:
             async with (
                 await AsyncConnection.connect(**self._terms, autocommit=True) as asking,
                 await AsyncConnection.connect(**self._terms, autocommit=True) as listening,
             ):
-                # The driver keeps its connection to itself for a second at a time as it listens,
-                # which would leave room for one query a second.
-                driver, other = PsycopgDriver(listening), PsycopgDriver(asking)
-                vars(driver).update(fetch=other.fetch, execute=other.execute)
-                await _install(queries := Queries(driver))
+                await _install(queries := Queries(TwoConnectionDriver(asking, listening)))
                 await self._manage(queries, lambda: asking.closed or listening.closed)
         except Exception as error:  # PgQueuer raises plain ones for tables that it cannot use.
             log.debug("the queue is out of reach", exc_info=True)

@@ -4,29 +4,31 @@ import asyncio
 import logging
 import math
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Protocol
 
 from stoker.base.clock import Clock, backoff
 from stoker.base.errors import BadInput, StokerError
+from stoker.cloud.client import Cloud
 from stoker.clusters import operations as clusters
-from stoker.engine.model.ledger import Watcher
 from stoker.engine.model.outcome import Verdict
 from stoker.engine.model.plan import Plan
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
 from stoker.leases import site as leases
-from stoker.operations.authorities import Authorities
+from stoker.operations.authorities import Authorities, author_of
+from stoker.operations.registry import CHILD_DRIVERS
 from stoker.stacks import lifecycle
-from stoker.store.records import Owner
+from stoker.store.records import Entry, Event, Owner
 from stoker.store.store import Outline, Store
 from stoker.worker.dispatch import Dispatcher, QueueDispatcher
 
 LOOK_EVERY = 0.5
-REST = 1.0  # After another command has made a wish, so that it can take the owner over.
+REST = 1.0  # After a command has submitted a change, so that it can take the owner over.
 SWEEP_EVERY = 10.0, 300.0  # At first, and at last.
 TRIM_EVERY = 3600.0
 MOST_EVENTS = 100_000  # Of one owner.
@@ -46,27 +48,38 @@ _RESUMABLE: dict[str, _Resume] = {
 log = logging.getLogger(__name__)
 
 
+def background_context(
+    store: Store, cloud: Cloud, admin: Cloud | None, stop: asyncio.Event
+) -> Context:
+    return Context(store, cloud, math.inf, admin, stop=stop, child_drivers=CHILD_DRIVERS)
+
+
 def _has_work(outline: Outline) -> bool:
     if outline.deleted_at or outline.is_paused:
         return False
-    # A purge that is blocked is not tried again: much later, its plan is nobody's wish.
+    # A purge that is blocked is not tried again: much later, its plan may no longer be wanted.
     is_retried = outline.status == "DELETE_FAILED" and outline.sort != "purge"
     is_unfinished = is_retried or outline.status.is_in_progress
     return outline.sort in _NEVER_DONE or (outline.sort in _RESUMABLE and is_unfinished)
 
 
+class Say(Protocol):
+    def __call__(self, text: str, **about: str) -> None: ...
+
+
 @dataclass
 class Worker:
+    """Polls the state, and runs one task for each owner that has work and that nobody holds."""
+
     store: Store
     clock: Clock
     stop: asyncio.Event
     # For the cloud that an owner was made with. It may give one of another project.
     context_for: Callable[[str], Awaitable[Context]]
-    watcher_for: Callable[[Owner], Watcher]
-    say: Callable[[str], None]
+    say: Say
     share: int  # Of one project's stacks, it runs so many at once.
     authorities: Authorities | None = None
-    looked_at: float = 0.0  # When it last managed to.
+    looked_at: float = 0.0  # When it last polled the state without an error.
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     _due: dict[str, Outline] = field(default_factory=dict)
     _owners_to_sweep: list[Outline] = field(default_factory=list)
@@ -152,7 +165,7 @@ class Worker:
         self._fatal = self._fatal or (None if task.cancelled() else task.exception())
 
     async def _work_and_rest(self, owner_id: str) -> None:
-        """It rests within the job, so that no other worker takes that for idleness."""
+        """The pause is part of the job, so that no other worker retries the owner meanwhile."""
         try:
             pause = 0.0 if self.stop.is_set() else await self._work_on(owner_id)
         except Exception as error:  # Not even a bug may stop the care of other owners.
@@ -169,11 +182,18 @@ class Worker:
                 break
 
     async def _context(self, owner: Owner) -> Context | None:
-        """A wish that came through the service runs with its author's authority, or not at all."""
-        if owner.authority:
-            if self.authorities and owner.sort in _NEVER_DONE and not clusters.is_going(owner):
-                return await self.authorities.unattended(owner.authority)
-            return self.authorities.as_author(owner.authority) if self.authorities else None
+        """A change that came through the service runs with its author's authority, or not at all."""
+        is_healing = owner.sort in _NEVER_DONE and not clusters.is_going(owner)
+        if not author_of(owner.authority):
+            if (context := await self._own_context(owner)) or not (owner.authority and is_healing):
+                return context
+        if not self.authorities:
+            return None
+        if is_healing:
+            return await self.authorities.unattended(owner.authority)
+        return self.authorities.as_author(owner.authority)
+
+    async def _own_context(self, owner: Owner) -> Context | None:
         place = owner.project_id, owner.region
         if place not in self._contexts:
             self.serve(await self.context_for(owner.cloud))
@@ -208,7 +228,7 @@ class Worker:
 
     async def _resume(self, context: Context, owner: Owner) -> float:
         counts = owner.sort in _RESUMABLE
-        context.watcher = self.watcher_for(owner)
+        context.watcher = partial(self._report, owner)
         self._running[owner.project_id] += counts
         try:
             result = await (_NEVER_DONE | _RESUMABLE)[owner.sort](context, owner)
@@ -220,6 +240,14 @@ class Worker:
             return REST * (result.verdict is Verdict.SUPERSEDED)
         self._failures[owner.id] += 1
         return backoff(self._failures[owner.id] + 2, first=2, most=LONGEST_PAUSE)
+
+    def _report(self, owner: Owner, changed: Sequence[Entry], events: Sequence[Event]) -> None:
+        for event in events:
+            if event.notice or not event.path or event.status.endswith("_FAILED"):
+                whose = () if owner.sort == leases.SITES.sort else (owner.sort, owner.name)
+                about = " ".join(filter(None, (*whose, event.path)))
+                text = f"{about}  {event.status}  {event.reason}".rstrip()
+                self.say(text, owner=owner.id, project=owner.project_id)
 
     async def _sweep(self, context: Context, owner: Owner) -> float:
         if owner.id not in (each.id for each in self._owners_to_sweep):

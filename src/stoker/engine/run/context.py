@@ -17,6 +17,7 @@ from stoker.store.records import Owner
 from stoker.store.specs import Command
 from stoker.store.store import Store
 
+THEN = "+"  # In an authority, it comes before the id of credentials that are kept in reserve.
 # Makes a driver whose objects are other owners in the same state.
 DriverFactory = Callable[["Context", Mapping[str, Driver]], Driver]
 
@@ -62,6 +63,12 @@ class Context:
     @property
     def authority(self) -> str:
         return self.permissions.authority if self.permissions else ""
+
+    def authority_over(self, owner: Owner) -> str:
+        """What a change is stored with. A command keeps the credentials that alarms rely on."""
+        if self.permissions or not owner.authority:
+            return self.authority
+        return THEN + owner.authority.removeprefix(THEN)
 
     def drivers(self) -> dict[str, Driver]:
         drivers = registry.bind(self.cloud)

@@ -13,6 +13,7 @@ from stoker.drivers.base import Condition, Driver, Impeded, Item, State
 from stoker.drivers.obstacle import Obstacle
 from stoker.drivers.records import Record
 from stoker.engine.model.outcome import AGAIN, Blocked, Blocker, Done, Failed, Held, Outcome, Wait
+from stoker.engine.run.context import THEN
 from stoker.engine.run.recovery import GRACE, is_anothers, is_result_of
 from stoker.engine.run.scheduler import Halted, Job, Need
 from stoker.engine.run.state import EntryWork, RunState
@@ -72,7 +73,8 @@ class EntryJob(EntryWork):
         except (Unavailable, Refused) as error:  # Writes handle their own refusals.
             self._errors += 1
             # A 404 that gets this far is not about our object, and so says nothing.
-            if isinstance(error, Refused) and error.status != 404 and self._errors >= REFUSED_READS:
+            is_answer = isinstance(error, Refused) and (error.status != 404 or error.is_final)
+            if is_answer and self._errors >= REFUSED_READS:
                 return Failed(str(error))
             return self.pause(str(error), self.clock.backoff(self._errors, first=0.5, most=8))
         except NeedsCredentials as error:
@@ -80,7 +82,7 @@ class EntryJob(EntryWork):
             cloud = owner.cloud
             command = (
                 "any update or delete, by any member"
-                if owner.authority
+                if owner.authority.partition(THEN)[0]
                 else "openstack token issue"
             )
             return Blocked((Blocker("credentials for", cloud, "", f"fail: {error}", command),))

@@ -42,7 +42,7 @@ def submit(context: Context, owner: Owner, action: str, options: RunOptions, pla
     """Store the owner's spec as a new revision. It raises `Stale` if the owner has changed."""
     spec = owner.spec
     spec.options, spec.secrets = options, sorted({*spec.secrets, *plan.secrets})
-    spec.command, owner.authority = context.claim_command(), context.authority
+    spec.command, owner.authority = context.claim_command(), context.authority_over(owner)
     owner.status, owner.status_reason = Status.of(action, IN_PROGRESS), ""
     event = Event(owner.id, context.cloud.clock.now(), "", owner.status, "", owner.id)
     owner.protection = with_hints(plan.edits.protection_of(owner), plan.protected)

@@ -36,7 +36,7 @@ def _text(content: Any) -> str:
 
 async def _fetch(call: Call, url: str) -> str:
     try:
-        status, text = await call.shared.authorities.web.visit(url, most=bodies.LARGEST + 1)
+        status, text = await call.backend.authorities.web.visit(url, most=bodies.LARGEST + 1)
     except Unreachable as error:
         raise BadInput(f"the template_url gives {error}") from error
     if status != 200 or len(text.encode()) > bodies.LARGEST:
@@ -82,10 +82,15 @@ def _environment(bundle: Bundle) -> Json:
     }
 
 
+def environment_as_sent(bundle: Bundle) -> Json:
+    return _environment(bundle) | {"event_sinks": [], "encrypted_param_names": []}
+
+
 def environment_of(bundle: Bundle) -> Json:
+    """With the values of hidden parameters masked."""
     templates = filter(None, map(bundle.template, bundle.templates))
     hidden = {name for each in templates for name, p in each.parameters.items() if p.hidden}
-    shown: Json = _environment(bundle) | {"event_sinks": [], "encrypted_param_names": []}
+    shown = environment_as_sent(bundle)
     for section in ("parameters", "parameter_defaults"):
         shown[section] = {k: MASK if k in hidden else v for k, v in shown[section].items()}
     return shown

@@ -1,12 +1,10 @@
 """What the service knows without any stack: versions, types, and whether a template is valid."""
 
-from contextlib import suppress
-
 from stoker import __version__
 from stoker.base.errors import Missing
-from stoker.base.masking import MASK
-from stoker.base.values import UNKNOWN, Json, NotKnownYet, present
+from stoker.base.values import Json, present
 from stoker.drivers.registry import TYPES
+from stoker.hot.bundle import Bundle
 from stoker.hot.functions import SPANS
 from stoker.hot.parameters import Parameter
 from stoker.hot.versions import NEWTON, VERSIONS, WALLABY
@@ -27,12 +25,15 @@ _PARAMETER_TYPES = {
     "any": "json",
     "integer": "number",
 }
-_RANGES = {"length": ("MinLength", "MaxLength"), "range": ("MinValue", "MaxValue")}
+_LIMITS = {
+    "length": {"min": "MinLength", "max": "MaxLength"},
+    "range": {"min": "MinValue", "max": "MaxValue"},
+    "modulo": {"step": "Step", "offset": "Offset"},
+}
 _CONSTRAINTS = {
     "allowed_values": "AllowedValues",
     "allowed_pattern": "AllowedPattern",
     "custom_constraint": "CustomConstraint",
-    "description": "ConstraintDescription",
 }
 # The public API suite expects these very words.
 _DESCRIPTIONS = {"get_file": "A function for including a file inline."}
@@ -54,40 +55,41 @@ async def build_info(call: Call) -> Json:
 routes.lack("GET", "/services", "a list of engines: see /healthz")
 
 
-def _describe_parameter(parameter: Parameter, written: Json, value: object) -> Json:
+def _describe_parameter(parameter: Parameter, written: Json, bundle: Bundle) -> Json:
+    """Nothing is masked: the caller has just sent it all, and a form posts these values back."""
+    name, constraints = parameter.name, written.get("constraints") or ()
+    default = bundle.parameter_defaults.get(name)
+    descriptions = (str(each["description"]) for each in constraints if each.get("description"))
     shown = {
         "Type": parameter.type.title().replace("_", ""),
-        "Label": written.get("label", parameter.name),
+        "Label": written.get("label", name),
         "Description": written.get("description", ""),
         "NoEcho": str(parameter.hidden).lower(),
+        "Default": parameter.default if default is None else default,
+        "Value": bundle.parameters.get(name),
+        "Tags": written.get("tags") or None,
+        "ConstraintDescription": " ".join(descriptions) or None,
     }
-    values = present({"Default": parameter.default, "Value": value})
-    shown |= dict.fromkeys(values, MASK) if parameter.hidden else values
-    for constraint in written.get("constraints") or ():
+    for constraint in constraints:
         shown |= {word: constraint[key] for key, word in _CONSTRAINTS.items() if key in constraint}
-        for key, words in _RANGES.items():
-            ends = map((constraint.get(key) or {}).get, ("min", "max"))
-            shown |= present(dict(zip(words, ends, strict=True)))
-    return shown
+        for key in _LIMITS.keys() & constraint.keys():
+            shown |= present({word: constraint[key].get(end) for end, word in _LIMITS[key].items()})
+    return present(shown)
 
 
 @routes.on("POST", "/validate", WRITE)
 async def validate(call: Call) -> Json:
     """Forms ask this before they have any values, so a parameter may lack one."""
     bundle = await bundles.read(call)
-    values, given = bundle.root_values(), bundle.parameters
-    bundle.parameters = given | {name: UNKNOWN for name, (_, v) in values.items() if v is None}
-    with suppress(NotKnownYet):
-        planner.validate(bundle, "validated")
-    bundle.findings.check()
-    bundle.parameters, written = given, bundles.template_of(bundle)
+    planner.validate(bundle, "validated", is_partial=True)
+    written = bundles.template_of(bundle)
     return {
         "Description": written.get("description") or "No description",
         "Parameters": {
-            name: _describe_parameter(parameter, written["parameters"][name], given.get(name))
-            for name, (parameter, _) in values.items()
+            name: _describe_parameter(parameter, written["parameters"][name], bundle)
+            for name, (parameter, _) in bundle.root_values().items()
         },
-        "Environment": bundles.environment_of(bundle),
+        "Environment": bundles.environment_as_sent(bundle),
     } | present({"ParameterGroups": written.get("parameter_groups")})
 
 

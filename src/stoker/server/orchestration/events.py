@@ -3,6 +3,7 @@
 from stoker.base.errors import Missing
 from stoker.base.times import timestamp
 from stoker.base.values import Json
+from stoker.operations.caller import Event
 from stoker.schema.properties import one_of
 from stoker.server.call import Call
 from stoker.server.orchestration import resources
@@ -10,7 +11,6 @@ from stoker.server.orchestration.lookup import ROOT, STACK, Stack, find
 from stoker.server.orchestration.resources import RESOURCE
 from stoker.server.routes import READ, Routes
 from stoker.stacks.view import event_id
-from stoker.store.records import Event
 
 routes = Routes(ROOT)
 
@@ -33,9 +33,10 @@ def _describe(stack: Stack, event: Event) -> Json:
         "event_time": timestamp(event.at),
         "resource_name": name,
         "logical_resource_id": name,
-        "physical_resource_id": stack.id if is_own else event.cloud_id,
+        "physical_resource_id": stack.id if is_own else stack.masked(event.cloud_id),
         "resource_status": status,
-        "resource_status_reason": event.reason or resources.usual_reason(status, "Stack" * is_own),
+        "resource_status_reason": stack.masked(event.reason)
+        or resources.usual_reason(status, "Stack" * is_own),
         "links": links + [stack.at("").link("root_stack")] * ("nested_depth" in stack.call.query),
     }
 
@@ -43,7 +44,7 @@ def _describe(stack: Stack, event: Event) -> Json:
 def _events(stack: Stack, resource: str, depth: int = 0) -> list[Event]:
     return [
         event
-        for event in stack.call.store.events(stack.owner.id, stack.path)
+        for event in stack.events()
         if event.path == stack.path or resources.is_within(stack, event.path, depth)
         if resource in ("", _name(stack, event))
     ]

@@ -4,25 +4,25 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
-from stoker.base.errors import BadInput, Missing
+from stoker.base.errors import Missing
+from stoker.base.masking import MASK
 from stoker.base.times import timestamp
 from stoker.base.values import Json
 from stoker.drivers.hot_type import Computed
 from stoker.drivers.records import Group
 from stoker.drivers.registry import TYPES
-from stoker.operations.stacks import mark_unhealthy
+from stoker.operations import orchestration, signals
+from stoker.operations.caller import Entry
+from stoker.operations.orchestration import Phase
 from stoker.schema import coerce
 from stoker.schema.limits import DEEPEST_NESTING
 from stoker.schema.properties import FLAG, TEXT, Prop, checked
-from stoker.server import triggers
 from stoker.server.call import Call
-from stoker.server.orchestration import software
 from stoker.server.orchestration.lookup import ROOT, STACK, Stack, find
 from stoker.server.routes import READ, WRITE, Routes, unbuilt
+from stoker.services.heat.signalled import Deployment
 from stoker.stacks import view
-from stoker.stacks.signals import NoSuchAddress, Target
 from stoker.stacks.spec import StackSpec, id_at
-from stoker.store.records import Entry, Phase
 
 routes = Routes(ROOT)
 RESOURCE = STACK + "/resources/{resource}"
@@ -87,9 +87,9 @@ def _shown(stack: Stack, depth: int) -> list[tuple[Entry, Json]]:
         if entry.id in marks and status.endswith("_COMPLETE"):
             status, reason = "CHECK_FAILED", marks[entry.id]
         shown: Json = _place(stack, entry.path, entry.label) | {
-            "physical_resource_id": row["id"] or "",
+            "physical_resource_id": stack.masked(row["id"] or ""),
             "resource_status": status,
-            "resource_status_reason": reason or usual_reason(status),
+            "resource_status_reason": stack.masked(reason) or usual_reason(status),
             "required_by": sorted(needers[entry.path]),
             "creation_time": timestamp(entry.sent_at or stack.owner.created_at),
             "updated_time": timestamp(entry.finished_at or stack.owner.updated_at),
@@ -122,10 +122,7 @@ def exported(stack: Stack) -> Json:
 
 
 def _attributes(stack: Stack, entry: Entry) -> Json:
-    # Until a run is complete, not all of its secrets are on record.
-    if entry.phase is not Phase.LIVE or (
-        stack.call.is_reader and not stack.owner.status.is_complete
-    ):
+    if entry.phase is not Phase.LIVE or not stack.shows_values:
         return {}
     registry = stack.spec.bundle.registry if stack.spec else {}
     declared, found = TYPES.get(registry.get(entry.label, entry.label)), dict[str, Any]()
@@ -136,7 +133,9 @@ def _attributes(stack: Stack, entry: Entry) -> Json:
                 found[name] = source.compute(*map(entry.seen.get, source.sources))
         else:
             found[name] = entry.seen.get(source if isinstance(source, str) else name)
-    return stack.call.discreet(found, stack.secrets)
+    if entry.kind == Deployment.name and stack.caller.is_reader:  # A script may print anything.
+        return dict.fromkeys(found, MASK)
+    return stack.masked(found)
 
 
 def one(stack: Stack, name: str) -> tuple[Entry, Json]:
@@ -169,11 +168,7 @@ async def show(call: Call, name: str, stack_id: str, resource: str) -> Json:
 @routes.on("GET", f"{RESOURCE}/metadata", READ)
 async def metadata(call: Call, name: str, stack_id: str, resource: str) -> Json:
     entry, _ = one(stack := find(call, stack_id), resource)
-    own = (e for e in stack.entries if e.path == f"{entry.path}/metadata")
-    found: Json = next((each.fields.get("metadata", {}) for each in own), {})
-    if entry.kind == "server" and not call.is_reader:
-        found = software.metadata_of(Target(call.store, stack.owner, entry))
-    return {"metadata": call.discreet(found, stack.secrets)}
+    return {"metadata": signals.resource_metadata(stack, entry)}
 
 
 @routes.on("POST", f"{RESOURCE}/signal", WRITE)
@@ -181,12 +176,7 @@ async def signal(call: Call, name: str, stack_id: str, resource: str) -> None:
     entry, _ = one(stack := find(call, stack_id), resource)
     if "unset_hook" in call.body:
         raise unbuilt("hooks")
-    if entry.phase is not Phase.LIVE:
-        raise BadInput(f"{resource!r} is {entry.status}, and takes no signal yet")
-    try:
-        await triggers.signal(Target(call.store, stack.owner, entry), call.body, call.context)
-    except NoSuchAddress:
-        raise BadInput(f"an {entry.label} takes no signals") from None
+    await signals.signal_resource(stack, entry, call.body)
 
 
 @routes.on("PATCH", RESOURCE, WRITE)
@@ -195,12 +185,8 @@ async def mark(call: Call, name: str, stack_id: str, resource: str) -> None:
     schema = {"mark_unhealthy": Prop(coerce.boolean, required=True), "resource_status_reason": TEXT}
     said, stack = checked(schema, call.body), find(call, stack_id)
     entry, row = one(stack, resource)
-    if entry.kind == Group.name:
-        raise BadInput(f"{resource!r} holds other resources: mark those")
-
-    mark_unhealthy(
-        call.glance(),
-        stack.owner,
+    orchestration.mark_unhealthy(
+        stack,
         entry,
         is_unhealthy=said["mark_unhealthy"],
         reason=said.get("resource_status_reason", "")[:255],

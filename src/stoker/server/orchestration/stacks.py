@@ -5,15 +5,15 @@ from urllib.parse import urlencode
 
 from stoker.base.errors import Missing
 from stoker.base.times import timestamp
-from stoker.base.values import Json
+from stoker.base.values import Json, present
 from stoker.hot.bundle import Bundle
 from stoker.hot.environment import beside
+from stoker.operations import orchestration
 from stoker.schema.properties import FLAG, TEXT
 from stoker.server.call import Call
 from stoker.server.orchestration import bundles, resources
-from stoker.server.orchestration.lookup import ROOT, STACK, Stack, find, nested_in_project
+from stoker.server.orchestration.lookup import ROOT, STACK, Stack, find
 from stoker.server.routes import READ, WRITE, Reply, Routes
-from stoker.stacks.proposal import STACKS
 from stoker.stacks.spec import StackSpec
 
 routes = Routes(ROOT)
@@ -50,7 +50,7 @@ def _outline(stack: Stack) -> Json:
     owner, extras = stack.owner, StackSpec.of(stack.owner).settings
     status, reason, parent = owner.status.replace("ABANDON", "DELETE"), owner.status_reason, None
     if stack.path:
-        entry = stack.call.store.entries(owner.id, stack.path)[-1]
+        entry = stack.group_entry()
         status, reason = entry.status, entry.reason
         parent = stack.at(stack.path.rpartition("/")[0]).id
     return {
@@ -58,7 +58,7 @@ def _outline(stack: Stack) -> Json:
         "stack_name": stack.name,
         "links": [stack.link("self")],
         "stack_status": status,
-        "stack_status_reason": reason or resources.usual_reason(status, "Stack"),
+        "stack_status_reason": stack.masked(reason) or resources.usual_reason(status, "Stack"),
         "creation_time": timestamp(owner.created_at),
         "updated_time": timestamp(owner.updated_at) if owner.revision > 1 else None,
         "deletion_time": owner.deleted_at and timestamp(owner.deleted_at),
@@ -71,33 +71,30 @@ def _outline(stack: Stack) -> Json:
 
 def describe(stack: Stack) -> Json:
     written, extras = _written(stack), StackSpec.of(stack.owner).settings
-    description = written.get("description") or "No description"
+    description = stack.masked(written.get("description")) or "No description"
     own = bundles.parameters_of(stack.spec.bundle) if stack.spec and not stack.path else {}
     pseudo = {"stack_name": stack.name, "stack_id": stack.id, "project_id": stack.owner.project_id}
     declared = written.get("outputs") or {}
-    shown = {
+    outputs = [
+        {
+            "output_key": key,
+            "output_value": stack.masked(stack.owner.outputs.get(key)),
+            "description": stack.masked(declared[key].get("description")) or "No description given",
+        }
+        | present({"output_error": stack.masked(stack.owner.spec.output_errors.get(key))})
+        for key in (() if stack.path else declared)
+    ]
+    return _outline(stack) | {
         "description": description,
         "template_description": description,
-        "parameters": own | {f"OS::{name}": value for name, value in pseudo.items()},
-        "outputs": [
-            {
-                "output_key": key,
-                "output_value": stack.owner.outputs.get(key),
-                "description": declared[key].get("description") or "No description given",
-            }
-            for key in (() if stack.path else declared)
-        ],
+        "parameters": {name: stack.masked(value) for name, value in own.items()}
+        | {f"OS::{name}": value for name, value in pseudo.items()},
+        "outputs": outputs,
+        "disable_rollback": extras.disable_rollback,
+        "timeout_mins": extras.timeout_mins,
+        "capabilities": [],
+        "notification_topics": [],
     }
-    return (
-        _outline(stack)
-        | stack.call.discreet(shown, stack.secrets)
-        | {
-            "disable_rollback": extras.disable_rollback,
-            "timeout_mins": extras.timeout_mins,
-            "capabilities": [],
-            "notification_topics": [],
-        }
-    )
 
 
 def export(stack: Stack) -> Json:
@@ -121,13 +118,12 @@ def export(stack: Stack) -> Json:
 async def index(call: Call) -> Json:
     flags = dict.fromkeys(("show_deleted", "show_nested", "with_count"), FLAG)
     asked = call.options(flags | dict.fromkeys((*_TAG_TESTS, "sort_dir"), TEXT))
-    owners = call.living(STACKS.sort)
-    if asked.get("show_deleted"):
-        owners = list(filter(call.is_here, call.store.owners(STACKS.sort, None, call.project_id)))
-    found = [Stack(call, owner) for owner in reversed(owners)]
-    stacks = {
-        s.id: s for s in found + (nested_in_project(call) if asked.get("show_nested") else [])
-    }
+    found = orchestration.list_stacks(
+        call.caller,
+        deleted_too=asked.get("show_deleted", False),
+        nested_too=asked.get("show_nested", False),
+    )
+    stacks = {each.id: Stack.of(call, each) for each in found}
     rows = [row for row in map(_outline, stacks.values()) if _is_wanted(call, asked, row)]
     keys = call.query.getall("sort_keys", ["creation_time"] * ("sort_dir" in asked))
     page = call.listed(rows, _FILTERS, [(key, asked.get("sort_dir", "desc")) for key in keys])
@@ -167,19 +163,19 @@ async def show(call: Call, name: str, stack_id: str) -> Json:
 @routes.on("GET", f"{STACK}/template", READ)
 async def template(call: Call, name: str, stack_id: str) -> Json:
     _bundle(stack := find(call, stack_id))
-    return call.discreet(_written(stack), stack.secrets)
+    return stack.masked(_written(stack))
 
 
 @routes.on("GET", f"{STACK}/environment", READ)
 async def environment(call: Call, name: str, stack_id: str) -> Json:
     stack = find(call, stack_id)
-    return call.discreet(bundles.environment_of(_bundle(stack)), stack.secrets)
+    return stack.masked(bundles.environment_of(_bundle(stack)))
 
 
 @routes.on("GET", f"{STACK}/files", READ)
 async def files(call: Call, name: str, stack_id: str) -> Json:
     stack = find(call, stack_id)
-    return call.discreet(bundles.files_of(_bundle(stack)), stack.secrets)
+    return stack.masked(bundles.files_of(_bundle(stack)))
 
 
 @routes.on("GET", f"{STACK}/export", WRITE)
