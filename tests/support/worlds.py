@@ -20,6 +20,7 @@ from click.testing import CliRunner
 from stoker.cli import main
 from stoker.cli.simulated import SimulatedRuntime
 from stoker.demo.simulation import Simulation
+from stoker.drivers.registry import DRIVERS
 from stoker.sim.cloud import SimulatedCloud
 from stoker.sim.faults import Rule
 from stoker.sim.loop import VirtualLoop
@@ -28,12 +29,10 @@ from support.cheap_state import cheap_state
 from support.processes import Killed, Process, Ran, processes_on
 
 TEMPLATES = Path(__file__).parents[2] / "tools" / "workloads"
-ROOTS = {
-    "nova": "/v2.1",
+DIALECTS = {each.service.name.lower(): each.service for each in DRIVERS if hasattr(each, "service")}
+ROOTS = {name: dialect.version_path for name, dialect in DIALECTS.items()} | {
     "cinder": "/v3/{}",
-    "neutron": "/v2.0",
     "octavia": "/v2/lbaas",
-    "glance": "/v2",
     "blazar": "/v1",
     "heat": "/v1/{}",
 }
@@ -354,6 +353,9 @@ class SimWorld(World):
 
     def token(self, by="user"):
         return self.cloud.keystone.issue(self._users[by])
+
+    def user(self, by="user"):
+        return self._users[by]
 
     def user_id(self, by="user"):
         return self._users[by].id

@@ -12,11 +12,7 @@ from stoker.hot.source import Map
 from stoker.schema import coerce
 from stoker.schema.limits import MOST_RESOURCES
 from stoker.schema.properties import (
-    FLAG,
-    MAPPING,
-    REQUIRED,
     TEXT,
-    TEXTS,
     Prop,
     PropertyError,
     Schema,
@@ -29,11 +25,29 @@ from stoker.stacks.groups import Group
 from stoker.stacks.nodes import Node
 
 _BATCH: Schema = {
-    "max_batch_size": at_least(1, default=1),
-    "pause_time": at_least(0, coerce.number, default=0),
+    "max_batch_size": at_least(1, default=1, doc="The most members that change at once."),
+    "pause_time": at_least(0, coerce.number, default=0, doc="Seconds to wait between batches."),
 }
-_ROLLING = Prop(keys={"min_in_service": at_least(0, default=0), **_BATCH})
-_MEMBER: Schema = {"type": REQUIRED, "properties": MAPPING, "metadata": MAPPING}
+_IN_SERVICE = at_least(0, default=0, doc="So many members stay in service during an update.")
+_ROLLING = Prop(keys={"min_in_service": _IN_SERVICE, **_BATCH}, doc="Updates members in batches.")
+_BATCH_CREATE = Prop(keys=_BATCH, doc="Creates members in batches.")
+_MEMBER: Schema = {
+    "type": Prop(required=True, doc="A resource type, or a template's file."),
+    "properties": Prop(mapping, doc="Each member's properties."),
+    "metadata": Prop(mapping, doc="Each member's metadata."),
+}
+_ATTRIBUTES = {
+    "refs": "A list of the members' ids.",
+    "refs_map": "The members' ids, by name.",
+    "attributes": "Followed by an attribute's name: that attribute of each member, by name.",
+    "removed_rsrc_list": "The indexes that removal policies have removed.",
+    "outputs": "Followed by an attribute's name: that attribute of each member, by name.",
+    "outputs_list": "The same, as a list.",
+    "current_size": "The number of members.",
+    "deploy_stdouts": "Each server's standard output, by its key.",
+    "deploy_stderrs": "Each server's standard error, by its key.",
+    "deploy_status_codes": "Each server's exit code, by its key.",
+}
 _SIZE = Prop(coerce.integer, required=True, bounds=(0, MOST_RESOURCES))
 
 
@@ -45,18 +59,27 @@ def _index_var(value: Any) -> str:
 
 class ResourceGroup(Group):
     name, definition_key = "OS::Heat::ResourceGroup", "resource_def"
+    doc = "A number of resources that are all alike."
     skips_nulls = True
     properties: ClassVar[Schema] = {
-        "count": replace(_SIZE, required=False, default=1),
-        "index_var": Prop(_index_var, default="%index%"),
-        "resource_def": Prop(keys=_MEMBER, required=True),
-        "removal_policies": Prop(items=Prop(keys={"resource_list": TEXTS})),
-        "removal_policies_mode": one_of("append", "update", default="append"),
+        "count": replace(_SIZE, required=False, default=1, doc="The number of members."),
+        "index_var": Prop(
+            _index_var, default="%index%", doc="Text in the properties that becomes the index."
+        ),
+        "resource_def": Prop(keys=_MEMBER, required=True, doc="The definition of a member."),
+        "removal_policies": Prop(
+            items=Prop(keys={"resource_list": Prop(items=TEXT, doc="Indexes or ids of members.")}),
+            doc="Members to remove. Their indexes are not used again.",
+        ),
+        "removal_policies_mode": one_of(
+            "append",
+            "update",
+            default="append",
+            doc="With `update`, earlier removals are forgotten.",
+        ),
     }
-    update_policy: ClassVar[Schema] = {
-        "rolling_update": _ROLLING,
-        "batch_create": Prop(keys=_BATCH),
-    }
+    update_policy: ClassVar[Schema] = {"rolling_update": _ROLLING, "batch_create": _BATCH_CREATE}
+    attribute_docs = _ATTRIBUTES
     attributes = ("refs", "refs_map", "attributes", "removed_rsrc_list")
 
     def _roster(self, settings: Json) -> tuple[int, Iterator[str]]:
@@ -94,11 +117,13 @@ class ResourceGroup(Group):
 
 class ResourceChain(Group):
     name = "OS::Heat::ResourceChain"
+    doc = "Resources of several types that get the same properties, created one after another."
     properties: ClassVar[Schema] = {
-        "resources": Prop(items=TEXT, required=True),
-        "concurrent": FLAG,
-        "resource_properties": MAPPING,
+        "resources": Prop(items=TEXT, required=True, doc="The members' types or files, in order."),
+        "concurrent": Prop(coerce.boolean, doc="Whether all are created at once."),
+        "resource_properties": Prop(mapping, doc="Each member's properties."),
     }
+    attribute_docs = _ATTRIBUTES
     attributes = ("refs", "attributes")
 
     def _roster(self, settings: Json) -> tuple[int, Iterator[str]]:
@@ -134,25 +159,30 @@ class ResourceChain(Group):
 
 
 class AutoScalingGroup(Group):
-    """Its members are numbered as they come, and the oldest goes first."""
-
     name, definition_key = "OS::Heat::AutoScalingGroup", "resource"
+    doc = "A group that scaling policies resize. Its oldest members are removed first."
     properties: ClassVar[Schema] = {
         "resource": Prop(
             keys={
                 **_MEMBER,
-                "description": TEXT,
-                "update_policy": MAPPING,
-                "deletion_policy": one_of("Delete", "Retain", "Snapshot"),
+                "description": Prop(doc="A note for readers of the template."),
+                "update_policy": Prop(mapping, doc="Each member's update policy."),
+                "deletion_policy": one_of(
+                    "Delete", "Retain", "Snapshot", doc="Each member's deletion policy."
+                ),
             },
             required=True,
+            doc="The definition of a member.",
         ),
-        "min_size": _SIZE,
-        "max_size": at_least(0, required=True),
-        "desired_capacity": replace(_SIZE, required=False),
-        "cooldown": Prop(coerce.integer, default=0),
+        "min_size": replace(_SIZE, doc="The fewest members."),
+        "max_size": at_least(0, required=True, doc="The most members."),
+        "desired_capacity": replace(
+            _SIZE, required=False, doc="The size to start with, and to take whenever this changes."
+        ),
+        "cooldown": Prop(coerce.integer, default=0, doc="The fewest seconds between two scalings."),
         "rolling_updates": replace(_ROLLING, default={}),
     }
+    attribute_docs = _ATTRIBUTES
     attributes = ("outputs", "outputs_list", "current_size", "refs", "refs_map")
 
     def _roster(self, settings: Json) -> tuple[int, Iterator[str]]:
@@ -206,17 +236,22 @@ def resized(memory: Json, size: int) -> Json:
 
 def _for_many(type_name: str) -> Schema:
     shared = {k: v for k, v in (TYPES[type_name].properties or {}).items() if k != "server"}
-    return {"servers": Prop(mapping, required=True), **shared}
+    return {
+        "servers": Prop(mapping, required=True, doc="The servers' ids, each under any key."),
+        **shared,
+    }
 
 
 class SoftwareDeploymentGroup(Group):
     name, aliases = "OS::Heat::SoftwareDeploymentGroup", ("OS::Heat::SoftwareDeployments",)
+    doc = "The same `SoftwareDeployment` on several servers."
     member_type: ClassVar[str] = "OS::Heat::SoftwareDeployment"
     properties = _for_many(member_type)
     update_policy: ClassVar[Schema] = {
-        "rolling_update": Prop(keys=_BATCH),
-        "batch_create": Prop(keys=_BATCH),
+        "rolling_update": replace(_ROLLING, keys=_BATCH),
+        "batch_create": _BATCH_CREATE,
     }
+    attribute_docs = _ATTRIBUTES
     attributes = ("deploy_stdouts", "deploy_stderrs", "deploy_status_codes")
     _keys: dict[str, str]  # Each member's key in `servers`, by its name.
 
@@ -265,6 +300,7 @@ class SoftwareDeploymentGroup(Group):
 
 class StructuredDeploymentGroup(SoftwareDeploymentGroup):
     name, aliases = "OS::Heat::StructuredDeploymentGroup", ("OS::Heat::StructuredDeployments",)
+    doc = "The same `StructuredDeployment` on several servers."
     member_type = "OS::Heat::StructuredDeployment"
     properties = _for_many(member_type)
 

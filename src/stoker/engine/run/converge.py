@@ -263,11 +263,16 @@ class Converge(EntryJob):
             # A field that reads do not show counts as changed once the update is accepted.
             if name in wanted and name not in entry.seen:
                 entry.fields = entry.fields | {name: wanted[name]}
-            elif name not in wanted and (driver.synchronous or name not in entry.seen):
+            elif name not in wanted and (name not in entry.seen or self._may_be_set_again(name)):
                 entry.fields = {k: v for k, v in entry.fields.items() if k != name}
         self.ledger.save(entry)
         self.run.changes += 1
         return self.after_write(reason)
+
+    def _may_be_set_again(self, name: str) -> bool:
+        """Once this field is dropped another resource may set it, so no read can prove the drop."""
+        driver = self.driver
+        return driver.synchronous and name in driver.defaults and name not in driver.enforced
 
     def _intend(self, entry: Entry, wanted: Json) -> None:
         """Record both the old and the new values, since a crash may leave either in place."""

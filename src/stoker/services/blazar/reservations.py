@@ -41,11 +41,20 @@ def time(**more: Any) -> Prop:
 
 _OF_INSTANCES = Unsupported("only whole hosts are reserved, and not virtual:instance")
 RESERVATION: Schema = {
-    "resource_type": _text_for(check_type, required=True),
-    "min": at_least(1, default=1),
-    "max": at_least(1, default=1),
-    **{name: _text_for(filters.parse) for name in _FILTERS},
-    "before_end": one_of("default", "snapshot"),
+    "resource_type": _text_for(
+        check_type, required=True, samples=[HOSTS], doc=f"It must be `{HOSTS}`."
+    ),
+    "min": at_least(1, default=1, samples=[1], doc="The fewest hosts that will do."),
+    "max": at_least(1, default=1, doc="The most hosts to take."),
+    **{
+        name: _text_for(
+            filters.parse,
+            samples=[f'[">=", "$vcpus", "{least}"]' for least in (1, 2)],
+            doc="A filter that each host must pass, as JSON text.",
+        )
+        for name in _FILTERS
+    },
+    "before_end": one_of("default", "snapshot", doc="`snapshot` saves its servers before the end."),
     **dict.fromkeys(("amount", "vcpus", "memory_mb", "disk_gb", "affinity"), _OF_INSTANCES),
 }
 

@@ -8,7 +8,8 @@ from typing import Any
 from stoker.base.values import UNKNOWN, Json, Unknown, is_known
 from stoker.drivers.hot_type import Expansion, ResourceType, same
 from stoker.schema import coerce
-from stoker.schema.properties import REQUIRED, Prop, PropertyError, at_least, one_of
+from stoker.schema.properties import Prop, PropertyError, at_least, one_of
+from stoker.schema.samples import example_of
 
 _HANDLES = ("OS::Heat::WaitConditionHandle", "AWS::CloudFormation::WaitConditionHandle")
 # All of these come down to one signed URL, which agents use whatever the transport is called.
@@ -66,22 +67,54 @@ def _scaling_policy(fields: Json, expansion: Expansion) -> Json:
 
 
 _WAIT = {
-    "handle": REQUIRED,
-    "timeout": Prop(coerce.number, required=True, bounds=(1, 43200)),
-    "count": at_least(1, default=1),
+    "handle": Prop(
+        required=True,
+        samples=[example_of(name) for name in _HANDLES],
+        doc="The handle whose signals it counts.",
+    ),
+    "timeout": Prop(
+        coerce.number, required=True, bounds=(1, 43200), doc="Seconds after which it fails."
+    ),
+    "count": at_least(1, default=1, doc="How many signals of success it waits for."),
 }
+_DATA = "What the signals carried, as JSON text, by each signal's id."
+_SOME_GROUP = example_of(
+    "OS::Heat::AutoScalingGroup", min_size=0, max_size=2, resource={"type": "OS::Heat::None"}
+)
 
 HOT_TYPES = [
     ResourceType(
         _HANDLES[0],
-        {"signal_transport": one_of(*TRANSPORTS, "TOKEN_SIGNAL", default="TOKEN_SIGNAL")},
+        {
+            "signal_transport": one_of(
+                *TRANSPORTS,
+                "TOKEN_SIGNAL",
+                default="TOKEN_SIGNAL",
+                doc="Each gives a signed URL. Only `TOKEN_SIGNAL` also gives `curl_cli`.",
+            )
+        },
         same("token", "endpoint", "curl_cli", "signal"),
         _handle,
         needs_signals=True,
         kind="wait handle",
+        doc="The URL to which a server reports that it is ready.",
+        example={},
+        attribute_docs={
+            "token": "The secret part of its URL.",
+            "endpoint": "Its URL.",
+            "curl_cli": "A command that sends a signal.",
+            "signal": "JSON text with its URL under `alarm_url`.",
+        },
     ),
     ResourceType(
-        _HANDLES[1], {}, finish=_handle, reference="url", needs_signals=True, kind="wait handle"
+        _HANDLES[1],
+        {},
+        finish=_handle,
+        reference="url",
+        needs_signals=True,
+        kind="wait handle",
+        doc="A handle whose `get_resource` is its URL.",
+        example={},
     ),
     ResourceType(
         "OS::Heat::WaitCondition",
@@ -90,6 +123,9 @@ HOT_TYPES = [
         _condition,
         needs_signals=True,
         kind="wait condition",
+        doc="Holds up what depends on it until its handle has had enough signals.",
+        example={"handle": example_of(_HANDLES[0]), "timeout": 60},
+        attribute_docs={"data": _DATA},
     ),
     ResourceType(
         "AWS::CloudFormation::WaitCondition",
@@ -98,19 +134,39 @@ HOT_TYPES = [
         _condition,
         needs_signals=True,
         kind="wait condition",
+        doc="`OS::Heat::WaitCondition`, with CloudFormation's names.",
+        example={"Handle": example_of(_HANDLES[1]), "Timeout": 60},
+        attribute_docs={"Data": _DATA},
     ),
     ResourceType(
         "OS::Heat::ScalingPolicy",
         {
-            "auto_scaling_group_id": Prop(api="group", required=True),
-            "scaling_adjustment": Prop(coerce.number, required=True),
-            "adjustment_type": one_of(*_ADJUSTMENTS, required=True),
-            "cooldown": Prop(coerce.number),
-            "min_adjustment_step": at_least(0),
+            "auto_scaling_group_id": Prop(
+                api="group", required=True, doc="The `AutoScalingGroup` of this stack to resize."
+            ),
+            "scaling_adjustment": Prop(
+                coerce.number, required=True, doc="A number of members, or a percentage."
+            ),
+            "adjustment_type": one_of(
+                *_ADJUSTMENTS, required=True, doc="What `scaling_adjustment` means."
+            ),
+            "cooldown": Prop(coerce.number, doc="Seconds after a resize in which it does nothing."),
+            "min_adjustment_step": at_least(
+                0,
+                sampled_with={"adjustment_type": _ADJUSTMENTS[2]},
+                doc="The fewest members that a percentage adds or removes.",
+            ),
         },
         {"alarm_url": "url", "signal_url": "url"},
         _scaling_policy,
         needs_signals=True,
         kind="scaling policy",
+        doc="A URL that resizes a scaling group when it is called.",
+        example={
+            "auto_scaling_group_id": _SOME_GROUP,
+            "scaling_adjustment": 1,
+            "adjustment_type": _ADJUSTMENTS[0],
+        },
+        attribute_docs=dict.fromkeys(("alarm_url", "signal_url"), "Its signed URL."),
     ),
 ]

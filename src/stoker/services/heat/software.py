@@ -1,6 +1,7 @@
 """Configs, and their deployments to servers."""
 
 import json
+from operator import methodcaller
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -9,16 +10,15 @@ import yaml
 from stoker.base.values import UNKNOWN, Json, Unknown, is_known
 from stoker.drivers.hot_type import Computed, Expansion, ResourceType, same
 from stoker.schema.properties import (
-    MAPPING,
-    REQUIRED,
-    TEXT,
     Prop,
     PropertyError,
     Schema,
     anything,
     flag,
+    mapping,
     one_of,
 )
+from stoker.schema.samples import example_of
 from stoker.services.heat import mime
 from stoker.services.heat.signalled_types import TRANSPORTS, path_of
 
@@ -141,84 +141,127 @@ def _deployment(fields: Json, expansion: Expansion) -> Json:
 
 
 _TERM: Schema = {
-    "name": REQUIRED,
-    "description": TEXT,
-    "type": one_of("String", "Number", "CommaDelimitedList", "Json", "Boolean", default="String"),
+    "name": Prop(required=True, doc="Its name."),
+    "description": Prop(doc="Its description."),
+    "type": one_of(
+        *("String", "Number", "CommaDelimitedList", "Json", "Boolean"),
+        default="String",
+        doc="The type of its value.",
+    ),
+}
+_INPUT: Schema = {
+    **_TERM,
+    "default": Prop(anything, blank_counts=True, doc="Its value, if a deployment gives none."),
+    "replace_on_change": flag(False, doc="Whether a new value replaces the deployment."),
+}
+_OUTPUT: Schema = {
+    **_TERM,
+    "error_output": flag(False, doc="Whether a value for it means that the deployment failed."),
 }
 _CONFIG: Schema = {
-    "group": Prop(default=_UNGROUPED),
-    "options": MAPPING,
-    "inputs": Prop(
-        items=Prop(
-            keys={
-                **_TERM,
-                "default": Prop(anything, blank_counts=True),
-                "replace_on_change": flag(False),
-            }
-        )
-    ),
-    "outputs": Prop(items=Prop(keys={**_TERM, "error_output": flag(False)})),
+    "group": Prop(default=_UNGROUPED, doc="The hook that runs it on the server, such as `script`."),
+    "options": Prop(mapping, doc="Options for that hook."),
+    "inputs": Prop(items=Prop(keys=_INPUT), doc="The values that a deployment passes to it."),
+    "outputs": Prop(items=Prop(keys=_OUTPUT), doc="The values that the server reports back."),
 }
 _PART: Schema = {
-    "config": Prop(required=True, blank_counts=True),
-    "filename": TEXT,
-    "type": one_of("text", "multipart", default="text"),
-    "subtype": TEXT,
+    "config": Prop(required=True, blank_counts=True, doc="Its text, or a config of this stack."),
+    "filename": Prop(doc="Its file name."),
+    "type": one_of(
+        "text", "multipart", default="text", doc="A `multipart` adds each of its own parts."
+    ),
+    "subtype": Prop(doc="Its MIME subtype. By default, the stem of `filename`, or `plain`."),
 }
+_AGENT = example_of("server", user_data_format="SOFTWARE_CONFIG")
 _DEPLOYMENT: Schema = {
-    "server": Prop(names="server", required=True),
-    "config": TEXT,
-    "name": TEXT,
-    "input_values": MAPPING,
+    "server": Prop(names="server", required=True, samples=[_AGENT], doc="The server to run on."),
+    "config": Prop(
+        samples=[example_of(_CONFIGS[0], config=text) for text in ("true", "false")],
+        doc="The config to run.",
+    ),
+    "name": Prop(doc="Its name. A server runs its deployments in the order of their names."),
+    "input_values": Prop(mapping, doc="Values for the config's inputs."),
     "actions": Prop(
         items=one_of("CREATE", "UPDATE", "DELETE", "SUSPEND", "RESUME"),
         default=["CREATE", "UPDATE"],
+        doc="The actions on which it runs.",
     ),
-    "signal_transport": one_of(*TRANSPORTS, default=TRANSPORTS[0]),
+    "signal_transport": one_of(
+        *TRANSPORTS,
+        default=TRANSPORTS[0],
+        doc="With `NO_SIGNAL`, nothing waits for the result. The others all use a signed URL.",
+    ),
 }
 _STRUCTURED: Schema = {
-    "input_key": Prop(default="get_input"),
-    "input_values_validate": one_of("LAX", "STRICT", default="LAX"),
+    "input_key": Prop(default="get_input", doc="The key that stands for an input in the config."),
+    "input_values_validate": one_of(
+        "LAX", "STRICT", default="LAX", doc="`STRICT` refuses an input that has no value."
+    ),
 }
 _RESULTS = {
-    name: Computed(lambda outputs, name=name: outputs.get(name), ("outputs",))
-    for name in ("deploy_stdout", "deploy_stderr", "deploy_status_code")
+    "deploy_stdout": "What the config printed.",
+    "deploy_stderr": "What the config printed as errors.",
+    "deploy_status_code": "The config's exit code.",
 }
 
 HOT_TYPES = [
     ResourceType(
-        "OS::Heat::SoftwareConfig", {"config": TEXT, **_CONFIG}, same("config"), kind="record"
+        "OS::Heat::SoftwareConfig",
+        {"config": Prop(doc="The script or other text."), **_CONFIG},
+        same("config"),
+        kind="record",
+        doc="A script, for a server's user data or for a deployment.",
+        example={"config": "true"},
     ),
     ResourceType(
-        "OS::Heat::StructuredConfig", {"config": MAPPING, **_CONFIG}, same("config"), kind="record"
+        "OS::Heat::StructuredConfig",
+        {"config": Prop(mapping, doc="The data."), **_CONFIG},
+        same("config"),
+        kind="record",
+        doc="A config that is data and not text, for a deployment.",
+        example={"config": {"port": 80}},
     ),
     ResourceType(
         "OS::Heat::CloudConfig",
-        {"cloud_config": MAPPING},
+        {"cloud_config": Prop(mapping, doc="The settings for cloud-init.")},
         same("config"),
         _cloud_config,
         kind="record",
+        doc="A `#cloud-config` document, for a server's user data.",
+        example={"cloud_config": {"packages": ["nginx"]}},
     ),
     ResourceType(
         "OS::Heat::MultipartMime",
-        {"group": _CONFIG["group"], "parts": Prop(items=Prop(keys=_PART), default=[])},
+        {
+            "group": _CONFIG["group"],
+            "parts": Prop(items=Prop(keys=_PART), default=[], doc="The parts, in order."),
+        },
         same("config"),
         _multipart,
         kind="record",
+        doc="Several configs as one document, for a server's user data.",
+        example={"parts": [{"config": "true"}]},
     ),
     *(
         ResourceType(
             f"OS::Heat::{name}",
             schema,
-            _RESULTS,
+            {key: Computed(methodcaller("get", key), ("outputs",)) for key in _RESULTS},
             _deployment,
             other_attributes="outputs",
             needs_signals=True,
             kind="deployment",
+            doc=doc,
+            example={"server": _AGENT},
+            attribute_docs=_RESULTS,
         )
-        for name, schema in {
-            "SoftwareDeployment": _DEPLOYMENT,
-            "StructuredDeployment": {**_DEPLOYMENT, **_STRUCTURED},
-        }.items()
+        for name, schema, doc in (
+            ("SoftwareDeployment", _DEPLOYMENT, "Runs a config on a server, and waits for it."),
+            (
+                "StructuredDeployment",
+                {**_DEPLOYMENT, **_STRUCTURED},
+                "A deployment that first fills its inputs into a `StructuredConfig`.",
+            ),
+        )
     ),
 ]

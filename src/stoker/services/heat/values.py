@@ -2,7 +2,7 @@
 
 import string
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 from stoker.base.values import Json, is_known
 from stoker.drivers.base import Item
@@ -10,8 +10,6 @@ from stoker.drivers.hot_type import Expansion, ResourceType, same
 from stoker.drivers.records import Generated, TimedRecord
 from stoker.schema import coerce
 from stoker.schema.properties import (
-    REQUIRED,
-    TEXT,
     Prop,
     PropertyError,
     Unsupported,
@@ -55,63 +53,46 @@ def _random_string(fields: Json, expansion: Expansion) -> Json:
     return fields
 
 
-_COUNT = between(1, 512, default=1)
-_CLASSES = (
-    "lettersdigits",
-    "letters",
-    "lowercase",
-    "uppercase",
-    "digits",
-    "hexdigits",
-    "octdigits",
-)
-_SECONDS = Prop(coerce.number)
+_CHARACTERS = {
+    "lettersdigits": string.ascii_letters + string.digits,
+    "letters": string.ascii_letters,
+    "lowercase": string.ascii_lowercase,
+    "uppercase": string.ascii_uppercase,
+    "digits": string.digits,
+    "hexdigits": string.digits + "ABCDEF",
+    "octdigits": string.octdigits,
+}
+_LEAST = between(1, 512, default=1, doc="At least so many characters come from it.")
+_CLASS = one_of(*_CHARACTERS, default="lettersdigits", doc="The class of characters.")
+_SEQUENCE = Prop(required=True, doc="The characters.")
 _LOAD_TEST = Unsupported("it only puts load on Heat's own engine")
 
 HOT_TYPES = [
     ResourceType(
         "OS::Heat::Value",
         {
-            "value": Prop(anything, required=True, blank_counts=True),
-            "type": one_of(*coerce.BY_TYPE),
+            "value": Prop(
+                anything, required=True, blank_counts=True, samples=[2, 3], doc="Any value."
+            ),
+            "type": one_of(
+                *coerce.BY_TYPE,
+                doc="The type that the value must have.",
+                samples=["string", "number"],
+            ),
         },
         same("value"),
         _value,
         kind="record",
-    ),
-    ResourceType("OS::Heat::None", None, other_attributes="none", kind="record"),
-    ResourceType(
-        "OS::Heat::RandomString",
-        {
-            "length": between(1, 512, default=32),
-            "sequence": one_of(*_CLASSES),
-            "character_classes": Prop(
-                items=Prop(keys={"class": one_of(*_CLASSES, default=_CLASSES[0]), "min": _COUNT}),
-                default=[{}],
-            ),
-            "character_sequences": Prop(items=Prop(keys={"sequence": REQUIRED, "min": _COUNT})),
-            "salt": TEXT,
-        },
-        same("value"),
-        _random_string,
-        reference="value",
-        kind="random string",
+        doc="A value that is computed once, for other resources and outputs to use.",
+        example={"value": 1},
     ),
     ResourceType(
-        "OS::Heat::TestResource",
-        {
-            "value": Prop(default="test_string", blank_counts=True),
-            "update_replace_value": TEXT,
-            "update_replace": flag(False),
-            "fail": flag(False),
-            "wait_secs": Prop(coerce.number, default=0),
-            "action_wait_secs": Prop(keys=dict.fromkeys(("create", "update", "delete"), _SECONDS)),
-            **dict.fromkeys(
-                ("constraint_prop_secs", "attr_wait_secs", "client_name", "entity_name"), _LOAD_TEST
-            ),
-        },
-        {"output": "value"},
-        kind="trial",
+        "OS::Heat::None",
+        None,
+        other_attributes="none",
+        kind="record",
+        doc="Does nothing. Map a type to it in the registry to switch that type off.",
+        example={},
     ),
 ]
 
@@ -119,49 +100,101 @@ HOT_TYPES = [
 class RandomString(Generated):
     name = "random string"
     secret = ("value",)
-    CLASSES: ClassVar[dict[str, str]] = {
-        "lettersdigits": string.ascii_letters + string.digits,
-        "letters": string.ascii_letters,
-        "lowercase": string.ascii_lowercase,
-        "uppercase": string.ascii_uppercase,
-        "digits": string.digits,
-        "hexdigits": string.digits + "ABCDEF",
-        "octdigits": string.octdigits,
-    }
+    hot_types = (
+        ResourceType(
+            "OS::Heat::RandomString",
+            {
+                "length": between(1, 512, default=32, fixed=True, doc="The number of characters."),
+                "sequence": one_of(
+                    *_CHARACTERS, fixed=True, doc="One class, in place of `character_classes`."
+                ),
+                "character_classes": Prop(
+                    items=Prop(keys={"class": _CLASS, "min": _LEAST}),
+                    default=[{}],
+                    fixed=True,
+                    doc="The classes that characters are drawn from.",
+                ),
+                "character_sequences": Prop(
+                    items=Prop(keys={"sequence": _SEQUENCE, "min": _LEAST}),
+                    fixed=True,
+                    doc="More characters to draw from.",
+                ),
+                "salt": Prop(fixed=True, doc="Change it to get a new string."),
+            },
+            same("value"),
+            _random_string,
+            reference="value",
+            doc="A secret string, such as a password, that is generated once.",
+            example={},
+        ),
+    )
 
-    async def start(self, item: Item, wanted: Json, signals: Sequence[Json]) -> Json:
+    async def start(self, item: Item, desired: Json, signals: Sequence[Json]) -> Json:
         dice = self.cloud.clock.dice
-        pools = [(self.CLASSES[each["class"]], each["min"]) for each in wanted["character_classes"]]
-        pools += [(each["sequence"], each["min"]) for each in wanted.get("character_sequences", [])]
+        pools = [(_CHARACTERS[each["class"]], each["min"]) for each in desired["character_classes"]]
+        pools += [
+            (each["sequence"], each["min"]) for each in desired.get("character_sequences", [])
+        ]
         picked = [dice.choice(pool) for pool, least in pools for _ in range(least)]
         any_of_them = sorted({character for pool, _ in pools for character in pool})
-        picked += [dice.choice(any_of_them) for _ in range(wanted["length"] - len(picked))]
+        picked += [dice.choice(any_of_them) for _ in range(desired["length"] - len(picked))]
         dice.shuffle(picked)
         return {"value": "".join(picked)}
 
 
 class TestResource(TimedRecord):
-    """It is as slow as it is told to be, or fails, so that people can try out their templates."""
-
     name = "trial"
+    hot_types = (
+        ResourceType(
+            "OS::Heat::TestResource",
+            {
+                "value": Prop(
+                    default="test_string",
+                    blank_counts=True,
+                    doc="What its attribute `output` gives.",
+                    on_change="replaces, with `update_replace`",
+                ),
+                "update_replace_value": Prop(fixed=True, doc="Change it to force a replacement."),
+                "update_replace": flag(False, doc="Whether a new `value` replaces it."),
+                "fail": flag(False, doc="Whether its create or update fails.", samples=[False]),
+                "wait_secs": Prop(
+                    coerce.number, default=0, doc="Seconds that each action takes. -1 is for ever."
+                ),
+                "action_wait_secs": Prop(
+                    keys={
+                        action: Prop(coerce.number, doc=f"Seconds that its {action} takes.")
+                        for action in ("create", "update", "delete")
+                    },
+                    doc="Overrides `wait_secs` for single actions.",
+                ),
+                **dict.fromkeys(
+                    ("constraint_prop_secs", "attr_wait_secs", "client_name", "entity_name"),
+                    _LOAD_TEST,
+                ),
+            },
+            {"output": "value"},
+            doc="Takes time or fails on request, for trying out templates.",
+            example={},
+        ),
+    )
 
-    def forcing(self, sent: Json, wanted: Json) -> list[str]:
-        fixed = ["update_replace_value", *["value"] * (wanted["update_replace"] is not False)]
-        return [name for name in fixed if sent.get(name) != wanted.get(name)]
+    def forcing(self, sent: Json, desired: Json) -> list[str]:
+        fixed = self.fixed if desired["update_replace"] is False else (*self.fixed, "value")
+        return [name for name in fixed if sent.get(name) != desired.get(name)]
 
     def _begun(self, fields: Json, action: str, **more: Any) -> Json:
         seconds = fields.get("action_wait_secs", {}).get(action, fields["wait_secs"])
         return self.begun("taking its time", seconds=seconds, value=fields["value"], **more)
 
-    async def start(self, item: Item, wanted: Json, signals: Sequence[Json]) -> Json:
-        return self._begun(wanted, "update" if item.seen else "create")
+    async def start(self, item: Item, desired: Json, signals: Sequence[Json]) -> Json:
+        return self._begun(desired, "update" if item.seen else "create")
 
     async def leave(self, item: Item, signals: Sequence[Json]) -> Json | None:
         seen = self._begun(item.fields, "delete", leaving=True)
         return seen if seen["seconds"] > 0 else None
 
     def follow(self, item: Item, signals: Sequence[Json]) -> Json:
-        if not 0 <= item.seen["seconds"] <= self.waited(item):  # Less than none is for ever.
+        if not 0 <= item.seen["seconds"] <= self.waited(item):  # A negative time never ends.
             return item.seen
         fails = item.fields["fail"] and not item.seen.get("leaving")
         return self.ended(item, "it was told to fail" if fails else "")

@@ -40,7 +40,10 @@ from stoker.services.neutron.router_ports import (
 _GATEWAY: Schema = {
     "network": link("network", api="network_id", required=True, doc="The external network."),
     "enable_snat": Prop(coerce.boolean, doc="Whether outgoing traffic takes the router's address."),
-    "external_fixed_ips": fixed_ips("The router's addresses on that network."),
+    "external_fixed_ips": fixed_ips(
+        "The router's addresses on that network.",
+        untested="an address is unique in the whole cloud, which tests share",
+    ),
 }
 _WAY_OUT = "external_gateway_info"
 _NEEDS_AGENTS = "the lab runs no L3 agents"

@@ -42,6 +42,7 @@ class ServerGroup(ImmediateDriver):
                     api="policy",
                     items=_POLICY,
                     default=["anti-affinity"],
+                    samples=[["affinity"], ["soft-affinity"]],
                     fixed=True,
                     doc="One policy, which keeps the servers on one host or apart.",
                 ),

@@ -39,10 +39,14 @@ _NETWORK: Schema = {
     "network": Prop(names="network", old_name="uuid", doc="The network to create a port on."),
     "subnet": Prop(names="subnet", doc="The subnet that the port gets its address from."),
     "port": Prop(names="port", doc="An existing port to use."),
-    "fixed_ip": formatted("ip_addr", doc="The port's address."),
+    "fixed_ip": formatted("ip_addr", samples=["10.1.0.20", "10.1.0.21"], doc="The port's address."),
     "port_extra_properties": Prop(keys=PORT_EXTRAS, doc="More properties of the port."),
     "allocate_network": one_of(
-        "none", "auto", doc="No network, or one that Nova picks. A change replaces the server."
+        "none",
+        "auto",
+        samples=["none"],
+        sampled_with={"subnet": None},
+        doc="No network, or one that Nova picks. A change replaces the server.",
     ),
     "floating_ip": Prop(names="floating ip", doc="A floating IP to point at the port."),
     "tag": Prop(doc="A device tag for the guest. Changing a port's tag replaces the server."),
@@ -53,10 +57,20 @@ _POLICIES = {
     "flavorRef": "flavor_update_policy",
     "user_data": "user_data_update_policy",
 }
+_NO_NEW_VOLUME = {"image": None, "volume_size": None}
+_NO_LOCAL_DISKS = "the lab's flavors have no room for local disks"
 _OLD_DEVICE: Schema = {
     "device_name": Prop(doc="The device name to ask for. The hypervisor may choose another."),
-    "volume_id": Prop(names="volume", doc="An existing volume to use. It is never deleted."),
-    "snapshot_id": Prop(names="snapshot", doc="A snapshot to create a volume from."),
+    "volume_id": Prop(
+        names="volume",
+        sampled_with=_NO_NEW_VOLUME,
+        doc="An existing volume to use. It is never deleted.",
+    ),
+    "snapshot_id": Prop(
+        names="snapshot",
+        untested="no type creates a snapshot",
+        doc="A snapshot to create a volume from.",
+    ),
     "volume_size": size_property("The size of the new volume, in GB."),
     "delete_on_termination": Prop(
         coerce.boolean, doc="If false, the new volume stays when this item or the server goes."
@@ -65,14 +79,20 @@ _OLD_DEVICE: Schema = {
 _DEVICE: Schema = {
     **_OLD_DEVICE,
     "image": Prop(names="image", old_name="image_id", doc="An image to create a volume from."),
-    "volume_type": Prop(names="volume type", doc="The type of the new volume."),
+    "volume_type": Prop(
+        names="volume type",
+        samples=["multiattach", "__DEFAULT__"],
+        doc="The type of the new volume.",
+    ),
     "boot_index": Prop(
         coerce.integer, doc="Its place in the boot order: 0 by default, and -1 for a data volume."
     ),
     "device_type": one_of("cdrom", "disk", doc="What the guest sees it as."),
     "disk_bus": Prop(doc="The bus that it is on, such as `virtio` or `scsi`."),
-    "swap_size": size_property("The size of a local swap disk, in MB."),
-    "ephemeral_size": size_property("The size of a blank local disk, in GB."),
+    "swap_size": size_property("The size of a local swap disk, in MB.", untested=_NO_LOCAL_DISKS),
+    "ephemeral_size": size_property(
+        "The size of a blank local disk, in GB.", untested=_NO_LOCAL_DISKS
+    ),
     "ephemeral_format": Prop(doc="The file system of that disk."),
 }
 

@@ -15,12 +15,10 @@ from stoker.base.values import (
 )
 from stoker.drivers.hot_type import Expansion, ResourceType, held_in, same, with_name
 from stoker.schema.properties import (
-    MAPPING,
-    REQUIRED,
-    TEXT,
     Prop,
     PropertyError,
     PropertyErrors,
+    Schema,
     Unsupported,
     at_least,
     flag,
@@ -28,6 +26,7 @@ from stoker.schema.properties import (
     one_of,
     text_mapping,
 )
+from stoker.schema.samples import example_of
 from stoker.services.neutron.orders import AFTER_NETWORKING
 from stoker.services.senlin.document import Family
 from stoker.services.senlin.policies import POLICIES, SCALE_IN, SCALE_OUT, role
@@ -107,63 +106,142 @@ def _receiver(fields: Json, expansion: Expansion) -> Json:
     return with_name(fields | {"channel": {"alarm_url": expansion.here.address}}, expansion)
 
 
-_METADATA = Prop(text_mapping)
-_SPEC = {"name": TEXT, "type": REQUIRED, "properties": Prop(mapping, default={})}
+_NAME = Prop(doc="Its name.")
+_METADATA = Prop(text_mapping, doc="Keys and values.")
+_ENABLED = flag(True, doc="Whether the policy is in force.")
+_PROFILE = Prop(
+    required=True,
+    samples=[example_of(PROFILE, name=name) for name in "ab"],
+    doc=f"The `{PROFILE}` of this stack that its servers are made from.",
+)
+_CLUSTERS = [example_of("cluster", name=name) for name in "ab"]
+_SMALL_SERVER = {"flavor": "m1.tiny", "image": "cirros", "networks": []}
 _CLUSTER_ATTRIBUTES = (
     *("name", "status", "status_reason", "nodes", "policies"),
     *("desired_capacity", "min_size", "max_size"),
 )
 
+
+def _spec_properties(type_name: str, *samples: Json) -> Schema:
+    return {
+        "name": _NAME,
+        "type": Prop(
+            required=True, samples=[type_name], doc=f"Its type and version, such as `{type_name}`."
+        ),
+        "properties": Prop(mapping, default={}, samples=samples, doc="That type's properties."),
+    }
+
+
 HOT_TYPES = [
-    ResourceType(PROFILE, {**_SPEC, "metadata": MAPPING}, {}, _profile, kind="record"),
+    ResourceType(
+        PROFILE,
+        {
+            **_spec_properties("os.nova.server-1.0", _SMALL_SERVER | {"flavor": "m1.small"}),
+            "metadata": Prop(mapping, doc="Keys and values."),
+        },
+        {},
+        _profile,
+        kind="record",
+        doc="What a cluster's nodes are made from.",
+        example={"type": "os.nova.server-1.0", "properties": _SMALL_SERVER},
+    ),
     ResourceType(
         POLICY,
-        {**_SPEC, "bindings": Prop(items=Prop(keys={"cluster": REQUIRED, "enabled": flag(True)}))},
+        {
+            **_spec_properties("senlin.policy.deletion-1.0", {"criteria": "OLDEST_FIRST"}),
+            "bindings": Prop(
+                items=Prop(
+                    keys={
+                        "cluster": Prop(required=True, samples=_CLUSTERS, doc="The cluster."),
+                        "enabled": _ENABLED,
+                    }
+                ),
+                doc="The clusters that it applies to.",
+            ),
+        },
         {},
         _policy,
         kind="record",
+        doc="A rule for how clusters scale, heal, spread or balance.",
+        example={"type": "senlin.policy.deletion-1.0"},
     ),
     ResourceType(
         "OS::Senlin::Cluster",
         {
-            "name": TEXT,
-            "profile": REQUIRED,
-            "desired_capacity": at_least(0, api="size", default=0),
-            "min_size": at_least(0, api="min", default=0),
-            "max_size": at_least(-1, api="max", default=-1),
+            "name": _NAME,
+            "profile": _PROFILE,
+            "desired_capacity": at_least(0, api="size", default=0, doc="How many nodes it has."),
+            "min_size": at_least(
+                0,
+                api="min",
+                default=0,
+                sampled_with={"desired_capacity": 2},
+                doc="The fewest nodes that scaling leaves.",
+            ),
+            "max_size": at_least(
+                -1, api="max", default=-1, doc="The most nodes, or -1 for no limit."
+            ),
             "metadata": _METADATA,
-            "policies": Prop(items=Prop(keys={"policy": REQUIRED, "enabled": flag(True)})),
+            "policies": Prop(
+                items=Prop(
+                    keys={
+                        "policy": Prop(
+                            required=True,
+                            samples=[example_of(POLICY)],
+                            doc=f"An `{POLICY}` of this stack.",
+                        ),
+                        "enabled": _ENABLED,
+                    }
+                ),
+                samples=[[{"policy": example_of(POLICY)}]],
+                doc="The policies that apply to it.",
+            ),
             "timeout": Unsupported("a cluster never stops trying; a command has --timeout"),
         },
         held_in("attributes", *_CLUSTER_ATTRIBUTES),
         _cluster,
         kind="cluster",
+        doc="A set of like servers that heals and scales.",
+        example={"profile": example_of(PROFILE)},
     ),
     ResourceType(
         "OS::Senlin::Node",
         {
-            "name": TEXT,
-            "profile": REQUIRED,
-            "cluster": Prop(api="cluster_id"),
+            "name": _NAME,
+            "profile": _PROFILE,
+            "cluster": Prop(
+                api="cluster_id", samples=_CLUSTERS, doc="Its cluster. By default it stands alone."
+            ),
             "metadata": _METADATA,
         },
         same("details", "cluster_id"),
         _node,
         kind="record",
+        doc="One node, alone or in a cluster.",
+        example={"profile": example_of(PROFILE)},
     ),
     ResourceType(
         "OS::Senlin::Receiver",
         {
-            "name": TEXT,
-            "cluster": Prop(api="cluster_id", required=True),
-            "action": one_of(SCALE_IN, SCALE_OUT, "CLUSTER_RECOVER", required=True),
-            "type": one_of("webhook", default="webhook"),
-            "params": Prop(keys={"count": at_least(1)}, default={}),
+            "name": _NAME,
+            "cluster": Prop(api="cluster_id", required=True, samples=_CLUSTERS, doc="The cluster."),
+            "action": one_of(
+                SCALE_IN, SCALE_OUT, "CLUSTER_RECOVER", required=True, doc="What a call does."
+            ),
+            "type": one_of("webhook", default="webhook", doc="How it is called."),
+            "params": Prop(
+                keys={"count": at_least(1, doc="How many nodes to add or remove.")},
+                default={},
+                doc="The action's parameters.",
+            ),
         },
         same("channel"),
         _receiver,
         needs_signals=True,
         kind="receiver",
+        doc="A URL that scales or recovers a cluster when it is called.",
+        example={"cluster": example_of("cluster"), "action": SCALE_OUT},
+        attribute_docs={"channel": "A mapping with its URL under `alarm_url`."},
     ),
 ]
 CREATED_AFTER = dict.fromkeys(("cluster", "cluster node", "policy binding"), AFTER_NETWORKING)

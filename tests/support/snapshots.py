@@ -1,0 +1,203 @@
+"""All that a project holds, in a form that two runs of one template have in common.
+
+It is read with the test's own requests. The drivers say only which collections there are.
+"""
+
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass
+from ipaddress import ip_address, ip_network
+from urllib.parse import urlencode
+
+from stoker.base.values import leaves
+from stoker.cloud.service import Tenant
+from stoker.drivers.collection import RestDriver
+from stoker.drivers.marker import Marker, unmarked
+from stoker.drivers.purge_rules import NotPurged
+from stoker.drivers.registry import DRIVERS
+from stoker.services.blazar.host_pools import FREE_POOL
+from support.worlds import SimWorld
+
+COLLECTIONS = {
+    (driver.service.name.lower(), driver.path): driver
+    for driver in DRIVERS
+    if issubclass(driver, RestDriver) and vars(driver).get("hot_types")
+}
+# Fields that tell of an object's history, or of where the cloud has put it.
+_HISTORY = re.compile(
+    r".*_at|created|updated|revision_number|standard_attr_id|links|hostId|host_name|attachment_id"
+    r"|OS-EXT-SRV-ATTR:(host|hypervisor_hostname|instance_name|reservation_id)|instance_name"
+    r"|binding:(host_id|vif_.*)|os-vol-host-attr:host|operating_status|stoker_(marker|owner)|uuid"
+)
+# Fields with an address that the cloud chooses, unless the template does.
+_CHOSEN = ("ip_address", "mac_address", "floating_ip_address", "vip_address")
+_ORDERED = ("dns_nameservers",)
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+
+
+@dataclass
+class Snapshot:
+    objects: dict  # By collection and id, each object with its ids and addresses replaced.
+    outputs: dict
+    markers: dict  # By collection and id.
+    counts: dict  # From inside the simulated cloud, so it has objects that no project owns too.
+
+    def contents(self):
+        return sorted((name, _text(found)) for (name, _), found in self.objects.items())
+
+    def differences(self, other):
+        """Lines that say how this differs from the one that it should equal."""
+        ours, theirs = self.contents(), other.contents()
+        extra = [(name, json.loads(text)) for name, text in _minus(ours, theirs)]
+        missing = [(name, json.loads(text)) for name, text in _minus(theirs, ours)]
+        lines = []
+        for name, found in extra:
+            alike = [each for each in missing if each[0] == name]
+            if not alike:
+                lines.append(f"one {name} too many: {found}")
+                continue
+            missing.remove(closest := min(alike, key=lambda each: len(_unequal(found, each[1]))))
+            lines += [f"{name}.{line}" for line in _unequal(found, closest[1])]
+        lines += [f"one {name} too few: {found}" for name, found in missing]
+        lines = lines or [f"the count of {line}" for line in _unequal(self.counts, other.counts)]
+        return lines or [f"attribute {line}" for line in _unequal(self.outputs, other.outputs)]
+
+
+def _text(value):
+    return json.dumps(value, sort_keys=True)
+
+
+def _minus(these, those):
+    left = list(these)
+    for each in those:
+        if each in left:
+            left.remove(each)
+    return left
+
+
+def _unequal(ours, theirs):
+    keys = (key for key in ours | theirs if ours.get(key) != theirs.get(key))
+    return [f"{key} is {ours.get(key)!r}, not {theirs.get(key)!r}" for key in keys]
+
+
+def _listing(world, service, path, driver):
+    key = driver.list_key or f"{driver.key}s"
+    if "{}" in path:
+        above = path.partition("/{}")[0]
+        parents = _listing(world, service, above, COLLECTIONS[service, above])
+        paths = [path.format(parent["id"]) for parent in parents]
+    else:
+        paths = [path + driver.list_suffix]
+    query = driver.service.project_query(Tenant(world.project_id, world.user_id(), False))
+    query = urlencode({"is_public": None} if driver.key == "flavor" else query)
+    found = []
+    for each in paths:
+        reply = world.api(service, "GET", f"{each.removeprefix('/lbaas')}?{query}".rstrip("?"))
+        found += reply[key]
+    found = [each[driver.key] if list(each) == [driver.key] else each for each in found]
+    return [each for each in found if each.get("project_id") in (None, world.project_id)]
+
+
+def _read(world, known_ids):
+    """Of objects that belong to no project, such as flavors, only those of the stack count."""
+    held = {}
+    for (service, path), driver in COLLECTIONS.items():
+        if isinstance(driver.purge, NotPurged):
+            if not any(kind == driver.name for kind, _ in known_ids):
+                continue
+            listed = _listing(world, service, path, driver)
+            listed = [each for each in listed if (driver.name, str(each["id"])) in known_ids]
+        else:
+            listed = _listing(world, service, path, driver)
+        for each in listed:
+            if driver.key == "flavor":
+                each |= world.api(service, "GET", f"{path}/{each['id']}/os-extra_specs")
+            held[driver.name, str(each.get(driver.service.id_field, each.get("name")))] = each
+    # Neutron makes a project's default group whenever it likes.
+    default = {id_ for (_, id_), each in held.items() if each.get("name") == "default"}
+    return {
+        key: each
+        for key, each in held.items()
+        if key[1] not in default and each.get("security_group_id") not in default
+    }, default
+
+
+def take_snapshot(world, resources, outputs=None, known_ids=()):
+    """`known_ids` has the kind and id of each object that the stack has ever had."""
+    held, default = _read(world, known_ids)
+    written = {str(leaf).lower() for leaf in leaves(resources)}
+    names = dict.fromkeys(default, "<default group>")
+    names |= {world.project_id: "<project>", world.user_id(): "<user>"}
+    for (kind, id_), found in held.items():
+        if id_.lower() not in written and not id_.isdigit():
+            names[id_] = f"<{kind} {_without_digest(unmarked(found).get('name') or '')}>"
+    pooled = [
+        ip_network(each["cidr"])
+        for each in held.values()
+        if each.get("subnetpool_id") and each["cidr"] not in written
+    ]
+
+    def note_addresses(value, subnet=""):
+        if isinstance(value, dict):
+            subnet = value.get("subnet_id", value.get("vip_subnet_id", ""))
+            for key in _CHOSEN:
+                if value.get(key) and value[key].lower() not in written:
+                    names.setdefault(value[key], f"<{key} {names.get(subnet, '')}>")
+            value = [part for key, part in value.items() if key != "allowed_address_pairs"]
+        for part in value if isinstance(value, list) else ():
+            note_addresses(part)
+
+    note_addresses([found for (kind, _), found in sorted(held.items()) if kind == "port"])
+    note_addresses(list(held.values()))
+
+    def plain(value, key=""):
+        if isinstance(value, dict):
+            value = unmarked(value) if "id" in value else _unmarked_attributes(value)
+            kept = ((k, v) for k, v in value.items() if not _HISTORY.fullmatch(k))
+            return {plain(k): plain(v, k) for k, v in kept}
+        if isinstance(value, list):
+            return sorted(
+                map(plain, value), key=lambda each: "" if key in _ORDERED else _text(each)
+            )
+        if key == "id" and isinstance(value, int):
+            return "<number>"
+        if not isinstance(value, str):
+            return value
+        text = names.get(value) or _in_pooled(value, pooled)
+        text = re.sub(_UUID, lambda id_: names.get(id_[0], "<id>"), text)
+        return _without_digest(re.sub(r"\bhost-[\da-f-]+", "<host name>", text))
+
+    objects = {key: plain(found) for key, found in held.items()}
+    markers = {key: Marker.on(found) for key, found in held.items()}
+    return Snapshot(objects, plain(outputs or {}), markers, _counts(world))
+
+
+def _counts(world):
+    """The free pool is left out. It is the cloud's, although the first enrolment creates it."""
+    held = world.cloud.inventory(world.user()) if isinstance(world, SimWorld) else {}
+    names = (name for name in held for each in held[name] if each.get("name") != FREE_POOL)
+    return dict(Counter(names))
+
+
+def _unmarked_attributes(attributes):
+    """Some attributes have a field's name, but another type."""
+    types = {"name": str, "description": str, "tags": list, "metadata": dict}
+    fields = {k: v for k, v in attributes.items() if isinstance(v, types.get(k, ()))}
+    return attributes | unmarked(fields)
+
+
+def _without_digest(name):
+    """A generated name ends in a digest of its stack's id, or in the id of another object."""
+    return re.sub(rf"(?<=[a-z0-9])-({_UUID}|[0-9a-f]{{8}})\b", "", name)
+
+
+def _in_pooled(text, networks):
+    """A subnet pool chooses the range, so only the place in that range counts."""
+    address, slash, length = text.partition("/")
+    try:
+        parsed = ip_address(address)
+    except ValueError:
+        return text
+    inside = (int(parsed) - int(each.network_address) for each in networks if parsed in each)
+    return next((f"<pooled>+{offset}{slash}{length}" for offset in inside), text)
