@@ -17,7 +17,7 @@ from stoker.operations.caller import Caller
 from stoker.stacks import planner
 from stoker.stacks.proposal import STACKS, Proposal, StackRequest, propose_request
 from stoker.stacks.scope import identity
-from stoker.stacks.spec import Settings, StackInputs, StackSpec, own_id
+from stoker.stacks.spec import Settings, StackInputs, StackSpec, id_at
 from stoker.store.records import Entry, Event, Owner
 from stoker.store.records import Phase as Phase
 
@@ -28,7 +28,7 @@ _SECRET_FIELDS = {driver.name: driver.secret for driver in DRIVERS}
 
 @dataclass(frozen=True)
 class Stack:
-    """A stack as its caller may see it. To Heat's clients, a group or nested template is one too."""
+    """A stack as its caller may see it. To Heat's clients, a nested template is one too."""
 
     caller: Caller
     owner: Owner

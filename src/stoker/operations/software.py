@@ -9,9 +9,9 @@ from stoker.operations.caller import Caller
 from stoker.services.heat.signalled import Deployment
 from stoker.stacks import configs, signals
 from stoker.stacks.configs import CONFIG as CONFIG
-from stoker.stacks.spec import own_id
+from stoker.stacks.spec import id_at
 from stoker.store.documents import Document, Documents
-from stoker.store.records import Entry, Phase
+from stoker.store.records import Entry, Owner, Phase
 from stoker.store.store import Store
 
 DEPLOYMENT = "software deployment"
@@ -39,15 +39,15 @@ def _config_of(entry: Entry, config_id: str) -> Json:
     return made | configs.complete({"name": entry.path} | entry.fields)
 
 
-def _derived_id(deployment: Entry) -> str:
+def _derived_id(owner: Owner, deployment: Entry) -> str:
     """As in Heat, a stack's deployment has a config of its own, with its inputs filled in."""
-    return own_id(deployment.owner_id, f"{deployment.path}/config")
+    return id_at(owner, f"{deployment.path}/config")
 
 
-def _deployment_of(entry: Entry) -> Json:
+def _deployment_of(owner: Owner, entry: Entry) -> Json:
     return {
-        "id": own_id(entry.owner_id, entry.path),
-        "config_id": _derived_id(entry),
+        "id": id_at(owner, entry.path),
+        "config_id": _derived_id(owner, entry),
         "server_id": entry.fields["server"],
         "action": entry.status.action,
         "status": entry.status.partition("_")[2],
@@ -61,10 +61,12 @@ def _deployment_of(entry: Entry) -> Json:
 
 def _of_stacks(store: Store, project_id: str, sort: str) -> list[tuple[Entry, Json]]:
     stored = store.entries_in(project_id, Deployment.name)
-    deployments = [each for each in stored if each.phase is Phase.LIVE and not each.retired]
+    live = [each for each in stored if each.phase is Phase.LIVE and not each.retired]
+    owners = {key: store.owner(key) for key in {each.owner_id for each in live}}
+    deployments = [(owner, each) for each in live if (owner := owners[each.owner_id])]
     if sort == DEPLOYMENT:
-        return [(entry, _deployment_of(entry)) for entry in deployments]
-    by_id = configs.in_stacks(store, project_id) | {_derived_id(e): e for e in deployments}
+        return [(entry, _deployment_of(owner, entry)) for owner, entry in deployments]
+    by_id = configs.in_stacks(store, project_id) | {_derived_id(o, e): e for o, e in deployments}
     return [(entry, _config_of(entry, config_id)) for config_id, entry in by_id.items()]
 
 

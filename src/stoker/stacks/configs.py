@@ -4,7 +4,7 @@ import copy
 
 from stoker.base.values import Json
 from stoker.drivers.records import Record
-from stoker.stacks.spec import own_id
+from stoker.stacks.spec import id_at
 from stoker.store.records import Entry, Phase
 from stoker.store.store import Store
 
@@ -27,8 +27,8 @@ def complete(fields: Json) -> Json:
 def in_stacks(store: Store, project_id: str) -> dict[str, Entry]:
     """The config resources of a project's stacks, by their ids."""
     return {
-        own_id(entry.owner_id, entry.path): entry
+        id_at(owner, entry.path): entry
         for entry in store.entries_in(project_id, Record.name)
         if entry.phase is Phase.LIVE and not entry.retired
-        if entry.label and "config" in entry.fields
+        if entry.label and "config" in entry.fields and (owner := store.owner(entry.owner_id))
     }

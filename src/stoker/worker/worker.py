@@ -182,7 +182,7 @@ class Worker:
                 break
 
     async def _context(self, owner: Owner) -> Context | None:
-        """A change that came through the service runs with its author's authority, or not at all."""
+        """A change made through the service runs with its author's authority, or not at all."""
         is_healing = owner.sort in _NEVER_DONE and not clusters.is_going(owner)
         if not author_of(owner.authority):
             if (context := await self._own_context(owner)) or not (owner.authority and is_healing):

@@ -43,7 +43,7 @@ async def configs(call: Call) -> Json:
 
 @routes.on("POST", "/software_configs", WRITE)
 async def create_config(call: Call) -> Json:
-    fields = {"name": ""} | checked(_CONFIG, call.body, strict=False)
+    fields: Json = {"name": ""} | checked(_CONFIG, call.body, strict=False)
     if not all(isinstance(each.get("name"), str) for each in fields["inputs"] + fields["outputs"]):
         raise BadInput("each input and output needs a name")
     return {"software_config": software.create_config(call.caller, fields)}

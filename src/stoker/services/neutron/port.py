@@ -363,7 +363,7 @@ class Port(NeutronDriver):
         if (as_before := with_former(wanted, lost, subnets)) != wanted:
             with suppress(Refused):  # The address may be taken, or not be ours to choose.
                 return await super().update(item, changes | {"fixed_ips": as_before + given_up})
-        await super().update(item, changes | {"fixed_ips": wanted + given_up})
+        return await super().update(item, changes | {"fixed_ips": wanted + given_up})
 
     async def extra(self, item: Item, name: str) -> Any:
         """Its `network`, or its `subnets`."""
