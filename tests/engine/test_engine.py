@@ -257,7 +257,7 @@ def test_a_resource_retained_earlier_is_not_swept_away_as_a_part(sim):
 
 
 def test_a_cloud_without_trunks_or_balancers(sim):
-    sim.cloud.neutron.has_trunks = False
+    sim.cloud.neutron.absent.add("trunks")
     del sim.cloud.services["octavia"]
     assert "no load-balancer service" in sim.apply(balancer(), code=2).err
     sim.apply(network())

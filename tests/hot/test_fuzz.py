@@ -420,8 +420,8 @@ MODULO = {
 CHAINED = {f"c{n}": wrapped(8, f"c{n + 1}", lambda inner: {"not": inner}) for n in range(90)}
 HARD_CASES = {
     "at most 3000 digits": "heat_template_version: 0x" + "f" * 5000,
-    "cannot read a value as tag:yaml.org,2002:float": HEAD + "description: 1" + ":59" * 300 + ".5",
-    "cannot read a value as tag:yaml.org,2002:null": HEAD + "description: !!null {=: 1}",
+    "cannot read a value as float": HEAD + "description: 1" + ":59" * 300 + ".5",
+    "cannot read a value as null": HEAD + "description: !!null {=: 1}",
     "broken YAML: 'utf-8' codec": HEAD + "description: \ud800",
     "its modulo takes numbers": cases.template(1, parameters={"p": MODULO}),
     "'p' must be valid JSON": given_as("json", "[1e999]", a=volume(size={"get_param": ["p", 0]})),

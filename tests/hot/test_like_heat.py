@@ -70,7 +70,7 @@ def answer(sim, case, folder):
         (folder / name).write_bytes(as_text(content).encode())
     name = f"case-{next(NUMBERS)}"
     more = [word for each in environments for word in ("-e", folder / each)]
-    ran = sim.stack("apply", name, "-t", folder / "root.yaml", "--json", *more)
+    ran = sim.stack("apply", name, "-t", folder / "root.yaml", "--json", "--show-secrets", *more)
     assert not re.search(r"unexpected \w+Error", ran.text)
     if ran.code or "so it is null" in (shown := ran.json())["status_reason"]:
         return REFUSED

@@ -208,7 +208,7 @@ def test_a_service_that_cannot_be_read_is_named_and_one_that_is_absent_is_skippe
     sim.stack("forget", "web").expect(0)
     image(sim)
     del sim.cloud.services["octavia"], sim.cloud.services["heat"]
-    sim.cloud.neutron.has_trunks = False
+    sim.cloud.neutron.absent.add("trunks")
     sim.fault("reject", service="nova")
     assert "as Nova cannot be read" in sim.purge("--yes", code=1).out
     assert (len(own_images(sim)), sim.census()["volumes"], sim.census()["ports"]) == (1, 1, 1)

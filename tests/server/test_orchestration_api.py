@@ -187,7 +187,12 @@ def test_a_stack_outlives_the_service_that_took_it(sim):
 
 def test_validation_needs_no_values_and_names_what_is_wrong(sim_service):
     parameters = sim_service.heat("POST", "/validate", {"template": SIZED})["Parameters"]
-    assert (parameters["label"]["Type"], parameters["password"]["Default"]) == ("String", "******")
+    assert parameters["label"]["Type"] == "String"
+    # Horizon posts its form back, so a mask would become the password.
+    assert parameters["password"]["Default"] == "opensesame"
+    defaults = {"template": SIZED, "environment": {"parameter_defaults": {"password": "other"}}}
+    parameters = sim_service.heat("POST", "/validate", defaults)["Parameters"]
+    assert parameters["password"]["Default"] == "other"
     wrong = {"template": HOT | {"resources": {"a": volume(sise=2)}}}
     assert (
         "did you mean 'size'"

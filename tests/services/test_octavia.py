@@ -1,7 +1,5 @@
 """What `check` and `apply` make of changes to a load balancer, and of a provider's limits."""
 
-import json
-
 import pytest
 from support.parts import balancer, ref, resource
 
@@ -15,8 +13,7 @@ def with_policy():
 
 
 def drift(world, state):
-    found = json.loads(world.stack("check", "web", "--json").expect(4).out)["drift"]
-    return [each for each in found if each["state"] == state]
+    return [each for each in world.drift() if each["state"] == state]
 
 
 def test_check_reports_what_was_added_or_set_by_hand_and_apply_leaves_the_additions(world):

@@ -213,3 +213,115 @@ def test_trunks_and_subnet_pools(world, cloud):
     ]:
         cloud.answers(reason, request, *answer, body=body)
     cloud.lists("its ports stay", f"/ports?network_id={network}", parent, child)
+
+
+def addresses(port):
+    return sorted(each["ip_address"] for each in port["fixed_ips"])
+
+
+def test_ipv6(world, cloud):
+    network, v4 = cloud.subnet()
+    on_network, slaac = {"network_id": network}, {"ipv6_address_mode": "slaac", "ip_version": 6}
+    at_five = [{"subnet_id": v4, "ip_address": "10.0.0.5"}]
+    early = cloud.new("ports", **on_network, fixed_ips=at_five, mac_address="fa:16:3e:00:00:01")
+    first = cloud.new("subnets", **on_network, **slaac, ipv6_ra_mode="slaac", cidr="FD00:1::/64")
+    usual = {"start": "fd00:1::1", "end": "fd00:1::ffff:ffff:ffff:ffff"}
+    shape = {"cidr": "fd00:1::/64", "gateway_ip": "fd00:1::", "allocation_pools": [usual]}
+    cloud.shows("an IPv6 subnet's defaults", first, shape)
+    first, at = first["id"], f"PUT /ports/{early['id']}"
+    both = ["10.0.0.5", "fd00:1::f816:3eff:fe00:1"]
+    cloud.shows("SLAAC reaches old ports", addresses(world.get("ports", early["id"])), both)
+    late = cloud.new("ports", **on_network, fixed_ips=[{"subnet_id": v4}])
+    cloud.shows("and those that ask for IPv4 only", len(late["fixed_ips"]), 2)
+    kept = cloud.answers("an update", at, 200, body={"port": {"fixed_ips": at_five}})["port"]
+    cloud.shows("keeps the automatic address", addresses(kept), both)
+    giving_up = {"port": {"fixed_ips": [*at_five, {"subnet_id": first, "delete_subnet": True}]}}
+    left = cloud.answers("unless it says so", at, 200, body=giving_up)["port"]
+    cloud.shows("then it is gone", addresses(left), both[:1])
+    giving_up = {"port": {"fixed_ips": [{"subnet_id": v4, "delete_subnet": True}]}}
+    left = cloud.send(at, giving_up)[1]["port"]
+    cloud.shows("until the next update, which can give up any subnet", addresses(left), both[1:])
+    chosen = {"port": on_network | {"fixed_ips": [{"subnet_id": first, "ip_address": "fd00:1::9"}]}}
+    cloud.answers("such an address cannot be chosen", "POST /ports", 400, body=chosen)
+
+    second = cloud.new("subnets", **on_network, **slaac, ipv6_ra_mode="slaac", cidr="fd00:2::/64")
+    second, router = second["id"], cloud.new("routers")["id"]
+    add, remove = (f"PUT /routers/{router}/{verb}_router_interface" for verb in ("add", "remove"))
+    ports = [cloud.send(add, {"subnet_id": each})[1]["port_id"] for each in (v4, first, second)]
+    cloud.shows("IPv6 subnets share a router's port", [p == ports[1] for p in ports], [0, 1, 1])
+    cloud.shows("it gets no other address", addresses(world.get("ports", ports[0])), ["10.0.0.1"])
+    cloud.answers("a router holds a SLAAC subnet", f"DELETE /subnets/{first}", 409, "SubnetInUse")
+    cloud.answers("one of the subnets leaves", remove, 200, body={"subnet_id": first})
+    cloud.shows("the other stays", addresses(world.get("ports", ports[1])), ["fd00:2::"])
+    cloud.send(add, {"subnet_id": first})
+    cloud.answers("the port is removed", remove, 200, body={"port_id": ports[1]})
+    cloud.lists("with both subnets", f"/ports?device_id={router}", ports[0])
+    cloud.answers("no other port holds a SLAAC subnet", f"DELETE /subnets/{first}", 204)
+    cloud.shows("it loses the address", len(world.get("ports", late["id"])["fixed_ips"]), 2)
+
+
+def test_gateways_pools_and_port_security(world, cloud):
+    network = cloud.new("networks")["id"]
+    v4 = {"network_id": network, "ip_version": 4}
+
+    def pools(*spans):
+        return {"allocation_pools": [{"start": f"10.{a}", "end": f"10.{b}"} for a, b in spans]}
+
+    closed = cloud.new("subnets", **v4, cidr="10.1.0.0/24", gateway_ip=None)
+    cloud.shows("no gateway", closed, {"gateway_ip": None} | pools(("1.0.1", "1.0.254")))
+    middle = cloud.new("subnets", **v4, cidr="10.2.0.0/24", gateway_ip="10.2.0.100")
+    around = pools(("2.0.1", "2.0.99"), ("2.0.101", "2.0.254"))["allocation_pools"]
+    cloud.shows(
+        "pools go round it", sorted(middle["allocation_pools"], key=str), sorted(around, key=str)
+    )
+    at, router = f"PUT /subnets/{middle['id']}", cloud.new("routers")["id"]
+    first = {"gateway_ip": "10.2.0.1"}
+    plug = f"PUT /routers/{router}/add_router_interface"
+    for reason, request, body, *answer in [
+        (
+            "it cannot be in a pool",
+            at,
+            {"subnet": first},
+            409,
+            "GatewayConflictWithAllocationPools",
+        ),
+        ("both change at once", at, {"subnet": first | pools(("2.0.2", "2.0.254"))}, 200),
+        ("a router needs a gateway", plug, {"subnet_id": closed["id"]}, 400),
+        ("and takes it", plug, {"subnet_id": middle["id"]}, 200),
+        ("then it stays", at, {"subnet": {"gateway_ip": None}}, 409, "GatewayIpInUse"),
+    ]:
+        cloud.answers(reason, request, *answer, body=body)
+
+    port = cloud.new("ports", network_id=network)
+    at, off = f"PUT /ports/{port['id']}", {"port_security_enabled": False}
+    groups = {"security_groups": port["security_groups"]}
+    pair = {"allowed_address_pairs": [{"ip_address": "10.9.0.0/24"}]}
+    for reason, body, *answer in [
+        ("groups keep security on", off, 409, "PortSecurityPortHasSecurityGroup"),
+        ("without them it goes off", off | {"security_groups": []}, 200),
+        ("then groups are refused", groups, 400, "PortSecurityAndIPRequiredForSecurityGroups"),
+        ("and so are pairs", pair, 409, "AddressPairAndPortSecurityRequired"),
+        ("all come back at once", groups | pair | {"port_security_enabled": True}, 200),
+    ]:
+        cloud.answers(reason, at, *answer, body={"port": body})
+    (shown,) = world.get("ports", port["id"])["allowed_address_pairs"]
+    cloud.shows("a pair gets the port's MAC", shown, {"mac_address": port["mac_address"]})
+    world.change("networks", network, **off)
+    cloud.shows("old ports stay", world.get("ports", port["id"]), {"port_security_enabled": True})
+    cloud.shows(
+        "new ones follow", cloud.new("ports", network_id=network), off | {"security_groups": []}
+    )
+
+
+def test_rules_that_neutron_respells(cloud):
+    inward = {
+        "security_group_id": cloud.new("security-groups", name="a")["id"],
+        "direction": "ingress",
+    }
+    tcp, create = inward | {"protocol": "tcp"}, "POST /security-group-rules"
+    whole = cloud.new("security-group-rules", **tcp, port_range_min=1, port_range_max=65535)
+    cloud.shows("all ports are no range", whole, {"port_range_min": None, "port_range_max": None})
+    cloud.answers("so it is a duplicate", create, 409, body={"security_group_rule": tcp})
+    offices = cloud.new("address-groups", name="offices", addresses=["192.0.2.0/24"])["id"]
+    narrow = {"security_group_rule": tcp | {"remote_address_group_id": offices}}
+    cloud.answers("an address group makes it another rule", create, 201, body=narrow)

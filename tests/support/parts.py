@@ -13,19 +13,26 @@ def resource(type_name, /, **properties):
     return {"type": type_name, "properties": properties, **keys}
 
 
-def network(cidr="10.1.0.0/24"):
-    return {
-        "network": resource("OS::Neutron::Net"),
-        "subnet": resource("OS::Neutron::Subnet", network=ref("network"), cidr=cidr),
-    }
+def network(cidr="10.1.0.0/24", **properties):
+    return {"network": resource("OS::Neutron::Net"), "subnet": subnet(cidr, **properties)}
+
+
+def subnet(cidr, **properties):
+    return resource("OS::Neutron::Subnet", network=ref("network"), cidr=cidr, **properties)
+
+
+def slaac_subnet(cidr="fd00:1::/64"):
+    return subnet(cidr, ip_version=6, ipv6_address_mode="slaac", ipv6_ra_mode="slaac")
+
+
+def interface(subnet="subnet"):
+    return resource("OS::Neutron::RouterInterface", router=ref("router"), subnet=ref(subnet))
 
 
 def routed_network():
     return network() | {
         "router": resource("OS::Neutron::Router", external_gateway_info={"network": "public"}),
-        "uplink": resource(
-            "OS::Neutron::RouterInterface", router=ref("router"), subnet=ref("subnet")
-        ),
+        "uplink": interface(),
     }
 
 

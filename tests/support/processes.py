@@ -41,8 +41,8 @@ class Ran:
         assert "Traceback" not in self.text
         return self
 
-    def json(self):
-        return json.loads(self.expect(0).out)
+    def json(self, code=0):
+        return json.loads(self.expect(code).out)
 
 
 class Killed(BaseException):

@@ -99,6 +99,10 @@ def _listing(world, service, path, driver):
     return [each for each in found if each.get("project_id") in (None, world.project_id)]
 
 
+def _id(found):
+    return str(found.get("id", found.get("name")))
+
+
 def _read(world, known_ids):
     """Of objects that belong to no project, such as flavors, only those of the stack count."""
     held = {}
@@ -107,7 +111,7 @@ def _read(world, known_ids):
             if not any(kind == driver.name for kind, _ in known_ids):
                 continue
             listed = _listing(world, service, path, driver)
-            listed = [each for each in listed if (driver.name, str(each["id"])) in known_ids]
+            listed = [each for each in listed if (driver.name, _id(each)) in known_ids]
         else:
             listed = _listing(world, service, path, driver)
         for each in listed:

@@ -139,6 +139,9 @@ class World:
         self.apply(template, *more, **parameters)
         assert self.writes(start) == []
 
+    def drift(self, name="web"):
+        return self.stack("check", name, "--json").json(4)["drift"]
+
     def delete(self, *more, code=0, name="web"):
         return self.stack("delete", name, "--yes", *more).expect(code)
 

@@ -22,6 +22,12 @@ class Neutron(Routing):
         name = error.name or "BadRequest"
         return {"NeutronError": {"type": name, "message": error.message, "detail": ""}}
 
+    def handle(self, request: Request) -> Reply:
+        if self.absent.isdisjoint(map(_table, request.path.split("/")[:4])):
+            return super().handle(request)
+        unknown = ApiError(404, "The resource could not be found.", "HTTPNotFound")
+        return unknown.status, self.error_body(unknown)
+
     @route("PUT", "/quotas/*")
     def set_quota(self, request: Request, project_id: str) -> Reply:
         require_admin(request, "update_quota")
@@ -31,8 +37,6 @@ class Neutron(Routing):
     @route("GET", _COLLECTION)
     def index(self, request: Request, collection: str) -> Reply:
         table = _table(collection)
-        if table == "trunks" and not self.has_trunks:
-            raise ApiError(404, "The resource could not be found.", "HTTPNotFound")
         if table == "security_groups":
             self.default_group(request.user)
         rows = self.tables[table]

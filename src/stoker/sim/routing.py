@@ -2,14 +2,13 @@
 
 from ipaddress import ip_address, ip_network
 
+from stoker.sim.addressing import INTERFACE, Addressing
 from stoker.sim.api import ApiError, Json, User, is_assumed
-from stoker.sim.fabric import TABLES, Fabric, on_subnet, refuse_if
+from stoker.sim.fabric import TABLES, on_subnet, refuse_if
 from stoker.sim.service import World
 
-INTERFACE = "network:router_interface"
 
-
-class Routing(Fabric):
+class Routing(Addressing):
     def __init__(self, cloud: World) -> None:
         super().__init__(cloud)
         self._adders["routers"] = lambda user, router: self._set_gateway(user, router, router)
@@ -37,11 +36,10 @@ class Routing(Fabric):
         return next((self.tables["subnets"][each["subnet_id"]] for each in port["fixed_ips"]), None)
 
     def _service_port(self, device: Json, network_id: str, owner: str, asked: list[Json]) -> Json:
-        fields = {"network_id": network_id, "device_id": device["id"], "device_owner": owner}
+        fields: Json = {"network_id": network_id, "device_id": device["id"], "device_owner": owner}
         project = device["project_id"] if owner == INTERFACE else ""
-        return self.add(
-            self.cloud.admin, "ports", fields | {"fixed_ips": asked, "project_id": project}
-        )
+        fields |= {"project_id": project} | ({"fixed_ips": asked} if asked else {})
+        return self.add(self.cloud.admin, "ports", fields)
 
     def _release_ports(self, device_id: str, **more: str) -> None:
         for port in self.where("ports", device_id=device_id, **more):
@@ -87,6 +85,14 @@ class Routing(Fabric):
         refuse_if(there, "BadRequest", f"Router already has a port on subnet {subnet['id']}.", 400)
         if not port:
             gateway = {"subnet_id": subnet["id"], "ip_address": subnet["gateway_ip"]}
+            refuse_if(not subnet["gateway_ip"], "BadRequest", "It must have a gateway IP.", 400)
+            for shared in self._interfaces(router) if subnet["ip_version"] == 6 else ():
+                is_ipv6 = any(":" in each["ip_address"] for each in shared["fixed_ips"])
+                if is_ipv6 and shared["network_id"] == subnet["network_id"]:
+                    self.change(
+                        user, "ports", shared, {"fixed_ips": [*shared["fixed_ips"], gateway]}
+                    )
+                    return shared
             return self._service_port(router, subnet["network_id"], INTERFACE, [gateway])
         refuse_if(port["device_id"], "PortInUse", f"Port {port['id']} has an attached device.")
         self.change(user, "ports", port, {"device_id": router["id"], "device_owner": INTERFACE})
@@ -101,16 +107,21 @@ class Routing(Fabric):
             raise ApiError(
                 404, message, "RouterInterfaceNotFound" + "ForSubnet" * ("port_id" not in ends)
             )
+        going = [a for a in port["fixed_ips"] if ends.get("subnet_id") in (None, a["subnet_id"])]
+        leaving = port | {"fixed_ips": going}
         for address in self.where("floatingips", router_id=router["id"]):
-            needed = self._behind(port, address["fixed_ip_address"])
+            needed = self._behind(leaving, address["fixed_ip_address"])
             refuse_if(
                 needed, "RouterInterfaceInUseByFloatingIP", "Floating IPs need the interface."
             )
         for extra in router["routes"]:
-            needed = self._behind(port, extra["nexthop"])
+            needed = self._behind(leaving, extra["nexthop"])
             refuse_if(needed, "RouterInterfaceInUseByRoute", "Routes need the interface.")
-        self.discard("ports", port)
-        return port
+        if staying := [each for each in port["fixed_ips"] if each not in going]:
+            self.change(user, "ports", port, {"fixed_ips": staying})
+        else:
+            self.discard("ports", port)
+        return leaving
 
     def _remove_router(self, user: User, router: Json) -> None:
         refuse_if(self._interfaces(router), "RouterInUse", f"Router {router['id']} still has ports")

@@ -224,7 +224,7 @@ class Forecast:
         """Nothing with data is touched, and nothing of another project."""
         driver = self.ledger.drivers.get(addition.kind)
         is_local = addition.project in (None, self.ledger.owner.project_id)
-        return is_local and not (driver and driver.holds_data)
+        return is_local and not (driver and (driver.holds_data or driver.needs_parent_stopped))
 
     # Deletes
 

@@ -9,7 +9,7 @@ from stoker.cloud.client import Cloud
 from stoker.cloud.errors import NotOffered, Unavailable
 from stoker.cloud.service import Call, Query
 from stoker.drivers.base import Item
-from stoker.drivers.collection import RestDriver
+from stoker.drivers.collection import IDS_IN_A_URL, RestDriver
 from stoker.drivers.marker import Marker, unmarked
 from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
 from stoker.services.neutron.dialect import NEUTRON
@@ -73,6 +73,8 @@ class NeutronDriver(RestDriver):
         ]
 
     async def listed(self, items: Sequence[Item]) -> list[Json]:
+        if len(items) > IDS_IN_A_URL:  # One list of the project is cheaper than many by id.
+            return await self.listing(self.project_query())
         return await where(self.cloud, self.path, "id", [item.id for item in items])
 
     async def create(self, items: Sequence[Item]) -> list[str]:

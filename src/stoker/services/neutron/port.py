@@ -291,11 +291,11 @@ class Port(NeutronDriver):
         doubtful = [p for item, p in ports if p.get(_SECURED) is False or _SECURED in item.fields]
         networks = await where(self.cloud, "/networks", "id", [p["network_id"] for p in doubtful])
         secured = {network["id"]: network.get(_SECURED, True) for network in networks}
-        for item, port in ports:
+        for _, port in ports:
             usual = {}
             if port in doubtful and port["network_id"] in secured:
                 usual[_SECURED] = secured[port["network_id"]]
-            if "security_groups" in port.keys() - item.fields.keys() and not self.cloud.is_acting:
+            if "security_groups" in port and not self.cloud.is_acting:
                 with suppress(Refused):
                     usual |= (
                         {"security_groups": ids} if (ids := await self._default_group()) else {}
@@ -334,7 +334,7 @@ class Port(NeutronDriver):
         return {**self.defaults, **{k: v for k, v in usual.items() if k in item.seen}}
 
     def changes(self, item: Item, wanted: Json) -> Json:
-        """For `fixed_ips` and `security_groups`, None stands for what a new port would get."""
+        """For `fixed_ips`, None stands for what a new port would get."""
         wanted = lower_cased(wanted, "dns_name")
         if pairs := wanted.get("allowed_address_pairs"):
             own = {"mac_address": item.seen["mac_address"]}
@@ -342,15 +342,11 @@ class Port(NeutronDriver):
         found = super().changes(item, {k: v for k, v in wanted.items() if k != "fixed_ips"})
         if _needs_addresses(item, wanted.get("fixed_ips")):
             found["fixed_ips"] = wanted.get("fixed_ips")
-        if "security_groups" in item.fields.keys() - {*wanted, *self.defaults_for(item, wanted)}:
-            found["security_groups"] = None
         if _ignores_dns_names(item.seen):
             found.pop("dns_name", None)
         return found
 
     async def update(self, item: Item, changes: Json) -> None:
-        if changes.get("security_groups", []) is None:
-            changes = changes | {"security_groups": await self._default_group()}
         if "fixed_ips" not in changes:
             return await super().update(item, changes)
         wanted, lost = changes["fixed_ips"], item.seen.get(_LOST, [])
