@@ -12,7 +12,7 @@ def _table(collection: str) -> str:
 
 
 def _key(table: str) -> str:
-    return "policy" if table == "policies" else table[:-1]
+    return table.replace("policies", "policys")[:-1]
 
 
 class Neutron(Routing):
@@ -54,8 +54,8 @@ class Neutron(Routing):
     def create(self, request: Request, collection: str) -> Reply:
         table = _table(collection)
         if table not in request.body:
-            made = self.add(request.user, table, request.body[table[:-1]])
-            return 201, {table[:-1]: self.view(table, made)}
+            made = self.add(request.user, table, request.body[_key(table)])
+            return 201, {_key(table): self.view(table, made)}
         batch: list[Json] = []
         try:
             batch.extend(self.add(request.user, table, each) for each in request.body[table])
@@ -81,8 +81,8 @@ class Neutron(Routing):
     def update(self, request: Request, collection: str, object_id: str) -> Reply:
         table = _table(collection)
         found = self._writable(request, table, object_id)
-        self.change(request.user, table, found, request.body[table[:-1]])
-        return 200, {table[:-1]: self.view(table, found)}
+        self.change(request.user, table, found, request.body[_key(table)])
+        return 200, {_key(table): self.view(table, found)}
 
     @route("PUT", _COLLECTION + "/*/tags")
     def set_tags(self, request: Request, collection: str, object_id: str) -> Reply:
