@@ -51,16 +51,19 @@ class Addressing(Fabric):
             "subnets": self._add_subnet,
             "ports": self._add_port,
             "subnetpools": lambda user, pool: self._shape_pool(user, pool, pool),
+            "address_scopes": lambda user, scope: self._check_scope(user, scope, scope),
         }
         self._changers |= {
             "subnets": self._change_subnet,
             "ports": self._change_port,
             "subnetpools": self._shape_pool,
+            "address_scopes": self._check_scope,
         }
         self._removers |= {
             "subnets": self._remove_subnet,
             "ports": self._remove_port,
             "subnetpools": self._remove_pool,
+            "address_scopes": self._remove_scope,
         }
 
     def discard(self, table: str, found: Json) -> None:
@@ -70,7 +73,17 @@ class Addressing(Fabric):
             for address in self.where("floatingips", port_id=found["id"]):
                 address |= TABLES["floatingips"][1]
 
-    # Subnet pools
+    # Address scopes and subnet pools
+
+    def _check_scope(self, user: User, scope: Json, fields: Json) -> None:
+        is_denied = fields.get("shared") and not user.admin
+        refuse_if(is_denied, "PolicyNotAuthorized", "disallowed by policy", 403)
+        is_unshared = scope["shared"] and fields.get("shared") is False
+        refuse_if(is_unshared, "AddressScopeUpdateError", "It cannot be unshared.", 400)
+
+    def _remove_scope(self, user: User, scope: Json) -> None:
+        in_use = self.where("subnetpools", address_scope_id=scope["id"])
+        refuse_if(in_use, "AddressScopeInUse", f"Subnet pools are in scope {scope['id']}.")
 
     def _shape_pool(self, user: User, pool: Json, fields: Json) -> None:
         old, new = (

@@ -49,7 +49,7 @@ TABLES: dict[str, tuple[str, Json]] = {
         | dict.fromkeys(("address_scope_id", "default_quota")),
     ),
     "address_groups": ("AddressGroup", {"name": "", "addresses": []}),
-    "address_scopes": ("AddressScope", {}),
+    "address_scopes": ("AddressScope", {"name": "", "shared": False}),
     "segments": ("Segment", {}),
     "policies": ("QosPolicy", {}),
 }

@@ -54,7 +54,6 @@ class SubnetPool(NeutronDriver):
                     api="address_scope_id",
                     unset=None,
                     doc="The address scope that it is in.",
-                    untested="no type creates an address scope",
                 ),
                 "default_quota": at_least(
                     0, doc="How many addresses each project may take.", samples=[512, 1024]
