@@ -50,6 +50,7 @@ TABLES: dict[str, tuple[str, Json]] = {
     ),
     "address_groups": ("AddressGroup", {"name": "", "addresses": []}),
     "address_scopes": ("AddressScope", {"name": "", "shared": False}),
+    "rbac_policies": ("RbacPolicy", {}),
     "segments": ("Segment", {}),
     "policies": ("QosPolicy", {}),
 }
@@ -84,6 +85,7 @@ class Fabric(Service):
             "networks": self._add_network,
             "security_groups": self._add_group,
             "security_group_rules": self._add_rule,
+            "rbac_policies": self._add_sharing,
             "trunks": lambda user, trunk: self.add_to_trunk(
                 user, trunk, [trunk, *trunk["sub_ports"]]
             ),
@@ -92,6 +94,7 @@ class Fabric(Service):
             "networks": self._remove_network,
             "security_groups": self._remove_group,
             "trunks": self._remove_trunk,
+            "rbac_policies": self._remove_sharing,
         }
         # Each is given the object and the new fields, which it may refuse or respell.
         self._changers: dict[str, Callable[[User, Json, Json], None]] = {}
@@ -109,7 +112,10 @@ class Fabric(Service):
         network = self.tables["networks"].get(found.get("network_id") or found["id"])
         if user.owns(found) or not network:
             return user.owns(found)
-        is_open = network["shared"] or network["router:external"]
+        sharing = self.where(
+            "rbac_policies", object_id=network["id"], target_tenant=user.project_id
+        )
+        is_open = bool(network["shared"] or network["router:external"] or sharing)
         return user.owns(network) or (is_open and "mac_address" not in found)
 
     def get(self, user: User, table: str, object_id: str) -> Json:
@@ -148,6 +154,8 @@ class Fabric(Service):
 
     def discard(self, table: str, found: Json) -> None:
         self.tables[table].pop(found["id"], None)
+        for policy in self.where("rbac_policies", object_id=found["id"]):
+            self.discard("rbac_policies", policy)
 
     # Networks and trunks
 
@@ -176,6 +184,23 @@ class Fabric(Service):
 
     def _remove_trunk(self, user: User, trunk: Json) -> None:
         refuse_if(not trunk["admin_state_up"], "TrunkDisabled", f"Trunk {trunk['id']} is disabled.")
+
+    # Sharing
+
+    def _add_sharing(self, user: User, policy: Json) -> None:
+        table = "policies" if policy["object_type"] == "qos_policy" else f"{policy['object_type']}s"
+        self.get(user, table, policy["object_id"])
+        is_denied = policy["target_tenant"] == "*" and not user.admin
+        refuse_if(is_denied, "PolicyNotAuthorized", "disallowed by policy", 403)
+        meaning = {name: policy[name] for name in ("object_id", "action", "target_tenant")}
+        twins = self.where("rbac_policies", **meaning)
+        refuse_if(twins, "DuplicateRbacPolicy", "An RBAC policy already exists with those values.")
+
+    def _remove_sharing(self, user: User, policy: Json) -> None:
+        in_use = self.where(
+            "ports", network_id=policy["object_id"], project_id=policy["target_tenant"]
+        )
+        refuse_if(in_use, "RbacPolicyInUse", "Other objects depend on the RBAC policy.")
 
     # Security groups
 
