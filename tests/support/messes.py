@@ -71,10 +71,6 @@ def share(world, neighbour):
     """It gives a network of the first, and the port that the second has on it."""
     network = world.make("networks", name="joint")
     world.make("subnets", network_id=network, cidr="10.60.0.0/24", ip_version=4)
-    if not isinstance(world, LabWorld):
-        return network, world.make(
-            "ports", "admin", network_id=network, project_id=neighbour.project_id
-        )
     terms = {"object_type": "network", "action": "access_as_shared", "object_id": network}
     body = {"rbac_policy": terms | {"target_tenant": neighbour.project_id}}
     world.call("rbac-policies", "POST", body=body)

@@ -29,9 +29,10 @@ _HISTORY = re.compile(
     r".*_at|created|updated|revision_number|standard_attr_id|links|hostId|host_name|attachment_id"
     r"|OS-EXT-SRV-ATTR:(host|hypervisor_hostname|instance_name|reservation_id)|instance_name"
     r"|binding:(host_id|vif_.*)|os-vol-host-attr:host|operating_status|stoker_(marker|owner)|uuid"
+    r"|fingerprint"
 )
-# Fields with an address that the cloud chooses, unless the template does.
-_CHOSEN = ("ip_address", "mac_address", "floating_ip_address", "vip_address")
+# Fields whose value is chosen at random, unless the template gives it.
+_CHOSEN = ("ip_address", "mac_address", "floating_ip_address", "vip_address", "public_key")
 _ORDERED = ("dns_nameservers",)
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 

@@ -60,7 +60,7 @@ def _services_by_collection():
     }
 
 
-SERVICE_OF = _services_by_collection() | {"rbac-policies": "neutron"}
+SERVICE_OF = _services_by_collection()
 COLLECTIONS = [name for name in _services_by_collection() if name not in _UNCOUNTED]
 
 
