@@ -22,6 +22,7 @@ from stoker.cli import main
 from stoker.cli.simulated import SimulatedRuntime
 from stoker.store.store import Store
 
+SENDER = "x-sender"  # It holds the name of the process, and the time at which it sent the request.
 _STREAMS = ("stdin", "stdout", "stderr")
 _current = contextvars.ContextVar("process", default=None)
 
@@ -55,11 +56,15 @@ class Process(SimulatedRuntime):
     Once it is killed it reaches neither the store nor the cloud, so its clean-up has no effect.
     """
 
-    def __init__(self, simulation, words, *, on_call=None, on_exit=None):
-        """`on_call(process, is_write)` comes before each request and each commit to the store."""
+    def __init__(self, simulation, words, *, on_call=None, on_output=None, on_exit=None, name=""):
+        """`on_call(process, method)` comes before each request, and before each commit to the
+        store with the method `COMMIT`. `on_output(process, text)` follows each write to standard
+        error. A `name` is sent to the cloud with each request, in the header `SENDER`.
+        """
         super().__init__(simulation)
         self.words, self.is_killed = [str(word) for word in words], False
-        self.stdin, self.stdout, self.stderr = (io.StringIO() for _ in _STREAMS)
+        self.name, self.stdin, self.stdout = name, io.StringIO(), io.StringIO()
+        self.stderr = _Watched(partial(on_output, self)) if on_output else io.StringIO()
         self.handlers = {}  # For signals.
         self._on_call, self._on_exit = on_call, on_exit
         self._loop, self._ended = simulation.loop, simulation.loop.create_future()
@@ -99,9 +104,9 @@ class Process(SimulatedRuntime):
             if self._task:
                 self._task.cancel()
 
-    def before_call(self, *, is_write):
+    def before_call(self, method):
         if self._on_call and not self.is_killed:
-            self._on_call(self, is_write)
+            self._on_call(self, method)
         if self.is_killed:
             raise Killed
 
@@ -135,6 +140,17 @@ class Process(SimulatedRuntime):
         self._ended.set_result(None)
         if self._on_exit:
             self._on_exit(self)
+
+
+class _Watched(io.StringIO):
+    def __init__(self, on_write):
+        super().__init__()
+        self._on_write = on_write
+
+    def write(self, text):
+        written = super().write(text)
+        self._on_write(text)
+        return written
 
 
 class _Stream:
@@ -190,13 +206,16 @@ def processes_on(loop):
             before = database.total_changes
             yield connection
             if database.total_changes != before:
-                process.before_call(is_write=True)
+                process.before_call("COMMIT")
             elif process.is_killed:
                 raise Killed
 
     async def request_unless_killed(session, method, *arguments, **options):
         if process := _current.get():
-            process.before_call(is_write=method != "GET")
+            process.before_call(method)
+            if process.name:
+                sender = f"{process.name} {process.clock.now()}"
+                options["headers"] = {**(options.get("headers") or {}), SENDER: sender}
         return await request(session, method, *arguments, **options)
 
     with ExitStack() as stack:

@@ -51,9 +51,16 @@ class Service:
     def __exit__(self, *error):
         self._stack.__exit__(*error)
 
+    @property
+    def _socket(self):
+        return str(self.world.simulation.folder / "stoker")
+
+    @property
+    def simulated_words(self):
+        return [*self._words, "--bind", self._socket, "--public-url", self.url]
+
     def _in_loop(self):
-        self._socket = str(self.world.simulation.folder / "stoker")
-        return self.world.running([*self._words, "--bind", self._socket, "--public-url", self.url])
+        return self.world.running(self.simulated_words)
 
     @contextmanager
     def _as_process(self):

@@ -1,13 +1,14 @@
 """Random clusters: they are changed, scaled and damaged, and then a worker has to heal them."""
 
 from collections import Counter
+from functools import partial
 
 from support.clusters import BALANCING, Fleet, health
 
 from . import weather
+from .holdings import STATUS, TASK
+from .orders import Order
 from .strangers import Stranger
-
-UNWATCHED = ("attachments", "volumes", "floatingips")
 
 
 def _lay_network(trial):
@@ -57,20 +58,61 @@ class Design:
 
     def check(self, trial):
         held, wanted = trial.census(), Counter(self._shared + self._each * self.size)
-        # Healing looks at servers and the pool, and not at what is taken from a healthy server.
-        excused = Counter({name: trial.tampered[name] for name in UNWATCHED})
-        extra, missing = held - wanted, wanted - held - excused
-        assert not (extra or missing), f"extra {extra}, missing {missing}"
+        extra, missing = held - wanted, wanted - held
+        assert not missing, f"untrue: it lacks {dict(missing)}"
+        if extra and trial.judge.has_late_arrival(trial.ours()):
+            return
+        assert not extra, f"leaked: it has extra {dict(extra)}"
         ours, nova = trial.ours(), trial.cloud.nova
         for server in ours["servers"]:
-            state = server["status"], server[weather.TASK]
+            state = server["status"], server[TASK]
             assert state == ("ACTIVE", None), f"server {server['id']} is {state}"
             assert nova.flavors[server["flavor"]["id"]]["name"] == self.flavor
         ids = {server["id"] for server in ours["servers"]}
         served = {p["fixed_ips"][0]["ip_address"] for p in ours["ports"] if p["device_id"] in ids}
         assert len(served) == self.size, "a server has no port"
+        for address in ours.get("floatingips", []):
+            assert address["port_id"], f"untrue: floating IP {address['id']} leads nowhere"
         if "members" in ours:
             assert {each["address"] for each in ours["members"]} == served, "the pool is wrong"
+
+
+def _servers(trial):
+    return {server["id"] for server in trial.ours().get("servers", [])}
+
+
+def _heals(trial, design):
+    """A worker replaces no server but the one that is ill."""
+    before, damage = (
+        _servers(trial),
+        trial.dice.choice([_stop_server, _delete_server, weather.detach]),
+    )
+    trial.kill_worker()
+    trial.tell(damage(trial))
+    trial.sim.sleep(3)
+    healthy = {each["id"] for each in trial.ours().get("servers", []) if each["status"] == "ACTIVE"}
+    trial.start_worker(trial.sim.project)
+    trial.eventually(lambda: design.check(trial))
+    assert before & healthy <= _servers(trial), "lost: a healthy server was replaced"
+
+
+def _spares_a_server_that_has_recovered(trial, design):
+    """Its owner had stopped and locked it, so that no recovery could get through."""
+    sim, before = trial.sim, _servers(trial)
+    trial.kill_worker()
+    for action in ("os-stop", "lock"):
+        sim.act("servers", min(before), action)
+    trial.tell(f"server {min(before)} is stopped and locked")
+    trial.start_worker(sim.project)
+    sim.sleep(trial.dice.choice([10, 40]))
+    trial.kill_worker()
+    for action in ("unlock", "os-start"):
+        sim.act("servers", min(before), action)
+    trial.tell("it is unlocked and started")
+    trial.start_worker(sim.project)
+    sim.sleep(10)
+    assert _servers(trial) == before, "lost: a healthy server was replaced"
+    trial.eventually(lambda: design.check(trial))
 
 
 def play(trial):
@@ -86,6 +128,12 @@ def play(trial):
         arguments = fleet.arguments(design.size, design.profile, **design.policies)
         return sim.words("apply", arguments, sort="cluster")
 
+    def order(**terms):
+        return Order("web", is_unreviewed=True, **terms)
+
+    def exists():
+        return trial.read(sim.words("show", ["web"], sort="cluster"))
+
     design, mishaps = Design(dice, theme), [*weather.MISHAPS, _stop_server, _delete_server]
     others = [("scale", "+1"), ("scale", "0"), ("scale", "2"), ("recover",), ("delete",)]
     may_be_going = False
@@ -93,24 +141,31 @@ def play(trial):
         if dice.random() < 0.3:
             trial.start_worker(sim.project, dice.randint(10, 200))
         trial.storm(mishaps)
-        if step and dice.random() < 0.5:
-            trial.attempt(command(*(other := dice.choice(others))), may_refuse=True)
-            may_be_going |= other == ("delete",)
-        else:
-            design = dice.choice([design, Design(dice, theme)])
-            trial.attempt(apply(design), may_refuse=True)
+        for overlap in range(dice.choice([1, 1, 1, 2])):
+            sim.sleep(overlap * dice.uniform(0, 5))
+            if step and dice.random() < 0.5:
+                is_delete = (other := dice.choice(others)) == ("delete",)
+                trial.attempt(command(*other), order(is_delete=is_delete, may_refuse=True))
+                may_be_going |= is_delete
+            else:
+                design = dice.choice([design, Design(dice, theme)])
+                check = partial(design.check, trial)
+                trial.attempt(apply(design), order(may_refuse=True, on_success=check))
+        trial.await_commands()
         trial.lull()
         if dice.random() < 0.15:
             trial.let_in_a_stranger()
     trial.calm()
-    if dice.random() < 0.7 or sim.cluster("show", "web").code:
-        if may_be_going and not sim.cluster("show", "web").code:
-            trial.insist(command("delete"), deletes=True)
-        trial.insist(apply(design))
+    for balancer in trial.ours().get("loadbalancers", []):
+        if balancer[STATUS] == "ERROR":
+            trial.tell("an admin fails the balancer over")  # A new one would have a new address.
+            balancer[STATUS] = "ACTIVE"
+    if dice.random() < 0.7 or not exists():
+        if may_be_going and exists():
+            trial.insist(command("delete"), partial(order, is_delete=True))
+        trial.insist(apply(design), order)
         design.check(trial)
-        if not any(each.pins for each in trial.strangers) and dice.random() < 0.5:
-            trial.tell(dice.choice([_stop_server, _delete_server])(trial))
-            trial.start_worker(sim.project)
-            trial.eventually(lambda: design.check(trial))
-    trial.insist(command("delete"), deletes=True)
+        if not any(each.pins for each in trial.strangers) and dice.random() < 0.6:
+            dice.choice([_heals, _heals, _spares_a_server_that_has_recovered])(trial, design)
+    trial.insist(command("delete"), partial(order, is_delete=True))
     assert not trial.census(), f"leaked: {trial.ours()}"

@@ -1,9 +1,10 @@
 """Random leases on three hosts. The cloud has to bear out every booking that was granted."""
 
-import json
 from datetime import datetime
 
 from support.leases import HOST, HOSTS
+
+from .orders import Order
 
 OPERATOR = "admin"
 
@@ -20,7 +21,7 @@ class Estate:
         return self._sim.words(command, arguments, cloud=OPERATOR, sort=sort)
 
     def granted(self):
-        return json.loads(self._sim.run(self.words("lease", "list", "--json")).out)
+        return self._trial.read(self.words("lease", "list"))
 
     def _pools(self):
         return list(self._nova.aggregates.values())
@@ -134,14 +135,16 @@ def play(trial):
     enrol = estate.words("host", "add", *HOSTS)
     if dice.random() < 0.3:
         trial.storm([estate.meddle])
-        trial.attempt(enrol)
+        trial.attempt(enrol, Order())
         trial.calm()
     trial.run(enrol).expect(0)
     for _ in range(dice.randint(2, 4)):
         if dice.random() < 0.4:
             trial.start_worker(OPERATOR, dice.randint(5, 100))
         trial.storm([*[estate.boot_job] * 3, *[estate.meddle] * 2, estate.squat, estate.fail_host])
-        trial.attempt(_draw_command(estate, dice, names), may_refuse=True)
+        for _ in range(dice.choice([1, 1, 2])):
+            trial.attempt(_draw_command(estate, dice, names), Order(may_refuse=True))
+        trial.await_commands()
         sim.sleep(dice.choice([0, 3, 12]))
         trial.lull()
     trial.calm()

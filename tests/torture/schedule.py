@@ -1,9 +1,8 @@
 """Plays the schedule of a seed, with Stoker whole or with one of its safeguards turned off."""
 
-import signal
 import traceback
 from collections import Counter
-from contextlib import ExitStack, closing, redirect_stderr
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,17 +10,15 @@ from unittest import mock
 
 from support.worlds import Killed, SimWorld
 
-from stoker.cli.session import handling_signals
 from stoker.cloud.errors import NoRoute
 from stoker.drivers.collection import RestDriver
 from stoker.engine.run import clearing
 from stoker.engine.run.gateway import Gateway
 
 from . import clusters, leases, stacks, weather, workloads
-from .processes import mortality
 from .trial import Trial
 
-PLAYS = [stacks, clusters, stacks, leases, stacks]
+PLAYS = [stacks, clusters, stacks, leases, stacks, stacks, clusters, stacks, stacks, stacks]
 _look, _standing = Gateway.look, clearing.ownership
 
 
@@ -57,8 +54,6 @@ def play(seed, sabotage=None, *, with_requests=False):
     case, _, number = str(seed).rpartition("/")
     number, stray = int(number), []
     with ExitStack() as stack:
-        stack.enter_context(handling_signals(signal.getsignal(signal.SIGINT)))
-        stack.enter_context(mortality())
         if sabotage:
             stack.enter_context(mock.patch.object(*SABOTAGES[sabotage]))
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="torture-")))
@@ -66,7 +61,6 @@ def play(seed, sabotage=None, *, with_requests=False):
         sim.simulation.loop.set_exception_handler(lambda _, about: stray.append(about))
         sim.sleep(weather.LAG)  # No list is then so stale that it lacks what the cloud began with.
         trial, fault = Trial(sim, 0 if case else number), ""
-        stack.enter_context(redirect_stderr(trial))
         try:
             if case:
                 trial.tally["writes"] += workloads.play(trial, case, number) * (not number)
@@ -75,11 +69,11 @@ def play(seed, sabotage=None, *, with_requests=False):
                 trial.tally[subject.__name__.rpartition(".")[2]] += 1
                 subject.play(trial)
             trial.kill_worker()
-            trial.check_strangers()
+            trial.check()
             stray = [about for about in stray if not isinstance(about.get("exception"), Killed)]
-            assert not (stray or trial.bugs), f"nobody has handled {stray or trial.bugs}"
+            assert not stray, f"nobody has handled {stray}"
         except Exception as error:
-            fault = str(error) or repr(error)
+            fault = next(iter(trial.judge.charges), str(error) or repr(error))
             trial.tell(traceback.format_exc())
         log = sim.cloud.faults.log
         trial.tally["requests"] += len(log)

@@ -1,230 +1,138 @@
-"""Random templates, and what the cloud has to hold once one is applied."""
+"""Users who work on one or two stacks at once: with commands, through the API, and by purging."""
 
-from collections import Counter
+from functools import partial
 
-from support.parts import PUBLIC_KEY, attr, resource
-
-from . import weather
-
-PARTS = ("firewall", "router", "volume", "server", "balancer", "group")
-COLLECTIONS = {
-    "OS::Neutron::Net": ["networks"],
-    "OS::Neutron::Subnet": ["subnets"],
-    "OS::Neutron::Router": ["routers"],
-    "OS::Neutron::RouterInterface": ["ports"],
-    "OS::Neutron::SecurityGroup": ["security_groups"],
-    "OS::Neutron::Port": ["ports"],
-    "OS::Neutron::Trunk": ["trunks"],
-    "OS::Neutron::FloatingIP": ["floatingips"],
-    "OS::Nova::Server": ["servers"],
-    "OS::Nova::ServerGroup": ["server_groups"],
-    "OS::Nova::KeyPair": ["keypairs"],
-    "OS::Cinder::Volume": ["volumes"],
-    "OS::Cinder::VolumeAttachment": ["attachments"],
-    "OS::Octavia::LoadBalancer": ["loadbalancers", "ports"],
-    "OS::Octavia::Listener": ["listeners"],
-    "OS::Octavia::Pool": ["pools"],
-    "OS::Octavia::HealthMonitor": ["healthmonitors"],
-    "OS::Octavia::PoolMember": ["members"],
-}
+from . import api, edits, purges, strangers, weather
+from .designs import KEPT_SIZE, VOLUME_KEYS, Design, draw_theme
+from .holdings import marked_name
+from .orders import Order
 
 
-class Design:
-    """A small stack. A resource's key varies too, and a new key means a new object."""
+class Stack:
+    def __init__(self, trial, name):
+        self.trial, self.name, self.theme = trial, name, draw_theme(trial.dice)
+        self.designs = []  # Each template's description is its place in this list.
+        self.design = self.draw()
+        self.is_tagged = False  # With `keep`.
+        self.may_be_protected = False
 
-    def __init__(self, dice, theme):
-        """Designs of one `theme` are alike, so that an update has something to keep."""
-        self.resources, self.census, self._facts = {}, Counter(), []
-        self._dice, self._keys = dice, {}
-        has = {part for part, chance in theme.items() if dice.random() < chance}
-        self._network(has)
-        if "volume" in has:
-            image = dice.choice([None, None, "cirros"])
-            self._add("volume", "OS::Cinder::Volume", name="volume", size=1, image=image)
-        if "server" in has:
-            self._server(has)
-        if "balancer" in has:
-            self._balancer()
-        if "group" in has:
-            self._group()
+    def draw(self):
+        design = Design(self.trial.dice, self.theme, self.name)
+        self.designs.append(design)
+        return design
 
-    def _key(self, base):
-        return self._keys.setdefault(base, base + self._dice.choice(["", "", "", "", "2"]))
+    def change_design(self):
+        """A user tries again, goes back to an earlier template, or writes a new one."""
+        dice = self.trial.dice
+        earlier = dice.choice([self.design, dice.choice(self.designs)])
+        self.design = earlier if dice.random() < 0.4 else self.draw()
 
-    def _ref(self, base):
-        return {"get_resource": self._key(base)}
+    def template(self):
+        """It is about to be applied."""
+        self.trial.tell(self.design.resources)
+        self.may_be_protected |= bool(self.design.protects)
+        return {"description": str(self.designs.index(self.design))}, self.design.resources
 
-    def _add(self, base, type_name, /, **properties):
-        self.resources[self._key(base)] = resource(type_name, **properties)
-        self.census.update(COLLECTIONS.get(type_name, []))
+    def words(self, command, *more):
+        return self.trial.sim.words(command, [self.name, *more])
 
-    def _expect(self, fact, check):
-        """The check gets a function that finds the object with a name, or the only one."""
-        self._facts.append((fact, check))
-
-    def _network(self, has):
-        dice, ref = self._dice, self._ref
-        prefix = {"network": "10.1", "network2": "10.2"}[self._key("network")]
-        prefix += dice.choice([".0", ".0", ".1"]) if self._key("subnet") == "subnet" else ".2"
-        self._add("network", "OS::Neutron::Net", name="network")
-        self._add("subnet", "OS::Neutron::Subnet", network=ref("network"), cidr=f"{prefix}.0/24")
-        address = {"subnet": ref("subnet")} | dice.choice([{}, {"ip_address": f"{prefix}.50"}])
-        port = {"name": "port", "network": ref("network"), "fixed_ips": [address]}
-        if "firewall" in has:
-            protocols = dice.sample(["tcp", "udp", "icmp"], 2)
-            rules = [{"protocol": each} for each in protocols]
-            self._add("firewall", "OS::Neutron::SecurityGroup", rules=rules)
-            port["security_groups"] = [ref("firewall")]
-            self._expect(
-                "the port has the group, with its rules",
-                lambda the: (
-                    the("ports", "port")["security_groups"] == [the("security_groups")["id"]]
-                    and sorted(each["protocol"] or "" for each in the.rules())
-                    == sorted(["", "", *protocols])
-                ),
-            )
-        self._add("port", "OS::Neutron::Port", **port)
-        self._expect(
-            "the port has its address",
-            lambda the: the.address().startswith(address.get("ip_address", f"{prefix}.")),
-        )
-        if "router" in has:
-            way_out = {"network": "public"}
-            self._add("router", "OS::Neutron::Router", external_gateway_info=way_out)
-            ends = {"router": ref("router"), "subnet": ref("subnet")}
-            self._add("uplink", "OS::Neutron::RouterInterface", **ends)
-            if dice.random() < 0.7:
-                self._address()
-
-    def _address(self):
-        terms = {"floating_network": "public"}
-        if self._dice.random() < 0.3:
-            ends = {"floatingip_id": self._ref("address"), "port_id": self._ref("port")}
-            self._add("association", "OS::Neutron::FloatingIPAssociation", **ends)
-        else:
-            terms["port_id"] = self._ref("port")
-        self._add("address", "OS::Neutron::FloatingIP", **terms)
-        self._expect(
-            "the floating IP leads to the port",
-            lambda the: the("floatingips")["port_id"] == the("ports", "port")["id"],
+    def apply_words(self, *more, command="apply"):
+        sections, resources = self.template()
+        file = f"{self.name}{sections['description']}.yaml"
+        return self.words(
+            command, "-t", self.trial.sim.template(resources, file, **sections), *more
         )
 
-    def _server(self, has):
-        dice, ref = self._dice, self._ref
-        flavor, image = dice.choice(["m1.tiny", "m1.small"]), dice.choice(["cirros", "ubuntu"])
-        terms = {"flavor": flavor, "image": image, "networks": [{"port": ref("port")}]}
-        if dice.random() < 0.3:
-            terms["block_device_mapping_v2"] = [{"image": terms.pop("image"), "volume_size": 1}]
-            self.census.update(["volumes", "attachments"])
-        if has_own_port := dice.random() < 0.4:
-            terms["networks"] = [{"subnet": ref("subnet")}]
-            self.census["ports"] += 1
-        if dice.random() < 0.15:
-            self._add("key", "OS::Nova::KeyPair", name=self._key("key"), public_key=PUBLIC_KEY)
-            self._add("flock", "OS::Nova::ServerGroup", policies=["affinity"])
-            terms |= {"key_name": ref("key"), "scheduler_hints": {"group": ref("flock")}}
-        self._add("server", "OS::Nova::Server", **terms)
-        self._expect("the server runs", lambda the: the("servers")["status"] == "ACTIVE")
-        self._expect("it has its flavor", lambda the: the.flavor() == flavor)
-        self._expect(
-            "it has one port, and the right one",
-            lambda the: [port["name"] != "port" for port in the.ports()] == [has_own_port],
-        )
-        if "volume" in has:
-            ends = {"instance_uuid": ref("server"), "volume_id": ref("volume")}
-            self._add("attachment", "OS::Cinder::VolumeAttachment", **ends)
-            self._expect(
-                "the volume is attached",
-                lambda the: (the("servers")["id"], the("volumes", "volume")["id"]) in the.sessions,
-            )
+    def order(self, **terms):
+        return Order(self.name, **terms)
 
-    def _balancer(self):
-        ref, protocol = self._ref, self._dice.choice(["TCP", "HTTP"])
-        self._add("balancer", "OS::Octavia::LoadBalancer", vip_subnet=ref("subnet"))
-        terms = {"loadbalancer": ref("balancer"), "protocol": protocol, "protocol_port": 80}
-        self._add("listener", "OS::Octavia::Listener", **terms)
-        terms = {"listener": ref("listener"), "protocol": protocol, "lb_algorithm": "SOURCE_IP"}
-        self._add("pool", "OS::Octavia::Pool", **terms)
-        address = attr(self._key("port"), "fixed_ips", 0, "ip_address")
-        terms = {"pool": ref("pool"), "address": address, "subnet": ref("subnet")}
-        self._add("member", "OS::Octavia::PoolMember", protocol_port=80, **terms)
-        self._expect(
-            "the listener leads to the port",
-            lambda the: (
-                the("listeners")["default_pool_id"] == the("members")["pool_id"]
-                and the("members")["address"] == the.address()
-            ),
-        )
-
-    def _group(self):
-        address = [{"subnet": self._ref("subnet")}]
-        count, member = (
-            self._dice.randint(0, 3),
-            self._dice.choice(
-                [
-                    resource("OS::Cinder::Volume", size=1),
-                    resource("OS::Neutron::Port", network=self._ref("network"), fixed_ips=address),
-                ]
-            ),
-        )
-        self._add("group", "OS::Heat::ResourceGroup", count=count, resource_def=member)
-        self.census.update(COLLECTIONS[member["type"]] * count)
-
-    def check(self, trial):
-        held = trial.census()
-        assert held == +self.census, f"extra {held - self.census}, missing {self.census - held}"
-        for fact, check in self._facts:
-            assert check(_Finder(trial)), f"it is not so that {fact}"
+    def paths(self):
+        return self.trial.judge.take_stock(self.name)
 
 
-class _Finder:
-    def __init__(self, trial):
-        self._cloud, self._held = trial.cloud, trial.ours()
-        self.sessions = trial.cloud.nova.sessions
+def apply(stack):
+    dice = stack.trial.dice
+    stack.change_design()
+    chances = {"--yes": 0.9, "--rollback": 0.3, "--take-over": 0.5}
+    options = [option for option, chance in chances.items() if dice.random() < chance]
+    stack.trial.attempt(stack.apply_words(*options), stack.order(design=stack.design))
 
-    def __call__(self, collection, name=None):
-        (found,) = (each for each in self._held[collection] if name in (None, each.get("name")))
-        return found
 
-    def address(self):
-        return self("ports", "port")["fixed_ips"][0]["ip_address"]
+def delete(stack):
+    keeps = stack.trial.dice.random() < 0.15 and stack.paths().keys() & VOLUME_KEYS
+    options = [word for path in sorted(keeps or ()) for word in ("--keep", path)]
+    stack.is_tagged = False
+    order = stack.order(is_delete=True, may_refuse=True)
+    stack.trial.attempt(stack.words("delete", "--yes", *options), order)
 
-    def flavor(self):
-        return self._cloud.nova.flavors[self("servers")["flavor"]["id"]]["name"]
 
-    def ports(self):
-        return self._cloud.neutron.where("ports", device_id=self("servers")["id"])
+def _finish(stack):
+    """In the calm, the last template can be applied, and then the stack can be deleted."""
+    trial = stack.trial
+    if trial.dice.random() < 0.6 or not stack.paths():
+        edits.unprotect(stack)
+        order = partial(stack.order, design=stack.design)
+        trial.insist(stack.apply_words("--yes", *edits.renames_agreed(stack)), order)
+    edits.unprotect(stack)
+    trial.insist(stack.words("delete", "--yes"), partial(stack.order, is_delete=True))
 
-    def rules(self):
-        group = self("security_groups")["id"]
-        return self._cloud.neutron.where("security_group_rules", security_group_id=group)
+
+def _check_nothing_is_left(trial, stacks):
+    """But for volumes that were to stay, and those have lost their markers."""
+    orders = trial.judge.orders
+    may_stay = any(design.retains for stack in stacks for design in stack.designs)
+    may_stay |= any(order.is_delete and order.has("--keep") for order in orders)
+
+    def is_released(volume):
+        is_forgotten = trial.holdings.moved.get(volume["id"], "") is None
+        is_kept = volume["size"] == KEPT_SIZE or (may_stay and volume["name"] == "volume")
+        return is_forgotten or (is_kept and not marked_name(volume))
+
+    left = [
+        f"{name} {found['id']}"
+        for name, held in trial.ours().items()
+        for found in held
+        if not (name == "volumes" and is_released(found))
+    ]
+    assert not left, f"leaked: {left}"
+    assert not {server for server, _ in trial.cloud.nova.sessions} - trial.cloud.nova.servers.keys()
 
 
 def play(trial):
     sim, dice = trial.sim, trial.dice
-    theme = dict.fromkeys(dice.sample(PARTS, dice.randint(1, 3)), 0.85)
-
-    def apply(design, *more):
-        trial.tell(design.resources)
-        return sim.words("apply", sim.apply_arguments(design.resources, "--yes", *more))
-
-    delete, design = sim.words("delete", ["web", "--yes"]), Design(dice, theme)
+    stacks = [Stack(trial, name) for name in ("web", "shop")[: dice.choice([1, 1, 1, 2])]]
+    moves = [*[apply] * 5, delete, delete]
+    moves += dice.choice(
+        [
+            [],
+            api.MOVES * 2,
+            [partial(purges.purge, stacks=stacks)] * 4 + api.MOVES[:1],
+            [partial(move, stacks=stacks) for move in edits.MOVES],
+        ]
+    )
+    for stack in stacks:
+        if dice.random() < 0.5:
+            trial.start(stack.apply_words("--yes"), stack.order(design=stack.design))
+    trial.await_commands()
     for _ in range(dice.randint(2, 3)):
+        if dice.random() < 0.3:
+            trial.let_in_a_stranger()
         if dice.random() < 0.15:
             trial.start_worker(sim.project, dice.randint(10, 200))
         trial.storm(weather.MISHAPS)
-        if dice.random() < 0.15:
-            trial.attempt(delete, may_refuse=True)
-        else:
-            design = dice.choice([design, Design(dice, theme), Design(dice, theme)])
-            trial.attempt(apply(design, *["--rollback"] * (dice.random() < 0.2)))
+        stack = dice.choice(stacks)
+        dice.choice(moves)(stack)
+        while dice.random() < 0.25:
+            sim.sleep(dice.choice([0, dice.uniform(0, 1), dice.uniform(0, 6)]))
+            dice.choice(moves)(dice.choice([stack, dice.choice(stacks)]))
+        trial.await_commands()
+        api.await_orders(trial)
         trial.lull()
-        if dice.random() < 0.25:
-            trial.let_in_a_stranger()
     trial.calm()
-    if dice.random() < 0.6 or sim.stack("show", "web").code:
-        trial.insist(apply(design))
-        design.check(trial)
-    trial.insist(delete, deletes=True)
-    assert not trial.census(), f"leaked: {trial.ours()}"
-    assert not {server for server, _ in trial.cloud.nova.sessions} - trial.cloud.nova.servers.keys()
+    for stack in stacks:
+        _finish(stack)
+        if "key" in stack.theme and dice.random() < 0.5:
+            trial.kill_worker()
+            trial.welcome(strangers.key_of_same_name(sim, stack.name))
+            trial.run(stack.words("delete", "--yes"))
+    _check_nothing_is_left(trial, stacks)

@@ -2,11 +2,13 @@
 
 import json
 import random
+import signal
 from collections import Counter
-from datetime import datetime
 
 from . import strangers, weather
-from .processes import Process
+from .holdings import Holdings
+from .judge import Judge
+from .orders import Order
 
 MOST_BLOCKS = 8
 
@@ -14,114 +16,142 @@ MOST_BLOCKS = 8
 class Trial:
     def __init__(self, sim, seed):
         self.sim, self.cloud, self.dice = sim, sim.cloud, random.Random(seed)
-        self._story = []
+        self.holdings = Holdings(sim)
+        self.judge = Judge(sim, self.holdings, self._show)
+        self.strangers = self.holdings.strangers
         self.tally = Counter()
-        self.strangers = []
-        self.tampered = Counter()  # How many of each sort were deleted or detached by hand.
         self.worker = None
-        self.bugs = []
+        self.fuses = {}  # For each process, how many calls it has left before it is killed.
+        self._story, self._commands = [], []
+        self._began, self._storm = sim.now(), 0
         if self.dice.random() < 0.1:
             self.cloud.page_size = 2
-        self._began, self._storm = sim.now(), 0
 
     def tell(self, text):
         if text:
             self._story.append((self.sim.now(), text))
-
-    def write(self, text):
-        """Workers log here."""
-        self.tell(text.rstrip())
-        self.bugs += [text] * ("unexpected" in text)
-
-    def flush(self):
-        pass
 
     def recount(self, requests):
         asked = [(r.at, f"  {r.service} {r.method} {r.path} {r.fault or ''}") for r in requests]
         lines = sorted([*self._story, *asked], key=lambda line: line[0])
         return "\n".join(f"{at - self._began:7.2f}  {text}" for at, text in lines)
 
-    # What the cloud holds
-
-    def everything(self):
-        held = self.cloud.inventory(self.cloud.keystone.users[self.sim.project])
-        return held | {"keypairs": [{"id": each["name"]} for each in held.get("keypairs", [])]}
-
     def ours(self):
-        """All that is in the project, but for what strangers have made."""
-        theirs = {each for stranger in self.strangers for each in stranger.ids - {stranger.locked}}
-
-        def is_ours(found):
-            ties = (found.get(key) for key in ("id", "volume_id", "device_id"))
-            return theirs.isdisjoint(ties) or found.get("device_owner") == "compute:nova"
-
-        held = {
-            name: [each for each in found if is_ours(each) and each["id"] not in theirs]
-            for name, found in self.everything().items()
-        }
-        return {name: found for name, found in held.items() if found}
+        return self.holdings.ours()
 
     def census(self):
         return Counter({name: len(found) for name, found in self.ours().items()})
 
-    def check_strangers(self):
-        present = {each["id"]: each for found in self.everything().values() for each in found}
+    def check(self):
+        """Raise the first charge, also for harm that the cloud has done only after a while."""
+        assert not self.judge.charges, self.judge.charges[0]
+        present = self.holdings.by_id()
         for stranger in (each for each in self.strangers if not each.is_part):
-            lost = stranger.ids - present.keys() - {""}
+            lost = stranger.ids - present.keys() - stranger.forfeits
             assert not lost, f"harmed: the stranger who {stranger.deed} has lost {lost}"
-            for server in (present[key] for name, key in stranger.objects if name == "servers"):
-                ports = self.cloud.neutron.where("ports", device_id=server["id"])
-                assert ports, f"harmed: server {server['id']} has lost its port"
 
     # Commands
 
-    def run(self, words, fuse=None):
-        words = list(map(str, words))
-        self.tell("$ stoker " + " ".join(words).replace(f"{self.sim.folder}/", ""))
-        ran = Process(self.sim, fuse).command(words)
+    def start(self, words, order=None, fuse=None, *, reads_count=True):
+        """With a `fuse`, the command is killed just before its call with that number."""
+        order, judge = order or Order(), self.judge
+        order.words, printed = list(map(str, words)), []
+        name = judge.admit(order)
+        self.tell(f"#{name} $ stoker " + " ".join(order.words).replace(f"{self.sim.folder}/", ""))
         self.tally["commands"] += 1
-        self.tally["crashes"] += ran is None
-        self.tell(f"exit {ran.code}\n{ran.err}" if ran else "it is killed")
-        assert not (ran and "unexpected" in ran.text), "a bug has surfaced"
+
+        def on_call(process, method):
+            if reads_count or method != "GET":
+                self.tally["calls"] += 1
+                if process in self.fuses:
+                    self.fuses[process] -= 1
+                    if not self.fuses[process]:
+                        return process.kill()
+            return method == "GET" or order.is_daemon or judge.see_write(order)
+
+        def on_output(process, text):
+            if text.strip():
+                self.tell(f"#{name} {text.rstrip()}")
+            printed.append(text)
+            if text.startswith("Plan: "):
+                judge.see_plan(order, "".join(printed))
+                printed.clear()
+
+        def on_exit(process):
+            try:
+                ran = process.result
+            except Exception as error:
+                judge.charges.append(f"a bug has surfaced: {error!r} (`{order}`)")
+                return
+            self.tally["crashes"] += process.is_killed
+            self.tally["successes"] += ran.code == 0
+            self.tell(f"#{name} " + ("is killed" if process.is_killed else f"exits {ran.code}"))
+            judge.see_exit(order, ran.code, ran.text)
+            if order.is_daemon and not process.is_killed:
+                judge.charges.append("a worker has ended by itself")
+
+        hooks = {"on_call": on_call, "on_output": on_output, "on_exit": on_exit}
+        process = self.sim.start(order.words, name=name, **hooks)
+        if not order.is_daemon:
+            self._commands.append(process)
+        if fuse:
+            self.fuses[process] = fuse
+        return process
+
+    def run(self, words, order=None):
+        ran = self.start(words, order).wait()
+        self.check()
         return ran
 
-    def attempt(self, words, *, may_refuse=False):
-        """In a storm a command may end in any way, or be killed."""
-        fuse = self.dice.choice([None, self.dice.randint(1, 25), self.dice.randint(1, 120)])
-        ran = self.run([*words, "--timeout", f"{self.dice.choice([10, 45, 90])}s"], fuse)
-        assert may_refuse or not ran or ran.code != 2, "a sound command was refused"
-        return ran
+    def read(self, words):
+        """The JSON of a command that reads only the state, or None if it refuses."""
+        ran = self.sim.start([*words, "--json"]).result
+        return json.loads(ran.out) if ran.code == 0 else None
 
-    def insist(self, words, *, deletes=False):
+    def _show(self, stack):
+        shown = self.read(self.sim.words("show", [stack]))
+        return shown["resources"] if shown else []
+
+    def attempt(self, words, order):
+        """In a storm a command may time out, be interrupted or be killed."""
+        dice = self.dice
+        fuse = dice.choice([None, None, dice.randint(1, 25), dice.randint(1, 120)])
+        process = self.start([*words, "--timeout", f"{dice.choice([10, 45, 90])}s"], order, fuse)
+        if dice.random() < 0.05:
+            self.cloud.later(dice.uniform(0, 8), lambda: process.send_signal(signal.SIGINT))
+        return process
+
+    def await_commands(self):
+        while self._commands:
+            self._commands.pop().wait()
+        self.check()
+
+    def insist(self, words, make_order=Order):
         """In the calm it is done, or blocked by what is truly in the way, until that is cleared."""
         for _ in range(MOST_BLOCKS):
-            ran = self.run([*words, "--json"])
-            for stranger in self.strangers:
-                stranger.inherit()
-            self.check_strangers()
+            order = make_order()
+            ran = self.run([*words, "--json"], order)
             if ran.code == 0:
                 return
             assert ran.code == 3, f"it neither converged nor is blocked: exit {ran.code}"
             self.tally["blocked"] += 1
-            if deletes:
-                self._check_what_is_held_back()
+            if order.is_delete:
+                self._check_what_is_held_back(order.stack)
             self._clear({blocker["id"] for blocker in json.loads(ran.out)["blockers"]})
         raise AssertionError("it is blocked again and again")
 
-    def _check_what_is_held_back(self):
+    def _check_what_is_held_back(self, stack):
         pins = {name for stranger in self.strangers for name in stranger.pins}
         if any(map(weather.is_stuck, self.cloud.cinder.volumes.values())):
             pins |= {"volumes", "attachments"}
-        needless = self.census().keys() - pins
+        needless = self.holdings.ours(stack).keys() - pins
         assert not needless, f"no blocker needs what is left of {needless}"
 
     def _clear(self, named):
         assert named, "it is blocked, but names no blocker"
-        for stranger in [each for each in self.strangers if each.ids & named and not each.is_part]:
-            self.tell(f"the stranger who {stranger.deed} makes way")
-            named -= stranger.ids
-            self.strangers.remove(stranger)
-            stranger.leave(self.sim)
+        for stranger in [each for each in self.strangers if each.names & named and each.pins]:
+            named -= stranger.names
+            self.send_away(stranger)
         for volume in list(self.cloud.cinder.volumes.values()):
             if volume["id"] in named and weather.is_stuck(volume):
                 self.tell(f"an admin resets volume {volume['id']}")
@@ -129,17 +159,19 @@ class Trial:
                 weather.unstick(self.sim, volume)
         assert not named, f"these blockers are not true: {named}"
 
+    # Workers
+
     def start_worker(self, cloud, fuse=None):
+        self.start_daemon(["worker", "--state", self.sim.state, "--os-cloud", cloud], fuse)
+
+    def start_daemon(self, words, fuse=None):
         self.kill_worker()
-        self.tell("a worker starts")
-        words = ["worker", "--state", str(self.sim.state), "--os-cloud", cloud]
-        self.worker = Process(self.sim, fuse).start(words)
+        self.worker = self.start(words, Order(is_daemon=True), fuse)
 
     def kill_worker(self):
         if self.worker:
-            self.tell("the worker is dead")
-            self.tally["crashes"] += 1
             self.worker.kill()
+            self.worker.wait()
             self.worker = None
 
     def eventually(self, check, patience=180):
@@ -158,35 +190,38 @@ class Trial:
     def storm(self, mishaps):
         """Faults begin now or in a while, and people meddle in mid-command."""
         dice, storm = self.dice, self._storm
+        self.judge.is_calm = False
 
-        def strike(event):
-            if storm == self._storm:
-                self.tell(event(self))
+        def strike(event, is_by_hand):
+            if storm == self._storm and (deed := event(self)):
+                self.tell(deed)
+                if is_by_hand:
+                    self.judge.disturb()
 
         for event in dice.choices(weather.FAULTS, k=dice.randint(0, 3)):
-            self.cloud.later(dice.choice([0, dice.uniform(0, 6)]), lambda e=event: strike(e))
-        for event in dice.choices(mishaps, k=dice.randint(0, 2)):
-            self.cloud.later(dice.choice([0, dice.uniform(0, 12)]), lambda e=event: strike(e))
+            self.cloud.later(dice.choice([0, dice.uniform(0, 6)]), lambda e=event: strike(e, False))
+        for event in dice.choices(mishaps, k=dice.choice([0, 0, 1, 2])):
+            self.cloud.later(dice.choice([0, dice.uniform(0, 12)]), lambda e=event: strike(e, True))
 
     def lull(self):
         self._storm += 1
         self.sim.heal()
+        self.cloud.neutron.quotas.clear()
+        if not self.worker:  # Time is free, and what was done by hand should be seen next time.
+            self.sim.sleep(max(self.judge.disturbed_until - self.sim.now(), 0))
 
     def calm(self):
         """No more goes wrong, and what is under way has landed."""
+        self.await_commands()
         self.lull()
         weather.mend_hardware(self.cloud)
         wait = max([*self.cloud.faults.landings, self.sim.now()]) - self.sim.now()
-        if wait > 30 or (self.worker and self.worker.is_dead):
+        if wait > 30 or (self.worker and self.worker.is_killed):
             self.kill_worker()  # It would take long to watch it wait.
-        elif self.worker:
-            self.worker.defuse()
+        self.fuses.clear()
         self.tell("the faults stop")
         self.sim.sleep(wait + 5)
-
-    def _has_landed_late(self, found):
-        made_at = datetime.fromisoformat(found["created_at"]).timestamp()
-        return any(0 <= made_at - at < 0.1 for at in self.cloud.faults.landings)
+        self.judge.is_calm = True
 
     def let_in_a_stranger(self):
         """While nothing runs: no client can spare what appears between its look and its delete."""
@@ -201,8 +236,16 @@ class Trial:
         if chances:
             deed, name, found = self.dice.choice(chances)
             if stranger := deed(self.sim, found):
-                self.strangers.append(stranger)
-                stranger.late_ground = (name, found) if self._has_landed_late(found) else None
-                self.tally["strangers"] += 1
-                self.tell(f"a stranger {stranger.deed}: {stranger.objects} on {found['id']}")
-                self.sim.sleep(weather.LAG)
+                stranger.late_ground = (name, found) * self.judge.has_landed_late(found["id"])
+                self.welcome(stranger)
+
+    def welcome(self, stranger):
+        self.strangers.append(stranger)
+        self.tally["strangers"] += 1
+        self.tell(f"a stranger {stranger.deed}: {stranger.objects} on {stranger.ground}")
+        self.sim.sleep(weather.LAG)
+
+    def send_away(self, stranger):
+        self.tell(f"the stranger who {stranger.deed} makes way")
+        self.strangers.remove(stranger)
+        stranger.leave(self.sim)

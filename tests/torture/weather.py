@@ -1,10 +1,12 @@
 """What goes wrong by itself, and what people do by hand to objects that are Stoker's."""
 
+import json
+
 from stoker.sim.faults import Rule, bad_luck
 
+from .holdings import STATUS, TASK
+
 LAG = 10  # The most that a stale list is behind.
-TASK = "OS-EXT-STS:task_state"
-STATUS = "provisioning_status"
 
 
 def _outage(trial, status):
@@ -35,7 +37,32 @@ def _expire_tokens(trial):
     return "all tokens expire"
 
 
+def _use_up_a_quota(trial):
+    """This is a final answer, so the command fails, and perhaps rolls back."""
+    name = trial.dice.choice(["ports", "subnets", "floatingips", "servers", "servers", "volumes"])
+    if name in ("servers", "volumes"):
+        status, word = (403, "forbidden") if name == "servers" else (413, "overLimit")
+        reply = json.dumps({word: {"code": status, "message": f"Quota exceeded for {name}"}})
+        terms = {"status": status, "reply": reply, "headers": {"Content-Type": "application/json"}}
+        skip = trial.dice.randint(0, 1)
+        trial.sim.fault("reject", method="POST", path=f"/{name}$", skip=skip, **terms)
+    else:
+        neutron, project = trial.cloud.neutron, trial.sim.project_id
+        used = len(neutron.where(name, project_id=project))
+        neutron.quotas[project, name] = used + trial.dice.randint(0, 1)
+    return f"the quota of {name} is nearly used up"
+
+
+def fail_a_listing(trial):
+    name = trial.dice.choice(["ports", "servers", "volumes", "floatingips", "loadbalancers"])
+    status = trial.dice.choice([403, 500])
+    trial.sim.fault("reject", method="GET", path=rf"/{name}(/detail)?(\?|$)", status=status)
+    return f"lists of {name} fail with {status}"
+
+
 FAULTS = [
+    _use_up_a_quota,
+    _use_up_a_quota,
     _bad_luck,
     _bad_luck,
     _expire_tokens,
@@ -55,7 +82,7 @@ def _pick(trial, *collections):
 
 
 def is_off_limits(found):
-    """It is Octavia's, or a stranger's volume would go with it."""
+    """It is Octavia's, or a stranger's volume might go with it."""
     volumes = found.get("volumes", {}).values()
     return found.get("device_owner") == "Octavia" or any(
         v["delete_on_termination"] for v in volumes
@@ -73,28 +100,27 @@ def _delete(trial):
     elif found and not is_off_limits(found):
         query = "?cascade=true" * (name == "loadbalancers")
         trial.sim.call(name.replace("_", "-"), "DELETE", f"/{found['id']}{query}", ok=False)
-        trial.tampered[name] += 1
     return found and f"{name} {found['id']} is deleted by hand"
 
 
-def _detach(trial):
+def detach(trial):
     name, found = _pick(trial, "attachments", "floatingips")
     if name == "attachments":
         tail = f"/{found['instance']}/os-volume_attachments/{found['volume_id']}"
         trial.sim.call("servers", "DELETE", tail, ok=False)
     elif found:
         trial.sim.change(name, found["id"], port_id=None)
-    trial.tampered[name] += 1
     return found and f"{name} {found['id']} is detached by hand"
 
 
 def _fail_hardware(trial):
+    """It reports nothing, as it changes nothing that a command could have checked."""
     name, found = _pick(trial, "servers", "volumes")
     if found:
         steps = ["destroy", "attach", "detach", "reboot"] if name == "servers" else ["delete"]
         step = trial.dice.choice(steps)
         found["metadata"][f"lab_fail_{step}"] = str(trial.dice.choice([1, 2, 99]))
-    return found and f"{name} {found['id']} will fail to {step}"
+        trial.tell(f"{name} {found['id']} will fail to {step}")
 
 
 def _break_server(trial):
@@ -113,7 +139,7 @@ def _break_balancer(trial):
     return None
 
 
-MISHAPS = [*[_delete] * 4, _detach, *[_fail_hardware] * 2, _break_server, _break_balancer]
+MISHAPS = [*[_delete] * 4, detach, *[_fail_hardware] * 2, _break_server, _break_balancer]
 
 
 def mend_hardware(cloud):

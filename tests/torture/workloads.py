@@ -2,8 +2,6 @@
 
 from collections import Counter
 
-from .processes import Process
-
 _NETWORK = ["networks", "subnets"]
 _ROUTED = [*_NETWORK, "routers", "ports", "security_groups"]
 _NODE = ["ports", "servers", "volumes", "attachments", "floatingips"]
@@ -45,16 +43,17 @@ def play(trial, case, fuse):
 
     if step != "create":
         trial.run(words("create")).expect(0)
-    process = Process(sim, fuse, reads_count=False)
-    assert (process.command(words(step)) is None) == bool(fuse), "it was not killed as planned"
-    trial.tell(f"{step} is killed at write {fuse}")
-    trial.tally["crashes"] += bool(fuse)
+    before = trial.tally["calls"]
+    process = trial.start(words(step), fuse=fuse, reads_count=False)
+    process.wait()
+    writes = trial.tally["calls"] - before
+    assert process.is_killed == bool(fuse), "it was not killed as planned"
     if then == "again":
         trial.run(words(step)).expect(0)
         assert trial.census() == Counter(WORKLOADS[name][step][1]), trial.census()
         assert len(trial.cloud.nova.sessions) == trial.census()["attachments"]
-    if sim.stack("show", "web").code == 0:
+    if trial.read(sim.words("show", ["web"])):
         trial.run(words("delete")).expect(0)
     sim.sleep(60)
     assert not (trial.census() or trial.cloud.nova.sessions), f"leaked: {trial.ours()}"
-    return process.moments
+    return writes
