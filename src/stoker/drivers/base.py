@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from stoker.base.ref import Ref
-from stoker.base.values import Json, present
+from stoker.base.values import Json, is_known, present
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import CloudError, Refused
 from stoker.cloud.service import Service
@@ -295,6 +295,32 @@ class Driver:
         """The fields that a delete needs, read from an object that Stoker did not create."""
         names = (*self.fixed, *(path.partition(".")[0] for path in self.links))
         return {name: seen[name] for name in names if seen.get(name)}
+
+    def as_fields(self, seen: Json) -> Json:
+        """What an object shows, under the names and in the forms that a create takes."""
+        return self.fields_of(seen) | unmarked(seen)
+
+    def fields_as_found(self, seen: Json, wanted: Json) -> Json:
+        """The fields to record for an existing object, as if Stoker had sent them.
+
+        Where the object shows nothing, it is taken to be as wanted. Its other tags and metadata
+        keys are not recorded, so they stay.
+        """
+        live, found = self.as_fields(seen), {}
+        for name, value in wanted.items():
+            if name not in live or covers(live[name], value):
+                found[name] = value
+            elif name == "metadata" and isinstance(value, dict):
+                found[name] = {key: each for key, each in live[name].items() if key in value}
+            elif name == "tags" and isinstance(value, list):
+                found[name] = [tag for tag in live[name] if tag in value]
+            else:
+                found[name] = live[name]
+        return {name: value for name, value in found.items() if is_known(value)}
+
+    async def helpers_of(self, object_id: str, kind: str) -> list[Json]:
+        """The objects of a kind that were made for this one, such as a server's ports."""
+        return []
 
     def ref(self, kind: str, object_id: str) -> Ref:
         return Ref(self.cloud.identity.region, kind, object_id)

@@ -49,6 +49,7 @@ def _lookups() -> Iterator[Lookup]:
 _MODULES = (records, *_service_modules())
 DRIVERS = tuple(driver for module in _MODULES for driver in _drivers_in(module))
 TYPES = {name: each for each in _types() for name in (each.name, *each.aliases)}
+IN_THE_CLOUD = {driver.name for driver in DRIVERS if not issubclass(driver, records.Record)}
 LOOKUPS = {each.kind: each for each in _lookups()}
 # A kind whose driver is outside `stoker.services` declares its orders beside its types.
 CREATED_AFTER = {driver.name: driver.created_after for driver in DRIVERS} | {

@@ -14,6 +14,7 @@ from stoker.drivers.records import External
 from stoker.engine.children import ChildDriver
 from stoker.engine.claims import Claim
 from stoker.engine.model.plan import Plan
+from stoker.engine.model.protection import protected_paths
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.heat_migration import history, order
@@ -215,6 +216,8 @@ def _add_owner(context: Context, inventory: Inventory, owner: Owner) -> None:
     else:
         labels = {"metadata": Cluster.of(owner).metadata}
     holder.protection = TAGGED if says_keep(labels) else ""
+    if protected_paths(owner.protection, ledger.entries.values()):
+        holder.protection = "it is protected, in whole or in part"
     resources = []
     for entry in ledger.entries.values():
         driver = ledger.driver(entry)

@@ -23,6 +23,7 @@ def _one_or_more(value: Any) -> tuple[str, ...]:
 
 HINTS: Schema = {
     "moved_from": Prop(_one_or_more, doc="The path that its object had before, or a list of such."),
+    "import": Prop(api="imports", doc="The id or name of an existing object to take over."),
     "protect": Prop(coerce.boolean, doc="Refuse to delete, replace or rebuild it."),
     "ignore_changes": Prop(_one_or_more, doc="Properties in which a difference is not drift."),
 }
@@ -32,6 +33,7 @@ _ADDITIONS = {driver.name: driver.addition_names for driver in DRIVERS}
 @dataclass(frozen=True)
 class Hints:
     moved_from: Sequence[str] = ()
+    imports: str = ""
     protect: bool = False
     ignore_changes: Sequence[str] = ()
 

@@ -28,14 +28,14 @@ from stoker.drivers.hot_type import (
     ResourceType,
 )
 from stoker.drivers.recorded import Slot
-from stoker.drivers.registry import TYPES
+from stoker.drivers.registry import IN_THE_CLOUD, TYPES
 from stoker.engine.model.plan import DesiredResource
 from stoker.hot.bundle import ANY_ATTRIBUTE
 from stoker.hot.evaluate import dig
 from stoker.hot.findings import TooMuch
 from stoker.schema import limits
 from stoker.schema.properties import PropertyError, translate
-from stoker.stacks.hints import ignore, without_hints
+from stoker.stacks.hints import Hints, ignore, without_hints
 from stoker.stacks.nodes import Node
 
 
@@ -99,6 +99,8 @@ class Leaf(Node):
     def _takes(self, term: str) -> bool:
         if term == "snapshot" and self.type.can_snapshot:
             return True
+        if term == "import" and self.type.kind in IN_THE_CLOUD:
+            return True
         return self.type.properties is None or term == "ignore_changes"
 
     def _entries(self, final: bool, slots: dict[str, dict[int, Slot]]) -> tuple[Json, Helpers]:
@@ -131,7 +133,11 @@ class Leaf(Node):
         main, *helpers = resources = self._resources(final)
         name = self.path.rpartition("/")[2]
         main.restricted = self.position.registry.restricted_actions(name)
-        if (hints := self.stack.hints.get(self.path)) and hints.ignore_changes:
+        hints = self.stack.hints.get(self.path) or Hints()
+        main.imports = hints.imports.strip()
+        for each in resources:
+            each.default_name = self.default_name
+        if hints.ignore_changes:
             with self._blaming("metadata"):
                 ignore(hints.ignore_changes, self.type, main, helpers)
         return resources

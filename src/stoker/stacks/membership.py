@@ -40,10 +40,15 @@ def recorded_by_resource(entries: Sequence[Entry], prefix: str = "") -> dict[str
         path, name = entry.path.removeprefix(prefix), ""
         if not entry.label:
             path, _, name = path.rpartition("/")
-        is_adopted = not entry.attempt
         found[path].append(
             Recorded(
-                name, entry.cloud_id, entry.fields, entry.retain, is_adopted, entry.names, paths
+                name,
+                entry.cloud_id,
+                entry.fields,
+                entry.retain,
+                entry.is_adopted,
+                entry.names,
+                paths,
             )
         )
     return dict(found)

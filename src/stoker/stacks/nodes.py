@@ -113,9 +113,13 @@ class Node:
             self.stack.hints[self.path] = hints
             if hints.protect:
                 self.stack.plan.protected.add(self.path)
-            if hints.ignore_changes and not self._takes("ignore_changes"):
-                message = f"{self.label} takes no ignore_changes: give it to the resources inside"
-                raise self.position.error("metadata", message)
+            for term, value in (
+                ("ignore_changes", hints.ignore_changes),
+                ("import", hints.imports),
+            ):
+                if value and not self._takes(term):
+                    message = f"{self.label} takes no {term}: it has no cloud object of its own"
+                    raise self.position.error("metadata", message)
         properties = self.position.written.get("properties")
         for section, warning in misplaced_hints(metadata, properties):
             self.stack.findings.warn(self._located(warning, section))

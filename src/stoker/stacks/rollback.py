@@ -62,6 +62,7 @@ async def predict_deletes(context: Context, proposal: Proposal) -> list[Change]:
         for entry in context.store.entries(owner.id)
         if owner.good_revision < entry.revision < own_from
         and entry.phase in (Phase.LIVE, Phase.UNANSWERED)
+        and not entry.is_adopted
     }
     if not leftovers:
         return []
@@ -89,7 +90,9 @@ def submit(context: Context, owner: Owner) -> None:
     consent = None
     if options.consent is not None or not inputs:
         consent = (options.consent or frozenset()) | options.rollback_consent | own
-    back = RunOptions(consent=consent, skip_signals=options.skip_signals)
+    # An object that was imported existed before, so going back lets it go.
+    imported = frozenset(e.id for e in entries if e.is_adopted and e.revision > owner.good_revision)
+    back = RunOptions(consent=consent, keep=imported, skip_signals=options.skip_signals)
     with context.store.write():
         if inputs:
             relocation = Relocation(owner, _going_back(owner, inputs), entries)

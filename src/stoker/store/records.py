@@ -102,6 +102,11 @@ class Entry:
     ignored: list[str] = field(default_factory=list)  # Fields and additions that are never drift.
     needs_marker: bool = False  # It was imported, moved or forgotten, so its marker is outdated.
 
+    @property
+    def is_adopted(self) -> bool:
+        """Whether its object existed before this entry did."""
+        return bool(self.cloud_id) and not self.attempt
+
 
 @dataclass(frozen=True, slots=True)
 class Event:

@@ -32,6 +32,7 @@ _ACTIONS = {
     Action.DELETE: ("- delete", "red"),
     Action.KEEP: ("= keep", "green"),
     Action.MOVE: ("> move", "cyan"),
+    Action.IMPORT: ("< import", "green"),
     Action.READ: ("< read", "cyan"),
 }
 _REBUILD = ("! rebuild", "red")

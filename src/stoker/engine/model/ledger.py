@@ -191,6 +191,10 @@ class Ledger:
         others = self._store.outlines(self.owner.project_id)
         return next((other for other in others if marker.names_owner(other.id)), None)
 
+    def knows_owner(self, marker: Marker) -> bool:
+        """Whether a marker is from this state, or from an owner that it has recovered."""
+        return marker.state == self.marker().state or self.owner_of(marker) is not None
+
     def item(self, entry: Entry) -> Item:
         marker = self.marker(entry.id, entry.attempt)
         state = entry.fields, entry.seen, "delete" in entry.tries

@@ -50,10 +50,15 @@ class DesiredResource:
     ignored: Sequence[str] = ()  # The fields and additions that are never drift.
     frozen: Sequence[str] = ()  # The fields in which an existing object keeps its first value.
     restricted: Collection[str] = ()  # Of "update" and "replace", those that are forbidden.
+    imports: str = ""  # The id or name of an existing object to take over, if the path has none.
+    default_name: str = ""  # What its name starts with if the user has given it none.
 
     def fields_for(self, entry: Entry) -> Json:
         """The desired fields of an object that exists."""
-        fields, frozen = self.fields(), self.frozen if entry.proven else ()
+        fields, frozen = self.fields(), [*self.frozen] if entry.proven else []
+        name = fields.get("name")
+        if entry.is_adopted and self.default_name and str(name).startswith(self.default_name):
+            frozen.append("name")
         kept = {name: entry.fields[name] for name in frozen if name in entry.fields}
         return {name: value for name, value in fields.items() if name not in frozen} | kept
 

@@ -33,6 +33,7 @@ class Action(StrEnum):
     DELETE = "delete"
     KEEP = "keep"
     MOVE = "move"  # The object stays as it is, under another path.
+    IMPORT = "import"  # An existing object is taken over, and updated where it differs.
     READ = "read"  # It is an external resource, which is never written.
 
 

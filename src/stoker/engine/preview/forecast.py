@@ -128,6 +128,12 @@ class Forecast:
         live = (entry for entry in self.entries if entry.cloud_id)
         await asyncio.gather(*(self.ask(partial(at, entry)) for entry in live))
 
+    def include(self, entry: Entry) -> None:
+        """Add an entry whose object has just been read."""
+        self.entries.append(entry)
+        self.names[entry.cloud_id] = entry.path
+        self.preview.readings.seen[entry.id] = entry.seen
+
     def was_seen(self, entry: Entry) -> bool:
         return entry.id in self.preview.readings.seen
 

@@ -17,6 +17,7 @@ from stoker.engine.model.decision import Cause, Decision, Generation, decide, is
 from stoker.engine.model.plan import DesiredResource, Fact, Plan, in_order, is_under
 from stoker.engine.model.preview import Action, Change, Difference, Preview
 from stoker.engine.preview.forecast import Forecast
+from stoker.engine.preview.imports import Imports
 from stoker.engine.preview.namesakes import find_namesake
 from stoker.engine.preview.violations import violations_of
 from stoker.engine.run.context import Context
@@ -82,6 +83,7 @@ class _Prediction(Forecast):
         self._folded: set[str] = set()  # The scopes whose resources are not known yet.
         self._own_names: set[Named] = set()
         self._unanswered: set[Named] = set()
+        self._imports = Imports(self)
 
     async def make(self, *, prune: bool) -> None:
         try:
@@ -187,6 +189,7 @@ class _Prediction(Forecast):
     async def _visit(self, desired_resources: list[DesiredResource]) -> None:
         self._own_names |= {Named(d.kind, str(d.draft.get("name"))) for d in desired_resources}
         self._paths.update(desired.path for desired in desired_resources)
+        self._imports.expect(desired_resources)
         self._folded.update(desired.scope for desired in desired_resources if desired.unfold)
         for desired in in_order(desired_resources):
             if desired.unfold:
@@ -226,8 +229,12 @@ class _Prediction(Forecast):
 
     async def _predict(self, desired: DesiredResource) -> Fact:
         driver = self.ledger.drivers[desired.kind]
+        await self._imports.take(desired)
         generations = await self._generations(desired, driver)
         decision = decide(desired, driver, generations, self.preview.marked)
+        if decision.objection and decision.outgoing and decision.outgoing.entry in self._imports:
+            why = f"it would be replaced, as {decision.objection.reason}"
+            raise self._imports.refusal(desired, decision.outgoing.entry.cloud_id, why)
         self._decisions[desired.path] = desired, decision
         policy = _policy(decision.serving.entry) if decision.serving else ""
         for generation in generations:
@@ -245,7 +252,9 @@ class _Prediction(Forecast):
         if isinstance(driver, Record):
             return await self._predict_record(desired, driver, serving)
         fact = await self._predict_object(desired, driver, serving.entry, serving.wanted)
-        if policy != _policy(desired) and (desired.label or driver.holds_data):
+        if serving.entry in self._imports:
+            self._note_import(desired, serving.entry)
+        elif policy != _policy(desired) and (desired.label or driver.holds_data):
             difference = Difference("deletion_policy", policy, _policy(desired))
             self.preview.add_difference(desired.path, desired.kind, desired.label, difference)
         return fact
@@ -282,6 +291,17 @@ class _Prediction(Forecast):
                 shown = map_leaves(wanted, lambda x: x if is_known(x) else "?")
                 change = replace(change, reason=self.ledger.mask(driver.summary(shown)))
             self.preview.changes.append(change)
+
+    def _note_import(self, desired: DesiredResource, entry: Entry) -> None:
+        if external := self._imports.external_at(desired):
+            self._accounted.add(external)
+        changes = self.preview.changes
+        if not (changes and changes[-1].entry is entry):
+            self.note(Action.IMPORT, entry, self.ledger.driver(entry).summary(entry.fields))
+        elif changes[-1].loses_data:
+            raise self._imports.refusal(desired, entry.cloud_id, changes[-1].reason)
+        else:
+            changes[-1] = replace(changes[-1], action=Action.IMPORT, drift=False)
 
     def _note_abandoned(self, entry: Entry) -> None:
         """For the new object of a replacement that did not finish."""

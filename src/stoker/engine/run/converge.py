@@ -121,7 +121,8 @@ class Converge(EntryJob):
     async def _observe(self, entry: Entry, template: Json) -> tuple[Generation, Json]:
         """Read an entry's object. The second result has the id for each name in the template."""
         exists = isinstance(self.driver, Record) or await self.gateway.look(entry) is not None
-        template = self.desired.fields_for(entry) if self.desired.frozen else template
+        is_special = self.desired.frozen or entry.is_adopted
+        template = self.desired.fields_for(entry) if is_special else template
         wanted, names = (
             await self.gateway.resolve(template, self.driver, entry.names) if exists else ({}, {})
         )

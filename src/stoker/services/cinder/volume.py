@@ -311,6 +311,14 @@ class Volume(RestDriver):
                 raise CloudError(f"a volume cannot shrink from {item.seen['size']} GB")
         return found
 
+    def as_fields(self, seen: Json) -> Json:
+        shown = super().as_fields(seen)
+        return shown | {
+            "imageRef": seen.get("volume_image_metadata", {}).get("image_id"),
+            "read_only": shown["metadata"].get("readonly") == "True",
+            "metadata": {k: v for k, v in shown["metadata"].items() if k not in _CINDERS_KEYS},
+        }
+
     def ignored(self, wanted: Json) -> set[str]:
         return {SERVER_ZONE}
 

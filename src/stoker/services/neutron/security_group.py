@@ -6,7 +6,7 @@ from typing import Any
 
 from stoker.base.ref import Ref
 from stoker.base.times import created_at
-from stoker.base.values import Json, shaping
+from stoker.base.values import Json, is_known, shaping
 from stoker.cloud.service import Call, Query
 from stoker.drivers.base import Item, Reading
 from stoker.drivers.collection import RestDriver
@@ -70,6 +70,8 @@ _PROTOCOLS = {
 }
 # Operators can change the rules that a new group gets, so a read keeps what those were.
 _FIRST_RULES, _OPEN_FAMILIES = "first_rule_ids", "first_open_families"
+# A field: the IP versions for which the template lists the very rule that a new group has.
+_LISTED = "listed_open_egress"
 _SAME_REQUEST = 1.0  # Seconds.
 
 
@@ -126,6 +128,8 @@ def _security_group(fields: Json, expansion: Expansion) -> Json:
             rule.setdefault("remote_group_id", expansion.id)
         if shaping(rule["direction"]) == "egress":  # As in Heat, one of its own ends the default.
             fields["default_egress"] = False
+            if is_known(given) and _is_open_egress(rule):
+                fields[_LISTED] = sorted({*fields.get(_LISTED, ()), rule["ethertype"]})
         expansion.add_like("rule", given, "security group rule", rule)
     return with_name(fields, expansion)
 
@@ -186,7 +190,7 @@ class SecurityGroup(NeutronDriver):
 
     name, path, key = "security group", "/security-groups", "security_group"
     defaults = {"tags": [], "default_egress": True}
-    afterwards = ("tags", "default_egress")
+    afterwards = ("tags", "default_egress", _LISTED)
     enforced = ("default_egress",)
     check_before_delete = True  # It takes other groups' rules that name it.
     hot_types = (
@@ -241,20 +245,31 @@ class SecurityGroup(NeutronDriver):
         return readings
 
     def changes(self, item: Item, wanted: Json) -> Json:
-        found = super().changes(item, wanted)
+        found = super().changes(item, {k: v for k, v in wanted.items() if k != _LISTED})
+        found.pop("default_egress", None)
         if wanted.get("default_egress", True):
-            found.pop("default_egress", None)
-            if self._closed_families(item):
-                found["default_egress"] = True
-        return found
+            return found | ({"default_egress": True} if self._closed_families(item) else {})
+        rules, listed = item.seen["security_group_rules"], wanted.get(_LISTED, ())
+        unwanted = [
+            r["id"] for r in rules if _is_default_egress(r) and r["ethertype"] not in listed
+        ]
+        return found | ({"default_egress": unwanted} if unwanted else {})
+
+    def ignored(self, wanted: Json) -> set[str]:
+        return {_LISTED}
+
+    def fields_as_found(self, seen: Json, wanted: Json) -> Json:
+        egress = {name: wanted[name] for name in ["default_egress"] if name in wanted}
+        return super().fields_as_found(seen, wanted) | egress
 
     async def update(self, item: Item, changes: Json) -> None:
         await super().update(item, changes)
         if "default_egress" not in changes:
             return
-        restoring = changes["default_egress"]
+        change = changes["default_egress"]  # True to restore them, or else the ids to delete.
+        restoring = change is True
         for rule in item.seen["security_group_rules"]:
-            if self._is_dropped_egress(item, rule) if restoring else _is_default_egress(rule):
+            if self._is_dropped_egress(item, rule) if restoring else rule["id"] in change:
                 await self.cloud.send(Call(NEUTRON, "DELETE", f"{RULES}/{rule['id']}"))
         if restoring:
             home = {"security_group_id": item.id}
@@ -369,6 +384,11 @@ class SecurityGroupRule(NeutronDriver):
 
     def bulk_key(self, fields: Json) -> str:
         return str(fields["security_group_id"])
+
+    def fields_as_found(self, seen: Json, wanted: Json) -> Json:
+        is_same = _meaning(seen) == _meaning(wanted)
+        spelt = {name: wanted[name] for name in (*_MEANING, "description") if name in wanted}
+        return super().fields_as_found(seen, wanted) | (spelt if is_same else {})
 
     def summary(self, fields: Json) -> str:
         return _summary(fields)

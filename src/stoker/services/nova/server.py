@@ -170,6 +170,35 @@ class Server(RestDriver):
         """Only the caller knows which of its ports and volumes are deleted too. See `holding`."""
         return {}
 
+    def as_fields(self, seen: Json) -> Json:
+        shown = {k: v for k, v in unmarked(seen).items() if k not in ("security_groups", DEVICES)}
+        if text := seen.get("OS-EXT-SRV-ATTR:user_data"):  # Only an admin is shown this.
+            shown["user_data"] = base64.b64decode(text).decode(errors="replace")
+        return shown | {
+            "flavorRef": seen["flavor"].get("id"),
+            "imageRef": seen["image"]["id"] if seen["image"] else None,
+            "availability_zone": seen.get("OS-EXT-AZ:availability_zone"),
+            "config_drive": bool(seen.get("config_drive")),
+        }
+
+    def fields_as_found(self, seen: Json, wanted: Json) -> Json:
+        found, attached = super().fields_as_found(seen, wanted), attached_ids(seen)
+        if "ports" in wanted:
+            found["ports"] = [port for port in wanted["ports"] if port in seen.get("ports", [])]
+        if DEVICES in wanted:
+            devices = wanted[DEVICES]
+            found[DEVICES] = [d for d in devices if "uuid" not in d or d["uuid"] in attached]
+        if not seen["image"] and "imageRef" in wanted:  # It boots from a volume in any case.
+            found["imageRef"] = wanted["imageRef"]
+        return found
+
+    async def helpers_of(self, object_id: str, kind: str) -> list[Json]:
+        if kind == "port":
+            return await where(self.cloud, "/ports", "device_id", [object_id])
+        ids = attached_ids(await self.one(object_id) or {}) if kind == "volume" else []
+        volumes = await self.peer("volume", RestDriver).fetch(ids)
+        return [each for each in volumes.values() if each and not each["name"]]
+
     def forcing(self, sent: Json, wanted: Json) -> list[str]:
         strict = [name for name in _POLICIES if _policy(wanted, name) == "REPLACE"]
         strict += _CREATE_ONLY

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from stoker.base.values import Json
-from stoker.cloud.service import Query
+from stoker.cloud.service import Call, Query
 from stoker.drivers.base import READY, Condition, Item, State
 from stoker.drivers.collection import RestDriver
 from stoker.drivers.marker import Marker, unmarked
-from stoker.drivers.obstacle import Nature, Obstacle, openstack
+from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
 from stoker.services.octavia.dialect import OCTAVIA
 
 STATUS = "provisioning_status"
@@ -65,6 +65,9 @@ class OctaviaDriver(RestDriver):
         if Marker.on(item.seen):
             await self.update(item, {"tags": unmarked(item.seen)["tags"]})
 
+    def delete_under(self, parent_id: str, object_id: str) -> Call:
+        return Call(OCTAVIA, "DELETE", f"{self.path.format(parent_id)}/{object_id}")
+
     def delete_command_under(self, parent_id: str, object_id: str) -> str:
         return openstack(f"{self.cli} delete", object_id)
 
@@ -98,7 +101,11 @@ class OctaviaDriver(RestDriver):
         relation = f"is under the {self.name}"
         return [
             [
-                replace(child.as_part(relation), prop=self.child_fields[child.driver.name])
+                replace(
+                    child.as_part(relation),
+                    prop=self.child_fields[child.driver.name],
+                    remedy=Remedy.deleting(child.driver.delete_under(item.id, child.found["id"])),
+                )
                 for child in found[item.id]
             ]
             for item in items
