@@ -1,10 +1,12 @@
 """A stack that Heat is stuck on is torn down, and one that is healthy is taken over."""
 
 import json
+from contextlib import closing
 
 import pytest
 from support.chaos import after_writes
 from support.heats import FakedHeat, heat_of
+from support.lab_world import LabWorld
 from support.messes import image, own_images
 from support.parts import (
     PUBLIC_KEY,
@@ -419,11 +421,44 @@ def test_an_adoption_keeps_generated_values_and_asks_for_hidden_ones(world, heat
         world.stack("list", "--json").json(),
         [w for w in world.writes(start) if "tokens" not in w[1]],
     ) == ([], [])
+    refusal = adopt(heat, "--parameter", "password=mistyped", code=2).err
+    assert "server has another value of the hidden parameter password" in refusal
     assert "opensesame" not in adopt(heat, "--parameter", "password=opensesame").text
     world.assert_settled(template, password="opensesame")
     assert (world.holds(), world.show()["outputs"]) == (held, {"secret": secret["value"]})
     world.delete()
     assert world.holds() == {}
+
+
+def password_in_user_data(world):
+    script = {"str_replace": {"template": "echo $p", "params": {"$p": {"get_param": "password"}}}}
+    resources = network() | {"server": server(user_data=script, depends_on="subnet")}
+    return world.template(resources, parameters={"password": {"type": "string", "hidden": True}})
+
+
+@pytest.mark.lab
+def test_a_hidden_parameter_is_checked_against_the_events_of_heat(tmp_path):
+    with closing(LabWorld(tmp_path)) as lab:
+        (heat := heat_of(lab)).create(template := password_in_user_data(lab), password="opensesame")
+        assert "another value" in adopt(heat, "--parameter", "password=mistyped", code=2).err
+        adopt(heat, "--parameter", "password=opensesame")
+        assert lab.plan(template, password="a new one")["server"]["action"] == "replace"
+
+
+@pytest.mark.parametrize("way", ["apply", "adopt"])
+def test_a_hidden_parameter_that_cannot_be_checked_is_corrected_later(sim, faked, way):
+    ids = faked.create(template := password_in_user_data(sim), password="opensesame")
+    adopt(faked, "--parameter", "password=mistyped")
+    start = len(sim.log())
+    if way == "apply":
+        assert "all along" in sim.apply(template, password="opensesame").err
+    else:
+        adopt(faked, "--parameter", "password=opensesame")
+        assert sim.stack("plan", "web", "--json").json()["changes"] == []
+    assert [path for _, path in sim.writes(start) if "abandon" not in path] == []
+    assert sim.ids()["server"] == ids["server"]
+    sim.assert_settled(template, password="opensesame")
+    assert "opensesame" not in sim.stack("template", "web", "--json").text
 
 
 def test_an_adoption_keeps_a_private_key(sim, faked):

@@ -32,7 +32,7 @@ def test_one_purge_empties_a_tangled_project_and_spares_its_neighbour(world):
     assert world.holds() == before
 
     done = json.loads(world.purge("--yes", "--json", code=3).out)
-    assert everything(world) == {"networks": 1, "subnets": 1, "keypairs": 1}
+    assert everything(world) == {"networks": 1, "subnets": 1, "rbac_policies": 1, "keypairs": 1}
     assert (heat_of(world).stacks(), neighbour.holds()) == ({}, theirs)
     assert world.stack("list", "--json").json() == world.cluster("list", "--json").json() == []
     (blocker,) = done["blockers"]

@@ -48,7 +48,7 @@ def test_each_dropped_block_device_goes_under_its_own_terms(world):
 
     world.apply(with_disks(ROOT, SCRATCH), "--yes")
     assert (by_size(world), world.ids()["server"]) == (volumes, ours)
-    assert [world.sessions(volumes[size]) for size in (1, 2)] == [[], [ours]]
+    assert [world.attached_to(volumes[size]) for size in (1, 2)] == [[], [ours]]
     world.assert_settled(with_disks(ROOT, SCRATCH))
 
     # A new item at the position of the dropped one must not take over its volume, or its fate.
@@ -81,7 +81,7 @@ def test_a_replaced_server_has_a_new_root_and_is_stopped_before_its_data_moves(w
 
     after, new = by_size(world), world.ids()["server"]
     assert (after[3] != before[3], after[2]) == (True, before[2])
-    assert [world.sessions(each) for each in after.values()] == [[new], [new]]
+    assert [world.attached_to(each) for each in after.values()] == [[new], [new]]
     assert [method for method, path in world.writes(start) if old in path] == ["POST", "DELETE"]
     world.assert_settled(second)
     start = len(world.log())
@@ -104,7 +104,7 @@ def test_a_block_device_that_was_detached_by_hand_is_attached_again(world):
     detach(world, ours, volumes[2])
     assert "block_device_mapping_v2" in world.stack("check", "web").expect(4).out
     world.apply(template)
-    assert (by_size(world), world.sessions(volumes[2])) == (volumes, [ours])
+    assert (by_size(world), world.attached_to(volumes[2])) == (volumes, [ours])
     world.assert_settled(template)
 
 

@@ -64,15 +64,11 @@ def test_a_server_is_resized_before_it_is_rebuilt_from_an_image_that_needs_that(
         return {"server": server(image=image, flavor=flavor, networks=OFFLINE)}
 
     world.apply(template("cirros", "m1.tiny"))
-    ours, needs = world.ids()["server"], {"min_ram": "1024"}
-    world.act("servers", ours, "createImage", {"name": "large", "metadata": needs})
-    world.until(lambda: world.call("images", "GET", "?name=large&status=active")["images"])
-    (large,) = world.call("images", "GET", "?name=large")["images"]
-    assert int(large["min_ram"]) == 1024
+    ours, large = world.ids()["server"], world.upload_image(name="large", min_ram=1024)
 
     world.apply(template("large", "m1.small"), "--yes")
     assert world.flavor_of(ours) == "m1.small"
-    assert world.get("servers", ours)["image"]["id"] == large["id"]
+    assert world.get("servers", ours)["image"]["id"] == large
 
     world.apply(template("cirros", "m1.tiny"), "--yes")  # Now the rebuild has to come first.
     assert (world.ids()["server"], world.flavor_of(ours)) == (ours, "m1.tiny")

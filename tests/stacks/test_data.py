@@ -51,19 +51,20 @@ def test_a_rollback_deletes_an_earlier_attempts_volume_only_if_its_plan_showed_t
 
 @pytest.mark.parametrize("ending", ["failure", "kill"])
 def test_going_back_from_an_unfinished_replacement_says_that_the_original_stays(world, ending):
-    world.apply({"data": volume()})
+    first = {"data": volume(image="cirros")}
+    world.apply(first)
     original = world.ids()["data"]
     fault = {"lab_fail_create": 99} if ending == "failure" else {"lab_slow_create": 8}
-    replacing = {"data": volume(image="cirros", metadata=fault)}
+    replacing = {"data": volume(metadata=fault)}
     if ending == "failure":
         world.apply(replacing, "--yes", code=1)
     else:
         world.kill_at("POST", "/volumes$", "apply", *_arguments(world, replacing))
-    changes = world.stack("plan", *_arguments(world, {"data": volume()}), "--json").json()
+    changes = world.stack("plan", *_arguments(world, first), "--json").json()
     about_original = [each for each in changes["changes"] if each["id"] == original]
     assert [each["action"] for each in about_original] == ["keep"]
     assert not any(each["loses_data"] for each in changes["changes"])
-    world.apply({"data": volume()}, "--yes")
+    world.apply(first, "--yes")
     assert volumes(world) == {original}
 
 

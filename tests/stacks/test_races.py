@@ -56,7 +56,10 @@ def test_a_create_that_a_worker_completes_during_the_plan_is_not_rolled_back(wor
     world.kill_at("POST", "/volumes$", "apply", *world.apply_arguments(slow))
     world.until(lambda: world.all("volumes"))
     (data,) = world.all("volumes")
-    failing = slow | {"failing": volume(image="cirros", metadata={"lab_fail_create": 99})}
+    failing = slow | {
+        "failing": volume(metadata={"lab_fail_create": 99}),
+        "boot": volume(image="cirros"),
+    }
     world.fault("delay", service="glance", seconds=12, times=1)  # The plan looks the image up.
     with world.worker():
         world.apply(failing, "--rollback", "--yes", code=1)

@@ -193,6 +193,15 @@ class LabWorld(World):
         url = f"{self._control}/{path}?project={self.project}"
         return requests.request(method, url, **options).json()
 
+    def upload_image(self, **fields):
+        formats = {"disk_format": "raw", "container_format": "bare"}
+        image = self.call("images", "POST", body=formats | fields)["id"]
+        url, headers = self.endpoint("glance", "user")
+        address = re.match(r"http://[^/]+", url)[0] + f"/v2/images/{image}/file"
+        headers["Content-Type"] = "application/octet-stream"
+        requests.put(address, data=bytes(1024), headers=headers).raise_for_status()
+        return image
+
     def fault(self, action, **rule):
         self._proxy("POST", "rules", json={"action": action, "project": self.project, **rule})
 

@@ -37,7 +37,7 @@ ROOTS = {name: dialect.version_path for name, dialect in DIALECTS.items()} | {
     "heat": "/v1/{}",
 }
 READ_ONLY = ("list", "show", "output", "events", "graph", "validate", "rehearse", "calendar")
-READ_ONLY += ("history", "template", "diff", "protect", "unprotect")
+READ_ONLY += ("history", "template", "diff", "protect", "unprotect", "watch")
 # These are listed only under a parent, or are not a project's own.
 _UNCOUNTED = ("members", "rules", "l7policies", "backups", "images", "segments", "qos/policies")
 _UNCOUNTED += ("flavors", "os-aggregates", "os-keypairs", "security-group-rules")
@@ -224,6 +224,9 @@ class World:
         body = {"volumeAttachment": {"volumeId": volume, **more}}
         self.call("servers", "POST", f"/{server}/os-volume_attachments", body)
         self.until(lambda: self.get("volumes", volume)["status"] == "in-use")
+
+    def attached_to(self, volume):
+        return [each["server_id"] for each in self.get("volumes", volume)["attachments"]]
 
     def all(self, collection):
         key = _plural(collection)
@@ -432,6 +435,11 @@ class SimWorld(World):
         return {
             name: len(found) for name, found in self.cloud.inventory(self._users["user"]).items()
         }
+
+    def upload_image(self, **fields):
+        image = self.call("images", "POST", body=fields)["id"]
+        self.cloud.glance.images[image]["status"] = "active"
+        return image
 
     def fault(self, action, **rule):
         self.cloud.faults.rules.append(Rule(action, **{"project": self.project} | rule))

@@ -71,7 +71,9 @@ def apply_revision(stack, stacks):
     if history := trial.read(stack.words("history")):
         number = trial.dice.randint(1, len(history))
         if shown := trial.read(stack.words("template", "--revision", number)):
-            stack.design = stack.designs[int(yaml.safe_load(shown["template"])["description"])]
+            stack.design = stack.designs[
+                int(yaml.safe_load(shown["files"][shown["template"]])["description"])
+            ]
             stack.template()
             words = stack.words("apply", "--yes", "--revision", number)
             trial.attempt(words, stack.order(design=stack.design, may_refuse=True))

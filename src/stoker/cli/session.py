@@ -17,6 +17,7 @@ from stoker.cli.output import plans, report
 from stoker.cli.output.progress import ProgressView
 from stoker.cloud.client import Cloud
 from stoker.cloud.identity import KeystoneIdentity
+from stoker.operations.lost_key import go_on_without_key
 from stoker.operations.stacks import Duplicate, InUse, PlanRefused, Protected
 from stoker.operations.state import command_context, delete_late_arrivals, open_state
 from stoker.operations.types import Context, Preview, Result, Verdict
@@ -82,7 +83,8 @@ def explaining_refusals() -> Iterator[None]:
         raise BadInput(f"{error}\nWait for it to end, or stop it with --take-over") from None
     except Duplicate as error:
         raise BadInput(
-            f"{error}\nPass the state that has it as --state, or restore that from a backup. "
+            f"{error}\nPass the state that has it as --state. If that is lost, restore a backup, "
+            "or rebuild a stack's with: stoker stack recover NAME -t FILE. "
             "If you do want a second one, pass --allow-duplicate"
         ) from None
     except Protected as error:
@@ -105,6 +107,7 @@ class Session:
     yes: bool
     timeout: float
     admin_cloud: str | None = None
+    needs_key: bool = True
     runtime: Runtime = field(default_factory=current_runtime)
 
     def __post_init__(self) -> None:
@@ -116,6 +119,8 @@ class Session:
         async def connected() -> T:
             async with self._connect(creates_state) as context:
                 with self._interruptible(context), self._view:
+                    for warning in () if self.needs_key else await go_on_without_key(context):
+                        report.prose(report.errors(), f"Warning: {warning}.", "yellow")
                     return await work(context)
 
         try:

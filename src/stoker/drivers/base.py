@@ -13,6 +13,7 @@ from stoker.cloud.client import Cloud
 from stoker.cloud.errors import CloudError, Refused
 from stoker.cloud.service import Service
 from stoker.drivers.compare import covers, merge_tags, metadata_changes
+from stoker.drivers.description import Chosen, Description, Part
 from stoker.drivers.hot_type import ResourceType
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker, unmarked
@@ -95,6 +96,7 @@ class Driver:
     purge: ClassVar[PurgeRule | None] = None
     # If it has no id of its own: a pattern for the id that Heat gives it, with a group per field.
     heat_id: ClassVar[str] = ""
+    own_id: ClassVar[str] = ""  # The same for the id that Stoker records, if that is another.
     is_optional: ClassVar[bool] = False  # It needs an extension that not every cloud has.
 
     fixed: ClassVar[tuple[str, ...]] = ()  # Fields that only a replacement can change.
@@ -108,6 +110,9 @@ class Driver:
     restarting: ClassVar[tuple[str, ...]] = ()  # Fields whose change in place reboots it.
     addition_names: ClassVar[tuple[str, ...]] = ()  # Each `Obstacle.prop` that is no property.
     secret: ClassVar[tuple[str, ...]] = ()  # Fields whose values are never shown.
+    assigned: ClassVar[
+        tuple[str, ...]
+    ] = ()  # Fields that a generated template leaves to the cloud.
     extras_needing_write: ClassVar[tuple[str, ...]] = ()  # Extras that it takes a write to get.
     copied_as: ClassVar[str] = ""  # The kind of the copy that a Snapshot policy makes.
     pace: ClassVar[float] = 1.0  # Seconds between the first polls.
@@ -210,7 +215,14 @@ class Driver:
 
         An id that means nothing here, or another project's object, is left out.
         """
-        matches = {each: re.fullmatch(self.heat_id, each) for each in ids}
+        return await self._locate_like(self.heat_id, ids)
+
+    async def locate_own(self, ids: Collection[str]) -> dict[str, Located | None]:
+        """The same, by the ids that Stoker records."""
+        return await (self._locate_like(self.own_id, ids) if self.own_id else self.locate(ids))
+
+    async def _locate_like(self, pattern: str, ids: Collection[str]) -> dict[str, Located | None]:
+        matches = {each: re.fullmatch(pattern, each) for each in ids}
         fields = {each: present(match.groupdict()) for each, match in matches.items() if match}
         return dict(zip(fields, await self.locate_by(list(fields.values())), strict=True))
 
@@ -320,6 +332,15 @@ class Driver:
 
     async def helpers_of(self, object_id: str, kind: str) -> list[Json]:
         """The objects of a kind that were made for this one, such as a server's ports."""
+        return []
+
+    async def describe(self, found: Located, chosen: Chosen) -> Description:
+        """How a generated template says what an existing object is."""
+        fields = self.as_fields(found.seen) | found.fields
+        return Description({k: v for k, v in fields.items() if k not in self.assigned})
+
+    async def parts_of(self, chosen: Chosen) -> list[Part]:
+        """The unlisted objects that a generated template needs beside the chosen ones."""
         return []
 
     def ref(self, kind: str, object_id: str) -> Ref:

@@ -135,6 +135,7 @@ class Owners:
 
     async def forget_offline(self, store: Store, clock: Clock, name: str) -> Result:
         """Forget an owner without the cloud, which may be gone for good. The markers stay."""
+        store.tolerate_lost_key()
         owner = self.find(store, name, deleted_too=True)
         if owner.deleted_at is None:
             with store.write():

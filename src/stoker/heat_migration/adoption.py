@@ -5,26 +5,28 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from stoker.base.errors import BadInput
-from stoker.base.status import COMPLETE, Status
+from stoker.base.errors import BadInput, Conflict
+from stoker.base.masking import Secrets
 from stoker.cloud.errors import CloudError
 from stoker.cloud.service import Call
 from stoker.drivers.marker import Marker
-from stoker.engine import claims
+from stoker.engine.model.edits import Edits
 from stoker.engine.model.preview import Preview
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.heat_migration.bundle import bundle_of
 from stoker.heat_migration.diagnosis import refuse_if_adopted
-from stoker.heat_migration.matching import Matching, inherit
+from stoker.heat_migration.hidden import verify_hidden
+from stoker.heat_migration.matching import HeatMatching, inherit
 from stoker.heat_migration.tree import HeatStack, find_stack
 from stoker.services.heat.dialect import HEAT
 from stoker.services.heat.stack import ask_heat, stack_path
-from stoker.stacks import planner
+from stoker.stacks import history, planner
+from stoker.stacks.corrections import corrected_parameters, corrections
 from stoker.stacks.proposal import STACKS, StackRequest, inputs_for, propose
 from stoker.stacks.spec import Settings, StackSpec
 from stoker.store.records import Entry, Owner
-from stoker.store.specs import Goal, RunOptions
+from stoker.store.specs import Goal
 
 _HEALTHY = tuple(
     f"{each}_COMPLETE"
@@ -60,9 +62,11 @@ async def adopt(
     owner = STACKS.bound(context, request.name)
     if owner and not StackSpec.of(owner).adopted_from:
         raise BadInput(f"Stoker has a stack {request.name!r} already")
-    owner = owner or await _take_over(context, request, confirm)
-    if owner.spec.options.goal != Goal.PRESENT:
+    if owner and owner.spec.options.goal != Goal.PRESENT:
         raise BadInput(f"stack {owner.name!r} is {owner.status}")
+    if owner:
+        _correct(context, owner, request.parameters)
+    owner = owner or await _take_over(context, request, confirm)
     warnings = await _mark(context, owner)
     proposal = await propose(context, owner, StackSpec.of(owner).inputs, wait_for_cloud=False)
     if users := list(dict.fromkeys(proposal.planned.stack.signal_users)):
@@ -91,18 +95,34 @@ async def _take_over(
     spec = await inputs_for(context, owner, StackRequest(owner.name, bundle, request.signal_url))
     inherit(spec, owner, stack)
     planned = planner.plan_stack(spec, owner.name, owner.id, owner.project_id)
-    await (matching := Matching(context, owner, stack, planned)).run()
+    await (matching := HeatMatching(context, owner, stack, planned)).run()
+    verified = await verify_hidden(matching)
     confirm()
-    spec.groups = planned.stack.memory
-    owner.spec.details = StackSpec(spec, _settings(stack), adopted_from=stack.id)
-    owner.spec.secrets = sorted(planned.plan.secrets)
-    with context.store.write():
-        claims.commit(context, matching.ledger, "ADOPT", RunOptions(Goal.PRESENT, frozenset()))
-        owner.status, owner.outputs = Status.of("ADOPT", COMPLETE), planned.plan.outputs()[0]
-        owner.good_spec, owner.good_revision = owner.spec.copy(), owner.revision
-        matching.ledger.tell(None, f"from Heat's stack {stack.id}")
-        matching.ledger.flush(conclude=True)
+    details = StackSpec(spec, _settings(stack), adopted_from=stack.id, verified_parameters=verified)
+    matching.store(details, f"adopt from Heat's stack {stack.id}")
     return owner
+
+
+def _correct(context: Context, owner: Owner, parameters: Mapping[str, str]) -> None:
+    """Store other values of hidden parameters, for a stack that was adopted with wrong ones."""
+    with context.store.write():
+        context.store.refresh(owner)
+        spec = StackSpec.of(owner)
+        bundle = spec.inputs.bundle.given(dict(parameters))
+        corrected, old = corrected_parameters(owner, bundle), spec.inputs.bundle.root_values()
+        for name, (parameter, value) in bundle.root_values().items():
+            if name not in corrected and parameter.accept(value) != parameter.accept(old[name][1]):
+                raise BadInput(f"the stack is adopted already: change {name} with an apply")
+        if not corrected:
+            return
+        if owner.status.is_in_progress:
+            raise Conflict(f"stack {owner.name!r} is {owner.status}: wait for that")
+        edits = Edits(fields=corrections(context.in_background().ledger(owner), corrected))
+        spec.inputs.bundle = bundle
+        owner.spec.secrets = sorted({*owner.spec.secrets, *Secrets(list(corrected.values()))})
+        context.store.submit(owner, None)
+        runner.store_edits(context.store, owner, edits)
+        history.record(context, owner, f"correct {', '.join(corrected)}", owner.status)
 
 
 def _settings(stack: HeatStack) -> Settings:

@@ -31,8 +31,20 @@ async def _recall(cloud: Cloud, resource: Resource) -> None:
     reasons = [each["resource_status_reason"] for each in failed]
     resource.failures = list(filter(_ATTEMPT.match, reversed(reasons)))
     if own and resource.failures:
-        reply = await ask_heat(cloud, f"{resource.address}/events/{segment(own[0]['id'])}")
-        resource.recalled = (reply or {}).get("event", {}).get("resource_properties") or {}
+        resource.recalled = await _properties(cloud, resource, own[0])
+
+
+async def _properties(cloud: Cloud, resource: Resource, event: Json) -> Json:
+    reply = await ask_heat(cloud, f"{resource.address}/events/{segment(event['id'])}")
+    return (reply or {}).get("event", {}).get("resource_properties") or {}
+
+
+async def last_properties(cloud: Cloud, resource: Resource) -> Json:
+    """Those that it was last created or updated with, if Heat still has that event."""
+    for event in await _events(cloud, resource.address):
+        if event["resource_status"] in ("CREATE_COMPLETE", "UPDATE_COMPLETE"):
+            return await _properties(cloud, resource, event)
+    return {}
 
 
 async def recall(cloud: Cloud, stack: HeatStack) -> None:

@@ -1,32 +1,27 @@
 """Gives each entry of a plan the object that Heat has made for it. It writes nothing."""
 
-import asyncio
 from collections.abc import Iterator
 
 from stoker.base.errors import BadInput
-from stoker.base.status import COMPLETE, Status
 from stoker.base.values import Json
 from stoker.cloud.errors import CloudError
 from stoker.cloud.service import Call
-from stoker.drivers.base import Driver, State
+from stoker.drivers.base import State
 from stoker.drivers.collection import RestDriver
-from stoker.drivers.compare import covers
-from stoker.drivers.marker import Marker, unmarked
+from stoker.drivers.marker import Marker
 from stoker.drivers.records import Record, TimedRecord
 from stoker.engine.children import ChildDriver
-from stoker.engine.model.plan import DesiredResource, Fact, in_order
+from stoker.engine.model.plan import DesiredResource
 from stoker.engine.run.context import Context
 from stoker.heat_migration.tree import HeatStack, Resource
 from stoker.services.heat.dialect import HEAT
 from stoker.services.heat.values import RandomString
-from stoker.services.neutron.base import where
 from stoker.services.nova.key_pair import GeneratedKey
-from stoker.services.nova.server_volumes import VOLUMES
-from stoker.stacks.leaves import Leaf
+from stoker.stacks.matching import Matching
 from stoker.stacks.planner import StackPlan
 from stoker.stacks.scope import identity
 from stoker.stacks.spec import StackInputs, own_id
-from stoker.store.records import Entry, Owner, Phase, Progress
+from stoker.store.records import Entry, Owner
 
 _SCALING, _NUMBERED = "OS::Heat::AutoScalingGroup", "OS::Heat::ResourceGroup"
 
@@ -70,77 +65,41 @@ def inherit(spec: StackInputs, owner: Owner, stack: HeatStack) -> None:
             spec.adopted_values[prefix] = {name: [usual[name], heats[name]] for name in usual}
 
 
-class Matching:
+class HeatMatching(Matching):
+    """Finds each resource's object by the id that Heat has recorded."""
+
     def __init__(
         self, context: Context, owner: Owner, stack: HeatStack, planned: StackPlan
     ) -> None:
-        self._cloud = context.cloud
-        self._planned = planned
-        self._resources = dict(by_path(stack))
-        self.ledger = context.in_background().ledger(owner, planned.plan)
-        self._gateway = context.gateway(self.ledger)
-        self._tasks: dict[str, asyncio.Task[Entry]] = {}
-        self._taken = {each.id for each in self._resources.values()}
+        super().__init__(context, owner, planned)
+        self.resources = dict(by_path(stack))
+        self._taken = {each.id for each in self.resources.values()}
 
     async def run(self) -> None:
         try:
-            await self._visit(self._planned.plan.desired_resources)
+            await super().run()
         except CloudError as error:
             raise NotAdopted(self.ledger.mask(str(error))) from error
-        finally:
-            for task in self._tasks.values():
-                task.cancel()
-            await asyncio.gather(*self._tasks.values(), return_exceptions=True)
-            await self._gateway.close()
-        unplanned = [p for p, each in self._resources.items() if p not in self._tasks and each.id]
+        unplanned = [p for p, each in self.resources.items() if p not in self.visited and each.id]
         if unplanned:
             raise NotAdopted(
                 f"Heat has {', '.join(unplanned[:5])}, which the template "
                 "does not give with these parameters"
             )
-        self._spare_open_egress()
-
-    async def _visit(self, desired_resources: list[DesiredResource]) -> None:
-        """Side by side, so that they share their reads."""
-        for desired in in_order(desired_resources):
-            self._tasks[desired.path] = asyncio.create_task(self._match(desired))
-        await asyncio.gather(*(self._tasks[desired.path] for desired in desired_resources))
-
-    async def _match(self, desired: DesiredResource) -> Entry:
-        leaders = [await self._tasks[path] for path in desired.after]
-        if desired.unfold:
-            await self._visit(desired.unfold())
-        driver = self.ledger.drivers[desired.kind]
-        entry = self.ledger.add(desired.path, desired.kind, desired.label)
-        entry.fields, entry.names = await self._gateway.resolve(desired.fields(), driver, {})
-        extras: Json = {}
-        if isinstance(driver, Record):
-            entry.seen = await self._recall(driver, entry)
-        else:
-            await self._locate(driver, entry)
-            extras = {n: await driver.extra(self.ledger.item(entry), n) for n in desired.extras}
-        entry.phase, entry.proven, entry.revision = Phase.LIVE, True, 1
-        entry.status, entry.progress = Status.of("CREATE", COMPLETE), Progress.DONE
-        entry.retain, entry.snapshot = desired.retain, desired.snapshot
-        entry.after = [leader.id for leader in leaders]
-        self.ledger.save(entry)
-        seen = entry.seen if isinstance(driver, Record) else unmarked(entry.seen) | extras
-        self._planned.plan.facts[desired.path] = Fact(entry.cloud_id, seen)
-        return entry
 
     def _resource(self, entry: Entry) -> Resource:
         path = _resource_path(entry)
-        if not (resource := self._resources.get(path)):
+        if not (resource := self.resources.get(path)):
             raise NotAdopted(
                 f"with these parameters the template gives {path}, which Heat does not have"
             )
         return resource
 
     async def _attributes(self, entry: Entry) -> Json:
-        reply = await self._cloud.get(Call(HEAT, "GET", self._resource(entry).address))
+        reply = await self.context.cloud.get(Call(HEAT, "GET", self._resource(entry).address))
         return dict(reply["resource"].get("attributes") or {})
 
-    async def _recall(self, driver: Record, entry: Entry) -> Json:
+    async def recall(self, driver: Record, entry: Entry) -> Json:
         """What Heat has generated or heard. Nothing is made or waited for again."""
         if isinstance(driver, RandomString | GeneratedKey):
             known = await self._attributes(entry)
@@ -148,21 +107,25 @@ class Matching:
             if not known.get(names[0]):
                 raise NotAdopted(f"Heat does not reveal the value of {entry.path}")
             return {name: known.get(name) or "" for name in names}
-        seen = await driver.start(self.ledger.item(entry), entry.fields, ())
+        seen = await super().recall(driver, entry)
         if not isinstance(driver, TimedRecord):
             return seen
         known = await self._attributes(entry) if driver.listens_to(entry.path, entry.fields) else {}
         heard = {"data": known.get("data") or known.get("Data") or "{}", "outputs": known}
-        return seen | heard | {"state": "done", "reason": "", "made": True}
+        return seen | heard
 
-    async def _locate(self, driver: Driver, entry: Entry) -> None:
+    async def locate(self, desired: DesiredResource, entry: Entry) -> bool:
+        driver = self.ledger.driver(entry)
+        entry.fields, entry.names = await self.gateway.resolve(desired.fields(), driver, {})
         if isinstance(driver, ChildDriver):
             raise NotAdopted(f"{entry.path} is another service's {driver.name}")
         if driver.has_natural_key and not (entry.label and isinstance(driver, RestDriver)):
-            entry.cloud_id = next((each["id"] for each in await self._gateway.search(entry)), "")
+            entry.cloud_id = next((each["id"] for each in await self.gateway.search(entry)), "")
         else:
-            entry.cloud_id = self._resource(entry).id if entry.label else await self._helper(entry)
-        if not entry.cloud_id or not await self._gateway.look(entry):
+            entry.cloud_id = (
+                self._resource(entry).id if entry.label else await self._helper(entry, desired)
+            )
+        if not entry.cloud_id or not await self.gateway.look(entry):
             raise NotAdopted(f"the {driver.name} of {entry.path} is not there")
         if (condition := driver.condition(entry.seen)).state is not State.READY:
             raise NotAdopted(f"{entry.path} is not well: {condition.reason}")
@@ -171,39 +134,17 @@ class Matching:
                 f"{entry.path} is marked as part of another stack, whose id "
                 f"starts {marker.owner[:8]}"
             )
-        node = self._planned.stack.nodes[_resource_path(entry)]
-        assert isinstance(node, Leaf)
-        if entry.fields.get("name", "").startswith(node.default_name):
-            self._keep(entry, "name", entry.seen["name"])
+        if desired.default_name and entry.fields.get("name", "").startswith(desired.default_name):
+            adopted = self.planned.stack.spec.adopted_values.setdefault(entry.path, {})
+            adopted["name"] = [entry.fields["name"], entry.seen["name"]]
+            entry.fields["name"] = entry.seen["name"]
+        return True
 
-    def _keep(self, entry: Entry, name: str, value: object) -> None:
-        adopted = self._planned.stack.spec.adopted_values.setdefault(entry.path, {})
-        adopted[name], entry.fields[name] = [entry.fields[name], value], value
-
-    async def _helper(self, entry: Entry) -> str:
+    async def _helper(self, entry: Entry, desired: DesiredResource) -> str:
         """A port or volume that Heat or Nova has made for a server."""
-        server_id, wanted = self._resource(entry).id, entry.fields
-        if entry.kind == "port":
-            found = await where(self._cloud, "/ports", "device_id", [server_id])
-            wanted = {k: v for k, v in wanted.items() if k in ("network_id", "fixed_ips")}
-        else:
-            nova = self.ledger.driver(entry).peer("server", RestDriver)
-            ids = [each["id"] for each in (await nova.one(server_id) or {}).get(VOLUMES, [])]
-            volumes = filter(None, (await nova.peer("volume", RestDriver).fetch(ids)).values())
-            found = [
-                each | {"imageRef": each.get("volume_image_metadata", {}).get("image_id")}
-                for each in volumes
-                if not each["name"]
-            ]
-            wanted = {k: v for k, v in wanted.items() if k in ("size", "snapshot_id", "imageRef")}
-        for each in sorted(found, key=lambda each: each["created_at"]):
-            if each["id"] not in self._taken and covers(each, wanted):
-                self._taken.add(each["id"])
-                return str(each["id"])
-        return ""
-
-    def _spare_open_egress(self) -> None:
-        """Without a marker, such a rule of the template's looks like one of Neutron's own."""
-        for entry in self.ledger.entries.values():
-            if entry.seen.get("default_egress") and entry.fields.get("default_egress") is False:
-                self._keep(entry, "default_egress", True)
+        main = self.planned.stack.desired_resources[_resource_path(entry)]
+        found = await self.existing.helper(desired, main, self._resource(entry).id, self._taken)
+        if found and found.seen["id"] in self._taken:  # Another helper has taken it meanwhile.
+            return await self._helper(entry, desired)
+        self._taken.add(object_id := str(found.seen["id"]) if found else "")
+        return object_id

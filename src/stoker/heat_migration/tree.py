@@ -1,7 +1,7 @@
 """A real Heat's stack, with all that is nested in it."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -223,3 +223,20 @@ class HeatStack:
                 given = self.shown.get("parameters", {}).get(name)
                 return given if isinstance(given, str) and given != MASKED else None
         return None
+
+
+async def owners_in_heat(cloud: Cloud, except_for: Collection[str]) -> dict[str, str]:
+    """By an object's id, the name of the Heat stack that has it. `except_for` has stacks' ids."""
+    try:
+        listed = [each for each in await list_stacks(cloud) if each["id"] not in except_for]
+    except NoSuchService:
+        return {}
+    stacks = await asyncio.gather(
+        *(HeatStack.read(cloud, s["stack_name"], s["id"]) for s in listed)
+    )
+    return {
+        each.id: stack.name
+        for stack in stacks
+        for each in stack.walk()
+        if each.id and each.written("external_id") is None
+    }

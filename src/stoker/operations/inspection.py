@@ -20,6 +20,7 @@ class StackDetails:
 
 
 def list_stacks(store: Store) -> list[Owner]:
+    store.tolerate_lost_key()
     return STACKS.living(store)
 
 
@@ -41,6 +42,7 @@ def output(store: Store, name: str, key: str) -> Any:
 
 def events(store: Store, name: str) -> list[Event]:
     """A deleted stack keeps its events."""
+    store.tolerate_lost_key()
     return store.events(STACKS.find(store, name, deleted_too=True).id)
 
 

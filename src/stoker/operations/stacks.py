@@ -15,6 +15,7 @@ from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
 from stoker.engine.submission import InUse as InUse
 from stoker.engine.submission import refuse_if_in_use, retry_if_stale, submit_when_settled
+from stoker.heat_migration.tree import owners_in_heat
 from stoker.stacks import history, lifecycle, proposal, rollback, saved_plan
 from stoker.stacks.proposal import STACKS as STACKS
 from stoker.stacks.proposal import PlanRefused as PlanRefused
@@ -55,10 +56,25 @@ async def _propose(
     context: Context, owner: Owner, request: StackRequest, *, wait_for_cloud: bool
 ) -> Proposal:
     proposed = await propose_request(context, owner, request, wait_for_cloud=wait_for_cloud)
+    await _refuse_heats_objects(context, proposed)
     proposed.preview.violations += likely_renames(proposed)
     if request.rollback:
         proposed.preview.rollback_deletes = await rollback.predict_deletes(context, proposed)
     return proposed
+
+
+async def _refuse_heats_objects(context: Context, proposed: Proposal) -> None:
+    """Heat puts no marker on its objects, so only Heat can say that it has one."""
+    if imported := proposed.planned.plan.edits.added:
+        # Where Stoker serves Heat's API, its own stacks are listed there.
+        own = {each.id for each in context.store.outlines(context.cloud.project_id)}
+        in_heat = await owners_in_heat(context.cloud, own)
+        for entry in imported:
+            if name := in_heat.get(entry.cloud_id):
+                raise BadInput(
+                    f"{entry.path}: cannot import {entry.cloud_id}: it belongs to Heat's stack "
+                    f"{name!r}. To take over that whole stack, adopt it"
+                )
 
 
 async def plan(context: Context, request: StackRequest) -> Preview:
@@ -165,6 +181,7 @@ async def submit_apply(
     async def attempt() -> Owner:
         owner, request, settings = await prepare()
         proposed = await propose_request(context, owner, request, wait_for_cloud=False)
+        await _refuse_heats_objects(context, proposed)
         rollback.fall_back_to_current(owner)
         spec = StackSpec.of(owner)
         spec.settings, spec.timeout = settings, 60 * (settings.timeout_mins or USUAL_MINUTES)

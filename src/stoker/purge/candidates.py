@@ -7,6 +7,7 @@ from typing import Self
 from stoker.base.errors import BadInput, suggestion
 from stoker.base.times import created_at
 from stoker.base.values import Json
+from stoker.cloud.errors import Unavailable
 from stoker.drivers.marker import Marker, unmarked
 from stoker.drivers.purge_rules import Delete, GoesWith
 from stoker.drivers.registry import DRIVERS, LOOKUPS
@@ -109,10 +110,15 @@ class Inventory:
     containers: dict[str, str] = field(default_factory=dict)
     unreachable: dict[str, str] = field(default_factory=dict)  # By service, why a listing failed.
     unread_kinds: set[str] = field(default_factory=set)  # The kinds of those listings.
+    owned: set[tuple[str, str]] = field(default_factory=set)  # By a stack or cluster: kind and id.
     uncovered: list[str] = field(default_factory=list)  # Services that no driver looks into.
 
     def add(self, candidate: Candidate) -> None:
         self.by_id.setdefault(candidate.id, {})[candidate.kind] = candidate
+
+    def require_complete(self, consequence: str) -> None:
+        for service, why in self.unreachable.items():
+            raise Unavailable(f"{consequence}, as {service} cannot be read: {why}")
 
     def get(self, kind: str, object_id: str) -> Candidate | None:
         """A kind that is another view of a listed kind finds that one's objects."""

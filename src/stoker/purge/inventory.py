@@ -1,13 +1,15 @@
 """Lists what a project holds, and protects whatever a failed listing could have kept."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from stoker.base.values import Json
 from stoker.cloud.errors import CloudError, NoSuchService, NotOffered
 from stoker.cloud.service import Service
+from stoker.drivers.base import Driver
 from stoker.drivers.collection import RestDriver
+from stoker.drivers.description import Chosen, Part
 from stoker.drivers.purge_rules import Delete, keys_of
 from stoker.engine.run.context import Context
 from stoker.purge import owners, ties
@@ -24,6 +26,20 @@ _NOTHING_TO_PURGE = (
 async def take_inventory(context: Context, *, is_closed: bool) -> Inventory:
     """A project is closed if it is disabled or deleted."""
     return await _InventoryReader(context, is_closed=is_closed).read()
+
+
+async def unlisted_parts(drivers: Mapping[str, Driver], chosen: Chosen) -> list[Part]:
+    """What is in or between the chosen objects, and is a resource of its own in a template."""
+
+    async def parts(driver: Driver) -> list[Part]:
+        try:
+            return await driver.parts_of(chosen)
+        except NotOffered:
+            if driver.is_optional:
+                return []
+            raise
+
+    return [part for some in await asyncio.gather(*map(parts, drivers.values())) for part in some]
 
 
 class _InventoryReader:

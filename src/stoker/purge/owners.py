@@ -109,6 +109,7 @@ def _add_holder(inventory: Inventory, holder: Candidate, resources: Sequence[_Re
     parts = []
     for resource in resources:
         member, rule = inventory.get(resource.kind, resource.id), RULES.get(resource.kind)
+        inventory.owned.add((member.kind if member else resource.kind, resource.id))
         holder.member_kinds.add(rule.kind if isinstance(rule, GoesWith) else resource.kind)
         holder.needs |= _containers(inventory, {resource.id, *resource.references})
         if isinstance(rule, GoesWith):
@@ -206,16 +207,23 @@ def _member(inventory: Inventory, entry: Entry) -> Candidate | None:
     return inventory.get(entry.kind, entry.cloud_id) or next(filter(None, children), None)
 
 
+def _kept_by_its_labels(context: Context, owner: Owner) -> str:
+    if owner.id in context.store.unreadable:
+        # Only the API and an adoption can give a stack tags.
+        is_adopted = any(e.status.startswith("ADOPT") for e in context.store.events(owner.id))
+        has_labels = owner.sort != STACKS.sort or owner.authority or is_adopted
+        return "without the key, it is not known whether it is tagged keep" if has_labels else ""
+    if owner.sort == STACKS.sort:
+        return TAGGED if says_keep({"tags": StackSpec.of(owner).settings.tags}) else ""
+    return TAGGED if says_keep({"metadata": Cluster.of(owner).metadata}) else ""
+
+
 def _add_owner(context: Context, inventory: Inventory, owner: Owner) -> None:
     path, ledger = path_of(owner.sort, owner.name, owner.id), context.in_background().ledger(owner)
     claim = Claim(path, PurgedOwner.name, {"id": owner.id}, fields={"sort": owner.sort})
     holder = Candidate(owner.sort, owner.id, owner.name, owner.created_at, [claim], ledger.marker())
-    if owner.sort == STACKS.sort:
-        holder.managed_by = "Stoker"
-        labels: Json = {"tags": StackSpec.of(owner).settings.tags}
-    else:
-        labels = {"metadata": Cluster.of(owner).metadata}
-    holder.protection = TAGGED if says_keep(labels) else ""
+    holder.managed_by = "Stoker" if owner.sort == STACKS.sort else ""
+    holder.protection = _kept_by_its_labels(context, owner)
     if protected_paths(owner.protection, ledger.entries.values()):
         holder.protection = "it is protected, in whole or in part"
     resources = []
@@ -225,7 +233,9 @@ def _add_owner(context: Context, inventory: Inventory, owner: Owner) -> None:
         if entry.phase is Phase.UNANSWERED:
             # Its create may have landed, and then only the marker tells whose the object is.
             marker = ledger.item(entry).marker
-            holder.needs |= {e.id for e in inventory.of(entry.kind) if e.marker == marker}
+            landed = {e.id for e in inventory.of(entry.kind) if e.marker == marker}
+            holder.needs |= landed
+            inventory.owned |= {(entry.kind, each) for each in landed}
         elif entry.phase is Phase.LIVE and isinstance(driver, External):
             holder.needs |= _containers(inventory, {entry.seen["id"]})
         elif entry.phase is Phase.LIVE and entry.cloud_id:

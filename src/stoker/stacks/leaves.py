@@ -37,6 +37,7 @@ from stoker.schema import limits
 from stoker.schema.properties import PropertyError, translate
 from stoker.stacks.hints import Hints, ignore, without_hints
 from stoker.stacks.nodes import Node
+from stoker.stacks.spec import default_name_stem
 
 
 class Leaf(Node):
@@ -51,11 +52,8 @@ class Leaf(Node):
     @cached_property
     def default_name(self) -> str:
         origin = self.origin
-        words = f"{origin.stack_name}-{origin.path}".replace("/", "-")[
-            :54
-        ]  # It is a host name too.
         digest = hashlib.sha256(f"{origin.stack_id}/{origin.key}".encode()).hexdigest()
-        return f"{words}-{digest[:8]}"
+        return f"{default_name_stem(origin.stack_name, origin.path)}-{digest[:8]}"
 
     @property
     def address(self) -> str:

@@ -143,18 +143,12 @@ class Relocation:
                     break
 
     def _candidates(self, path: str, given: Iterable[str]) -> Iterator[tuple[str, bool]]:
-        """An old path is looked for in the resource's own template, and then in those around it."""
-        for each in given:
-            scopes = list(lineage(parent_of(path)))
-            if each.startswith(("/", "./", "../")):
-                scopes = scopes[:1]
-            for scope in scopes:
-                old = posixpath.normpath(posixpath.join("/", scope, each)).lstrip("/")
-                for move in self.moves:  # The template around it may have moved as well.
-                    if is_under(path, move.new) and old != move.old:
-                        old = old if is_under(old, move.new) else relocated(old, move.old, move.new)
-                if old != path:
-                    yield old, scope == scopes[0]
+        for old, is_first_choice in former_paths(path, given):
+            for move in self.moves:  # The template around it may have moved as well.
+                if is_under(path, move.new) and old != move.old:
+                    old = old if is_under(old, move.new) else relocated(old, move.old, move.new)
+            if old != path:
+                yield old, is_first_choice
 
     def _takes(self, stack: Stack, node: Node, old: str, is_first_choice: bool) -> bool:
         """Whether the hint applies. It raises if the hint cannot be meant as it stands."""
@@ -204,3 +198,12 @@ def moved_entry(entry: Entry, move: Move, to: Owner) -> Entry:
     return replace(
         entry, owner_id=to.id, path=path, revision=to.good_revision, needs_marker=has_object
     )
+
+
+def former_paths(path: str, given: Iterable[str]) -> Iterator[tuple[str, bool]]:
+    """What `moved_from` may mean: a path in the resource's own template, or in one around it."""
+    for each in given:
+        scopes = list(lineage(parent_of(path)))
+        for scope in scopes[:1] if each.startswith(("/", "./", "../")) else scopes:
+            old = posixpath.normpath(posixpath.join("/", scope, each)).lstrip("/")
+            yield old, scope == scopes[0]

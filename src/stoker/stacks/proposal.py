@@ -19,6 +19,7 @@ from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.hot.bundle import Bundle
 from stoker.services.nova.zones import list_zones
+from stoker.stacks.corrections import corrected_parameters, corrections
 from stoker.stacks.local_changes import add_local_changes
 from stoker.stacks.membership import membership_of
 from stoker.stacks.moves import Relocation
@@ -122,6 +123,9 @@ async def propose(
     choices, drafts = choices or Choices(), list[StackPlan]()
     relocation = Relocation(owner, inputs, () if is_submitted else context.store.entries(owner.id))
 
+    if corrected := {} if is_submitted else corrected_parameters(owner, inputs.bundle):
+        relocation.edits.fields = corrections(context.in_background().ledger(owner), corrected)
+
     def draft() -> StackPlan:
         drafts.append(plan_with_moves(context, relocation, choices))
         return drafts[-1]
@@ -142,6 +146,11 @@ async def propose(
     planned.stack.memory |= drafts[-1].stack.memory  # The preview has unfolded the later groups.
     planned.plan.protected |= drafts[-1].plan.protected
     preview.notes += planned.stack.notices
+    if paths := [e.path for e in relocation.entries if e.id in relocation.edits.fields]:
+        preview.notes.append(
+            f"The new value of {', '.join(corrected)} is taken to be what {runner.abridged(paths)} "
+            "has had all along, as the cloud does not show that. To give it a new one, replace it"
+        )
     add_local_changes(preview, relocation, drafts[-1])
     return Proposal(owner, inputs, planned, preview, choices, relocation.moves)
 

@@ -12,6 +12,7 @@ from stoker.engine.preview.forecast import describe_deletes
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.stacks import history
+from stoker.stacks.corrections import corrected_parameters, corrections
 from stoker.stacks.moves import Relocation
 from stoker.stacks.proposal import (
     Choices,
@@ -96,6 +97,9 @@ def submit(context: Context, owner: Owner) -> None:
     with context.store.write():
         if inputs:
             relocation = Relocation(owner, _going_back(owner, inputs), entries)
+            if corrected := corrected_parameters(owner, inputs.bundle):
+                ledger = context.in_background().ledger(owner)
+                relocation.edits.fields = corrections(ledger, corrected)
             plan_with_moves(context, relocation, Choices())
             relocation.inputs = replace(relocation.inputs, groups=inputs.groups)
             planned = plan_with_moves(context, relocation, Choices())

@@ -107,6 +107,8 @@ class StackSpec(Struct, omit_defaults=True):
     timeout: float | None = None  # In seconds. A command has its own.
     unhealthy: dict[str, str] = {}  # Why each marked entry is to be replaced, by its id.
     adopted_from: str = ""  # The id of the stack in Heat.
+    is_recovered: bool = False
+    verified_parameters: list[str] = []  # Hidden ones that were seen to be right at the adoption.
     moves: list[Move] = []  # All that were ever made within it, oldest first.
     # Resources were moved or forgotten by hand, so its template no longer says what it has.
     is_edited: bool = False
@@ -139,3 +141,8 @@ def id_at(owner: "Owner", path: str) -> str:
 def own_id(stack_id: str, path: str) -> str:
     """A stable id for a resource that has no cloud object."""
     return str(uuid.uuid5(uuid.UUID(stack_id), path))
+
+
+def default_name_stem(stack_name: str, path: str) -> str:
+    """The start of a default name. It is cut short, since a server's name is its host name too."""
+    return f"{stack_name}-{path}".replace("/", "-")[:54]

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 import msgspec
 import sqlalchemy as sa
 
-from stoker.base.errors import Conflict, StokerError
+from stoker.base.errors import BadState, Conflict, StokerError
 from stoker.base.status import IN_PROGRESS, Status
 from stoker.base.values import Json
 from stoker.store import schema
@@ -133,6 +133,8 @@ def _end_revision(connection: sa.Connection, owner: Owner) -> None:
     connection.execute(_END_REVISION, terms | result)
     if owner.deleted_at:  # Its templates may hold secrets.
         connection.execute(sa.update(history).where(_OWN_HISTORY).values(spec=None), terms)
+        own_watch = (schema.documents.c.sort == "watch") & (schema.documents.c.about == owner.id)
+        connection.execute(sa.delete(schema.documents).where(own_watch))
 
 
 def has_secrets(owner: Owner) -> bool:
@@ -165,6 +167,24 @@ class Store:
         key_file = key_file and Path(os.environ.get(KEY_VARIABLE) or key_file)
         self.vault = Vault(key_file, lambda: self._state()["key_id"], self._register_key)
         self.id: str = self._state()["id"]
+        self._is_keyless = False
+        self.unreadable: set[str] = set()  # The ids of the owners and entries read without the key.
+        # By an entry's id, what stands in for its sealed fields and object. None if that is gone.
+        self.reread: dict[str, tuple[Json, Json] | None] = {}
+
+    def tolerate_lost_key(self) -> bool:
+        """If the key cannot be used, read all that is sealed as empty from now on, and say so."""
+        try:
+            self.vault.check_if_used()
+        except BadState:
+            self._is_keyless = True
+        return self._is_keyless
+
+    def _opened(self, row: Any, name: str) -> Any:
+        if self._is_keyless and isinstance(row[name], str):
+            self.unreadable.add(row["id"])
+            return {}
+        return self.vault.open(row[name])
 
     def _state(self) -> Any:
         if not (rows := self.read(sa.select(schema.state))):
@@ -184,7 +204,7 @@ class Store:
         return [self._owner(row) for row in self.read(query)]
 
     def _owner(self, row: Any) -> Owner:
-        spec, good_spec, outputs = (self.vault.open(row[name]) for name in _SECRET_COLUMNS[Owner])
+        spec, good_spec, outputs = (self._opened(row, name) for name in _SECRET_COLUMNS[Owner])
         try:
             decoded = {
                 "spec": OwnerSpec.decode(spec),
@@ -267,11 +287,14 @@ class Store:
         return [self._entry(row) for row in rows]
 
     def _entry(self, row: Any) -> Entry:
-        decoded: Json = {name: self.vault.open(row[name]) for name in _SECRET_COLUMNS[Entry]}
+        decoded: Json = {name: self._opened(row, name) for name in _SECRET_COLUMNS[Entry]}
         try:
             decoded |= {"phase": Phase(row["phase"]), "progress": Progress(row["progress"])}
         except ValueError as error:
             raise damaged(self.path, error) from error
+        if row["id"] in self.reread and not decoded["fields"]:
+            found = self.reread[row["id"]]
+            decoded |= {"fields": found[0], "seen": found[1]} if found else {"phase": Phase.GONE}
         return Entry(**{**row, **decoded, "status": Status(row["status"])})
 
     def events(self, owner_id: str, under: str = "", after: int = 0) -> list[Event]:

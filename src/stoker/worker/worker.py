@@ -20,9 +20,11 @@ from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
 from stoker.leases import site as leases
+from stoker.operations import watching
 from stoker.operations.authorities import Authorities, author_of
 from stoker.operations.registry import CHILD_DRIVERS
 from stoker.stacks import lifecycle
+from stoker.stacks.watches import Watches
 from stoker.store.records import Entry, Event, Owner
 from stoker.store.store import Outline, Store
 from stoker.worker.dispatch import Dispatcher, QueueDispatcher
@@ -30,6 +32,7 @@ from stoker.worker.dispatch import Dispatcher, QueueDispatcher
 LOOK_EVERY = 0.5
 REST = 1.0  # After a command has submitted a change, so that it can take the owner over.
 SWEEP_EVERY = 10.0, 300.0  # At first, and at last.
+WATCHES_EVERY = 5.0
 TRIM_EVERY = 3600.0
 MOST_EVENTS = 100_000  # Of one owner.
 LONGEST_PAUSE = 600.0
@@ -83,6 +86,7 @@ class Worker:
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     _due: dict[str, Outline] = field(default_factory=dict)
     _owners_to_sweep: list[Outline] = field(default_factory=list)
+    _watched: dict[str, float] = field(default_factory=dict)  # When each stack is to be checked.
     _tasks: dict[str, asyncio.Task[None]] = field(default_factory=dict)
     _failures: Counter[str] = field(default_factory=Counter)
     _running: Counter[str] = field(default_factory=Counter)  # Of stacks, by project.
@@ -142,10 +146,15 @@ class Worker:
         if self._is_time("trim", TRIM_EVERY):
             self.store.trim_events(MOST_EVENTS)
         living = {each.id: each for each in outlines}
+        if self._is_time("watches", WATCHES_EVERY):
+            self._watched = Watches(self.store).due_times()
         self._due = {each.id: living.get(each.id, each) for each in self._owners_to_sweep}
-        self._due |= {each.id: each for each in outlines if _has_work(each)}
+        self._due |= {o.id: o for o in outlines if _has_work(o) or self._is_to_be_checked(o.id)}
         ours = [o.id for o in self._due.values() if o.id not in self._tasks and self._would_take(o)]
         return sorted({*ours} - self.store.locks.taken(ours))
+
+    def _is_to_be_checked(self, owner_id: str) -> bool:
+        return self._watched.get(owner_id, math.inf) <= self.clock.now()
 
     def _would_take(self, outline: Outline) -> bool:
         return not (self._is_crowded(outline) or (outline.id, outline.revision) in self._left_alone)
@@ -223,6 +232,8 @@ class Worker:
         deadline = math.inf if is_lasting else self.clock.now() + LONGEST_RUN
         context = replace(served.in_background(), deadline=deadline, stop=self.stop)
         if not _has_work(Outline(*(getattr(owner, name) for name in Outline._fields))):
+            if self._is_to_be_checked(owner.id) and not owner.deleted_at:
+                await self._watch(context, owner)
             return await self._sweep(context, owner)
         return 0 if self._is_crowded(owner) else await self._resume(context, owner)
 
@@ -249,10 +260,17 @@ class Worker:
                 text = f"{about}  {event.status}  {event.reason}".rstrip()
                 self.say(text, owner=owner.id, project=owner.project_id)
 
+    async def _watch(self, context: Context, owner: Owner) -> None:
+        context.watcher = partial(self._report, owner)
+        for line in await watching.run_once(context, owner):
+            self.say(f"stack {owner.name}  {line}", owner=owner.id, project=owner.project_id)
+        self._watched = Watches(self.store).due_times()
+
     async def _sweep(self, context: Context, owner: Owner) -> float:
         if owner.id not in (each.id for each in self._owners_to_sweep):
             return 0
         for entry in await runner.sweep_owner(context, owner):
             self.say(f"{entry.kind} {entry.cloud_id} of {owner.sort} {owner.name} has landed late")
-        age = self.clock.now() - (owner.deleted_at or owner.updated_at)
-        return min(max(age / 4, SWEEP_EVERY[0]), SWEEP_EVERY[1])
+        now = self.clock.now()
+        pause = max((now - (owner.deleted_at or owner.updated_at)) / 4, SWEEP_EVERY[0])
+        return min(pause, SWEEP_EVERY[1], self._watched.get(owner.id, math.inf) - now)

@@ -1,5 +1,6 @@
 """`stoker stack plan` and `stoker stack apply`."""
 
+import json
 import sys
 from dataclasses import dataclass, fields
 from functools import partial
@@ -252,7 +253,7 @@ def plan(name: str, out: Path | None, exit_code: bool, style: str, **given: Any)
         preview, saved = session.run(
             partial(operations.plan_to_save, request=request), creates_state=True
         )
-        report.write_json(out, saved)
+        report.write_file(out, json.dumps(saved, indent=2) + "\n")
     else:
         preview = session.run(partial(operations.plan, request=request))
     if style == "markdown":

@@ -9,7 +9,7 @@ import click
 from stoker.cli import options
 
 
-def _owner_id(ctx: click.Context, param: click.Parameter, text: str | None) -> str:
+def owner_id(ctx: click.Context, param: click.Parameter, text: str | None) -> str:
     if text is None:
         return ""
     if not re.fullmatch(r"[0-9a-f]{12,32}", bare := text.removeprefix("stoker:").replace("-", "")):
@@ -17,13 +17,23 @@ def _owner_id(ctx: click.Context, param: click.Parameter, text: str | None) -> s
     return bare
 
 
+SELECTORS = ("older_than", "only", "keep", "marked")
+selectors = options.together(
+    click.option("--older-than", type=options.Span(), help="Leave out what is younger: 12h, 7d."),
+    click.option("--only", multiple=True, metavar="KIND", help="Leave out every other kind."),
+    click.option(
+        "--keep", multiple=True, metavar="KIND:GLOB", help="Leave out by name or id: volume:'db-*'."
+    ),
+    click.option(
+        "--marked", callback=owner_id, metavar="OWNER_ID", help="Only one owner's objects."
+    ),
+)
+
+
 @click.command()
 @click.option("--dry-run", is_flag=True, help="Show the inventory and the plan. Delete nothing.")
 @click.option("--project", help="Another than your own. It takes an admin.")
-@click.option("--older-than", type=options.Span(), help="Keep what is younger: 12h, 7d.")
-@click.option("--only", multiple=True, metavar="KIND", help="Delete nothing of any other kind.")
-@click.option("--keep", multiple=True, metavar="KIND:GLOB", help="By name or id: volume:'db-*'.")
-@click.option("--marked", callback=_owner_id, metavar="OWNER_ID", help="Only one owner's objects.")
+@selectors
 @options.force
 @options.deleting
 def purge(dry_run: bool, project: str | None, force: bool, **given: Any) -> None:
@@ -37,9 +47,9 @@ def purge(dry_run: bool, project: str | None, force: bool, **given: Any) -> None
     from stoker.cli.session import Session, ask_for_name
     from stoker.operations import purge as operations
 
-    words = (given.pop(key) for key in ("older_than", "only", "keep", "marked"))
+    words = (given.pop(key) for key in SELECTORS)
     request = operations.PurgeRequest(project, operations.parse_selectors(*words), force)
-    session = Session(**given)
+    session = Session(**given, needs_key=False)
 
     def review(plan: operations.PurgePlan) -> None:
         purge_report.show_plan(plan, as_result=False, as_json=False)

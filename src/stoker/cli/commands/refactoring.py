@@ -79,7 +79,7 @@ def forget(name: str, paths: tuple[str, ...], force: bool, **common: Any) -> Non
 
     if paths and force:
         raise click.UsageError("--force is for forgetting a whole stack.")
-    session = Session(**common)
+    session = Session(**common, needs_key=bool(paths))
     with open_state(session.state) as store:
         inspection.events(store, name)  # An unknown name is refused before anything is asked.
     if not session.yes and has_terminal():

@@ -6,7 +6,16 @@ from typing import Any
 import click
 
 from stoker.cli import options
-from stoker.cli.commands import applying, from_heat, inspection, refactoring, revisions, templates
+from stoker.cli.commands import (
+    applying,
+    from_heat,
+    inspection,
+    refactoring,
+    revisions,
+    takeover,
+    templates,
+    watching,
+)
 
 
 @click.group()
@@ -64,7 +73,7 @@ def delete(
     from stoker.cli.session import Session
     from stoker.operations.stacks import STACKS
 
-    session = Session(**common)
+    session = Session(**common, needs_key=False)
     if not dry_run:
         sys.exit(
             session.operate(
@@ -89,6 +98,9 @@ for _command in (
     revisions.diff,
     templates.validate,
     templates.rehearse,
+    takeover.generate,
+    takeover.recover,
+    watching.watch,
     from_heat.rescue,
     from_heat.adopt,
     inspection.list_stacks,

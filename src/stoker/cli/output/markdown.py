@@ -10,7 +10,7 @@ from stoker.cli.output import plans
 from stoker.operations.types import Preview
 
 # A `diff` block colours a line by its first character.
-_SIGNS = {"+": "+", "-": "-", "±": "-", "!": "-", "■": "-", "~": "!", ">": "!"}
+_SIGNS = {"+": "+", "<": "+", "-": "-", "±": "-", "!": "-", "■": "-", "~": "!", ">": "!"}
 
 
 def plan(name: str, preview: Preview) -> str:

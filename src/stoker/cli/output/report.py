@@ -81,10 +81,10 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2))
 
 
-def write_json(file: Path, value: Any) -> None:
+def write_file(file: Path, text: str) -> None:
     try:
-        with click.open_file(str(file), "w", atomic=True) as stream:
-            stream.write(json.dumps(value, indent=2) + "\n")
+        with click.open_file(str(file), "w", encoding="utf-8", atomic=True) as stream:
+            stream.write(text)
     except OSError as error:
         raise BadInput(f"cannot write {file}: {error.strerror}") from error
 

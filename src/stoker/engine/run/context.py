@@ -52,7 +52,8 @@ class Context:
     def author(self) -> str:
         """Who is asking, for an owner's history."""
         user = self.cloud.identity.user_name or self.cloud.identity.user_id
-        return f"{user} ({self.command.account})" if self.command else f"{user} (through the API)"
+        way = "through the API" if self.permissions else "by the worker"
+        return f"{user} ({self.command.account if self.command else way})"
 
     def claim_command(self) -> Command | None:
         """Show other processes that this command is alive, from now until it ends."""

@@ -8,8 +8,9 @@ from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import CloudError, Refused
 from stoker.cloud.service import Call, Query
-from stoker.drivers.base import READY, Condition, Item, Reading, State
+from stoker.drivers.base import READY, Condition, Item, Located, Reading, State
 from stoker.drivers.collection import RestDriver
+from stoker.drivers.description import Chosen, Description
 from stoker.drivers.hot_type import Computed, Expansion, ResourceType, with_name
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import MARKER_KEY, OWNER_KEY, Marker, unmarked
@@ -126,6 +127,7 @@ class Volume(RestDriver):
     copied_as = "backup"
     holds_data = True
     rebuilt_when_broken = False  # An admin may yet save its data.
+    assigned = ("snapshot_id", "source_volid", "backup_id")
     hot_types = (
         ResourceType(
             "OS::Cinder::Volume",
@@ -325,6 +327,16 @@ class Volume(RestDriver):
     def drift(self, item: Item) -> list[str]:
         has_grown = item.seen["size"] > item.fields.get("size", item.seen["size"])
         return [*super().drift(item), *(["size"] if has_grown else [])]
+
+    async def describe(self, found: Located, chosen: Chosen) -> Description:
+        described = await super().describe(found, chosen)
+        fields = described.fields
+        if fields["volume_type"] == "__DEFAULT__":
+            del fields["volume_type"]
+        # Only an image that still exists can be named. The volume no longer needs it.
+        if (image := fields["imageRef"]) and not await self.peer("image", RestDriver).one(image):
+            del fields["imageRef"]
+        return described
 
     async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         # A restore brings the metadata of the volume that was backed up.

@@ -6,6 +6,8 @@ from collections.abc import Collection, Sequence
 from stoker.base.values import Json
 from stoker.drivers.compare import covers
 
+SELF_ASSIGNED = ("slaac", "dhcpv6-stateless")  # The IPv6 modes in which no address can be chosen.
+
 
 def subnets_of(port: Json) -> list[str]:
     return [address["subnet_id"] for address in port["fixed_ips"]]
@@ -29,8 +31,7 @@ def allocating(subnets: Sequence[Json]) -> list[Json]:
     return [
         each
         for each in subnets
-        if each.get("ipv6_address_mode") not in ("slaac", "dhcpv6-stateless")
-        and not each.get("service_types")
+        if each.get("ipv6_address_mode") not in SELF_ASSIGNED and not each.get("service_types")
     ]
 
 

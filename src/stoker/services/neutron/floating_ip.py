@@ -71,6 +71,7 @@ class FloatingIp(NeutronDriver):
         *after_way_out(lambda ip, drafts: "port_id" in ip or drafts.has("floating ip association")),
     )
     derived = {"port_id": ("fixed_ip_address", "router_id")}
+    assigned = ("floating_ip_address", "fixed_ip_address", "subnet_id")
     hot_types = (
         ResourceType(
             "OS::Neutron::FloatingIP",

@@ -36,6 +36,7 @@ class Association(Driver):
     links = {"server_id": "server"}
     created_after = after_way_out(lambda own, drafts: True)
     synchronous = has_natural_key = exclusive = expendable = True
+    own_id = "(?P<floatingip_id>.+):(?P<port_id>.+)"
     hot_types = (
         ResourceType(
             "OS::Neutron::FloatingIPAssociation",

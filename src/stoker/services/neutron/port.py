@@ -9,8 +9,9 @@ from typing import Any
 from stoker.base.values import UNKNOWN, Json, Named, shaping
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import Refused
-from stoker.drivers.base import Driver, Item, Reading
+from stoker.drivers.base import Driver, Item, Located, Reading
 from stoker.drivers.compare import canonical, covers
+from stoker.drivers.description import Chosen, Description
 from stoker.drivers.hot_type import Expansion, Extra, ResourceType, same
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import unmarked
@@ -26,6 +27,7 @@ from stoker.schema.properties import (
 )
 from stoker.schema.samples import example_of
 from stoker.services.neutron.addresses import (
+    SELF_ASSIGNED,
     allocating,
     asked_for,
     giving_up,
@@ -192,6 +194,7 @@ class Port(NeutronDriver):
     # A port takes 0.3 s, in bulk too, and a batch must end well within the search's grace.
     bulk_size = 20
     created_after = (after_subnets(_network_to_choose_from),)
+    assigned = ("mac_address", "device_id", "device_owner", "propagate_uplink_status")
     hot_types = (
         ResourceType(
             "OS::Neutron::Port",
@@ -392,6 +395,28 @@ class Port(NeutronDriver):
             self, [item.seen for item in items], trunks=trunks, known=helpers
         )
         return [users.of_our_port(item.seen, item.fields) for item in items]
+
+    async def describe(self, found: Located, chosen: Chosen) -> Description:
+        described, port = await super().describe(found, chosen), found.seen
+        fields, subnets = described.fields, chosen.of("subnet")
+        automatic = {k for k, v in subnets.items() if v.get("ipv6_address_mode") in SELF_ASSIGNED}
+        fields["fixed_ips"] = [
+            # A copy cannot have the same address on a subnet that it shares with the original.
+            {"subnet_id": each["subnet_id"]}
+            if chosen.is_copy and each["subnet_id"] not in subnets
+            else each
+            for each in port["fixed_ips"]
+            if each["subnet_id"] not in automatic
+        ]
+        fields["no_fixed_ips"] = not port["fixed_ips"] or None
+        fields["allowed_address_pairs"] = [
+            {k: v for k, v in pair.items() if v != port["mac_address"]}
+            for pair in port.get("allowed_address_pairs", [])
+        ]
+        network = chosen.of("network").get(port["network_id"], {})
+        if port.get(_SECURED) == network.get(_SECURED, True):
+            del fields[_SECURED]
+        return described
 
     async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         addresses = await added_addresses(self, [item.seen for item in items])

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from stoker.base.values import Json
 from stoker.cloud.client import Cloud
-from stoker.drivers.base import Driver, Item, Reading
+from stoker.drivers.base import Driver, Item, Located, Reading
+from stoker.drivers.description import Chosen, Description, Part
 from stoker.drivers.hot_type import ResourceType, same
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker
@@ -33,7 +35,9 @@ from stoker.services.neutron.properties import (
 from stoker.services.neutron.router_ports import (
     ROUTER_OWNERS,
     dependents_of,
+    interface_id,
     interface_obstacle,
+    route_id,
     route_obstacle,
 )
 
@@ -129,6 +133,35 @@ class Router(NeutronDriver):
         for port, subnet_id, interface in await self._each_interface(ports):
             found[port["device_id"]] += [*dependents[port["id"], subnet_id], interface]
         return [found[item.id] for item in items]
+
+    async def describe(self, found: Located, chosen: Chosen) -> Description:
+        described = await super().describe(found, chosen)
+        fields = {k: v for k, v in described.fields.items() if v or k not in ("ha", "distributed")}
+        if gateway := fields.get(_WAY_OUT):
+            snat = {} if gateway.get("enable_snat", True) else {"enable_snat": False}
+            fields[_WAY_OUT] = {"network_id": gateway["network_id"]} | snat
+        return Description(fields)
+
+    async def parts_of(self, chosen: Chosen) -> list[Part]:
+        routers, parts = chosen.of(self.name), []
+        ports = await self.interfaces(list(routers))
+        subnets = await where(self.cloud, "/subnets", "id", [*chain(*map(subnets_of, ports))])
+        gateways = {each["id"]: each["gateway_ip"] for each in subnets}
+        for port in ports:
+            router = {"router_id": port["device_id"]}
+            ends = [{"subnet_id": each["subnet_id"]} for each in port["fixed_ips"]]
+            if any(gateways.get(e["subnet_id"]) != e["ip_address"] for e in port["fixed_ips"]):
+                parts.append(Part("port", port, {}))
+                ends = [{"port_id": port["id"]}]
+            for end, subnet_id in zip(ends, subnets_of(port), strict=False):
+                seen = {"id": interface_id(port["device_id"], subnet_id)}
+                seen["description"] = port.get("description", "")
+                parts.append(Part("router interface", seen, router | end))
+        return parts + [
+            Part("route", {"id": route_id(router_id, route)}, {"router_id": router_id} | route)
+            for router_id, router in routers.items()
+            for route in router.get("routes") or []
+        ]
 
     async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         found = {item.id: self._added_fields(item) for item in items}

@@ -8,12 +8,13 @@ from stoker.base.ref import Ref
 from stoker.base.times import created_at
 from stoker.base.values import Json, is_known, shaping
 from stoker.cloud.service import Call, Query
-from stoker.drivers.base import Item, Reading
+from stoker.drivers.base import Item, Located, Reading
 from stoker.drivers.collection import RestDriver
 from stoker.drivers.compare import canonical
+from stoker.drivers.description import Chosen, Description, Part
 from stoker.drivers.hot_type import Expansion, ResourceType, with_name
 from stoker.drivers.lookup import Lookup
-from stoker.drivers.marker import Marker
+from stoker.drivers.marker import Marker, unmarked
 from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
 from stoker.drivers.purge_rules import Delete, GoesWith, needs
 from stoker.schema import coerce
@@ -94,6 +95,11 @@ def _open_egress(family: str) -> Json:
 
 def _is_open_egress(rule: Json) -> bool:
     return _meaning(rule) == _meaning(_open_egress(rule["ethertype"]))
+
+
+def _can_be_listed(rule: Json) -> bool:
+    is_own = rule["remote_group_id"] in (None, rule["security_group_id"])
+    return is_own and not rule.get("remote_address_group_id")
 
 
 def _is_default_egress(rule: Json) -> bool:
@@ -290,6 +296,37 @@ class SecurityGroup(NeutronDriver):
         }
         first = _first_rules(item.seen, item.fields)[_OPEN_FAMILIES]
         return [family for family in first if family not in still_open]
+
+    async def describe(self, found: Located, chosen: Chosen) -> Description:
+        described, rules = await super().describe(found, chosen), found.seen["security_group_rules"]
+        own = [each for each in rules if not chosen.is_owned(SecurityGroupRule.name, each)]
+        listed = [each for each in own if _can_be_listed(each)]
+        egress = [each for each in listed if each["direction"] == "egress"]
+        if len(egress) == len(_FAMILIES) and all(map(_is_open_egress, egress)):
+            listed = [each for each in listed if each not in egress]
+        elif not egress and chosen.is_copy:
+            described.omissions.append("its copy lets all traffic out, as a new group does")
+        described.fields["rules"] = [
+            unmarked(each)
+            | {"remote_group_id": None}
+            | {"remote_mode": "remote_group_id" if each["remote_group_id"] else None}
+            for each in listed
+        ]
+        described.omissions += [
+            f"its rule {each['id']} names an address group, which no property can"
+            for each in own
+            if each.get("remote_address_group_id")
+        ]
+        return described
+
+    async def parts_of(self, chosen: Chosen) -> list[Part]:
+        """Two groups may name each other, so such a rule is a resource of its own."""
+        return [
+            Part(SecurityGroupRule.name, rule, {"protocol": rule["protocol"] or "any"})
+            for group in chosen.of(self.name).values()
+            for rule in group["security_group_rules"]
+            if rule["remote_group_id"] and not _can_be_listed(rule)
+        ]
 
     async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         return [

@@ -12,8 +12,9 @@ from stoker.base.ref import ANY_KIND, Ref
 from stoker.base.values import Json, present
 from stoker.cloud.errors import CloudError, Refused
 from stoker.cloud.service import Call, Query
-from stoker.drivers.base import READY, STOPPED, Condition, Item, Reading, State
+from stoker.drivers.base import READY, STOPPED, Condition, Item, Located, Reading, State
 from stoker.drivers.collection import RestDriver, segment
+from stoker.drivers.description import Chosen, Description, Part
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker, unmarked
 from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
@@ -25,6 +26,7 @@ from stoker.services.glance.image import Image, snapshot_devices
 from stoker.services.neutron.base import where
 from stoker.services.neutron.users import PortUsers, server_of
 from stoker.services.nova.dialect import NOVA
+from stoker.services.nova.server_description import attachments_among, describe_server
 from stoker.services.nova.server_parts import DEVICES
 from stoker.services.nova.server_ports import port_fields
 from stoker.services.nova.server_type import SERVER_TYPE
@@ -528,6 +530,12 @@ class Server(RestDriver):
             and (volume["delete_on_termination"] or (can_detach and volume["id"] not in ours))
         ]
         return links + await volume_obstacles(self, item, going)
+
+    async def describe(self, found: Located, chosen: Chosen) -> Description:
+        return await describe_server(self, found.seen, chosen)
+
+    async def parts_of(self, chosen: Chosen) -> list[Part]:
+        return attachments_among(chosen)
 
     async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         return [

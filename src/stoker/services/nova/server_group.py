@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from stoker.base.values import Json, shaping
 from stoker.cloud.service import Query
-from stoker.drivers.base import Item
+from stoker.drivers.base import Item, Located
 from stoker.drivers.collection import RestDriver
+from stoker.drivers.description import Chosen, Description
 from stoker.drivers.hot_type import Expansion, ResourceType, with_name
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.obstacle import Nature, Obstacle, openstack
@@ -68,6 +69,11 @@ class ServerGroup(ImmediateDriver):
         (item,) = items
         group = item.fields | {"name": item.marker.in_description(item.fields["name"])}
         return await self.post(self.path, {self.key: group}, self.read_microversion)
+
+    async def describe(self, found: Located, chosen: Chosen) -> Description:
+        group = found.seen
+        policies = group.get("policies") or [group["policy"]]
+        return Description(self.as_fields(group) | {"policy": policies})
 
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         ids = [member for item in items for member in item.seen["members"]]

@@ -79,3 +79,7 @@ async def volume_obstacles(nova: RestDriver, item: Item, volumes: Sequence[Json]
     items = [replace(item, id=each["id"], fields={}, seen=each) for each in volumes]
     found = await nova.peer("volume", RestDriver).obstacles(items)
     return [each for of_volume in found for each in of_volume if each.id != item.id]
+
+
+def attachment_id(fields: Json) -> str:
+    return f"{fields['server_id']}/{fields['volume_id']}"

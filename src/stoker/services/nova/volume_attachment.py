@@ -22,11 +22,7 @@ from stoker.services.cinder.volume import (
 )
 from stoker.services.nova.dialect import NOVA
 from stoker.services.nova.server import TASK, lock_obstacle
-from stoker.services.nova.server_volumes import VOLUMES
-
-
-def _attachment_id(fields: Json) -> str:
-    return f"{fields['server_id']}/{fields['volume_id']}"
+from stoker.services.nova.server_volumes import VOLUMES, attachment_id
 
 
 def _joint_view(fields: Json, server: Json | None, volume: Json | None) -> Json | None:
@@ -39,7 +35,7 @@ def _joint_view(fields: Json, server: Json | None, volume: Json | None) -> Json 
     if not mapped and not record:
         return None
     return {
-        "id": _attachment_id(fields),
+        "id": attachment_id(fields),
         "volume_id": volume["id"],
         "volume_status": volume["status"],
         "server": server
@@ -55,6 +51,7 @@ class VolumeAttachment(Driver):
     pace = 2.0
     passing_refusals = (400, 404, 409)  # Nova says 400 for a volume that is not yet free.
     has_natural_key = exclusive = expendable = needs_parent_stopped = True
+    own_id = "(?P<server_id>.+)/(?P<volume_id>.+)"
     hot_types = (
         ResourceType(
             "OS::Cinder::VolumeAttachment",
@@ -141,7 +138,7 @@ class VolumeAttachment(Driver):
                 {"volumeAttachment": body},
             )
         )
-        return [_attachment_id(item.fields)]
+        return [attachment_id(item.fields)]
 
     async def delete(self, item: Item) -> None:
         server_id, volume_id = item.fields["server_id"], item.fields["volume_id"]

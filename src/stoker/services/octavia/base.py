@@ -75,6 +75,10 @@ class OctaviaDriver(RestDriver):
         """List at least all the objects of this kind that are under these parents."""
         return await self.listing(self.project_query())
 
+    def parent_field(self, parent_id: str) -> Json:
+        """The field with its parent's id, if the object does not show that."""
+        return {}
+
     async def children(self, parents: Sequence[Json], *, deep: bool) -> dict[str, list[Child]]:
         """What is under each parent, by its id. If `deep`, at every depth, the lowest first."""
         found: dict[str, list[Child]] = {parent["id"]: [] for parent in parents}

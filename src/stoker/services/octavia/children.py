@@ -65,6 +65,9 @@ class Grandchild(BalancerChild):
     parent: ClassVar[str]  # The field with the parent's id.
     expendable = True
 
+    def parent_field(self, parent_id: str) -> Json:
+        return {self.parent: parent_id}
+
     def _path(self, parent_id: str) -> str:
         return self.path.format(segment(parent_id))
 

@@ -10,9 +10,10 @@ from typing import Any
 from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import NotDelivered
-from stoker.drivers.base import Condition, Driver, Item, Reading, State
+from stoker.drivers.base import Condition, Driver, Item, Located, Reading, State
 from stoker.drivers.collection import RestDriver
 from stoker.drivers.compare import canonical
+from stoker.drivers.description import Chosen, Description, Part
 from stoker.drivers.hot_type import ResourceType, same, with_name
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.obstacle import Nature, Obstacle, openstack
@@ -187,6 +188,21 @@ class LoadBalancer(OctaviaDriver):
             tie = address_obstacle(address, Nature.LINK, "is associated with the load balancer")
             found[ports.index(address["port_id"])].append(tie)
         return found
+
+    async def describe(self, found: Located, chosen: Chosen) -> Description:
+        described = await super().describe(found, chosen)
+        described.attributes[found.seen["vip_port_id"]] = "vip_port_id"
+        if chosen.is_copy and found.seen["vip_subnet_id"] not in chosen.of("subnet"):
+            del described.fields["vip_address"]
+        return described
+
+    async def parts_of(self, chosen: Chosen) -> list[Part]:
+        found = await self.children(list(chosen.of(self.name).values()), deep=True)
+        return [
+            Part(each.driver.name, each.found, each.driver.parent_field(each.parent_id))
+            for children in found.values()
+            for each in reversed(children)
+        ]
 
     async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         addresses = await added_addresses(self, [{"id": x.seen["vip_port_id"]} for x in items])

@@ -1,0 +1,1 @@
+"""Writes a template for the objects that a project holds and that no stack or cluster owns."""

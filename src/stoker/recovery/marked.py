@@ -1,0 +1,80 @@
+"""Finds the objects that are marked for a stack which the state does not know."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stoker.base.errors import BadInput
+from stoker.base.values import Json
+from stoker.drivers.collection import RestDriver
+from stoker.drivers.description import Chosen, Part
+from stoker.drivers.marker import Marker, unmarked
+from stoker.drivers.purge_rules import NotPurged
+from stoker.engine.run.context import Context
+from stoker.purge.inventory import take_inventory, unlisted_parts
+from stoker.stacks.spec import default_name_stem
+from stoker.store.records import Owner
+
+
+@dataclass(frozen=True)
+class Marked:
+    """The objects of one lost stack."""
+
+    owner: str  # The start of its id, as in a marker.
+    objects: Sequence[Part]
+    # Nobody's objects of the kinds that keep no marker. Only a name can show that one is its own.
+    unmarked: Sequence[Part]
+
+    def candidates(self, kind: str) -> list[Part]:
+        return [part for part in (*self.objects, *self.unmarked) if part.kind == kind]
+
+    def members(self, stack_name: str, group: str) -> list[int]:
+        """The numbers of a group's members, as far as the default names of objects show them."""
+        pattern = re.escape(default_name_stem(stack_name, group)) + r"-(\d+)-(.+-)?[0-9a-f]{8}\b"
+        matches = (re.match(pattern, name_of(part.seen)) for part in self.objects)
+        return sorted({int(match[1]) for match in matches if match})
+
+
+def name_of(seen: Json) -> str:
+    return str(unmarked(seen).get("name") or "")
+
+
+async def find_marked(context: Context, new: Owner, chosen: str) -> Marked:
+    """`chosen` is the start of the lost stack's id. It is needed if several had this name."""
+    digest, living = context.ledger(new).marker().name, context.store.outlines()
+    drivers, marked, nameless = context.drivers(), list[tuple[str, Part]](), []
+    for part in await _unowned_objects(context):
+        driver, marker = drivers[part.kind], Marker.on(part.seen)
+        if not (isinstance(driver, RestDriver) and driver.hot_types) or driver.has_natural_key:
+            continue
+        if not marker and driver.marker_field == "name":
+            nameless.append(part)
+        elif marker and marker.name == digest and not any(marker.names_owner(o.id) for o in living):
+            marked.append((marker.owner, part))
+    counts = Counter(owner for owner, _ in marked if owner.startswith(chosen[:12]))
+    if not counts:
+        project = context.cloud.identity.project_name
+        raise BadInput(f"no object in project {project} is marked for a stack called {new.name!r}")
+    if len(counts) > 1:
+        choices = ", ".join(f"--marked {owner} ({n} objects)" for owner, n in counts.items())
+        raise BadInput(f"several stacks were called {new.name!r}. Choose one with {choices}")
+    return Marked(next(iter(counts)), [part for owner, part in marked if owner in counts], nameless)
+
+
+async def _unowned_objects(context: Context) -> list[Part]:
+    inventory, drivers = await take_inventory(context, is_closed=False), context.drivers()
+    inventory.require_complete("the stack's objects cannot all be found")
+    found = [
+        Part(each.kind, each.seen, {}) for each in inventory.selectable if each.kind in drivers
+    ]
+    by_kind: dict[str, dict[str, Json]] = {}
+    for part in found:
+        by_kind.setdefault(part.kind, {})[part.seen["id"]] = part.seen
+    found += await unlisted_parts(drivers, Chosen(by_kind, lambda kind, seen: False, is_copy=False))
+    for driver in drivers.values():
+        # Such as flavors, which carry markers but belong to no project.
+        if isinstance(driver.purge, NotPurged) and isinstance(driver, RestDriver):
+            listed = [] if driver.has_natural_key else await driver.listing(driver.project_query())
+            found += [Part(driver.name, each, {}) for each in listed]
+    return [part for part in found if (part.kind, part.seen["id"]) not in inventory.owned]
