@@ -49,6 +49,24 @@ def test_a_rollback_deletes_an_earlier_attempts_volume_only_if_its_plan_showed_t
     assert volumes(world) == set()
 
 
+@pytest.mark.parametrize("more", [[], ["--rollback"]])
+def test_a_retained_volume_is_not_let_go_while_its_replacement_can_still_fail(world, more):
+    first = {"data": volume(image="cirros", deletion_policy="Retain")}
+    world.apply(first)
+    original = world.ids()["data"]
+    failing = volume(metadata={"lab_fail_create": 99})
+    world.apply({"data": failing}, "--yes", *more, code=1)
+    world.apply(first, "--yes")
+    assert (world.ids()["data"], volumes(world)) == (original, {original})
+
+
+def test_a_marker_whose_removal_is_accepted_but_lost_is_removed_again(world):
+    world.apply({"data": volume(deletion_policy="Retain")})
+    world.fault("swallow", method="DELETE", path="stoker_marker", times=1)
+    assert "DELETE_SKIPPED" in world.delete().err
+    assert (world.fired(), world.all("volumes")[0]["metadata"]) == ([1], {})
+
+
 @pytest.mark.parametrize("ending", ["failure", "kill"])
 def test_going_back_from_an_unfinished_replacement_says_that_the_original_stays(world, ending):
     first = {"data": volume(image="cirros")}

@@ -5,7 +5,7 @@ import math
 import yaml
 
 from .designs import VOLUME_KEYS
-from .orders import Plan
+from .orders import Order, Plan
 
 
 def _volume(stack):
@@ -56,6 +56,51 @@ def forget(stack, stacks):
                 asset.stack = "nobody"
 
 
+def forget_and_import(stack, stacks):
+    trial, (path, key) = stack.trial, _volume(stack)
+    forget(stack, stacks)
+    if trial.holdings.moved.get(key, "") is None and (path := stack.design.volume_path):
+        words = stack.apply_words("--yes")
+        file = trial.sim.folder / words[words.index("-t") + 1]
+        template = yaml.safe_load(file.read_text())
+        template["resources"][path]["metadata"] = {"stoker": {"import": key}}
+        words[words.index("-t") + 1] = str(file := file.with_suffix(".import.yaml"))
+        file.write_text(yaml.safe_dump(template))
+        trial.attempt(words, stack.order(may_refuse=True)).wait()
+        if key in stack.paths().values():
+            trial.holdings.moved[key] = stack.name
+
+
+def watch(stack, stacks):
+    trial = stack.trial
+    trial.run(stack.words("watch", "--every", "10s", "--repair"), stack.order(may_refuse=True))
+    trial.start_worker(trial.sim.project, trial.dice.randint(10, 200))
+    trial.sim.sleep(trial.dice.uniform(0, 25))
+
+
+def generate(stack, stacks):
+    sim = stack.trial.sim
+    words = sim.words("generate", ["-o", sim.folder / "generated.yaml", "--yes"])
+    stack.trial.attempt(words, order := Order(may_refuse=True)).wait()
+    assert not order.has_written, "unplanned: generate has changed the cloud"
+
+
+def lose_and_recover(stack):
+    """In the calm, after an apply that has worked."""
+    trial = stack.trial
+    trial.kill_worker()
+    unprotect(stack)
+    before = {key for key in stack.paths().values() if key in trial.holdings.by_id()}
+    trial.run(stack.words("forget", "--force", "--yes"), stack.order())
+    words = stack.apply_words(command="recover")
+    trial.start(words, stack.order(), trial.dice.randint(1, 60)).wait()
+    if not stack.paths():
+        trial.run(words, stack.order())
+    assert before <= set(stack.paths().values()), "lost: the recovery has missed an object"
+    trial.run(stack.apply_words(), order := stack.order(design=stack.design))
+    assert not order.has_written, "untrue: the apply after a recovery has changed the cloud"
+
+
 def apply_in_part(stack, stacks):
     dice = stack.trial.dice
     stack.change_design()
@@ -94,12 +139,6 @@ def apply_saved_plan(stack, stacks):
         trial.attempt(stack.words("apply", "--plan", file), order)
 
 
-def renames_agreed(stack):
-    """The options with which an apply may delete data, and make the like under another name."""
-    gone = stack.paths().keys() - stack.design.resources.keys()
-    likely = {path for path in gone if path.startswith(("volume", "server", "group"))}
-    return [word for path in sorted(likely) if "/" not in path for word in ("--replace", path)]
-
-
 MOVES = [protect, protect, unprotect, move, move, forget, apply_revision]
+MOVES += [forget_and_import, forget_and_import, watch, generate]
 MOVES += [apply_in_part, apply_saved_plan] * 2

@@ -72,7 +72,9 @@ def _finish(stack):
     if trial.dice.random() < 0.6 or not stack.paths():
         edits.unprotect(stack)
         order = partial(stack.order, design=stack.design)
-        trial.insist(stack.apply_words("--yes", *edits.renames_agreed(stack)), order)
+        trial.insist(stack.apply_words("--yes"), order)
+        if trial.dice.random() < 0.15 and not trial.strangers:
+            edits.lose_and_recover(stack)
     edits.unprotect(stack)
     trial.insist(stack.words("delete", "--yes"), partial(stack.order, is_delete=True))
 

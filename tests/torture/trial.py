@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import signal
 from collections import Counter
 
@@ -133,6 +134,9 @@ class Trial:
             ran = self.run([*words, "--json"], order)
             if ran.code == 0:
                 return
+            if advice := re.findall(r"To lose its data, pass: (--replace) (\S+)", ran.err):
+                words = [*words, *(word for pair in advice for word in pair)]
+                continue
             assert ran.code == 3, f"it neither converged nor is blocked: exit {ran.code}"
             self.tally["blocked"] += 1
             if order.is_delete:

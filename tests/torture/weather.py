@@ -156,4 +156,6 @@ def is_stuck(found):
 def unstick(sim, volume):
     """What an admin would do."""
     reset = {"status": "available", "attach_status": "detached"}
+    if volume["status"] == "detaching" and sim.sessions(volume["id"]):
+        reset = {"status": "in-use"}
     sim.act("volumes", volume["id"], "os-reset_status", reset, by="admin")

@@ -114,7 +114,7 @@ class KeystoneClient:
             "impersonation": True,
             "roles": [{"id": role.id} for role in token.details.roles],
         }
-        return str((await self._send(token, "POST", TRUSTS, {"trust": terms}))["trust"]["id"])
+        return str((await self._create(token, TRUSTS, "trust", terms))["id"])
 
     async def delete_trust(self, token: Token, trust_id: str) -> None:
         await self._send(token, "DELETE", f"{TRUSTS}/{trust_id}")
@@ -126,8 +126,13 @@ class KeystoneClient:
             "roles": [{"id": role.id} for role in token.details.roles],
         }
         path = f"/users/{token.details.user.id}/application_credentials"
-        made = await self._send(token, "POST", path, {"application_credential": terms})
-        return msgspec.convert(made["application_credential"], Credential)
+        made = await self._create(token, path, "application_credential", terms)
+        return msgspec.convert(made, Credential)
+
+    async def _create(self, token: Token, path: str, key: str, terms: Json) -> Json:
+        if not (made := (await self._send(token, "POST", path, {key: terms})).get(key)):
+            raise Unavailable("Keystone did not say what it had created")
+        return dict(made)
 
     async def _own_token(self, rejected: str | None = None) -> str:
         """A fault in the service's own credentials must not pass for one in a user's."""

@@ -140,8 +140,7 @@ async def _mark(context: Context, owner: Owner) -> list[str]:
     async def mark(entry: Entry) -> str:
         try:
             if (seen := await gateway.look(entry)) and not Marker.on(seen):
-                async with gateway.writing(entry):
-                    await ledger.driver(entry).mark(ledger.item(entry))
+                await gateway.set_marker(entry, is_ours=True)
         except CloudError as error:
             return ledger.mask(f"{entry.path} has no marker ({error}): run this again")
         return ""

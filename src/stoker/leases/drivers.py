@@ -49,6 +49,9 @@ class BookedLease(ChildDriver):
     async def put(self, item: Item) -> str:
         context, lease = self.context, self.find_lease(item)
         fields = {k: v for k, v in item.fields.items() if not lease or k in item.prepared}
+        if lease and item.prepared.keys() & {"end_date", "before_end_date"}:
+            # A lease stores this time as a distance from its end.
+            fields["before_end_date"] = item.fields.get("before_end_date")
         with refusing():
             now = context.cloud.clock.now()
             if lease:

@@ -36,12 +36,13 @@ class Terms:
     length: float | None = None  # In place of an end.
     reservations: Sequence[Reservation] | None = None
     notice: float | None = None
+    resets_notice: bool = False
 
 
 def terms_from(fields: Json, lease: Lease | None, now: float) -> Terms:
     """From the fields of Blazar's API, whose reservations are in their stored form already."""
     start, end, before_end = (
-        moment(fields[name], now).at if name in fields else None
+        moment(fields[name], now).at if fields.get(name) else None
         for name in ("start_date", "end_date", "before_end_date")
     )
     last = end or (lease.end if lease else 0)
@@ -49,7 +50,8 @@ def terms_from(fields: Json, lease: Lease | None, now: float) -> Terms:
         raise BadInput("before_end_date must be from start_date to end_date")
     intended = [Reservation(**each) for each in fields.get("reservations", ())]
     notice = before_end and last - before_end
-    return Terms(fields.get("name"), start, end, None, intended or None, notice)
+    resets = "before_end_date" in fields and not before_end
+    return Terms(fields.get("name"), start, end, None, intended or None, notice, resets)
 
 
 def _operator(context: Context) -> Context | None:
@@ -281,7 +283,8 @@ def _amend(context: Context, lease: Lease, terms: Terms) -> None:
         lease.end = lease.start + terms.length
     lease.end = lease.end if terms.end is None else terms.end
     lease.name = lease.name if terms.name is None else terms.name
-    lease.notice = lease.notice if terms.notice is None else terms.notice
+    if terms.notice is not None or terms.resets_notice:
+        lease.notice = terms.notice
     if (intended := terms.reservations) is None:
         return
     if has_started and [each.where for each in intended] != [e.where for e in lease.reservations]:

@@ -1,7 +1,7 @@
 """Shows a run from its stored rows: a live tree on a terminal, and plain lines otherwise."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -179,7 +179,8 @@ class ProgressView:
 
     def update(self, changed: Sequence[Entry], events: Sequence[Event]) -> None:
         if not self._console.is_interactive:
-            self._console.file.write("".join(map(self._line, events)))
+            kept = {(each.path, each.cloud_id) for each in changed if each.phase is Phase.KEPT}
+            self._console.file.write("".join(self._line(each, kept) for each in events))
             self._console.file.flush()
             return
         self._entries |= {entry.id: entry for entry in changed}
@@ -196,9 +197,11 @@ class ProgressView:
                 self._live.start()
             self._live.update(self._picture(), refresh=True)
 
-    def _line(self, event: Event) -> str:
+    def _line(self, event: Event, kept: Collection[tuple[str, str]]) -> str:
         elapsed, path = duration(event.at - self._started), event.path or "(all)"
-        return printable(f"{elapsed:>7}  {event.status:<20} {path}  {event.reason}".rstrip()) + "\n"
+        is_skipped = event.status == "DELETE_COMPLETE" and (event.path, event.cloud_id) in kept
+        status = "DELETE_SKIPPED" if is_skipped else event.status
+        return printable(f"{elapsed:>7}  {status:<20} {path}  {event.reason}".rstrip()) + "\n"
 
     def _picture(self) -> RenderableType:
         if len(self._order) != len(self._entries):

@@ -67,7 +67,8 @@ class DesiredResource:
 
         Otherwise a replacement would delete an object under the terms of its successor.
         """
-        entry.retain |= self.retain
+        is_failed_attempt = bool(entry.cloud_id) and not entry.proven and entry.status.is_failed
+        entry.retain |= self.retain and not is_failed_attempt
         entry.snapshot |= self.snapshot
         entry.ignored = list(self.ignored)
 

@@ -13,6 +13,7 @@ from stoker.cloud.client import Cloud
 from stoker.cloud.errors import CloudError, NeedsCredentials, NotDelivered, Refused, ServerError
 from stoker.drivers.base import Driver, Item, Reading
 from stoker.drivers.directory import Directory
+from stoker.drivers.marker import Marker
 from stoker.drivers.obstacle import Obstacle, Remedy
 from stoker.drivers.registry import LOOKUPS
 from stoker.engine.model.ledger import Ledger
@@ -23,6 +24,11 @@ from stoker.store.records import Entry, Phase
 
 T = TypeVar("T")
 PREVIEW_LIFE = 5.0
+MARKER_TRIES = 3
+
+
+class NoEffect(CloudError):
+    """A write was accepted, but a read does not show it."""
 
 
 def pinned_id(driver: Driver, field: str, named: Named, pinned: dict[str, str]) -> str | None:
@@ -136,6 +142,23 @@ class Gateway:
             finally:
                 self._writes[driver.name] -= 1
 
+    async def set_marker(self, entry: Entry, *, is_ours: bool) -> None:
+        """Add or remove the marker of an object that has just been read, and read it again."""
+        driver, own = self._ledger.driver(entry), self._ledger.marker()
+        # Other objects have no marker, or one that cannot change.
+        is_changeable = type(driver).mark is not Driver.mark and not driver.has_natural_key
+        for attempt in range(1, MARKER_TRIES + 1):
+            async with self.writing(entry):
+                await (driver.mark if is_ours else driver.unmark)(self._ledger.item(entry))
+            for pause in (0, self._cloud.clock.backoff(attempt)) if is_changeable else ():
+                await asyncio.sleep(pause)
+                seen = await self.look(entry)
+                if seen is None or own.shares_owner(Marker.on(seen)) == is_ours:
+                    return
+            if not is_changeable:
+                return
+        raise NoEffect(f"the change was accepted {MARKER_TRIES} times, but has no effect")
+
     async def update_markers(self) -> list[str]:
         """Mark the objects that were imported or moved here, and unmark those that were forgotten.
 
@@ -143,12 +166,9 @@ class Gateway:
         """
 
         async def update(entry: Entry) -> str:
-            driver = self._ledger.driver(entry)
             try:
                 if await self.look(entry):
-                    async with self.writing(entry):
-                        write = driver.unmark if entry.phase is Phase.KEPT else driver.mark
-                        await write(self._ledger.item(entry))
+                    await self.set_marker(entry, is_ours=entry.phase is not Phase.KEPT)
             except CloudError as error:
                 return self._ledger.mask(f"the marker of {entry.path} is not updated: {error}")
             entry.needs_marker = False

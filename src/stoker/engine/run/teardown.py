@@ -18,6 +18,7 @@ from stoker.engine.model.outcome import (
     Wait,
 )
 from stoker.engine.run.clearing import Ownership, clear, entry_of, ownership
+from stoker.engine.run.gateway import NoEffect
 from stoker.engine.run.job import EntryJob
 from stoker.engine.run.preserve import DataCopy, copy_of, needs_copy
 from stoker.engine.run.recovery import GRACE, has_expired
@@ -60,7 +61,10 @@ class Remove(EntryJob, Removal):
     def prerequisites(self) -> Iterator[Edge]:
         entry, run = self.entry, self.run
         only_searching = entry.phase in (Phase.UNANSWERED, Phase.TOMBSTONE)
-        if not self._is_still_due or only_searching or run.is_kept(entry):
+        if not self._is_still_due or only_searching:
+            return
+        if run.is_kept(entry):  # Once it is let go, no rollback or later apply can go back to it.
+            yield from self._wait_for_success()
             return
         yield from map(Edge._make, self.awaited.items())
         yield from self._wait_for_users()
@@ -68,6 +72,11 @@ class Remove(EntryJob, Removal):
             yield Edge(cascading_removal, Need.ENDING)
             return
         yield from self._template_order()
+        yield from self._wait_for_success()
+
+    def _wait_for_success(self) -> Iterator[Edge]:
+        """Wait for its successor, and for the whole update if that may be rolled back."""
+        entry, run = self.entry, self.run
         if not self.is_expedited:
             if entry.retired and (successor := run.converging.get(entry.path)):
                 yield Edge(successor, Need.ENDING if entry.duplicate else Need.SUCCESS)
@@ -221,9 +230,8 @@ class Remove(EntryJob, Removal):
 
     async def _keep(self, why: str) -> Done | Wait:
         try:
-            async with self.gateway.writing(self.entry):
-                await self.driver.unmark(self.item)
-        except (Refused, Impeded) as refusal:
+            await self.gateway.set_marker(self.entry, is_ours=False)
+        except (Refused, Impeded, NoEffect) as refusal:
             self.count_try("unmark")
             if self.tries("unmark") < UNMARK_TRIES:
                 return Wait(str(refusal), self.next_try("unmark"))

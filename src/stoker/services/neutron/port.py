@@ -294,11 +294,13 @@ class Port(NeutronDriver):
         doubtful = [p for item, p in ports if p.get(_SECURED) is False or _SECURED in item.fields]
         networks = await where(self.cloud, "/networks", "id", [p["network_id"] for p in doubtful])
         secured = {network["id"]: network.get(_SECURED, True) for network in networks}
-        for _, port in ports:
-            usual = {}
+        for item, port in ports:
+            usual, known = {}, item.seen.get(_USUAL, {}).get("security_groups")
             if port in doubtful and port["network_id"] in secured:
                 usual[_SECURED] = secured[port["network_id"]]
-            if "security_groups" in port and not self.cloud.is_acting:
+            if known and port.get("security_groups") == known:  # A group in use still exists.
+                usual["security_groups"] = known
+            elif "security_groups" in port and not self.cloud.is_acting:
                 with suppress(Refused):
                     usual |= (
                         {"security_groups": ids} if (ids := await self._default_group()) else {}

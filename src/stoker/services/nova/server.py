@@ -12,7 +12,7 @@ from stoker.base.ref import ANY_KIND, Ref
 from stoker.base.values import Json, present
 from stoker.cloud.errors import CloudError, Refused
 from stoker.cloud.service import Call, Query
-from stoker.drivers.base import READY, STOPPED, Condition, Item, Located, Reading, State
+from stoker.drivers.base import READY, STOPPED, Condition, Impeded, Item, Located, Reading, State
 from stoker.drivers.collection import RestDriver, segment
 from stoker.drivers.description import Chosen, Description, Part
 from stoker.drivers.lookup import Lookup
@@ -38,6 +38,7 @@ from stoker.services.nova.server_volumes import (
     detachable_ids,
     find_image_volumes,
     image_volumes_to_delete,
+    stuck_volume,
     volume_devices,
     volume_obstacles,
 )
@@ -53,6 +54,8 @@ _CREATE_ONLY = ("networks", "generation")
 # Fields of a reading: the port of a server whose network Nova has picked, and the statuses of the
 # volumes that a deleted server has left.
 _NOVAS_PORT, _LEFT = "novas_port", "volumes_left"
+_MOVING_SINCE, _STUCK = "volumes_moving_since", "stuck_volumes"
+LONGEST_ATTACH = 300.0  # Seconds. A volume that takes longer to attach or detach is stuck.
 _ATTACHMENTS = "/os-volume_attachments"
 _CONSOLES = {"novnc": "vnc", "spice-html5": "spice", "serial": "serial", "webmks": "mks"}
 
@@ -313,9 +316,15 @@ class Server(RestDriver):
             ]
             if IMAGE_VOLUMES in item.seen:  # One that was detached is no longer the server's.
                 server[IMAGE_VOLUMES] = [e for e in item.seen[IMAGE_VOLUMES] if e in attached]
-            statuses = {(volumes[e] or {}).get("status") for e in detachable if e in attached}
-            if server["status"] in _CAN_DETACH and statuses & _MOVING:
-                server[TASK] = "attaching or detaching a volume"
+            statuses = {e: (volumes[e] or {}).get("status") for e in detachable if e in attached}
+            moving = {key: status for key, status in statuses.items() if status in _MOVING}
+            if server["status"] in _CAN_DETACH and moving:
+                now = self.cloud.clock.now()
+                server[_MOVING_SINCE] = since = item.seen.get(_MOVING_SINCE, now)
+                if now - since < LONGEST_ATTACH:
+                    server[TASK] = "attaching or detaching a volume"
+                else:
+                    server[_STUCK] = moving
 
     async def _remains(self, item: Item) -> Json | None:
         """A server does not count as gone until the volumes that Nova made for it are."""
@@ -376,6 +385,8 @@ class Server(RestDriver):
         if item.seen["status"] == "VERIFY_RESIZE":
             is_right = item.seen["flavorRef"] == wanted["flavorRef"]
             return {"confirmResize" if is_right else "revertResize": True}
+        if _STUCK in item.seen:
+            return {_STUCK: item.seen[_STUCK]}
         apart = {"ports", "user_data", "security_groups", DEVICES, *_CREATE_ONLY, *_NOT_SENT}
         if not item.seen["imageRef"]:  # It boots from a volume, whatever image it was given.
             apart.add("imageRef")
@@ -408,6 +419,8 @@ class Server(RestDriver):
 
     async def update(self, item: Item, changes: Json) -> None:
         send = self.cloud.send
+        if _STUCK in changes:
+            raise Impeded(*map(stuck_volume, changes[_STUCK].items()))
         for action in changes.keys() & {"restore", "confirmResize", "revertResize", "os-start"}:
             try:
                 await send(self._action(item.id, action))

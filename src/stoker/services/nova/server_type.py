@@ -48,7 +48,11 @@ _NETWORK: Schema = {
         sampled_with={"subnet": None},
         doc="No network, or one that Nova picks. A change replaces the server.",
     ),
-    "floating_ip": Prop(names="floating ip", doc="A floating IP to point at the port."),
+    "floating_ip": Prop(
+        names="floating ip",
+        doc="A floating IP to point at the port.",
+        samples=[example_of("floating ip", depends_on=[example_of("router interface")])],
+    ),
     "tag": Prop(doc="A device tag for the guest. Changing a port's tag replaces the server."),
 }
 _SENT_AS_GIVEN = ("device_name", "device_type", "disk_bus")

@@ -6,7 +6,8 @@ from dataclasses import replace
 from stoker.base.values import Json
 from stoker.drivers.base import Item
 from stoker.drivers.collection import RestDriver
-from stoker.drivers.obstacle import Obstacle
+from stoker.drivers.obstacle import Nature, Obstacle
+from stoker.services.cinder.volume import reset_status
 from stoker.services.glance.image import Image, snapshot_devices
 from stoker.services.nova.server_parts import DEVICES
 
@@ -83,3 +84,9 @@ async def volume_obstacles(nova: RestDriver, item: Item, volumes: Sequence[Json]
 
 def attachment_id(fields: Json) -> str:
     return f"{fields['server_id']}/{fields['volume_id']}"
+
+
+def stuck_volume(id_and_status: tuple[str, str]) -> Obstacle:
+    volume_id, status = id_and_status
+    _, command = reset_status(volume_id, "in-use" if status == "detaching" else "available")
+    return Obstacle(Nature.FOREIGN, "volume", volume_id, f"is stuck in {status}", command)
