@@ -68,7 +68,7 @@ def test_a_balancer_keeps_its_vip_port_with_its_floating_ip_and_router(world, is
     ids = unowned(world, routed_network())
     given = {"vip_subnet_id": ids["subnet"]}
     if is_users_port:
-        given |= {"vip_port_id": world.make("ports", network_id=ids["network"])}
+        given = world.as_vip(world.make("ports", network_id=ids["network"]))
     made = world.make("loadbalancers", tags=["keep"], **given)
     address = floating_ip(world, vip := world.get("loadbalancers", made)["vip_port_id"])
     before = world.census()

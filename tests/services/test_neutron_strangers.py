@@ -30,7 +30,7 @@ def test_a_balancers_own_vip_port_blocks_and_stays(world):
     world.apply(network())
     ids = world.ids()
     port = world.make("ports", network_id=ids["network"])
-    balancer = world.make("loadbalancers", vip_port_id=port)
+    balancer = world.make("loadbalancers", **world.as_vip(port))
     assert balancer in world.delete(code=3).text
     assert world.get("ports", port) and world.get("loadbalancers", balancer)
 

@@ -70,9 +70,15 @@ def test_a_server_is_resized_before_it_is_rebuilt_from_an_image_that_needs_that(
     assert world.flavor_of(ours) == "m1.small"
     assert world.get("servers", ours)["image"]["id"] == large
 
-    world.apply(template("cirros", "m1.tiny"), "--yes")  # Now the rebuild has to come first.
-    assert (world.ids()["server"], world.flavor_of(ours)) == (ours, "m1.tiny")
-    world.assert_settled(template("cirros", "m1.tiny"))
+    # Now the rebuild has to come first. After one, Nova accepts no flavor with a smaller disk.
+    lean = {"name": f"lean-{world.project}", "ram": 512, "vcpus": 1, "disk": 20}
+    made = world.call("flavors", "POST", body={"flavor": lean}, by="admin")["flavor"]["id"]
+    try:
+        world.apply(template("cirros", lean["name"]), "--yes")
+        assert (world.ids()["server"], world.flavor_of(ours)) == (ours, lean["name"])
+        world.assert_settled(template("cirros", lean["name"]))
+    finally:
+        world.call("flavors", "DELETE", f"/{made}", by="admin")
 
 
 def test_what_is_added_to_a_server_or_volume_is_reported_and_left(world):

@@ -59,7 +59,6 @@ def fresh_snapshots(stack, templates):
             except Refusal as refusal:
                 written = resources[SUBJECT]["properties"]
                 raise Refusal(f"cannot create {written}: {refusal}") from None
-            found["standing"] = by_text[text]
         found[step] = by_text[text]
     return found
 
@@ -77,7 +76,12 @@ def assert_plan_was_true(changes, ids_before, ids_after, before, after, has_writ
         is_ours = is_ours and not before.objects[kind, object_id].get(
             "device_owner", ""
         ).startswith("network:")
-        assert object_id in destroyed or not is_ours, f"a {kind} went, but the plan is {actions}"
+        # The objects of a cluster are not listed one by one.
+        is_a_nodes = "cluster_id" in before.objects[kind, object_id].get("metadata", ())
+        is_announced = is_a_nodes and any(change["loses_data"] for change in changes)
+        assert object_id in destroyed or is_announced or not is_ours, (
+            f"a {kind} went, but the plan is {actions}"
+        )
     for kind, object_id in before.objects.keys() & after.objects.keys():
         is_chosen = object_id == before.objects[kind, object_id].get("id", object_id)  # By a user.
         assert object_id not in destroyed or is_chosen, f"a {kind} was to go, but it stays"
@@ -92,28 +96,40 @@ def assert_same_objects_stay(before, after):
         assert key in after.objects or found not in new, f"a {key[0]} was made again: {found}"
 
 
+def needs_dns(declared):
+    return declared.name in ("dns_name", "dns_domain")
+
+
 def assert_law(stack, properties):
     templates = templates_for(properties)
+    if not all(map(is_valid, templates.values())):
+        raise Refusal(f"these do not go together: {', '.join(map(str, properties))}")
+    if any(map(needs_dns, properties)):
+        stack.world.require("dns")
     fresh = fresh_snapshots(stack, templates)
-    before, previous = fresh["standing"], None
+    previous = None
     for step in STEPS:
         resources, ids = templates[step], stack.ids
         if resources == previous:
             continue
+        before = stack.snapshot(resources)  # Which addresses count as chosen depends on those.
         changes, start = stack.plan(resources), len(stack.world.log())
         try:
             after = stack.apply(resources)
             has_written = bool(stack.world.writes(start))
             assert not (unequal := after.differences(fresh[step])), "; ".join(unequal)
             assert_plan_was_true(changes, ids, stack.ids, before, after, has_written)
-            if stack.ids[SUBJECT] == ids[SUBJECT]:
+            is_node_replaced = any(
+                c["kind"].startswith("cluster") and c["action"] == "replace" for c in changes
+            )
+            if stack.ids[SUBJECT] == ids[SUBJECT] and not is_node_replaced:
                 assert_same_objects_stay(before, after)
             stack.assert_settled(resources)
         except AssertionError as failure:
             old = previous[SUBJECT]["properties"] if previous else "the last new one"
             new = resources[SUBJECT]["properties"]
             pytest.fail(f"{step}: {str(failure)[:900]}\n  A: {old}\n  B: {new}", pytrace=False)
-        before, previous = after, resources
+        previous = resources
     stack.delete()
 
 
@@ -125,7 +141,7 @@ def groups_of(resource_type):
     groups = {}
     for each in properties_of(resource_type):
         terms = json.dumps([p.prop.sampled_with for p in (*each.parents, each)], sort_keys=True)
-        sets = groups.setdefault((each.outermost.prop.fixed, terms), [])
+        sets = groups.setdefault((each.outermost.prop.fixed, terms, needs_dns(each)), [])
         fitting = (s for s in sets if all(p.outermost != each.outermost for p in s))
         if (chosen := next(fitting, None)) is None:
             sets.append(chosen := [])

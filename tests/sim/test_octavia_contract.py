@@ -99,12 +99,10 @@ def test_a_balancer_and_what_is_under_it(world, cloud):
 
 
 def test_a_port_that_a_balancer_is_given_stays_the_users(world, cloud):
-    network, subnet = cloud.subnet()
+    network, _ = cloud.subnet()
     port = world.make("ports", network_id=network)
-    balancer = world.make("loadbalancers", vip_port_id=port)
-    cloud.shows(
-        "it gives the subnet", world.get("loadbalancers", balancer)["vip_subnet_id"], subnet
-    )
+    balancer = world.make("loadbalancers", **world.as_vip(port))
+    cloud.shows("it names the port", world.get("loadbalancers", balancer)["vip_port_id"], port)
     unmarked = {"name": "", "device_id": "", "device_owner": ""}
     cloud.shows("nothing shows that it is in use", world.get("ports", port), unmarked)
     world.destroy("loadbalancers", balancer)

@@ -12,6 +12,7 @@ import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
 import requests
 import yaml
 
@@ -24,6 +25,7 @@ class LabWorld(World):
 
     def __init__(self, folder):
         super().__init__(folder)
+        self.variants = set(os.environ.get("LAB_VARIANTS", "").split(","))
         self._control = os.environ["LAB_CONTROL"]
         self._clouds = yaml.safe_load(Path(os.environ["OS_CLIENT_CONFIG_FILE"]).read_text())[
             "clouds"
@@ -192,6 +194,10 @@ class LabWorld(World):
     def _proxy(self, method, path, **options):
         url = f"{self._control}/{path}?project={self.project}"
         return requests.request(method, url, **options).json()
+
+    def require(self, variant):
+        if variant not in self.variants:
+            pytest.skip(f"it needs `lab up {variant}`")
 
     def upload_image(self, **fields):
         formats = {"disk_format": "raw", "container_format": "bare"}

@@ -29,10 +29,14 @@ _HISTORY = re.compile(
     r".*_at|created|updated|revision_number|standard_attr_id|links|hostId|host_name|attachment_id"
     r"|OS-EXT-SRV-ATTR:(host|hypervisor_hostname|instance_name|reservation_id)|instance_name"
     r"|binding:(host_id|vif_.*)|os-vol-host-attr:host|operating_status|stoker_(marker|owner)|uuid"
-    r"|fingerprint"
+    r"|fingerprint|cluster_node_index"
+    # These follow the order in which ports and volumes were attached, and those stay attached.
+    r"|device|first_address"
 )
 # Fields whose value is chosen at random, unless the template gives it.
 _CHOSEN = ("ip_address", "mac_address", "floating_ip_address", "vip_address", "public_key")
+# Values that a service cannot remove once they were set, and that mean the same as none.
+_AS_IF_UNSET = (("readonly", "False"), ("default_quota", 0), ("default_quota", None))
 _ORDERED = ("dns_nameservers",)
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
@@ -108,6 +112,8 @@ def _read(world, known_ids):
     """Of objects that belong to no project, such as flavors, only those of the stack count."""
     held = {}
     for (service, path), driver in COLLECTIONS.items():
+        if f"no-{service}" in world.variants or not world.offers(path.lstrip("/")):
+            continue
         if isinstance(driver.purge, NotPurged):
             if not any(kind == driver.name for kind, _ in known_ids):
                 continue
@@ -131,6 +137,9 @@ def _read(world, known_ids):
 def take_snapshot(world, resources, outputs=None, known_ids=()):
     """`known_ids` has the kind and id of each object that the stack has ever had."""
     held, default = _read(world, known_ids)
+    for found in held.values():
+        if "cluster_node_index" in found.get("metadata", ()):  # No number is ever used again.
+            found["name"] = re.sub(r"-\d+$", "", found["name"])
     written = {str(leaf).lower() for leaf in leaves(resources)}
     names = dict.fromkeys(default, "<default group>")
     names |= {world.project_id: "<project>", world.user_id(): "<user>"}
@@ -160,7 +169,7 @@ def take_snapshot(world, resources, outputs=None, known_ids=()):
         if isinstance(value, dict):
             value = unmarked(value) if "id" in value else _unmarked_attributes(value)
             kept = ((k, v) for k, v in value.items() if not _HISTORY.fullmatch(k))
-            return {plain(k): plain(v, k) for k, v in kept}
+            return {plain(k): plain(v, k) for k, v in kept if (k, v) not in _AS_IF_UNSET}
         if isinstance(value, list):
             return sorted(
                 map(plain, value), key=lambda each: "" if key in _ORDERED else _text(each)
@@ -169,7 +178,7 @@ def take_snapshot(world, resources, outputs=None, known_ids=()):
             return "<number>"
         if not isinstance(value, str):
             return value
-        text = names.get(value) or _in_pooled(value, pooled)
+        text = names.get(value) or (value if value in written else _in_pooled(value, pooled))
         text = re.sub(_UUID, lambda id_: names.get(id_[0], "<id>"), text)
         return _without_digest(re.sub(r"\bhost-[\da-f-]+", "<host name>", text))
 

@@ -73,6 +73,7 @@ class World:
     def __init__(self, folder):
         self.folder = folder
         self.state = folder / "state.db"
+        self.variants = set()
 
     # Stoker
 
@@ -209,13 +210,18 @@ class World:
 
         self.until(is_settled)
 
+    def as_vip(self, port):
+        """The lab's Octavia does not read a port's address, so it is told."""
+        (address,) = self.get("ports", port)["fixed_ips"]
+        own = {"vip_subnet_id": address["subnet_id"], "vip_address": address["ip_address"]}
+        return own | {"vip_port_id": port}
+
     def boot(self, by="user", **network):
-        flavors = self.api("nova", "GET", "/flavors")["flavors"]
         return self.make(
             "servers",
             by,
             name="strangers",
-            flavorRef=next(flavor["id"] for flavor in flavors if flavor["name"] == "m1.tiny"),
+            flavorRef=self.flavor_id("m1.tiny"),
             imageRef=self.api("glance", "GET", "/images?name=cirros")["images"][0]["id"],
             networks=[network],
         )
@@ -238,15 +244,24 @@ class World:
             and found.get("name") != "default"
         ]
 
+    def offers(self, collection):
+        if collection in ("routers", "floatingips"):
+            return "no-routers" not in self.variants
+        return f"no-{SERVICE_OF.get(collection)}" not in self.variants
+
     def holds(self):
         """How many of each sort of object the project has, leaving out the zeros."""
-        counts = {name: len(self.all(name)) for name in COLLECTIONS}
+        counts = {name: len(self.all(name)) for name in COLLECTIONS if self.offers(name)}
         counts["keypairs"] = len(self.all("os-keypairs"))
         return {name: count for name, count in counts.items() if count}
 
     def census(self):
         members = sum(len(self.members(pool["id"])) for pool in self.all("pools"))
         return self.holds() | ({"members": members} if members else {})
+
+    def flavor_id(self, name):
+        flavors = self.api("nova", "GET", "/flavors")["flavors"]
+        return next(each["id"] for each in flavors if each["name"] == name)
 
     def flavor_of(self, server):
         flavor = self.get("servers", server)["flavor"]
@@ -435,6 +450,16 @@ class SimWorld(World):
         return {
             name: len(found) for name, found in self.cloud.inventory(self._users["user"]).items()
         }
+
+    def require(self, variant):
+        """Become a cloud that differs from the usual one, as `lab up VARIANT` does."""
+        self.variants.add(variant)
+        if variant == "dns":
+            self.cloud.neutron.dns_domain = "lab.example."
+        elif variant == "no-routers":
+            self.cloud.neutron.absent |= {"routers", "floatingips"}
+        else:
+            self.cloud.absent.add(variant.removeprefix("no-"))
 
     def upload_image(self, **fields):
         image = self.call("images", "POST", body=fields)["id"]

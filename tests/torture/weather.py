@@ -156,6 +156,8 @@ def is_stuck(found):
 def unstick(sim, volume):
     """What an admin would do."""
     reset = {"status": "available", "attach_status": "detached"}
-    if volume["status"] == "detaching" and sim.sessions(volume["id"]):
+    if volume["status"] == "detaching" and any(
+        volume["id"] in s["volumes"] for s in sim.cloud.nova.servers.values()
+    ):
         reset = {"status": "in-use"}
     sim.act("volumes", volume["id"], "os-reset_status", reset, by="admin")

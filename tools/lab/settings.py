@@ -297,8 +297,14 @@ def cloud(user: str, port: int, interface: str) -> dict[str, object]:
     }
 
 
-def write() -> None:
+def write(variants: list[str]) -> None:
     extra = specific()
+    neutron = extra["neutron"]
+    if "dns" in variants:
+        neutron["DEFAULT"]["dns_domain"] = "lab.example."
+        neutron["ml2"]["extension_drivers"] = "port_security,qos,dns"
+    if "no-routers" in variants:
+        neutron["DEFAULT"]["service_plugins"] = "trunk,qos"
     for name in SERVICES:
         (DATA / name).mkdir(parents=True, exist_ok=True)
         (ETC / f"{name}.conf").write_text(render(common(name), extra[name]))

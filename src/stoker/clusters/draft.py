@@ -91,6 +91,13 @@ class Draft:
         """By `count` nodes, or else as the policy for that event says."""
         self.resize(sizing.scaled(self.cluster, event, count, self.now))
 
+    def update_metadata(self, nodes: Sequence[Node]) -> None:
+        """Bring new metadata to these nodes' servers. Other work on a node does that too."""
+        for node in nodes:
+            if node.is_up:
+                reason = "it gets new metadata"
+                node.rework(Stage.BUILD, NodeStatus.UPDATING, reason, keeps_data=True)
+
     def recover(self, names: Sequence[str], action: str | None, *, is_forced: bool) -> None:
         """Unless it is forced, the order lapses for a node that turns out to be healthy."""
         for node in map(self.node, names):

@@ -1,10 +1,12 @@
 """The drivers for a cluster, a policy binding or a node that is a resource of a stack."""
 
+import math
+from collections.abc import Collection
 from dataclasses import replace
 
 from stoker.base.errors import BadInput
 from stoker.base.ref import ANY_KIND, Ref
-from stoker.base.values import Json
+from stoker.base.values import Json, Unknown
 from stoker.clusters import operations, view
 from stoker.clusters.draft import Draft, Edit
 from stoker.clusters.model import Cluster, ClusterStatus, Node, NodeStatus, Stage
@@ -39,6 +41,14 @@ class _OfCluster(ChildDriver):
                 return  # Someone else has changed it since, and a worker uses their authority.
             if (await operations.resume(context, owner)).verdict is not Verdict.SUPERSEDED:
                 return
+
+    def erasure(self, sent: Json, wanted: Json, changed: Collection[str]) -> dict[str, str]:
+        found = {"profile": "may rebuild its servers"} if "profile" in changed else {}
+        for name in {"size", "max"}.intersection(changed):
+            old, new = (math.inf if x == -1 else x for x in (sent[name], wanted[name]))
+            if isinstance(new, Unknown) or new < old:
+                found[name] = "may delete servers"
+        return found
 
     def blockers(self, child_id: str) -> list[Json]:
         return [each for entry in self.context.store.entries(child_id) for each in entry.blockers]
@@ -117,7 +127,10 @@ class WholeCluster(_OfCluster):
                 cluster.policies = {k: v for k, v in cluster.policies.items() if k in bound}
                 for policy, group in zip(policies, groups, strict=True):
                     draft.attach(policy, group)
-                cluster.markers[str(item.marker)], cluster.metadata = "", fields.get("metadata", {})
+                cluster.markers[str(item.marker)] = ""
+                if cluster.metadata != (metadata := fields.get("metadata", {})):
+                    cluster.metadata = metadata
+                    draft.update_metadata(cluster.staying)
                 draft.set_profile(profile)
                 own = sum(node.has_own_profile for node in cluster.counted)
                 size = fields["size"] + own if not owner or "size" in changes else None
@@ -213,7 +226,10 @@ class ClusterNode(_OfCluster):
             is_there = str(item.marker) in cluster.markers and name in cluster.nodes
             node = cluster.nodes[name] if is_there else draft.add(name, profile)
             draft.set_own_profile(node, profile)
-            node.metadata, cluster.markers[str(item.marker)] = item.fields.get("metadata", {}), name
+            cluster.markers[str(item.marker)] = name
+            if node.metadata != (metadata := item.fields.get("metadata", {})):
+                node.metadata = metadata
+                draft.update_metadata([node])
 
         return self.edit(item, edit)
 

@@ -283,6 +283,14 @@ class Driver:
         """The changes that are worth sending even if the object is broken."""
         return {}
 
+    def erasure(self, sent: Json, wanted: Json, changed: Collection[str]) -> dict[str, str]:
+        """The changed fields that lose data, each with what happens, such as `rebuilds it`."""
+        return {name: "rebuilds it" for name in self.erasing if name in changed}
+
+    def outlives_entry(self, seen: Json) -> bool:
+        """Whether the cloud has made this object by itself, so that a delete leaves it."""
+        return False
+
     def first(self, changes: Json) -> Json:
         """The changes to send first, if some must end before others can begin."""
         return changes

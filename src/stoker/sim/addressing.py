@@ -204,6 +204,13 @@ class Addressing(Fabric):
         assigned = {"fqdn": f"{name or 'host'}.{self.dns_domain}"}
         fields |= {"dns_name": name, "dns_assignment": [assigned]}
 
+    def _add_network(self, user: User, network: Json) -> None:
+        super()._add_network(user, network)
+        is_unknown = "dns_domain" in network and not self.dns_domain
+        refuse_if(is_unknown, "HTTPBadRequest", "Unrecognized attribute 'dns_domain'", 400)
+        if self.dns_domain:
+            network.setdefault("dns_domain", "")
+
     def _change_port(self, user: User, port: Json, fields: Json) -> None:
         self._check_port(user, port, fields)  # First, so that a refusal takes no address.
         if "fixed_ips" not in fields:

@@ -30,6 +30,7 @@ class SimulatedCloud(World):
     ) -> None:
         super().__init__(loop, now, seed)
         self.latency = 0.05
+        self.absent: set[str] = set()  # The services that its catalog leaves out.
         # Other people's web servers, by host name. Each is given the path and the body, and
         # gives a status with the reply, or with where it redirects to.
         self.sites: dict[str, Callable[[str, str], tuple[int, str]]] = {}

@@ -92,6 +92,7 @@ class Keystone(Service):
         return {
             service.catalog_type: f"{base_url}/{name}{service.catalog_path.format(project_id)}"
             for name, service in self.cloud.services.items()
+            if name not in self.cloud.absent
         }
 
     def answer(

@@ -60,8 +60,9 @@ class Routing(Addressing):
     def _set_gateway(self, user: User, router: Json, fields: Json) -> None:
         wanted = fields["external_gateway_info"] or None
         old = router["external_gateway_info"]
-        if fields is not router and old and wanted and wanted.items() <= old.items():
-            fields["external_gateway_info"] = old
+        snat = {"enable_snat": (wanted or {}).get("enable_snat", True)}
+        if fields is not router and old and wanted and wanted.items() <= (old | snat).items():
+            fields["external_gateway_info"] = old | snat
             return
         in_use = self.where("floatingips", router_id=router["id"])
         refuse_if(

@@ -17,6 +17,7 @@ from stoker.sim.faults import Faults
 class World:
     """The clock, the ids and the faults. One service reaches another through `request`."""
 
+    absent: set[str]
     admin: User
 
     def __init__(

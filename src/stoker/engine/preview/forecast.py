@@ -247,7 +247,7 @@ class Forecast:
                 self.note(Action.KEEP, entry, why)
             elif entry.kind == External.name:
                 self.note(Action.KEEP, entry, "it is external, and stays", id=entry.fields["id"])
-            else:
+            elif not (entry.seen and self.ledger.driver(entry).outlives_entry(entry.seen)):
                 self.note(Action.DELETE, entry, self.ledger.driver(entry).summary(entry.fields))
         ending = (Action.DELETE, Action.REPLACE)
         going = [c.entry for c in self.preview.changes if c.entry and c.action in ending]

@@ -375,8 +375,9 @@ class _Prediction(Forecast):
         self, desired: DesiredResource, entry: Entry, wanted: Json, changed: list[str]
     ) -> None:
         differences = self.differences(entry, wanted, changed, desired.words)
-        erasing = entry.proven and set(changed) & set(self.ledger.driver(entry).erasing)
-        why = f"a new {desired.naming(erasing)} rebuilds it" if erasing else desired.naming(changed)
+        driver, why = self.ledger.driver(entry), desired.naming(changed)
+        if erasing := entry.proven and driver.erasure(entry.fields, wanted, changed):
+            why = f"a new {desired.naming(erasing)} {' and '.join(sorted({*erasing.values()}))}"
         self.note(
             Action.UPDATE,
             entry,
@@ -385,7 +386,7 @@ class _Prediction(Forecast):
             drift=bool(set(changed) & set(self.drifted(entry))),
             destroys=bool(erasing),
             loses_data=bool(erasing),
-            reboots=not set(changed).isdisjoint(self.ledger.driver(entry).restarting),
+            reboots=not set(changed).isdisjoint(driver.restarting),
         )
 
     def _changed_fields(self, entry: Entry, wanted: Json) -> list[str]:

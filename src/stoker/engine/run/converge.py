@@ -215,7 +215,7 @@ class Converge(EntryJob):
         changes = self.ledger.changes(entry, item, wanted)
         if changes and entry.proven and "update" in self.desired.restricted:
             return Failed("its restricted_actions forbid an update")
-        if changes.keys() & driver.erasing:
+        if driver.erasure(entry.fields, wanted, changes):
             if self.run.protector(entry) is entry and (blocked := self.blocked_by_protection()):
                 return blocked
             if not self.run.may_erase(entry):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from stoker.base.values import Json
@@ -193,7 +194,7 @@ class Volume(RestDriver):
                 "attachments_list": "attachments",
                 # Heat gives these as strings.
                 **{name: Computed(str, (name,)) for name in _AS_STRINGS},
-                "metadata": Computed(json.dumps, ("metadata",)),
+                "metadata": Computed(partial(json.dumps, sort_keys=True), ("metadata",)),
             },
             _volume,
             doc="A block storage volume.",
@@ -246,6 +247,8 @@ class Volume(RestDriver):
         for item, found in zip(items, readings, strict=True):
             if isinstance(found, dict):
                 found["read_only"] = found["metadata"].get("readonly") == "True"
+                if not found["read_only"]:  # The key stays behind once the flag is switched off.
+                    found["metadata"].pop("readonly", None)
                 if "volume_type" in item.fields and not item.deleting:
                     found["default_type"] = await self._default_type(found)
         return readings

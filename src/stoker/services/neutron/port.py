@@ -152,7 +152,9 @@ def _needs_addresses(item: Item, wanted: list[Json] | None) -> bool:
     if _leaving_subnets(item, wanted or []):
         return True
     if wanted is None:
-        return "fixed_ips" in item.fields or _LACKING in item.seen
+        chosen = [version_of(each) for each in asked_for(item.seen["fixed_ips"], [])]
+        has_more = "fixed_ips" in item.fields and len(chosen) > len(set(chosen))
+        return has_more or _LACKING in item.seen
     live = asked_for(item.seen["fixed_ips"], wanted)
     if item.seen["device_owner"] in ROUTER_OWNERS:  # A router adds IPv6 subnets to its ports.
         live = [a for a in live if version_of(a) == 4 or any(covers(a, each) for each in wanted)]
@@ -281,7 +283,7 @@ class Port(NeutronDriver):
             if lost := [a for a in asked_for(had, []) if version_of(a) not in _versions(port)]:
                 port[_LOST] = lost
             is_bare = not port["fixed_ips"] and port.get("ip_allocation") != "deferred"
-            if (lost or is_bare) and "fixed_ips" not in item.fields:
+            if (lost or is_bare) and not item.fields.get("fixed_ips"):
                 short.append(port)
         for subnet in allocating(await self._subnets(short)):
             for port in (port for port in short if port["network_id"] == subnet["network_id"]):

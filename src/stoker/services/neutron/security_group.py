@@ -153,6 +153,7 @@ def _rule_keys(*, protocol: str | None, fixed: bool) -> Schema:
             fixed=fixed,
             doc="The protocol, by name or number.",
             samples=["UDP", "132"],
+            sampled_with={"port_range_min": None, "port_range_max": None},
         ),
         "port_range_min": between(
             0,
@@ -453,8 +454,12 @@ class SecurityGroupRule(NeutronDriver):
             for item, rule in zip(items, await super().read(items), strict=True)
         ]
 
+    def outlives_entry(self, seen: Json) -> bool:
+        """It is for the group's own update to delete such a rule."""
+        return _is_default_egress(seen)
+
     async def delete(self, item: Item) -> None:
-        if not _is_default_egress(item.seen):
+        if not self.outlives_entry(item.seen):
             await super().delete(item)
 
     async def mark(self, item: Item) -> None:

@@ -77,7 +77,9 @@ _OLD_DEVICE: Schema = {
     ),
     "volume_size": size_property("The size of the new volume, in GB."),
     "delete_on_termination": Prop(
-        coerce.boolean, doc="If false, the new volume stays when this item or the server goes."
+        coerce.boolean,
+        doc="If false, the new volume stays when this item or the server goes.",
+        samples=[True],  # With false, each replacement leaves a volume on purpose.
     ),
 }
 _DEVICE: Schema = {

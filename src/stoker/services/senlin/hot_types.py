@@ -152,11 +152,12 @@ HOT_TYPES = [
             "bindings": Prop(
                 items=Prop(
                     keys={
-                        "cluster": Prop(required=True, samples=_CLUSTERS, doc="The cluster."),
+                        "cluster": Prop(required=True, doc="The cluster."),
                         "enabled": _ENABLED,
                     }
                 ),
                 doc="The clusters that it applies to.",
+                samples=[[{"cluster": each} for each in _CLUSTERS], [{"cluster": _CLUSTERS[0]}]],
             ),
         },
         {},
