@@ -249,7 +249,9 @@ def test_tokens_are_cached_briefly_and_keystone_being_down_is_a_503(sim_service,
     sim_service.heat("GET", "/stacks", status=401, by="bob")
 
 
-def test_each_wish_runs_as_its_author_and_another_member_takes_over_from_a_dead_one(service, world):
+def test_each_change_runs_as_its_author_and_another_member_takes_over_from_a_dead_one(
+    service, world
+):
     world.colleague("bob")
     world.colleague("eve")
     service.wait(url := service.create({"a": volume()}, by="bob"))
@@ -278,7 +280,7 @@ def test_each_wish_runs_as_its_author_and_another_member_takes_over_from_a_dead_
     ],
     ids=["trust", "credential", "token"],
 )
-def test_a_wish_outlasts_its_token_where_keystone_allows(sim_service, sim, offers, status):
+def test_a_change_outlasts_its_token_where_keystone_allows(sim_service, sim, offers, status):
     sim.cloud.keystone.offers, sim.cloud.keystone.token_life = offers, 100
     slow = resource("OS::Heat::TestResource", action_wait_secs={"create": 120})
     url = sim_service.create({"slow": slow, "a": volume(depends_on="slow")})

@@ -120,7 +120,7 @@ def assert_law(stack, properties):
             assert not (unequal := after.differences(fresh[step])), "; ".join(unequal)
             assert_plan_was_true(changes, ids, stack.ids, before, after, has_written)
             is_node_replaced = any(
-                c["kind"].startswith("cluster") and c["action"] == "replace" for c in changes
+                c["path"] == f"{SUBJECT}/node" and c["loses_data"] for c in changes
             )
             if stack.ids[SUBJECT] == ids[SUBJECT] and not is_node_replaced:
                 assert_same_objects_stay(before, after)

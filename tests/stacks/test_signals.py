@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 from support.parts import attr, network, ref, resource, server, volume
 from support.signals import URL, send, told_url
 
@@ -136,6 +137,38 @@ class Agent:
                 self.ran.append((inputs["deploy_action"], config["config"]["say"]))
                 said = {"result": config["config"]["say"].upper(), "deploy_status_code": self.code}
                 send(self.sim, inputs["deploy_signal_id"], said)
+
+
+def deploying_by_id(sim, name="deploys.yaml"):
+    ends = {key: {"get_param": key} for key in ("server", "config")}
+    run = resource("OS::Heat::StructuredDeployment", **ends, input_values={"greeting": "hello"})
+    parameters = {key: {"type": "string"} for key in ends}
+    return sim.template({"run": run}, name, parameters=parameters)
+
+
+def without_deployment(sim):
+    resources = yaml.safe_load(deploying(sim).read_text())["resources"]
+    return {name: each for name, each in resources.items() if name != "run"}
+
+
+def test_a_deployment_takes_another_stacks_config_and_reaches_its_server(sim):
+    agent = Agent(sim)
+    sim.apply(without_deployment(sim), *URL)
+    ends, template = {key: sim.ids()[key] for key in ("server", "config")}, deploying_by_id(sim)
+    wrong = ends | {"config": ends["server"]}
+    assert "no software config" in sim.apply(template, *URL, name="app", code=2, **wrong).err
+    sim.apply(template, *URL, name="app", **ends)
+    assert agent.ran == [("CREATE", "hello")]
+    sim.delete()
+    assert sim.plan(template, *URL, name="app", **ends) == {}, "it has a copy of the config"
+
+
+def test_a_nested_template_deploys_its_parents_config(sim):
+    agent, nested = Agent(sim), deploying_by_id(sim).name
+    inner = resource(nested, server=ref("server"), config=ref("config"))
+    sim.apply(template := without_deployment(sim) | {"inner": inner}, *URL)
+    assert agent.ran == [("CREATE", "hello")]
+    sim.assert_settled(template, *URL)
 
 
 def test_a_deployment_runs_once_for_each_change_and_once_before_its_server_goes(sim):

@@ -114,6 +114,19 @@ class LabWorld(World):
         identity = {"methods": ["application_credential"], "application_credential": proof}
         return self._issue({"identity": identity})[0]
 
+    def trust_token(self):
+        """As an alarm gets it: another user acts as ours."""
+        terms = {"trustor_user_id": self._user_id, "trustee_user_id": self.user_id("other")}
+        terms |= {
+            "project_id": self.project_id,
+            "impersonation": True,
+            "roles": [{"name": "member"}],
+        }
+        trust = self._ask_keystone("POST", "/OS-TRUST/trusts", "user", json={"trust": terms})
+        identity = {"methods": ["token"], "token": {"id": self.token("other")}}
+        scope = {"OS-TRUST:trust": {"id": trust["trust"]["id"]}}
+        return self._issue({"identity": identity, "scope": scope})[0]
+
     def _grant(self, *names, user_id=None):
         user_id = user_id or self._user_id
         for role in self._ask_keystone("GET", "/roles")["roles"]:

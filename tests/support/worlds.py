@@ -388,6 +388,11 @@ class SimWorld(World):
         keystone = self.cloud.keystone
         return keystone.issue(keystone.grants[made["application_credential"]["id"]][0])
 
+    def trust_token(self):
+        body = {"trust": {"impersonation": True}}
+        made = self.cloud.request(self.user(), "keystone", "POST", "/v3/OS-TRUST/trusts", body)[1]
+        return self.cloud.keystone.issue(self.cloud.keystone.grants[made["trust"]["id"]][0])
+
     def delete_project(self):
         del self.cloud.keystone.users[self.project]
 

@@ -19,7 +19,7 @@ from . import clusters, leases, stacks, weather, workloads
 from .trial import Trial
 
 PLAYS = [stacks, clusters, stacks, leases, stacks, stacks, clusters, stacks, stacks, stacks]
-_look, _standing = Gateway.look, clearing.ownership
+_look, _standing = Gateway.read, clearing.ownership
 
 
 async def _look_credulously(gateway, entry, **terms):
@@ -36,7 +36,7 @@ def _standing_carelessly(obstacle, ledger):
 
 SABOTAGES = {
     "marker-search": (RestDriver, "marked", lambda kind, items, listed: [[] for _ in items]),
-    "404-check": (Gateway, "look", _look_credulously),
+    "404-check": (Gateway, "read", _look_credulously),
     "ownership-test": (clearing, "ownership", _standing_carelessly),
 }
 

@@ -410,7 +410,7 @@ class ClusterController(Controller):
         owner.status, owner.status_reason = Status(status), reason
         spec.cluster, owner.spec.secrets = stored, secrets
         if is_news:
-            self.ledger.tell(None, reason)
+            self.ledger.add_event(None, reason)
         self.ledger.flush(conclude=True)
 
     def _status(self) -> str:

@@ -86,7 +86,7 @@ class WholeCluster(_OfCluster):
         named = self.context.store.owners(CLUSTERS.sort, item.id or item.fields["name"])
         return next((o for o in named if str(item.marker) in Cluster.of(o).markers), None)
 
-    def look(self, item: Item) -> Json | None:
+    def read_child(self, item: Item) -> Json | None:
         if not (owner := self._find(item)):
             return None
         shown = view.describe(owner, self.context.store.entries(owner.id))
@@ -155,7 +155,7 @@ class Binding(_OfCluster):
     def claims(self, fields: Json) -> set[str]:
         return {f"policy:{fields['cluster_id']}:{fields['role']}"}
 
-    def look(self, item: Item) -> Json | None:
+    def read_child(self, item: Item) -> Json | None:
         if not (held := self.holder(item)):
             return None
         owner, cluster, name = held
@@ -202,7 +202,7 @@ class ClusterNode(_OfCluster):
     def claims(self, fields: Json) -> set[str]:
         return {f"node:{fields['cluster_id']}:{fields['name']}"}
 
-    def look(self, item: Item) -> Json | None:
+    def read_child(self, item: Item) -> Json | None:
         if not (found := self._node(item)):
             return None
         owner, node = found

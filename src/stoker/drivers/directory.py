@@ -15,7 +15,7 @@ from stoker.drivers.marker import unmarked
 from stoker.drivers.obstacle import project_of
 from stoker.drivers.registry import LOOKUPS
 
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32}")
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32}")
 
 
 class Directory:
@@ -39,7 +39,7 @@ class Directory:
 
     async def _search(self, named: Named) -> Json:
         lookup = LOOKUPS[named.kind]
-        if lookup.service and _UUID.fullmatch(named.name) and not lookup.id_is_name:
+        if lookup.service and UUID.fullmatch(named.name) and not lookup.id_is_name:
             # A list may leave out what a read by id shows, such as a community image.
             with suppress(Refused, NoRoute):
                 call = Call(lookup.service, "GET", f"{lookup.path}/{named.name}")

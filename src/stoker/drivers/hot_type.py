@@ -74,6 +74,10 @@ class StackView(Protocol):
     def listens(self) -> bool: ...
 
     @property
+    def knows_configs(self) -> bool:
+        """Whether `neighbour` also finds the project's other software configs by their ids."""
+
+    @property
     def secrets(self) -> Secrets: ...
 
     def neighbour(self, reference: Any) -> Neighbour | None: ...

@@ -1,1 +1,1 @@
-"""Moves an owner's entries toward its wish. It knows entries and kinds, and no templates."""
+"""Brings an owner's entries to its desired state. It knows no template and no service."""

@@ -45,7 +45,7 @@ class ChildDriver(Driver):
         # By an object's id, the id of the owner that its background task works on.
         self._children: dict[str, str] = {}
 
-    def look(self, item: Item) -> Json | None:
+    def read_child(self, item: Item) -> Json | None:
         """Read the child from the state. It is found by the item's marker."""
         raise NotImplementedError
 
@@ -64,15 +64,15 @@ class ChildDriver(Driver):
 
     def _start_child(self, item: Item, child_id: str) -> str:
         self.context.run_child(child_id, partial(self.work, child_id))
-        seen = self.look(item)
+        seen = self.read_child(item)
         self._children[object_id := seen["id"] if seen else item.id] = child_id
         return str(object_id)
 
     async def find(self, items: Sequence[Item]) -> list[list[Json]]:
-        return [[seen] if (seen := self.look(item)) else [] for item in items]
+        return [[seen] if (seen := self.read_child(item)) else [] for item in items]
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
-        return [self.look(item) for item in items]
+        return [self.read_child(item) for item in items]
 
     async def create(self, items: Sequence[Item]) -> list[str]:
         (item,) = items

@@ -139,7 +139,7 @@ async def _mark(context: Context, owner: Owner) -> list[str]:
 
     async def mark(entry: Entry) -> str:
         try:
-            if (seen := await gateway.look(entry)) and not Marker.on(seen):
+            if (seen := await gateway.read(entry)) and not Marker.on(seen):
                 await gateway.set_marker(entry, is_ours=True)
         except CloudError as error:
             return ledger.mask(f"{entry.path} has no marker ({error}): run this again")

@@ -125,7 +125,7 @@ class HeatMatching(Matching):
             entry.cloud_id = (
                 self._resource(entry).id if entry.label else await self._helper(entry, desired)
             )
-        if not entry.cloud_id or not await self.gateway.look(entry):
+        if not entry.cloud_id or not await self.gateway.read(entry):
             raise NotAdopted(f"the {driver.name} of {entry.path} is not there")
         if (condition := driver.condition(entry.seen)).state is not State.READY:
             raise NotAdopted(f"{entry.path} is not well: {condition.reason}")

@@ -37,7 +37,7 @@ class BookedLease(ChildDriver):
         )
         return next((e for e in named if e.origin == str(item.marker) and not e.deleted_at), None)
 
-    def look(self, item: Item) -> Json | None:
+    def read_child(self, item: Item) -> Json | None:
         if not (lease := self.find_lease(item)):
             return None
         shown = {"id": lease.id, "trouble": _trouble(lease), "is_going": lease.is_going}
@@ -85,7 +85,7 @@ class EnrolledHost(ChildDriver):
             (h for h in Book(self.context.store).hosts() if h.origin == str(item.marker)), None
         )
 
-    def look(self, item: Item) -> Json | None:
+    def read_child(self, item: Item) -> Json | None:
         if not (host := self._find(item)):
             return None
         shown = {"id": str(host.id), "trouble": _trouble(host), "is_going": host.is_going}

@@ -43,7 +43,7 @@ class PurgedOwner(ChildDriver):
 
     name = "purged owner"
 
-    def look(self, item: Item) -> Json | None:
+    def read_child(self, item: Item) -> Json | None:
         if not (owner := self.context.store.owner(item.id)) or owner.deleted_at:
             return None
         return {

@@ -1,1 +1,1 @@
-"""The REST APIs of Heat, Senlin and Blazar. Requests make wishes, and workers carry them out."""
+"""The REST APIs of Heat, Senlin and Blazar. Requests store changes, and workers carry them out."""

@@ -81,12 +81,12 @@ class SimulatedCloud(World):
             await self._runner.cleanup()
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:
-        _, service, rest = (request.raw_path + "/" * (request.raw_path.count("/") < 2)).split(
+        _, service, rest = (request.rel_url.raw_path_qs + "/" * (request.rel_url.raw_path_qs.count("/") < 2)).split(
             "/", 2
         )
         text = await request.text()
         if site := self.sites.get(request.host):
-            status, text = site(request.raw_path, text)
+            status, text = site(request.rel_url.raw_path_qs, text)
             place = {"Location": text} if status == 302 else {}
             return web.Response(status=status, text=text, headers=place)
         user = self.keystone.user_of(request.headers.get("X-Auth-Token", ""))
@@ -114,7 +114,7 @@ class SimulatedCloud(World):
             lags = any(each.action == "stale" for each in self.faults.rules)
             if lags and request.method == "GET" and reply[1]:
                 lag = rule.seconds if rule and action == "stale" else 0
-                asked = f"{project} {request.raw_path}"
+                asked = f"{project} {request.rel_url.raw_path_qs}"
                 reply = reply[0], self._replica.answer(asked, reply[1], self.now(), lag)
         else:
             reply = 401, _UNAUTHORIZED

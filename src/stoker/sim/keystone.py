@@ -108,6 +108,10 @@ class Keystone(Service):
         if not (user := self.user_of(token)):
             message = "The request you have made requires authentication."
             return (401, {"error": {"code": 401, "title": "Unauthorized", "message": message}}), {}
+        is_impersonated = user.through and self.grants[user.through][1].get("impersonation")
+        if method == "GET" and is_impersonated and headers.get("X-Auth-Token") == token:
+            message = "You are not authorized to perform: identity:validate_token."
+            return (403, {"error": {"code": 403, "title": "Forbidden", "message": message}}), {}
         about = {"token": self._describe(user, self.tokens[token][1], base_url)}
         return (201 if method == "POST" else 200, about), {"X-Subject-Token": token}
 

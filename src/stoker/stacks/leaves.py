@@ -65,6 +65,10 @@ class Leaf(Node):
         return self.stack.spec.signal_url is not None
 
     @property
+    def knows_configs(self) -> bool:
+        return self.stack.spec.configs is not None
+
+    @property
     def secrets(self) -> Secrets:
         return self.stack.findings.secrets
 
@@ -74,6 +78,9 @@ class Leaf(Node):
             node = stack.nodes.get(reference.path)
         elif isinstance(reference, str):
             node = stack.by_reference.get(reference)
+            if not node and (other := (stack.spec.configs or {}).get(reference)):
+                self.secrets.add(other["secrets"])
+                return Neighbour("", other["type"], {}, other["config"])
         if not node:
             return None
         fact, properties = stack.plan.facts.get(node.path), node.position.given("properties", False)
@@ -199,7 +206,9 @@ class Leaf(Node):
         if not final:
             return UNKNOWN if self.type.reference else IdOf(self.path)
         if not self.type.reference:
-            return self._fill(IdOf(self.path))
+            if (reference := self._fill(IdOf(self.path))) == self.origin.own_id:
+                self.stack.by_reference[reference] = self  # A nested template may be given it.
+            return reference
         if isinstance(reference := self._fill(FieldOf(self.path, self.type.reference)), str):
             self.stack.by_reference[reference] = self
         return reference

@@ -93,5 +93,5 @@ class Matching:
             history.record(context, owner, summary)
             owner.status, owner.outputs = Status.of("ADOPT", COMPLETE), outputs
             owner.good_spec, owner.good_revision = owner.spec.copy(), owner.revision
-            self.ledger.tell(None, summary)
+            self.ledger.add_event(None, summary)
             self.ledger.flush(conclude=True)

@@ -19,6 +19,7 @@ from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.hot.bundle import Bundle
 from stoker.services.nova.zones import list_zones
+from stoker.stacks import configs
 from stoker.stacks.corrections import corrected_parameters, corrections
 from stoker.stacks.local_changes import add_local_changes
 from stoker.stacks.membership import membership_of
@@ -194,6 +195,7 @@ async def inputs_for(context: Context, owner: Owner, request: StackRequest) -> S
         signal_url=before.signal_url if keeps_url else request.signal_url,
         signal_key=before.signal_key or f"{context.cloud.clock.dice.getrandbits(256):064x}",
         zones=await list_zones(context.cloud) if "Fn::GetAZs" in bundle.mentions else None,
+        configs=configs.named_in(context.store, owner, bundle, before.configs or {}),
         moves_seen=moves_seen if request.moves_seen is None else request.moves_seen,
         secret_parameters=sorted({*still_secret, *request.secret_parameters}),
     )

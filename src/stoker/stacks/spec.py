@@ -63,6 +63,8 @@ class StackInputs(Struct, omit_defaults=True):
     origins: dict[str, Origin] = {}  # For what has been moved, by the path that it has now.
     moves_seen: int = 0  # The bundle has the paths that held after so many of the stack's moves.
     secret_parameters: list[str] = []  # Those whose values are another stack's secret outputs.
+    # Copies of the software configs that it names by id. None if nobody has looked for them.
+    configs: dict[str, Json] | None = None
 
     def origin(self, stack_name: str, stack_id: str, path: str) -> Origin:
         for scope in lineage(path) if self.origins else ():

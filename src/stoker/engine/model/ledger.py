@@ -97,7 +97,7 @@ class Ledger:
         entry.phase, entry.cloud_id, entry.seen, entry.proven = Phase.LIVE, found["id"], found, True
         entry.status = Status.of("ADOPT", COMPLETE)
         self.save(entry)
-        self.tell(entry, why)
+        self.add_event(entry, why)
         return entry
 
     def save(self, entry: Entry) -> None:
@@ -122,7 +122,7 @@ class Ledger:
             self._dropped_unseen.append(entry)
         self._dropped.append(entry.id)
 
-    def tell(self, entry: Entry | None, reason: str, *, notice: bool = False) -> None:
+    def add_event(self, entry: Entry | None, reason: str, *, notice: bool = False) -> None:
         about = (entry.path, entry.status) if entry else ("", self.owner.status)
         cloud_id = self.mask(entry.cloud_id) if entry else self.owner.id
         self._events.append(

@@ -88,7 +88,7 @@ class Existing:
         wanted, entry.names = await self.wanted(desired, found.seen)
         entry.cloud_id, entry.seen = str(found.seen["id"]), found.seen
         entry.fields = driver.fields_as_found(found.seen, wanted) | found.fields
-        if not (seen := await self._gateway.look(entry)):
+        if not (seen := await self._gateway.read(entry)):
             raise BadInput(f"{desired.kind} {entry.cloud_id} has just gone")
         entry.fields = driver.fields_as_found(seen, wanted) | found.fields
         if "name" in wanted and "name" in (live := driver.as_fields(seen)):

@@ -119,7 +119,7 @@ class Forecast:
 
     async def read_all(self) -> None:
         async def at(entry: Entry) -> None:
-            if seen := await self.gateway.look(entry):
+            if seen := await self.gateway.read(entry):
                 self.preview.readings.seen[entry.id] = seen
             else:
                 self.gone.add(entry)

@@ -156,10 +156,10 @@ async def apply_remedies(job: EntryJob, obstacles: list[Obstacle]) -> Outcome | 
                 await job.gateway.apply(obstacle.remedy)
             except Refused as refusal:
                 job.count_try(action, weight=2)
-                job.tell(f"could not clear {obstacle}: {refusal}")
+                job.add_event(f"could not clear {obstacle}: {refusal}")
             else:
                 job.count_try(action)
-                job.tell(
+                job.add_event(
                     f"{obstacle} {obstacle.relation}: going to {obstacle.remedy.verb}", notice=True
                 )
         elif not obstacle.optional:
@@ -167,5 +167,5 @@ async def apply_remedies(job: EntryJob, obstacles: list[Obstacle]) -> Outcome | 
     if outcome is None:
         for obstacle in obstacles:
             if not obstacle.remedy:
-                job.tell(f"{obstacle} {obstacle.relation}, and goes with it", notice=True)
+                job.add_event(f"{obstacle} {obstacle.relation}, and goes with it", notice=True)
     return outcome

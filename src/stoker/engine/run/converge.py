@@ -120,7 +120,7 @@ class Converge(EntryJob):
 
     async def _observe(self, entry: Entry, template: Json) -> tuple[Generation, Json]:
         """Read an entry's object. The second result has the id for each name in the template."""
-        exists = isinstance(self.driver, Record) or await self.gateway.look(entry) is not None
+        exists = isinstance(self.driver, Record) or await self.gateway.read(entry) is not None
         is_special = self.desired.frozen or entry.is_adopted
         template = self.desired.fields_for(entry) if is_special else template
         wanted, names = (
@@ -400,7 +400,7 @@ class Converge(EntryJob):
             or self.desired.exclusive
         ):
             return None
-        seen = await self.gateway.look(holder)
+        seen = await self.gateway.read(holder)
         if seen is None or driver.condition(seen).state is not State.READY:
             return None
         return driver.without(self.ledger.item(holder), claims)

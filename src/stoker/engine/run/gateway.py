@@ -62,7 +62,7 @@ class Gateway:
     async def close(self) -> None:
         await asyncio.gather(*(batcher.close() for batcher in self._batchers.values()))
 
-    async def look(self, entry: Entry, *, expected_gone: bool = False) -> Json | None:
+    async def read(self, entry: Entry, *, expected_gone: bool = False) -> Json | None:
         """The object, or None if it is confirmed gone. It raises if the cloud cannot say."""
         driver = self._ledger.driver(entry)
         reading: Reading = self._previewed.seen.pop(entry.id, None)
@@ -152,7 +152,7 @@ class Gateway:
                 await (driver.mark if is_ours else driver.unmark)(self._ledger.item(entry))
             for pause in (0, self._cloud.clock.backoff(attempt)) if is_changeable else ():
                 await asyncio.sleep(pause)
-                seen = await self.look(entry)
+                seen = await self.read(entry)
                 if seen is None or own.shares_owner(Marker.on(seen)) == is_ours:
                     return
             if not is_changeable:
@@ -167,7 +167,7 @@ class Gateway:
 
         async def update(entry: Entry) -> str:
             try:
-                if await self.look(entry):
+                if await self.read(entry):
                     await self.set_marker(entry, is_ours=entry.phase is not Phase.KEPT)
             except CloudError as error:
                 return self._ledger.mask(f"the marker of {entry.path} is not updated: {error}")

@@ -228,16 +228,16 @@ class EntryJob(EntryWork):
             entry.status, entry.progress = Status.of(self.action, IN_PROGRESS), Progress.WORKING
             entry.reason, entry.started_at = self.ledger.mask(reason), self.clock.now()
             self.ledger.touch(entry)
-            self.ledger.tell(entry, reason)
+            self.ledger.add_event(entry, reason)
         elif reason:
-            self.tell(reason)
+            self.add_event(reason)
 
-    def tell(self, reason: str, *, notice: bool = False) -> None:
+    def add_event(self, reason: str, *, notice: bool = False) -> None:
         """Add an event, once."""
         self.begin()
         if reason not in self._told:
             self._told.add(reason)
-            self.ledger.tell(self.entry, reason, notice=notice)
+            self.ledger.add_event(self.entry, reason, notice=notice)
 
     def queue(self, behind: Job) -> None:
         self.entry.reason = f"waiting for {behind.name}"
@@ -259,14 +259,14 @@ class EntryJob(EntryWork):
             if self.has_begun or not self.keeps_status(previous[0]):
                 entry.status = Status.of(self.action, COMPLETE)
                 entry.started_at = entry.started_at or entry.finished_at
-                self.ledger.tell(entry, reason)
+                self.ledger.add_event(entry, reason)
         else:
             is_blocked = isinstance(outcome, Blocked)
             # Other work may yet clear a blocker, so only the end of the run calls it a failure.
             entry.status = Status.of(self.action, IN_PROGRESS if is_blocked else FAILED)
             if reason not in self._told:
                 self._told.add(reason)
-                self.ledger.tell(entry, reason)
+                self.ledger.add_event(entry, reason)
             entry.status, entry.progress = Status.of(self.action, FAILED), Progress.FAILED
             if isinstance(outcome, Blocked):
                 entry.progress = Progress.BLOCKED
@@ -281,7 +281,7 @@ class EntryJob(EntryWork):
         if not wait.reason:
             return
         if wait.trouble or self.waited_for(wait.reason) > NOTABLE_WAIT:
-            self.tell(wait.reason)
+            self.add_event(wait.reason)
         self.begin()
         if wait.reason != self._reason:
             self._reason, self._reason_since = wait.reason, self.clock.now()

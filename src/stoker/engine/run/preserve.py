@@ -47,7 +47,7 @@ class DataCopy:
             if wait := await job.recover(copy):
                 return wait
             return AGAIN if copy.cloud_id else self._discard(copy, "its create never landed")
-        seen = await job.gateway.look(copy)
+        seen = await job.gateway.read(copy)
         if seen is None:
             return self._discard(copy, "it vanished")
         condition = job.ledger.driver(copy).condition(seen)
@@ -80,7 +80,7 @@ class DataCopy:
     def _give_up(self) -> Blocked | None:
         job, entry = self._job, self._job.entry
         if waiver(entry) in job.run.options.forced:
-            job.tell(f"going without a copy, as {self._trouble}", notice=True)
+            job.add_event(f"going without a copy, as {self._trouble}", notice=True)
             return None
         relation = f"is to be copied before it goes, but {self._trouble}"
         command, name = job.driver.delete_command(job.item), entry.seen.get("name") or ""

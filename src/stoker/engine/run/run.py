@@ -73,7 +73,7 @@ class Run(RunState):
             await self.scheduler.run()
         for job in self.jobs:
             if isinstance(job.ending, Blocked):
-                self.ledger.tell(job.entry, job.entry.reason)
+                self.ledger.add_event(job.entry, job.entry.reason)
         if all(isinstance(job.ending, Done) for job in self.converging.values()):
             await self._read_outputs_again()
 
@@ -93,7 +93,7 @@ class Run(RunState):
         """Read the objects that outputs use again, since a floating IP, say, changes its server."""
 
         async def at(job: Converge) -> None:
-            seen = await self.gateway.look(job.entry)
+            seen = await self.gateway.read(job.entry)
             if seen and job.driver.condition(seen).state is State.READY:
                 job.publish()
 

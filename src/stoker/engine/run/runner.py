@@ -168,7 +168,7 @@ def _conclude(run: Run, verdict: Verdict, action: str, *, is_background: bool) -
         owner.good_spec, owner.good_revision = owner.spec.copy(), owner.revision
     elif verdict is Verdict.DONE and run.options.goal is not Goal.EMPTY:
         owner.deleted_at, owner.spec, owner.good_spec = ledger.clock.now(), OwnerSpec(), None
-    ledger.tell(None, reason)
+    ledger.add_event(None, reason)
     ledger.flush()
     if ledger.superseded:
         return Verdict.SUPERSEDED

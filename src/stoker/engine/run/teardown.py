@@ -141,7 +141,7 @@ class Remove(EntryJob, Removal):
                 or await self._run_leave_action(self.driver)
                 or self._gone()
             )
-        seen = await self.gateway.look(entry, expected_gone=self._is_expected_gone())
+        seen = await self.gateway.read(entry, expected_gone=self._is_expected_gone())
         if seen is None:
             if self.may_yet_appear():
                 return self.poll("it was created, but does not show yet")
@@ -171,7 +171,7 @@ class Remove(EntryJob, Removal):
             self.ledger.save(entry)
         condition = self.follow(driver)
         if condition.state is State.BROKEN:  # A failed DELETE action must not stop the delete.
-            self.tell(f"going on, although {condition.reason}", notice=True)
+            self.add_event(f"going on, although {condition.reason}", notice=True)
         return self.poll(condition.reason) if condition.state is State.BUSY else None
 
     async def _sweep(self) -> Outcome:
@@ -334,7 +334,7 @@ class Remove(EntryJob, Removal):
 
     async def _stop(self, parent: Entry) -> Outcome | None:
         driver, reason = self.ledger.driver(parent), f"stopping the old {parent.kind} first"
-        if not (seen := await self.gateway.look(parent)):
+        if not (seen := await self.gateway.read(parent)):
             return None
         if driver.condition(seen).state is State.BUSY:
             return self.poll(reason)
@@ -351,7 +351,7 @@ class Remove(EntryJob, Removal):
         try:
             await self.gateway.apply(remedy)
         except Refused as refusal:
-            self.tell(f"could not {remedy.verb}: {refusal}")
+            self.add_event(f"could not {remedy.verb}: {refusal}")
             return await self._clear() or self.poll(reason)
         return self.poll(reason)
 
@@ -428,9 +428,9 @@ class Remove(EntryJob, Removal):
         try:
             await self.gateway.apply(condition.admin_fix, self.run.admin)
         except Refused as refusal:
-            self.tell(f"the admin could not {condition.admin_fix.verb}: {refusal}")
+            self.add_event(f"the admin could not {condition.admin_fix.verb}: {refusal}")
         else:
-            self.tell(f"the admin was asked to {condition.admin_fix.verb}", notice=True)
+            self.add_event(f"the admin was asked to {condition.admin_fix.verb}", notice=True)
             self.allow_now("delete")
         self.count_try("admin fix")
         return self.poll("waiting for the admin's fix to take effect")

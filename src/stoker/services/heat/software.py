@@ -20,7 +20,7 @@ from stoker.schema.properties import (
 )
 from stoker.schema.samples import example_of
 from stoker.services.heat import mime
-from stoker.services.heat.signalled_types import TRANSPORTS, path_of
+from stoker.services.heat.signalled_types import TRANSPORTS
 
 _CONFIGS = tuple(
     f"OS::Heat::{n}" for n in ("SoftwareConfig", "StructuredConfig", "CloudConfig", "MultipartMime")
@@ -102,8 +102,10 @@ def _deployment(fields: Json, expansion: Expansion) -> Json:
             )
     source: Json | Unknown = {}
     if "config" in fields:
-        path_of(fields["config"], expansion, "config", *_CONFIGS)
-        source = found.seen if (found := here.neighbour(fields["config"])) else UNKNOWN
+        found, is_id = here.neighbour(fields["config"]), isinstance(fields["config"], str)
+        if found.type not in _CONFIGS if found else is_id and here.knows_configs:
+            raise PropertyError(["config"], "is no software config of this project")
+        source = found.seen if found else UNKNOWN
     terms = {name: fields[name] for name in ("server", "actions", "signal_transport")}
     terms |= {
         "name": fields.get("name", here.default_name),

@@ -1,0 +1,76 @@
+"""Whose credentials the service accepts, and which of them it keeps for later work."""
+
+import json
+from contextlib import closing
+
+import pytest
+from support.lab_world import LabWorld
+from support.parts import attr, ref, resource, volume
+from support.services import HOT, Service
+
+SCALING = HOT | {
+    "resources": {
+        "group": resource("OS::Heat::AutoScalingGroup", min_size=1, max_size=9, resource=volume()),
+        "grow": resource(
+            "OS::Heat::ScalingPolicy",
+            auto_scaling_group_id=ref("group"),
+            adjustment_type="change_in_capacity",
+            scaling_adjustment=1,
+        ),
+    },
+    "outputs": {"alarm": {"value": attr("grow", "alarm_url")}},
+}
+
+
+def scaling(service):
+    url = service.create(SCALING)
+    service.wait(url)
+    return url, service.outputs(url)["alarm"]
+
+
+def await_size(service, url, size):
+    service.world.until(lambda: len(service.world.all("volumes")) == size)
+    service.world.until(lambda: service.stack(url)["stack_status"].endswith("_COMPLETE"))
+
+
+def test_an_alarm_signals_with_a_token_from_an_impersonating_trust(service, world):
+    url, _ = scaling(service)
+    service.heat("POST", f"{url}/resources/grow/signal", token=world.trust_token())
+    await_size(service, url, 2)
+
+
+def test_a_signal_with_a_restricted_credential_does_not_end_the_autoscaling(sim):
+    sim.cloud.keystone.token_life = 100
+    with Service(sim) as service:
+        url, alarm = scaling(service)
+        service.heat("POST", f"{url}/resources/grow/signal", token=sim.credential_token())
+        await_size(service, url, 2)
+        sim.sleep(200)
+        service._tokens.clear()
+        service.send("POST", alarm, by=None).expect(200)
+        await_size(service, url, 3)
+
+
+def test_a_keystone_that_is_too_busy_rejects_no_token_and_kills_no_trust(sim_service, sim):
+    url, alarm = scaling(sim_service)
+    sim.colleague("bob")
+    sim.sleep(4000)  # The trust has to log in again.
+    sim_service._tokens.clear()
+    sim.fault("reject", service="keystone", status=429, project=None)
+    assert sim_service.send("GET", url, by="bob").status == 503
+    assert sim_service.send("POST", alarm, by=None).status == 503
+    sim.heal()
+    sim_service.send("POST", alarm, by=None).expect(200)
+    await_size(sim_service, url, 2)
+
+
+@pytest.mark.lab
+def test_the_service_finds_endpoints_under_the_old_name_of_an_interface(tmp_path):
+    with closing(LabWorld(tmp_path)) as lab:
+        settings = json.loads((file := tmp_path / "clouds.yaml").read_text())
+        settings["clouds"][lab.admin_cloud]["interface"] = "internalURL"
+        file.write_text(json.dumps(settings))
+        with Service(lab) as service:
+            service.wait(url := service.create({"data": volume()}))
+            service.delete(url)
+        assert lab.holds() == {}
