@@ -62,7 +62,7 @@ def test_a_time(written, after, note):
     assert note in moment.understood and bool(note) == bool(moment.understood)
 
 
-WISHES = st.lists(
+REQUESTS = st.lists(
     st.tuples(
         st.sampled_from(["create"] * 4 + ["move", "resize", "delete"]),
         st.integers(1, 12),
@@ -96,7 +96,7 @@ def fits(book, reservations, start, end):
 
 
 def test_whatever_is_wished_no_host_is_booked_twice_and_no_refusal_is_needless(sim):
-    async def play(wishes):
+    async def play(requests):
         async with sim.simulation.connect("admin") as cloud:
             with Store(str(sim.state), create=False) as store:
                 context, book = Context(store, cloud, 0), Book(store)
@@ -106,8 +106,8 @@ def test_whatever_is_wished_no_host_is_booked_twice_and_no_refusal_is_needless(s
                     book.add(
                         Host(name=str(n), facts={"n": n}, cleaning=n % 2, status="FREE", **ages)
                     )
-                for number, wish in enumerate(wishes):
-                    await grant(context, book, str(number), *wish)
+                for number, request in enumerate(requests):
+                    await grant(context, book, str(number), *request)
                     check(book)
 
     async def grant(context, book, name, action, start, length, asked):
@@ -148,9 +148,9 @@ def test_whatever_is_wished_no_host_is_booked_twice_and_no_refusal_is_needless(s
                 assert all(filters.matches(each.where, hosts[b.host_id].traits) for b in own)
 
     @settings(max_examples=40)
-    @given(WISHES)
-    def run(wishes):
-        sim.simulation.loop.run_until_complete(play(wishes))
+    @given(REQUESTS)
+    def run(requests):
+        sim.simulation.loop.run_until_complete(play(requests))
 
     run()
 

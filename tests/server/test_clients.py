@@ -215,8 +215,8 @@ def test_the_blazar_command(lab):
 
         blazar(lab, f"host-create {HOSTS[0]} --extra rack=7")
         assert HOSTS[0] in blazar(lab, "host-list")
-        wish = 'resource_type=physical:host,min=1,max=1,resource_properties=["==","$rack","7"]'
-        blazar(site.tenant, "lease-create job --reservation", wish)
+        request = 'resource_type=physical:host,min=1,max=1,resource_properties=["==","$rack","7"]'
+        blazar(site.tenant, "lease-create job --reservation", request)
         lab.until(lambda: service.blazar("GET", "/leases")[0]["status"] == "ACTIVE")
         (before,) = service.blazar("GET", "/leases")
         assert site.pools() == {before["reservations"][0]["id"]: HOSTS[:1]}

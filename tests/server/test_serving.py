@@ -94,7 +94,7 @@ def test_health_fails_with_the_store_and_with_the_loop(sim_service, sim, monkeyp
 
 @pytest.mark.postgres
 def test_two_services_share_a_state_in_postgresql(machines):
-    """One takes the wishes and is killed, and the other finishes them with the stored authority."""
+    """One takes the requests and is killed. The other finishes them with the stored authority."""
     user = machines.cloud.keystone.add_user("tenant")
     token = {"X-Auth-Token": machines.cloud.keystone.issue(user)}
     (first, one), (_, other) = start(machines), start(machines)

@@ -67,19 +67,19 @@ class Machines(ServedWorld):
     def wish_for(self, count):
         template = self.template(STACK)
 
-        async def wish(context, number):
+        async def request(context, number):
             request = StackRequest(f"web-{number}", Bundle.read(template, [], {}))
             prepared = STACKS.new(context, request.name), request, Settings()
             await operations.submit_apply(context, lambda: asyncio.sleep(0, prepared))
 
-        self._as_the_service(lambda c: asyncio.gather(*(wish(c, n) for n in range(count))))
+        self._as_the_service(lambda c: asyncio.gather(*(request(c, n) for n in range(count))))
 
     def wish_all_gone(self):
-        async def wish(context):
+        async def request(context):
             for owner in self.store.living("stack"):
                 operations.submit_delete(context, owner)
 
-        self._as_the_service(wish)
+        self._as_the_service(request)
 
     def hold_back_volumes(self):
         """No stack can finish until the rules are cleared, however slow this machine is."""

@@ -13,7 +13,7 @@ from stoker.cloud.client import Cloud
 from stoker.cloud.errors import CloudError, Refused
 from stoker.cloud.service import Service
 from stoker.drivers.compare import covers, merge_tags, metadata_changes
-from stoker.drivers.description import Chosen, Description, Part
+from stoker.drivers.description import Chosen, Description, FoundObject
 from stoker.drivers.hot_type import ResourceType
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker, unmarked
@@ -347,7 +347,7 @@ class Driver:
         fields = self.as_fields(found.seen) | found.fields
         return Description({k: v for k, v in fields.items() if k not in self.assigned})
 
-    async def parts_of(self, chosen: Chosen) -> list[Part]:
+    async def parts_of(self, chosen: Chosen) -> list[FoundObject]:
         """The unlisted objects that a generated template needs beside the chosen ones."""
         return []
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from stoker.base.values import Json
 
 
-class Part(NamedTuple):
+class FoundObject(NamedTuple):
     """An object that a project's inventory does not list, such as a listener."""
 
     kind: str

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from stoker.base.values import Json
 from stoker.drivers.base import Driver, Located, State
-from stoker.drivers.description import Chosen, Description, Part
+from stoker.drivers.description import Chosen, Description, FoundObject
 from stoker.drivers.marker import Marker
 from stoker.engine.run.context import Context
 from stoker.purge.candidates import OWNER_KINDS, Candidate, Inventory
@@ -60,10 +60,12 @@ async def describe_project(
         for owner, count in elsewhere.items()
     ]
     chosen = Chosen(by_kind, is_owned, is_copy)
-    objects = [Part(kind, seen, {}) for kind, own in by_kind.items() for seen in own.values()]
+    objects = [
+        FoundObject(kind, seen, {}) for kind, own in by_kind.items() for seen in own.values()
+    ]
     objects += [p for p in await unlisted_parts(drivers, chosen) if not is_owned(p.kind, p.seen)]
 
-    async def describe(part: Part) -> Described:
+    async def describe(part: FoundObject) -> Described:
         driver = drivers[part.kind]
         description = await driver.describe(Located(part.seen, part.fields), chosen)
         known = {path for path, _ in api_fields(driver.hot_types[0].properties or {})}

@@ -15,7 +15,7 @@ from stoker.engine.preview.forecast import predict_delete
 from stoker.engine.run.context import Context
 from stoker.heat_migration import history, order
 from stoker.heat_migration.objects import Objects, is_being_copied
-from stoker.heat_migration.tree import HeatStack, Resource, find_stack
+from stoker.heat_migration.tree import HeatResource, HeatStack, find_stack
 from stoker.stacks.proposal import STACKS
 from stoker.stacks.spec import StackSpec
 from stoker.store.records import Owner
@@ -58,7 +58,7 @@ def refuse_if_adopted(context: Context, stack: HeatStack) -> None:
             )
 
 
-def _refuse_if_unsafe(stack: HeatStack, found: Iterable[tuple[Resource, Claim]]) -> None:
+def _refuse_if_unsafe(stack: HeatStack, found: Iterable[tuple[HeatResource, Claim]]) -> None:
     for resource, claim in found:
         if (marker := Marker.on(claim.seen)) and not claim.retain:
             raise BadInput(

@@ -8,7 +8,7 @@ from itertools import takewhile
 from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.drivers.collection import segment
-from stoker.heat_migration.tree import HeatStack, Resource
+from stoker.heat_migration.tree import HeatResource, HeatStack
 from stoker.services.heat.dialect import HEAT
 from stoker.services.heat.stack import GONE, ask_heat, stack_path
 
@@ -23,7 +23,7 @@ async def _events(cloud: Cloud, address: str) -> list[Json]:
     )
 
 
-async def _recall(cloud: Cloud, resource: Resource) -> None:
+async def _recall(cloud: Cloud, resource: HeatResource) -> None:
     events = await _events(cloud, resource.address)
     own = [each for each in events if each["physical_resource_id"] == resource.id]
     latest = takewhile(lambda each: each["resource_status"].startswith("DELETE"), own)
@@ -34,12 +34,12 @@ async def _recall(cloud: Cloud, resource: Resource) -> None:
         resource.recalled = await _properties(cloud, resource, own[0])
 
 
-async def _properties(cloud: Cloud, resource: Resource, event: Json) -> Json:
+async def _properties(cloud: Cloud, resource: HeatResource, event: Json) -> Json:
     reply = await ask_heat(cloud, f"{resource.address}/events/{segment(event['id'])}")
     return (reply or {}).get("event", {}).get("resource_properties") or {}
 
 
-async def last_properties(cloud: Cloud, resource: Resource) -> Json:
+async def last_properties(cloud: Cloud, resource: HeatResource) -> Json:
     """Those that it was last created or updated with, if Heat still has that event."""
     for event in await _events(cloud, resource.address):
         if event["resource_status"] in ("CREATE_COMPLETE", "UPDATE_COMPLETE"):

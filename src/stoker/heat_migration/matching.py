@@ -13,7 +13,7 @@ from stoker.drivers.records import Record, TimedRecord
 from stoker.engine.children import ChildDriver
 from stoker.engine.model.plan import DesiredResource
 from stoker.engine.run.context import Context
-from stoker.heat_migration.tree import HeatStack, Resource
+from stoker.heat_migration.tree import HeatResource, HeatStack
 from stoker.services.heat.dialect import HEAT
 from stoker.services.heat.values import RandomString
 from stoker.services.nova.key_pair import GeneratedKey
@@ -36,7 +36,7 @@ def _resource_path(entry: Entry) -> str:
     return entry.path if entry.label else entry.path.rpartition("/")[0]
 
 
-def by_path(stack: HeatStack, prefix: str = "") -> Iterator[tuple[str, Resource]]:
+def by_path(stack: HeatStack, prefix: str = "") -> Iterator[tuple[str, HeatResource]]:
     """Under Stoker's paths. It numbers the members of a scaling group, the oldest first."""
     resources = list(stack.resources.values())
     names = [each.name for each in resources]
@@ -87,7 +87,7 @@ class HeatMatching(Matching):
                 "does not give with these parameters"
             )
 
-    def _resource(self, entry: Entry) -> Resource:
+    def _resource(self, entry: Entry) -> HeatResource:
         path = _resource_path(entry)
         if not (resource := self.resources.get(path)):
             raise NotAdopted(

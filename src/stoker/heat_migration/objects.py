@@ -9,7 +9,7 @@ from stoker.base.values import Json
 from stoker.drivers.base import Driver, Located, State
 from stoker.drivers.collection import RestDriver
 from stoker.engine.claims import Claim
-from stoker.heat_migration.tree import Resource
+from stoker.heat_migration.tree import HeatResource
 from stoker.services.cinder.volume import attachment_records
 from stoker.services.glance.image import snapshot_ids
 from stoker.services.neutron.base import where
@@ -33,13 +33,15 @@ class Objects:
         self._retained = retained
         self._drivers = drivers
         self._cloud = drivers["server"].cloud
-        self.claims: dict[Resource, Claim | None] = {}
-        self.helpers: list[tuple[Resource, Claim]] = []  # What was made for a server on the side.
+        self.claims: dict[HeatResource, Claim | None] = {}
+        self.helpers: list[
+            tuple[HeatResource, Claim]
+        ] = []  # What was made for a server on the side.
         # By id, the snapshots of the stack's volumes that hold an image's data, with its name.
         self.image_snapshots: dict[str, str] = {}
         self.notes: list[str] = []
 
-    async def find(self, resources: Sequence[Resource]) -> None:
+    async def find(self, resources: Sequence[HeatResource]) -> None:
         by_kind = defaultdict(list)
         for resource in resources:
             if resource.id and (kind := resource.kind):
@@ -59,7 +61,7 @@ class Objects:
         found = await self._drivers["router interface"].locate(by_port)
         return {**paths, **{each.seen["id"]: paths[i] for i, each in found.items() if each}}
 
-    def _note(self, resource: Resource, driver: Driver, found: Located | None) -> None:
+    def _note(self, resource: HeatResource, driver: Driver, found: Located | None) -> None:
         if not found:
             self.claims[resource] = None
             return
@@ -69,13 +71,13 @@ class Objects:
         claim.snapshot = wants_copy and bool(driver.copied_as)
         self.claims[resource] = claim
 
-    async def _of_kind(self, driver: Driver, resources: list[Resource]) -> None:
+    async def _of_kind(self, driver: Driver, resources: list[HeatResource]) -> None:
         found = await driver.locate([each.id for each in resources])
         for resource in resources:
             if resource.id in found:
                 self._note(resource, driver, found[resource.id])
 
-    async def _attachments(self, resources: list[Resource]) -> None:
+    async def _attachments(self, resources: list[HeatResource]) -> None:
         """Heat's id for one is that of its volume, which may be on a stranger's server by now."""
         records = await attachment_records(self._cloud, [each.id for each in resources])
         own = {each.id for each in self.claims if each.kind == "server"}
@@ -122,7 +124,7 @@ class Objects:
                     volume.retain = True
                     self.notes.append(f"{volume.path} stays, as image {name} needs its snapshot")
 
-    async def _helpers(self, resources: list[Resource]) -> None:
+    async def _helpers(self, resources: list[HeatResource]) -> None:
         """The ports that Heat has made for servers, and the volumes that Nova has."""
         servers = {c.id: (r, c) for r in resources if (c := self.claims.get(r))}
         ports = await where(self._cloud, "/ports", "device_id", servers)
@@ -153,7 +155,7 @@ class Objects:
             claim.needs |= {ref.id for p in bound for ref in self._drivers["port"].needs({}, p)}
 
 
-def _may_owe_a_copy(resource: Resource, driver: Driver, seen: Json) -> bool:
+def _may_owe_a_copy(resource: HeatResource, driver: Driver, seen: Json) -> bool:
     """Whether its unknown policy may be `Snapshot`, with the copy not yet made."""
     if not resource.failures or driver.name not in _PAST_THE_COPY:
         return False
@@ -173,7 +175,7 @@ def was_made_by_nova(port: Json, server: Json) -> bool:
     return not port["name"] and server["created"][:19] <= port["created_at"][:19] <= built[:19]
 
 
-def was_made_by_heat(port: Json, resource: Resource, server: Json) -> bool:
+def was_made_by_heat(port: Json, resource: HeatResource, server: Json) -> bool:
     if resource.type == "AWS::EC2::Instance":
         is_first = port["created_at"][:19] <= server["created"][:19]
         return "SubnetId" in resource.properties and not port["name"] and is_first

@@ -9,8 +9,8 @@ from stoker.drivers.purge_rules import GoesWith
 from stoker.drivers.records import Record
 from stoker.drivers.registry import DRIVERS, TYPES
 from stoker.engine.claims import Claim
-from stoker.heat_migration.tree import HeatStack, Resource
-from stoker.services.heat.stack import HeatStack as HeatStackDriver
+from stoker.heat_migration.tree import HeatResource, HeatStack
+from stoker.services.heat.stack import HeatStackDriver
 from stoker.stacks.group_types import GROUPS
 
 # The kinds that leave nothing behind: records, and parts that are deleted with something else.
@@ -21,7 +21,7 @@ _HARMLESS = {
 _OTHER_SERVICES = ("OS::Senlin", "OS::Blazar")
 
 
-def _is_only_a_record(resource: Resource) -> bool:
+def _is_only_a_record(resource: HeatResource) -> bool:
     """Whether it has no cloud object, so that nothing has to wait for Heat to delete it."""
     if resource.nested or resource.type in GROUPS:
         return True
@@ -36,7 +36,7 @@ def _is_only_a_record(resource: Resource) -> bool:
     return is_harmless and not resource.kind
 
 
-def left_to_heat(root: HeatStack, is_ours: Callable[[Resource], bool]) -> list[Resource]:
+def left_to_heat(root: HeatStack, is_ours: Callable[[HeatResource], bool]) -> list[HeatResource]:
     return [
         each
         for each in root.walk()
@@ -44,7 +44,7 @@ def left_to_heat(root: HeatStack, is_ours: Callable[[Resource], bool]) -> list[R
     ]
 
 
-def _dependants(resource: Resource) -> Iterator[Resource]:
+def _dependants(resource: HeatResource) -> Iterator[HeatResource]:
     """Those that Heat deletes just before it."""
     stack = resource.stack
     for name in resource.shown.get("required_by") or ():
@@ -56,7 +56,10 @@ def _dependants(resource: Resource) -> Iterator[Resource]:
 
 
 def in_turns(
-    root: HeatStack, heats: Sequence[Resource], ours: Sequence[tuple[Resource, Claim]], path: str
+    root: HeatStack,
+    heats: Sequence[HeatResource],
+    ours: Sequence[tuple[HeatResource, Claim]],
+    path: str,
 ) -> list[Claim]:
     """One claim for each time that Heat is asked to delete, with our deletes ordered in between.
 
@@ -65,7 +68,7 @@ def in_turns(
     theirs, is_forgotten = set(heats), root.is_forgotten
 
     @cache
-    def turn(resource: Resource) -> int:
+    def turn(resource: HeatResource) -> int:
         """How often Heat has to act before this one can go."""
         if is_forgotten:  # The order is lost, but what needed a failed resource is gone already.
             return int(bool(theirs) and resource not in theirs and not resource.failures)

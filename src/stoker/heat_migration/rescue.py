@@ -14,7 +14,7 @@ from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
 from stoker.heat_migration.diagnosis import RESCUES, Diagnosis, Stage, diagnose, reclaim
 from stoker.heat_migration.tree import NoSuchStack
-from stoker.services.heat.stack import HeatStack as HeatStackDriver
+from stoker.services.heat.stack import HeatStackDriver
 from stoker.store.records import Phase, Progress
 from stoker.store.specs import Goal, RunOptions
 

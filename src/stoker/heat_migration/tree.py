@@ -62,7 +62,7 @@ def _link(found: Json, relation: str) -> tuple[str, str] | None:
 
 
 @dataclass(eq=False)
-class Resource:
+class HeatResource:
     """One resource of a Heat stack, as Heat's API shows it."""
 
     stack: "HeatStack"
@@ -153,11 +153,11 @@ class HeatStack:
 
     name: str
     id: str
-    parent: Resource | None = None
+    parent: HeatResource | None = None
     shown: Json = field(default_factory=dict)
     template: Json = field(default_factory=dict)
     environment: Json = field(default_factory=dict)  # Only the root has one.
-    resources: dict[str, Resource] = field(default_factory=dict)
+    resources: dict[str, HeatResource] = field(default_factory=dict)
 
     @classmethod
     async def read(cls, cloud: Cloud, name: str, stack_id: str) -> Self:
@@ -169,7 +169,7 @@ class HeatStack:
         for shown in listed:  # A nested stack's resources follow the one that holds it.
             if not (home := stacks.get((_link(shown, "stack") or ("", ""))[1])):
                 raise Unavailable("Heat has listed a resource without the stack that it is in")
-            resource = home.resources[shown["resource_name"]] = Resource(home, shown)
+            resource = home.resources[shown["resource_name"]] = HeatResource(home, shown)
             if nested := _link(shown, "nested"):
                 resource.nested = stacks[nested[1]] = HeatStack(*nested, resource)
         await asyncio.gather(*(each._fill(cloud) for each in stacks.values()))
@@ -205,7 +205,7 @@ class HeatStack:
         resources = entries.pop("resources", {})
         return Registry({k: v for k, v in entries.items() if isinstance(v, str)}, resources)
 
-    def walk(self) -> Iterator[Resource]:
+    def walk(self) -> Iterator[HeatResource]:
         for resource in self.resources.values():
             yield resource
             if resource.nested:

@@ -42,7 +42,7 @@ class RepairSpec:
 
 
 @dataclass
-class Diagnosis:
+class HostDiagnosis:
     stranded: list[Stranding] = field(default_factory=list)
     ending: list[str] = field(default_factory=list)  # Blazar may still be at work on these.
 
@@ -85,7 +85,7 @@ def _why_over(lease: Json, now: float) -> tuple[str, bool]:
     return "", False
 
 
-async def diagnose(context: Context, waiting: Callable[[Diagnosis], None]) -> Diagnosis:
+async def diagnose(context: Context, waiting: Callable[[HostDiagnosis], None]) -> HostDiagnosis:
     """Find what is stranded, after waiting for any lease that Blazar is still ending."""
     diagnosis, until = await _examine(context), context.cloud.clock.now() + MOVING
     if diagnosis.ending:
@@ -96,9 +96,9 @@ async def diagnose(context: Context, waiting: Callable[[Diagnosis], None]) -> Di
     return diagnosis
 
 
-async def _examine(context: Context) -> Diagnosis:
+async def _examine(context: Context) -> HostDiagnosis:
     """Nova is read first: Blazar records a reservation before it makes the aggregate."""
-    cloud, diagnosis = context.cloud, Diagnosis()
+    cloud, diagnosis = context.cloud, HostDiagnosis()
     try:
         inventory = await HostInventory.take(cloud)
     except CloudError as error:

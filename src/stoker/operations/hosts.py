@@ -13,7 +13,7 @@ from stoker.leases import repair as blazar
 from stoker.leases.hosts import change as change
 from stoker.leases.hosts import check_properties as check_properties
 from stoker.leases.hosts import find as find
-from stoker.leases.repair import Diagnosis
+from stoker.leases.repair import HostDiagnosis
 from stoker.leases.site import WaitResult
 from stoker.operations.caller import Caller
 from stoker.operations.leases import finish_for
@@ -67,11 +67,13 @@ def _as_admin(context: Context) -> Context:
     return replace(context, cloud=context.admin or context.cloud)
 
 
-async def diagnose_blazar(context: Context, on_wait: Callable[[Diagnosis], None]) -> Diagnosis:
+async def diagnose_blazar(
+    context: Context, on_wait: Callable[[HostDiagnosis], None]
+) -> HostDiagnosis:
     return await blazar.diagnose(_as_admin(context), on_wait)
 
 
-async def repair_blazar(context: Context, diagnosis: Diagnosis) -> Result:
+async def repair_blazar(context: Context, diagnosis: HostDiagnosis) -> Result:
     return await blazar.repair(_as_admin(context), diagnosis.stranded)
 
 

@@ -27,7 +27,7 @@ _SECRET_FIELDS = {driver.name: driver.secret for driver in DRIVERS}
 
 
 @dataclass(frozen=True)
-class Stack:
+class StackRecord:
     """A stack as its caller may see it. To Heat's clients, a nested template is one too."""
 
     caller: Caller
@@ -98,47 +98,47 @@ class Stack:
 # Finding
 
 
-def list_stacks(caller: Caller, *, deleted_too: bool, nested_too: bool) -> list[Stack]:
+def list_stacks(caller: Caller, *, deleted_too: bool, nested_too: bool) -> list[StackRecord]:
     """The newest first."""
     if deleted_too:
         stored = caller.store.owners(STACKS.sort, None, caller.project_id)
         owners = list(filter(caller.can_see, stored))
     else:
         owners = caller.living(STACKS.sort)
-    found = [Stack(caller, owner) for owner in reversed(owners)]
+    found = [StackRecord(caller, owner) for owner in reversed(owners)]
     return found + (_nested(caller) if nested_too else [])
 
 
-def _nested(caller: Caller) -> list[Stack]:
+def _nested(caller: Caller) -> list[StackRecord]:
     groups = caller.store.entries_in(caller.project_id, Group.name)
     owners = {owner.id: owner for owner in caller.living(STACKS.sort)} if groups else {}
     return [
-        Stack(caller, owners[each.owner_id], each.path)
+        StackRecord(caller, owners[each.owner_id], each.path)
         for each in groups
         if each.label and each.owner_id in owners and not each.retired
     ]
 
 
-def find(caller: Caller, key: str) -> Stack:
+def find(caller: Caller, key: str) -> StackRecord:
     """By name, id or ARN. As in Heat, its id finds a deleted one too."""
     key = key.rpartition("/")[2]
     for owner in caller.store.owners(STACKS.sort, key, caller.project_id):
         if caller.can_see(owner) and (owner.id == key or not owner.deleted_at):
-            return Stack(caller, owner)
+            return StackRecord(caller, owner)
     for stack in _nested(caller):
         if key in (stack.id, stack.name):
             return stack
     raise Missing(f"The Stack ({key}) could not be found.")
 
 
-def new_stack(caller: Caller, name: str) -> Stack:
+def new_stack(caller: Caller, name: str) -> StackRecord:
     """It is stored only by `apply`."""
     caller.require(Access.WRITE)
     planner.check_name(name)
     if STACKS.bound(context := caller.request_context(), name):
         raise Conflict(f"The Stack ({name}) already exists.")
     caller.check_owner_room(STACKS.sort)
-    return Stack(caller, STACKS.new(context, name))
+    return StackRecord(caller, STACKS.new(context, name))
 
 
 # Creating and updating
@@ -153,7 +153,7 @@ class Submission:
     service_url: str  # Where servers and alarms reach the service.
 
 
-def _request(stack: Stack, sent: Submission) -> StackRequest:
+def _request(stack: StackRecord, sent: Submission) -> StackRequest:
     """A signal URL is in servers' user data, so a stack that uses one keeps it."""
     if not stack.spec:
         takes_url = True
@@ -164,15 +164,16 @@ def _request(stack: Stack, sent: Submission) -> StackRequest:
     return StackRequest(stack.owner.name, sent.bundle, sent.service_url if takes_url else None)
 
 
-async def preview(stack: Stack, sent: Submission) -> Proposal:
+async def preview(stack: StackRecord, sent: Submission) -> Proposal:
     stack.caller.require(Access.WRITE)
     context, request = stack.caller.request_context(), _request(stack, sent)
     return await propose_request(context, stack.owner, request, wait_for_cloud=True)
 
 
 async def apply(
-    read_stack: Callable[[], Stack], read_submission: Callable[[Stack], Awaitable[Submission]]
-) -> Stack:
+    read_stack: Callable[[], StackRecord],
+    read_submission: Callable[[StackRecord], Awaitable[Submission]],
+) -> StackRecord:
     """Both are read again if the stack changes meanwhile, since a patch builds on the last."""
 
     async def prepare() -> tuple[Owner, StackRequest, Settings]:
@@ -181,40 +182,40 @@ async def apply(
 
     first = read_stack()  # A request that is refused here leaves no credentials behind.
     context = await first.caller.work_context(first.owner)
-    return Stack(first.caller, await stacks.submit_apply(context, prepare))
+    return StackRecord(first.caller, await stacks.submit_apply(context, prepare))
 
 
 # The other changes
 
 
-async def delete(stack: Stack) -> None:
+async def delete(stack: StackRecord) -> None:
     if not stack.owner.deleted_at:
         owner = stack.whole()
         stacks.submit_delete(await stack.caller.work_context(owner), owner)
 
 
-async def abandon(stack: Stack) -> None:
+async def abandon(stack: StackRecord) -> None:
     owner = stack.whole()
     stacks.submit_forget(await stack.caller.work_context(owner), owner)
 
 
-async def check(stack: Stack) -> None:
+async def check(stack: StackRecord) -> None:
     owner = stack.whole()
     stacks.submit_check(await stack.caller.standing_context(owner), owner)
 
 
-async def cancel_with_rollback(stack: Stack) -> None:
+async def cancel_with_rollback(stack: StackRecord) -> None:
     owner = stack.whole()
     stacks.cancel_with_rollback(await stack.caller.standing_context(owner), owner)
 
 
-async def cancel(stack: Stack) -> None:
+async def cancel(stack: StackRecord) -> None:
     stack.caller.require(Access.WRITE)
     stacks.cancel(stack.caller.request_context(), stack.whole())
 
 
 def mark_unhealthy(
-    stack: Stack, entry: Entry, *, is_unhealthy: bool, reason: str, shown_id: str
+    stack: StackRecord, entry: Entry, *, is_unhealthy: bool, reason: str, shown_id: str
 ) -> None:
     stack.caller.require(Access.WRITE)
     if entry.kind == Group.name:

@@ -13,7 +13,7 @@ from stoker.engine.run.runner import abridged
 from stoker.recovery.marked import Marked, find_marked, name_of
 from stoker.recovery.matching import Certainties, MarkerMatching
 from stoker.stacks.group_types import AutoScalingGroup, ResourceGroup
-from stoker.stacks.groups import Group
+from stoker.stacks.groups import GroupNode
 from stoker.stacks.planner import plan_stack
 from stoker.stacks.proposal import STACKS, StackRequest, inputs_for, propose
 from stoker.stacks.spec import StackInputs, StackSpec
@@ -82,7 +82,7 @@ def _groups(matching: MarkerMatching, marked: Marked) -> dict[str, Json]:
     """What each group remembered of its members, as far as their names show it."""
     stack, found = matching.planned.stack, dict[str, Json]()
     for path, node in stack.nodes.items():
-        if isinstance(node, Group) and (numbers := marked.members(stack.name, path)):
+        if isinstance(node, GroupNode) and (numbers := marked.members(stack.name, path)):
             if isinstance(node, AutoScalingGroup):
                 size = numbers[-1] - numbers[0] + 1
                 found[path] = {"first": numbers[0], "size": size, "is_adopted": True}

@@ -9,7 +9,7 @@ from stoker.engine.run.context import Context
 from stoker.operations import software
 from stoker.operations.access import Access
 from stoker.operations.caller import Backend
-from stoker.operations.orchestration import Stack
+from stoker.operations.orchestration import StackRecord
 from stoker.services.heat.signalled import Receiver, ScalingPolicy
 from stoker.stacks.signals import NoSuchAddress, Target
 from stoker.store.records import Entry, Phase
@@ -20,7 +20,7 @@ async def signal_url(backend: Backend, url: str, body: Json) -> None:
     await _signal(target, body, lambda: backend.acting_for(owner, owner.authority))
 
 
-async def signal_resource(stack: Stack, entry: Entry, body: Json) -> None:
+async def signal_resource(stack: StackRecord, entry: Entry, body: Json) -> None:
     """It runs with the stack's own authority, as long as that works."""
     caller, name = stack.caller, entry.path.rpartition("/")[2]
     caller.require(Access.WRITE)
@@ -47,7 +47,7 @@ def metadata_at_url(backend: Backend, url: str) -> Json:
     return _server_metadata(Target.at(backend.store, url))
 
 
-def resource_metadata(stack: Stack, entry: Entry) -> Json:
+def resource_metadata(stack: StackRecord, entry: Entry) -> Json:
     if entry.kind == "server" and not stack.caller.is_reader:
         return _server_metadata(Target(stack.caller.store, stack.owner, entry))
     own = (each for each in stack.entries if each.path == f"{entry.path}/metadata")

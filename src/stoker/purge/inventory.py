@@ -9,7 +9,7 @@ from stoker.cloud.errors import CloudError, NoSuchService, NotOffered
 from stoker.cloud.service import Service
 from stoker.drivers.base import Driver
 from stoker.drivers.collection import RestDriver
-from stoker.drivers.description import Chosen, Part
+from stoker.drivers.description import Chosen, FoundObject
 from stoker.drivers.purge_rules import Delete, keys_of
 from stoker.engine.run.context import Context
 from stoker.purge import owners, ties
@@ -28,10 +28,10 @@ async def take_inventory(context: Context, *, is_closed: bool) -> Inventory:
     return await _InventoryReader(context, is_closed=is_closed).read()
 
 
-async def unlisted_parts(drivers: Mapping[str, Driver], chosen: Chosen) -> list[Part]:
+async def unlisted_parts(drivers: Mapping[str, Driver], chosen: Chosen) -> list[FoundObject]:
     """What is in or between the chosen objects, and is a resource of its own in a template."""
 
-    async def parts(driver: Driver) -> list[Part]:
+    async def parts(driver: Driver) -> list[FoundObject]:
         try:
             return await driver.parts_of(chosen)
         except NotOffered:

@@ -19,7 +19,7 @@ from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.heat_migration import history, order
 from stoker.heat_migration.objects import was_made_by_heat, was_made_by_nova
-from stoker.heat_migration.tree import HeatStack, Resource, list_stacks
+from stoker.heat_migration.tree import HeatResource, HeatStack, list_stacks
 from stoker.leases import operations as leases
 from stoker.leases.drivers import BookedLease
 from stoker.purge.candidates import (
@@ -133,14 +133,14 @@ def _containers(inventory: Inventory, ids: set[str]) -> set[str]:
     return {inventory.containers.get(each, each) for each in ids}
 
 
-def _heat_resource(inventory: Inventory, resource: Resource) -> _Resource:
+def _heat_resource(inventory: Inventory, resource: HeatResource) -> _Resource:
     written = map(resource.stack.value, resource.properties.values())
     joined = inventory.get(resource.kind, resource.id)
     references = {*filter(None, written), *(joined.needs if joined and joined.is_part else ())}
     return _Resource(resource.declared_kind, resource.id, resource.policy, references)
 
 
-def _implicit_ports(inventory: Inventory, resource: Resource) -> list[_Resource]:
+def _implicit_ports(inventory: Inventory, resource: HeatResource) -> list[_Resource]:
     """The ports that were made for a server of Heat's, and have no resource of their own."""
     if resource.kind != "server" or not (server := inventory.get("server", resource.id)):
         return []

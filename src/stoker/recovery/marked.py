@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from stoker.base.errors import BadInput
 from stoker.base.values import Json
 from stoker.drivers.collection import RestDriver
-from stoker.drivers.description import Chosen, Part
+from stoker.drivers.description import Chosen, FoundObject
 from stoker.drivers.marker import Marker, unmarked
 from stoker.drivers.purge_rules import NotPurged
 from stoker.engine.run.context import Context
@@ -22,11 +22,11 @@ class Marked:
     """The objects of one lost stack."""
 
     owner: str  # The start of its id, as in a marker.
-    objects: Sequence[Part]
+    objects: Sequence[FoundObject]
     # Nobody's objects of the kinds that keep no marker. Only a name can show that one is its own.
-    unmarked: Sequence[Part]
+    unmarked: Sequence[FoundObject]
 
-    def candidates(self, kind: str) -> list[Part]:
+    def candidates(self, kind: str) -> list[FoundObject]:
         return [part for part in (*self.objects, *self.unmarked) if part.kind == kind]
 
     def members(self, stack_name: str, group: str) -> list[int]:
@@ -43,7 +43,7 @@ def name_of(seen: Json) -> str:
 async def find_marked(context: Context, new: Owner, chosen: str) -> Marked:
     """`chosen` is the start of the lost stack's id. It is needed if several had this name."""
     digest, living = context.ledger(new).marker().name, context.store.outlines()
-    drivers, marked, nameless = context.drivers(), list[tuple[str, Part]](), []
+    drivers, marked, nameless = context.drivers(), list[tuple[str, FoundObject]](), []
     for part in await _unowned_objects(context):
         driver, marker = drivers[part.kind], Marker.on(part.seen)
         if not (isinstance(driver, RestDriver) and driver.hot_types) or driver.has_natural_key:
@@ -62,11 +62,13 @@ async def find_marked(context: Context, new: Owner, chosen: str) -> Marked:
     return Marked(next(iter(counts)), [part for owner, part in marked if owner in counts], nameless)
 
 
-async def _unowned_objects(context: Context) -> list[Part]:
+async def _unowned_objects(context: Context) -> list[FoundObject]:
     inventory, drivers = await take_inventory(context, is_closed=False), context.drivers()
     inventory.require_complete("the stack's objects cannot all be found")
     found = [
-        Part(each.kind, each.seen, {}) for each in inventory.selectable if each.kind in drivers
+        FoundObject(each.kind, each.seen, {})
+        for each in inventory.selectable
+        if each.kind in drivers
     ]
     by_kind: dict[str, dict[str, Json]] = {}
     for part in found:
@@ -76,5 +78,5 @@ async def _unowned_objects(context: Context) -> list[Part]:
         # Such as flavors, which carry markers but belong to no project.
         if isinstance(driver.purge, NotPurged) and isinstance(driver, RestDriver):
             listed = [] if driver.has_natural_key else await driver.listing(driver.project_query())
-            found += [Part(driver.name, each, {}) for each in listed]
+            found += [FoundObject(driver.name, each, {}) for each in listed]
     return [part for part in found if (part.kind, part.seen["id"]) not in inventory.owned]

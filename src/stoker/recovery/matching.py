@@ -10,7 +10,7 @@ from stoker.base.errors import BadInput
 from stoker.base.paths import lineage, parent_of, relocated
 from stoker.base.values import IdOf, Json, is_known, leaves
 from stoker.drivers.base import Item, Located
-from stoker.drivers.description import Part
+from stoker.drivers.description import FoundObject
 from stoker.drivers.records import Generated, Record
 from stoker.engine.children import ChildDriver
 from stoker.engine.model.plan import DesiredResource, in_order
@@ -121,7 +121,9 @@ class MarkerMatching(Matching):
         self.fitting[desired.path] = [part.seen["id"] for part in fitting]
         return Located(fitting[0].seen, fitting[0].fields) if fitting else None
 
-    async def _read_whole(self, desired: DesiredResource, parts: list[Part]) -> list[Part]:
+    async def _read_whole(
+        self, desired: DesiredResource, parts: list[FoundObject]
+    ) -> list[FoundObject]:
         """A list leaves out some of what tells objects apart, such as a server's ports."""
         driver, unread = self.ledger.drivers[desired.kind], list[Item]()
         fields, _ = await self.gateway.resolve(desired.fields(), driver, {})
@@ -151,7 +153,7 @@ class MarkerMatching(Matching):
         for each in (path, *moved):
             yield re.escape(default_name_stem(stack.name, each)) + "-[0-9a-f]{8}" + tail
 
-    async def _distance(self, desired: DesiredResource, part: Part) -> tuple[bool, ...]:
+    async def _distance(self, desired: DesiredResource, part: FoundObject) -> tuple[bool, ...]:
         """Whether the object would have to be replaced, updated, and renamed."""
         driver = self.ledger.drivers[desired.kind]
         wanted, _ = await self.existing.wanted(desired, part.seen)

@@ -24,7 +24,7 @@ PAGING: Schema = {
 
 
 @dataclass
-class Call:
+class ApiRequest:
     """The HTTP side of a request. What it may do is up to the operations, given its `caller`."""
 
     backend: Backend

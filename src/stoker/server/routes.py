@@ -37,7 +37,7 @@ Handler = Callable[..., Awaitable[Any]]
 
 
 @dataclass(frozen=True)
-class Route:
+class ApiRoute:
     method: str
     path: str  # `{name}` stands for one step, and `{name...}` for several.
     access: Access
@@ -55,11 +55,13 @@ class Routes:
     """Collects the routes of a module. The first that matches a request is taken."""
 
     root: str = ""
-    all: list[Route] = field(default_factory=list)
+    all: list[ApiRoute] = field(default_factory=list)
 
     def on(self, methods: str, path: str, access: Access) -> Callable[[Handler], Handler]:
         def add(handler: Handler) -> Handler:
-            self.all += [Route(each, self.root + path, access, handler) for each in methods.split()]
+            self.all += [
+                ApiRoute(each, self.root + path, access, handler) for each in methods.split()
+            ]
             return handler
 
         return add
@@ -72,7 +74,7 @@ class Routes:
 
         for method in methods.split():
             access = READ if method == "GET" else WRITE
-            self.all.append(Route(method, self.root + path, access, refuse, what))
+            self.all.append(ApiRoute(method, self.root + path, access, refuse, what))
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ class Api:
     """One of the services that Stoker stands in for."""
 
     name: str  # Its type in the catalog, and the first step of its paths.
-    routes: list[Route]
+    routes: list[ApiRoute]
     describe_error: Callable[[int, str], Json]
     # Checks a request's version headers, and returns those for the reply.
     negotiate: Callable[[Mapping[str, str]], Mapping[str, str]] = lambda headers: {}
@@ -92,7 +94,7 @@ class Api:
         built = (route for route in self.routes if route.access is WRITE and not route.unbuilt)
         return [(route.method, re.sub(r"{[\w.]+}", "x", route.path)) for route in built]
 
-    def find(self, method: str, path: str) -> tuple[Route, dict[str, str]]:
+    def find(self, method: str, path: str) -> tuple[ApiRoute, dict[str, str]]:
         path, is_known = path.removesuffix(self.suffix).rstrip("/"), False
         for route in self.routes:
             if match := route.pattern.fullmatch(path):
@@ -104,5 +106,5 @@ class Api:
         raise Refusal(404, "there is no such address")
 
 
-def joined(*some: Routes) -> list[Route]:
+def joined(*some: Routes) -> list[ApiRoute]:
     return [route for routes in some for route in routes.all]

@@ -18,7 +18,7 @@ from stoker.cloud.errors import CloudError, NeedsCredentials, Refused
 from stoker.operations.access import Authenticator, Unauthenticated
 from stoker.operations.caller import SIGNATURE, Backend, Caller, Fenced, StoreError, TooLarge
 from stoker.server import bodies, clustering, orchestration, reservation, signed
-from stoker.server.call import Call
+from stoker.server.call import ApiRequest
 from stoker.server.metrics import Metrics
 from stoker.server.routes import PUBLIC, Api, Refusal, Reply
 from stoker.worker.worker import Worker
@@ -143,7 +143,7 @@ class ApiServer:
         parts = {key: bodies.check_text(unquote(part)) for key, part in quoted.items()}
         bodies.check_text("".join(request.query.values()))
         body = await bodies.read(request)
-        call = Call(
+        call = ApiRequest(
             self._backend,
             caller,
             self._public_url,

@@ -3,7 +3,7 @@
 from stoker.base.values import Json
 from stoker.operations import signals
 from stoker.server import errors
-from stoker.server.call import Call
+from stoker.server.call import ApiRequest
 from stoker.server.routes import PUBLIC, Api, Routes
 
 routes = Routes()
@@ -11,12 +11,12 @@ _ADDRESS = "/{stack}/{path...}/{signature}"
 
 
 @routes.on("GET HEAD", _ADDRESS, PUBLIC)
-async def metadata(call: Call, **_: str) -> Json:
+async def metadata(call: ApiRequest, **_: str) -> Json:
     return signals.metadata_at_url(call.backend, f"/{call.api}{call.path}")
 
 
 @routes.on("POST PUT", _ADDRESS, PUBLIC)
-async def receive(call: Call, **_: str) -> None:
+async def receive(call: ApiRequest, **_: str) -> None:
     await signals.signal_url(call.backend, f"/{call.api}{call.path}", call.body)
 
 

@@ -81,9 +81,9 @@ class SimulatedCloud(World):
             await self._runner.cleanup()
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:
-        _, service, rest = (request.rel_url.raw_path_qs + "/" * (request.rel_url.raw_path_qs.count("/") < 2)).split(
-            "/", 2
-        )
+        _, service, rest = (
+            request.rel_url.raw_path_qs + "/" * (request.rel_url.raw_path_qs.count("/") < 2)
+        ).split("/", 2)
         text = await request.text()
         if site := self.sites.get(request.host):
             status, text = site(request.rel_url.raw_path_qs, text)

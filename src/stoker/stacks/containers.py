@@ -7,15 +7,15 @@ from stoker.base.values import UNKNOWN
 from stoker.hot.environment import Registry
 from stoker.hot.findings import Place
 from stoker.hot.source import Map
-from stoker.stacks.nodes import Node, Position
+from stoker.stacks.nodes import Position, TemplateNode
 
 
 class NoSuchMember(ValueError):
     """Heat finds that out only when it evaluates, so an output that asks is just null."""
 
 
-class Container(Node):
-    members: dict[str, Node] | None = None  # Until its shape is known.
+class Container(TemplateNode):
+    members: dict[str, TemplateNode] | None = None  # Until its shape is known.
 
     def __init__(self, position: Position, label: str, target: str, registry: Registry) -> None:
         super().__init__(position, label, target)
@@ -37,10 +37,10 @@ class Container(Node):
             with self.stack.findings.noting():
                 self.stack.make_node(type_name, position).check_spelling()
 
-    def _member(self, members: dict[str, Node], name: str) -> Node | None:
+    def _member(self, members: dict[str, TemplateNode], name: str) -> TemplateNode | None:
         return members.get(name)
 
-    def _member_path(self, path: Sequence[Any]) -> tuple[Node, list[Any]] | None:
+    def _member_path(self, path: Sequence[Any]) -> tuple[TemplateNode, list[Any]] | None:
         """Reads Heat's `resource.NAME` and `resource.NAME.ATTRIBUTE`."""
         if not (path and str(path[0]).startswith("resource.") and self.members is not None):
             return None
@@ -68,5 +68,5 @@ class Container(Node):
     def _check_own_attribute(self, path: Sequence[Any]) -> None:
         raise NotImplementedError
 
-    def _own_attribute(self, members: dict[str, Node], path: Sequence[Any]) -> Any:
+    def _own_attribute(self, members: dict[str, TemplateNode], path: Sequence[Any]) -> Any:
         raise NotImplementedError

@@ -21,8 +21,8 @@ from stoker.schema.properties import (
     one_of,
 )
 from stoker.stacks.containers import NoSuchMember
-from stoker.stacks.groups import Group
-from stoker.stacks.nodes import Node
+from stoker.stacks.groups import GroupNode
+from stoker.stacks.nodes import TemplateNode
 
 _BATCH: Schema = {
     "max_batch_size": at_least(1, default=1, doc="The most members that change at once."),
@@ -57,7 +57,7 @@ def _index_var(value: Any) -> str:
     return text
 
 
-class ResourceGroup(Group):
+class ResourceGroup(GroupNode):
     name, definition_key = "OS::Heat::ResourceGroup", "resource_def"
     doc = "A number of resources that are all alike."
     skips_nulls = True
@@ -109,13 +109,13 @@ class ResourceGroup(Group):
         )
         return definition | {"properties": numbered}
 
-    def _own_attribute(self, members: dict[str, Node], path: Sequence[Any]) -> Any:
+    def _own_attribute(self, members: dict[str, TemplateNode], path: Sequence[Any]) -> Any:
         if path[:1] == ["removed_rsrc_list"]:
             return dig(sorted(self.stack.memory[self.path]["removed"]), path[1:])
         return super()._own_attribute(members, path)
 
 
-class ResourceChain(Group):
+class ResourceChain(GroupNode):
     name = "OS::Heat::ResourceChain"
     doc = "Resources of several types that get the same properties, created one after another."
     properties: ClassVar[Schema] = {
@@ -158,7 +158,7 @@ class ResourceChain(Group):
             )
 
 
-class AutoScalingGroup(Group):
+class AutoScalingGroup(GroupNode):
     name, definition_key = "OS::Heat::AutoScalingGroup", "resource"
     doc = "A group that scaling policies resize. Its oldest members are removed first."
     properties: ClassVar[Schema] = {
@@ -206,7 +206,7 @@ class AutoScalingGroup(Group):
     def _pacing(self, settings: Json, final: bool) -> Json:
         return {"rolling_update": settings["rolling_updates"]}
 
-    def _member(self, members: dict[str, Node], name: str) -> Node | None:
+    def _member(self, members: dict[str, TemplateNode], name: str) -> TemplateNode | None:
         return {str(index): node for index, node in enumerate(members.values())}.get(name)
 
     def _check_own_attribute(self, path: Sequence[Any]) -> None:
@@ -215,7 +215,7 @@ class AutoScalingGroup(Group):
         elif path[0] not in (*self.attributes, "show"):
             raise NoSuchMember(str(self._refuse_attribute(path[0], self.attributes)))
 
-    def _own_attribute(self, members: dict[str, Node], path: Sequence[Any]) -> Any:
+    def _own_attribute(self, members: dict[str, TemplateNode], path: Sequence[Any]) -> Any:
         match path:
             case ["current_size", *_]:
                 return len(members)
@@ -242,7 +242,7 @@ def _for_many(type_name: str) -> Schema:
     }
 
 
-class SoftwareDeploymentGroup(Group):
+class SoftwareDeploymentGroup(GroupNode):
     name, aliases = "OS::Heat::SoftwareDeploymentGroup", ("OS::Heat::SoftwareDeployments",)
     doc = "The same `SoftwareDeployment` on several servers."
     member_type: ClassVar[str] = "OS::Heat::SoftwareDeployment"
@@ -273,7 +273,7 @@ class SoftwareDeploymentGroup(Group):
         existing = self._existing  # A member keeps the name that it was made with.
         return name if name in existing or (is_secret and key not in existing) else key
 
-    def _member(self, members: dict[str, Node], name: str) -> Node | None:
+    def _member(self, members: dict[str, TemplateNode], name: str) -> TemplateNode | None:
         return next((node for own, node in members.items() if self._keys[own] == name), None)
 
     def _definition(self, settings: Json, name: str) -> Json:
@@ -290,7 +290,7 @@ class SoftwareDeploymentGroup(Group):
     def _check_own_attribute(self, path: Sequence[Any]) -> None:
         """Any name will do, as configs declare their own outputs."""
 
-    def _own_attribute(self, members: dict[str, Node], path: Sequence[Any]) -> Any:
+    def _own_attribute(self, members: dict[str, TemplateNode], path: Sequence[Any]) -> Any:
         if not path:
             return super()._own_attribute(members, path)
         name = path[0].removesuffix("s") if path[0] in self.attributes else path[0]

@@ -17,10 +17,10 @@ from stoker.schema.limits import MOST_RESOURCES
 from stoker.schema.properties import Schema, mapping, translate
 from stoker.stacks.batches import Rollout, roll_out
 from stoker.stacks.containers import Container
-from stoker.stacks.nodes import Node
+from stoker.stacks.nodes import TemplateNode
 
 
-class Group(Container):
+class GroupNode(Container):
     name: ClassVar[str]
     doc: ClassVar[str] = ""  # One line, for the reference.
     attribute_docs: ClassVar[Mapping[str, str]] = {}
@@ -74,7 +74,7 @@ class Group(Container):
         def definition(name: str, as_final: bool) -> Json:
             return self._definition(settings(final or as_final), name)
 
-        members: dict[str, Node] = {}
+        members: dict[str, TemplateNode] = {}
         desired_resources: list[DesiredResource] = []
         counted = self.stack.resources
 
@@ -130,7 +130,9 @@ class Group(Container):
             self.stack.notices.append(f"{self.path} goes in {batches} batches{more}")
         return rollout
 
-    def _node(self, name: str, definition: Callable[[bool], Json], after: list[str]) -> Node:
+    def _node(
+        self, name: str, definition: Callable[[bool], Json], after: list[str]
+    ) -> TemplateNode:
         policy = shaping(definition(False).get("deletion_policy", "")).lower()
         position = replace(
             self.position,
@@ -172,7 +174,7 @@ class Group(Container):
         if path[0] == "attributes" or path[0] not in (*self.attributes, "show"):
             self._check_of_members(path[1:] if path[0] == "attributes" else path)
 
-    def _own_attribute(self, members: dict[str, Node], path: Sequence[Any]) -> Any:
+    def _own_attribute(self, members: dict[str, TemplateNode], path: Sequence[Any]) -> Any:
         match path:
             case []:
                 return {

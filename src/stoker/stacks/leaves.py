@@ -36,11 +36,11 @@ from stoker.hot.findings import TooMuch
 from stoker.schema import limits
 from stoker.schema.properties import PropertyError, translate
 from stoker.stacks.hints import Hints, ignore, without_hints
-from stoker.stacks.nodes import Node
+from stoker.stacks.nodes import TemplateNode
 from stoker.stacks.spec import default_name_stem
 
 
-class Leaf(Node):
+class Leaf(TemplateNode):
     """A resource of a built-in type. It is also the `StackView` that its type is given."""
 
     @property
@@ -250,7 +250,7 @@ class Leaf(Node):
         )
 
 
-class External(Leaf):
+class ExternalLeaf(Leaf):
     """It has an `external_id`: it is only read. As in Heat, its properties are ignored."""
 
     def _takes(self, term: str) -> bool:

@@ -13,7 +13,7 @@ from stoker.drivers.records import Group
 from stoker.engine.model.edits import Edits
 from stoker.engine.model.protection import mark_of
 from stoker.hot.findings import Place
-from stoker.stacks.nodes import Node, Stack
+from stoker.stacks.nodes import Stack, TemplateNode
 from stoker.stacks.spec import Move, Origin, StackInputs, StackSpec
 from stoker.store.records import Entry, Owner, Phase
 
@@ -150,7 +150,7 @@ class Relocation:
             if old != path:
                 yield old, is_first_choice
 
-    def _takes(self, stack: Stack, node: Node, old: str, is_first_choice: bool) -> bool:
+    def _takes(self, stack: Stack, node: TemplateNode, old: str, is_first_choice: bool) -> bool:
         """Whether the hint applies. It raises if the hint cannot be meant as it stands."""
 
         def refuse(message: str) -> BadInput:

@@ -13,7 +13,7 @@ from stoker.schema.coerce import describe
 from stoker.schema.limits import DEEPEST_NESTING
 from stoker.schema.properties import TEXT, PropertyError, PropertyErrors, mapping, misnamed
 from stoker.stacks.containers import Container
-from stoker.stacks.nodes import Node
+from stoker.stacks.nodes import TemplateNode
 from stoker.stacks.scope import Scope
 
 # What Heat makes of a null, even for a parameter that has a default.
@@ -103,7 +103,7 @@ class Nested(Container):
         if path[0] not in (*self.template.outputs, "show"):
             raise self._refuse_attribute(path[0], list(self.template.outputs))
 
-    def _own_attribute(self, members: dict[str, Node], path: Sequence[Any]) -> Any:
+    def _own_attribute(self, members: dict[str, TemplateNode], path: Sequence[Any]) -> Any:
         if not path:
             return {name: self._scope.output(name) for name in self.template.outputs}
         return (

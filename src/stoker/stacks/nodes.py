@@ -32,12 +32,12 @@ class Stack:
     project_id: str
     spec: StackInputs
     membership: Membership
-    make_node: Callable[[str, "Position"], "Node"]
+    make_node: Callable[[str, "Position"], "TemplateNode"]
     is_partial: bool = False  # It is only checked, and may lack its parameters and its parent.
     unset_parameters: set[str] = field(default_factory=set)
     desired_resources: dict[str, DesiredResource] = field(default_factory=dict)
-    nodes: dict[str, "Node"] = field(default_factory=dict)  # By path.
-    by_reference: dict[str, "Node"] = field(default_factory=dict)  # Those with no cloud id.
+    nodes: dict[str, "TemplateNode"] = field(default_factory=dict)  # By path.
+    by_reference: dict[str, "TemplateNode"] = field(default_factory=dict)  # Those with no cloud id.
     outputs: dict[tuple[str, str], Any] = field(default_factory=dict)  # Members share them.
     memory: dict[str, Json] = field(default_factory=dict)  # What the groups are to remember.
     signal_users: list[str] = field(default_factory=list)
@@ -74,7 +74,7 @@ class Position:
         return TemplateError(self.written.at(key), message).about(self.path, self.through)
 
 
-class Node:
+class TemplateNode:
     def __init__(self, position: Position, label: str, target: str) -> None:
         self.position = position
         self.stack = position.stack
@@ -205,7 +205,7 @@ class Node:
             raise Invalid([self._located(each, section) for each in errors]) from None
 
 
-class Faulty(Node):
+class Faulty(TemplateNode):
     """It stands in for a resource of a type that is not known, so that the rest can be checked."""
 
     def _takes(self, term: str) -> bool:

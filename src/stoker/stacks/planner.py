@@ -15,9 +15,9 @@ from stoker.hot.environment import is_template
 from stoker.hot.findings import TemplateError, TooMuch
 from stoker.schema.limits import DEEPEST_VALUE, MOST_RESOURCES
 from stoker.stacks.group_types import GROUPS
-from stoker.stacks.leaves import External, Leaf
+from stoker.stacks.leaves import ExternalLeaf, Leaf
 from stoker.stacks.nesting import Nested
-from stoker.stacks.nodes import Faulty, Node, Position, Stack
+from stoker.stacks.nodes import Faulty, Position, Stack, TemplateNode
 from stoker.stacks.scope import Scope
 from stoker.stacks.spec import Membership, StackInputs
 
@@ -44,7 +44,7 @@ class StackPlan:
         return values, errors
 
 
-def _make_node(type_name: str, position: Position) -> Node:
+def _make_node(type_name: str, position: Position) -> TemplateNode:
     stack = position.stack
     stack.resources += 1
     if stack.resources > MOST_RESOURCES:
@@ -53,14 +53,14 @@ def _make_node(type_name: str, position: Position) -> Node:
     if position.path.count("/") > DEEPEST_VALUE:  # Each level takes some of Python's stack.
         message = f"groups and templates are nested more than {DEEPEST_VALUE} deep"
         stack.findings.error(TooMuch(position.written.place, message))
-    node: Node = Faulty(position, type_name, "")
+    node: TemplateNode = Faulty(position, type_name, "")
     with stack.findings.noting(position.path, position.through):
         node = _of_type(type_name, position) if type_name else node
     stack.nodes[position.path] = node
     return node
 
 
-def _of_type(type_name: str, position: Position) -> Node:
+def _of_type(type_name: str, position: Position) -> TemplateNode:
     target, registry = position.registry.resolve(
         type_name, position.path.rpartition("/")[2], position.file
     )
@@ -84,7 +84,7 @@ def _of_type(type_name: str, position: Position) -> Node:
     external_id = position.given("external_id", False)
     if isinstance(external_id, Unknown) and position.stack.unset_parameters:
         return Faulty(position, type_name, target)
-    return (External if external_id else Leaf)(position, type_name, target)
+    return (ExternalLeaf if external_id else Leaf)(position, type_name, target)
 
 
 def plan_stack(

@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 
 from stoker.base.paths import is_under, lineage, parent_of
 from stoker.engine.model.preview import Action, Change, Ground, Violation
-from stoker.stacks.groups import Group
+from stoker.stacks.groups import GroupNode
 from stoker.stacks.proposal import Proposal
 
 
@@ -15,7 +15,7 @@ def likely_renames(proposal: Proposal) -> Iterator[Violation]:
     groups = {
         path
         for path, node in stack.nodes.items()
-        if isinstance(node, Group) and path in stack.membership.members
+        if isinstance(node, GroupNode) and path in stack.membership.members
     }
 
     def counts(change: Change) -> bool:

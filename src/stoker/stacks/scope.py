@@ -16,7 +16,7 @@ from stoker.hot.source import Map
 from stoker.hot.template import Resource, Template
 from stoker.hot.versions import NEWTON
 from stoker.stacks.containers import Container, NoSuchMember
-from stoker.stacks.nodes import Node, Position, Stack
+from stoker.stacks.nodes import Position, Stack, TemplateNode
 
 _EXPRESSIONS = ("properties", "metadata", "update_policy", "external_id")
 _POLICIES = ("Delete", "Retain", "Snapshot")
@@ -44,7 +44,7 @@ class Scope:
         self.parent = parent
         self.through = through
         self.is_late = is_late
-        self.nodes: dict[str, Node] = {}
+        self.nodes: dict[str, TemplateNode] = {}
         self.parameters = cache(self._parameters)
         self._arguments = arguments
         self._prefix = f"{parent.path}/" if parent else ""
@@ -128,7 +128,7 @@ class Scope:
             return view.evaluator.value(expression)
         return UNKNOWN
 
-    def _node(self, resource: Resource) -> Node:
+    def _node(self, resource: Resource) -> TemplateNode:
         parent, body, path = self.parent, resource.body, self._prefix + resource.name
         drafts: Json = {}
 
@@ -190,7 +190,7 @@ class Scope:
                 for name in cycle:  # So that the rest can be checked.
                     needs[name] = []
 
-    def node(self, name: str) -> Node | None:
+    def node(self, name: str) -> TemplateNode | None:
         """None for a resource whose condition is false."""
         if name not in self.template.resources:
             raise ValueError(
@@ -292,7 +292,7 @@ class _View:
         zones = self._scope.stack.spec.zones
         return UNKNOWN if zones is None else zones
 
-    def _use(self, resource: str, path: Sequence[Any], place: Place) -> Node:
+    def _use(self, resource: str, path: Sequence[Any], place: Place) -> TemplateNode:
         if not (node := self._scope.node(resource)):
             raise ValueError(_switched_off(resource))
         if not self._final:
@@ -301,7 +301,12 @@ class _View:
         return node
 
     def _check(
-        self, node: Node, path: Sequence[Any], place: Place, subject: str, is_in_output: bool
+        self,
+        node: TemplateNode,
+        path: Sequence[Any],
+        place: Place,
+        subject: str,
+        is_in_output: bool,
     ) -> None:
         try:
             node.check_attribute(path)

@@ -4,16 +4,16 @@ from dataclasses import asdict
 
 from stoker.cli.output import report
 from stoker.leases.booking import counted
-from stoker.leases.repair import Diagnosis
+from stoker.leases.repair import HostDiagnosis
 from stoker.operations.types import Result, Verdict
 
 
-def show_wait(diagnosis: Diagnosis) -> None:
+def show_wait(diagnosis: HostDiagnosis) -> None:
     names = ", ".join(diagnosis.ending)
     report.prose(report.errors(), f"Blazar may still be ending {names}: waiting to see.", "dim")
 
 
-def show_diagnosis(diagnosis: Diagnosis, *, as_result: bool, as_json: bool) -> None:
+def show_diagnosis(diagnosis: HostDiagnosis, *, as_result: bool, as_json: bool) -> None:
     if as_result and as_json:
         report.print_json(asdict(diagnosis))
         return
@@ -32,7 +32,7 @@ def show_diagnosis(diagnosis: Diagnosis, *, as_result: bool, as_json: bool) -> N
     report.line(console, f"Plan: {hosts} to return to the free pool, {pools} to delete.", "bold")
 
 
-def conclude(diagnosis: Diagnosis, result: Result, *, as_json: bool) -> int:
+def conclude(diagnosis: HostDiagnosis, result: Result, *, as_json: bool) -> int:
     blockers = [
         each | {"path": entry.path.rpartition("/")[2]}
         for entry in result.entries

@@ -11,7 +11,7 @@ from stoker.operations.clustering.actions import Accepted
 from stoker.operations.clustering.clusters import BindingChange
 from stoker.operations.clustering.records import ClusterRecord
 from stoker.schema.properties import FLAG, MAPPING, REQUIRED, TEXT, Prop, checked, text_mapping
-from stoker.server.call import Call
+from stoker.server.call import ApiRequest
 from stoker.server.clustering import common
 from stoker.server.clustering.catalogue import OPERATIONS
 from stoker.server.clustering.nodes import chosen_operation, describe
@@ -70,13 +70,13 @@ _ACTIONS: dict[str, Callable[[ClusterRecord, Json], Awaitable[Accepted]]] = {
 
 
 @routes.on("POST", "/actions", WRITE)
-async def act(call: Call, key: str) -> Reply:
+async def act(call: ApiRequest, key: str) -> Reply:
     record, (word, given) = records.cluster(call.caller, key), common.chosen(call, _ACTIONS)
     return common.accepted(call, (await _ACTIONS[word](record, given)).action_id)
 
 
 @routes.on("POST", "/ops", WRITE)
-async def operate(call: Call, key: str) -> Reply:
+async def operate(call: ApiRequest, key: str) -> Reply:
     record, (word, given) = records.cluster(call.caller, key), chosen_operation(call)
     given = checked({"filters": MAPPING, "params": MAPPING}, given)
     wanted = given.get("filters", {})

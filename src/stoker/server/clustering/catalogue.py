@@ -8,7 +8,7 @@ from stoker.base.times import timestamp
 from stoker.base.values import Json
 from stoker.schema.properties import PropertyError, Schema, one_of
 from stoker.server import schemas
-from stoker.server.call import Call
+from stoker.server.call import ApiRequest
 from stoker.server.clustering import versions
 from stoker.server.routes import ADMIN, READ, Routes
 from stoker.services.senlin.document import Family
@@ -27,7 +27,7 @@ def _identify(family: Family, name: str) -> Json:
         raise Missing(f"{error.path[0]} {error}") from None
 
 
-async def index(family: Family, call: Call) -> Json:
+async def index(family: Family, call: ApiRequest) -> Json:
     pairs = [(name, each) for name, declared in family.types.items() for each in declared.versions]
     shown: list[Json] = [{"name": f"{name}-{version}"} for name, version in pairs]
     if (versions.asked(call.headers) or 0) >= 5:
@@ -35,7 +35,7 @@ async def index(family: Family, call: Call) -> Json:
     return {f"{family.noun}_types": shown}
 
 
-async def show(family: Family, call: Call, name: str) -> Json:
+async def show(family: Family, call: ApiRequest, name: str) -> Json:
     found = _identify(family, name)
     return {
         f"{family.noun}_type": {
@@ -52,7 +52,7 @@ for _family in (PROFILES, POLICIES):
 
 
 @routes.on("GET", "/profile-types/{name}/ops", READ)
-async def operations(call: Call, name: str) -> Json:
+async def operations(call: ApiRequest, name: str) -> Json:
     offered = OPERATIONS if _identify(PROFILES, name)["type"] == SERVER else {}
     return {
         "operations": {
@@ -63,12 +63,12 @@ async def operations(call: Call, name: str) -> Json:
 
 
 @routes.on("GET", "/build-info", READ)
-async def build_info(call: Call) -> Json:
+async def build_info(call: ApiRequest) -> Json:
     return {"build_info": {k: {"revision": f"stoker {__version__}"} for k in ("api", "engine")}}
 
 
 @routes.on("GET", "/services", ADMIN)
-async def services(call: Call) -> Json:
+async def services(call: ApiRequest) -> Json:
     """The process that answers."""
     trouble = call.trouble()
     own = {

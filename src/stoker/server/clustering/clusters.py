@@ -18,7 +18,7 @@ from stoker.schema.properties import (
     at_least,
     text_mapping,
 )
-from stoker.server.call import Call
+from stoker.server.call import ApiRequest
 from stoker.server.clustering import common, nodes, versions
 from stoker.server.clustering.common import NAME, REQUIRED_NAME
 from stoker.server.routes import READ, WRITE, Reply, Routes
@@ -66,24 +66,24 @@ def describe(record: ClusterRecord) -> Json:
 
 
 @routes.on("GET", "", READ)
-async def index(call: Call) -> Json:
+async def index(call: ApiRequest) -> Json:
     rows = list(map(describe, records.clusters(call.caller)))
     return {"clusters": common.listed(call, rows, "name", "status")}
 
 
 @routes.on("GET", "/{key}", READ)
-async def show(call: Call, key: str) -> Json:
+async def show(call: ApiRequest, key: str) -> Json:
     return {"cluster": describe(records.cluster(call.caller, key))}
 
 
 @routes.on("POST", "", WRITE)
-async def create(call: Call) -> Reply:
+async def create(call: ApiRequest) -> Reply:
     done = await clusters.create(call.caller, common.wrapped(call, "cluster", _NEW))
     return common.accepted(call, done.action_id, {"cluster": describe(done.cluster)})
 
 
 @routes.on("PATCH", "/{key}", WRITE)
-async def update(call: Call, key: str) -> Reply:
+async def update(call: ApiRequest, key: str) -> Reply:
     given = common.wrapped(call, "cluster", {**_CHANGES, "profile_only": FLAG})
     if (versions.asked(call.headers) or versions.LATEST) < 6:
         given.pop("profile_only", None)
@@ -92,13 +92,13 @@ async def update(call: Call, key: str) -> Reply:
 
 
 @routes.on("DELETE", "/{key}", WRITE)
-async def delete(call: Call, key: str) -> Reply:
+async def delete(call: ApiRequest, key: str) -> Reply:
     """It works from any status, so `force` has nothing to add."""
     return common.accepted(call, (await clusters.delete(call.caller, key)).action_id)
 
 
 @routes.on("GET", "/{key}/attrs/{path}", READ)
-async def collect(call: Call, key: str, path: str) -> Json:
+async def collect(call: ApiRequest, key: str, path: str) -> Json:
     steps = [step for step in path.replace("[", ".").replace("]", "").split(".") if step != "$"]
     found = []
     for node in records.cluster(call.caller, key).nodes:
@@ -128,13 +128,13 @@ def _bindings(record: ClusterRecord) -> list[Json]:
 
 
 @routes.on("GET", "/{key}/policies", READ)
-async def policies(call: Call, key: str) -> Json:
+async def policies(call: ApiRequest, key: str) -> Json:
     rows = _bindings(records.cluster(call.caller, key))
     return {"cluster_policies": common.listed(call, rows, "enabled", "policy_name", "policy_type")}
 
 
 @routes.on("GET", "/{key}/policies/{policy}", READ)
-async def policy(call: Call, key: str, policy: str) -> Json:
+async def policy(call: ApiRequest, key: str, policy: str) -> Json:
     record, wanted = (
         records.cluster(call.caller, key),
         records.document(call.caller, POLICY, policy),

@@ -10,7 +10,7 @@ from stoker.clusters.model import Node
 from stoker.operations.clustering.records import ClusterRecord
 from stoker.schema import coerce
 from stoker.schema.properties import TEXT, Prop, Schema, checked
-from stoker.server.call import PAGING, Call
+from stoker.server.call import PAGING, ApiRequest
 from stoker.server.routes import Reply
 
 
@@ -28,13 +28,13 @@ def profile_of(record: ClusterRecord, node: Node | None = None) -> Json:
     return {"profile_id": found, "profile_name": record.profile_names.get(found)}
 
 
-def wrapped(call: Call, noun: str, schema: Schema) -> Json:
+def wrapped(call: ApiRequest, noun: str, schema: Schema) -> Json:
     if not isinstance(call.body.get(noun), dict):
         raise BadInput(f"the body needs a {noun!r} that is an object")
     return checked(schema, call.body[noun])
 
 
-def chosen(call: Call, words: Iterable[str]) -> tuple[str, Json]:
+def chosen(call: ApiRequest, words: Iterable[str]) -> tuple[str, Json]:
     """The one action that a body names, and its parameters."""
     match list(call.body.items()):
         case [(word, dict() | None as given)] if word in words:
@@ -53,7 +53,7 @@ def provenance(project_id: str, user: str | None, created: float, updated: float
 
 
 def listed(
-    call: Call, rows: list[Json], *filters: str, applied: Sequence[str] = ()
+    call: ApiRequest, rows: list[Json], *filters: str, applied: Sequence[str] = ()
 ) -> Sequence[Json]:
     """`applied` names the query's filters that the caller has applied already."""
     asked = call.options(
@@ -64,6 +64,6 @@ def listed(
     return call.listed(rows, {name: name for name in filters}, order)
 
 
-def accepted(call: Call, action_id: str, body: Any = None) -> Reply:
+def accepted(call: ApiRequest, action_id: str, body: Any = None) -> Reply:
     body = {"action": action_id} if body is None and call.method != "DELETE" else body
     return Reply(202, body, {"Location": call.url("v1", "actions", action_id)})

@@ -8,7 +8,7 @@ from stoker.clusters import journal
 from stoker.clusters.model import ClusterStatus
 from stoker.operations.caller import Document
 from stoker.operations.clustering import records
-from stoker.server.call import Call
+from stoker.server.call import ApiRequest
 from stoker.server.clustering import common
 from stoker.server.routes import READ, Routes
 from stoker.stacks.view import event_id
@@ -38,7 +38,7 @@ def _describe(action: Document) -> Json:
 
 
 @routes.on("GET", "/actions", READ)
-async def actions(call: Call) -> Json:
+async def actions(call: ApiRequest) -> Json:
     rows = list(map(_describe, call.caller.documents(journal.ACTION)))
     return {
         "actions": common.listed(call, rows, "name", "cluster_id", "action", "target", "status")
@@ -46,14 +46,14 @@ async def actions(call: Call) -> Json:
 
 
 @routes.on("GET", "/actions/{key}", READ)
-async def action(call: Call, key: str) -> Json:
+async def action(call: ApiRequest, key: str) -> Json:
     return {"action": _describe(records.document(call.caller, journal.ACTION, key))}
 
 
 routes.lack("PATCH", "/actions/{key}", "cancelling an action: a newer one takes its place")
 
 
-def _events(call: Call) -> list[Json]:
+def _events(call: ApiRequest) -> list[Json]:
     rows: list[Json] = []
     for cluster_name, event in records.events(call.caller):
         is_failure = Status(event.status).is_failed
@@ -88,13 +88,13 @@ def _events(call: Call) -> list[Json]:
 
 
 @routes.on("GET", "/events", READ)
-async def events(call: Call) -> Json:
+async def events(call: ApiRequest) -> Json:
     filters = ("oid", "otype", "oname", "cluster_id", "action", "level")
     return {"events": common.listed(call, _events(call), *filters)}
 
 
 @routes.on("GET", "/events/{key}", READ)
-async def event(call: Call, key: str) -> Json:
+async def event(call: ApiRequest, key: str) -> Json:
     for row in _events(call):
         if row["id"].startswith(key):
             return {"event": row}

@@ -17,7 +17,7 @@ from stoker.schema.properties import (
     one_of,
     text_mapping,
 )
-from stoker.server.call import Call
+from stoker.server.call import ApiRequest
 from stoker.server.clustering import common
 from stoker.server.clustering.catalogue import OPERATIONS
 from stoker.server.clustering.common import NAME, REQUIRED_NAME
@@ -64,19 +64,19 @@ def describe(record: NodeRecord) -> Json:
 
 
 @routes.on("POST", "", WRITE)
-async def create(call: Call) -> Reply:
+async def create(call: ApiRequest) -> Reply:
     done, made = await nodes.create(call.caller, common.wrapped(call, "node", _NEW))
     return common.accepted(call, done.action_id, {"node": describe(made)})
 
 
-def _adoption(call: Call) -> Json:
+def _adoption(call: ApiRequest) -> Json:
     if (given := checked(_ADOPTION, call.body)).get("snapshot"):
         raise unbuilt("a snapshot at adoption")
     return given
 
 
 @routes.on("POST", "/adopt-preview", WRITE)
-async def preview_adoption(call: Call) -> Json:
+async def preview_adoption(call: ApiRequest) -> Json:
     given = _adoption(call)
     _, spec = await nodes.preview_adoption(
         call.caller, given["identity"], given.get("overrides", {})
@@ -85,12 +85,12 @@ async def preview_adoption(call: Call) -> Json:
 
 
 @routes.on("POST", "/adopt", WRITE)
-async def adopt(call: Call) -> Json:
+async def adopt(call: ApiRequest) -> Json:
     return {"node": describe(await nodes.adopt(call.caller, _adoption(call)))}
 
 
 @routes.on("GET", "", READ)
-async def index(call: Call) -> Json:
+async def index(call: ApiRequest) -> Json:
     key = call.query.get("cluster_id")
     found = records.referred_cluster(call.caller, key).nodes if key else records.nodes(call.caller)
     rows = list(map(describe, found))
@@ -98,7 +98,7 @@ async def index(call: Call) -> Json:
 
 
 @routes.on("GET", "/{key}", READ)
-async def show(call: Call, key: str) -> Json:
+async def show(call: ApiRequest, key: str) -> Json:
     shown = describe(found := records.node(call.caller, key))
     if call.options({"show_details": FLAG}).get("show_details"):
         shown["details"] = await nodes.details(found)
@@ -106,19 +106,19 @@ async def show(call: Call, key: str) -> Json:
 
 
 @routes.on("PATCH", "/{key}", WRITE)
-async def update(call: Call, key: str) -> Reply:
+async def update(call: ApiRequest, key: str) -> Reply:
     given = common.wrapped(call, "node", _CHANGES)
     done, changed = await nodes.update(records.node(call.caller, key), given)
     return common.accepted(call, done.action_id, {"node": describe(changed)})
 
 
 @routes.on("DELETE", "/{key}", WRITE)
-async def delete(call: Call, key: str) -> Reply:
+async def delete(call: ApiRequest, key: str) -> Reply:
     return common.accepted(call, (await nodes.delete(call.caller, key)).action_id)
 
 
 @routes.on("POST", "/{key}/actions", WRITE)
-async def act(call: Call, key: str) -> Reply:
+async def act(call: ApiRequest, key: str) -> Reply:
     found, (word, given) = records.node(call.caller, key), common.chosen(call, ("check", "recover"))
     if word == "check":
         return common.accepted(call, (await nodes.check(found)).action_id)
@@ -126,14 +126,14 @@ async def act(call: Call, key: str) -> Reply:
     return common.accepted(call, (await nodes.recover(found, action)).action_id)
 
 
-def chosen_operation(call: Call) -> tuple[str, Json]:
+def chosen_operation(call: ApiRequest) -> tuple[str, Json]:
     for word in call.body.keys() & _UNBUILT:
         raise unbuilt(f"the operation {word}: ask Nova")
     return common.chosen(call, OPERATIONS)
 
 
 @routes.on("POST", "/{key}/ops", WRITE)
-async def operate(call: Call, key: str) -> Reply:
+async def operate(call: ApiRequest, key: str) -> Reply:
     found, (word, given) = records.node(call.caller, key), chosen_operation(call)
     reboot_type = checked(OPERATIONS[word], given).get("type", "")
     done = await nodes.operate([found], word, reboot_type, as_cluster=False)

@@ -6,7 +6,7 @@ from stoker.clusters.journal import RECEIVER
 from stoker.operations.caller import Document
 from stoker.operations.clustering import receivers, records
 from stoker.schema.properties import MAPPING, REQUIRED, Prop, Schema, mapping, one_of
-from stoker.server.call import Call
+from stoker.server.call import ApiRequest
 from stoker.server.clustering import common
 from stoker.server.clustering.common import NAME, REQUIRED_NAME
 from stoker.server.routes import PUBLIC, READ, WRITE, Reply, Routes, unbuilt
@@ -23,7 +23,7 @@ _NEW: Schema = {
 }
 
 
-def _describe(call: Call, receiver: Document) -> Json:
+def _describe(call: ApiRequest, receiver: Document) -> Json:
     body = receiver.body
     url = f"{call.url('v1', 'webhooks', receiver.id, 'trigger')}?V=2&signature={body['signature']}"
     made = receiver.project_id, body["user"], receiver.created_at, receiver.updated_at
@@ -39,13 +39,13 @@ def _describe(call: Call, receiver: Document) -> Json:
 
 
 @routes.on("GET", "/receivers", READ)
-async def index(call: Call) -> Json:
+async def index(call: ApiRequest) -> Json:
     rows = [_describe(call, each) for each in call.caller.documents(RECEIVER)]
     return {"receivers": common.listed(call, rows, "name", "type", "cluster_id", "action", "user")}
 
 
 @routes.on("POST", "/receivers", WRITE)
-async def create(call: Call) -> Reply:
+async def create(call: ApiRequest) -> Reply:
     if isinstance(given := call.body.get(RECEIVER), dict) and given.get("type") == "message":
         raise unbuilt("message receivers")
     given = common.wrapped(call, RECEIVER, _NEW)
@@ -56,18 +56,18 @@ async def create(call: Call) -> Reply:
 
 
 @routes.on("GET", "/receivers/{key}", READ)
-async def show(call: Call, key: str) -> Json:
+async def show(call: ApiRequest, key: str) -> Json:
     return {RECEIVER: _describe(call, records.document(call.caller, RECEIVER, key))}
 
 
 @routes.on("PATCH", "/receivers/{key}", WRITE)
-async def update(call: Call, key: str) -> Json:
+async def update(call: ApiRequest, key: str) -> Json:
     receiver = await receivers.update(call.caller, key, common.wrapped(call, RECEIVER, _CHANGES))
     return {RECEIVER: _describe(call, receiver)}
 
 
 @routes.on("DELETE", "/receivers/{key}", WRITE)
-async def delete(call: Call, key: str) -> Reply:
+async def delete(call: ApiRequest, key: str) -> Reply:
     receivers.delete(call.caller, key)
     return Reply(204)
 
@@ -76,6 +76,6 @@ routes.lack("POST", "/receivers/{key}/notify", "message receivers")
 
 
 @routes.on("POST", "/webhooks/{key}/trigger", PUBLIC)
-async def trigger(call: Call, key: str) -> Reply:
+async def trigger(call: ApiRequest, key: str) -> Reply:
     signature = call.query.get("signature", "")
     return common.accepted(call, await receivers.trigger(call.backend, key, signature, call.body))

@@ -8,7 +8,7 @@ from stoker.operations.caller import Document
 from stoker.operations.clustering import records, specs
 from stoker.operations.clustering.records import POLICY, PROFILE
 from stoker.schema.properties import MAPPING, TEXT, Prop, Schema, mapping
-from stoker.server.call import Call
+from stoker.server.call import ApiRequest
 from stoker.server.clustering import common
 from stoker.server.clustering.common import NAME, REQUIRED_NAME
 from stoker.server.routes import READ, WRITE, Reply, Routes
@@ -22,7 +22,7 @@ _NEW: Schema = {**_CHANGES, "spec": Prop(mapping, required=True), "cooldown": TE
 _PRIVATE = ("admin_pass", "user_data", "parameters", "environment", "files", "template", "hooks")
 
 
-def _describe(call: Call, document: Document) -> Json:
+def _describe(call: ApiRequest, document: Document) -> Json:
     body, spec = document.body, document.body["spec"]
     if call.caller.is_reader:
         given = (spec.get("properties") or {}).items()
@@ -33,33 +33,33 @@ def _describe(call: Call, document: Document) -> Json:
     return shown | own | common.provenance(*made)
 
 
-async def index(sort: str, call: Call) -> Json:
+async def index(sort: str, call: ApiRequest) -> Json:
     rows = [_describe(call, each) for each in call.caller.documents(sort)]
     return {_PLURALS[sort]: common.listed(call, rows, "name", "type")}
 
 
-async def create(sort: str, call: Call) -> Reply:
+async def create(sort: str, call: ApiRequest) -> Reply:
     given = common.wrapped(call, sort, {**_NEW, "name": REQUIRED_NAME})
     made = specs.create(call.caller, sort, given["name"], given["spec"], given.get("metadata", {}))
     return Reply(201, {sort: _describe(call, made)})
 
 
-async def validate(sort: str, call: Call) -> Json:
+async def validate(sort: str, call: ApiRequest) -> Json:
     given = common.wrapped(call, sort, _NEW)
     draft = specs.validate(call.caller, sort, given["spec"], given.get("metadata", {}))
     return {sort: _describe(call, draft)}
 
 
-async def show(sort: str, call: Call, key: str) -> Json:
+async def show(sort: str, call: ApiRequest, key: str) -> Json:
     return {sort: _describe(call, records.document(call.caller, sort, key))}
 
 
-async def update(sort: str, call: Call, key: str) -> Json:
+async def update(sort: str, call: ApiRequest, key: str) -> Json:
     found = specs.update(call.caller, sort, key, common.wrapped(call, sort, _CHANGES))
     return {sort: _describe(call, found)}
 
 
-async def delete(sort: str, call: Call, key: str) -> Reply:
+async def delete(sort: str, call: ApiRequest, key: str) -> Reply:
     specs.delete(call.caller, sort, key)
     return Reply(204)
 

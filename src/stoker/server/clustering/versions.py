@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from stoker.base.errors import BadInput
 from stoker.base.values import Json
-from stoker.server.call import Call
+from stoker.server.call import ApiRequest
 from stoker.server.routes import PUBLIC, Refusal, Reply, Routes
 
 routes = Routes()
@@ -32,7 +32,7 @@ def negotiate(headers: Mapping[str, str]) -> dict[str, str]:
     return {HEADER: f"clustering 1.{asked(headers) or 0}", "Vary": HEADER}
 
 
-def _describe(call: Call) -> Json:
+def _describe(call: ApiRequest) -> Json:
     media = {"base": "application/json", "type": "application/vnd.openstack.clustering-v1+json"}
     return {
         "id": "1.0",
@@ -47,10 +47,10 @@ def _describe(call: Call) -> Json:
 
 @routes.on("GET", "", PUBLIC)
 @routes.on("GET", "/versions", PUBLIC)
-async def index(call: Call) -> Reply:
+async def index(call: ApiRequest) -> Reply:
     return Reply(300, {"versions": [_describe(call)]})
 
 
 @routes.on("GET", "/v1", PUBLIC)
-async def show(call: Call) -> Json:
+async def show(call: ApiRequest) -> Json:
     return {"version": _describe(call)}

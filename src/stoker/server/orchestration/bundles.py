@@ -14,7 +14,7 @@ from stoker.hot.findings import Findings
 from stoker.hot.source import load
 from stoker.schema.properties import MAPPING, TEXT, TEXTS, Prop, Schema, anything, checked
 from stoker.server import bodies
-from stoker.server.call import Call
+from stoker.server.call import ApiRequest
 from stoker.server.routes import unbuilt
 
 TEMPLATE, ENVIRONMENT, EARLIER = "template", "environment", "earlier environment"
@@ -34,7 +34,7 @@ def _text(content: Any) -> str:
     return content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
 
 
-async def _fetch(call: Call, url: str) -> str:
+async def _fetch(call: ApiRequest, url: str) -> str:
     try:
         status, text = await call.backend.authorities.web.visit(url, most=bodies.LARGEST + 1)
     except Unreachable as error:
@@ -45,7 +45,7 @@ async def _fetch(call: Call, url: str) -> str:
     return bodies.check_text(text)
 
 
-async def read(call: Call, before: Bundle | None = None) -> Bundle:
+async def read(call: ApiRequest, before: Bundle | None = None) -> Bundle:
     """With `before`, what is sent is laid over that."""
     for name in filter(call.body.get, _UNBUILT):
         raise unbuilt(_UNBUILT[name])

@@ -10,7 +10,7 @@ from stoker.hot.parameters import Parameter
 from stoker.hot.versions import NEWTON, VERSIONS, WALLABY
 from stoker.schema.properties import FLAG
 from stoker.server import schemas
-from stoker.server.call import Call
+from stoker.server.call import ApiRequest
 from stoker.server.orchestration import bundles
 from stoker.server.orchestration.lookup import ROOT
 from stoker.server.routes import PUBLIC, READ, WRITE, Reply, Routes, unbuilt
@@ -42,13 +42,13 @@ _DESCRIPTIONS = {"get_file": "A function for including a file inline."}
 @discovery.on("GET", "", PUBLIC)
 @discovery.on("GET", "/versions", PUBLIC)
 @discovery.on("GET", "/v1", PUBLIC)
-async def versions(call: Call) -> Reply:
+async def versions(call: ApiRequest) -> Reply:
     links = [{"rel": "self", "href": call.url("v1", "")}]
     return Reply(300, {"versions": [{"id": "v1.0", "status": "CURRENT", "links": links}]})
 
 
 @routes.on("GET", "/build_info", READ)
-async def build_info(call: Call) -> Json:
+async def build_info(call: ApiRequest) -> Json:
     return {part: {"revision": f"stoker {__version__}"} for part in ("api", "engine")}
 
 
@@ -78,7 +78,7 @@ def _describe_parameter(parameter: Parameter, written: Json, bundle: Bundle) -> 
 
 
 @routes.on("POST", "/validate", WRITE)
-async def validate(call: Call) -> Json:
+async def validate(call: ApiRequest) -> Json:
     """Forms ask this before they have any values, so a parameter may lack one."""
     bundle = await bundles.read(call)
     planner.validate(bundle, "validated", is_partial=True)
@@ -94,7 +94,7 @@ async def validate(call: Call) -> Json:
 
 
 @routes.on("GET", "/resource_types", READ)
-async def types(call: Call) -> Json:
+async def types(call: ApiRequest) -> Json:
     names = sorted(name for name in (*TYPES, *GROUPS) if call.query.get("name", "") in name)
     if call.options({"with_description": FLAG}).get("with_description"):
         return {"resource_types": [{"resource_type": name, "description": ""} for name in names]}
@@ -102,7 +102,7 @@ async def types(call: Call) -> Json:
 
 
 @routes.on("GET", "/resource_types/{name}", READ)
-async def show_type(call: Call, name: str) -> Json:
+async def show_type(call: ApiRequest, name: str) -> Json:
     if not (declared := TYPES.get(name) or GROUPS.get(name)):
         raise Missing(f"The Resource Type ({name}) could not be found.")
     return {
@@ -114,7 +114,7 @@ async def show_type(call: Call, name: str) -> Json:
 
 
 @routes.on("GET", "/resource_types/{name}/template", READ)
-async def type_template(call: Call, name: str) -> Json:
+async def type_template(call: ApiRequest, name: str) -> Json:
     shown, own = await show_type(call, name), name.rpartition("::")[2]
     if call.query.get("template_type", "hot") != "hot":
         raise unbuilt("templates in CloudFormation's format")
@@ -132,7 +132,7 @@ async def type_template(call: Call, name: str) -> Json:
 
 
 @routes.on("GET", "/template_versions", READ)
-async def template_versions(call: Call) -> Json:
+async def template_versions(call: ApiRequest) -> Json:
     return {
         "template_versions": [
             {
@@ -146,7 +146,7 @@ async def template_versions(call: Call) -> Json:
 
 
 @routes.on("GET", "/template_versions/{version}/functions", READ)
-async def functions(call: Call, version: str) -> Json:
+async def functions(call: ApiRequest, version: str) -> Json:
     if not (date := VERSIONS.get(version.removeprefix(f"{_SECTION}."))):
         raise Missing(f"there is no template version {version!r}")
     names = [name for name, (since, until) in SPANS.items() if since <= date < until]

@@ -11,9 +11,9 @@ from stoker.operations import orchestration
 from stoker.operations.orchestration import Action, Submission
 from stoker.schema import coerce
 from stoker.schema.properties import FLAG, REQUIRED, Prop, Schema, checked
-from stoker.server.call import Call
+from stoker.server.call import ApiRequest
 from stoker.server.orchestration import bundles, resources
-from stoker.server.orchestration.lookup import ROOT, STACK, Stack, find
+from stoker.server.orchestration.lookup import ROOT, STACK, RequestedStack, find
 from stoker.server.orchestration.stacks import describe, export
 from stoker.server.routes import WRITE, Reply, Routes, unbuilt
 from stoker.stacks.spec import StackSpec
@@ -42,7 +42,7 @@ _EXTRAS: Schema = {
 }
 
 
-async def _read(call: Call, stack: orchestration.Stack) -> Submission:
+async def _read(call: ApiRequest, stack: orchestration.StackRecord) -> Submission:
     before, is_patch = StackSpec.of(stack.owner).settings, call.method == "PATCH"
     # As in Heat, tags and the time-out last until they are given again.
     given = {"disable_rollback": before.disable_rollback or not is_patch}
@@ -52,36 +52,38 @@ async def _read(call: Call, stack: orchestration.Stack) -> Submission:
     return Submission(bundle, settings, call.public_url)
 
 
-def _new(call: Call) -> Stack:
+def _new(call: ApiRequest) -> RequestedStack:
     name = checked({"stack_name": REQUIRED}, call.body, strict=False)["stack_name"]
-    return Stack.of(call, orchestration.new_stack(call.caller, name))
+    return RequestedStack.of(call, orchestration.new_stack(call.caller, name))
 
 
 @routes.on("POST", "/stacks", WRITE)
-async def create(call: Call) -> Reply:
-    stack = Stack.of(call, await orchestration.apply(lambda: _new(call), partial(_read, call)))
+async def create(call: ApiRequest) -> Reply:
+    stack = RequestedStack.of(
+        call, await orchestration.apply(lambda: _new(call), partial(_read, call))
+    )
     body = {"stack": {"id": stack.id, "links": [stack.link("self")]}}
     return Reply(201, body, {"Location": stack.url()})
 
 
 @routes.on("PUT PATCH", STACK, WRITE)
-async def update(call: Call, name: str, stack_id: str) -> Reply:
+async def update(call: ApiRequest, name: str, stack_id: str) -> Reply:
     await orchestration.apply(lambda: find(call, stack_id).staying(), partial(_read, call))
     return Reply(202)
 
 
 @routes.on("POST", "/stacks/preview", WRITE)
-async def preview_create(call: Call) -> Json:
+async def preview_create(call: ApiRequest) -> Json:
     sent = await _read(call, stack := _new(call))
     proposal = await orchestration.preview(stack, sent)
     stack.owner.spec.details = StackSpec(proposal.inputs, sent.settings)
     changes = (change for change in proposal.preview.changes if change.label)
     made = [resources.foreseen(stack, change.path, change.label) for change in changes]
-    return {"stack": describe(Stack.of(call, stack)) | {"id": "None", "resources": made}}
+    return {"stack": describe(RequestedStack.of(call, stack)) | {"id": "None", "resources": made}}
 
 
 @routes.on("PUT PATCH", f"{STACK}/preview", WRITE)
-async def preview_update(call: Call, name: str, stack_id: str) -> Json:
+async def preview_update(call: ApiRequest, name: str, stack_id: str) -> Json:
     stack = find(call, stack_id).staying()
     preview = (await orchestration.preview(stack, await _read(call, stack))).preview
     labels = {entry.path: entry.label for entry in stack.entries if entry.label}
@@ -102,13 +104,13 @@ async def preview_update(call: Call, name: str, stack_id: str) -> Json:
 
 
 @routes.on("DELETE", STACK, WRITE)
-async def delete(call: Call, name: str, stack_id: str) -> Reply:
+async def delete(call: ApiRequest, name: str, stack_id: str) -> Reply:
     await orchestration.delete(find(call, stack_id))
     return Reply(204)
 
 
 @routes.on("DELETE", f"{STACK}/abandon", WRITE)
-async def abandon(call: Call, name: str, stack_id: str) -> Json:
+async def abandon(call: ApiRequest, name: str, stack_id: str) -> Json:
     exported = export(stack := find(call, stack_id))
     await orchestration.abandon(stack)
     return exported
@@ -122,7 +124,7 @@ _ACTIONS = {
 
 
 @routes.on("POST", f"{STACK}/actions", WRITE)
-async def act(call: Call, name: str, stack_id: str) -> None:
+async def act(call: ApiRequest, name: str, stack_id: str) -> None:
     stack = find(call, stack_id)
     if call.body.keys() & {"suspend", "resume"}:
         raise unbuilt("suspending and resuming a stack")

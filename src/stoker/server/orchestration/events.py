@@ -5,9 +5,9 @@ from stoker.base.times import timestamp
 from stoker.base.values import Json
 from stoker.operations.caller import Event
 from stoker.schema.properties import one_of
-from stoker.server.call import Call
+from stoker.server.call import ApiRequest
 from stoker.server.orchestration import resources
-from stoker.server.orchestration.lookup import ROOT, STACK, Stack, find
+from stoker.server.orchestration.lookup import ROOT, STACK, RequestedStack, find
 from stoker.server.orchestration.resources import RESOURCE
 from stoker.server.routes import READ, Routes
 from stoker.stacks.view import event_id
@@ -15,11 +15,11 @@ from stoker.stacks.view import event_id
 routes = Routes(ROOT)
 
 
-def _name(stack: Stack, event: Event) -> str:
+def _name(stack: RequestedStack, event: Event) -> str:
     return stack.name if event.path == stack.path else event.path.rpartition("/")[2]
 
 
-def _describe(stack: Stack, event: Event) -> Json:
+def _describe(stack: RequestedStack, event: Event) -> Json:
     is_own, name = event.path == stack.path, _name(stack, event)
     parent = stack if is_own else stack.at(event.path.rpartition("/")[0])
     status = event.status.replace("ABANDON", "DELETE")
@@ -36,12 +36,12 @@ def _describe(stack: Stack, event: Event) -> Json:
         "physical_resource_id": stack.id if is_own else stack.masked(event.cloud_id),
         "resource_status": status,
         "resource_status_reason": stack.masked(event.reason)
-        or resources.usual_reason(status, "Stack" * is_own),
+        or resources.usual_reason(status, "RequestedStack" * is_own),
         "links": links + [stack.at("").link("root_stack")] * ("nested_depth" in stack.call.query),
     }
 
 
-def _events(stack: Stack, resource: str, depth: int = 0) -> list[Event]:
+def _events(stack: RequestedStack, resource: str, depth: int = 0) -> list[Event]:
     return [
         event
         for event in stack.events()
@@ -52,7 +52,7 @@ def _events(stack: Stack, resource: str, depth: int = 0) -> list[Event]:
 
 @routes.on("GET", f"{STACK}/events", READ)
 @routes.on("GET", f"{RESOURCE}/events", READ)
-async def index(call: Call, name: str, stack_id: str, resource: str = "") -> Json:
+async def index(call: ApiRequest, name: str, stack_id: str, resource: str = "") -> Json:
     stack = find(call, stack_id)
     events = _events(stack, resource, resources.depth_asked(call))
     if resource and not events:
@@ -72,7 +72,7 @@ async def index(call: Call, name: str, stack_id: str, resource: str = "") -> Jso
 
 
 @routes.on("GET", RESOURCE + "/events/{key}", READ)
-async def show(call: Call, name: str, stack_id: str, resource: str, key: str) -> Json:
+async def show(call: ApiRequest, name: str, stack_id: str, resource: str, key: str) -> Json:
     for event in _events(stack := find(call, stack_id), resource):
         if event_id(event) == key:
             label = next((e.label for e in stack.entries if e.path == event.path), "")

@@ -5,20 +5,20 @@ from typing import Self
 
 from stoker.base.values import Json
 from stoker.operations import orchestration
-from stoker.server.call import Call
+from stoker.server.call import ApiRequest
 
 ROOT = "/v1/{project}"
 STACK = "/stacks/{name}/{stack_id}"
 
 
 @dataclass(frozen=True)
-class Stack(orchestration.Stack):
+class RequestedStack(orchestration.StackRecord):
     """A stack, with the links to it that a reply gives."""
 
-    call: Call = field(kw_only=True)
+    call: ApiRequest = field(kw_only=True)
 
     @classmethod
-    def of(cls, call: Call, stack: orchestration.Stack) -> Self:
+    def of(cls, call: ApiRequest, stack: orchestration.StackRecord) -> Self:
         return cls(stack.caller, stack.owner, stack.path, call=call)
 
     def url(self, *steps: str) -> str:
@@ -28,5 +28,5 @@ class Stack(orchestration.Stack):
         return {"href": self.url(*steps), "rel": rel}
 
 
-def find(call: Call, key: str) -> Stack:
-    return Stack.of(call, orchestration.find(call.caller, key))
+def find(call: ApiRequest, key: str) -> RequestedStack:
+    return RequestedStack.of(call, orchestration.find(call.caller, key))

@@ -17,8 +17,8 @@ from stoker.operations.orchestration import Phase
 from stoker.schema import coerce
 from stoker.schema.limits import DEEPEST_NESTING
 from stoker.schema.properties import FLAG, TEXT, Prop, checked
-from stoker.server.call import Call
-from stoker.server.orchestration.lookup import ROOT, STACK, Stack, find
+from stoker.server.call import ApiRequest
+from stoker.server.orchestration.lookup import ROOT, STACK, RequestedStack, find
 from stoker.server.routes import READ, WRITE, Routes, unbuilt
 from stoker.services.heat.signalled import Deployment
 from stoker.stacks import view
@@ -40,19 +40,19 @@ def usual_reason(status: str, noun: str = "") -> str:
     return f"{noun} {action} {ending}" if noun else "state changed"
 
 
-def depth_asked(call: Call) -> int:
+def depth_asked(call: ApiRequest) -> int:
     if call.query.get("nested_depth", "").upper() == "MAX":
         return 2 * DEEPEST_NESTING
     asked = call.options({"nested_depth": Prop(coerce.integer, bounds=(0, None), default=0)})
     return int(asked["nested_depth"])
 
 
-def is_within(stack: Stack, path: str, depth: int) -> bool:
+def is_within(stack: RequestedStack, path: str, depth: int) -> bool:
     prefix = f"{stack.path}/" if stack.path else ""
     return path.startswith(prefix) and path[len(prefix) :].count("/") <= depth
 
 
-def _place(stack: Stack, path: str, label: str) -> Json:
+def _place(stack: RequestedStack, path: str, label: str) -> Json:
     above, _, name = path.rpartition("/")
     parent = stack.at(above)
     return {
@@ -63,7 +63,7 @@ def _place(stack: Stack, path: str, label: str) -> Json:
     } | ({"parent_resource": above.rpartition("/")[2]} if above else {})
 
 
-def foreseen(stack: Stack, path: str, label: str) -> Json:
+def foreseen(stack: RequestedStack, path: str, label: str) -> Json:
     parent = stack.at(path.rpartition("/")[0])
     identity = {"stack_name": parent.name, "stack_id": parent.id, "tenant": stack.owner.project_id}
     place = _place(stack, path, label)
@@ -71,7 +71,7 @@ def foreseen(stack: Stack, path: str, label: str) -> Json:
     return place | {"stack_name": parent.name, "resource_identity": identity}
 
 
-def _shown(stack: Stack, depth: int) -> list[tuple[Entry, Json]]:
+def _shown(stack: RequestedStack, depth: int) -> list[tuple[Entry, Json]]:
     entries = sorted(stack.entries, key=lambda entry: view.path_order(entry.path))
     by_id, needers = {entry.id: entry for entry in entries}, defaultdict[str, set[str]](set)
     for entry in entries:
@@ -101,11 +101,11 @@ def _shown(stack: Stack, depth: int) -> list[tuple[Entry, Json]]:
     return found
 
 
-def rows(stack: Stack) -> list[Json]:
+def rows(stack: RequestedStack) -> list[Json]:
     return [row for _, row in _shown(stack, 0)]
 
 
-def exported(stack: Stack) -> Json:
+def exported(stack: RequestedStack) -> Json:
     tree: Json = {stack.path: {"resources": {}}}
     for entry, row in _shown(stack, 2 * DEEPEST_NESTING):
         action, _, status = row["resource_status"].partition("_")
@@ -121,7 +121,7 @@ def exported(stack: Stack) -> Json:
     return dict(tree[stack.path]["resources"])
 
 
-def _attributes(stack: Stack, entry: Entry) -> Json:
+def _attributes(stack: RequestedStack, entry: Entry) -> Json:
     if entry.phase is not Phase.LIVE or not stack.shows_values:
         return {}
     registry = stack.spec.bundle.registry if stack.spec else {}
@@ -138,7 +138,7 @@ def _attributes(stack: Stack, entry: Entry) -> Json:
     return stack.masked(found)
 
 
-def one(stack: Stack, name: str) -> tuple[Entry, Json]:
+def one(stack: RequestedStack, name: str) -> tuple[Entry, Json]:
     for entry, row in _shown(stack, 0):
         if name in (row["resource_name"], row["physical_resource_id"]):
             return entry, row
@@ -146,7 +146,7 @@ def one(stack: Stack, name: str) -> tuple[Entry, Json]:
 
 
 @routes.on("GET", f"{STACK}/resources", READ)
-async def index(call: Call, name: str, stack_id: str) -> Json:
+async def index(call: ApiRequest, name: str, stack_id: str) -> Json:
     stack = find(call, stack_id)
     found: list[Json] = []
     with_detail = call.options({"with_detail": FLAG}).get("with_detail")
@@ -160,19 +160,19 @@ async def index(call: Call, name: str, stack_id: str) -> Json:
 
 
 @routes.on("GET", RESOURCE, READ)
-async def show(call: Call, name: str, stack_id: str, resource: str) -> Json:
+async def show(call: ApiRequest, name: str, stack_id: str, resource: str) -> Json:
     entry, row = one(stack := find(call, stack_id), resource)
     return {"resource": row | {"description": "", "attributes": _attributes(stack, entry)}}
 
 
 @routes.on("GET", f"{RESOURCE}/metadata", READ)
-async def metadata(call: Call, name: str, stack_id: str, resource: str) -> Json:
+async def metadata(call: ApiRequest, name: str, stack_id: str, resource: str) -> Json:
     entry, _ = one(stack := find(call, stack_id), resource)
     return {"metadata": signals.resource_metadata(stack, entry)}
 
 
 @routes.on("POST", f"{RESOURCE}/signal", WRITE)
-async def signal(call: Call, name: str, stack_id: str, resource: str) -> None:
+async def signal(call: ApiRequest, name: str, stack_id: str, resource: str) -> None:
     entry, _ = one(stack := find(call, stack_id), resource)
     if "unset_hook" in call.body:
         raise unbuilt("hooks")
@@ -180,7 +180,7 @@ async def signal(call: Call, name: str, stack_id: str, resource: str) -> None:
 
 
 @routes.on("PATCH", RESOURCE, WRITE)
-async def mark(call: Call, name: str, stack_id: str, resource: str) -> None:
+async def mark(call: ApiRequest, name: str, stack_id: str, resource: str) -> None:
     """The next update replaces what is marked."""
     schema = {"mark_unhealthy": Prop(coerce.boolean, required=True), "resource_status_reason": TEXT}
     said, stack = checked(schema, call.body), find(call, stack_id)

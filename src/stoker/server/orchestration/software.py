@@ -15,7 +15,7 @@ from stoker.schema.properties import (
     mapping,
     one_of,
 )
-from stoker.server.call import Call
+from stoker.server.call import ApiRequest
 from stoker.server.orchestration.lookup import ROOT
 from stoker.server.routes import READ, WRITE, Reply, Routes
 
@@ -35,14 +35,14 @@ _DEPLOYMENT: Schema = {
 
 
 @routes.on("GET", "/software_configs", READ)
-async def configs(call: Call) -> Json:
+async def configs(call: ApiRequest) -> Json:
     brief = ("id", "name", "group", "creation_time")
     page = call.listed(software.list_all(call.caller, CONFIG), {})
     return {"software_configs": [{key: each[key] for key in brief} for each in page]}
 
 
 @routes.on("POST", "/software_configs", WRITE)
-async def create_config(call: Call) -> Json:
+async def create_config(call: ApiRequest) -> Json:
     fields: Json = {"name": ""} | checked(_CONFIG, call.body, strict=False)
     if not all(isinstance(each.get("name"), str) for each in fields["inputs"] + fields["outputs"]):
         raise BadInput("each input and output needs a name")
@@ -50,46 +50,46 @@ async def create_config(call: Call) -> Json:
 
 
 @routes.on("GET", "/software_configs/{key}", READ)
-async def show_config(call: Call, key: str) -> Json:
+async def show_config(call: ApiRequest, key: str) -> Json:
     return {"software_config": software.show(call.caller, CONFIG, key)}
 
 
 @routes.on("DELETE", "/software_configs/{key}", WRITE)
-async def delete_config(call: Call, key: str) -> Reply:
+async def delete_config(call: ApiRequest, key: str) -> Reply:
     software.delete_config(call.caller, key)
     return Reply(204)
 
 
 @routes.on("GET", "/software_deployments", READ)
-async def deployments(call: Call) -> Json:
+async def deployments(call: ApiRequest) -> Json:
     rows = software.list_all(call.caller, DEPLOYMENT)
     return {"software_deployments": call.listed(rows, {"server_id": "server_id"})}
 
 
 @routes.on("POST", "/software_deployments", WRITE)
-async def create_deployment(call: Call) -> Json:
+async def create_deployment(call: ApiRequest) -> Json:
     schema = {**_DEPLOYMENT, "config_id": REQUIRED, "server_id": REQUIRED}
     fields = checked(schema, call.body, strict=False)
     return {"software_deployment": software.create_deployment(call.caller, fields)}
 
 
 @routes.on("GET", "/software_deployments/metadata/{server_id}", WRITE)
-async def metadata(call: Call, server_id: str) -> Json:
+async def metadata(call: ApiRequest, server_id: str) -> Json:
     return {"metadata": software.server_metadata(call.caller, server_id)}
 
 
 @routes.on("GET", "/software_deployments/{key}", READ)
-async def show_deployment(call: Call, key: str) -> Json:
+async def show_deployment(call: ApiRequest, key: str) -> Json:
     return {"software_deployment": software.show(call.caller, DEPLOYMENT, key)}
 
 
 @routes.on("PUT", "/software_deployments/{key}", WRITE)
-async def update_deployment(call: Call, key: str) -> Json:
+async def update_deployment(call: ApiRequest, key: str) -> Json:
     changes = checked(_DEPLOYMENT, call.body, strict=False)
     return {"software_deployment": software.update_deployment(call.caller, key, changes)}
 
 
 @routes.on("DELETE", "/software_deployments/{key}", WRITE)
-async def delete_deployment(call: Call, key: str) -> Reply:
+async def delete_deployment(call: ApiRequest, key: str) -> Reply:
     software.delete_deployment(call.caller, key)
     return Reply(204)

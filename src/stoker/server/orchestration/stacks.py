@@ -10,9 +10,9 @@ from stoker.hot.bundle import Bundle
 from stoker.hot.environment import beside
 from stoker.operations import orchestration
 from stoker.schema.properties import FLAG, TEXT
-from stoker.server.call import Call
+from stoker.server.call import ApiRequest
 from stoker.server.orchestration import bundles, resources
-from stoker.server.orchestration.lookup import ROOT, STACK, Stack, find
+from stoker.server.orchestration.lookup import ROOT, STACK, RequestedStack, find
 from stoker.server.routes import READ, WRITE, Reply, Routes
 from stoker.stacks.spec import StackSpec
 
@@ -26,13 +26,13 @@ _TAG_TESTS: dict[str, Callable[[set[str], set[str]], bool]] = {
 }
 
 
-def _bundle(stack: Stack) -> Bundle:
+def _bundle(stack: RequestedStack) -> Bundle:
     if not stack.spec:
         raise Missing(f"stack {stack.name!r} is deleted, and its template with it")
     return stack.spec.bundle
 
 
-def _written(stack: Stack) -> Json:
+def _written(stack: RequestedStack) -> Json:
     """A group has no template. Its members stand in."""
     if not stack.spec:
         return {}
@@ -46,7 +46,7 @@ def _written(stack: Stack) -> Json:
     return {"heat_template_version": "2021-04-16", "resources": members}
 
 
-def _outline(stack: Stack) -> Json:
+def _outline(stack: RequestedStack) -> Json:
     owner, extras = stack.owner, StackSpec.of(stack.owner).settings
     status, reason, parent = owner.status.replace("ABANDON", "DELETE"), owner.status_reason, None
     if stack.path:
@@ -58,7 +58,8 @@ def _outline(stack: Stack) -> Json:
         "stack_name": stack.name,
         "links": [stack.link("self")],
         "stack_status": status,
-        "stack_status_reason": stack.masked(reason) or resources.usual_reason(status, "Stack"),
+        "stack_status_reason": stack.masked(reason)
+        or resources.usual_reason(status, "RequestedStack"),
         "creation_time": timestamp(owner.created_at),
         "updated_time": timestamp(owner.updated_at) if owner.revision > 1 else None,
         "deletion_time": owner.deleted_at and timestamp(owner.deleted_at),
@@ -69,7 +70,7 @@ def _outline(stack: Stack) -> Json:
     }
 
 
-def describe(stack: Stack) -> Json:
+def describe(stack: RequestedStack) -> Json:
     written, extras = _written(stack), StackSpec.of(stack.owner).settings
     description = stack.masked(written.get("description")) or "No description"
     own = bundles.parameters_of(stack.spec.bundle) if stack.spec and not stack.path else {}
@@ -97,7 +98,7 @@ def describe(stack: Stack) -> Json:
     }
 
 
-def export(stack: Stack) -> Json:
+def export(stack: RequestedStack) -> Json:
     bundle, (action, _, status) = _bundle(stack), stack.whole().status.partition("_")
     return {
         "name": stack.name,
@@ -115,7 +116,7 @@ def export(stack: Stack) -> Json:
 
 @routes.on("GET", "/stacks", READ)
 @routes.on("GET", "/stacks/detail", READ)
-async def index(call: Call) -> Json:
+async def index(call: ApiRequest) -> Json:
     flags = dict.fromkeys(("show_deleted", "show_nested", "with_count"), FLAG)
     asked = call.options(flags | dict.fromkeys((*_TAG_TESTS, "sort_dir"), TEXT))
     found = orchestration.list_stacks(
@@ -123,7 +124,7 @@ async def index(call: Call) -> Json:
         deleted_too=asked.get("show_deleted", False),
         nested_too=asked.get("show_nested", False),
     )
-    stacks = {each.id: Stack.of(call, each) for each in found}
+    stacks = {each.id: RequestedStack.of(call, each) for each in found}
     rows = [row for row in map(_outline, stacks.values()) if _is_wanted(call, asked, row)]
     keys = call.query.getall("sort_keys", ["creation_time"] * ("sort_dir" in asked))
     page = call.listed(rows, _FILTERS, [(key, asked.get("sort_dir", "desc")) for key in keys])
@@ -133,7 +134,7 @@ async def index(call: Call) -> Json:
     return {"stacks": shown} | ({"count": len(rows)} if asked.get("with_count") else {})
 
 
-def _is_wanted(call: Call, asked: Json, row: Json) -> bool:
+def _is_wanted(call: ApiRequest, asked: Json, row: Json) -> bool:
     action, _, state = (status := row["stack_status"]).partition("_")
     for name, words in (("status", {state, status}), ("action", {action})):
         if name in call.query and words.isdisjoint(map(str.upper, call.query.getall(name))):
@@ -142,7 +143,7 @@ def _is_wanted(call: Call, asked: Json, row: Json) -> bool:
     return all(test(set(tags.split(",")), set(row["tags"])) for test, tags in tests)
 
 
-async def redirect(call: Call, name: str) -> Reply:
+async def redirect(call: ApiRequest, name: str) -> Reply:
     """Heat's clients read a stack's id from where this leads."""
     tail = call.path.rstrip("/").split("/")[5:]
     query = f"?{urlencode(list(call.query.items()))}" * bool(call.query)
@@ -156,41 +157,41 @@ routes.on("POST", "/stacks/{name}/actions", WRITE)(redirect)
 
 
 @routes.on("GET", STACK, READ)
-async def show(call: Call, name: str, stack_id: str) -> Json:
+async def show(call: ApiRequest, name: str, stack_id: str) -> Json:
     return {"stack": describe(find(call, stack_id))}
 
 
 @routes.on("GET", f"{STACK}/template", READ)
-async def template(call: Call, name: str, stack_id: str) -> Json:
+async def template(call: ApiRequest, name: str, stack_id: str) -> Json:
     _bundle(stack := find(call, stack_id))
     return stack.masked(_written(stack))
 
 
 @routes.on("GET", f"{STACK}/environment", READ)
-async def environment(call: Call, name: str, stack_id: str) -> Json:
+async def environment(call: ApiRequest, name: str, stack_id: str) -> Json:
     stack = find(call, stack_id)
     return stack.masked(bundles.environment_of(_bundle(stack)))
 
 
 @routes.on("GET", f"{STACK}/files", READ)
-async def files(call: Call, name: str, stack_id: str) -> Json:
+async def files(call: ApiRequest, name: str, stack_id: str) -> Json:
     stack = find(call, stack_id)
     return stack.masked(bundles.files_of(_bundle(stack)))
 
 
 @routes.on("GET", f"{STACK}/export", WRITE)
-async def exported(call: Call, name: str, stack_id: str) -> Json:
+async def exported(call: ApiRequest, name: str, stack_id: str) -> Json:
     return export(find(call, stack_id))
 
 
 @routes.on("GET", f"{STACK}/outputs", READ)
-async def outputs(call: Call, name: str, stack_id: str) -> Json:
+async def outputs(call: ApiRequest, name: str, stack_id: str) -> Json:
     found = describe(find(call, stack_id))["outputs"]
     return {"outputs": [{key: o[key] for key in ("output_key", "description")} for o in found]}
 
 
 @routes.on("GET", STACK + "/outputs/{key}", READ)
-async def output(call: Call, name: str, stack_id: str, key: str) -> Json:
+async def output(call: ApiRequest, name: str, stack_id: str, key: str) -> Json:
     for each in describe(find(call, stack_id))["outputs"]:
         if each["output_key"] == key:
             return {"output": each}

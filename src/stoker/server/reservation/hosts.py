@@ -9,7 +9,7 @@ from stoker.operations import hosts
 from stoker.operations.leases import Host
 from stoker.schema import coerce
 from stoker.schema.properties import FLAG, REQUIRED, Prop, checked, text_mapping
-from stoker.server.call import Call
+from stoker.server.call import ApiRequest
 from stoker.server.routes import ADMIN, READ, Reply, Routes
 
 routes = Routes("/v1/os-hosts")
@@ -20,7 +20,7 @@ def _describe(host: Host) -> Json:
     return dict(shown.pop("extra_capability")) | shown
 
 
-def _allocations(call: Call, some: Sequence[Host]) -> list[Json]:
+def _allocations(call: ApiRequest, some: Sequence[Host]) -> list[Json]:
     by_host = defaultdict(list)
     for booking in hosts.bookings(call.caller.store, some):
         ids = {"lease_id": booking.lease_id, "reservation_id": booking.reservation_id}
@@ -31,29 +31,29 @@ def _allocations(call: Call, some: Sequence[Host]) -> list[Json]:
     return [{"resource_id": str(host.id), "reservations": by_host[host.id]} for host in some]
 
 
-def _page(call: Call) -> Sequence[Host]:
+def _page(call: ApiRequest) -> Sequence[Host]:
     return call.page(hosts.list_hosts(call.caller.store), lambda host: str(host.id))
 
 
 @routes.on("GET", "", ADMIN)
-async def index(call: Call) -> Json:
+async def index(call: ApiRequest) -> Json:
     return {"hosts": list(map(_describe, _page(call)))}
 
 
 @routes.on("POST", "", ADMIN)
-async def create(call: Call) -> Reply:
+async def create(call: ApiRequest) -> Reply:
     name = checked({"name": REQUIRED}, call.body, strict=False)["name"]
     properties = text_mapping({key: value for key, value in call.body.items() if key != "name"})
     return Reply(201, {"host": _describe(await hosts.add_for(call.caller, name, properties))})
 
 
 @routes.on("GET", "/allocations", ADMIN)
-async def allocations(call: Call) -> Json:
+async def allocations(call: ApiRequest) -> Json:
     return {"allocations": _allocations(call, _page(call))}
 
 
 @routes.on("GET", "/properties", READ)
-async def properties(call: Call) -> Json:
+async def properties(call: ApiRequest) -> Json:
     asked = call.options({"all": FLAG, "detail": FLAG})
     found = hosts.properties_for(call.caller, private_too=asked.get("all", False))
     brief = [{"property": each["property"]} for each in found]
@@ -61,24 +61,24 @@ async def properties(call: Call) -> Json:
 
 
 @routes.on("PATCH", "/properties/{name}", ADMIN)
-async def set_visibility(call: Call, name: str) -> Json:
+async def set_visibility(call: ApiRequest, name: str) -> Json:
     is_private = checked({"private": Prop(coerce.boolean, required=True)}, call.body)["private"]
     hosts.set_private(call.caller, name, is_private=is_private)
     return {"resource_property": {"property_name": name, "private": is_private}}
 
 
 @routes.on("GET", "/{key}", ADMIN)
-async def show(call: Call, key: str) -> Json:
+async def show(call: ApiRequest, key: str) -> Json:
     return {"host": _describe(hosts.find(call.caller.store, key))}
 
 
 @routes.on("GET", "/{key}/allocation", ADMIN)
-async def allocation(call: Call, key: str) -> Json:
+async def allocation(call: ApiRequest, key: str) -> Json:
     return {"allocation": _allocations(call, [hosts.find(call.caller.store, key)])[0]}
 
 
 @routes.on("PUT", "/{key}", ADMIN)
-async def update(call: Call, key: str) -> Json:
+async def update(call: ApiRequest, key: str) -> Json:
     """A null takes a property off."""
     unset = [name for name, value in call.body.items() if value is None]
     given = text_mapping({name: value for name, value in call.body.items() if name not in unset})
@@ -86,6 +86,6 @@ async def update(call: Call, key: str) -> Json:
 
 
 @routes.on("DELETE", "/{key}", ADMIN)
-async def delete(call: Call, key: str) -> Reply:
+async def delete(call: ApiRequest, key: str) -> Reply:
     await hosts.remove_for(call.caller, key)
     return Reply(204)

@@ -5,7 +5,7 @@ from stoker.base.values import Json
 from stoker.leases.view import as_blazar_lease
 from stoker.operations import leases
 from stoker.schema.properties import MAPPING, REQUIRED, TEXT, Prop, Schema, checked
-from stoker.server.call import Call
+from stoker.server.call import ApiRequest
 from stoker.server.routes import PUBLIC, READ, WRITE, Reply, Routes
 from stoker.services.blazar.reservations import RESERVATION, check_type, terms_of, time
 
@@ -26,7 +26,7 @@ _NEW: Schema = {
 @discovery.on("GET", "", PUBLIC)
 @discovery.on("GET", "/versions", PUBLIC)
 @discovery.on("GET", "/v1", PUBLIC)
-async def versions(call: Call) -> Reply:
+async def versions(call: ApiRequest) -> Reply:
     version = {"id": "v1.0", "status": "CURRENT", "min_version": "1.0", "max_version": "1.0"}
     return Reply(
         300, {"versions": [version | {"links": [{"rel": "self", "href": call.url("v1")}]}]}
@@ -41,13 +41,13 @@ def _reservation(written: Json) -> Json:
 
 
 @routes.on("GET", "/leases", READ)
-async def index(call: Call) -> Json:
+async def index(call: ApiRequest) -> Json:
     page = call.page(leases.list_for(call.caller), lambda each: each.id)
     return {"leases": list(map(as_blazar_lease, page))}
 
 
 @routes.on("POST", "/leases", WRITE)
-async def create(call: Call) -> Reply:
+async def create(call: ApiRequest) -> Reply:
     given = checked(_NEW, call.body, strict=False)
     if call.body.get("events") or not given["reservations"]:
         raise BadInput("a lease needs a reservation, and takes no events")
@@ -56,12 +56,12 @@ async def create(call: Call) -> Reply:
 
 
 @routes.on("GET", "/leases/{key}", READ)
-async def show(call: Call, key: str) -> Json:
+async def show(call: ApiRequest, key: str) -> Json:
     return {"lease": as_blazar_lease(leases.find_for(call.caller, key))}
 
 
 @routes.on("PUT", "/leases/{key}", WRITE)
-async def update(call: Call, key: str) -> Json:
+async def update(call: ApiRequest, key: str) -> Json:
     def fields_for(lease: leases.Lease) -> Json:
         given = checked(_CHANGES, call.body)
         current = {each["id"]: each for each in as_blazar_lease(lease)["reservations"]}
@@ -77,7 +77,7 @@ async def update(call: Call, key: str) -> Json:
 
 
 @routes.on("DELETE", "/leases/{key}", WRITE)
-async def delete(call: Call, key: str) -> Reply:
+async def delete(call: ApiRequest, key: str) -> Reply:
     await leases.delete_for(call.caller, key)
     return Reply(204)
 

@@ -31,7 +31,7 @@ async def ask_heat(cloud: Cloud, path: str, **query: str) -> Json | None:
         raise
 
 
-class HeatStack(Driver):
+class HeatStackDriver(Driver):
     """Its fields are the `name` and `id` of the stack.
 
     With `parts`, the paths of some resources, it stands for those alone. Heat can only be asked to

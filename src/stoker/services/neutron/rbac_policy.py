@@ -6,7 +6,7 @@ from stoker.base.ref import Ref
 from stoker.base.values import Json, Named, shaping
 from stoker.drivers.base import Item
 from stoker.drivers.collection import RestDriver
-from stoker.drivers.description import Chosen, Part
+from stoker.drivers.description import Chosen, FoundObject
 from stoker.drivers.hot_type import Expansion, ResourceType
 from stoker.drivers.obstacle import Nature, Obstacle, openstack
 from stoker.drivers.purge_rules import GoesWith
@@ -94,11 +94,11 @@ class RbacPolicy(RestDriver):
         listed = await where(self.cloud, self.path, "object_id", ids)
         return [[e for e in listed if self.claims(e) == self.claims(i.fields)] for i in items]
 
-    async def parts_of(self, chosen: Chosen) -> list[Part]:
+    async def parts_of(self, chosen: Chosen) -> list[FoundObject]:
         """Not the policies that an object's own `shared` or `router:external` stands for."""
         objects = {k: v for kind in _KINDS.values() for k, v in chosen.of(kind).items()}
         return [
-            Part(self.name, each, {})
+            FoundObject(self.name, each, {})
             for each in await where(self.cloud, self.path, "object_id", list(objects))
             if each["target_tenant"] != "*" or not objects[each["object_id"]].get("shared")
         ]

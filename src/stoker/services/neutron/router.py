@@ -8,7 +8,7 @@ from typing import Any
 from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.drivers.base import Driver, Item, Located, Reading
-from stoker.drivers.description import Chosen, Description, Part
+from stoker.drivers.description import Chosen, Description, FoundObject
 from stoker.drivers.hot_type import ResourceType, same
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker
@@ -142,7 +142,7 @@ class Router(NeutronDriver):
             fields[_WAY_OUT] = {"network_id": gateway["network_id"]} | snat
         return Description(fields)
 
-    async def parts_of(self, chosen: Chosen) -> list[Part]:
+    async def parts_of(self, chosen: Chosen) -> list[FoundObject]:
         routers, parts = chosen.of(self.name), []
         ports = await self.interfaces(list(routers))
         subnets = await where(self.cloud, "/subnets", "id", [*chain(*map(subnets_of, ports))])
@@ -151,14 +151,16 @@ class Router(NeutronDriver):
             router = {"router_id": port["device_id"]}
             ends = [{"subnet_id": each["subnet_id"]} for each in port["fixed_ips"]]
             if any(gateways.get(e["subnet_id"]) != e["ip_address"] for e in port["fixed_ips"]):
-                parts.append(Part("port", port, {}))
+                parts.append(FoundObject("port", port, {}))
                 ends = [{"port_id": port["id"]}]
             for end, subnet_id in zip(ends, subnets_of(port), strict=False):
                 seen = {"id": interface_id(port["device_id"], subnet_id)}
                 seen["description"] = port.get("description", "")
-                parts.append(Part("router interface", seen, router | end))
+                parts.append(FoundObject("router interface", seen, router | end))
         return parts + [
-            Part("route", {"id": route_id(router_id, route)}, {"router_id": router_id} | route)
+            FoundObject(
+                "route", {"id": route_id(router_id, route)}, {"router_id": router_id} | route
+            )
             for router_id, router in routers.items()
             for route in router.get("routes") or []
         ]

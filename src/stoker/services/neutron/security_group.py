@@ -11,7 +11,7 @@ from stoker.cloud.service import Call, Query
 from stoker.drivers.base import Item, Located, Reading
 from stoker.drivers.collection import RestDriver
 from stoker.drivers.compare import canonical
-from stoker.drivers.description import Chosen, Description, Part
+from stoker.drivers.description import Chosen, Description, FoundObject
 from stoker.drivers.hot_type import Expansion, ResourceType, with_name
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker, unmarked
@@ -320,10 +320,10 @@ class SecurityGroup(NeutronDriver):
         ]
         return described
 
-    async def parts_of(self, chosen: Chosen) -> list[Part]:
+    async def parts_of(self, chosen: Chosen) -> list[FoundObject]:
         """Two groups may name each other, so such a rule is a resource of its own."""
         return [
-            Part(SecurityGroupRule.name, rule, {"protocol": rule["protocol"] or "any"})
+            FoundObject(SecurityGroupRule.name, rule, {"protocol": rule["protocol"] or "any"})
             for group in chosen.of(self.name).values()
             for rule in group["security_group_rules"]
             if rule["remote_group_id"] and not _can_be_listed(rule)

@@ -14,7 +14,7 @@ from stoker.cloud.errors import CloudError, Refused
 from stoker.cloud.service import Call, Query
 from stoker.drivers.base import READY, STOPPED, Condition, Impeded, Item, Located, Reading, State
 from stoker.drivers.collection import RestDriver, segment
-from stoker.drivers.description import Chosen, Description, Part
+from stoker.drivers.description import Chosen, Description, FoundObject
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker, unmarked
 from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
@@ -547,7 +547,7 @@ class Server(RestDriver):
     async def describe(self, found: Located, chosen: Chosen) -> Description:
         return await describe_server(self, found.seen, chosen)
 
-    async def parts_of(self, chosen: Chosen) -> list[Part]:
+    async def parts_of(self, chosen: Chosen) -> list[FoundObject]:
         return attachments_among(chosen)
 
     async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:

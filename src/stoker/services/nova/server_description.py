@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from stoker.base.values import Json
 from stoker.drivers.base import Driver, Located
 from stoker.drivers.collection import RestDriver
-from stoker.drivers.description import Chosen, Description, Part
+from stoker.drivers.description import Chosen, Description, FoundObject
 from stoker.services.neutron.base import where
 from stoker.services.nova.server_parts import DEVICES
 from stoker.services.nova.server_volumes import attached_ids, attachment_id
@@ -22,10 +22,10 @@ def _root_volume(server: Json, volumes: Iterable[Json]) -> str:
     return "" if server["image"] or not devices else str(min(devices)[1])
 
 
-def attachments_among(chosen: Chosen) -> list[Part]:
+def attachments_among(chosen: Chosen) -> list[FoundObject]:
     volumes = chosen.of("volume")
     return [
-        Part("volume attachment", {"id": attachment_id(fields)}, fields)
+        FoundObject("volume attachment", {"id": attachment_id(fields)}, fields)
         for server in chosen.of("server").values()
         for volume_id in attached_ids(server)
         if volume_id in volumes and volume_id != _root_volume(server, volumes.values())

@@ -13,7 +13,7 @@ from stoker.cloud.errors import NotDelivered
 from stoker.drivers.base import Condition, Driver, Item, Located, Reading, State
 from stoker.drivers.collection import RestDriver
 from stoker.drivers.compare import canonical
-from stoker.drivers.description import Chosen, Description, Part
+from stoker.drivers.description import Chosen, Description, FoundObject
 from stoker.drivers.hot_type import ResourceType, same, with_name
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.obstacle import Nature, Obstacle, openstack
@@ -196,10 +196,10 @@ class LoadBalancer(OctaviaDriver):
             del described.fields["vip_address"]
         return described
 
-    async def parts_of(self, chosen: Chosen) -> list[Part]:
+    async def parts_of(self, chosen: Chosen) -> list[FoundObject]:
         found = await self.children(list(chosen.of(self.name).values()), deep=True)
         return [
-            Part(each.driver.name, each.found, each.driver.parent_field(each.parent_id))
+            FoundObject(each.driver.name, each.found, each.driver.parent_field(each.parent_id))
             for children in found.values()
             for each in reversed(children)
         ]
