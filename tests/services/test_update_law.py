@@ -26,6 +26,11 @@ from support.lab_world import LabWorld
 
 SEED, SHARE = 0, 4
 STEPS = ("set", "reordered", "shortened", "changed", "null", "set", "dropped")
+BEYOND_THE_LAB = {
+    "OS::Cinder::Volume.volume_type",  # Its storage cannot retype.
+    "OS::Nova::Server.networks.port_extra_properties.binding:vnic_type",  # It has no PCI devices.
+    "OS::Nova::Server.networks.port_extra_properties.no_fixed_ips",  # Its Nova needs an address.
+}
 TYPES = [each for each in DECLARED if each.example is not None]
 PROPERTIES = [each for resource_type in TYPES for each in properties_of(resource_type)]
 
@@ -188,5 +193,7 @@ def test_many_properties_at_once(sim, group):
 @pytest.mark.thorough
 @pytest.mark.parametrize("group", [g for g in GROUPS if cloud_drivers(g[0].type)], ids=named)
 def test_on_the_lab(tmp_path, group):
+    if not (group := [each for each in group if str(each) not in BEYOND_THE_LAB]):
+        pytest.skip("the lab cannot do it")
     with closing(LabWorld(tmp_path)) as lab:
         assert_law_together(ExampleStack(lab), group)

@@ -20,7 +20,7 @@ class ExampleStack:
     """The stack `web`, with all the attributes of the resource under test as its output."""
 
     def __init__(self, world, is_admin=False):
-        self.world = world
+        self.world, world.runs_in_process = world, True
         self.ids = {}  # By path, as of the last apply.
         self._outputs = {}
         self._known_ids = set()

@@ -15,7 +15,9 @@ from pathlib import Path
 import pytest
 import requests
 import yaml
+from click.testing import CliRunner
 
+from stoker.cli import main
 from stoker.store.store import Store
 from support.worlds import ROOTS, Ran, Survived, World
 
@@ -163,6 +165,9 @@ class LabWorld(World):
         }
 
     def run(self, words):
+        if self.runs_in_process:
+            result = CliRunner().invoke(main, words, env=self._environment, catch_exceptions=False)
+            return Ran(result.exit_code, result.stdout, result.stderr)
         done = subprocess.run(**self._command(words), capture_output=True)
         return Ran(done.returncode, done.stdout, done.stderr)
 

@@ -69,6 +69,9 @@ class World:
     project_id: str
     admin_cloud: str
     other_cloud: str
+    runs_in_process = (
+        False  # On the lab, this saves each command the second that it takes to start.
+    )
 
     def __init__(self, folder):
         self.folder = folder
