@@ -8,7 +8,7 @@ READY := .venv/ready
 # Without cached bytecode, every command that a test starts compiles the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test torture bench test-release test-cloud test-corpus test-postgres test-suites heat-answers docs lint install
+.PHONY: demo test torture bench test-exhaustive test-release test-cloud test-corpus test-postgres test-suites heat-answers docs lint install
 
 install: $(READY)
 
@@ -29,6 +29,9 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest -q -n 2 --dist worksteal
+
+test-exhaustive: $(READY)
+	$(BIN)/pytest -q -n 2 --dist worksteal -m 'exhaustive and not lab' $(ARGS)
 
 test-release: $(READY)
 	$(BIN)/python tools/check_release.py

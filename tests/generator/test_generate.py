@@ -40,6 +40,7 @@ def at_rest(stack):
     return stack.snapshot()
 
 
+@pytest.mark.exhaustive
 @pytest.mark.thorough
 @pytest.mark.parametrize("name", IN_A_PROJECT)
 def test_every_type_is_generated_imported_unchanged_and_deleted(world, name):

@@ -23,6 +23,7 @@ def sealed(world, resources):
     lose_key(world)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", [each.name for each in DECLARED if cloud_drivers(each)])
 def test_every_type_is_deleted(sim, name):
     stack = ExampleStack(sim)

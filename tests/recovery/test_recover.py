@@ -57,6 +57,7 @@ def test_a_workload_is_recovered_with_an_empty_plan_and_deletes_whole(world, wor
     assert world.holds() == {}
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", [each.name for each in DECLARED if cloud_drivers(each)])
 def test_every_type_is_recovered(sim, name):
     stack, resources = ExampleStack(sim), stack_of(TYPES[name], TYPES[name].example)

@@ -39,6 +39,7 @@ def with_ipv6(resources):
     }
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("variant", "name"),
     [

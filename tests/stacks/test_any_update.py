@@ -6,11 +6,17 @@ from contextlib import closing, suppress
 import pytest
 from support.chaos import after_writes, trouble, vandalise
 from support.worlds import SimWorld, Survived
-from torture.stacks import PARTS, Design
+from torture.designs import PARTS, Design
 
 
 def draw(dice):
-    return Design(dice, dict.fromkeys(PARTS, 0.8)).resources
+    """Without the hints and policies that keep an object, which a first apply would not have."""
+    resources = Design(dice, dict.fromkeys(PARTS, 0.8), "web").resources
+    keeping = ("metadata", "deletion_policy")
+    return {
+        name: {k: v for k, v in each.items() if k not in keeping}
+        for name, each in resources.items()
+    }
 
 
 def agreeing(sim, stack):

@@ -159,7 +159,8 @@ def test_a_deployment_takes_another_stacks_config_and_reaches_its_server(sim):
     assert "no software config" in sim.apply(template, *URL, name="app", code=2, **wrong).err
     sim.apply(template, *URL, name="app", **ends)
     assert agent.ran == [("CREATE", "hello")]
-    sim.delete()
+    rest = without_deployment(sim)
+    sim.apply({name: each for name, each in rest.items() if name != "config"}, *URL)
     assert sim.plan(template, *URL, name="app", **ends) == {}, "it has a copy of the config"
 
 

@@ -145,7 +145,9 @@ def test_a_rollback_of_the_first_secret_lets_no_second_key_in(location, tmp_path
     ],
     ids=["missing", "cut short", "wrong"],
 )
-def test_without_the_right_key_nothing_is_done_and_nothing_is_lost(sim, content, message):
+def test_without_the_right_key_what_needs_a_secret_is_refused_and_nothing_is_lost(
+    sim, content, message
+):
     apply_secrets(sim)
     file, before, start = key_of(sim), sim.all("volumes"), len(sim.log())
     key = file.read_bytes()
@@ -153,7 +155,6 @@ def test_without_the_right_key_nothing_is_done_and_nothing_is_lost(sim, content,
     for ran in (
         apply_secrets(sim, code=2),
         apply_secrets(sim, code=2, name="second"),
-        sim.delete(code=2),
         sim.stack("show", "web").expect(2),
         sim.run(sim.worker_words("--timeout", "1m")).expect(2),
     ):

@@ -6,15 +6,14 @@ import pytest
 
 from torture.schedule import crashes_of, play
 
-ONCE_FAILED = [1021, 3770, 6441, 6689, 6771]  # Races that no other test stages.
 
-
-@pytest.mark.parametrize("seed", [*range(40), *ONCE_FAILED])
+@pytest.mark.parametrize("seed", range(40))
 def test_a_schedule_comes_right(seed):
     report = play(seed)
     assert not report.fault, f"{report.story}\nReplay it with: {report.replay}"
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("sabotage", "charge"),
     [

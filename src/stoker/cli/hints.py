@@ -31,7 +31,7 @@ _COMMANDS: dict[str, dict[str, str]] = {
         "rollback": "stack apply NAME --revision N",
         "taint": "stack apply NAME --replace PATH",
         "abandon": "stack forget NAME",
-        "import": "stack generate -o FILE, or for a stack of Heat's: stack adopt NAME --from-heat",
+        "import": "stack generate -o FILE",
         "drift refresh": "stack check NAME",
         "ls": "stack list",
         "status describe get resource resources failures outputs": "stack show NAME",
