@@ -227,3 +227,12 @@ def test_what_a_failed_listing_cannot_have_protected_is_still_deleted(sim):
     sim.fault("reject", service="glance", status=404)  # A gateway's 404 proves no absence.
     sim.purge("--yes", code=1)
     assert (sim.census(), bool(sim.get("volumes", ids["data"]))) == ({"volumes": 1}, True)
+
+
+def test_a_list_that_lags_does_not_hide_a_stacks_new_volume_from_keep(sim):
+    sim.sleep(20)
+    sim.apply({"data": volume(name="data")})
+    sim.fault("stale", method="GET", path="/volumes/detail", seconds=10)
+    sim.purge("--yes", "--keep", "volume:data")
+    sim.heal()
+    assert sim.holds() == {"volumes": 1}

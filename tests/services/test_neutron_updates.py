@@ -9,6 +9,7 @@ from support.parts import (
     resource,
     routed_network,
     server,
+    server_with_volume,
     slaac_subnet,
     subnet,
     volume,
@@ -151,3 +152,36 @@ def test_deleted_default_rules_and_a_grown_volume_are_drift(world):
     world.apply(template | {"data": volume(size=2)})
     assert len(world.get("security-groups", ids["group"])["security_group_rules"]) == len(rules)
     world.stack("check", "web").expect(0)
+
+
+def _association():
+    address = resource("OS::Neutron::FloatingIP", floating_network="public")
+    ends = {"floatingip_id": ref("address"), "port_id": ref("port")}
+    join = resource("OS::Neutron::FloatingIPAssociation", **ends)
+    inline = resource("OS::Neutron::FloatingIP", floating_network="public", port_id=ref("port"))
+    base = routed_network() | {"port": port()}
+    return base | {"address": address, "join": join}, base | {"address": inline}
+
+
+def _gateway():
+    join = resource("OS::Neutron::RouterGateway", router_id=ref("router"), network="public")
+    inline = resource("OS::Neutron::Router", external_gateway_info={"network": "public"})
+    return {"router": resource("OS::Neutron::Router"), "join": join}, {"router": inline}
+
+
+def _attachment():
+    devices = [{"volume_id": ref("volume"), "boot_index": -1}]
+    inline = {"volume": volume(), "server": server(block_device_mapping_v2=devices)}
+    return server_with_volume(), network() | inline
+
+
+@pytest.mark.parametrize("templates", [_association, _gateway, _attachment])
+def test_a_link_stays_when_a_property_takes_the_place_of_its_resource(world, templates):
+    apart, inline = templates()
+    world.apply(apart)
+    start = len(world.log())
+    world.apply(inline, "--yes")
+    assert world.writes(start) == []
+    world.assert_settled(inline)
+    world.apply(apart, "--yes")
+    world.assert_settled(apart)

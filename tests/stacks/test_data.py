@@ -60,6 +60,24 @@ def test_a_retained_volume_is_not_let_go_while_its_replacement_can_still_fail(wo
     assert (world.ids()["data"], volumes(world)) == (original, {original})
 
 
+def test_a_kept_volume_is_freed_from_its_deleted_server_although_nova_fails_to(world):
+    kept = {"image": "cirros", "volume_size": 1, "delete_on_termination": False}
+    world.apply(network() | {"server": server(image=None, block_device_mapping_v2=[kept])})
+    world.fault("reject", service="nova>cinder", method="DELETE")
+    world.delete()
+    assert [(each["status"], each["attachments"]) for each in world.all("volumes")] == [
+        ("available", [])
+    ]
+
+
+def test_a_retained_volume_is_marked_again_if_its_delete_was_killed_and_it_is_applied(sim):
+    sim.apply(template := {"data": volume(deletion_policy="Retain")})
+    sim.kill_at("DELETE", "stoker_marker$", "delete", "web", "--yes")
+    sim.apply(template)
+    (own,) = sim.all("volumes")
+    assert "stoker_marker" in own["metadata"]
+
+
 def test_a_marker_whose_removal_is_accepted_but_lost_is_removed_again(world):
     world.apply({"data": volume(deletion_policy="Retain")})
     world.fault("swallow", method="DELETE", path="stoker_marker", times=1)

@@ -187,6 +187,8 @@ class Judge:
             is_allowed = is_allowed or self._is_purged(order, sent_at, key)
             assert is_allowed, f"harmed: the stranger who {stranger.deed} loses {key}"
             stranger.forfeits.add(key)
+            # A port that Nova has made goes some time after its server.
+            stranger.forfeits |= {k for k in stranger.ids if self._is_purged(order, sent_at, k)}
         if order.is_purge:
             is_needed = key in order.needed and self._is_alone(order)
             assert not (is_needed or key in order.spared), f"lost: {key} was to be kept"

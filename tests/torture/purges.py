@@ -1,14 +1,20 @@
 """Purges of the project, which have to spare what is to be kept and all that it needs."""
 
 from . import weather
+from .holdings import marked_name
 from .orders import Order
 
 _KINDS = {"servers": "server", "volumes": "volume", "loadbalancers": "load-balancer"}
 
 
 def _keep_stack(trial, stack):
-    stack.paths()
-    return {key for key, asset in trial.judge.assets.items() if asset.stack == stack.name}
+    """Not a volume that it has retained and let go, which is nobody's."""
+    shown = stack.paths().values()
+    return {
+        key
+        for key, asset in trial.judge.assets.items()
+        if asset.stack == stack.name and (key in shown or marked_name(asset.found))
+    }
 
 
 def purge(stack, stacks):

@@ -145,7 +145,8 @@ class ClusterController(Controller):
             if not node.is_up:
                 continue
             if not (health := monitor.health(node)):
-                if monitor.is_suspect(node) or node.ordered:
+                is_stopped = any(e.seen.get("status") == "SHUTOFF" for e in monitor.servers(node))
+                if monitor.is_suspect(node) or node.ordered or is_stopped:
                     self.summary.waits.append(node.name)
             elif health.finding is Finding.WELL:
                 node.is_proven, node.tried = True, ""

@@ -105,6 +105,8 @@ class Driver:
     # By its dotted path, each field with the id of an object that it needs, and that object's kind.
     links: ClassVar[Mapping[str, str]] = {}
     created_after: ClassVar[tuple[After, ...]] = ()  # What must exist first, besides its links.
+    # For a link: by the kind of each end, the field with which that end can ask for it too.
+    restated_by: ClassVar[Mapping[str, str]] = {}
     derived: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # Fields that change with another.
     erasing: ClassVar[tuple[str, ...]] = ()  # Fields whose change in place loses data.
     restarting: ClassVar[tuple[str, ...]] = ()  # Fields whose change in place reboots it.
@@ -286,6 +288,10 @@ class Driver:
     def erasure(self, sent: Json, wanted: Json, changed: Collection[str]) -> dict[str, str]:
         """The changed fields that lose data, each with what happens, such as `rebuilds it`."""
         return {name: "rebuilds it" for name in self.erasing if name in changed}
+
+    def is_restated(self, fields: Json, value: Any) -> bool:
+        """Whether this value of a field in `restated_by` asks for the very same link."""
+        return False
 
     def outlives_entry(self, seen: Json) -> bool:
         """Whether the cloud has made this object by itself, so that a delete leaves it."""

@@ -56,6 +56,7 @@ class _InventoryReader:
         for kind, listed in zip(LISTED, listings, strict=True):
             for found in listed:
                 self._add(kind, found)
+        await self._add_recorded()
         for kind, rule in LISTED.items():
             if isinstance(rule, Delete) and rule.has_unlisted:
                 await self._add_unlisted(kind, rule)
@@ -101,6 +102,22 @@ class _InventoryReader:
             self._inventory.containers[part["id"]] = candidate.id
             if says_keep(part) and not candidate.protection:
                 candidate.protection = f"its part {part.get('name') or part['id']} is tagged keep"
+
+    async def _add_recorded(self) -> None:
+        """A list that lags may lack a stack's new object, which its delete would still destroy."""
+        inventory, cloud = self._inventory, self._context.cloud
+        for kind, rule in LISTED.items():
+            driver = self._drivers[kind]
+            if isinstance(rule, Delete) and isinstance(driver, RestDriver):
+                recorded = self._context.store.live_ids(
+                    cloud.project_id, cloud.identity.region, kind
+                )
+                ids = [each for each in recorded if not inventory.get(kind, each)]
+                with self._reading(kind, driver.service):
+                    is_read = ids and kind not in inventory.unread_kinds
+                    for found in (await driver.fetch(ids)).values() if is_read else ():
+                        if found and driver.is_owned(found):
+                            self._add(kind, found)
 
     async def _add_unlisted(self, kind: str, rule: Delete) -> None:
         """Read by id those that other objects refer to, such as a soft-deleted server."""

@@ -65,6 +65,10 @@ async def roll_back_if_asked(context: Context, result: Result) -> Result:
         rollback.submit(context, owner)
     except Stale:
         return Result(Verdict.SUPERSEDED, owner, [])
+    except BadInput as error:  # The earlier template no longer fits what the stack has.
+        context.store.refresh(owner)
+        failed = await _conclude(context, owner, Status.of(rollback.ACTION, FAILED), str(error))
+        return replace(failed, undoes=cause)
     return replace(await resume(context, owner), undoes=cause)
 
 

@@ -269,6 +269,16 @@ class Store:
         own = sa.select(owners.c.id).where(owners.c.project_id == project_id)
         return self._entries(entries.c.kind == kind, entries.c.owner_id.in_(own))
 
+    def live_ids(self, project_id: str, region: str, kind: str) -> list[str]:
+        """The ids of the objects of one kind that a project's owners have."""
+        own = sa.select(owners.c.id).where(
+            owners.c.project_id == project_id, owners.c.region == region
+        )
+        query = sa.select(entries.c.cloud_id).where(
+            entries.c.kind == kind, entries.c.phase == Phase.LIVE.value, entries.c.owner_id.in_(own)
+        )
+        return sorted({row[0] for row in self.rows(query)})
+
     def entries_of_others(self, owner: Owner, kind: str, cloud_id: str) -> list[Entry]:
         """Other living owners' entries of this kind that have the id, or may yet get it."""
         living = sa.select(owners.c.id).where(

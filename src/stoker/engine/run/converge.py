@@ -375,6 +375,8 @@ class Converge(EntryJob):
         waiting = False
         for holder in (holder for holder in holders if holder is not self.entry):
             removal = self.run.removals.get(holder)
+            if removal and self._restates(holder, wanted):
+                continue
             if not removal:
                 other = self.run.job_of(holder)
                 waiting |= other is not None and self.wait_for(other, Need.ENDING)
@@ -390,6 +392,13 @@ class Converge(EntryJob):
                 self.run.expedite(holder)
                 waiting |= self.wait_for(removal, Need.SUCCESS)
         return AGAIN if waiting else None
+
+    def _restates(self, link: Entry, wanted: Json) -> bool:
+        """Whether a link that is leaving the template joins this very object as it is wanted."""
+        driver = self.ledger.driver(link)
+        value = wanted.get(driver.restated_by.get(self.entry.kind, ""))
+        is_end = self.ledger.ref(self.entry) in driver.needs(link.fields, {})
+        return bool(value and is_end and driver.is_restated(link.fields, value))
 
     async def _without(self, holder: Entry, claims: set[str]) -> Json | None:
         """The fields with which the old object gives up the claims but stays, for a rollback."""

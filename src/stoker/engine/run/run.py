@@ -150,6 +150,9 @@ class Run(RunState):
         )
         self._add(desired_resources, desired.scope)
 
+    def asks_for(self, path: str, name: str) -> bool:
+        return bool(self.converging[path].desired.draft.get(name))
+
     def remove(self, entry: Entry) -> None:
         self.removals[entry] = job = Remove(self, entry)
         self.scheduler.add(job)

@@ -93,6 +93,10 @@ class RunState(ABC):
     def unfold(self, desired: DesiredResource) -> None:
         """Add the jobs for a part of the plan whose shape has become known."""
 
+    @abstractmethod
+    def asks_for(self, path: str, name: str) -> bool:
+        """Whether the desired resource at this path sets a field."""
+
     def is_new(self, entry: Entry) -> bool:
         """Whether this run has created the entry's object."""
         return entry not in self._inherited

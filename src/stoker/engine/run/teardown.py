@@ -17,13 +17,13 @@ from stoker.engine.model.outcome import (
     Outcome,
     Wait,
 )
-from stoker.engine.run.clearing import Ownership, clear, entry_of, ownership
+from stoker.engine.run.clearing import Ownership, apply_remedies, clear, entry_of, ownership
 from stoker.engine.run.gateway import NoEffect
 from stoker.engine.run.job import EntryJob
 from stoker.engine.run.preserve import DataCopy, copy_of, needs_copy
 from stoker.engine.run.recovery import GRACE, has_expired
 from stoker.engine.run.scheduler import Edge, Job, Need
-from stoker.engine.run.state import Removal, RunState
+from stoker.engine.run.state import EntryWork, Removal, RunState
 from stoker.store.records import Entry, Phase, Progress
 from stoker.store.specs import Goal
 
@@ -65,6 +65,9 @@ class Remove(EntryJob, Removal):
             return
         if run.is_kept(entry):  # Once it is let go, no rollback or later apply can go back to it.
             yield from self._wait_for_success()
+            for user in self.ledger.users(entry) if self.driver.holds_data else ():
+                if (removal := run.removals.get(user)) and not run.kept_for(user):
+                    yield Edge(removal, Need.ENDING)  # Its delete may leave a residue on ours.
             return
         yield from map(Edge._make, self.awaited.items())
         yield from self._wait_for_users()
@@ -72,6 +75,7 @@ class Remove(EntryJob, Removal):
             yield Edge(cascading_removal, Need.ENDING)
             return
         yield from self._template_order()
+        yield from (Edge(job, Need.ENDING) for job, _ in self._restating() if not self.is_expedited)
         yield from self._wait_for_success()
 
     def _wait_for_success(self) -> Iterator[Edge]:
@@ -82,6 +86,16 @@ class Remove(EntryJob, Removal):
                 yield Edge(successor, Need.ENDING if entry.duplicate else Need.SUCCESS)
             if run.options.rollback_on_failure:
                 yield Edge(run.all_converged, Need.SUCCESS)
+
+    def _restating(self) -> Iterator[tuple[EntryWork, str]]:
+        """The jobs of this link's ends that may ask for it themselves, and the field for that."""
+        entry, fields = self.entry, self.driver.restated_by
+        for ref in self.driver.needs(entry.fields, {}) if fields and entry.cloud_id else ():
+            for end in self.ledger.with_ref(ref):
+                job = self.run.converging.get(end.path)
+                if end.kind in fields and job and job.entry is end:
+                    if self.run.asks_for(end.path, fields[end.kind]):
+                        yield job, fields[end.kind]
 
     def _wait_for_users(self) -> Iterator[Edge]:
         """Wait until its users are deleted or updated. An early delete waits only for deletes."""
@@ -193,6 +207,10 @@ class Remove(EntryJob, Removal):
         twins = self.ledger.with_ref(self.ledger.ref(self.entry))
         if any(twin is not self.entry and twin.phase is Phase.LIVE for twin in twins):
             return True
+        for job, name in self._restating():
+            value = isinstance(job.ending, Done) and job.entry.fields.get(name)
+            if value and self.driver.is_restated(self.entry.fields, value):
+                return True
         # Another owner may have made the same object again after ours was deleted by hand.
         ref = self.ledger.ref(self.entry)
         return self.driver.has_natural_key and self.ledger.recorded_by_others(ref)
@@ -228,7 +246,16 @@ class Remove(EntryJob, Removal):
                 return f"kept, because {user.path} needs it"
         return ""
 
-    async def _keep(self, why: str) -> Done | Wait:
+    async def _keep(self, why: str) -> Outcome:
+        if self.driver.holds_data and self.run.options.goal is not Goal.FORGOTTEN:
+            residues = [
+                each for each in await self.gateway.obstacles(self.entry) if each.is_residue
+            ]
+            if isinstance(outcome := await apply_remedies(self, residues), Wait):
+                return outcome
+        # After a crash the next run may want the object again, and then has to mark it again.
+        self.entry.needs_marker = True
+        self.ledger.touch(self.entry)
         try:
             await self.gateway.set_marker(self.entry, is_ours=False)
         except (Refused, Impeded, NoEffect) as refusal:
@@ -236,7 +263,7 @@ class Remove(EntryJob, Removal):
             if self.tries("unmark") < UNMARK_TRIES:
                 return Wait(str(refusal), self.next_try("unmark"))
             why += f"; its marker could not be removed ({refusal})"
-        self.entry.phase = Phase.KEPT
+        self.entry.phase, self.entry.needs_marker = Phase.KEPT, False
         self.ledger.save(self.entry)
         # Once this entry is dropped, an earlier attempt's tombstone would claim the object.
         for earlier in self.ledger.at(self.entry.path) if self.driver.has_natural_key else ():

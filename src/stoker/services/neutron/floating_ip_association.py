@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from stoker.base.ref import Ref
 from stoker.base.values import Json, present
@@ -37,6 +38,7 @@ class Association(Driver):
     created_after = after_way_out(lambda own, drafts: True)
     synchronous = has_natural_key = exclusive = expendable = True
     own_id = "(?P<floatingip_id>.+):(?P<port_id>.+)"
+    restated_by = {"floating ip": "port_id"}
     hot_types = (
         ResourceType(
             "OS::Neutron::FloatingIPAssociation",
@@ -67,6 +69,9 @@ class Association(Driver):
     @property
     def _addresses(self) -> FloatingIp:
         return self.peer("floating ip", FloatingIp)
+
+    def is_restated(self, fields: Json, value: Any) -> bool:
+        return bool(value == fields.get("port_id"))
 
     def deleted_with(self, fields: Json, seen: Json) -> set[Ref]:
         return {self.ref("floating ip", fields["floatingip_id"])}

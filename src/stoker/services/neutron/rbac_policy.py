@@ -1,6 +1,7 @@
 """RBAC policies, which share an object with other projects."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from stoker.base.ref import Ref
 from stoker.base.values import Json, Named, shaping
@@ -38,6 +39,7 @@ class RbacPolicy(RestDriver):
     name, path, key, list_key = "RBAC policy", "/rbac-policies", "rbac_policy", "rbac_policies"
     service, cli = NEUTRON, "network rbac"
     synchronous = is_optional = has_natural_key = True
+    restated_by = {"network": "shared"}
     hot_types = (
         ResourceType(
             "OS::Neutron::RBACPolicy",
@@ -85,6 +87,9 @@ class RbacPolicy(RestDriver):
 
     def needs(self, fields: Json, seen: Json) -> set[Ref]:
         return {self.ref(_KINDS[fields["object_type"]], fields["object_id"])}
+
+    def is_restated(self, fields: Json, value: Any) -> bool:
+        return bool(fields["target_tenant"] == "*" and fields["action"] == _SHARED)
 
     def deleted_with(self, fields: Json, seen: Json) -> set[Ref]:
         return self.needs(fields, seen)

@@ -1,6 +1,7 @@
 """A router's gateway, as a resource of its own."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from stoker.base.values import Json
 from stoker.drivers.base import Impeded, Item
@@ -24,6 +25,7 @@ _BARE_ROUTERS = [example_of("router", name=name, external_gateway_info=None) for
 class RouterGateway(RouterField):
     name = "router gateway"
     created_after = (after_subnets(lambda gateway: gateway["network_id"]),)
+    restated_by = {"router": "external_gateway_info"}
     hot_types = (
         ResourceType(
             "OS::Neutron::RouterGateway",
@@ -54,6 +56,9 @@ class RouterGateway(RouterField):
 
     def claims(self, fields: Json) -> set[str]:
         return {f"way out:{fields['router_id']}"}
+
+    def is_restated(self, fields: Json, value: Any) -> bool:
+        return bool(value["network_id"] == fields["network_id"])
 
     async def prepare(self, item: Item) -> Json:
         router = await self.peer("router", Router).one(item.fields["router_id"])

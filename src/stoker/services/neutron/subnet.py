@@ -24,7 +24,7 @@ from stoker.schema.properties import (
     one_of,
 )
 from stoker.schema.samples import example_of
-from stoker.services.neutron.addresses import subnets_of
+from stoker.services.neutron.addresses import SELF_ASSIGNED, subnets_of
 from stoker.services.neutron.base import NeutronDriver, where
 from stoker.services.neutron.properties import (
     COMMON,
@@ -69,6 +69,12 @@ _POOL: Schema = {
     "start": Prop(required=True, doc="The first address."),
     "end": Prop(required=True, doc="The last address."),
 }
+
+
+def _is_spare_address(item: Item, port: Json, user: Obstacle) -> bool:
+    """A balancer's port gets a SLAAC address unasked, and nobody can take that off it."""
+    is_unasked = item.seen.get("ipv6_address_mode") in SELF_ASSIGNED and len(port["fixed_ips"]) > 1
+    return is_unasked and user.kind == "load balancer" and item.marker.shares_owner(user.marker)
 
 
 class Subnet(NeutronDriver):
@@ -220,6 +226,7 @@ class Subnet(NeutronDriver):
                 for port in ports
                 if item.id in subnets_of(port)
                 for obstacle in users.of_any_port(port, item.marker, item.id)
+                if not _is_spare_address(item, port, obstacle)
             ]
             for item in items
         ]

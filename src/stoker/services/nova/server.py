@@ -55,6 +55,7 @@ _CREATE_ONLY = ("networks", "generation")
 # volumes that a deleted server has left.
 _NOVAS_PORT, _LEFT = "novas_port", "volumes_left"
 _MOVING_SINCE, _STUCK = "volumes_moving_since", "stuck_volumes"
+_ACTIONS = {"restore", "confirmResize", "revertResize", "os-start"}
 LONGEST_ATTACH = 300.0  # Seconds. A volume that takes longer to attach or detach is stuck.
 _ATTACHMENTS = "/os-volume_attachments"
 _CONSOLES = {"novnc": "vnc", "spice-html5": "spice", "serial": "serial", "webmks": "mks"}
@@ -377,6 +378,10 @@ class Server(RestDriver):
     def changes(self, item: Item, wanted: Json) -> Json:
         if remedy := self.repairs(item, wanted):
             return remedy
+        return self._step_to_ready(item, wanted) | self._changed_fields(item, wanted)
+
+    def _step_to_ready(self, item: Item, wanted: Json) -> Json:
+        """What has to be done before the server takes any other change."""
         # A rebuild leaves a server stopped, and so does a replacement that was then given up.
         if ("remedy" in wanted or STOPPED in item.fields) and item.seen["status"] == "SHUTOFF":
             return {"os-start": True}
@@ -385,8 +390,9 @@ class Server(RestDriver):
         if item.seen["status"] == "VERIFY_RESIZE":
             is_right = item.seen["flavorRef"] == wanted["flavorRef"]
             return {"confirmResize" if is_right else "revertResize": True}
-        if _STUCK in item.seen:
-            return {_STUCK: item.seen[_STUCK]}
+        return {_STUCK: item.seen[_STUCK]} if _STUCK in item.seen else {}
+
+    def _changed_fields(self, item: Item, wanted: Json) -> Json:
         apart = {"ports", "user_data", "security_groups", DEVICES, *_CREATE_ONLY, *_NOT_SENT}
         if not item.seen["imageRef"]:  # It boots from a volume, whatever image it was given.
             apart.add("imageRef")
@@ -409,6 +415,8 @@ class Server(RestDriver):
 
     def first(self, changes: Json) -> Json:
         """The resize comes before the rebuild, as a new image may need the larger flavor."""
+        if steps := changes.keys() & {*_ACTIONS, _STUCK}:
+            return {name: changes[name] for name in steps}
         rebuild = [*self.erasing, "preserve_ephemeral"]
         slow = [["ports"], [DEVICES], ["flavorRef"], rebuild, ["adminPass"]]
         later = [name for step in [s for s in slow if changes.keys() & s][1:] for name in step]
@@ -421,7 +429,7 @@ class Server(RestDriver):
         send = self.cloud.send
         if _STUCK in changes:
             raise Impeded(*map(stuck_volume, changes[_STUCK].items()))
-        for action in changes.keys() & {"restore", "confirmResize", "revertResize", "os-start"}:
+        for action in changes.keys() & _ACTIONS:
             try:
                 await send(self._action(item.id, action))
             except Refused as refusal:

@@ -1,6 +1,7 @@
 """A volume's attachment to a server: there, or gone, only when Nova and Cinder agree."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from stoker.base.ref import Ref
 from stoker.base.values import Json, present
@@ -22,6 +23,7 @@ from stoker.services.cinder.volume import (
 )
 from stoker.services.nova.dialect import NOVA
 from stoker.services.nova.server import TASK, lock_obstacle
+from stoker.services.nova.server_parts import DEVICES
 from stoker.services.nova.server_volumes import VOLUMES, attachment_id
 
 
@@ -52,6 +54,7 @@ class VolumeAttachment(Driver):
     passing_refusals = (400, 404, 409)  # Nova says 400 for a volume that is not yet free.
     has_natural_key = exclusive = expendable = needs_parent_stopped = True
     own_id = "(?P<server_id>.+)/(?P<volume_id>.+)"
+    restated_by = {"server": DEVICES}
     hot_types = (
         ResourceType(
             "OS::Cinder::VolumeAttachment",
@@ -76,6 +79,9 @@ class VolumeAttachment(Driver):
     )
     purge = GoesWith("server")
     heat_id = r"(?P<volume_id>.+)"
+
+    def is_restated(self, fields: Json, value: Any) -> bool:
+        return any(device.get("uuid") == fields["volume_id"] for device in value)
 
     def deleted_with(self, fields: Json, seen: Json) -> set[Ref]:
         return {self.ref("server", fields["server_id"])}
