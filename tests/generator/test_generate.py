@@ -8,7 +8,7 @@ from support.example_stacks import ExampleStack
 from support.examples import DECLARED, DRIVER_OF, cloud_drivers, stack_of
 from support.heats import heat_of
 from support.messes import tangle
-from support.parts import volume
+from support.parts import resource, volume
 
 from stoker.drivers.purge_rules import NotPurged
 from stoker.drivers.registry import TYPES
@@ -113,6 +113,18 @@ def test_it_leaves_out_what_others_own_and_what_the_selectors_exclude(sim):
     assert [(each["path"], each["id"]) for each in made["resources"]] == [("data_1_x", wanted)]
     assert "another state" in made["warnings"][0]
     assert [c["differences"] for c in sim.plan(file, name="new").values()] == [[]]
+
+
+def test_the_rules_of_a_stack_that_another_state_has_forgotten_are_nobodys(sim):
+    sim.apply({"firewall": resource("OS::Neutron::SecurityGroup", rules=[{"protocol": "icmp"}])})
+    sim.stack("forget", "web", "--yes").expect(0)
+    sim.state = sim.folder / "new.db"
+    file, _ = generate(sim)
+    (group,) = yaml.safe_load(file.read_text())["resources"].values()
+    assert group["properties"]["rules"] == [{"protocol": "icmp"}]
+    assert "1 imported" in sim.apply(file).out
+    sim.delete()
+    assert sim.holds() == {}
 
 
 def test_it_writes_no_template_if_a_listing_fails_or_the_file_exists(sim):

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
 from released import clouds
 from support.clusters import Fleet
 from support.leases import HOSTS
@@ -18,11 +19,12 @@ def test_there_is_a_state_of_todays_format():
     assert (RELEASED / REVISION / "state.db").exists(), "see tests/released/record.py"
 
 
-def test_a_state_of_format_0003_opens_whole_and_is_finished(sim):
+@pytest.mark.parametrize("revision", ["0003", "0004"])
+def test_a_state_of_each_format_opens_whole_and_is_finished(sim, revision):
     for name in ("state.db", "state.db.key"):
-        shutil.copy(RELEASED / "0003" / name, sim.folder)
+        shutil.copy(RELEASED / revision / name, sim.folder)
     (sim.folder / "state.db.key").chmod(0o600)
-    clouds.restore(sim, json.loads((RELEASED / "0003" / "cloud.json").read_text()))
+    clouds.restore(sim, json.loads((RELEASED / revision / "cloud.json").read_text()))
     before = {each["id"] for each in (*sim.all("servers"), *sim.all("subnets"))}
 
     def statuses():
@@ -73,3 +75,12 @@ def test_the_ports_and_volumes_of_a_server_in_format_0003_keep_their_paths_and_t
     sim.delete()
     assert sim.census() == {"volumes": 1}
     assert sim.all("volumes")[0]["name"].endswith("-volume-1")
+
+
+def test_a_stack_of_format_0003_is_recovered_from_its_markers(sim):
+    folder = RELEASED / "0003" / "server"
+    clouds.restore(sim, json.loads((folder / "cloud.json").read_text()))
+    sim.stack("recover", *sim.apply_arguments(folder / "template.yaml")).expect(0)
+    sim.assert_settled(folder / "template.yaml")
+    sim.delete()
+    assert sim.census() == {"volumes": 1}

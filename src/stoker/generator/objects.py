@@ -34,12 +34,17 @@ async def describe_project(
 ) -> tuple[list[Described], list[str]]:
     """The chosen objects, and warnings about those that are left out."""
     inventory, drivers = await _inventory_at_rest(context), context.drivers()
-    own = context.store.id[:8]
+    # A rule keeps its marker when it is let go, so only listed objects show who is still there.
+    others = {
+        each.marker.owner
+        for each in inventory.selectable
+        if each.marker and each.marker.state != context.store.id[:8]
+        if not each.marker.names_owner(selectors.marked)
+    }
 
     def is_owned(kind: str, seen: Json) -> bool:
         marker = Marker.on(seen)
-        is_foreign = marker and marker.state != own and not marker.names_owner(selectors.marked)
-        return bool(is_foreign) or (kind, seen["id"]) in inventory.owned
+        return bool(marker and marker.owner in others) or (kind, seen["id"]) in inventory.owned
 
     by_kind: defaultdict[str, dict[str, Json]] = defaultdict(dict)
     warnings, untyped, elsewhere = [], Counter[str](), Counter[str]()
@@ -68,8 +73,8 @@ async def describe_project(
     async def describe(part: FoundObject) -> Described:
         driver = drivers[part.kind]
         description = await driver.describe(Located(part.seen, part.fields), chosen)
-        known = {path for path, _ in api_fields(driver.hot_types[0].properties or {})}
-        description.fields = {k: v for k, v in description.fields.items() if k in known}
+        shown, known = description.fields, api_fields(driver.hot_types[0].properties or {})
+        description.fields = {name: shown[name] for name, _ in known if name in shown}
         return Described(driver, part.seen, description)
 
     described = await asyncio.gather(*map(describe, objects))

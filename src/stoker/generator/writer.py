@@ -22,6 +22,7 @@ _EMPTY: tuple[Any, ...] = (None, "", [], {})
 
 
 def _word(text: str) -> str:
+    text = re.sub(r"-[0-9a-f]{8}$", "", text)  # A default name ends in a digest.
     return re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")[:LONGEST_NAME].rstrip("_")
 
 

@@ -13,7 +13,7 @@ from stoker.drivers.description import Chosen, FoundObject
 from stoker.drivers.purge_rules import Delete, keys_of
 from stoker.engine.run.context import Context
 from stoker.purge import owners, ties
-from stoker.purge.candidates import LISTED, Candidate, Inventory, says_keep
+from stoker.purge.candidates import LISTED, LISTED_AS, Candidate, Inventory, says_keep
 from stoker.services.heat.dialect import HEAT
 
 # Other names in the catalog for services that have drivers, and services that hold no objects.
@@ -39,7 +39,8 @@ async def unlisted_parts(drivers: Mapping[str, Driver], chosen: Chosen) -> list[
                 return []
             raise
 
-    return [part for some in await asyncio.gather(*map(parts, drivers.values())) for part in some]
+    own = (driver for driver in drivers.values() if LISTED_AS.get(driver.name) == driver.name)
+    return [part for some in await asyncio.gather(*map(parts, own)) for part in some]
 
 
 class _InventoryReader:

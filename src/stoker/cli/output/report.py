@@ -45,7 +45,16 @@ _OPTION_HINTS: dict[str, str] = {
     ClearedBy.FORCE: "or have Stoker clear it: delete with --force",
     ClearedBy.ADMIN: "that takes an admin; or have Stoker do it: pass --admin-cloud NAME",
 }
-_TALLY_ORDER = ("created", "updated", "replaced", "deleted", "forgotten", "kept", "unchanged")
+_TALLY_ORDER = (
+    "created",
+    "imported",
+    "updated",
+    "replaced",
+    "deleted",
+    "forgotten",
+    "kept",
+    "unchanged",
+)
 # The command that resumes each action of a stack. For any other it is `apply`.
 _RESUMED_BY = {"DELETE": "delete", "ABANDON": "forget"}
 
@@ -209,9 +218,14 @@ def _headline_style(verdict: Verdict) -> str:
     return "bold " + {Verdict.DONE: "green", Verdict.FAILED: "red"}.get(verdict, "yellow")
 
 
-def _tally(entries: Sequence[Entry]) -> str:
+def _tally(entries: Sequence[Entry], revision: int) -> str:
     """Count the entries by what happened to them. What still needs attention comes last."""
-    words = Counter(map(state_word, entries))
+    words = Counter(
+        "imported"
+        if e.is_adopted and e.revision == revision and state_word(e) in ("unchanged", "updated")
+        else state_word(e)
+        for e in entries
+    )
     created, deleted = (
         {entry.path for entry in entries if state_word(entry) == word}
         for word in ("created", "deleted")
@@ -223,7 +237,7 @@ def _tally(entries: Sequence[Entry]) -> str:
 
 
 def _summary(result: Result, entries: Sequence[Entry], seconds: float) -> str:
-    owner, tally = result.owner, _tally(entries)
+    owner, tally = result.owner, _tally(entries, result.owner.revision)
     cut_short = _CUT_SHORT.get(result.verdict)
     status = f"{owner.status}, {cut_short}" if cut_short else owner.status
     summary = f"{_noun(owner)} {owner.name}: {status} after {duration(seconds)}"
