@@ -122,7 +122,7 @@ def test_the_rules_of_a_stack_that_another_state_has_forgotten_are_nobodys(sim):
     file, _ = generate(sim)
     (group,) = yaml.safe_load(file.read_text())["resources"].values()
     assert group["properties"]["rules"] == [{"protocol": "icmp"}]
-    assert "1 imported" in sim.apply(file).out
+    assert "2 imported" in sim.apply(file).out
     sim.delete()
     assert sim.holds() == {}
 

@@ -113,6 +113,16 @@ def test_an_import_that_is_killed_is_finished_by_the_same_command(sim):
     sim.assert_settled(template)
 
 
+def test_an_object_that_could_not_be_unmarked_keeps_its_marker_when_it_is_imported_again(sim):
+    sim.apply({"data": volume()})
+    own = sim.ids()["data"]
+    sim.fault("reject", method="DELETE", status=403)
+    sim.stack("forget", "web", "data", "--yes").expect(1)
+    sim.heal()
+    sim.apply(imported(own))
+    assert "stoker_marker" in sim.get("volumes", own)["metadata"]
+
+
 def test_a_saved_plan_imports_what_it_showed(sim):
     own, file = sim.make("volumes", size=1), sim.folder / "plan"
     sim.stack("plan", *sim.apply_arguments(imported(own), "--out", file)).expect(0)

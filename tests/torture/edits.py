@@ -54,12 +54,12 @@ def forget(stack, stacks):
             trial.holdings.moved[key] = None
             if asset := trial.judge.assets.get(key):
                 asset.stack = "nobody"
+        return ran.code == 0
 
 
 def forget_and_import(stack, stacks):
     trial, (path, key) = stack.trial, _volume(stack)
-    forget(stack, stacks)
-    if trial.holdings.moved.get(key, "") is None and (path := stack.design.volume_path):
+    if forget(stack, stacks) and (path := stack.design.volume_path):
         words = stack.apply_words("--yes")
         file = trial.sim.folder / words[words.index("-t") + 1]
         template = yaml.safe_load(file.read_text())

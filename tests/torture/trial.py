@@ -7,7 +7,7 @@ import signal
 from collections import Counter
 
 from . import strangers, weather
-from .holdings import Holdings
+from .holdings import Holdings, marked_name
 from .judge import Judge
 from .orders import Order
 
@@ -240,7 +240,8 @@ class Trial:
         if chances:
             deed, name, found = self.dice.choice(chances)
             if stranger := deed(self.sim, found):
-                stranger.late_ground = (name, found) * self.judge.has_landed_late(found["id"])
+                is_late = bool(marked_name(found)) and self.judge.has_landed_late(found["id"])
+                stranger.late_ground = (name, found) * is_late
                 self.welcome(stranger)
 
     def welcome(self, stranger):

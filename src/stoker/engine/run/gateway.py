@@ -159,6 +159,12 @@ class Gateway:
                 return
         raise NoEffect(f"the change was accepted {MARKER_TRIES} times, but has no effect")
 
+    def _is_taken_again(self, entry: Entry) -> bool:
+        """Whether an object that was let go has been imported since, and so keeps its marker."""
+        ledger, ref = self._ledger, self._ledger.ref(entry)
+        twins = (each for each in ledger.with_ref(ref) if each.phase is Phase.LIVE)
+        return entry.phase is Phase.KEPT and (any(twins) or ledger.recorded_by_others(ref))
+
     async def update_markers(self) -> list[str]:
         """Mark the objects that were imported or moved here, and unmark those that were forgotten.
 
@@ -167,7 +173,7 @@ class Gateway:
 
         async def update(entry: Entry) -> str:
             try:
-                if await self.read(entry):
+                if not self._is_taken_again(entry) and await self.read(entry):
                     await self.set_marker(entry, is_ours=entry.phase is not Phase.KEPT)
             except CloudError as error:
                 return self._ledger.mask(f"the marker of {entry.path} is not updated: {error}")

@@ -317,9 +317,11 @@ class Volume(RestDriver):
         return found
 
     def as_fields(self, seen: Json) -> Json:
-        shown = super().as_fields(seen)
+        shown = {k: v for k, v in super().as_fields(seen).items() if k != "imageRef"}
+        image = seen.get("volume_image_metadata", {}).get("image_id")
+        # A bootable volume may have come from an image although it no longer says which.
+        shown |= {"imageRef": image} if image or seen.get("bootable") == "false" else {}
         return shown | {
-            "imageRef": seen.get("volume_image_metadata", {}).get("image_id"),
             "read_only": shown["metadata"].get("readonly") == "True",
             "metadata": {k: v for k, v in shown["metadata"].items() if k not in _CINDERS_KEYS},
         }
@@ -337,7 +339,9 @@ class Volume(RestDriver):
         if fields["volume_type"] == "__DEFAULT__":
             del fields["volume_type"]
         # Only an image that still exists can be named. The volume no longer needs it.
-        if (image := fields["imageRef"]) and not await self.peer("image", RestDriver).one(image):
+        if (image := fields.get("imageRef")) and not await self.peer("image", RestDriver).one(
+            image
+        ):
             del fields["imageRef"]
         return described
 

@@ -300,7 +300,8 @@ class Port(NeutronDriver):
             usual, known = {}, item.seen.get(_USUAL, {}).get("security_groups")
             if port in doubtful and port["network_id"] in secured:
                 usual[_SECURED] = secured[port["network_id"]]
-            if known and port.get("security_groups") == known:  # A group in use still exists.
+            # Its id matters only to a port that is about to get it, and `update` asks again.
+            if known and port.get("security_groups") in (known, item.fields.get("security_groups")):
                 usual["security_groups"] = known
             elif "security_groups" in port and not self.cloud.is_acting:
                 with suppress(Refused):
@@ -354,6 +355,9 @@ class Port(NeutronDriver):
         return found
 
     async def update(self, item: Item, changes: Json) -> None:
+        usual = item.seen.get(_USUAL, {}).get("security_groups")
+        if usual and changes.get("security_groups") == usual:
+            changes = changes | {"security_groups": await self._default_group()}
         if "fixed_ips" not in changes:
             return await super().update(item, changes)
         wanted, lost = changes["fixed_ips"], item.seen.get(_LOST, [])
