@@ -226,3 +226,11 @@ def test_a_volume_that_is_forgotten_while_attached_is_only_detached_by_the_delet
     sim.stack("forget", "web", "volume").expect(0)
     sim.delete()
     assert sim.holds() == {"volumes": 1}
+
+
+def test_an_old_hint_does_not_stop_a_rollback_from_a_template_that_used_its_path_again(sim):
+    kept = volume(deletion_policy="Retain")
+    sim.apply({"data": hinted(kept, moved_from="disk")})
+    ids, failing = sim.ids(), volume(metadata={"lab_fail_create": 99}, depends_on="disk")
+    sim.apply({"disk": volume(), "failing": failing}, "--rollback", "--yes", code=1)
+    assert (sim.show()["status"], sim.ids()) == ("ROLLBACK_COMPLETE", ids)

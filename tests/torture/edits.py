@@ -55,6 +55,7 @@ def forget(stack, stacks):
             if asset := trial.judge.assets.get(key):
                 asset.stack = "nobody"
         return ran.code == 0
+    return False
 
 
 def forget_and_import(stack, stacks):

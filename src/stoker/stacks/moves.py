@@ -180,6 +180,10 @@ class Relocation:
             return False
         for occupant in self.occupants(move):
             if occupant.phase in _HAS_OBJECT and occupant.kind != Group.name and occupant.cloud_id:
+                if (
+                    occupant.revision < source.revision
+                ):  # The hint is from before that one was made.
+                    return False
                 raise refuse(
                     f"{occupant.path} has a {occupant.kind} of its own already. To keep that one, "
                     f"remove this hint. To keep the one at {old}, forget {node.path} first"
