@@ -118,6 +118,10 @@ class Forecast:
             self.preview.warnings.append(warning)
 
     async def read_all(self) -> None:
+        # An object is read only in part while its delete is being tried.
+        for entry in self.entries:
+            entry.tries = {}
+
         async def at(entry: Entry) -> None:
             if seen := await self.gateway.read(entry):
                 self.preview.readings.seen[entry.id] = seen

@@ -49,7 +49,9 @@ class Run(RunState):
         elif entry.phase is Phase.KEPT:
             entry.finished_at = None
         else:
-            entry.progress, entry.reason, entry.blockers, entry.tries = Progress.QUEUED, "", [], {}
+            entry.progress, entry.reason, entry.tries = Progress.QUEUED, "", {}
+            # A controller retries by itself, and is blocked until a try has ended otherwise.
+            entry.blockers = entry.blockers if self.scope else []
             entry.started_at = entry.finished_at = None
             self.ledger.touch(entry)
             self._keeps_any |= entry.retain

@@ -378,9 +378,7 @@ class Server(RestDriver):
     def changes(self, item: Item, wanted: Json) -> Json:
         if remedy := self.repairs(item, wanted):
             return remedy
-        step = self._step_to_ready(item, wanted)
-        is_partly_read = step and "imageRef" not in item.seen  # As one is that is being deleted.
-        return step if is_partly_read else step | self._changed_fields(item, wanted)
+        return self._step_to_ready(item, wanted) | self._changed_fields(item, wanted)
 
     def _step_to_ready(self, item: Item, wanted: Json) -> Json:
         """What has to be done before the server takes any other change."""
