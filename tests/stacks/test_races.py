@@ -80,3 +80,26 @@ def test_an_apply_that_takes_over_from_a_delete_never_claims_a_volume_that_is_go
     sim.sleep(60)
     assert ran.code == 0, ran.text
     assert [each["id"] for each in sim.all("volumes")] == [sim.ids()["data"]]
+
+
+def start_slow_delete(sim, *more):
+    sim.fault("delay", method="GET", service="cinder", seconds=5, times=1)
+    deleting = start(sim, "delete", "web", "--yes", *more)
+    sim.sleep(1)
+    return deleting
+
+
+def test_a_volume_that_a_delete_is_to_keep_stays_although_it_is_renamed_during_the_plan(sim):
+    sim.apply({"data": volume()})
+    deleting = start_slow_delete(sim, "--keep", "data")
+    sim.stack("move", "web", "data", "disk").expect(0)
+    deleting.wait().expect(0)
+    assert sim.holds() == {"volumes": 1}
+
+
+def test_a_delete_shows_a_volume_that_was_moved_into_the_stack_during_its_plan(sim):
+    sim.apply({"data": volume()})
+    sim.apply({"precious": volume()}, name="other")
+    deleting = start_slow_delete(sim)
+    sim.stack("move", "other", "precious", "precious", "--to", "web").expect(0)
+    assert "- delete  precious" in deleting.wait().expect(0).err

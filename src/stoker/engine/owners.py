@@ -14,9 +14,10 @@ from stoker.engine.preview.forecast import predict_delete
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
+from stoker.engine.submission import retry_if_stale
 from stoker.store.records import Event, Owner
 from stoker.store.specs import Goal, OwnerSpec, RunOptions
-from stoker.store.store import Store
+from stoker.store.store import Stale, Store
 
 # Is given the plan before anything changes, and raises to cancel the operation.
 Review = Callable[[Preview], None]
@@ -77,12 +78,15 @@ class Owners:
     def _paths_to_keep(
         self, context: Context, owner: Owner, paths: Sequence[str]
     ) -> frozenset[str]:
-        known = [entry.path for entry in context.store.entries(owner.id)]
+        """With the ids of their entries, which stay the same if one is moved meanwhile."""
+        entries = context.store.entries(owner.id) if paths else []
+        known = [entry.path for entry in entries]
         for path in paths:
             if not any(is_under(each, path.rstrip("/")) for each in known):
                 hint = suggestion(path, known)
                 raise BadInput(f"{self.sort} {owner.name!r} has nothing at {path!r} to keep{hint}")
-        return frozenset(path.rstrip("/") for path in paths)
+        kept = frozenset(path.rstrip("/") for path in paths)
+        return kept | {e.id for e in entries if any(is_under(e.path, path) for path in kept)}
 
     def _ended_before(self, context: Context, name: str) -> Result:
         """Succeed for an owner that is deleted already, so that a delete can be repeated."""
@@ -114,16 +118,27 @@ class Owners:
             return self._ended_before(context, name)
         refuse_removal(owner, context.store.entries(owner.id))
         kept = self._paths_to_keep(context, owner, keep)
-        # Only what the plan lists is forced, so a forced delete waits for a complete list.
-        preview = await predict_delete(
-            context, context.ledger(owner), kept, force=force, wait_for_cloud=force
-        )
-        review(preview)
-        options = RunOptions(
-            Goal.ABSENT, keep=kept, forced=preview.forced, skip_signals=skip_signals
-        )
-        if not runner.submit_removal(context, owner, options):
-            preview.readings.forget_objects()
+
+        async def attempt() -> Preview:
+            ledger, planned_at = context.ledger(owner), context.cloud.clock.now()
+            planned = set(ledger.entries)
+            # Only what the plan lists is forced, so a forced delete waits for a complete list.
+            preview = await predict_delete(context, ledger, kept, force=force, wait_for_cloud=force)
+            review(preview)
+            options = RunOptions(
+                Goal.ABSENT, keep=kept, forced=preview.forced, skip_signals=skip_signals
+            )
+            with context.store.write():
+                for entry in context.store.entries(owner.id):
+                    # An older object has been moved or imported into it, and was not reviewed.
+                    if entry.id not in planned and entry.proven and entry.cloud_id:
+                        if entry.sent_at < planned_at:
+                            raise Stale(owner)
+                if not runner.submit_removal(context, owner, options):
+                    preview.readings.forget_objects()
+            return preview
+
+        preview = await retry_if_stale(attempt)
         return await runner.execute(context, owner, Plan(), preview.readings)
 
     async def forget(self, context: Context, name: str) -> Result:
