@@ -29,6 +29,7 @@ def test_server_deleted_by_hand_before_its_volume_is_detached(world, cinder_was_
     assert detaches(world) == []
 
 
+@pytest.mark.thorough
 def test_an_update_moves_volumes_through_nova(world):
     def stack(**attachments):
         fixed = {"one": server(), "two": server(), "red": volume(), "blue": volume()}
@@ -89,6 +90,7 @@ def test_a_balancer_with_stray_pools_is_deleted(world):
     assert all(pool in events for pool in strays)
 
 
+@pytest.mark.thorough
 def test_a_server_that_falls_into_error_twice_is_deleted(world):
     world.apply(server_with_volume(metadata={"lab_fail_destroy": 2}))
     server_id = world.ids()["server"]
@@ -102,6 +104,7 @@ def test_a_server_that_falls_into_error_twice_is_deleted(world):
     assert resets(world) == []
 
 
+@pytest.mark.thorough
 def test_a_server_that_never_goes_is_given_up_on(world):
     world.apply(server_with_volume(metadata={"lab_fail_destroy": 8}))
 

@@ -21,6 +21,7 @@ def actions_tried(fleet):
     return [event["status_reason"].rpartition(" ")[2] for event in fleet.told("recovering it by")]
 
 
+@pytest.mark.thorough
 def test_deleted_servers_are_noticed_in_time_and_replaced_with_nothing_left_over(world):
     fleet = Fleet(world)
     fleet.apply(2, EVERYTHING, health=health("REBOOT"), loadbalance=BALANCING)
@@ -50,6 +51,7 @@ def test_deleted_servers_are_noticed_in_time_and_replaced_with_nothing_left_over
     fleet.assert_deletes_whole()
 
 
+@pytest.mark.thorough
 def test_stopped_and_failed_servers_are_recovered_but_not_while_nova_is_away(world):
     fleet = Fleet(world)
     fleet.apply(3, health=health("REBOOT"))

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from support.parts import (
     PUBLIC_KEY,
     network,
@@ -45,6 +46,7 @@ def test_the_first_create_reply_of_every_kind_is_lost(world):
     assert world.holds() == {}
 
 
+@pytest.mark.thorough
 def test_one_call_in_five_answers_503(world):
     world.fault("reject", chance=0.2)
     world.apply("web-tier.yaml", "--timeout", "15m", count=2)

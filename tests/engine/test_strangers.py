@@ -1,5 +1,6 @@
 """Nothing foreign is destroyed, and whatever blocks is named."""
 
+import pytest
 from support.parts import (
     address,
     balancer,
@@ -14,6 +15,7 @@ from support.parts import (
 )
 
 
+@pytest.mark.thorough
 def test_a_strangers_server_on_our_network_blocks_only_the_network(world):
     world.apply("server-volume.yaml")
     ids = world.ids()
@@ -77,6 +79,7 @@ def test_a_strangers_volume_survives_a_server_in_error(world):
     assert world.get("volumes", theirs)["status"] == "available"
 
 
+@pytest.mark.thorough
 def test_a_shelved_server_is_not_drift_and_spares_a_strangers_volume(world):
     world.apply(server_with_volume())
     server, theirs = world.ids()["server"], world.make("volumes", size=1)
@@ -91,6 +94,7 @@ def test_a_shelved_server_is_not_drift_and_spares_a_strangers_volume(world):
     assert world.get("volumes", theirs)["status"] == "available"
 
 
+@pytest.mark.thorough
 def test_a_trunk_on_a_port_that_nova_made_does_not_keep_the_server(world):
     world.apply(server_with_volume())
     ids = world.ids()
@@ -156,6 +160,7 @@ def test_parts_that_cannot_outlive_our_objects_go_with_them(world):
     assert world.get("subnets", their_subnet)
 
 
+@pytest.mark.thorough
 def test_a_strangers_balancer_and_addressed_port_block_the_subnet(world):
     world.apply(routed_network())
     ids = world.ids()
@@ -244,6 +249,7 @@ def test_a_copy_of_our_marker_proves_nothing(world):
     assert world.get("volumes", copy)
 
 
+@pytest.mark.thorough
 def test_a_stranger_in_the_way_of_an_update_is_named(world):
     stack = routed_network() | {"port": port(), "spare": port(), "server": server()}
     world.apply(stack)

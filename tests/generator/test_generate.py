@@ -77,6 +77,7 @@ def by_hand(world):
     world.make("listeners", protocol="TCP", protocol_port=80, **pool)
 
 
+@pytest.mark.thorough
 def test_a_project_made_by_hand_is_taken_over_whole(world):
     by_hand(world)
     held = world.holds()
@@ -92,6 +93,7 @@ def test_a_project_made_by_hand_is_taken_over_whole(world):
     assert world.holds() == {}
 
 
+@pytest.mark.thorough
 def test_without_imports_it_builds_a_copy_in_another_project(world):
     by_hand(world)
     held, neighbour = world.holds(), world.neighbour()

@@ -71,6 +71,7 @@ def strand_a_volume(world, heat):
     assert world.get("volumes", ids["volume"])["status"] == "in-use"
 
 
+@pytest.mark.thorough
 def test_a_volume_left_in_use_by_a_deleted_server(world, heat):
     heat.timeout = 1
     strand_a_volume(world, heat)
@@ -410,6 +411,7 @@ def variety(world):
     return world.template(resources, parameters=parameters, outputs=outputs)
 
 
+@pytest.mark.thorough
 def test_an_adoption_keeps_generated_values_and_asks_for_hidden_ones(world, heat):
     heat.create(template := variety(world), password="opensesame")
     if isinstance(heat, FakedHeat):

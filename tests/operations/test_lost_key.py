@@ -33,6 +33,7 @@ def test_every_type_is_deleted(sim, name):
     stack.delete()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("command", ["delete", "purge"])
 def test_a_delete_or_a_purge_leaves_only_what_is_retained(world, command):
     sealed(world, server_with_volume() | {"kept": volume(size=2, deletion_policy="Retain")})

@@ -17,9 +17,11 @@ def fates(world, *more):
 
 
 def everything(world):
-    return world.census() | dict.fromkeys(own_images(world), 1)
+    census = {name.replace("-", "_"): count for name, count in world.census().items()}
+    return census | dict.fromkeys(own_images(world), 1)
 
 
+@pytest.mark.thorough
 def test_one_purge_empties_a_tangled_project_and_spares_its_neighbour(world):
     neighbour = world.neighbour()
     tangle(world)

@@ -45,6 +45,7 @@ def objects(ids):
     return {path: each for path, each in ids.items() if each and each[14:15] != "5"}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("workload", WORKLOADS)
 def test_a_workload_is_recovered_with_an_empty_plan_and_deletes_whole(world, workload):
     world.apply(workload)

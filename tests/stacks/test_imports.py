@@ -32,6 +32,7 @@ def test_an_import_shows_its_differences_and_then_the_object_is_ours(world):
     assert world.holds() == {}
 
 
+@pytest.mark.thorough
 def test_a_server_is_imported_with_the_port_that_nova_has_made(world):
     world.apply(network())
     own = world.boot(uuid=world.ids()["network"])

@@ -141,6 +141,7 @@ def test_links_that_were_cut_by_hand_are_put_back(world):
     assert world.holds() == {}
 
 
+@pytest.mark.thorough
 def test_a_balancer_that_was_deleted_by_hand_is_rebuilt_or_not_missed(world):
     world.apply(balancer())
     held = world.holds()
@@ -154,6 +155,7 @@ def test_a_balancer_that_was_deleted_by_hand_is_rebuilt_or_not_missed(world):
     assert world.holds() == {}
 
 
+@pytest.mark.thorough
 def test_a_server_that_fails_to_boot_stops_nothing_else_and_leaks_nothing(world):
     ran = world.apply(server_with_volume(metadata={"lab_fail_spawn": 9}), code=1)
     statuses = {each["path"]: each["status"] for each in world.show()["resources"]}
@@ -196,6 +198,7 @@ def test_what_is_kept_stays_with_all_that_it_needs_and_loses_its_marker(world):
     assert ids["network"] in ran.out
 
 
+@pytest.mark.thorough
 def test_forget_deletes_nothing_and_removes_the_markers(world):
     world.apply("web-tier.yaml", count=1)
     pool = world.ids()["pool"]

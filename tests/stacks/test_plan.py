@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 from support.parts import (
     address,
     attr,
@@ -22,6 +23,7 @@ def differences(change):
     return {each["property"]: (each["old"], each["new"]) for each in change["differences"]}
 
 
+@pytest.mark.thorough
 def test_a_plan_shows_each_sort_of_change_and_apply_does_just_that(world):
     before = network() | {
         "server": server(name="old"),
