@@ -87,6 +87,7 @@ def test_objects_that_are_alike_are_told_apart_by_what_they_are_joined_to(sim):
         }
     sim.apply(template)
     ids = lose_state(sim)
+    sim.fault("reject", service="heat", status=502)  # It has no say in this.
     recover(sim, template)
     assert sim.ids() == ids
 

@@ -13,6 +13,7 @@ from stoker.drivers.marker import Marker, unmarked
 from stoker.drivers.purge_rules import NotPurged
 from stoker.engine.run.context import Context
 from stoker.purge.inventory import take_inventory, unlisted_parts
+from stoker.services.heat.dialect import HEAT
 from stoker.stacks.spec import default_name_stem
 from stoker.store.records import Owner
 
@@ -64,6 +65,7 @@ async def find_marked(context: Context, new: Owner, chosen: str) -> Marked:
 
 async def _unowned_objects(context: Context) -> list[FoundObject]:
     inventory, drivers = await take_inventory(context, is_closed=False), context.drivers()
+    inventory.unreachable.pop(HEAT.name, None)  # Its objects have no markers.
     inventory.require_complete("the stack's objects cannot all be found")
     found = [
         FoundObject(each.kind, each.seen, {})

@@ -1,5 +1,6 @@
 """Neutron's tables, and the rules of its networks, trunks and security groups."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -190,6 +191,8 @@ class Fabric(Service):
     def _add_sharing(self, user: User, policy: Json) -> None:
         table = "policies" if policy["object_type"] == "qos_policy" else f"{policy['object_type']}s"
         self.get(user, table, policy["object_id"])
+        is_valid = re.fullmatch(r"\*|[0-9a-f-]{32,36}", policy["target_tenant"])
+        refuse_if(not is_valid, "InvalidInput", "That is not a valid target project ID.", 400)
         is_denied = policy["target_tenant"] == "*" and not user.admin
         refuse_if(is_denied, "PolicyNotAuthorized", "disallowed by policy", 403)
         meaning = {name: policy[name] for name in ("object_id", "action", "target_tenant")}

@@ -64,7 +64,11 @@ class RbacPolicy(RestDriver):
                     fixed=True,
                     doc="How the other project may use it.",
                 ),
-                "target_tenant": Prop(required=True, doc="That project's id, or `*` for all."),
+                "target_tenant": Prop(
+                    required=True,
+                    doc="That project's id, or `*` for all.",
+                    samples=["a" * 32, "b" * 32],
+                ),
                 "tenant_id": PROJECT,
             },
             finish=_policy,
@@ -73,7 +77,7 @@ class RbacPolicy(RestDriver):
                 "object_type": "network",
                 "object_id": example_of("network"),
                 "action": _SHARED,
-                "target_tenant": "partner",
+                "target_tenant": "a" * 32,
             },
         ),
     )
