@@ -1,7 +1,6 @@
 """Fills a new lab: `identity` before the services start, `resources` after."""
 
 import sys
-from functools import partial
 
 import openstack
 from layout import PASSWORD, SERVICES, internal_port, public_port
@@ -77,17 +76,13 @@ def resources(cloud: openstack.connection.Connection) -> None:
     cloud.compute.create_aggregate(name="freepool")
 
 
-def list_octavia(cloud: openstack.connection.Connection, *, is_listed: bool) -> None:
-    for service in cloud.identity.services(type="load-balancer"):
-        cloud.identity.update_service(service, is_enabled=is_listed)
+def catalog(cloud: openstack.connection.Connection, *unlisted: str) -> None:
+    for service in cloud.identity.services():
+        is_listed = service.type not in unlisted
+        if service.name in SERVICES and service.is_enabled != is_listed:
+            cloud.identity.update_service(service, is_enabled=is_listed)
 
-
-PARTS = {
-    "identity": identity,
-    "resources": resources,
-    "with-octavia": partial(list_octavia, is_listed=True),
-    "without-octavia": partial(list_octavia, is_listed=False),
-}
 
 if __name__ == "__main__":
-    PARTS[sys.argv[1]](openstack.connect("lab-admin-direct"))
+    part = {"identity": identity, "resources": resources, "catalog": catalog}[sys.argv[1]]
+    part(openstack.connect("lab-admin-direct"), *sys.argv[2:])
