@@ -29,7 +29,7 @@ _HISTORY = re.compile(
     r".*_at|created|updated|revision_number|standard_attr_id|links|hostId|host_name|attachment_id"
     r"|OS-EXT-SRV-ATTR:(host|hypervisor_hostname|instance_name|reservation_id)|instance_name"
     r"|binding:(host_id|vif_.*)|os-vol-host-attr:host|operating_status|stoker_(marker|owner)|uuid"
-    r"|fingerprint|cluster_node_index"
+    r"|fingerprint|cluster_node_index|provider:segmentation_id"
     # These follow the order in which ports and volumes were attached, and those stay attached.
     r"|device|first_address"
 )
