@@ -10,7 +10,7 @@ from support.leases import HOSTS
 from support.parts import attr, ref, resource, volume
 from support.services import HOT, Service
 
-from stoker.operations import access, caller
+from stoker.operations import access
 from stoker.server.routes import ADMIN, PUBLIC, READ
 from stoker.server.service import APIS
 
@@ -370,12 +370,3 @@ def test_urls_are_fetched_only_within_the_allow_list(sim_service, sim):
     sim_service.wait(sim_service.create(template))
     sim.sleep(400)
     assert (visits, sim.census()["servers"]) == ([], 1)
-
-
-def test_a_project_has_only_so_many_of_each_thing(sim_service, monkeypatch):
-    monkeypatch.setattr(caller, "MOST_IN_A_PROJECT", 1)
-    sim_service.create({})
-    sim_service.heat("POST", "/stacks", {"stack_name": "more", "template": HOT}, 409)
-    sim_service.heat("POST", "/software_configs", {"config": "x" * caller.LARGEST_DOCUMENT}, 413)
-    sim_service.heat("POST", "/software_configs", {})
-    sim_service.heat("POST", "/software_configs", {}, 409)

@@ -23,6 +23,7 @@ from stoker.store import schema
 from stoker.store.book import Book, Booking, Host, Lease, Reservation
 from stoker.store.documents import Document, Documents
 from stoker.store.records import Entry, Event, Phase
+from stoker.store.retention import prune_events
 from stoker.store.specs import OwnerSpec
 from stoker.store.store import Fenced, Stale, Store
 
@@ -115,7 +116,7 @@ def test_entries_events_and_signals(store, other):
     assert [each.id for each in other.owners_to_sweep()] == ["id"]
 
     store.commit(owner, dropped=["late"])
-    other.trim_events(2)
+    prune_events(other, 0, 2)
     assert (other.owners_to_sweep(), other.signals("late")) == ([], [])
     assert [each.path for each in store.events_in("project", "stack", 9)] == ["axb/c", "a_bc"]
 

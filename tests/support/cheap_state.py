@@ -8,14 +8,15 @@ from unittest import mock
 
 from stoker.store import database
 
-_connect, _migrate = database._connect, database._migrate
+_connect, _migrate = database._connect, database.migrate
 
 
 @cache
 def _empty_state():
     """The real migrations make it, once in each process."""
     copy = sqlite3.connect(":memory:", check_same_thread=False)
-    with mock.patch.object(database, "_migrate", _migrate), database.open_file(None) as connection:
+    with database.connect_to_file(None) as connection:
+        _migrate(connection, None, None)
         connection.connection.dbapi_connection.backup(copy)
     return copy
 
@@ -27,9 +28,9 @@ def _connect_without_fsync(path):
     return connection
 
 
-def _copy_or_migrate(connection, path, revision):
-    if revision or connection.dialect.name != "sqlite":
-        return _migrate(connection, path, revision)
+def _copy_or_migrate(connection, path, revision, to="head"):
+    if revision or to != "head" or connection.dialect.name != "sqlite":
+        return _migrate(connection, path, revision, to)
     file = connection.connection.dbapi_connection
     _empty_state().backup(file)
     file.execute("UPDATE state SET id = ?", [str(uuid.uuid4())])
@@ -39,5 +40,5 @@ def _copy_or_migrate(connection, path, revision):
 
 @contextmanager
 def cheap_state():
-    with mock.patch.multiple(database, _connect=_connect_without_fsync, _migrate=_copy_or_migrate):
+    with mock.patch.multiple(database, _connect=_connect_without_fsync, migrate=_copy_or_migrate):
         yield

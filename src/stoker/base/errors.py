@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from heapq import nsmallest
+
+_MOST_COMPARED = 300
 
 
 class StokerError(Exception):
@@ -30,5 +33,9 @@ class Forbidden(BadInput):
 
 def suggestion(word: object, choices: Iterable[str], cutoff: float = 0.75) -> str:
     """The end of a message about a misspelt word."""
-    close = get_close_matches(str(word), list(choices), n=1, cutoff=cutoff)
+    text, likely = str(word)[:255], list(choices)
+    if len(likely) > _MOST_COMPARED:  # A template may have thousands of names, and of mistakes.
+        letters = set(text)
+        likely = nsmallest(_MOST_COMPARED, likely, key=lambda each: len(letters ^ set(each)))
+    close = get_close_matches(text, likely, n=1, cutoff=cutoff)
     return f" (did you mean {close[0]!r}?)" if close else ""

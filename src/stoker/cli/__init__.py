@@ -20,6 +20,7 @@ _COMMANDS = {
     "sandbox": ("sandbox", "Practise in a simulated cloud, and break things in it by hand."),
     "serve": ("worker", "Serve the APIs of Heat, Senlin and Blazar, and run a worker."),
     "stack": ("stack", "Check templates, and plan, apply, inspect and delete stacks."),
+    "state": ("state", "Back up, restore and check the state, and rotate its key."),
     "worker": ("worker", "Heal clusters, start and end leases, and resume unfinished work."),
 }
 

@@ -123,11 +123,25 @@ deleting = together(writing, _admin)
 def _url_prefixes(
     ctx: click.Context, param: click.Parameter, urls: tuple[str, ...]
 ) -> tuple[str, ...]:
-    for url in urls:
-        match = re.fullmatch(r"https?://(?:[\w.*-]+|\[[\w:]+\])(?::(\d{1,5}))?(/[^\s?#]*)?", url)
-        if not match or int(match[1] or 0) > 65535:
-            raise click.BadParameter(f"{url!r} is not the start of an http:// or https:// address")
-    return urls
+    from stoker.cloud.web import check_start
+
+    return _each_checked(check_start, urls)
+
+
+def _networks(
+    ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
+) -> tuple[str, ...]:
+    from ipaddress import ip_network
+
+    return _each_checked(ip_network, given)
+
+
+def _each_checked(check: Callable[[str], object], given: tuple[str, ...]) -> tuple[str, ...]:
+    try:
+        list(map(check, given))
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    return given
 
 
 serving = together(
@@ -143,6 +157,23 @@ serving = together(
         metavar="URL",
         help="Let users of the APIs have Stoker fetch or poll addresses that start like this. "
         "The host may contain a *.",
+    ),
+    click.option(
+        "--allow-network",
+        multiple=True,
+        callback=_networks,
+        metavar="CIDR",
+        help="Let an allowed URL lead into this network, although that is not public.",
+    ),
+    click.option(
+        "--config",
+        "config_file",
+        type=Path,
+        envvar="STOKER_CONFIG",
+        show_envvar=True,
+        metavar="FILE",
+        shell_complete=completion.files,
+        help="The operator's settings: quotas, retention, webhooks, access rules and more.",
     ),
     click.option(
         "--share",
@@ -179,6 +210,13 @@ overrides = together(
         is_flag=True,
         help="Go ahead although another state has one of this name in the project.",
     ),
+)
+project = click.option(
+    "--project", metavar="NAME|ID", help="The project that it is in, if that is not your own."
+)
+projects = together(
+    click.option("--project", metavar="NAME|ID", help="List only this project's."),
+    click.option("--all-projects", is_flag=True, help="Show the project of each."),
 )
 show_secrets = click.option("--show-secrets", is_flag=True, help="Do not mask secret values.")
 stack_name = click.argument("name", shell_complete=completion.stacks)

@@ -19,7 +19,7 @@ from stoker.cloud.client import Cloud
 from stoker.cloud.identity import KeystoneIdentity
 from stoker.operations.lost_key import go_on_without_key
 from stoker.operations.stacks import Duplicate, InUse, PlanRefused, Protected
-from stoker.operations.state import command_context, delete_late_arrivals, open_state
+from stoker.operations.state import OpenMode, command_context, delete_late_arrivals, open_state
 from stoker.operations.types import Context, Preview, Result, Verdict
 
 T = TypeVar("T")
@@ -29,6 +29,7 @@ class Runtime:
     """The clock, event loop and cloud. The demo and the tests replace them with simulated ones."""
 
     clock = Clock()
+    has_processes = True  # Whether a daemon may do its work in child processes.
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run(work)
@@ -108,6 +109,7 @@ class Session:
     timeout: float
     admin_cloud: str | None = None
     needs_key: bool = True
+    only_reads: bool = False
     runtime: Runtime = field(default_factory=current_runtime)
 
     def __post_init__(self) -> None:
@@ -186,7 +188,8 @@ class Session:
         deadline = self.runtime.clock.now() + self.timeout
         async with AsyncExitStack() as stack:
             cloud, admin = await self.runtime.open_clouds(stack, self.os_cloud, self.admin_cloud)
-            store = stack.enter_context(open_state(self.state, create=creates_state))
+            mode = OpenMode.READ if self.only_reads else OpenMode.WRITE
+            store = stack.enter_context(open_state(self.state, create=creates_state, mode=mode))
             self._context = command_context(store, cloud, deadline, admin, self._view.update)
             yield self._context
 

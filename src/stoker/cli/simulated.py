@@ -30,6 +30,8 @@ SCENARIOS = {
 
 
 class SimulatedRuntime(Runtime):
+    has_processes = False
+
     def __init__(self, simulation: Simulation) -> None:
         self.clock = simulation.clock
         self._simulation = simulation

@@ -14,7 +14,9 @@ from urllib.parse import urlencode
 from stoker.base.clock import Clock
 from stoker.base.values import Json
 from stoker.cloud.errors import (
+    FAILED_CALLS,
     CloudError,
+    NeedsCredentials,
     NoSuchService,
     NotDelivered,
     NotOffered,
@@ -210,6 +212,14 @@ class Cloud:
             await asyncio.sleep(left + 0.01)
 
     async def _exchange(self, call: Call, timeout: float) -> Json:
+        try:
+            return await self._exchange_once(call, timeout)
+        except (Unavailable, NeedsCredentials) as error:
+            if not isinstance(error, NotOffered):
+                FAILED_CALLS[call.service.name, type(error).__name__] += 1
+            raise
+
+    async def _exchange_once(self, call: Call, timeout: float) -> Json:
         lane = self._lanes[call.service]
         token = await self.identity.token()
         reply = await self.request(call, {"X-Auth-Token": token}, timeout)

@@ -1,9 +1,13 @@
 """What a failed request means. The status code alone cannot say."""
 
+from collections import Counter
+
 from stoker.base.errors import StokerError
 
 # The same request with the same credentials would get these again.
 FINAL_STATUSES = (301, 308, 401, 405, 406, 407, 410, 414, 415, 431, 501, 505)
+# By service and class of error, this process's calls that got no usable answer.
+FAILED_CALLS: Counter[tuple[str, str]] = Counter()
 
 
 class CloudError(StokerError):

@@ -63,6 +63,10 @@ class Credential(Struct, frozen=True):
     secret: str
 
 
+def _as(token: str) -> dict[str, str]:
+    return {"X-Auth-Token": token}
+
+
 class KeystoneClient:
     """`Refused` is always Keystone's own verdict. Any other failure is `Unavailable`."""
 
@@ -116,8 +120,12 @@ class KeystoneClient:
         }
         return str((await self._create(token, TRUSTS, "trust", terms))["id"])
 
-    async def delete_trust(self, token: Token, trust_id: str) -> None:
-        await self._send(token, "DELETE", f"{TRUSTS}/{trust_id}")
+    async def delete_trust(self, token: str, trust_id: str) -> None:
+        await self._exchange(Call(KEYSTONE, "DELETE", f"{TRUSTS}/{trust_id}"), _as(token))
+
+    async def delete_credential(self, token: str, user_id: str, credential_id: str) -> None:
+        path = f"/users/{user_id}/application_credentials/{credential_id}"
+        await self._exchange(Call(KEYSTONE, "DELETE", path), _as(token))
 
     async def create_credential(self, token: Token) -> Credential:
         terms = {
@@ -130,7 +138,8 @@ class KeystoneClient:
         return msgspec.convert(made, Credential)
 
     async def _create(self, token: Token, path: str, key: str, terms: Json) -> Json:
-        if not (made := (await self._send(token, "POST", path, {key: terms})).get(key)):
+        body, _ = await self._exchange(Call(KEYSTONE, "POST", path, {key: terms}), _as(token.text))
+        if not (made := body.get(key)):
             raise Unavailable("Keystone did not say what it had created")
         return dict(made)
 
@@ -151,10 +160,6 @@ class KeystoneClient:
             return Token(token, msgspec.convert(body.get("token"), TokenDetails))
         except msgspec.ValidationError as error:
             raise Unavailable("Keystone sent something other than a token") from error
-
-    async def _send(self, token: Token, method: str, path: str, body: Json | None = None) -> Json:
-        call = Call(KEYSTONE, method, path, body)
-        return (await self._exchange(call, {"X-Auth-Token": token.text}))[0]
 
     async def _exchange(self, call: Call, headers: dict[str, str]) -> tuple[Json, str]:
         """The body of the reply, and the token that it is about."""

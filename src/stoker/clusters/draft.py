@@ -1,6 +1,7 @@
 """Edits to a cluster's desired state. They are pure, so they can be previewed before they count."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -11,6 +12,7 @@ from stoker.clusters import rollout, sizing
 from stoker.clusters.health import HealthPolicy
 from stoker.clusters.model import Cluster, Node, NodeStatus, Stage
 from stoker.hot.bundle import Bundle
+from stoker.schema.limits import LARGEST_STACK, MOST_RESOURCES
 from stoker.schema.properties import PropertyError
 from stoker.services.senlin.policies import RECREATE, role
 from stoker.services.senlin.profiles import STACK, single_things
@@ -33,6 +35,7 @@ class Draft:
     owner: Owner
     now: float
     cluster: Cluster = field(init=False)
+    size: int = 0  # Once it is finished: about how many bytes its nodes' templates produce.
 
     def __post_init__(self) -> None:
         self.cluster = Cluster.of(self.owner)
@@ -46,6 +49,26 @@ class Draft:
         except PropertyError as error:
             raise BadInput(str(error)) from None
         sizing.resize(cluster, self.owner.name, self.now)
+        self._check_total()
+
+    def _check_total(self) -> None:
+        """The nodes that are stacks share the limits of one stack. A cluster may always shrink."""
+        cluster, resources = self.cluster, 0
+        counts = Counter(
+            n.profile if n.has_own_profile else cluster.profile for n in cluster.counted
+        )
+        for key, count in counts.items():
+            if (profile := cluster.profiles[key])["type"] == STACK:
+                stack = planner.validate(Bundle(**profile["bundle"]), "node").stack
+                resources += count * stack.resources
+                self.size += count * stack.budget.stored.used
+        before = Cluster.of(self.owner)
+        if cluster.size <= before.size and cluster.profiles.keys() <= before.profiles.keys():
+            return
+        if resources > MOST_RESOURCES:
+            raise BadInput(f"its nodes would have more than {MOST_RESOURCES} resources in all")
+        if self.size > LARGEST_STACK:
+            raise BadInput(f"its nodes' values would take more than {LARGEST_STACK // 2**20} MB")
 
     @property
     def secrets(self) -> Secrets:

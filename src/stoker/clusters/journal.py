@@ -7,7 +7,6 @@ from stoker.store.records import Owner
 from stoker.store.store import Store
 
 ACTION, RECEIVER, RUNNING = "action", "receiver", "RUNNING"
-LIFE = 30 * 86400.0
 
 
 def begin(context: Context, owner: Owner, name: str, target: str, user_id: str | None) -> Document:
@@ -16,7 +15,6 @@ def begin(context: Context, owner: Owner, name: str, target: str, user_id: str |
     action = Document(
         clock.new_id(), ACTION, owner.project_id, name, clock.now(), body, owner.id, RUNNING
     )
-    actions.remove(project_id=owner.project_id, before=clock.now() - LIFE)
     actions.save(action)
     return action
 

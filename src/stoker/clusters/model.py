@@ -222,6 +222,10 @@ class Cluster:
         stored: Json = msgspec.to_builtins(self)
         return stored | {"nodes": list(stored["nodes"].values())}
 
+    def title(self, owner_name: str) -> str:
+        """Its name in the API's lists. It is empty if they leave it out."""
+        return "" if self.senlin.lone else self.senlin.name or owner_name
+
     def policy(self, role: str) -> Json:
         """Its properties with their defaults, or nothing."""
         return _policy_fields(json.dumps(self.policies[role])) if role in self.policies else {}

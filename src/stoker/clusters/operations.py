@@ -82,6 +82,7 @@ def submit(
         owner.spec.options, owner.spec.command = RunOptions(Goal.PRESENT), context.claim_command()
         owner.status, owner.status_reason, owner.updated_at = Status(status), "", draft.now
         owner.authority = context.authority
+        owner.title, owner.size = draft.cluster.title(owner.name), draft.size
         return Event(owner.id, draft.now, "", owner.status, why, owner.id)
 
     if owner.revision:

@@ -12,7 +12,7 @@ from stoker.clusters.model import Cluster, Node, NodeStatus, scope_of
 from stoker.stacks import view
 from stoker.store.records import Entry, Owner, Phase
 
-_STATUSES = {
+STATUSES = {
     "DELETE_IN_PROGRESS": "DELETING",
     "DELETE_FAILED": "ERROR",
     "DELETE_COMPLETE": "DELETED",
@@ -22,7 +22,7 @@ _STATUSES = {
 def summary(owner: Owner) -> Json:
     cluster = Cluster.of(owner)
     return view.summary(owner) | {
-        "status": _STATUSES.get(owner.status, owner.status),
+        "status": STATUSES.get(owner.status, owner.status),
         "size": cluster.size,
         "min": cluster.min,
         "max": cluster.max,

@@ -158,6 +158,7 @@ class ResourceType:
     # A line for each attribute that is not simply a field of the object, for the reference.
     attribute_docs: Mapping[str, str] = field(default_factory=dict)
     aliases: tuple[str, ...] = ()
+    is_for_admins: bool = False  # The service lets others use it only by the operator's rule.
     needs_signals: bool = False
     can_snapshot: bool = False
     can_be_external: bool = False

@@ -52,7 +52,7 @@ class Owners:
             owner for owner in context.store.owners(self.sort, name) if owner.deleted_at is None
         ]
         for owner in alive:
-            if (owner.project_id, owner.region) == (identity.project_id, identity.region):
+            if (owner.project_id, owner.region) == (context.cloud.project_id, identity.region):
                 return owner
         if alive and not context.permissions:  # A user of the service learns of no other project's.
             owner = alive[0]

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from stoker.base.errors import suggestion
 from stoker.base.masking import Secrets
 from stoker.base.values import UNKNOWN, NotKnownYet, Unknown, is_known, shaping
+from stoker.hot.budget import Budget
 from stoker.hot.environment import beside
 from stoker.hot.findings import Malformed, Place, TemplateError, TooMuch
 from stoker.hot.functions import EQUALS, SPANS, Function, functions_of, query
@@ -27,6 +28,7 @@ class Surroundings(Protocol):
     """What an expression can refer to. A name that is not there raises `ValueError`."""
 
     secrets: Secrets
+    budget: Budget
 
     def parameter(self, name: str) -> Any: ...
 
@@ -118,11 +120,12 @@ class Evaluator:
         if fault := self._fault_in(name, function, call[name]):
             raise Malformed(call.place, f"{name}: {fault}")
         try:
-            if function:
-                return self._compute(function, evaluate(call[name]))
-            if name == "get_param":
-                return self._get_param(evaluate(call[name]))
-            return _FORMS[name](self, call[name], call.place)
+            with self._surroundings.budget.computing():
+                if function:
+                    return self._compute(function, evaluate(call[name]))
+                if name == "get_param":
+                    return self._get_param(evaluate(call[name]))
+                return _FORMS[name](self, call[name], call.place)
         except ValueError as error:
             raise TemplateError(call.place, f"{name}: {error}") from None
         except limits.Excess as excess:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from stoker.base.errors import BadInput
 from stoker.base.masking import Secrets
+from stoker.schema.limits import Excess
 
-MOST_SHOWN = 100
+MOST_SHOWN = 100  # The checking ends at the next error.
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -46,14 +47,21 @@ class TooMuch(TemplateError):
     """A limit was passed. Going on would only pass it again, so this ends the checking."""
 
 
+@contextmanager
+def within_limits(place: Place, what: str) -> Iterator[None]:
+    try:
+        yield
+    except Excess as excess:
+        raise TooMuch(place, f"{what} {excess}") from None
+
+
 class Invalid(BadInput):
     def __init__(
         self, errors: Sequence[TemplateError], warnings: Sequence[TemplateError] = ()
     ) -> None:
         lines = [str(error) for error in errors[:MOST_SHOWN]]
-        if len(errors) > MOST_SHOWN:
-            lines.append(f"and {len(errors) - MOST_SHOWN} more")
-        heading = [f"{len(errors)} things are wrong:"] * (len(errors) > 1)
+        count = f"more than {MOST_SHOWN}" if len(errors) > MOST_SHOWN else len(errors)
+        heading = [f"{count} things are wrong:"] * (len(errors) > 1)
         super().__init__("\n".join(heading + lines))
         self.errors = errors
         self.warnings = warnings
@@ -76,7 +84,7 @@ class Findings:
 
     def error(self, error: TemplateError) -> None:
         self._errors.setdefault((error.place, error.message), error)
-        if isinstance(error, TooMuch):
+        if isinstance(error, TooMuch) or len(self._errors) > MOST_SHOWN:
             self.check()
 
     def warn(self, warning: TemplateError) -> None:
@@ -97,6 +105,8 @@ class Findings:
         except TemplateError as error:
             self.error(error.about(subject, through))
         except Invalid as invalid:
+            if len(invalid.errors) > MOST_SHOWN:
+                raise
             for each in invalid.errors:
                 self.error(each)
 

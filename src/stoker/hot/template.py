@@ -36,6 +36,7 @@ class Template:
     conditions: Map
     resources: dict[str, Resource]
     outputs: dict[str, Map]
+    description: str
     # What its costly calls have come to. Drafts, final values and members repeat the same ones.
     answers: dict[bytes, Any] = field(default_factory=dict, compare=False, repr=False)
 
@@ -63,6 +64,7 @@ class Template:
             conditions,
             {name: parser.resource(name, body) for name, body in resources.items()},
             {name: parser.output(name, body) for name, body in outputs.items()},
+            str(top.get("description") or ""),
         )
 
 

@@ -35,6 +35,7 @@ class Author:
     token: Token
     project: NamedId
     apis: frozenset[str]  # Those of the service's APIs that they may write to.
+    granted: Access | None = None  # What the operator's rules give them for this one request.
 
     @property
     def user(self) -> NamedId:
@@ -46,9 +47,11 @@ class Author:
 
     @property
     def is_admin(self) -> bool:
-        return "admin" in self.roles and self.token.details.is_admin_project
+        return is_admin(self.token)
 
     def has(self, access: Access) -> bool:
+        if self.granted and [*Access].index(access) <= [*Access].index(self.granted):
+            return True
         if access is Access.ADMIN:
             return self.is_admin
         is_reader = access is Access.READ and "reader" in self.roles
@@ -98,6 +101,11 @@ class Authenticator:
             if all(_rules_allow(access_rules(token), api, *write) for write in writes)
         )
         return Author(token, token.details.project, frozenset(writable))
+
+
+def is_admin(token: Token) -> bool:
+    has_role = any(role.name.lower() == "admin" for role in token.details.roles)
+    return has_role and token.details.is_admin_project
 
 
 def access_rules(token: Token) -> list[AccessRule] | None:

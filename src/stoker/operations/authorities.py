@@ -19,14 +19,18 @@ import msgspec
 
 from stoker.cloud.client import Cloud
 from stoker.cloud.delegation import Delegate, Grant, GrantSort
-from stoker.cloud.errors import NeedsCredentials, Refused
+from stoker.cloud.errors import NeedsCredentials, Refused, Unavailable
 from stoker.cloud.keystone import Credential, KeystoneClient
 from stoker.cloud.web import AllowList
+from stoker.clusters.journal import RECEIVER
 from stoker.engine.run.context import THEN, Context, Permissions
 from stoker.operations.access import Author, access_rules
 from stoker.store.documents import Document, Documents
+from stoker.store.retention import authorities_in_use
 
 SORT = "authority"
+RETIRED = "retired authority"  # Nothing uses it, but Keystone still has it.
+IN_USE_FOR = 240.0  # No request takes longer from getting a grant to storing its change.
 MOST_CACHED = 1000
 
 
@@ -52,6 +56,7 @@ class Authorities:
         self._operator = operator
         self._keystone = KeystoneClient(operator.cloud)
         self._documents = Documents(operator.store, SORT)
+        self._retired = Documents(operator.store, RETIRED)
         self._clouds: OrderedDict[Grant, Cloud] = OrderedDict()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -68,13 +73,76 @@ class Authorities:
                 grant = _grant(author, known.sort, known.trust_id, known.credential)
             else:
                 grant = await self._delegate(author)
-            if grant != known:
-                now, body = self._operator.cloud.clock.now(), msgspec.to_builtins(grant)
-                self._documents.save(
-                    Document(grant_id, SORT, author.project.id, author.user.id, now, body)
-                )
+            self._save(grant_id, grant)
+            await self._revoke_retired(author.token.text, name=author.user.id)
         authority = self._keeping_lasting(grant_id, previous) if grant.is_temporary else grant_id
         return self._context(authority, [grant])
+
+    def _save(self, grant_id: str, grant: Grant) -> None:
+        """Its time says that a request is using it. What it replaces is retired."""
+        now, body = self._operator.cloud.clock.now(), msgspec.to_builtins(grant)
+        with self._operator.store.write():
+            if (old := self._documents.one(id=grant_id)) and _grant_in(old) != grant:
+                self._retire(old)
+            for each in self._retired.all(name=grant.user.id):
+                if _grant_in(each) == grant:  # It was retired while this request checked it.
+                    self._retired.remove(id=each.id)
+            self._documents.save(
+                Document(grant_id, SORT, grant.project.id, grant.user.id, now, body)
+            )
+
+    def _retire(self, document: Document) -> None:
+        self._documents.remove(id=document.id)
+        if not _grant_in(document).is_temporary:
+            new_id = self._operator.cloud.clock.new_id()
+            self._retired.save(replace(document, id=new_id, sort=RETIRED, status=""))
+
+    async def prune(self, unused_for: float) -> int:
+        """Delete the grants that nothing needs, in Keystone too. It says how many it has there."""
+        store, now = self._operator.store, self._operator.cloud.clock.now()
+
+        def unneeded() -> list[Document]:
+            receivers = Documents(store, RECEIVER).all()
+            used = [*authorities_in_use(store), *(each.body["authority"] for each in receivers)]
+            needed = {grant_id for each in used for grant_id in each.split(THEN)}
+            found = (self._documents.one(id=key) for key in self._documents.names().keys() - needed)
+            before = now - max(unused_for, IN_USE_FOR)
+            return [each for each in found if each and each.created_at < before]
+
+        if unneeded():
+            with store.write():
+                for document in unneeded():
+                    self._retire(document)
+        return await self._revoke_retired(await self._operator.cloud.identity.token(), status="")
+
+    async def _revoke_retired(self, token: str, **columns: str) -> int:
+        """Keystone lets only a grant's own user and an admin delete it.
+
+        If the service is no admin, the grant therefore stays until its user's next change.
+        """
+        count = 0
+        for document in self._retired.all(**columns):
+            try:
+                count += await self._revoke(token, _grant_in(document))
+                self._retired.remove(id=document.id)
+            except Refused:
+                self._retired.save(replace(document, status="refused"))
+            except Unavailable:
+                break
+        return count
+
+    async def _revoke(self, token: str, grant: Grant) -> bool:
+        """False if it was gone already."""
+        try:
+            if grant.credential:
+                await self._keystone.delete_credential(token, grant.user.id, grant.credential.id)
+            else:
+                await self._keystone.delete_trust(token, grant.trust_id)
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+            return False
+        return True
 
     def as_author(self, authority: str) -> Context:
         """Act as whoever last changed an owner, to carry that change out."""
@@ -112,7 +180,7 @@ class Authorities:
 
     def _stored(self, grant_id: str) -> Grant | None:
         document = self._documents.one(id=grant_id)
-        return msgspec.convert(document.body, Grant) if document else None
+        return _grant_in(document) if document else None
 
     def _grants(self, authority: str) -> list[Grant]:
         grants = list(map(self._stored, authority.split(THEN)))
@@ -165,12 +233,16 @@ class Authorities:
                 if await self._works(grant := _grant(author, GrantSort.TRUST, trust_id)):
                     return grant
                 # An operator who logs in by application credential can use no trust.
-                await self._keystone.delete_trust(token, trust_id)
+                await self._keystone.delete_trust(token.text, trust_id)
             if not token.details.trust:  # A credential would outlive the trust that it came from.
                 with suppress(Refused):
                     credential = await self._keystone.create_credential(token)
                     return _grant(author, GrantSort.CREDENTIAL, credential=credential)
         return _grant(author, GrantSort.TOKEN)
+
+
+def _grant_in(document: Document) -> Grant:
+    return msgspec.convert(document.body, Grant)
 
 
 def _grant(

@@ -2,28 +2,34 @@
 
 import json
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self, TypeVar
 
-from stoker.base.errors import BadInput, BadState, Conflict
+from stoker.base.errors import BadInput, Conflict, Forbidden
 from stoker.base.masking import Secrets
 from stoker.base.values import Json
 from stoker.cloud.errors import NeedsCredentials
 from stoker.engine.run.context import Context as Context
 from stoker.operations.access import Access, Author
 from stoker.operations.authorities import Authorities, author_of
+from stoker.operations.config import Config, Quotas
+from stoker.operations.policy import Policy
+from stoker.store import listing
 from stoker.store.database import StoreError as StoreError
 from stoker.store.documents import Document as Document
 from stoker.store.documents import Documents
+from stoker.store.listing import Selection
+from stoker.store.paging import Page as Page
+from stoker.store.paging import PageRequest as PageRequest
 from stoker.store.records import Entry as Entry
 from stoker.store.records import Event as Event
 from stoker.store.records import Owner as Owner
 from stoker.store.store import Fenced as Fenced
 
 T = TypeVar("T")
-MOST_IN_A_PROJECT = 1000  # Of each sort of thing that a request can create.
-LARGEST_DOCUMENT = 256 * 2**10  # A list reads all of a project's, so each has to be small.
+LARGEST_DOCUMENT = 256 * 2**10
 SIGNATURE = re.compile(r"\b[0-9a-f]{64}\b")  # The secret part of a signed URL.
 
 
@@ -34,18 +40,12 @@ class TooLarge(BadInput):
 class Backend:
     """What all requests share: the state, the operator's cloud and the stored authorities."""
 
-    def __init__(self, operator: Context, authorities: Authorities) -> None:
+    def __init__(self, operator: Context, authorities: Authorities, config: Config) -> None:
         self.operator = operator
         self.authorities = authorities
+        self.config, self.policy = config, Policy(config.policy_file)
         self.store, self.clock = operator.store, operator.cloud.clock
         self.region = operator.cloud.identity.region
-
-    def can_read_state(self) -> bool:
-        try:
-            self.store.owner("")
-        except (StoreError, BadState):
-            return False
-        return True
 
     async def acting_for(self, owner: Owner, authority: str, *, must_last: bool = False) -> Context:
         """The context for a request that has no token, such as an alarm's.
@@ -71,11 +71,34 @@ class Caller:
         self.store, self.clock = self.backend.store, self.backend.clock
         self.project_id, self.is_admin = self.author.project.id, self.author.is_admin
         self.user_id, self.user_name = self.author.user.id, self.author.user.name
+        self._names: dict[str, str | None] = {}
         # A reader is shown no secret: with a signed URL or a password, they could write.
         self.is_reader = not self.author.has(Access.WRITE)
 
+    @classmethod
+    def admitted(cls, backend: Backend, author: Author, access: Access, rule: str) -> Self:
+        """The operator's rule of this name decides, if there is one, and otherwise `access`."""
+        caller = cls(backend, author)
+        if caller.allows(rule, access) and not author.has(access):
+            return cls(backend, replace(author, granted=access))
+        caller.enforce(rule, access)
+        return caller
+
+    def allows(self, rule: str, access: Access) -> bool:
+        verdict = self.backend.policy.verdict(rule, self.author)
+        return self.author.has(access) if verdict is None else verdict
+
+    def enforce(self, rule: str, access: Access) -> None:
+        if not self.allows(rule, access):
+            self.require(access)
+            raise Forbidden(f"the operator's rule {rule} does not allow that")
+
     def require(self, access: Access) -> None:
         self.author.require(access)
+
+    @cached_property
+    def quotas(self) -> Quotas:
+        return self.backend.config.quotas_of(self.project_id)
 
     # Contexts
 
@@ -88,37 +111,84 @@ class Caller:
 
         If that lasts only as long as a token, the owner also keeps the lasting one that it has.
         """
-        self.require(Access.WRITE)
+        self.require_writable(owner)
         return await self.backend.authorities.for_work(
             self.author, owner.authority if owner else ""
         )
 
     async def standing_context(self, owner: Owner) -> Context:
         """For a request that brings no template: the owner keeps an authority that works."""
-        self.require(Access.WRITE)
+        self.require_writable(owner)
         try:
             return await self.backend.acting_for(owner, owner.authority, must_last=True)
         except NeedsCredentials:
             return await self.work_context(owner)
 
+    async def removal_context(self, owner: Owner) -> Context:
+        """An admin's delete in another project runs with the owner's authority, while that works.
+
+        Some objects, such as key pairs, are in reach only for the user who made them.
+        """
+        if owner.project_id == self.project_id:
+            return await self.work_context(owner)
+        self.require(Access.ADMIN)
+        try:
+            context = await self.backend.acting_for(owner, owner.authority, must_last=True)
+        except NeedsCredentials:
+            context = await self.work_context()
+        return replace(context, requester=f"{self.user_name} (an admin, through the API)")
+
     # Owners
 
+    def require_writable(self, owner: Owner | None) -> None:
+        self.require(Access.WRITE)
+        if owner and owner.project_id != self.project_id:
+            raise Forbidden(f"an admin can read and delete another project's {owner.sort}, only")
+
     def can_see(self, owner: Owner) -> bool:
-        return (owner.project_id, owner.region) == (self.project_id, self.backend.region)
+        is_in_reach = owner.project_id == self.project_id or self.is_admin
+        return is_in_reach and owner.region == self.backend.region
 
     def living(self, sort: str) -> list[Owner]:
         return list(filter(self.can_see, self.store.living(sort, self.project_id)))
 
+    def selection(self, sort: str, *, everywhere: bool = False) -> Selection:
+        return Selection(sort, self.backend.region, None if everywhere else self.project_id)
+
     def check_owner_room(self, sort: str) -> None:
-        check_room(sort, sum(each.sort == sort for each in self.store.outlines(self.project_id)))
+        most = getattr(self.quotas, f"{sort}s")
+        check_room(sort, listing.usage(self.store, self.project_id, sort)[0], most)
+
+    def check_quotas(self, owner: Owner) -> None:
+        """Call it in the transaction that has stored the owner, so that requests cannot race."""
+        used = {
+            sort: listing.usage(self.store, self.project_id, sort, but=owner.id)
+            for sort in ("stack", "cluster")
+        }
+        if owner.revision == 1:
+            check_room(owner.sort, used[owner.sort][0], getattr(self.quotas, f"{owner.sort}s"))
+        most = self.quotas.stored_megabytes
+        if owner.size and owner.size + sum(size for _, size in used.values()) > most * 2**20:
+            raise TooLarge(f"this project's stacks and clusters may store {most} MB in all")
 
     # Documents
 
     def documents(self, sort: str, **columns: str) -> list[Document]:
         return Documents(self.store, sort).all(project_id=self.project_id, **columns)
 
+    def document_name(self, sort: str, key: str) -> str | None:
+        if key not in self._names:
+            self._names[key] = Documents(self.store, sort).names(id=key).get(key)
+        return self._names[key]
+
+    def page_of_documents(
+        self, sort: str, asked: PageRequest, having: Mapping[str, Collection[str]]
+    ) -> Page[Document]:
+        return Documents(self.store, sort).page(asked, having, project_id=self.project_id)
+
     def add_document(self, sort: str, name: str, body: Json, about: str = "") -> Document:
-        check_room(sort, Documents(self.store, sort).count(project_id=self.project_id))
+        count = Documents(self.store, sort).count(project_id=self.project_id)
+        check_room(sort, count, self.quotas.documents)
         body, now = body | {"user": self.user_id}, self.clock.now()
         document = Document(self.clock.new_id(), sort, self.project_id, name, now, body, about)
         self._save(document)
@@ -151,6 +221,6 @@ class Caller:
         return shown
 
 
-def check_room(sort: str, count: int) -> None:
-    if count >= MOST_IN_A_PROJECT:
-        raise Conflict(f"this project has reached its limit of {MOST_IN_A_PROJECT} for: {sort}")
+def check_room(sort: str, count: int, most: int) -> None:
+    if count >= most:
+        raise Conflict(f"this project has reached its limit of {most} for: {sort}")

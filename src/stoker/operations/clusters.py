@@ -21,6 +21,7 @@ from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
 from stoker.engine.submission import refuse_if_in_use, retry_if_stale
 from stoker.hot.findings import TemplateError
+from stoker.operations import projects
 from stoker.operations.stacks import Overrides as Overrides
 from stoker.operations.stacks import refuse_duplicate
 from stoker.schema.properties import PropertyError
@@ -256,8 +257,8 @@ def show(store: Store, name: str) -> tuple[Owner, Json]:
     return owner, view.describe(owner, store.entries(owner.id)) | {"has_worker": has_worker}
 
 
-def list_clusters(store: Store) -> list[Json]:
-    return [view.summary(owner) for owner in CLUSTERS.living(store)]
+def list_clusters(store: Store, project: str | None) -> list[Json]:
+    return [view.summary(owner) for owner in projects.within(project, CLUSTERS.living(store))]
 
 
 def events(store: Store, name: str) -> list[Event]:

@@ -132,7 +132,8 @@ def find_for(caller: Caller, lease_id: str) -> Lease:
 
 
 async def create_for(caller: Caller, fields: Json) -> Lease:
-    check_room("lease", sum(each.project_id == caller.project_id for each in list_for(caller)))
+    own = sum(each.project_id == caller.project_id for each in list_for(caller))
+    check_room("lease", own, caller.quotas.leases)
     terms = operations.terms_from(fields, None, caller.clock.now())
     return await create(caller.request_context(), None, terms, caller.clock.new_id())
 

@@ -2,28 +2,61 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self, TypeVar
+from functools import cached_property, partial
+from typing import Any, Self, TypeVar
 
-from stoker.base.errors import BadInput, Conflict, Missing
+from stoker.base.errors import BadInput, Conflict, Forbidden, Missing
 from stoker.base.masking import Secrets
+from stoker.base.values import Json
 from stoker.drivers.records import Group
 from stoker.drivers.registry import DRIVERS, TYPES
 from stoker.engine.model.preview import Action as Action
 from stoker.hot.bundle import Bundle
 from stoker.operations import stacks
 from stoker.operations.access import Access
-from stoker.operations.caller import Caller
+from stoker.operations.caller import Caller, Page, PageRequest
+from stoker.stacks import listing as stack_listing
 from stoker.stacks import planner
-from stoker.stacks.proposal import STACKS, Proposal, StackRequest, propose_request
+from stoker.stacks.proposal import STACKS, Proposal, StackRequest, good_inputs, propose_request
 from stoker.stacks.scope import identity
 from stoker.stacks.spec import Settings, StackInputs, StackSpec, id_at
+from stoker.store import listing
+from stoker.store.listing import TAG_TESTS as TAG_TESTS
+from stoker.store.listing import Listed as Listed
+from stoker.store.listing import Selection
 from stoker.store.records import Entry, Event, Owner
 from stoker.store.records import Phase as Phase
+from stoker.store.store import Store
 
 T = TypeVar("T")
 _SIGNALLED = {each.kind for each in TYPES.values() if each.needs_signals}
 _SECRET_FIELDS = {driver.name: driver.secret for driver in DRIVERS}
+
+
+class _Contents:
+    """What has been read of one stack. The records of its nested stacks share it."""
+
+    def __init__(self, store: Store, owner: Owner) -> None:
+        self._store, self._owner = store, owner
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        found = self._store.entries(self._owner.id)
+        return [each for each in found if each.phase not in (Phase.GONE, Phase.KEPT)]
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        """The spec lists what a run has generated only once that run is complete."""
+        found = Secrets(list(self._owner.spec.secrets))
+        for entry in self.entries if self._owner.spec.secrets or not self.is_converged else ():
+            for name in _SECRET_FIELDS.get(entry.kind, ()):
+                found.add([entry.fields.get(name), entry.seen.get(name)])
+        return found
+
+    @cached_property
+    def is_converged(self) -> bool:
+        good, spec = good_inputs(self._owner), StackSpec.of(self._owner).stored_inputs
+        return bool(good and spec and good.bundle == spec.bundle and self._owner.status.is_complete)
 
 
 @dataclass(frozen=True)
@@ -32,7 +65,12 @@ class StackRecord:
 
     caller: Caller
     owner: Owner
-    path: str = ""  # Of a nested one.
+    path: str  # Of a nested one.
+    contents: _Contents
+
+    @staticmethod
+    def of_owner(caller: Caller, owner: Owner, path: str = "") -> "StackRecord":
+        return StackRecord(caller, owner, path, _Contents(caller.store, owner))
 
     @property
     def id(self) -> str:
@@ -42,46 +80,40 @@ class StackRecord:
     def name(self) -> str:
         return str(identity(self.owner.name, self.path, "")["OS::stack_name"])
 
-    @cached_property
+    @property
     def spec(self) -> StackInputs | None:
         """A deleted stack has none."""
         return StackSpec.of(self.owner).stored_inputs
 
-    @cached_property
+    @property
     def entries(self) -> list[Entry]:
         """Of the whole owner."""
-        found = self.caller.store.entries(self.owner.id)
-        return [each for each in found if each.phase not in (Phase.GONE, Phase.KEPT)]
+        return self.contents.entries
 
     def at(self, path: str) -> Self:
         return replace(self, path=path)
 
-    def group_entry(self) -> Entry:
-        """The entry that has a nested stack's status."""
-        return self.caller.store.entries(self.owner.id, self.path)[-1]
+    def listed(self) -> Listed:
+        """As a list would show it."""
+        owner, above = self.owner, self.at(self.path.rpartition("/")[0])
+        row: Json = {name: getattr(owner, name, None) for name in Listed._fields}
+        row |= {"id": self.id, "owner_id": owner.id, "path": self.path, "title": self.name}
+        for entry in self.caller.store.entries(owner.id, self.path) if self.path else ():
+            row |= {"status": entry.status, "status_reason": entry.reason, "parent_id": above.id}
+        return Listed(**row)
 
-    def events(self) -> list[Event]:
-        return self.caller.store.events(self.owner.id, self.path)
+    def events(self, asked: PageRequest, **filters: Any) -> Page[Event]:
+        store = self.caller.store
+        return listing.list_events(store, self.owner.id, asked, under=self.path, **filters)
 
     def masked(self, value: T) -> T:
         """The value as the caller may see it."""
-        return self.caller.masked(value, self._secrets) if self.caller.is_reader else value
-
-    @cached_property
-    def _secrets(self) -> Secrets:
-        """The spec lists what a run has generated only once that run is complete."""
-        found = Secrets(list(self.owner.spec.secrets))
-        for entry in self.entries:
-            for name in _SECRET_FIELDS.get(entry.kind, ()):
-                found.add([entry.fields.get(name), entry.seen.get(name)])
-        return found
+        return self.caller.masked(value, self.contents.secrets) if self.caller.is_reader else value
 
     @property
     def shows_values(self) -> bool:
         """Until a run is complete, what it has derived from a secret cannot be recognised."""
-        good = self.owner.good_spec and self.owner.good_spec.details_as(StackSpec).stored_inputs
-        is_converged = good and self.spec and good.bundle == self.spec.bundle
-        return not self.caller.is_reader or bool(is_converged and self.owner.status.is_complete)
+        return not self.caller.is_reader or self.contents.is_converged
 
     def whole(self) -> Owner:
         if self.path:
@@ -91,6 +123,7 @@ class StackRecord:
         return self.owner
 
     def staying(self) -> Self:
+        self.caller.require_writable(self.owner)
         stacks.require_staying(self.whole())
         return self
 
@@ -98,36 +131,36 @@ class StackRecord:
 # Finding
 
 
-def list_stacks(caller: Caller, *, deleted_too: bool, nested_too: bool) -> list[StackRecord]:
-    """The newest first."""
-    if deleted_too:
-        stored = caller.store.owners(STACKS.sort, None, caller.project_id)
-        owners = list(filter(caller.can_see, stored))
-    else:
-        owners = caller.living(STACKS.sort)
-    found = [StackRecord(caller, owner) for owner in reversed(owners)]
-    return found + (_nested(caller) if nested_too else [])
+def _fill_in(caller: Caller, chosen: Selection) -> None:
+    for owner in filter(None, map(caller.store.owner, listing.without_title(caller.store, chosen))):
+        stack_listing.fill_in(caller.store, owner)
 
 
-def _nested(caller: Caller) -> list[StackRecord]:
-    groups = caller.store.entries_in(caller.project_id, Group.name)
-    owners = {owner.id: owner for owner in caller.living(STACKS.sort)} if groups else {}
-    return [
-        StackRecord(caller, owners[each.owner_id], each.path)
-        for each in groups
-        if each.label and each.owner_id in owners and not each.retired
-    ]
+def list_stacks(caller: Caller, chosen: Selection, asked: PageRequest) -> Page[Listed]:
+    _fill_in(caller, chosen)
+    return listing.list_owners(caller.store, chosen, asked)
 
 
 def find(caller: Caller, key: str) -> StackRecord:
-    """By name, id or ARN. As in Heat, its id finds a deleted one too."""
-    key = key.rpartition("/")[2]
-    for owner in caller.store.owners(STACKS.sort, key, caller.project_id):
-        if caller.can_see(owner) and (owner.id == key or not owner.deleted_at):
-            return StackRecord(caller, owner)
-    for stack in _nested(caller):
-        if key in (stack.id, stack.name):
-            return stack
+    """By name, id or ARN. As in Heat, its id finds a deleted one too, and an admin any one."""
+    key, store = key.rpartition("/")[2], caller.store
+
+    def at(owner_id: str, path: str = "") -> StackRecord | None:
+        owner = store.owner(owner_id)
+        is_visible = owner and owner.sort == STACKS.sort and caller.can_see(owner)
+        return StackRecord.of_owner(caller, owner, path) if owner and is_visible else None
+
+    def nested_with_id() -> StackRecord | None:
+        return at(*place) if (place := listing.find_nested(store, key)) else None
+
+    def named(*, nested_too: bool) -> StackRecord | None:
+        chosen = replace(own, nested_too=nested_too, having={"title": [key]})
+        found = list_stacks(caller, chosen, PageRequest(1)).rows
+        return at(found[0].owner_id, found[0].path) if found else None
+
+    own = caller.selection(STACKS.sort)
+    if stack := at(key) or named(nested_too=False) or nested_with_id() or named(nested_too=True):
+        return stack
     raise Missing(f"The Stack ({key}) could not be found.")
 
 
@@ -138,7 +171,7 @@ def new_stack(caller: Caller, name: str) -> StackRecord:
     if STACKS.bound(context := caller.request_context(), name):
         raise Conflict(f"The Stack ({name}) already exists.")
     caller.check_owner_room(STACKS.sort)
-    return StackRecord(caller, STACKS.new(context, name))
+    return StackRecord.of_owner(caller, STACKS.new(context, name))
 
 
 # Creating and updating
@@ -161,7 +194,8 @@ def _request(stack: StackRecord, sent: Submission) -> StackRequest:
         takes_url = False
     else:
         takes_url = bool(planner.validate(replace(sent.bundle), stack.name).stack.signal_users)
-    return StackRequest(stack.owner.name, sent.bundle, sent.service_url if takes_url else None)
+    url, most = sent.service_url if takes_url else None, stack.caller.quotas.resources_per_stack
+    return StackRequest(stack.owner.name, sent.bundle, url, most_resources=most)
 
 
 async def preview(stack: StackRecord, sent: Submission) -> Proposal:
@@ -182,7 +216,28 @@ async def apply(
 
     first = read_stack()  # A request that is refused here leaves no credentials behind.
     context = await first.caller.work_context(first.owner)
-    return StackRecord(first.caller, await stacks.submit_apply(context, prepare))
+    owner = await stacks.submit_apply(context, prepare, partial(_check_rules, first.caller))
+    return StackRecord.of_owner(first.caller, owner)
+
+
+def _check_rules(caller: Caller, proposal: Proposal) -> None:
+    caller.check_quotas(proposal.owner)
+    check_types(caller, proposal.planned)
+
+
+def may_use(caller: Caller, type_name: str) -> bool:
+    """As in Heat, the operator's rule may be for one type, or for all of one service."""
+    for name in (type_name, f"{type_name.rpartition('::')[0]}::*"):
+        verdict = caller.backend.policy.verdict(f"resource_types:{name}", caller.author)
+        if verdict is not None:
+            return verdict
+    return caller.is_admin or not (type_name in TYPES and TYPES[type_name].is_for_admins)
+
+
+def check_types(caller: Caller, planned: planner.StackPlan) -> None:
+    for type_name in sorted({node.target for node in planned.stack.nodes.values()}):
+        if not may_use(caller, type_name):
+            raise Forbidden(f"you may not use the type {type_name}")
 
 
 # The other changes
@@ -191,7 +246,7 @@ async def apply(
 async def delete(stack: StackRecord) -> None:
     if not stack.owner.deleted_at:
         owner = stack.whole()
-        stacks.submit_delete(await stack.caller.work_context(owner), owner)
+        stacks.submit_delete(await stack.caller.removal_context(owner), owner)
 
 
 async def abandon(stack: StackRecord) -> None:
@@ -210,14 +265,14 @@ async def cancel_with_rollback(stack: StackRecord) -> None:
 
 
 async def cancel(stack: StackRecord) -> None:
-    stack.caller.require(Access.WRITE)
+    stack.caller.require_writable(stack.owner)
     stacks.cancel(stack.caller.request_context(), stack.whole())
 
 
 def mark_unhealthy(
     stack: StackRecord, entry: Entry, *, is_unhealthy: bool, reason: str, shown_id: str
 ) -> None:
-    stack.caller.require(Access.WRITE)
+    stack.caller.require_writable(stack.owner)
     if entry.kind == Group.name:
         raise BadInput(f"{entry.path.rpartition('/')[2]!r} holds other resources: mark those")
     context = stack.caller.request_context()

@@ -7,7 +7,6 @@ from stoker.base.values import Json
 from stoker.clusters import operations, orders
 from stoker.engine.run.context import Context
 from stoker.operations import software
-from stoker.operations.access import Access
 from stoker.operations.caller import Backend
 from stoker.operations.orchestration import StackRecord
 from stoker.services.heat.signalled import Receiver, ScalingPolicy
@@ -23,7 +22,7 @@ async def signal_url(backend: Backend, url: str, body: Json) -> None:
 async def signal_resource(stack: StackRecord, entry: Entry, body: Json) -> None:
     """It runs with the stack's own authority, as long as that works."""
     caller, name = stack.caller, entry.path.rpartition("/")[2]
-    caller.require(Access.WRITE)
+    caller.require_writable(stack.owner)
     if entry.phase is not Phase.LIVE:
         raise BadInput(f"{name!r} is {entry.status}, and takes no signal yet")
     target = Target(caller.store, stack.owner, entry)

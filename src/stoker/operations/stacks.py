@@ -170,12 +170,15 @@ async def check(context: Context, name: str) -> Preview:
 
 
 async def submit_apply(
-    context: Context, prepare: Callable[[], Awaitable[tuple[Owner, StackRequest, Settings]]]
+    context: Context,
+    prepare: Callable[[], Awaitable[tuple[Owner, StackRequest, Settings]]],
+    check: Callable[[Proposal], None],
 ) -> Owner:
     """Lay new inputs over the last, as Heat does, and leave the work to a worker.
 
     Nobody reviews a plan, so anything may be replaced, and a rollback goes back one template.
-    `prepare` reads the stack, and is called again if that changes meanwhile.
+    `prepare` reads the stack, and is called again if that changes meanwhile. `check` is called in
+    the transaction that stores the change, and raises to refuse it.
     """
 
     async def attempt() -> Owner:
@@ -188,7 +191,9 @@ async def submit_apply(
         options = RunOptions(
             rollback_on_failure=not settings.disable_rollback, first_revision=owner.revision + 1
         )
-        _submit(context, proposed, "UPDATE" if owner.version else "CREATE", options)
+        with context.store.write():
+            _submit(context, proposed, "UPDATE" if owner.version else "CREATE", options)
+            check(proposed)
         return owner
 
     return await retry_if_stale(attempt)

@@ -10,14 +10,20 @@ from stoker.engine.model.ledger import Watcher
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.operations.registry import CHILD_DRIVERS
+from stoker.store.opening import OpenMode as OpenMode
 from stoker.store.records import Entry
 from stoker.store.specs import Command
 from stoker.store.store import Store
 
 
-def open_state(location: str, *, create: bool = False) -> Store:
+def open_state(location: str, *, create: bool = False, mode: OpenMode = OpenMode.WRITE) -> Store:
     """Open a file or a PostgreSQL URL. Without `create`, a missing file reads as an empty state."""
-    return Store(location, create=create)
+    return Store(location, create=create, mode=mode)
+
+
+def read_state(location: str) -> Store:
+    """For a command that changes nothing, and so must not migrate the state either."""
+    return open_state(location, mode=OpenMode.READ)
 
 
 def local_account() -> str:

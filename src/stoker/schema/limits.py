@@ -16,14 +16,18 @@ MOST_REPEATS = 100_000
 MOST_RESOURCES = 50_000
 DEEPEST_NESTING = 10
 CPU_SECONDS = 2.0  # For one pattern or one yaql expression.
+STACK_CPU_SECONDS, RESOURCE_CPU_SECONDS = 8.0, 0.002  # For all of a stack's, and its functions.
+LARGEST_STACK = 64 * 2**20  # All its properties, metadata and outputs.
+MOST_PASSED = 128 * 2**20  # To all its nested templates.
+_BYTES_IN_A_PART = 8
 
 
 class Excess(BaseException):
     """It is no `Exception`, so that a library that it interrupts cannot swallow it."""
 
 
-def weigh(value: Any, times: int = 1) -> None:
-    """Values share their parts, so one can be vast without taking any room yet."""
+def weigh(value: Any, times: int = 1) -> int:
+    """About how many bytes it takes to store. In memory, a vast value may share its parts."""
     values = text = 0
     unvisited = [(value, 0)]
     while unvisited:
@@ -39,6 +43,7 @@ def weigh(value: Any, times: int = 1) -> None:
         if values > MOST_VALUES or depth > DEEPEST_VALUE:
             raise Excess(f"has more than {MOST_VALUES} parts, or {DEEPEST_VALUE} levels")
         check_length(text)
+    return text + values * _BYTES_IN_A_PART
 
 
 def check_length(length: int) -> None:

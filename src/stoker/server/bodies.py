@@ -37,14 +37,13 @@ def _check(value: Any, depth: int = 0) -> None:
         raise BadInput("the body has a number that is too large, or is none")
 
 
-async def read(request: web.BaseRequest) -> Json:
-    """Whatever its content type says: agents on servers get that wrong."""
+async def read(request: web.BaseRequest) -> bytes:
     content = bytearray()
     try:
         async with asyncio.timeout(TIME_LIMIT):
             while max(len(content), request.content_length or 0) <= LARGEST:
                 if not (chunk := await request.content.readany()):
-                    return _parse(content)
+                    return bytes(content)
                 content += chunk
     except TimeoutError:
         raise Refusal(408, f"the body did not arrive in {TIME_LIMIT:g} s") from None
@@ -53,7 +52,8 @@ async def read(request: web.BaseRequest) -> Json:
     raise Refusal(413, f"the body is larger than {LARGEST // 2**20} MB")
 
 
-def _parse(content: bytearray) -> Json:
+def parse(content: bytes) -> Json:
+    """Whatever its content type says: agents on servers get that wrong."""
     try:
         body = json.loads(content.strip() or b"null")
     except RecursionError:

@@ -9,9 +9,8 @@ from multidict import MultiMapping
 
 from stoker.base.errors import BadInput, Forbidden
 from stoker.base.values import Json
-from stoker.operations.authorities import Authorities
-from stoker.operations.caller import Backend, Caller, Context, Document, Owner
-from stoker.operations.caller import check_room as check_room
+from stoker.operations.access import Access
+from stoker.operations.caller import Backend, Caller, Page, PageRequest
 from stoker.schema.properties import FLAG, TEXT, Schema, at_least, checked
 
 T = TypeVar("T")
@@ -30,7 +29,6 @@ class ApiRequest:
     backend: Backend
     user: Caller | None  # None on a public route.
     public_url: str
-    trouble: Callable[[], str]  # Says what is wrong with the service, if anything.
     api: str
     method: str
     path: str  # Within its API, and still quoted.
@@ -38,6 +36,7 @@ class ApiRequest:
     headers: Mapping[str, str]
     body: Json
     reply_headers: dict[str, str] = field(default_factory=dict)
+    notes: Json = field(default_factory=dict)  # For the log.
 
     @property
     def caller(self) -> Caller:
@@ -49,38 +48,36 @@ class ApiRequest:
     def options(self, schema: Schema, *, strict: bool = False) -> Json:
         return checked(schema, dict(self.query), strict=strict)
 
-    # The earlier names, until the clustering and reservation APIs have moved to `caller`.
-
-    def __post_init__(self) -> None:
-        self.store, self.clock = self.backend.store, self.backend.clock
-        self.shared = self
-        self.authorities: Authorities = self.backend.authorities
-        if user := self.user:
-            self.author, self.project_id, self.is_reader = user, user.project_id, user.is_reader
-            self.glance: Callable[[], Context] = user.request_context
-            self.context, self.discreet = user.work_context, user.masked
-            self.is_here: Callable[[Owner], bool] = user.can_see
-            self.living, self.documents = user.living, user.documents
-            self.add_document, self.check_owner_room = user.add_document, user.check_owner_room
-            self.save: Callable[[Document], None] = user.save_document
-            self.remove = user.remove_document
-
-    def page(self, rows: Sequence[T], id_of: Callable[[T], str]) -> Sequence[T]:
-        """The rows that the query asks for. A `Link` header leads to the rest."""
+    def wants_all_projects(self, rule: str) -> bool:
         asked = self.options(PAGING)
-        if asked.get("global_tenant") or asked.get("global_project"):
-            raise Forbidden("a list shows only the caller's own project")
-        if "marker" in asked:
-            if asked["marker"] not in (ids := list(map(id_of, rows))):
-                raise BadInput(f"the marker {asked['marker']!r} is not in this list")
-            rows = rows[ids.index(asked["marker"]) + 1 :]
+        if is_asked := bool(asked.get("global_tenant") or asked.get("global_project")):
+            self.caller.enforce(rule, Access.ADMIN)
+        return is_asked
+
+    def page_request(self, order: Sequence[tuple[str, str]] = ()) -> PageRequest:
+        asked = self.options({**PAGING, "with_count": FLAG})
         limit = min(asked.get("limit") or LONGEST_LIST, LONGEST_LIST)
-        if len(rows) > limit:
+        return PageRequest(limit, asked.get("marker"), order, asked.get("with_count", False))
+
+    def rows_of(self, page: Page[T], id_of: Callable[[T], str]) -> list[T]:
+        """A `Link` header leads to the rest."""
+        if page.has_more:
             query = [(k, v) for k, v in self.query.items() if k != "marker"]
-            query.append(("marker", id_of(rows[limit - 1])))
+            query.append(("marker", id_of(page.rows[-1])))
             following = f"{self.url()}{quote(self.path, safe='/%:')}?{urlencode(query)}"
             self.reply_headers["Link"] = f'<{following}>; rel="next"'
-        return rows[:limit]
+        return page.rows
+
+    def page(self, rows: Sequence[T], id_of: Callable[[T], str]) -> Sequence[T]:
+        """For a list that is not a table of the state."""
+        if self.wants_all_projects("global"):
+            raise Forbidden("this list shows only the caller's own project")
+        asked = self.page_request()
+        if asked.marker is not None:
+            if asked.marker not in (ids := list(map(id_of, rows))):
+                raise BadInput(f"the marker {asked.marker!r} is not in this list")
+            rows = rows[ids.index(asked.marker) + 1 :]
+        return self.rows_of(Page(list(rows[: asked.limit]), len(rows) > asked.limit), id_of)
 
     def listed(
         self, rows: list[Json], filters: Mapping[str, str], order: Sequence[tuple[str, str]] = ()

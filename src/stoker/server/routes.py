@@ -42,6 +42,7 @@ class ApiRoute:
     path: str  # `{name}` stands for one step, and `{name...}` for several.
     access: Access
     handler: Handler
+    rule: str = ""  # The name by which the operator's policy file overrides `access`.
     unbuilt: str = ""
 
     @cached_property
@@ -57,10 +58,14 @@ class Routes:
     root: str = ""
     all: list[ApiRoute] = field(default_factory=list)
 
-    def on(self, methods: str, path: str, access: Access) -> Callable[[Handler], Handler]:
+    def on(
+        self, methods: str, path: str, access: Access, rule: str = ""
+    ) -> Callable[[Handler], Handler]:
+        assert bool(rule) == (access is not PUBLIC)
+
         def add(handler: Handler) -> Handler:
             self.all += [
-                ApiRoute(each, self.root + path, access, handler) for each in methods.split()
+                ApiRoute(each, self.root + path, access, handler, rule) for each in methods.split()
             ]
             return handler
 
@@ -74,7 +79,7 @@ class Routes:
 
         for method in methods.split():
             access = READ if method == "GET" else WRITE
-            self.all.append(ApiRoute(method, self.root + path, access, refuse, what))
+            self.all.append(ApiRoute(method, self.root + path, access, refuse, unbuilt=what))
 
 
 @dataclass(frozen=True)

@@ -1,76 +1,59 @@
-"""The HTTP front: it finds the route, checks the caller, and turns any error into a reply."""
+"""The HTTP front: it finds out who is calling, and hands the request to a child process.
 
-import json
+It evaluates nothing and never waits for the state's write lock, so it always answers.
+"""
+
+import asyncio
+import os
 import re
-import traceback
+from collections import Counter
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from contextlib import asynccontextmanager, suppress
+from ipaddress import ip_address, ip_network
 from urllib.parse import unquote
+from weakref import WeakValueDictionary
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from stoker.base.errors import BadInput, BadState, Conflict, Forbidden, Missing, StokerError
+from stoker.base.errors import BadInput, StokerError
 from stoker.base.masking import MASK
 from stoker.base.values import Json
-from stoker.cloud.errors import CloudError, NeedsCredentials, Refused
-from stoker.operations.access import Authenticator, Unauthenticated
-from stoker.operations.caller import SIGNATURE, Backend, Caller, Fenced, StoreError, TooLarge
-from stoker.server import bodies, clustering, orchestration, reservation, signed
-from stoker.server.call import ApiRequest
+from stoker.operations.access import Authenticator
+from stoker.operations.caller import SIGNATURE, TooLarge
+from stoker.server import bodies, signed
+from stoker.server.handling import APIS, Answer, ApiJob, answer_to
 from stoker.server.metrics import Metrics
-from stoker.server.routes import PUBLIC, Api, Refusal, Reply
+from stoker.server.routes import PUBLIC, Refusal
+from stoker.worker.processes import Executor, ProcessDied
+from stoker.worker.resources import Resources
 from stoker.worker.worker import Worker
 
-APIS = {api.name: api for api in (orchestration.API, clustering.API, reservation.API, signed.API)}
 REQUEST_ID = "X-OpenStack-Request-ID"
 DRAIN = 10.0  # Seconds that requests under way get at a stop.
 LONGEST_SILENCE = 15.0  # Seconds without a poll by the worker, after which we are unhealthy.
-# An error gets the status of the first row that fits it.
-_STATUSES = (
-    (Unauthenticated, 401),
-    (TooLarge, 413),
-    (Missing, 404),
-    (Conflict | Fenced | NeedsCredentials, 409),
-    (Forbidden, 403),
-    (BadInput | Refused, 400),
-    (CloudError, 503),
-)
-
-
-@dataclass
-class _Exchange:
-    """What is known of a request so far, for its reply and the log."""
-
-    api: Api = signed.API
-    route: str = ""
-    headers: dict[str, str] = field(default_factory=dict)
-    notes: Json = field(default_factory=dict)
-
-
-def _for_the_log(request: web.BaseRequest, request_id: str) -> Json:
-    path = SIGNATURE.sub(MASK, unquote(request.rel_url.raw_path))
-    about = {"method": request.method, "path": path, "request_id": request_id}
-    if re.fullmatch(r"req-[0-9a-f-]{36}", given := request.headers.get(REQUEST_ID, "")):
-        about["global_request_id"] = given
-    return about
+AT_ONCE, MOST_WAITING = 16, 256  # Of one project's requests.
 
 
 class ApiServer:
     """Answers the APIs, `/healthz` and `/metrics`, beside a worker in the same process."""
 
     def __init__(
-        self, backend: Backend, worker: Worker, public_url: str, log: Callable[[Json], None]
+        self,
+        worker: Worker,
+        handlers: Executor[Resources],
+        public_url: str,
+        log: Callable[[Json], None],
     ) -> None:
-        self._backend = backend
+        assert worker.shared.backend
+        self._worker, self._handlers, self._clock, self._log = worker, handlers, worker.clock, log
         self._public_url = public_url.rstrip("/")
-        self._worker = worker
-        self._clock = worker.clock
-        self._log = log
+        self._proxies = list(map(ip_network, worker.shared.config.proxies))
         writes = {name: api.writes for name, api in APIS.items()}
-        self._authenticator = Authenticator(backend.operator.cloud, writes)
+        self._authenticator = Authenticator(worker.shared.backend.operator.cloud, writes)
         self._metrics = Metrics(worker)
+        self._turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._waiting: Counter[str] = Counter()
 
     @asynccontextmanager
     async def listening(self, address: str | tuple[str, int]) -> AsyncIterator[None]:
@@ -86,18 +69,25 @@ class ApiServer:
                     await web.TCPSite(runner, *address).start()
             except OSError as error:
                 raise BadInput(f"cannot listen there: {error.strerror or error}") from error
+            self._handlers.start()
             yield
         finally:
             await runner.cleanup()
+            await self._handlers.close()
 
     def _trouble(self) -> str:
-        if not self._backend.can_read_state():
+        try:
+            os.close(os.open(os.devnull, os.O_RDONLY))
+            self._worker.store.outlines_of([""])
+        except OSError as error:
+            return f"it can open no file: {error.strerror}"
+        except StokerError:
             return "the state cannot be read"
         if self._clock.now() - self._worker.looked_at > LONGEST_SILENCE:
             return f"no work has been looked for in {LONGEST_SILENCE:g} s"
         return "it is stopping" if self._worker.stop.is_set() else ""
 
-    async def _answer(self, request: web.BaseRequest) -> web.Response:
+    async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
         path = request.rel_url.raw_path
         if path == "/healthz":
             trouble = self._trouble()
@@ -109,67 +99,89 @@ class ApiServer:
 
     async def _answer_for_api(self, request: web.BaseRequest) -> web.Response:
         started, request_id = self._clock.now(), f"req-{self._clock.new_id()}"
-        exchange = _Exchange(headers={REQUEST_ID: request_id})
-        try:
-            reply = await self._dispatch(request, exchange)
-            content = b"" if reply.body is None else json.dumps(reply.body).encode()
-        except Exception as error:
-            status, message = self._explain(error, exchange.notes)
-            reply = Reply(status, exchange.api.describe_error(status, message))
-            content = json.dumps(reply.body).encode()
-        seconds, method = self._clock.now() - started, request.method if exchange.route else ""
-        self._metrics.count(exchange.api.name, method, exchange.route, reply.status, seconds)
-        outcome = {"status": reply.status, "seconds": round(seconds, 3)}
-        self._log(_for_the_log(request, request_id) | outcome | exchange.notes)
-        headers = exchange.headers | {"Content-Type": "application/json"} | dict(reply.headers)
-        return web.Response(status=reply.status, body=content, headers=headers)
-
-    async def _dispatch(self, request: web.BaseRequest, exchange: _Exchange) -> Reply:
         name, slash, path = request.rel_url.raw_path[1:].partition("/")
-        if name not in APIS:
-            raise Refusal(404, f"the APIs are under {', '.join(f'/{each}' for each in APIS)}")
-        exchange.api, path, caller = (api := APIS[name]), slash + path, None
-        route, quoted = api.find(request.method, path)
-        exchange.route = route.path
-        exchange.headers |= api.negotiate(request.headers)
-        if route.access is not PUBLIC:
-            author = await self._authenticator.author(request.headers.get("X-Auth-Token", ""))
-            caller = Caller(self._backend, author)
-            exchange.notes |= {"user": caller.user_id, "project": caller.project_id}
-            caller.require(route.access)
-            author.check_access_rules(name, request.method, path)
-            if quoted.pop("project", caller.project_id) != caller.project_id:
-                raise Forbidden("the token is for another project")
-        parts = {key: bodies.check_text(unquote(part)) for key, part in quoted.items()}
-        bodies.check_text("".join(request.query.values()))
-        body = await bodies.read(request)
-        call = ApiRequest(
-            self._backend,
-            caller,
-            self._public_url,
-            self._trouble,
-            name,
-            request.method,
-            path,
-            request.query,
-            request.headers,
-            body,
-        )
-        reply = await route.handler(call, **parts)
-        exchange.headers |= call.reply_headers
-        if request.method != "GET":
+        api, route, path = APIS.get(name, signed.API), None, slash + path
+        headers = {REQUEST_ID: request_id, "Content-Type": "application/json"}
+        notes = self._about(request, request_id)
+        try:
+            if name not in APIS:
+                raise Refusal(404, f"the APIs are under {', '.join(f'/{each}' for each in APIS)}")
+            route, parts = api.find(request.method, path)
+            headers |= api.negotiate(request.headers)
+            # A signed URL has no caller, so the stack or receiver that it names takes its place.
+            author, key = None, next(iter(parts.values()), "")
+            if route.access is not PUBLIC:
+                author = await self._authenticator.author(request.headers.get("X-Auth-Token", ""))
+                key = author.project.id
+                notes |= {"user": author.user.id, "user_name": author.user.name, "project": key}
+                notes["action"] = route.rule
+            async with self._turn(key):
+                sent = (
+                    [*request.query.items()],
+                    [*request.headers.items()],
+                    await bodies.read(request),
+                )
+                job = ApiJob(name, request.method, path, *sent, author, self._public_url)
+                answer = await self._handle(job, key, notes)
+        except Exception as error:
+            answer = answer_to(error, api)
+        if is_write := request.method not in ("GET", "HEAD"):
             self._worker.wake.set()
-        return reply if isinstance(reply, Reply) else Reply(200, reply)
+        seconds = self._clock.now() - started
+        labels = (request.method, route.path) if route else ("", "")
+        self._metrics.count(api.name, *labels, answer.status, seconds)
+        outcome = {"status": answer.status, "seconds": round(seconds, 3), "audit": is_write}
+        self._log(notes | outcome | answer.notes)
+        return web.Response(
+            status=answer.status, body=answer.content, headers=headers | answer.headers
+        )
 
-    def _explain(self, error: Exception, notes: Json) -> tuple[int, str]:
-        """A status and a message. The state's location and tracebacks go only to the log."""
-        if isinstance(error, StoreError | BadState):
+    @asynccontextmanager
+    async def _turn(self, key: str) -> AsyncIterator[None]:
+        if self._waiting[key] >= MOST_WAITING:
+            raise Refusal(429, f"this project has {MOST_WAITING} requests under way already")
+        self._waiting[key] += 1
+        try:
+            async with self._turns.setdefault(key, asyncio.Semaphore(AT_ONCE)):
+                yield
+        finally:
+            self._waiting -= Counter([key])
+
+    async def _handle(self, job: ApiJob, key: str, notes: Json) -> Answer:
+        try:
+            if job.method == "GET":  # A read is tried again if another request has killed it.
+                with suppress(ProcessDied):
+                    return await self._run(job, key)
+            return await self._run(job, key)
+        except TooLarge:
+            raise
+        except StokerError as error:
             notes["error"] = str(error)
-            return 503, "the state is out of reach: try again"
-        if isinstance(error, Refusal):
-            return error.status, str(error)
-        if isinstance(error, StokerError):
-            status = next((code for sort, code in _STATUSES if isinstance(error, sort)), 500)
-            return status, str(error).replace(f" in {self._worker.store.path}", "")
-        notes["error"] = "".join(traceback.format_exception(error))
-        return 500, "Stoker has a bug: its log has the cause, under this request's id"
+            raise Refusal(503, "the request was cut short, and may have taken effect") from error
+
+    async def _run(self, job: ApiJob, key: str) -> Answer:
+        try:
+            return await self._handlers.run(job, key)
+        except ProcessDied as death:
+            if death.is_blamed:
+                raise TooLarge(f"the request is too large: {death}") from None
+            raise
+
+    def _about(self, request: web.BaseRequest, request_id: str) -> Json:
+        path = SIGNATURE.sub(MASK, unquote(request.rel_url.raw_path))
+        about = {"method": request.method, "path": path, "request_id": request_id}
+        if re.fullmatch(r"req-[0-9a-f-]{36}", given := request.headers.get(REQUEST_ID, "")):
+            about["global_request_id"] = given
+        return about | {"from": self._client_of(request)}
+
+    def _client_of(self, request: web.BaseRequest) -> str:
+        """The last address before our own proxies. A client can make up those before it."""
+        client = request.remote or "127.0.0.1"  # A Unix socket has no address.
+        with suppress(ValueError):
+            for earlier in reversed(
+                ",".join(request.headers.getall("X-Forwarded-For", ())).split(",")
+            ):
+                if not any(ip_address(client) in each for each in self._proxies):
+                    break
+                client = str(ip_address(earlier.strip()))
+        return client

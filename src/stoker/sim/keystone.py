@@ -62,6 +62,21 @@ class Keystone(Service):
     def create_credential(self, request: Request, user_id: str) -> Reply:
         return self._grant(request, "application_credential", secret=self.cloud.new_id())
 
+    @route("DELETE", "/OS-TRUST/trusts/*")
+    def delete_trust(self, request: Request, key: str) -> Reply:
+        if key not in self.grants:
+            raise ApiError(404, f"Could not find trust or application credential: {key}.")
+        user = request.user
+        if user.through or not (user.admin or user.id == self.grants[key][0].id):
+            raise ApiError(403, "You are not authorized to perform the requested action.")
+        del self.grants[key]
+        self.tokens = {k: each for k, each in self.tokens.items() if each[0].through != key}
+        return 204, None
+
+    @route("DELETE", "/users/*/application_credentials/*")
+    def delete_credential(self, request: Request, user_id: str, key: str) -> Reply:
+        return self.delete_trust(request, key)
+
     def add_colleague(self, name: str, of: User, *, is_reader: bool = False) -> User:
         self.users[name] = User(name, of.project_id, False, is_reader, self.cloud.new_id())
         return self.users[name]

@@ -13,7 +13,6 @@ from stoker.engine.model.plan import DesiredResource
 from stoker.hot.evaluate import dig
 from stoker.hot.findings import TooMuch
 from stoker.hot.source import Map
-from stoker.schema.limits import MOST_RESOURCES
 from stoker.schema.properties import Schema, mapping, translate
 from stoker.stacks.batches import Rollout, roll_out
 from stoker.stacks.containers import Container
@@ -82,11 +81,9 @@ class GroupNode(Container):
             members[name] = node = self._node(name, partial(definition, name), after)
             own = node.expand()
             desired_resources.extend(own)
-            if (
-                len(members) == 1
-                and counted + (self.stack.resources - counted) * size > MOST_RESOURCES
-            ):
-                message = f"the stack would have more than {MOST_RESOURCES} resources"
+            most = self.stack.spec.most_resources
+            if len(members) == 1 and counted + (self.stack.resources - counted) * size > most:
+                message = f"the stack would have more than {most} resources"
                 raise TooMuch(self.position.written.place, message)
             return own
 

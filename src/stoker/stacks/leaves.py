@@ -32,8 +32,6 @@ from stoker.drivers.registry import IN_THE_CLOUD, TYPES
 from stoker.engine.model.plan import DesiredResource
 from stoker.hot.bundle import ANY_ATTRIBUTE
 from stoker.hot.evaluate import dig
-from stoker.hot.findings import TooMuch
-from stoker.schema import limits
 from stoker.schema.properties import PropertyError, translate
 from stoker.stacks.hints import Hints, ignore, without_hints
 from stoker.stacks.nodes import TemplateNode
@@ -117,17 +115,12 @@ class Leaf(TemplateNode):
         if schema is None:
             return {}, helpers
         properties = shaping(self._properties(final))
-        try:
-            limits.weigh(properties)
-        except limits.Excess as excess:
-            place = self.position.written.at("properties")
-            raise TooMuch(place, f"a property {excess}").about(
-                self.path, self.position.through
-            ) from None
+        self._count(self.stack.budget.stored, "properties", properties)
         with self._blaming():
             fields = self.type.finish(translate(schema, properties), expansion)
         if without_hints(self.position.given("metadata", False)):
             metadata = without_hints(self.position.given("metadata", final))
+            self._count(self.stack.budget.stored, "metadata", metadata)
             expansion.add("metadata", "record", {"metadata": metadata})
         if self.position.policy == "snapshot" and "block_device_mapping_v2" in fields:
             message = "a server with block devices takes no Snapshot policy: give it to its volumes"

@@ -43,6 +43,7 @@ class Nested(Container):
 
     def _arguments(self, final: bool) -> Json:
         given, declared = mapping(shaping(self._properties(final))), self.template.parameters
+        self._count(self.stack.budget.passed, "properties", given)
         defaults = self.stack.bundle.parameter_defaults
         unknown = misnamed(dict.fromkeys(declared, TEXT), given)
         arguments, faulty = {}, []

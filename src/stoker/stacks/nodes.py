@@ -13,9 +13,10 @@ from typing import Any
 from stoker.base.errors import suggestion
 from stoker.base.values import UNKNOWN, Json, NotKnownYet
 from stoker.engine.model.plan import DesiredResource, Plan
+from stoker.hot.budget import Budget, Room
 from stoker.hot.environment import Registry
 from stoker.hot.evaluate import dig, is_call
-from stoker.hot.findings import Invalid, Place, TemplateError
+from stoker.hot.findings import Invalid, Place, TemplateError, within_limits
 from stoker.hot.source import Map
 from stoker.schema.properties import PropertyError, PropertyErrors, Schema, misnamed
 from stoker.stacks.hints import Hints, misplaced_hints, read_hints
@@ -44,6 +45,7 @@ class Stack:
     notices: list[str] = field(default_factory=list)  # For the plan.
     hints: dict[str, Hints] = field(default_factory=dict)  # By path.
     resources: int = 0
+    budget: Budget = field(default_factory=Budget)
 
     def __post_init__(self) -> None:
         self.bundle, self.findings = self.spec.bundle, self.spec.bundle.findings
@@ -164,11 +166,22 @@ class TemplateNode:
     def _properties(self, final: bool) -> Any:
         return self.position.given("properties", final) or {}
 
+    def _count(self, room: Room, section: str, value: Any) -> None:
+        """Charge a part of the definition to the stack's budget."""
+        what = "a property" if section == "properties" else f"its {section}"
+        try:
+            with within_limits(self.position.written.at(section), what):
+                room.take((self.path, section), value)
+        except TemplateError as error:
+            raise error.about(self.path, self.position.through) from None
+
     def _gate(
         self, members: list[DesiredResource], fields: Callable[[], Json] = dict
     ) -> list[DesiredResource]:
         after = [*self.position.after, *(desired.path for desired in members)]
-        return [*members, DesiredResource(self.path, "group", self.label, after, fields)]
+        gate = DesiredResource(self.path, "group", self.label, after, fields)
+        gate.public_id = self.origin.own_id
+        return [*members, gate]
 
     def _check_names(self, schema: Schema) -> None:
         written = self.position.written.get("properties")

@@ -13,7 +13,7 @@ from stoker.engine.model.plan import DesiredResource, Fact, Plan, in_order
 from stoker.hot.bundle import Bundle
 from stoker.hot.environment import is_template
 from stoker.hot.findings import TemplateError, TooMuch
-from stoker.schema.limits import DEEPEST_VALUE, MOST_RESOURCES
+from stoker.schema.limits import DEEPEST_VALUE
 from stoker.stacks.group_types import GROUPS
 from stoker.stacks.leaves import ExternalLeaf, Leaf
 from stoker.stacks.nesting import Nested
@@ -47,8 +47,9 @@ class StackPlan:
 def _make_node(type_name: str, position: Position) -> TemplateNode:
     stack = position.stack
     stack.resources += 1
-    if stack.resources > MOST_RESOURCES:
-        message = f"the stack would have more than {MOST_RESOURCES} resources"
+    stack.budget.add_resource()
+    if stack.resources > stack.spec.most_resources:
+        message = f"the stack would have more than {stack.spec.most_resources} resources"
         stack.findings.error(TooMuch(position.written.place, message))
     if position.path.count("/") > DEEPEST_VALUE:  # Each level takes some of Python's stack.
         message = f"groups and templates are nested more than {DEEPEST_VALUE} deep"

@@ -18,8 +18,9 @@ from stoker.engine.preview.prediction import predict_apply
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.hot.bundle import Bundle
+from stoker.schema.limits import MOST_RESOURCES
 from stoker.services.nova.zones import list_zones
-from stoker.stacks import configs
+from stoker.stacks import configs, listing
 from stoker.stacks.corrections import corrected_parameters, corrections
 from stoker.stacks.local_changes import add_local_changes
 from stoker.stacks.membership import membership_of
@@ -52,6 +53,7 @@ class StackRequest(Struct, frozen=True):
     choices: Choices = Choices()
     moves_seen: int | None = None  # For the template of an earlier revision, as in `StackInputs`.
     secret_parameters: list[str] = []
+    most_resources: int = MOST_RESOURCES
 
 
 @dataclass(frozen=True)
@@ -198,6 +200,7 @@ async def inputs_for(context: Context, owner: Owner, request: StackRequest) -> S
         configs=configs.named_in(context.store, owner, bundle, before.configs or {}),
         moves_seen=moves_seen if request.moves_seen is None else request.moves_seen,
         secret_parameters=sorted({*still_secret, *request.secret_parameters}),
+        most_resources=request.most_resources,
     )
 
 
@@ -288,3 +291,4 @@ def submit_plan(
 def adopt_plan(owner: Owner, planned: StackPlan) -> None:
     # The spec shares the planner's memory, to which groups add as they unfold during the run.
     StackSpec.of(owner).stored_inputs = replace(planned.stack.spec, groups=planned.stack.memory)
+    listing.describe(owner, planned.stack.budget.stored.used)

@@ -11,7 +11,7 @@ from stoker.base.values import UNKNOWN, Json, Named, NotKnownYet, Unknown
 from stoker.drivers.registry import CONSTRAINT_KINDS
 from stoker.engine.model.plan import DesiredResource
 from stoker.hot.evaluate import Evaluator
-from stoker.hot.findings import Malformed, Place, TemplateError
+from stoker.hot.findings import Malformed, Place, TemplateError, within_limits
 from stoker.hot.source import Map
 from stoker.hot.template import Resource, Template
 from stoker.hot.versions import NEWTON
@@ -69,7 +69,11 @@ class Scope:
                 if value is None:
                     message = f"parameter {name!r} has no value: pass --parameter {name}=VALUE"
                     raise TemplateError(parameter.place, message)
-                values[name] = parameter.accept(value)
+                with (
+                    within_limits(parameter.place, f"parameter {name!r}"),
+                    stack.budget.computing(),
+                ):
+                    values[name] = parameter.accept(value)
             if parameter.hidden:
                 stack.findings.secrets.add(values[name])
             elif parameter.type != "string":
@@ -210,6 +214,9 @@ class Scope:
                 if self._holds(output, subject)
                 else None
             )
+            with within_limits(output.place, subject):
+                room = self.stack.budget.passed if self.parent else self.stack.budget.stored
+                room.take(key, known[key])
         return known[key]
 
 
@@ -225,7 +232,7 @@ class _View:
         self._final = final
         self._findings = scope.stack.findings
         self._subject = ""
-        self.secrets = self._findings.secrets
+        self.secrets, self.budget = self._findings.secrets, scope.stack.budget
         self.evaluator = Evaluator(scope.template, self)
         self.is_in_output = False
         # Each resource that is used, with the check that can be made once it has its shape.

@@ -15,6 +15,7 @@ from stoker.base.paths import lineage, relocated
 from stoker.base.values import Json
 from stoker.drivers.recorded import Recorded
 from stoker.hot.bundle import Bundle
+from stoker.schema.limits import MOST_RESOURCES
 
 if TYPE_CHECKING:
     from stoker.store.records import Owner
@@ -65,6 +66,7 @@ class StackInputs(Struct, omit_defaults=True):
     secret_parameters: list[str] = []  # Those whose values are another stack's secret outputs.
     # Copies of the software configs that it names by id. None if nobody has looked for them.
     configs: dict[str, Json] | None = None
+    most_resources: int = MOST_RESOURCES  # Its project may have a lower quota.
 
     def origin(self, stack_name: str, stack_id: str, path: str) -> Origin:
         for scope in lineage(path) if self.origins else ():

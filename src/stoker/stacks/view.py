@@ -1,5 +1,6 @@
 """A stack as JSON. These shapes are public."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import asdict
 
@@ -9,7 +10,7 @@ from stoker.base.times import timestamp
 from stoker.base.values import Json, is_known, map_leaves
 from stoker.drivers.records import External, Group
 from stoker.engine.model.preview import Action, Change, Difference, Preview
-from stoker.stacks.spec import id_at, own_id
+from stoker.stacks.spec import id_at
 from stoker.store.history import Revision
 from stoker.store.records import Entry, Event, Owner, Phase, Progress
 
@@ -21,6 +22,7 @@ def summary(owner: Owner) -> Json:
         "status": owner.status,
         "status_reason": owner.status_reason,
         "project_id": owner.project_id,
+        "project": owner.project_name,
         "region": owner.region,
         "created_at": timestamp(owner.created_at),
         "updated_at": timestamp(owner.updated_at),
@@ -58,7 +60,12 @@ def describe_protection(owner: Owner) -> Json:
 
 
 def event_id(event: Event) -> str:
-    return own_id(event.owner_id, f"/events/{event.id}")
+    """It looks like a UUID, as clients expect, and ends in the event's number."""
+    return f"{event.owner_id[:24]}{event.id:012x}"
+
+
+def event_number(owner_id: str, key: str) -> int | None:
+    return int(key[24:], 16) if re.fullmatch(f"{owner_id[:24]}[0-9a-f]{{12}}", key) else None
 
 
 def describe_event(event: Event) -> Json:

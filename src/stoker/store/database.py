@@ -1,11 +1,11 @@
-"""Opens a state: checks that it is ours and whole, then brings it up to date."""
+"""Connections and transactions, and the format that a database has."""
 
 import json
 import os
 import select
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, partial
 from pathlib import Path
@@ -38,7 +38,7 @@ def _engine() -> sa.Engine:
     )
 
 
-def open_file(path: Path | None) -> sa.Connection:
+def connect_to_file(path: Path | None) -> sa.Connection:
     """With no path, an empty database in memory."""
     _OPENING.set(path)
     try:
@@ -47,25 +47,19 @@ def open_file(path: Path | None) -> sa.Connection:
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))  # It holds user data.
     except OSError as error:
         raise BadInput(f"cannot open the state file {path}: {error.strerror}") from error
-    return open_database(_engine(), path)
+    return _engine().connect()
 
 
-def open_database(engine: sa.Engine, path: Place) -> sa.Connection:
-    with ExitStack() as on_failure:
-        try:
-            connection = on_failure.enter_context(engine.connect())
-            with transaction(connection):
-                revision = _check(connection, path)
-            if revision != schema.REVISION:
-                _migrate(connection, path, revision)
-        except (OSError, sa.exc.OperationalError, sqlite3.OperationalError) as error:
+@contextmanager
+def explaining_failure_to_open(path: Place) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sa.exc.OperationalError, sqlite3.OperationalError) as error:
+        raise BadInput(f"cannot open {_named(path)}: {cause_of(error)}") from error
+    except (sa.exc.DatabaseError, sqlite3.DatabaseError) as error:
+        if isinstance(path, str):  # In PostgreSQL this means a missing privilege, not damage.
             raise BadInput(f"cannot open {_named(path)}: {cause_of(error)}") from error
-        except (sa.exc.DatabaseError, sqlite3.DatabaseError) as error:
-            if isinstance(path, str):  # In PostgreSQL this means a missing privilege, not damage.
-                raise BadInput(f"cannot open {_named(path)}: {cause_of(error)}") from error
-            raise damaged(path, getattr(error, "orig", error)) from error
-        on_failure.pop_all()
-    return connection
+        raise damaged(path, getattr(error, "orig", error)) from error
 
 
 def cause_of(error: Exception) -> str:
@@ -142,12 +136,15 @@ def _connect(path: Path | None) -> sqlite3.Connection:
     return connection
 
 
-def _check(connection: sa.Connection, path: Place) -> str | None:
-    if (
-        _is_file(connection)
-        and connection.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok"
-    ):
-        raise damaged(path, "its pages do not add up")
+def check_pages(connection: sa.Connection, path: Place) -> None:
+    """It reads the whole file."""
+    if _is_file(connection):
+        if connection.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok":
+            raise damaged(path, "its pages do not add up")
+
+
+def revision_of(connection: sa.Connection, path: Place) -> str | None:
+    """None for an empty database."""
     tables = sa.inspect(connection).get_table_names()
     if not tables:
         return None
@@ -159,7 +156,7 @@ def _check(connection: sa.Connection, path: Place) -> str | None:
     return str(revision)
 
 
-def _migrate(connection: sa.Connection, path: Place, revision: str | None) -> None:
+def migrate(connection: sa.Connection, path: Place, revision: str | None, to: str = "head") -> None:
     from alembic import command, config, script
 
     settings = config.Config()
@@ -167,14 +164,19 @@ def _migrate(connection: sa.Connection, path: Place, revision: str | None) -> No
     known = {
         step.revision for step in script.ScriptDirectory.from_config(settings).walk_revisions()
     }
-    if revision and revision not in known:
+    if unknown := {revision, to} - {None, "head", *known}:
         raise BadInput(
-            f"{_named(path)} is from a newer release of Stoker (format {revision}; this "
+            f"{_named(path)} is from a newer release of Stoker (format {unknown.pop()}; this "
             f"one reads up to {schema.REVISION}). Upgrade Stoker; it was left as it is"
         )
     with transaction(connection, writes=True):
         settings.attributes["connection"] = connection
-        command.upgrade(settings, "head")
-    if _is_file(connection):
+        command.upgrade(settings, to)
+    use_write_ahead_log(connection)
+
+
+def use_write_ahead_log(connection: sa.Connection) -> None:
+    """With it, SQLite's readers never wait for a writer."""
+    if _is_file(connection) and not connection.in_transaction():
         with suppress(sqlite3.OperationalError):  # Another first user is doing the same.
             connection.connection.cursor().execute("PRAGMA journal_mode = WAL")

@@ -1,10 +1,13 @@
 """What the service keeps beside owners: profiles, policies, receivers, actions, authorities."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import sqlalchemy as sa
 
 from stoker.base.values import Json
+from stoker.store.paging import Page, PageRequest, read_page
 from stoker.store.schema import documents
 from stoker.store.store import Store
 
@@ -34,10 +37,28 @@ class Documents:
         """Oldest first."""
         query = sa.select(documents).where(*self._where(columns))
         rows = self._store.read(query.order_by(documents.c.created_at, documents.c.id))
-        return [Document(**{**row, "body": self._store.vault.open(row["body"])}) for row in rows]
+        return list(map(self._opened, rows))
+
+    def page(
+        self, asked: PageRequest, having: Mapping[str, Collection[str]], **columns: str
+    ) -> Page[Document]:
+        """`having` has, by a column's name, the values of which a document must have one."""
+        filters = [documents.c[name].in_(values) for name, values in having.items()]
+        keys = {name: documents.c[name] for name in ("id", "name", "status", "created_at")}
+        changed = {"updated_at": sa.func.coalesce(documents.c.updated_at, 0)}
+        visible = sa.select(documents).where(*self._where(columns))
+        return read_page(self._store, visible, filters, keys | changed, asked).map(self._opened)
+
+    def _opened(self, row: Any) -> Document:
+        return Document(**{**row, "body": self._store.vault.open(row["body"])})
 
     def one(self, **columns: str) -> Document | None:
         return next(iter(self.all(**columns)), None)
+
+    def names(self, **columns: str) -> dict[str, str]:
+        """By id. It decrypts nothing."""
+        query = sa.select(documents.c.id, documents.c.name).where(*self._where(columns))
+        return {row.id: row.name for row in self._store.rows(query)}
 
     def count(self, **columns: str) -> int:
         query = sa.select(sa.func.count()).select_from(documents).where(*self._where(columns))

@@ -102,8 +102,12 @@ class Holds(Locks):
     def taken(self, names: Collection[str]) -> set[str]:
         return set(self._living(_among(holds.c.name, names)) if names else ())
 
-    def has_worker(self, project_id: str) -> bool:
-        return bool(self._living(holds.c.name.startswith(f"worker-{project_id}-", autoescape=True)))
+    def starting_with(self, start: str) -> list[str]:
+        return self._living(holds.c.name.startswith(start, autoescape=True))
+
+    def machines(self) -> set[str]:
+        tokens = self._execute(sa.select(holds.c.token).where(holds.c.expires_at >= _NOW))
+        return {token.split()[0] for token in tokens} - {socket.gethostname()}
 
     async def is_alive(self, name: str) -> bool:
         """A dead process's row stays for some seconds, so only a renewal is proof of life."""

@@ -65,6 +65,12 @@ class Owner:
     is_paused: bool = False  # Its user has interrupted the run, so no worker resumes it.
     # By path, whether what is under it is protected. The longest path that matches counts.
     protection: dict[str, bool] = field(default_factory=dict)
+    # These repeat parts of the spec, so that a list needs no spec. See `store/listing.py`.
+    title: str | None = None  # Its name in the APIs, or "" if they hide it. None if not filled in.
+    tags: str = ""  # Each has a comma before and after it.
+    description: str = ""
+    user_name: str = ""
+    size: int = 0  # About how many bytes its values take.
     version: Version | None = None  # As it was last read or written. None if it is not stored.
 
 
@@ -101,6 +107,7 @@ class Entry:
     delete_sent_at: float | None = None  # Of a delete that has had no answer, and may yet land.
     ignored: list[str] = field(default_factory=list)  # Fields and additions that are never drift.
     needs_marker: bool = False  # It was imported, moved or forgotten, so its marker is outdated.
+    public_id: str | None = None  # For a nested template or a group: its id as a stack.
 
     @property
     def is_adopted(self) -> bool:

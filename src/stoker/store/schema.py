@@ -16,10 +16,16 @@ from sqlalchemy import (
 
 from stoker.store.text import Text
 
-REVISION = "0004"
+REVISION = "0005"
 metadata = MetaData()
 
-state = Table("state", metadata, Column("id", Text, primary_key=True), Column("key_id", Text))
+state = Table(
+    "state",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("key_id", Text),
+    Column("is_rotating", Boolean, nullable=False, server_default=false()),
+)
 
 owners = Table(
     "owners",
@@ -37,6 +43,15 @@ owners = Table(
     Column("authority", Text, nullable=False, server_default=""),
     Column("is_paused", Boolean, nullable=False, server_default=false()),
     Column("protection", JSON, nullable=False, server_default="{}"),
+    Column("title", Text),
+    *(
+        Column(name, Text, nullable=False, server_default="")
+        for name in ("tags", "description", "user_name")
+    ),
+    Column("size", Integer, nullable=False, server_default="0"),
+    Index("owners_by_project", "project_id", "sort", "created_at"),
+    Index("owners_by_age", "sort", "created_at"),
+    Index("owners_by_status", "deleted_at", "sort", "status"),
     Index(
         "owners_by_name",
         *("sort", "name", "project_id", "region"),
@@ -68,7 +83,10 @@ entries = Table(
     *(Column(name, Double) for name in ("started_at", "finished_at", "delete_sent_at")),
     Column("ignored", JSON, nullable=False, server_default="[]"),
     Column("needs_marker", Boolean, nullable=False, server_default=false()),
+    Column("public_id", Text, index=True),
     Index("entries_by_object", "kind", "cloud_id"),
+    Index("entries_by_path", "owner_id", "path"),
+    Index("entries_by_phase", "phase", "duplicate"),
 )
 
 history = Table(
@@ -90,6 +108,8 @@ events = Table(
     Column("at", Double, nullable=False),
     *(Column(name, Text, nullable=False) for name in ("path", "status", "reason", "cloud_id")),
     Column("notice", Boolean, nullable=False),
+    # It is for the webhooks, and has not been queued for them yet.
+    Column("is_news", Boolean, nullable=False, server_default=false(), index=True),
 )
 
 signals = Table(
@@ -151,6 +171,17 @@ documents = Table(
     Column("created_at", Double, nullable=False),
     Column("updated_at", Double),
     Index("documents_by_project", "project_id", "sort"),
+    Index("documents_by_age", "sort", "created_at"),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("target", Text, nullable=False, index=True),
+    Column("message", JSON, nullable=False),
+    *(Column(name, Double, nullable=False) for name in ("created_at", "due_at")),
+    Column("tries", Integer, nullable=False),
 )
 
 holds = Table(
@@ -160,3 +191,12 @@ holds = Table(
     Column("token", Text, nullable=False),
     Column("expires_at", Double, nullable=False),
 )
+
+# The columns whose values may be encrypted.
+SEALABLE = {
+    owners: ("spec", "good_spec", "outputs"),
+    entries: ("fields", "seen", "names"),
+    history: ("spec",),
+    signals: ("body",),
+    documents: ("body",),
+}

@@ -1,7 +1,5 @@
 """Reads and writes owners, entries, events and signals."""
 
-import os
-import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
@@ -17,41 +15,29 @@ from stoker.base.errors import BadState, Conflict, StokerError
 from stoker.base.status import IN_PROGRESS, Status
 from stoker.base.values import Json
 from stoker.store import schema
-from stoker.store.database import (
-    StoreError,
-    cause_of,
-    damaged,
-    execute,
-    open_database,
-    open_file,
-    transaction,
-)
-from stoker.store.locks import FileLocks, Locks
+from stoker.store.database import StoreError, cause_of, damaged, execute, transaction
+from stoker.store.locks import FileLocks, Locks, NoLocks
+from stoker.store.opening import OpenMode, is_url, open_state, place_of
 from stoker.store.records import Entry, Event, Owner, Phase, Progress, Version
 from stoker.store.schema import entries, events, history, owners, signals
 from stoker.store.specs import OwnerSpec
-from stoker.store.vault import KEY_VARIABLE, Vault
+from stoker.store.vault import Vault, key_file_of
 
 _COLUMNS = {record: [field.name for field in fields(record)] for record in (Owner, Entry, Event)}
 _COLUMNS[Event].remove("id")
 _COLUMNS[Owner].remove("version")
+LISTED = ("title", "tags", "description", "user_name", "size")
 _SUBMITTED = (
-    "spec",
-    "status",
-    "status_reason",
-    "authority",
-    "updated_at",
-    "is_paused",
-    "protection",
+    *("spec", "status", "status_reason", "authority", "updated_at", "is_paused", "protection"),
+    *LISTED,
 )
 _RESULT = (
     *("status", "status_reason", "is_paused", "outputs", "protection"),
-    *("spec", "good_spec", "good_revision", "deleted_at"),
+    *("spec", "good_spec", "good_revision", "deleted_at", "size"),
 )
-# The columns in which a secret can end up.
-_SECRET_COLUMNS = {Owner: ("spec", "good_spec", "outputs"), Entry: ("fields", "seen", "names")}
-# This also matches a mistyped URL, which would otherwise become a file named after a password.
-_URL = re.compile(r"://|^postgres(ql)?:")
+_SECRET_COLUMNS = {Owner: schema.SEALABLE[owners], Entry: schema.SEALABLE[entries]}
+_EVENT = sa.select(*(events.c[each.name] for each in fields(Event)))
+_KEY_ID = sa.select(schema.state.c.key_id).where(schema.state.c.key_id.is_not(None))
 _THIS = owners.c.id == sa.bindparam("this")
 _EPOCH_AND_REVISION = sa.select(owners.c.epoch, owners.c.revision).where(_THIS)
 _LOCK_OWNER = _EPOCH_AND_REVISION.with_for_update(key_share=True)
@@ -113,6 +99,8 @@ def _row(record: Owner | Entry | Event) -> Json:
     if isinstance(record, Owner):
         row["spec"] = record.spec.encode()
         row["good_spec"] = record.good_spec.encode() if record.good_spec else None
+    elif isinstance(record, Event):
+        row["is_news"] = record.notice or not record.path
     return row
 
 
@@ -144,28 +132,23 @@ def has_secrets(owner: Owner) -> bool:
 class Store:
     """One connection to a state, which is a SQLite file or a PostgreSQL database."""
 
-    def __init__(self, location: str, *, create: bool = True) -> None:
+    def __init__(
+        self, location: str, *, create: bool = True, mode: OpenMode = OpenMode.WRITE
+    ) -> None:
         """Without `create`, a file that is not there reads as an empty state."""
-        self.path: Path | str
         self.locks: Locks
-        self.url = location if _URL.search(location) else None
-        key_file: Path | None
-        if self.url:
-            from platformdirs import user_config_path
-
-            from stoker.store import holds, postgres
-
-            self.path = postgres.shown(location)
-            self._connection = open_database(postgres.engine_for(location), self.path)
-            self.locks = holds.Holds(self._connection)
-            key_file = user_config_path("stoker") / "key"
+        self.url = location if is_url(location) else None
+        self.path = place_of(location)
+        self._connection = open_state(location, create=create, mode=mode)
+        if isinstance(self.path, Path):
+            self.locks = FileLocks(self.path.with_name(self.path.name + ".locks"))
+        elif self._connection.dialect.name == "sqlite":  # It is a copy of an older format.
+            self.locks = NoLocks()
         else:
-            self.path = file = Path(location).expanduser().resolve()
-            self._connection = open_file(file if create or file.exists() else None)
-            self.locks = FileLocks(file.with_name(file.name + ".locks"))
-            key_file = file.with_name(file.name + ".key") if file.exists() else None
-        key_file = key_file and Path(os.environ.get(KEY_VARIABLE) or key_file)
-        self.vault = Vault(key_file, lambda: self._state()["key_id"], self._register_key)
+            from stoker.store.holds import Holds
+
+            self.locks = Holds(self._connection)
+        self.vault = Vault(key_file_of(self.path), self._key_id, self._register_key)
         self.id: str = self._state()["id"]
         self._is_keyless = False
         self.unreadable: set[str] = set()  # The ids of the owners and entries read without the key.
@@ -190,6 +173,12 @@ class Store:
         if not (rows := self.read(sa.select(schema.state))):
             raise damaged(self.path, "it has lost its id")
         return rows[0]
+
+    def _key_id(self) -> str | None:
+        """In a write, the key then stays the state's until that has been committed."""
+        is_writing = self._connection.in_transaction()
+        rows = self.rows(_KEY_ID.with_for_update(read=True) if is_writing else _KEY_ID)
+        return rows[0][0] if rows else None
 
     def _register_key(self, key_id: str) -> None:
         with self.write() as connection:
@@ -255,11 +244,27 @@ class Store:
         own = [] if project_id is None else [owners.c.project_id == project_id]
         return self._outlines(owners.c.deleted_at.is_(None), *own)
 
+    def outlines_of(self, ids: Collection[str]) -> list[Outline]:
+        return self._outlines(owners.c.id.in_(ids)) if ids else []
+
+    def unfinished(self, lasting_sorts: Collection[str]) -> list[Outline]:
+        """The living owners that are in progress, have failed to go, or are of these sorts."""
+        status = owners.c.status
+        is_unfinished = status.endswith(IN_PROGRESS) | (status == "DELETE_FAILED")
+        return self._outlines(
+            owners.c.deleted_at.is_(None), is_unfinished | owners.c.sort.in_(lasting_sorts)
+        )
+
     def owners_to_sweep(self) -> list[Outline]:
         """Owners with a tombstone or a live duplicate, and deleted owners that have entries."""
-        is_awaited = (entries.c.phase == Phase.TOMBSTONE.value) | owners.c.deleted_at.is_not(None)
-        is_awaited |= entries.c.duplicate & (entries.c.phase == Phase.LIVE.value)
-        return self._outlines(sa.exists().where(entries.c.owner_id == owners.c.id, is_awaited))
+        deleted = sa.select(owners.c.id).where(owners.c.deleted_at.is_not(None))
+        conditions = (
+            entries.c.phase == Phase.TOMBSTONE.value,
+            (entries.c.phase == Phase.LIVE.value) & (entries.c.duplicate == sa.true()),
+            entries.c.owner_id.in_(deleted),
+        )
+        awaited = sa.union(*(sa.select(entries.c.owner_id).where(each) for each in conditions))
+        return self._outlines(owners.c.id.in_(awaited))
 
     def entries(self, owner_id: str, path: str | None = None) -> list[Entry]:
         at = [] if path is None else [entries.c.path == path]
@@ -309,7 +314,7 @@ class Store:
 
     def events(self, owner_id: str, under: str = "", after: int = 0) -> list[Event]:
         """An owner's events in order. `after` is an earlier result of `last_event`."""
-        query = sa.select(events).where(events.c.id > after).order_by(events.c.id)
+        query = _EVENT.where(events.c.id > after).order_by(events.c.id)
         if under:
             query = query.where((events.c.path + "/").startswith(f"{under}/", autoescape=True))
         return [Event(**row) for row in self.read(query.where(events.c.owner_id == owner_id))]
@@ -317,18 +322,8 @@ class Store:
     def events_in(self, project_id: str, sort: str, most: int) -> list[Event]:
         """A project's latest events, with those of deleted owners."""
         own = sa.select(owners.c.id).where(owners.c.project_id == project_id, owners.c.sort == sort)
-        query = sa.select(events).where(events.c.owner_id.in_(own)).order_by(events.c.id.desc())
+        query = _EVENT.where(events.c.owner_id.in_(own)).order_by(events.c.id.desc())
         return [Event(**row) for row in reversed(self.read(query.limit(most)))]
-
-    def trim_events(self, most: int) -> None:
-        """Delete all but the latest events of each owner."""
-        crowded = sa.select(events.c.owner_id).group_by(events.c.owner_id)
-        for (owner_id,) in self.rows(crowded.having(sa.func.count() > most)):
-            own = events.c.owner_id == owner_id
-            edge = sa.select(events.c.id).where(own).order_by(events.c.id.desc()).offset(most)
-            with self.write() as connection:
-                last = connection.scalar(edge.limit(1)) or 0
-                connection.execute(sa.delete(events).where(own, events.c.id <= last))
 
     def last_event(self, owner_id: str) -> int:
         query = sa.select(sa.func.max(events.c.id)).where(events.c.owner_id == owner_id)
@@ -404,6 +399,17 @@ class Store:
             self.submit(owner, change(owner))
         return owner
 
+    def pause(self, event: Event, revision: int) -> None:
+        """End this revision's operation with the event's status, without reading any spec."""
+        result = {"status": str(event.status), "status_reason": event.reason}
+        with self.write() as connection:
+            is_current = (owners.c.id == event.owner_id) & (owners.c.revision == revision)
+            paused = sa.update(owners).where(is_current).values(result | {"is_paused": True})
+            if connection.execute(paused).rowcount:
+                self.add_event(event)
+                begun = str(Status.of(Status(event.status).action, IN_PROGRESS))
+                connection.execute(_END_REVISION, {"this": event.owner_id, "begun": begun} | result)
+
     def hand_over(self, moved: Sequence[Entry], to: Owner) -> None:
         """Give entries to another owner. Both owners must be fenced in the same transaction."""
         with self.write() as connection:
@@ -477,6 +483,14 @@ class Store:
                 raise self._unreachable(error) from error
             raise damaged(self.path, getattr(error, "orig", error)) from error
 
+    def maintain(self, statement: str) -> None:
+        """Run a statement that cannot be in a transaction."""
+        try:
+            with self._connection.begin():  # It sends nothing.
+                self._connection.exec_driver_sql(statement).close()
+        except sa.exc.DBAPIError as error:
+            raise self._unreachable(error) from error
+
     def _unreachable(self, error: Exception) -> StoreError:
         verb = "use" if self.url else "write"
         return StoreError(f"cannot {verb} the state {self.path}: {cause_of(error)}")
@@ -485,10 +499,10 @@ class Store:
     def write(self, *, locks: bool = True, locks_rows: bool = False) -> Iterator[sa.Connection]:
         """All that is read and written inside is one transaction. Nothing may be awaited there."""
         try:
-            with transaction(self._connection, writes=locks, locks_rows=locks_rows):
+            with (
+                self.vault.with_one_key(),
+                transaction(self._connection, writes=locks, locks_rows=locks_rows),
+            ):
                 yield self._connection
-        except BaseException as error:
-            self.vault.recheck_key()
-            if isinstance(error, sa.exc.DBAPIError):
-                raise self._unreachable(error) from error
-            raise
+        except sa.exc.DBAPIError as error:
+            raise self._unreachable(error) from error

@@ -91,9 +91,9 @@ class _Wanted:
         stored, values, secret = None, dict[str, Any](), list[str]()
         if self.parameter_from or not self.template:
             from stoker.operations import revisions
-            from stoker.operations.state import open_state
+            from stoker.operations.state import read_state
 
-            with open_state(state) as store:
+            with read_state(state) as store:
                 values, secret = revisions.outputs_as_parameters(store, self.parameter_from)
                 stored = (
                     None if self.template else revisions.stored_inputs(store, name, self.revision)
@@ -248,7 +248,7 @@ def plan(name: str, out: Path | None, exit_code: bool, style: str, **given: Any)
     from stoker.cli.session import Session
     from stoker.operations import stacks as operations
 
-    session = Session(**given)
+    session = Session(**given, only_reads=not out)
     if out:
         preview, saved = session.run(
             partial(operations.plan_to_save, request=request), creates_state=True

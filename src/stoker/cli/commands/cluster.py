@@ -145,7 +145,7 @@ def check(name: str, **common: Any) -> None:
     from stoker.cli.session import Session
     from stoker.operations import clusters
 
-    session = Session(**common)
+    session = Session(**common, only_reads=True)
     found = session.run(lambda context: clusters.check(context, name))
     sys.exit(cluster_report.show_check(found, as_json=session.as_json))
 
@@ -174,23 +174,30 @@ def recover(name: str, nodes: tuple[str, ...], action: str | None, **common: Any
 @cluster.command()
 @_name
 @options.force
+@options.project
 @options.deleting
-def delete(name: str, force: bool, **common: Any) -> None:
+def delete(name: str, force: bool, project: str | None, **common: Any) -> None:
     """Delete a cluster with all its nodes, whatever it is doing.
 
     \b
     Example:
       stoker cluster delete web
     """
-    from stoker.operations import clusters
+    from stoker.operations import clusters, projects
+    from stoker.operations.types import Context, Result, Review
 
-    _operate(common, lambda context, review: clusters.delete(context, name, review, force=force))
+    async def work(context: Context, review: Review) -> Result:
+        place = await projects.enter(context, "cluster", name, project)
+        return await clusters.delete(*place, review, force=force)
+
+    _operate(common, work)
 
 
 @cluster.command()
 @_name
+@options.project
 @options.reading
-def show(name: str, state: str, as_json: bool) -> None:
+def show(name: str, project: str | None, state: str, as_json: bool) -> None:
     """Show a cluster and its nodes as they were last seen.
 
     \b
@@ -198,11 +205,11 @@ def show(name: str, state: str, as_json: bool) -> None:
       stoker cluster show web
     """
     from stoker.cli.output import cluster_report, report
-    from stoker.operations import clusters
-    from stoker.operations.state import open_state
+    from stoker.operations import clusters, projects
+    from stoker.operations.state import read_state
 
-    with open_state(state) as store:
-        owner, described = clusters.show(store, name)
+    with read_state(state) as store:
+        owner, described = clusters.show(store, projects.key_of(store, "cluster", name, project))
     if as_json:
         report.print_json(described)
     else:
@@ -212,8 +219,9 @@ def show(name: str, state: str, as_json: bool) -> None:
 
 
 @cluster.command("list")
+@options.projects
 @options.reading
-def list_clusters(state: str, as_json: bool) -> None:
+def list_clusters(project: str | None, all_projects: bool, state: str, as_json: bool) -> None:
     """List the clusters in the state.
 
     \b
@@ -222,11 +230,11 @@ def list_clusters(state: str, as_json: bool) -> None:
     """
     from stoker.cli.output import report
     from stoker.operations import clusters
-    from stoker.operations.state import open_state
+    from stoker.operations.state import read_state
 
-    with open_state(state) as store:
-        found = clusters.list_clusters(store)
-    keys = ("name", "status", "size", "active", "id")
+    with read_state(state) as store:
+        found = clusters.list_clusters(store, project)
+    keys = ("name", "status", "size", "active", *["project"] * all_projects, "id")
     report.listing(found, keys, f"There are no clusters in {store.path}.", as_json=as_json)
 
 
@@ -242,9 +250,9 @@ def events(name: str, state: str, as_json: bool) -> None:
     """
     from stoker.cli.output import report
     from stoker.operations import clusters
-    from stoker.operations.state import open_state
+    from stoker.operations.state import read_state
 
-    with open_state(state) as store:
+    with read_state(state) as store:
         report.show_events(clusters.events(store, name), "cluster", as_json=as_json)
 
 

@@ -25,7 +25,7 @@ def rescue(name: str, dry_run: bool, force: bool, **common: Any) -> None:
     from stoker.cli.session import Session, ask, ask_for_name
     from stoker.operations import from_heat as operations
 
-    session = Session(**common)
+    session = Session(**common, only_reads=dry_run)
 
     def review(diagnosis: operations.Diagnosis) -> None:
         session.end_view()

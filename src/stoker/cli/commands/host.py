@@ -134,9 +134,9 @@ def list_hosts(state: str, as_json: bool) -> None:
     """
     from stoker.cli.output import lease_report
     from stoker.operations import hosts
-    from stoker.operations.state import open_state
+    from stoker.operations.state import read_state
 
-    with open_state(state) as store:
+    with read_state(state) as store:
         lease_report.list_hosts(
             hosts.describe(store, hosts.list_hosts(store)), store, as_json=as_json
         )
@@ -154,9 +154,9 @@ def show(name: str, state: str, as_json: bool) -> None:
     """
     from stoker.cli.output import lease_report
     from stoker.operations import hosts
-    from stoker.operations.state import open_state
+    from stoker.operations.state import read_state
 
-    with open_state(state) as store:
+    with read_state(state) as store:
         found = hosts.find(store, name)
         lease_report.show_host(found, hosts.describe(store, [found])[0], as_json=as_json)
 
@@ -173,9 +173,9 @@ def events(name: str, state: str, as_json: bool) -> None:
     """
     from stoker.cli.output import report
     from stoker.operations import hosts
-    from stoker.operations.state import open_state
+    from stoker.operations.state import read_state
 
-    with open_state(state) as store:
+    with read_state(state) as store:
         report.show_events(hosts.events(store, name), "host", as_json=as_json)
 
 
@@ -193,7 +193,7 @@ def repair(dry_run: bool, **common: Any) -> None:
     from stoker.cli.session import Session
     from stoker.operations import hosts
 
-    session = Session(**common)
+    session = Session(**common, only_reads=dry_run)
 
     async def work(context: "Context") -> int:
         diagnosis = await hosts.diagnose_blazar(context, repair_report.show_wait)

@@ -9,8 +9,9 @@ from stoker.cli.commands.templates import read
 
 
 @click.command("list")
+@options.projects
 @options.reading
-def list_stacks(state: str, as_json: bool) -> None:
+def list_stacks(project: str | None, all_projects: bool, state: str, as_json: bool) -> None:
     """List the stacks in the state.
 
     \b
@@ -19,19 +20,22 @@ def list_stacks(state: str, as_json: bool) -> None:
     """
     from stoker.base.times import timestamp
     from stoker.cli.output import report
-    from stoker.operations import inspection
-    from stoker.operations.state import open_state
+    from stoker.operations import inspection, projects
+    from stoker.operations.state import read_state
     from stoker.stacks import view
 
-    with open_state(state) as store:
-        owners = inspection.list_stacks(store)
+    with read_state(state) as store:
+        owners = projects.within(project, inspection.list_stacks(store))
     if as_json:
         report.print_json([view.summary(owner) for owner in owners])
     elif owners:
+        heading = ["NAME", "STATUS", "PROJECT" if all_projects else "CLOUD", "UPDATED", "ID"]
+        places = (each.project_name if all_projects else each.cloud for each in owners)
         rows = (
-            (o.name, report.status_of(o), o.cloud, timestamp(o.updated_at), o.id) for o in owners
+            (each.name, report.status_of(each), place, timestamp(each.updated_at), each.id)
+            for each, place in zip(owners, places, strict=True)
         )
-        report.table(report.results(), ["NAME", "STATUS", "CLOUD", "UPDATED", "ID"], rows)
+        report.table(report.results(), heading, rows)
     else:
         report.line(report.errors(), f"There are no stacks in {store.path}.")
 
@@ -39,8 +43,9 @@ def list_stacks(state: str, as_json: bool) -> None:
 @click.command()
 @options.stack_name
 @options.show_secrets
+@options.project
 @options.reading
-def show(name: str, show_secrets: bool, state: str, as_json: bool) -> None:
+def show(name: str, show_secrets: bool, project: str | None, state: str, as_json: bool) -> None:
     """Show a stack as it was last seen: status, resources, blockers and outputs.
 
     \b
@@ -48,12 +53,12 @@ def show(name: str, show_secrets: bool, state: str, as_json: bool) -> None:
       stoker stack show web
     """
     from stoker.cli.output import report
-    from stoker.operations import inspection
-    from stoker.operations.state import open_state
+    from stoker.operations import inspection, projects
+    from stoker.operations.state import read_state
     from stoker.stacks import view
 
-    with open_state(state) as store:
-        stack = inspection.show(store, name)
+    with read_state(state) as store:
+        stack = inspection.show(store, projects.key_of(store, "stack", name, project))
     described = view.describe(stack.owner, stack.entries, show_secrets=show_secrets)
     if as_json:
         report.print_json(described)
@@ -74,9 +79,9 @@ def output(name: str, key: str, state: str, as_json: bool) -> None:
     """
     from stoker.cli.output import report
     from stoker.operations import inspection
-    from stoker.operations.state import open_state
+    from stoker.operations.state import read_state
 
-    with open_state(state) as store:
+    with read_state(state) as store:
         value = inspection.output(store, name, key)
     if as_json:
         report.print_json(value)
@@ -96,9 +101,9 @@ def events(name: str, state: str, as_json: bool) -> None:
     """
     from stoker.cli.output import report
     from stoker.operations import inspection
-    from stoker.operations.state import open_state
+    from stoker.operations.state import read_state
 
-    with open_state(state) as store:
+    with read_state(state) as store:
         report.show_events(inspection.events(store, name), "stack", as_json=as_json)
 
 
@@ -123,7 +128,7 @@ def graph(name: str | None, style: str, state: str, as_json: bool, **source: Any
     """
     from stoker.cli.output import report
     from stoker.operations import inspection
-    from stoker.operations.state import open_state
+    from stoker.operations.state import read_state
     from stoker.stacks.graph import Graph
 
     if source["template"]:
@@ -139,7 +144,7 @@ def graph(name: str | None, style: str, state: str, as_json: bool, **source: Any
     elif any(source.values()):
         raise click.UsageError("-e and --parameter are for a template: give one with -t")
     elif name:
-        with open_state(state) as store:
+        with read_state(state) as store:
             drawn = inspection.graph(store, name)
     else:
         raise click.UsageError("give a stack's name, or a template with -t")

@@ -229,9 +229,9 @@ def show(name: str, state: str, as_json: bool) -> None:
     """
     from stoker.cli.output import lease_report
     from stoker.operations import leases
-    from stoker.operations.state import open_state
+    from stoker.operations.state import read_state
 
-    with open_state(state) as store:
+    with read_state(state) as store:
         lease_report.show_lease(leases.show(store, name), as_json=as_json)
 
 
@@ -246,9 +246,9 @@ def list_leases(state: str, as_json: bool) -> None:
     """
     from stoker.cli.output import lease_report
     from stoker.operations import leases
-    from stoker.operations.state import open_state
+    from stoker.operations.state import read_state
 
-    with open_state(state) as store:
+    with read_state(state) as store:
         lease_report.list_leases(leases.list_leases(store), store, as_json=as_json)
 
 
@@ -264,9 +264,9 @@ def events(name: str, state: str, as_json: bool) -> None:
     """
     from stoker.cli.output import report
     from stoker.operations import leases
-    from stoker.operations.state import open_state
+    from stoker.operations.state import read_state
 
-    with open_state(state) as store:
+    with read_state(state) as store:
         report.show_events(leases.events(store, name), "lease", as_json=as_json)
 
 
@@ -285,11 +285,11 @@ def calendar(start: str, end: str | None, length: float | None, state: str, as_j
     from stoker.cli.output.calendar import show_calendar
     from stoker.cli.session import current_runtime
     from stoker.operations import leases
-    from stoker.operations.state import open_state
+    from stoker.operations.state import read_state
 
     _check_one_end(end, length)
     now = current_runtime().clock.now()
     first, last = _moment(start, now) or 0, _moment(end, now)
-    with open_state(state) as store:
+    with read_state(state) as store:
         found = leases.calendar(store, first, last if length is None else first + length)
         show_calendar(found, store, as_json=as_json)

@@ -49,7 +49,7 @@ def purge(dry_run: bool, project: str | None, force: bool, **given: Any) -> None
 
     words = (given.pop(key) for key in SELECTORS)
     request = operations.PurgeRequest(project, operations.parse_selectors(*words), force)
-    session = Session(**given, needs_key=False)
+    session = Session(**given, needs_key=False, only_reads=dry_run)
 
     def review(plan: operations.PurgePlan) -> None:
         purge_report.show_plan(plan, as_result=False, as_json=False)

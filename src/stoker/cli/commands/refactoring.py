@@ -75,12 +75,12 @@ def forget(name: str, paths: tuple[str, ...], force: bool, **common: Any) -> Non
     """
     from stoker.cli.session import Session, ask, has_terminal
     from stoker.operations import inspection, refactoring
-    from stoker.operations.state import open_state
+    from stoker.operations.state import read_state
 
     if paths and force:
         raise click.UsageError("--force is for forgetting a whole stack.")
     session = Session(**common, needs_key=bool(paths))
-    with open_state(session.state) as store:
+    with read_state(session.state) as store:
         inspection.events(store, name)  # An unknown name is refused before anything is asked.
     if not session.yes and has_terminal():
         ask(f"Stoker will no longer update or delete {', '.join(paths) or name}. Go ahead?")

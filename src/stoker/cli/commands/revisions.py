@@ -18,9 +18,9 @@ def history(name: str, state: str, as_json: bool) -> None:
     """
     from stoker.cli.output import report
     from stoker.operations import revisions
-    from stoker.operations.state import open_state
+    from stoker.operations.state import read_state
 
-    with open_state(state) as store:
+    with read_state(state) as store:
         found = revisions.list_revisions(store, name)
     keys = ("revision", "time", "user", "status", "summary")
     report.listing(found, keys, f"Stack {name} has no revisions.", as_json=as_json)
@@ -43,9 +43,9 @@ def template(
     """
     from stoker.cli.output import report
     from stoker.operations import revisions
-    from stoker.operations.state import open_state
+    from stoker.operations.state import read_state
 
-    with open_state(state) as store:
+    with read_state(state) as store:
         found = revisions.template(store, name, revision, show_secrets=show_secrets)
     files, chosen = found["files"], file or found["template"]
     if as_json:
@@ -77,9 +77,9 @@ def diff(name: str, old: int, new: int, state: str, as_json: bool) -> None:
     """
     from stoker.cli.output import report
     from stoker.operations import revisions
-    from stoker.operations.state import open_state
+    from stoker.operations.state import read_state
 
-    with open_state(state) as store:
+    with read_state(state) as store:
         found = revisions.diff(store, name, old, new)
     if as_json:
         report.print_json([{"file": file, "diff": list(lines)} for file, lines in found.items()])

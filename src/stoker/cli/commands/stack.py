@@ -42,7 +42,7 @@ def check(name: str, **common: Any) -> None:
     from stoker.cli.session import Session
     from stoker.operations import stacks as operations
 
-    session = Session(**common)
+    session = Session(**common, only_reads=True)
     drift = session.run(lambda context: operations.check(context, name))
     plans.print_drift(name, drift, as_json=session.as_json)
     sys.exit(options.ExitCode.DRIFT if drift.changes or drift.additions else options.ExitCode.DONE)
@@ -59,9 +59,16 @@ def check(name: str, **common: Any) -> None:
     help="Leave this resource, and what it needs, in the cloud.",
 )
 @options.skip_signals
+@options.project
 @options.deleting
 def delete(
-    name: str, dry_run: bool, force: bool, keep: tuple[str, ...], skip_signals: bool, **common: Any
+    name: str,
+    dry_run: bool,
+    force: bool,
+    keep: tuple[str, ...],
+    skip_signals: bool,
+    project: str | None,
+    **common: Any,
 ) -> None:
     """Delete a stack and everything that it created, in whatever state that is.
 
@@ -71,19 +78,24 @@ def delete(
     """
     from stoker.cli.output import plans
     from stoker.cli.session import Session
+    from stoker.operations import projects
     from stoker.operations.stacks import STACKS
+    from stoker.operations.types import Context, Preview, Result
 
-    session = Session(**common, needs_key=False)
+    session = Session(**common, needs_key=False, only_reads=dry_run)
+
+    async def carry_out(context: Context) -> Result:
+        place = await projects.enter(context, STACKS.sort, name, project)
+        terms: dict[str, Any] = {"keep": keep, "force": force, "skip_signals": skip_signals}
+        return await STACKS.delete(*place, session.review, **terms)
+
+    async def plan(context: Context) -> Preview:
+        place = await projects.enter(context, STACKS.sort, name, project)
+        return await STACKS.plan_delete(*place, keep=keep, force=force)
+
     if not dry_run:
-        sys.exit(
-            session.operate(
-                lambda context: STACKS.delete(
-                    context, name, session.review, keep=keep, force=force, skip_signals=skip_signals
-                )
-            )
-        )
-    preview = session.run(lambda context: STACKS.plan_delete(context, name, keep=keep, force=force))
-    plans.print_preview(preview, name, as_json=session.as_json)
+        sys.exit(session.operate(carry_out))
+    plans.print_preview(session.run(plan), name, as_json=session.as_json)
 
 
 for _command in (

@@ -37,7 +37,7 @@ def generate(out: Path, no_import: bool, **given: Any) -> None:
     from stoker.operations.purge import parse_selectors
 
     selectors = parse_selectors(*(given.pop(key) for key in purge.SELECTORS))
-    session = Session(**given)
+    session = Session(**given, only_reads=True)
     if out.is_file() and out.stat().st_size and not session.yes:
         raise BadInput(f"{out} exists already. To overwrite it, pass --yes")
     made = session.run(

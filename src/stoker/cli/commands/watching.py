@@ -39,13 +39,13 @@ def watch(
       stoker stack watch web --every 1h --repair
     """
     from stoker.operations import watching
-    from stoker.operations.state import open_state
+    from stoker.operations.state import open_state, read_state
 
     if off and (every is not None or repair or notify):
         raise click.UsageError("--off does not go with --every, --repair or --notify.")
     if every is None and (repair or notify):
         raise click.UsageError("Say how often to check, such as with --every 1h.")
-    with open_state(state) as store:
+    with (open_state if off or every is not None else read_state)(state) as store:
         if every is not None:
             status = watching.start(store, name, every, notify, repair=repair)
         else:

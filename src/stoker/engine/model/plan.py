@@ -52,6 +52,7 @@ class DesiredResource:
     restricted: Collection[str] = ()  # Of "update" and "replace", those that are forbidden.
     imports: str = ""  # The id or name of an existing object to take over, if the path has none.
     default_name: str = ""  # What its name starts with if the user has given it none.
+    public_id: str | None = None  # For its entry.
 
     def fields_for(self, entry: Entry) -> Json:
         """The desired fields of an object that exists."""

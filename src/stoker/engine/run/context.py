@@ -47,13 +47,14 @@ class Context:
     child_tasks: dict[str, asyncio.Task[None]] = field(default_factory=dict)  # By a child's id.
     permissions: Permissions | None = None
     command: Command | None = None  # None in a worker or a service.
+    requester: str = ""  # Who is asking, if not the user whose credentials it has.
 
     @property
     def author(self) -> str:
         """Who is asking, for an owner's history."""
         user = self.cloud.identity.user_name or self.cloud.identity.user_id
         way = "through the API" if self.permissions else "by the worker"
-        return f"{user} ({self.command.account if self.command else way})"
+        return self.requester or f"{user} ({self.command.account if self.command else way})"
 
     def claim_command(self) -> Command | None:
         """Show other processes that this command is alive, from now until it ends."""

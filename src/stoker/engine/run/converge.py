@@ -44,7 +44,7 @@ class Converge(EntryJob):
         self._extras: Json = {}
 
     def _apply_policies(self) -> None:
-        self.entry.label = self.desired.label
+        self.entry.label, self.entry.public_id = self.desired.label, self.desired.public_id
         self.desired.apply_policies_to(self.entry)
 
     @property

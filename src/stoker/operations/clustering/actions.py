@@ -19,6 +19,8 @@ class Accepted:
 def begin(context: Context, record: ClusterRecord, action: str, target: str = "") -> Accepted:
     """Call it in the transaction that has submitted the change."""
     record = record.read_again()
+    if not operations.is_going(record.owner):
+        record.caller.check_quotas(record.owner)
     begun = journal.begin(context, record.owner, action, target, record.caller.user_id)
     return Accepted(begun.id, record)
 

@@ -66,9 +66,10 @@ async def _set(record: ClusterRecord, given: Json, status: ClusterStatus, action
 
 
 async def delete(caller: Caller, key: str) -> Accepted:
-    context = await caller.work_context()
+    record = records.cluster(caller, key, any_project=True)
+    context = await caller.removal_context(record.owner)
     with caller.store.write():
-        operations.submit_delete(context, (record := records.cluster(caller, key)).owner)
+        operations.submit_delete(context, record.owner)
         return actions.begin(context, record, "CLUSTER_DELETE")
 
 

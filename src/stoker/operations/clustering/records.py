@@ -4,17 +4,20 @@ A node that is in no cluster is stored in a *lone* cluster of its own, which the
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol, TypeVar
 
 from stoker.base.errors import BadInput, Conflict, Missing
+from stoker.clusters import view
 from stoker.clusters.health import servers_among
 from stoker.clusters.model import Cluster, Node, PolicyBinding, scope_of
 from stoker.clusters.operations import CLUSTERS
-from stoker.operations.caller import Caller
+from stoker.operations.caller import Caller, Page, PageRequest
+from stoker.store import listing
 from stoker.store.documents import Document
+from stoker.store.listing import Selection
 from stoker.store.records import Entry, Event, Owner
 
 PROFILE, POLICY = "profile", "policy"
@@ -74,9 +77,9 @@ class ClusterRecord:
         """None for a profile that a command or a template has given."""
         return profile_ids(self.cluster, node).get((node or self.cluster).profile)
 
-    @cached_property
-    def profile_names(self) -> dict[str | None, str]:
-        return {each.id: each.name for each in self.caller.documents(PROFILE)}
+    def profile_name(self, node: Node | None = None) -> str | None:
+        key = self.profile_id(node)
+        return key and self.caller.document_name(PROFILE, key)
 
     @property
     def bindings(self) -> dict[str, PolicyBinding]:
@@ -135,8 +138,39 @@ def nodes(caller: Caller) -> list[NodeRecord]:
     return [node for each in clusters(caller, lone_too=True) for node in each.nodes]
 
 
-def cluster(caller: Caller, key: str) -> ClusterRecord:
-    return pick("cluster", key, clusters(caller))
+def _selection(caller: Caller, *, everywhere: bool = False) -> Selection:
+    chosen = caller.selection(CLUSTERS.sort, everywhere=everywhere)
+    for owner in filter(None, map(caller.store.owner, listing.without_title(caller.store, chosen))):
+        owner.title = Cluster.of(owner).title(owner.name)
+        listing.fill_in(caller.store, owner, {})
+    return chosen
+
+
+def _records(caller: Caller, ids: Iterable[str]) -> list[ClusterRecord]:
+    return [ClusterRecord(caller, each) for each in filter(None, map(caller.store.owner, ids))]
+
+
+def page_of_clusters(
+    caller: Caller, asked: PageRequest, having: Mapping[str, Collection[str]], *, everywhere: bool
+) -> Page[ClusterRecord]:
+    chosen = _selection(caller, everywhere=everywhere)
+    chosen = replace(chosen, having=having, shown_statuses=view.STATUSES)
+    page = listing.list_owners(caller.store, chosen, asked)
+    return Page(_records(caller, (each.id for each in page.rows)), page.has_more)
+
+
+def _candidates(caller: Caller, key: str) -> list[ClusterRecord]:
+    return _records(caller, listing.find_owners(caller.store, _selection(caller), key))
+
+
+def cluster(caller: Caller, key: str, *, any_project: bool = False) -> ClusterRecord:
+    """With `any_project`, an admin finds another project's by its whole id."""
+    for each in _records(caller, [key]):
+        is_own = any_project or each.owner.project_id == caller.project_id
+        is_cluster = each.owner.sort == CLUSTERS.sort and not each.owner.deleted_at
+        if is_own and is_cluster and caller.can_see(each.owner) and not each.is_lone:
+            return each
+    return pick("cluster", key, _candidates(caller, key))
 
 
 def node(caller: Caller, key: str) -> NodeRecord:
@@ -144,20 +178,26 @@ def node(caller: Caller, key: str) -> NodeRecord:
 
 
 def document(caller: Caller, sort: str, key: str) -> Document:
-    return pick(sort, key, caller.documents(sort, id=key) or caller.documents(sort))
+    return pick(sort, key, _documents(caller, sort, key))
+
+
+def _documents(caller: Caller, sort: str, key: str) -> list[Document]:
+    """Those that the key may mean."""
+    by_id = caller.documents(sort, id=key)
+    return by_id or caller.documents(sort, name=key) or caller.documents(sort)
 
 
 def referred_cluster(caller: Caller, key: str) -> ClusterRecord:
-    return referred("cluster", key, clusters(caller))
+    return referred("cluster", key, _candidates(caller, key))
 
 
 def referred_document(caller: Caller, sort: str, key: str) -> Document:
-    return referred(sort, key, caller.documents(sort))
+    return referred(sort, key, _documents(caller, sort, key))
 
 
 def events(caller: Caller) -> list[tuple[str, Event]]:
     """The project's latest events, also of deleted clusters, each with its cluster's name."""
     store, project_id = caller.store, caller.project_id
-    names = {each.id: each.name for each in store.owners(CLUSTERS.sort, None, project_id)}
     latest = store.events_in(project_id, CLUSTERS.sort, LATEST_EVENTS)
+    names = {each.id: each.name for each in store.outlines_of({e.owner_id for e in latest})}
     return [(names[event.owner_id], event) for event in latest if event.owner_id in names]

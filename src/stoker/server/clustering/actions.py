@@ -69,13 +69,13 @@ _ACTIONS: dict[str, Callable[[ClusterRecord, Json], Awaitable[Accepted]]] = {
 }
 
 
-@routes.on("POST", "/actions", WRITE)
+@routes.on("POST", "/actions", WRITE, "clusters:action")
 async def act(call: ApiRequest, key: str) -> Reply:
     record, (word, given) = records.cluster(call.caller, key), common.chosen(call, _ACTIONS)
     return common.accepted(call, (await _ACTIONS[word](record, given)).action_id)
 
 
-@routes.on("POST", "/ops", WRITE)
+@routes.on("POST", "/ops", WRITE, "clusters:operation")
 async def operate(call: ApiRequest, key: str) -> Reply:
     record, (word, given) = records.cluster(call.caller, key), chosen_operation(call)
     given = checked({"filters": MAPPING, "params": MAPPING}, given)

@@ -4,10 +4,9 @@ from functools import partial
 
 from stoker import __version__
 from stoker.base.errors import Missing
-from stoker.base.times import timestamp
 from stoker.base.values import Json
 from stoker.schema.properties import PropertyError, Schema, one_of
-from stoker.server import schemas
+from stoker.server import engines, schemas
 from stoker.server.call import ApiRequest
 from stoker.server.clustering import versions
 from stoker.server.routes import ADMIN, READ, Routes
@@ -47,11 +46,15 @@ async def show(family: Family, call: ApiRequest, name: str) -> Json:
 
 
 for _family in (PROFILES, POLICIES):
-    routes.on("GET", f"/{_family.noun}-types", READ)(partial(index, _family))
-    routes.on("GET", f"/{_family.noun}-types/{{name}}", READ)(partial(show, _family))
+    routes.on("GET", f"/{_family.noun}-types", READ, f"{_family.noun}_types:index")(
+        partial(index, _family)
+    )
+    routes.on("GET", f"/{_family.noun}-types/{{name}}", READ, f"{_family.noun}_types:get")(
+        partial(show, _family)
+    )
 
 
-@routes.on("GET", "/profile-types/{name}/ops", READ)
+@routes.on("GET", "/profile-types/{name}/ops", READ, "profile_types:ops")
 async def operations(call: ApiRequest, name: str) -> Json:
     offered = OPERATIONS if _identify(PROFILES, name)["type"] == SERVER else {}
     return {
@@ -62,20 +65,11 @@ async def operations(call: ApiRequest, name: str) -> Json:
     }
 
 
-@routes.on("GET", "/build-info", READ)
+@routes.on("GET", "/build-info", READ, "build_info:build_info")
 async def build_info(call: ApiRequest) -> Json:
     return {"build_info": {k: {"revision": f"stoker {__version__}"} for k in ("api", "engine")}}
 
 
-@routes.on("GET", "/services", ADMIN)
+@routes.on("GET", "/services", ADMIN, "services:index")
 async def services(call: ApiRequest) -> Json:
-    """The process that answers."""
-    trouble = call.trouble()
-    own = {
-        "id": call.backend.store.id,
-        "binary": "stoker",
-        "topic": "stoker",
-        "host": call.public_url,
-    }
-    state = {"status": "enabled", "state": "down" if trouble else "up", "disabled_reason": None}
-    return {"services": [own | state | {"updated_at": timestamp(call.backend.clock.now())}]}
+    return {"services": engines.describe(call)}

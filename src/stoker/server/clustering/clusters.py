@@ -65,24 +65,26 @@ def describe(record: ClusterRecord) -> Json:
     }
 
 
-@routes.on("GET", "", READ)
+@routes.on("GET", "", READ, "clusters:index")
 async def index(call: ApiRequest) -> Json:
-    rows = list(map(describe, records.clusters(call.caller)))
-    return {"clusters": common.listed(call, rows, "name", "status")}
+    query = common.query_of(call, {"name": "title", "init_at": "created_at"}, "name", "status")
+    everywhere = call.wants_all_projects("clusters:global_index")
+    page = records.page_of_clusters(call.caller, *query, everywhere=everywhere)
+    return {"clusters": list(map(describe, call.rows_of(page, lambda each: each.id)))}
 
 
-@routes.on("GET", "/{key}", READ)
+@routes.on("GET", "/{key}", READ, "clusters:get")
 async def show(call: ApiRequest, key: str) -> Json:
-    return {"cluster": describe(records.cluster(call.caller, key))}
+    return {"cluster": describe(records.cluster(call.caller, key, any_project=True))}
 
 
-@routes.on("POST", "", WRITE)
+@routes.on("POST", "", WRITE, "clusters:create")
 async def create(call: ApiRequest) -> Reply:
     done = await clusters.create(call.caller, common.wrapped(call, "cluster", _NEW))
     return common.accepted(call, done.action_id, {"cluster": describe(done.cluster)})
 
 
-@routes.on("PATCH", "/{key}", WRITE)
+@routes.on("PATCH", "/{key}", WRITE, "clusters:update")
 async def update(call: ApiRequest, key: str) -> Reply:
     given = common.wrapped(call, "cluster", {**_CHANGES, "profile_only": FLAG})
     if (versions.asked(call.headers) or versions.LATEST) < 6:
@@ -91,13 +93,13 @@ async def update(call: ApiRequest, key: str) -> Reply:
     return common.accepted(call, done.action_id, {"cluster": describe(done.cluster)})
 
 
-@routes.on("DELETE", "/{key}", WRITE)
+@routes.on("DELETE", "/{key}", WRITE, "clusters:delete")
 async def delete(call: ApiRequest, key: str) -> Reply:
     """It works from any status, so `force` has nothing to add."""
     return common.accepted(call, (await clusters.delete(call.caller, key)).action_id)
 
 
-@routes.on("GET", "/{key}/attrs/{path}", READ)
+@routes.on("GET", "/{key}/attrs/{path}", READ, "clusters:collect")
 async def collect(call: ApiRequest, key: str, path: str) -> Json:
     steps = [step for step in path.replace("[", ".").replace("]", "").split(".") if step != "$"]
     found = []
@@ -127,13 +129,13 @@ def _bindings(record: ClusterRecord) -> list[Json]:
     ]
 
 
-@routes.on("GET", "/{key}/policies", READ)
+@routes.on("GET", "/{key}/policies", READ, "cluster_policies:index")
 async def policies(call: ApiRequest, key: str) -> Json:
     rows = _bindings(records.cluster(call.caller, key))
     return {"cluster_policies": common.listed(call, rows, "enabled", "policy_name", "policy_type")}
 
 
-@routes.on("GET", "/{key}/policies/{policy}", READ)
+@routes.on("GET", "/{key}/policies/{policy}", READ, "cluster_policies:get")
 async def policy(call: ApiRequest, key: str, policy: str) -> Json:
     record, wanted = (
         records.cluster(call.caller, key),

@@ -37,15 +37,13 @@ def _describe(action: Document) -> Json:
     }
 
 
-@routes.on("GET", "/actions", READ)
+@routes.on("GET", "/actions", READ, "actions:index")
 async def actions(call: ApiRequest) -> Json:
-    rows = list(map(_describe, call.caller.documents(journal.ACTION)))
-    return {
-        "actions": common.listed(call, rows, "name", "cluster_id", "action", "target", "status")
-    }
+    columns = {"cluster_id": "about", "action": "name", "status": "status"}
+    return {"actions": common.documents(call, journal.ACTION, _describe, columns, "name", "target")}
 
 
-@routes.on("GET", "/actions/{key}", READ)
+@routes.on("GET", "/actions/{key}", READ, "actions:get")
 async def action(call: ApiRequest, key: str) -> Json:
     return {"action": _describe(records.document(call.caller, journal.ACTION, key))}
 
@@ -87,13 +85,13 @@ def _events(call: ApiRequest) -> list[Json]:
     return rows
 
 
-@routes.on("GET", "/events", READ)
+@routes.on("GET", "/events", READ, "events:index")
 async def events(call: ApiRequest) -> Json:
     filters = ("oid", "otype", "oname", "cluster_id", "action", "level")
     return {"events": common.listed(call, _events(call), *filters)}
 
 
-@routes.on("GET", "/events/{key}", READ)
+@routes.on("GET", "/events/{key}", READ, "events:get")
 async def event(call: ApiRequest, key: str) -> Json:
     for row in _events(call):
         if row["id"].startswith(key):

@@ -63,7 +63,7 @@ def describe(record: NodeRecord) -> Json:
     }
 
 
-@routes.on("POST", "", WRITE)
+@routes.on("POST", "", WRITE, "nodes:create")
 async def create(call: ApiRequest) -> Reply:
     done, made = await nodes.create(call.caller, common.wrapped(call, "node", _NEW))
     return common.accepted(call, done.action_id, {"node": describe(made)})
@@ -75,7 +75,7 @@ def _adoption(call: ApiRequest) -> Json:
     return given
 
 
-@routes.on("POST", "/adopt-preview", WRITE)
+@routes.on("POST", "/adopt-preview", WRITE, "nodes:adopt_preview")
 async def preview_adoption(call: ApiRequest) -> Json:
     given = _adoption(call)
     _, spec = await nodes.preview_adoption(
@@ -84,12 +84,12 @@ async def preview_adoption(call: ApiRequest) -> Json:
     return {"node_profile": {"node_preview": spec}}
 
 
-@routes.on("POST", "/adopt", WRITE)
+@routes.on("POST", "/adopt", WRITE, "nodes:adopt")
 async def adopt(call: ApiRequest) -> Json:
     return {"node": describe(await nodes.adopt(call.caller, _adoption(call)))}
 
 
-@routes.on("GET", "", READ)
+@routes.on("GET", "", READ, "nodes:index")
 async def index(call: ApiRequest) -> Json:
     key = call.query.get("cluster_id")
     found = records.referred_cluster(call.caller, key).nodes if key else records.nodes(call.caller)
@@ -97,7 +97,7 @@ async def index(call: ApiRequest) -> Json:
     return {"nodes": common.listed(call, rows, "name", "status", applied=["cluster_id"])}
 
 
-@routes.on("GET", "/{key}", READ)
+@routes.on("GET", "/{key}", READ, "nodes:get")
 async def show(call: ApiRequest, key: str) -> Json:
     shown = describe(found := records.node(call.caller, key))
     if call.options({"show_details": FLAG}).get("show_details"):
@@ -105,19 +105,19 @@ async def show(call: ApiRequest, key: str) -> Json:
     return {"node": shown}
 
 
-@routes.on("PATCH", "/{key}", WRITE)
+@routes.on("PATCH", "/{key}", WRITE, "nodes:update")
 async def update(call: ApiRequest, key: str) -> Reply:
     given = common.wrapped(call, "node", _CHANGES)
     done, changed = await nodes.update(records.node(call.caller, key), given)
     return common.accepted(call, done.action_id, {"node": describe(changed)})
 
 
-@routes.on("DELETE", "/{key}", WRITE)
+@routes.on("DELETE", "/{key}", WRITE, "nodes:delete")
 async def delete(call: ApiRequest, key: str) -> Reply:
     return common.accepted(call, (await nodes.delete(call.caller, key)).action_id)
 
 
-@routes.on("POST", "/{key}/actions", WRITE)
+@routes.on("POST", "/{key}/actions", WRITE, "nodes:action")
 async def act(call: ApiRequest, key: str) -> Reply:
     found, (word, given) = records.node(call.caller, key), common.chosen(call, ("check", "recover"))
     if word == "check":
@@ -132,7 +132,7 @@ def chosen_operation(call: ApiRequest) -> tuple[str, Json]:
     return common.chosen(call, OPERATIONS)
 
 
-@routes.on("POST", "/{key}/ops", WRITE)
+@routes.on("POST", "/{key}/ops", WRITE, "nodes:operation")
 async def operate(call: ApiRequest, key: str) -> Reply:
     found, (word, given) = records.node(call.caller, key), chosen_operation(call)
     reboot_type = checked(OPERATIONS[word], given).get("type", "")

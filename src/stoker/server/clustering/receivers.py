@@ -1,5 +1,7 @@
 """Receivers: a URL that sets off one action on one cluster, with the authority of its maker."""
 
+from functools import partial
+
 from stoker.base.values import Json
 from stoker.clusters import orders
 from stoker.clusters.journal import RECEIVER
@@ -38,13 +40,14 @@ def _describe(call: ApiRequest, receiver: Document) -> Json:
     }
 
 
-@routes.on("GET", "/receivers", READ)
+@routes.on("GET", "/receivers", READ, "receivers:index")
 async def index(call: ApiRequest) -> Json:
-    rows = [_describe(call, each) for each in call.caller.documents(RECEIVER)]
-    return {"receivers": common.listed(call, rows, "name", "type", "cluster_id", "action", "user")}
+    columns, others = {"name": "name", "cluster_id": "about"}, ("type", "action", "user")
+    rows = common.documents(call, RECEIVER, partial(_describe, call), columns, *others)
+    return {"receivers": rows}
 
 
-@routes.on("POST", "/receivers", WRITE)
+@routes.on("POST", "/receivers", WRITE, "receivers:create")
 async def create(call: ApiRequest) -> Reply:
     if isinstance(given := call.body.get(RECEIVER), dict) and given.get("type") == "message":
         raise unbuilt("message receivers")
@@ -55,18 +58,18 @@ async def create(call: ApiRequest) -> Reply:
     return Reply(201, {RECEIVER: _describe(call, made)})
 
 
-@routes.on("GET", "/receivers/{key}", READ)
+@routes.on("GET", "/receivers/{key}", READ, "receivers:get")
 async def show(call: ApiRequest, key: str) -> Json:
     return {RECEIVER: _describe(call, records.document(call.caller, RECEIVER, key))}
 
 
-@routes.on("PATCH", "/receivers/{key}", WRITE)
+@routes.on("PATCH", "/receivers/{key}", WRITE, "receivers:update")
 async def update(call: ApiRequest, key: str) -> Json:
     receiver = await receivers.update(call.caller, key, common.wrapped(call, RECEIVER, _CHANGES))
     return {RECEIVER: _describe(call, receiver)}
 
 
-@routes.on("DELETE", "/receivers/{key}", WRITE)
+@routes.on("DELETE", "/receivers/{key}", WRITE, "receivers:delete")
 async def delete(call: ApiRequest, key: str) -> Reply:
     receivers.delete(call.caller, key)
     return Reply(204)

@@ -34,8 +34,8 @@ def _describe(call: ApiRequest, document: Document) -> Json:
 
 
 async def index(sort: str, call: ApiRequest) -> Json:
-    rows = [_describe(call, each) for each in call.caller.documents(sort)]
-    return {_PLURALS[sort]: common.listed(call, rows, "name", "type")}
+    rows = common.documents(call, sort, partial(_describe, call), {"name": "name"}, "type")
+    return {_PLURALS[sort]: rows}
 
 
 async def create(sort: str, call: ApiRequest) -> Reply:
@@ -74,4 +74,5 @@ for _sort, _plural in _PLURALS.items():
         ("DELETE", "/{key}", delete),
     ):
         _access = READ if _method == "GET" else WRITE
-        routes.on(_method, f"/{_plural}{_tail}", _access)(partial(_handler, _sort))
+        _rule = f"{_plural}:{'get' if _handler is show else _handler.__name__}"
+        routes.on(_method, f"/{_plural}{_tail}", _access, _rule)(partial(_handler, _sort))

@@ -71,6 +71,9 @@ async def read(call: ApiRequest, before: Bundle | None = None) -> Bundle:
         values = {name: value for name, value in before.parameters.items() if name in kept}
         texts[EARLIER] = _text(_environment(before) | {"parameters": values})
         environments.insert(0, EARLIER)
+    if site := call.backend.config.environment:
+        texts |= site.texts
+        environments.insert(0, site.name)
     return Bundle.read(root, environments, sent["parameters"], Files(texts))
 
 

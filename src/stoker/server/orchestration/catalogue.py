@@ -9,11 +9,11 @@ from stoker.hot.functions import SPANS
 from stoker.hot.parameters import Parameter
 from stoker.hot.versions import NEWTON, VERSIONS, WALLABY
 from stoker.schema.properties import FLAG
-from stoker.server import schemas
+from stoker.server import engines, schemas
 from stoker.server.call import ApiRequest
 from stoker.server.orchestration import bundles
 from stoker.server.orchestration.lookup import ROOT
-from stoker.server.routes import PUBLIC, READ, WRITE, Reply, Routes, unbuilt
+from stoker.server.routes import ADMIN, PUBLIC, READ, WRITE, Reply, Routes, unbuilt
 from stoker.stacks import planner
 from stoker.stacks.group_types import GROUPS
 
@@ -47,12 +47,14 @@ async def versions(call: ApiRequest) -> Reply:
     return Reply(300, {"versions": [{"id": "v1.0", "status": "CURRENT", "links": links}]})
 
 
-@routes.on("GET", "/build_info", READ)
+@routes.on("GET", "/build_info", READ, "build_info:build_info")
 async def build_info(call: ApiRequest) -> Json:
     return {part: {"revision": f"stoker {__version__}"} for part in ("api", "engine")}
 
 
-routes.lack("GET", "/services", "a list of engines: see /healthz")
+@routes.on("GET", "/services", ADMIN, "service:index")
+async def services(call: ApiRequest) -> Json:
+    return {"services": engines.describe(call)}
 
 
 def _describe_parameter(parameter: Parameter, written: Json, bundle: Bundle) -> Json:
@@ -77,7 +79,7 @@ def _describe_parameter(parameter: Parameter, written: Json, bundle: Bundle) -> 
     return present(shown)
 
 
-@routes.on("POST", "/validate", WRITE)
+@routes.on("POST", "/validate", WRITE, "stacks:validate_template")
 async def validate(call: ApiRequest) -> Json:
     """Forms ask this before they have any values, so a parameter may lack one."""
     bundle = await bundles.read(call)
@@ -93,7 +95,7 @@ async def validate(call: ApiRequest) -> Json:
     } | present({"ParameterGroups": written.get("parameter_groups")})
 
 
-@routes.on("GET", "/resource_types", READ)
+@routes.on("GET", "/resource_types", READ, "stacks:list_resource_types")
 async def types(call: ApiRequest) -> Json:
     names = sorted(name for name in (*TYPES, *GROUPS) if call.query.get("name", "") in name)
     if call.options({"with_description": FLAG}).get("with_description"):
@@ -101,7 +103,7 @@ async def types(call: ApiRequest) -> Json:
     return {"resource_types": names}
 
 
-@routes.on("GET", "/resource_types/{name}", READ)
+@routes.on("GET", "/resource_types/{name}", READ, "stacks:resource_schema")
 async def show_type(call: ApiRequest, name: str) -> Json:
     if not (declared := TYPES.get(name) or GROUPS.get(name)):
         raise Missing(f"The Resource Type ({name}) could not be found.")
@@ -113,7 +115,7 @@ async def show_type(call: ApiRequest, name: str) -> Json:
     }
 
 
-@routes.on("GET", "/resource_types/{name}/template", READ)
+@routes.on("GET", "/resource_types/{name}/template", READ, "stacks:generate_template")
 async def type_template(call: ApiRequest, name: str) -> Json:
     shown, own = await show_type(call, name), name.rpartition("::")[2]
     if call.query.get("template_type", "hot") != "hot":
@@ -131,7 +133,7 @@ async def type_template(call: ApiRequest, name: str) -> Json:
     }
 
 
-@routes.on("GET", "/template_versions", READ)
+@routes.on("GET", "/template_versions", READ, "stacks:list_template_versions")
 async def template_versions(call: ApiRequest) -> Json:
     return {
         "template_versions": [
@@ -145,7 +147,7 @@ async def template_versions(call: ApiRequest) -> Json:
     }
 
 
-@routes.on("GET", "/template_versions/{version}/functions", READ)
+@routes.on("GET", "/template_versions/{version}/functions", READ, "stacks:list_template_functions")
 async def functions(call: ApiRequest, version: str) -> Json:
     if not (date := VERSIONS.get(version.removeprefix(f"{_SECTION}."))):
         raise Missing(f"there is no template version {version!r}")

@@ -57,22 +57,24 @@ def _new(call: ApiRequest) -> RequestedStack:
     return RequestedStack.of(call, orchestration.new_stack(call.caller, name))
 
 
-@routes.on("POST", "/stacks", WRITE)
+@routes.on("POST", "/stacks", WRITE, "stacks:create")
 async def create(call: ApiRequest) -> Reply:
     stack = RequestedStack.of(
         call, await orchestration.apply(lambda: _new(call), partial(_read, call))
     )
+    call.notes |= {"id": stack.id, "name": stack.name}
     body = {"stack": {"id": stack.id, "links": [stack.link("self")]}}
     return Reply(201, body, {"Location": stack.url()})
 
 
-@routes.on("PUT PATCH", STACK, WRITE)
+@routes.on("PUT", STACK, WRITE, "stacks:update")
+@routes.on("PATCH", STACK, WRITE, "stacks:update_patch")
 async def update(call: ApiRequest, name: str, stack_id: str) -> Reply:
     await orchestration.apply(lambda: find(call, stack_id).staying(), partial(_read, call))
     return Reply(202)
 
 
-@routes.on("POST", "/stacks/preview", WRITE)
+@routes.on("POST", "/stacks/preview", WRITE, "stacks:preview")
 async def preview_create(call: ApiRequest) -> Json:
     sent = await _read(call, stack := _new(call))
     proposal = await orchestration.preview(stack, sent)
@@ -82,7 +84,8 @@ async def preview_create(call: ApiRequest) -> Json:
     return {"stack": describe(RequestedStack.of(call, stack)) | {"id": "None", "resources": made}}
 
 
-@routes.on("PUT PATCH", f"{STACK}/preview", WRITE)
+@routes.on("PUT", f"{STACK}/preview", WRITE, "stacks:preview_update")
+@routes.on("PATCH", f"{STACK}/preview", WRITE, "stacks:preview_update_patch")
 async def preview_update(call: ApiRequest, name: str, stack_id: str) -> Json:
     stack = find(call, stack_id).staying()
     preview = (await orchestration.preview(stack, await _read(call, stack))).preview
@@ -103,13 +106,13 @@ async def preview_update(call: ApiRequest, name: str, stack_id: str) -> Json:
     return {"resource_changes": changes}
 
 
-@routes.on("DELETE", STACK, WRITE)
+@routes.on("DELETE", STACK, WRITE, "stacks:delete")
 async def delete(call: ApiRequest, name: str, stack_id: str) -> Reply:
     await orchestration.delete(find(call, stack_id))
     return Reply(204)
 
 
-@routes.on("DELETE", f"{STACK}/abandon", WRITE)
+@routes.on("DELETE", f"{STACK}/abandon", WRITE, "stacks:abandon")
 async def abandon(call: ApiRequest, name: str, stack_id: str) -> Json:
     exported = export(stack := find(call, stack_id))
     await orchestration.abandon(stack)
@@ -123,11 +126,12 @@ _ACTIONS = {
 }
 
 
-@routes.on("POST", f"{STACK}/actions", WRITE)
+@routes.on("POST", f"{STACK}/actions", WRITE, "actions:action")
 async def act(call: ApiRequest, name: str, stack_id: str) -> None:
     stack = find(call, stack_id)
     if call.body.keys() & {"suspend", "resume"}:
         raise unbuilt("suspending and resuming a stack")
     if len(call.body) != 1 or (action := next(iter(call.body))) not in _ACTIONS:
         raise BadInput(f"it takes one action of {', '.join(_ACTIONS)}")
+    call.caller.enforce(f"actions:{action}", WRITE)
     await _ACTIONS[action](stack)

@@ -19,7 +19,7 @@ class RequestedStack(orchestration.StackRecord):
 
     @classmethod
     def of(cls, call: ApiRequest, stack: orchestration.StackRecord) -> Self:
-        return cls(stack.caller, stack.owner, stack.path, call=call)
+        return cls(stack.caller, stack.owner, stack.path, stack.contents, call=call)
 
     def url(self, *steps: str) -> str:
         return self.call.url("v1", self.owner.project_id, "stacks", self.name, self.id, *steps)

@@ -145,7 +145,7 @@ def one(stack: RequestedStack, name: str) -> tuple[Entry, Json]:
     raise Missing(f"The Resource ({name}) could not be found in Stack {stack.name}.")
 
 
-@routes.on("GET", f"{STACK}/resources", READ)
+@routes.on("GET", f"{STACK}/resources", READ, "resource:index")
 async def index(call: ApiRequest, name: str, stack_id: str) -> Json:
     stack = find(call, stack_id)
     found: list[Json] = []
@@ -159,19 +159,19 @@ async def index(call: ApiRequest, name: str, stack_id: str) -> Json:
     return {"resources": found}
 
 
-@routes.on("GET", RESOURCE, READ)
+@routes.on("GET", RESOURCE, READ, "resource:show")
 async def show(call: ApiRequest, name: str, stack_id: str, resource: str) -> Json:
     entry, row = one(stack := find(call, stack_id), resource)
     return {"resource": row | {"description": "", "attributes": _attributes(stack, entry)}}
 
 
-@routes.on("GET", f"{RESOURCE}/metadata", READ)
+@routes.on("GET", f"{RESOURCE}/metadata", READ, "resource:metadata")
 async def metadata(call: ApiRequest, name: str, stack_id: str, resource: str) -> Json:
     entry, _ = one(stack := find(call, stack_id), resource)
     return {"metadata": signals.resource_metadata(stack, entry)}
 
 
-@routes.on("POST", f"{RESOURCE}/signal", WRITE)
+@routes.on("POST", f"{RESOURCE}/signal", WRITE, "resource:signal")
 async def signal(call: ApiRequest, name: str, stack_id: str, resource: str) -> None:
     entry, _ = one(stack := find(call, stack_id), resource)
     if "unset_hook" in call.body:
@@ -179,7 +179,7 @@ async def signal(call: ApiRequest, name: str, stack_id: str, resource: str) -> N
     await signals.signal_resource(stack, entry, call.body)
 
 
-@routes.on("PATCH", RESOURCE, WRITE)
+@routes.on("PATCH", RESOURCE, WRITE, "resource:mark_unhealthy")
 async def mark(call: ApiRequest, name: str, stack_id: str, resource: str) -> None:
     """The next update replaces what is marked."""
     schema = {"mark_unhealthy": Prop(coerce.boolean, required=True), "resource_status_reason": TEXT}

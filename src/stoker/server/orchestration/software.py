@@ -34,14 +34,14 @@ _DEPLOYMENT: Schema = {
 }
 
 
-@routes.on("GET", "/software_configs", READ)
+@routes.on("GET", "/software_configs", READ, "software_configs:index")
 async def configs(call: ApiRequest) -> Json:
     brief = ("id", "name", "group", "creation_time")
     page = call.listed(software.list_all(call.caller, CONFIG), {})
     return {"software_configs": [{key: each[key] for key in brief} for each in page]}
 
 
-@routes.on("POST", "/software_configs", WRITE)
+@routes.on("POST", "/software_configs", WRITE, "software_configs:create")
 async def create_config(call: ApiRequest) -> Json:
     fields: Json = {"name": ""} | checked(_CONFIG, call.body, strict=False)
     if not all(isinstance(each.get("name"), str) for each in fields["inputs"] + fields["outputs"]):
@@ -49,47 +49,49 @@ async def create_config(call: ApiRequest) -> Json:
     return {"software_config": software.create_config(call.caller, fields)}
 
 
-@routes.on("GET", "/software_configs/{key}", READ)
+@routes.on("GET", "/software_configs/{key}", READ, "software_configs:show")
 async def show_config(call: ApiRequest, key: str) -> Json:
     return {"software_config": software.show(call.caller, CONFIG, key)}
 
 
-@routes.on("DELETE", "/software_configs/{key}", WRITE)
+@routes.on("DELETE", "/software_configs/{key}", WRITE, "software_configs:delete")
 async def delete_config(call: ApiRequest, key: str) -> Reply:
     software.delete_config(call.caller, key)
     return Reply(204)
 
 
-@routes.on("GET", "/software_deployments", READ)
+@routes.on("GET", "/software_deployments", READ, "software_deployments:index")
 async def deployments(call: ApiRequest) -> Json:
     rows = software.list_all(call.caller, DEPLOYMENT)
     return {"software_deployments": call.listed(rows, {"server_id": "server_id"})}
 
 
-@routes.on("POST", "/software_deployments", WRITE)
+@routes.on("POST", "/software_deployments", WRITE, "software_deployments:create")
 async def create_deployment(call: ApiRequest) -> Json:
     schema = {**_DEPLOYMENT, "config_id": REQUIRED, "server_id": REQUIRED}
     fields = checked(schema, call.body, strict=False)
     return {"software_deployment": software.create_deployment(call.caller, fields)}
 
 
-@routes.on("GET", "/software_deployments/metadata/{server_id}", WRITE)
+@routes.on(
+    "GET", "/software_deployments/metadata/{server_id}", WRITE, "software_deployments:metadata"
+)
 async def metadata(call: ApiRequest, server_id: str) -> Json:
     return {"metadata": software.server_metadata(call.caller, server_id)}
 
 
-@routes.on("GET", "/software_deployments/{key}", READ)
+@routes.on("GET", "/software_deployments/{key}", READ, "software_deployments:show")
 async def show_deployment(call: ApiRequest, key: str) -> Json:
     return {"software_deployment": software.show(call.caller, DEPLOYMENT, key)}
 
 
-@routes.on("PUT", "/software_deployments/{key}", WRITE)
+@routes.on("PUT", "/software_deployments/{key}", WRITE, "software_deployments:update")
 async def update_deployment(call: ApiRequest, key: str) -> Json:
     changes = checked(_DEPLOYMENT, call.body, strict=False)
     return {"software_deployment": software.update_deployment(call.caller, key, changes)}
 
 
-@routes.on("DELETE", "/software_deployments/{key}", WRITE)
+@routes.on("DELETE", "/software_deployments/{key}", WRITE, "software_deployments:delete")
 async def delete_deployment(call: ApiRequest, key: str) -> Reply:
     software.delete_deployment(call.caller, key)
     return Reply(204)

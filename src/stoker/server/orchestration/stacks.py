@@ -1,29 +1,43 @@
 """Reading stacks."""
 
-from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
 from urllib.parse import urlencode
 
 from stoker.base.errors import Missing
+from stoker.base.status import COMPLETE, FAILED, IN_PROGRESS
 from stoker.base.times import timestamp
 from stoker.base.values import Json, present
 from stoker.hot.bundle import Bundle
 from stoker.hot.environment import beside
 from stoker.operations import orchestration
+from stoker.operations.orchestration import TAG_TESTS, Listed
 from stoker.schema.properties import FLAG, TEXT
 from stoker.server.call import ApiRequest
 from stoker.server.orchestration import bundles, resources
 from stoker.server.orchestration.lookup import ROOT, STACK, RequestedStack, find
 from stoker.server.routes import READ, WRITE, Reply, Routes
-from stoker.stacks.spec import StackSpec
+from stoker.stacks.spec import SORT, StackSpec
 
 routes = Routes(ROOT)
-_FILTERS = {"id": "id", "name": "stack_name", "stack_name": "stack_name", "owner_id": "parent"}
-_TAG_TESTS: dict[str, Callable[[set[str], set[str]], bool]] = {
-    "tags": lambda asked, has: asked <= has,
-    "tags_any": lambda asked, has: bool(asked & has),
-    "not_tags": lambda asked, has: not asked <= has,
-    "not_tags_any": lambda asked, has: not asked & has,
+# By a query's parameter, the field of a listed stack that it tests or sorts by.
+_FILTERS = {
+    **dict.fromkeys(("name", "stack_name"), "title"),
+    "id": "id",
+    "owner_id": "parent_id",
+    "tenant": "project_id",
+    "username": "user_name",
+    "status": "state",
+    "action": "action",
 }
+_SORT_KEYS = {
+    "stack_name": "title",
+    "name": "title",
+    "stack_status": "status",
+    "creation_time": "created_at",
+    "updated_time": "updated_at",
+}
+_SHOWN_STATUSES = {f"ABANDON_{each}": f"DELETE_{each}" for each in (IN_PROGRESS, COMPLETE, FAILED)}
 
 
 def _bundle(stack: RequestedStack) -> Bundle:
@@ -46,27 +60,23 @@ def _written(stack: RequestedStack) -> Json:
     return {"heat_template_version": "2021-04-16", "resources": members}
 
 
-def _outline(stack: RequestedStack) -> Json:
-    owner, extras = stack.owner, StackSpec.of(stack.owner).settings
-    status, reason, parent = owner.status.replace("ABANDON", "DELETE"), owner.status_reason, None
-    if stack.path:
-        entry = stack.group_entry()
-        status, reason = entry.status, entry.reason
-        parent = stack.at(stack.path.rpartition("/")[0]).id
+def _outline(call: ApiRequest, stack: Listed, reason: str) -> Json:
+    status = _SHOWN_STATUSES.get(stack.status, stack.status)
+    url = call.url("v1", stack.project_id, "stacks", stack.title, stack.id)
     return {
         "id": stack.id,
-        "stack_name": stack.name,
-        "links": [stack.link("self")],
+        "stack_name": stack.title,
+        "description": stack.description,
+        "links": [{"href": url, "rel": "self"}],
         "stack_status": status,
-        "stack_status_reason": stack.masked(reason)
-        or resources.usual_reason(status, "RequestedStack"),
-        "creation_time": timestamp(owner.created_at),
-        "updated_time": timestamp(owner.updated_at) if owner.revision > 1 else None,
-        "deletion_time": owner.deleted_at and timestamp(owner.deleted_at),
-        "parent": parent,
-        "stack_owner": extras.user,
+        "stack_status_reason": reason or resources.usual_reason(status, "Stack"),
+        "creation_time": timestamp(stack.created_at),
+        "updated_time": timestamp(stack.updated_at) if stack.revision > 1 else None,
+        "deletion_time": stack.deleted_at and timestamp(stack.deleted_at),
+        "parent": stack.parent_id,
+        "stack_owner": stack.user_name or None,
         "stack_user_project_id": None,
-        "tags": extras.tags,
+        "tags": stack.tags.split(",")[1:-1],
     }
 
 
@@ -85,7 +95,10 @@ def describe(stack: RequestedStack) -> Json:
         | present({"output_error": stack.masked(stack.owner.spec.output_errors.get(key))})
         for key in (() if stack.path else declared)
     ]
-    return _outline(stack) | {
+    listed = stack.listed()
+    return _outline(stack.call, listed, stack.masked(listed.status_reason)) | {
+        "tags": extras.tags,
+        "stack_owner": extras.user,
         "description": description,
         "template_description": description,
         "parameters": {name: stack.masked(value) for name, value in own.items()}
@@ -106,7 +119,7 @@ def export(stack: RequestedStack) -> Json:
         "action": action,
         "status": status,
         "project_id": stack.owner.project_id,
-        "tags": _outline(stack)["tags"],
+        "tags": StackSpec.of(stack.owner).settings.tags,
         "template": _written(stack),
         "environment": bundles.environment_of(bundle),
         "files": bundles.files_of(bundle),
@@ -114,33 +127,40 @@ def export(stack: RequestedStack) -> Json:
     }
 
 
-@routes.on("GET", "/stacks", READ)
-@routes.on("GET", "/stacks/detail", READ)
-async def index(call: ApiRequest) -> Json:
-    flags = dict.fromkeys(("show_deleted", "show_nested", "with_count"), FLAG)
-    asked = call.options(flags | dict.fromkeys((*_TAG_TESTS, "sort_dir"), TEXT))
-    found = orchestration.list_stacks(
-        call.caller,
+def _page(call: ApiRequest) -> tuple[list[Listed], Json]:
+    """The stacks, and what else the reply has."""
+    asked = call.options({"show_deleted": FLAG, "show_nested": FLAG, "sort_dir": TEXT})
+    having = {field: call.query.getall(k) for k, field in _FILTERS.items() if k in call.query}
+    having |= {k: list(map(str.upper, having[k])) for k in having.keys() & {"state", "action"}}
+    everywhere = call.wants_all_projects("stacks:global_index")
+    chosen = replace(
+        call.caller.selection(SORT, everywhere=everywhere),
         deleted_too=asked.get("show_deleted", False),
         nested_too=asked.get("show_nested", False),
+        having=having,
+        tags={name: call.query[name].split(",") for name in TAG_TESTS if call.query.get(name)},
+        shown_statuses=_SHOWN_STATUSES,
     )
-    stacks = {each.id: RequestedStack.of(call, each) for each in found}
-    rows = [row for row in map(_outline, stacks.values()) if _is_wanted(call, asked, row)]
-    keys = call.query.getall("sort_keys", ["creation_time"] * ("sort_dir" in asked))
-    page = call.listed(rows, _FILTERS, [(key, asked.get("sort_dir", "desc")) for key in keys])
-    shown = [describe(stacks[row["id"]]) for row in page]
-    if not call.path.rstrip("/").endswith("/detail"):
-        shown = [{key: each[key] for key in (*page[0], "description")} for each in shown]
-    return {"stacks": shown} | ({"count": len(rows)} if asked.get("with_count") else {})
+    keys = (_SORT_KEYS.get(key, key) for key in call.query.getall("sort_keys", ["created_at"]))
+    order = [(key, asked.get("sort_dir", "desc")) for key in keys]
+    page = orchestration.list_stacks(call.caller, chosen, call.page_request(order))
+    return call.rows_of(page, lambda each: each.id), present({"count": page.count})
 
 
-def _is_wanted(call: ApiRequest, asked: Json, row: Json) -> bool:
-    action, _, state = (status := row["stack_status"]).partition("_")
-    for name, words in (("status", {state, status}), ("action", {action})):
-        if name in call.query and words.isdisjoint(map(str.upper, call.query.getall(name))):
-            return False
-    tests = ((test, asked[name]) for name, test in _TAG_TESTS.items() if name in asked)
-    return all(test(set(tags.split(",")), set(row["tags"])) for test, tags in tests)
+@routes.on("GET", "/stacks", READ, "stacks:index")
+async def index(call: ApiRequest) -> Json:
+    found, more = _page(call)
+    shown = [_outline(call, each, call.caller.masked(each.status_reason)) for each in found]
+    if call.wants_all_projects("stacks:global_index"):
+        shown = [row | {"project": each.project_id} for row, each in zip(shown, found, strict=True)]
+    return {"stacks": shown} | more
+
+
+@routes.on("GET", "/stacks/detail", READ, "stacks:detail")
+async def detail(call: ApiRequest) -> Json:
+    found, more = _page(call)
+    whole = cache(lambda owner_id: find(call, owner_id))
+    return {"stacks": [describe(whole(each.owner_id).at(each.path)) for each in found]} | more
 
 
 async def redirect(call: ApiRequest, name: str) -> Reply:
@@ -151,46 +171,46 @@ async def redirect(call: ApiRequest, name: str) -> Reply:
 
 
 for _tail in ("", "/resources", "/events", "/template", "/environment", "/files", "/actions"):
-    routes.on("GET", "/stacks/{name}" + _tail, READ)(redirect)
-routes.on("PUT PATCH DELETE", "/stacks/{name}", WRITE)(redirect)
-routes.on("POST", "/stacks/{name}/actions", WRITE)(redirect)
+    routes.on("GET", "/stacks/{name}" + _tail, READ, "stacks:lookup")(redirect)
+routes.on("PUT PATCH DELETE", "/stacks/{name}", READ, "stacks:lookup")(redirect)
+routes.on("POST", "/stacks/{name}/actions", READ, "stacks:lookup")(redirect)
 
 
-@routes.on("GET", STACK, READ)
+@routes.on("GET", STACK, READ, "stacks:show")
 async def show(call: ApiRequest, name: str, stack_id: str) -> Json:
     return {"stack": describe(find(call, stack_id))}
 
 
-@routes.on("GET", f"{STACK}/template", READ)
+@routes.on("GET", f"{STACK}/template", READ, "stacks:template")
 async def template(call: ApiRequest, name: str, stack_id: str) -> Json:
     _bundle(stack := find(call, stack_id))
     return stack.masked(_written(stack))
 
 
-@routes.on("GET", f"{STACK}/environment", READ)
+@routes.on("GET", f"{STACK}/environment", READ, "stacks:environment")
 async def environment(call: ApiRequest, name: str, stack_id: str) -> Json:
     stack = find(call, stack_id)
     return stack.masked(bundles.environment_of(_bundle(stack)))
 
 
-@routes.on("GET", f"{STACK}/files", READ)
+@routes.on("GET", f"{STACK}/files", READ, "stacks:files")
 async def files(call: ApiRequest, name: str, stack_id: str) -> Json:
     stack = find(call, stack_id)
     return stack.masked(bundles.files_of(_bundle(stack)))
 
 
-@routes.on("GET", f"{STACK}/export", WRITE)
+@routes.on("GET", f"{STACK}/export", WRITE, "stacks:export")
 async def exported(call: ApiRequest, name: str, stack_id: str) -> Json:
     return export(find(call, stack_id))
 
 
-@routes.on("GET", f"{STACK}/outputs", READ)
+@routes.on("GET", f"{STACK}/outputs", READ, "stacks:list_outputs")
 async def outputs(call: ApiRequest, name: str, stack_id: str) -> Json:
     found = describe(find(call, stack_id))["outputs"]
     return {"outputs": [{key: o[key] for key in ("output_key", "description")} for o in found]}
 
 
-@routes.on("GET", STACK + "/outputs/{key}", READ)
+@routes.on("GET", STACK + "/outputs/{key}", READ, "stacks:show_output")
 async def output(call: ApiRequest, name: str, stack_id: str, key: str) -> Json:
     for each in describe(find(call, stack_id))["outputs"]:
         if each["output_key"] == key:

@@ -40,13 +40,13 @@ def _reservation(written: Json) -> Json:
     return terms_of(checked(RESERVATION, given, strict=False))
 
 
-@routes.on("GET", "/leases", READ)
+@routes.on("GET", "/leases", READ, "blazar:leases:get")
 async def index(call: ApiRequest) -> Json:
     page = call.page(leases.list_for(call.caller), lambda each: each.id)
     return {"leases": list(map(as_blazar_lease, page))}
 
 
-@routes.on("POST", "/leases", WRITE)
+@routes.on("POST", "/leases", WRITE, "blazar:leases:post")
 async def create(call: ApiRequest) -> Reply:
     given = checked(_NEW, call.body, strict=False)
     if call.body.get("events") or not given["reservations"]:
@@ -55,12 +55,12 @@ async def create(call: ApiRequest) -> Reply:
     return Reply(201, {"lease": as_blazar_lease(await leases.create_for(call.caller, given))})
 
 
-@routes.on("GET", "/leases/{key}", READ)
+@routes.on("GET", "/leases/{key}", READ, "blazar:leases:get")
 async def show(call: ApiRequest, key: str) -> Json:
     return {"lease": as_blazar_lease(leases.find_for(call.caller, key))}
 
 
-@routes.on("PUT", "/leases/{key}", WRITE)
+@routes.on("PUT", "/leases/{key}", WRITE, "blazar:leases:put")
 async def update(call: ApiRequest, key: str) -> Json:
     def fields_for(lease: leases.Lease) -> Json:
         given = checked(_CHANGES, call.body)
@@ -76,7 +76,7 @@ async def update(call: ApiRequest, key: str) -> Json:
     return {"lease": as_blazar_lease(await leases.change_for(call.caller, key, fields_for))}
 
 
-@routes.on("DELETE", "/leases/{key}", WRITE)
+@routes.on("DELETE", "/leases/{key}", WRITE, "blazar:leases:delete")
 async def delete(call: ApiRequest, key: str) -> Reply:
     await leases.delete_for(call.caller, key)
     return Reply(204)
