@@ -4,11 +4,13 @@ import json
 import signal
 import sqlite3
 import subprocess
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 import requests
+from support import tls
 from support.parts import volume
+from support.real_service import RealService
 from support.services import HOT, free_port
 
 
@@ -124,3 +126,26 @@ def test_two_services_share_a_state_in_postgresql(machines):
         requests.delete(other + path, headers=token).raise_for_status()
     machines.until(lambda: not says(stacks, "web") and not says("/clustering/v1/clusters", "web"))
     assert machines.cloud.inventory(user) == {}
+
+
+@pytest.mark.postgres
+def test_the_manuals_proxy_and_database_settings_work_with_tls(postgres, served, request):
+    """nginx has the manual's own `location`, and PostgreSQL takes nothing but TLS."""
+    certificate, key = tls.self_signed(served.folder)
+    request.addfinalizer((cleanups := ExitStack()).close)
+    served.state = cleanups.enter_context(postgres.over_tls(certificate, key, free_port()))
+    served.environment["STOKER_KEY_FILE"] = str(served.folder / "key")
+    public_url = f"https://localhost:{(port := free_port())}"
+    api = RealService(served, "--public-url", public_url)
+    with tls.nginx(served.folder, port, api.url, certificate, key):
+        inside, api.url = api.url, public_url
+        options = {"verify": str(certificate), "headers": {"X-Forwarded-For": "192.0.2.7"}}
+        body = {"stack_name": "web", "template": HOT | {"resources": {"disk": volume()}}}
+        url = api.heat("POST", "/stacks", body, 201, **options)["stack"]["links"][0]["href"]
+        assert url.startswith(public_url) and api.wait(url, **options)
+        assert api.send("GET", "/metrics", **options).status == 404
+        assert api.send("GET", f"{inside}/metrics").status == 200
+    (line,) = (each for each in map(json.loads, api.log.open()) if each.get("audit"))
+    who = {"user_name": "demo", "action": "stacks:create", "name": "web"}
+    assert line.items() >= who.items() and line["from"] == "127.0.0.1"
+    assert served.census() == {"volumes": 1}

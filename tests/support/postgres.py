@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -31,6 +32,7 @@ class Server:
     def __init__(self):
         self._binaries, self._process = _binaries(), None
         self.folder = Path(tempfile.mkdtemp(prefix="stoker-pg-"))
+        self._network, self._port = ["-h", ""], 5432
         self._as = {"cwd": self.folder}
         if os.geteuid() == 0:  # It refuses to run as root.
             nobody = pwd.getpwnam("nobody")
@@ -42,6 +44,7 @@ class Server:
         command = [self._binaries / "initdb", *options, "data"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **self._as)
         rules = "local all boss trust\nlocal all all scram-sha-256\n"
+        rules += "hostssl all all 127.0.0.1/32 scram-sha-256\n"
         (self.folder / "data" / "pg_hba.conf").write_text(rules)
         self.start()
         self.ask(f"CREATE ROLE stoker LOGIN PASSWORD '{PASSWORD}'")
@@ -51,7 +54,15 @@ class Server:
             return
         # So that it stops even if the tests are killed.
         prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else lambda *_: None
-        command = [self._binaries / "postgres", "-D", "data", "-F", "-h", "", "-k", self.folder]
+        command = [
+            self._binaries / "postgres",
+            "-D",
+            "data",
+            "-F",
+            "-k",
+            self.folder,
+            *self._network,
+        ]
         with (self.folder / "log").open("a") as log:
             self._process = subprocess.Popen(
                 command,
@@ -80,7 +91,7 @@ class Server:
         shutil.rmtree(self.folder)
 
     def ask(self, statement, database="postgres"):
-        terms = {"host": str(self.folder), "user": "boss", "dbname": database}
+        terms = {"host": str(self.folder), "user": "boss", "dbname": database, "port": self._port}
         with psycopg.connect(**terms, autocommit=True) as connection:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else []
@@ -90,6 +101,25 @@ class Server:
         name = f"test_{uuid.uuid4().hex[:12]}"
         self.ask(f"CREATE DATABASE {name} OWNER {owner}")
         return f"postgresql://stoker:{PASSWORD}@/{name}?host={self.folder}"
+
+    @contextmanager
+    def over_tls(self, certificate, key, port):
+        """Also listen on loopback, with TLS only. It gives the URL of a new database there."""
+        for file, name in ((certificate, "server.crt"), (key, "server.key")):
+            copy = Path(shutil.copy(file, self.folder / "data" / name))
+            os.chown(copy, self.folder.stat().st_uid, -1)
+        name, before = database_of(self.new_database()), (self._network, self._port)
+        self._restart(["-l", "-h", "127.0.0.1", "-p", str(port)], port)
+        try:
+            checks = f"sslmode=verify-full&sslrootcert={certificate}"
+            yield f"postgresql://stoker:{PASSWORD}@localhost:{port}/{name}?{checks}"
+        finally:
+            self._restart(*before)
+
+    def _restart(self, network, port):
+        self.stop()
+        self._network, self._port = network, port
+        self.start()
 
 
 def database_of(url):

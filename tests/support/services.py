@@ -36,8 +36,11 @@ def free_port():
 
 
 class Service:
-    def __init__(self, world, *more):
+    def __init__(self, world, *more, **config):
         self.world, self._stack = world, ExitStack()
+        if config:
+            (file := world.folder / "stoker.yaml").write_text(yaml.safe_dump(config))
+            more += ("--config", str(file))
         self._words = ["serve", "--state", str(world.state), "--os-cloud", world.admin_cloud, *more]
         self._port, self.log = free_port(), world.folder / "serve.log"
         self.is_simulated = isinstance(world, SimWorld)
@@ -117,9 +120,9 @@ class Service:
     def stack(self, url, **options):
         return self.heat("GET", url, **options)["stack"]
 
-    def wait(self, url, status="CREATE_COMPLETE"):
-        self.world.until(lambda: not self.stack(url)["stack_status"].endswith("_IN_PROGRESS"))
-        stack = self.stack(url)
+    def wait(self, url, status="CREATE_COMPLETE", **options):
+        self.world.until(lambda: "IN_PROGRESS" not in self.stack(url, **options)["stack_status"])
+        stack = self.stack(url, **options)
         assert stack["stack_status"] == status, stack["stack_status_reason"]
         return stack
 
@@ -132,7 +135,7 @@ class Service:
 
     def delete(self, url, **options):
         self.heat("DELETE", url, status=204, **options)
-        self.wait(url, "DELETE_COMPLETE")
+        self.wait(url, "DELETE_COMPLETE", **options)
 
     # Senlin
 

@@ -1,28 +1,21 @@
 """How long help takes, and how much an idle service holds."""
 
-import re
 import statistics
-import subprocess
 import sys
 import time
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bench.commands import CLOUD, STOKER, heading, judged, row, run
+from bench.service import megabytes, serving
 
 RUNS, IDLE_FOR = 41, 10
 MOST_TIMES, MOST_MEGABYTES = 2, 150
 
 
 def _idle_service() -> float:
-    with TemporaryDirectory() as folder:
-        place = ["--bind", f"{folder}/socket", "--public-url", "http://stoker.invalid"]
-        words = [str(STOKER), "serve", "--os-cloud", CLOUD, "--state", f"{folder}/state.db", *place]
-        with subprocess.Popen(words, stderr=subprocess.DEVNULL) as service:
-            time.sleep(IDLE_FOR)
-            status = Path(f"/proc/{service.pid}/status").read_text()
-            service.terminate()
-    return int(re.findall(r"VmRSS:\s*(\d+)", status)[0]) / 1024
+    with TemporaryDirectory() as folder, serving(CLOUD, f"{folder}/state.db", {}) as (_, pid):
+        time.sleep(IDLE_FOR)
+        return megabytes(pid)
 
 
 def measure() -> None:

@@ -78,13 +78,14 @@ class SiteEnvironment(Struct, frozen=True):
 
 class Config(Section, frozen=True):
     quotas: Quotas = Quotas()
-    projects: dict[str, dict[str, Any]] = {}  # By a project's id, the quotas in which it differs.
+    # By a project's id, the quotas in which it differs.
+    projects: dict[str, dict[str, Any]] = {}
     processes: Processes = Processes()
     retention: Retention = Retention()
     webhooks: list[Webhook] = []
     allow_urls: list[str] = []
     allow_networks: list[str] = []
-    proxies: list[str] = ["127.0.0.0/8", "::1"]  # Those whose `X-Forwarded-For` is believed.
+    proxies: tuple[str, ...] = ("127.0.0.0/8", "::1")  # Those whose `X-Forwarded-For` is believed.
     policy_file: Path | None = None
     environment: SiteEnvironment | None = None
 

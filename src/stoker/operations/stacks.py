@@ -172,7 +172,7 @@ async def check(context: Context, name: str) -> Preview:
 async def submit_apply(
     context: Context,
     prepare: Callable[[], Awaitable[tuple[Owner, StackRequest, Settings]]],
-    check: Callable[[Proposal], None],
+    check: Callable[[Proposal], None] = lambda proposal: None,
 ) -> Owner:
     """Lay new inputs over the last, as Heat does, and leave the work to a worker.
 

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from aiohttp import web
 
@@ -34,6 +34,7 @@ class SimulatedCloud(World):
         # Other people's web servers, by host name. Each is given the path and the body, and
         # gives a status with the reply, or with where it redirects to.
         self.sites: dict[str, Callable[[str, str], tuple[int, str]]] = {}
+        self.site_headers: Mapping[str, str] = {}  # Of the last request to one of them.
         self._runner: web.ServerRunner | None = None
         self._replica = Replica()
         self.keystone = Keystone(self)
@@ -86,6 +87,7 @@ class SimulatedCloud(World):
         ).split("/", 2)
         text = await request.text()
         if site := self.sites.get(request.host):
+            self.site_headers = request.headers
             status, text = site(request.rel_url.raw_path_qs, text)
             place = {"Location": text} if status == 302 else {}
             return web.Response(status=status, text=text, headers=place)

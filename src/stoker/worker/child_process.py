@@ -8,6 +8,7 @@ import pickle
 import resource
 import signal
 import socket
+import sys
 import threading
 import time
 import traceback
@@ -23,6 +24,7 @@ from stoker.operations.config import Processes
 TICK = 0.5
 OUT_OF_MEMORY, OUT_OF_TIME = 86, 87  # Exit codes.
 STOP = 0  # In place of a job's number.
+_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _job_number = ContextVar("job_number", default=0)
 
 
@@ -79,9 +81,10 @@ async def _serve(
         # Python runs no handler during a call into C, so the system has a later limit of its own.
         _limit(resource.RLIMIT_CPU, round(time.process_time()) + 2 * limits.seconds)
         loop.call_later(TICK, tick)
-        if FAILED_CALLS:
-            send(writer, None, dict(FAILED_CALLS), None)
-            FAILED_CALLS.clear()
+        # Python seldom gives memory back, so the pool replaces a process that has taken much.
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT
+        send(writer, None, (dict(FAILED_CALLS), peak > limits.megabytes * 2**20 / 3), None)
+        FAILED_CALLS.clear()
 
     async def run(number: int, job: Callable[[Any], Awaitable[Any]]) -> None:
         _job_number.set(number)

@@ -68,7 +68,7 @@ async def _nothing(_: object) -> None:
 class _Child:
     def __init__(self, open_shared: Callable[[], Any], limits: Processes) -> None:
         self.keys: dict[int, str] = {}  # By the number of each job that it has.
-        self.is_ending = False
+        self.is_ending = self.has_worked = False
         self.idle_since = asyncio.get_running_loop().time()
         self.ready: asyncio.Future[asyncio.StreamWriter] = asyncio.Future()
         self._answers: dict[int, asyncio.Future[Any]] = {}
@@ -90,7 +90,9 @@ class _Child:
             while not failure:
                 number, result, error = await receive(reader)
                 if number is None:
-                    FAILED_CALLS.update(result)
+                    FAILED_CALLS.update(result[0])
+                    if result[1] and not self.keys:
+                        self.stop()
                 elif number == STOP:
                     failure = error
                 elif not (answer := self._answers.pop(number)).cancelled():
@@ -123,7 +125,7 @@ class _Child:
         self._answers[number] = answer
         self.ready.add_done_callback(lambda ready: send(ready.result(), number, job))
         if key is not None:
-            self.keys[number] = key
+            self.keys[number], self.has_worked = key, True
             answer.add_done_callback(lambda _: self._note_end(number))
         return answer
 
@@ -166,9 +168,14 @@ class ProcessPool(Generic[S]):
 
     def _add(self) -> _Child:
         self._children.append(child := _Child(self._open_shared, self._limits))
-        child.life.add_done_callback(lambda _: self._children.remove(child))
+        child.life.add_done_callback(lambda _: self._replace(child))
         self._retire_if_idle(child)
         return child
+
+    def _replace(self, ended: _Child) -> None:
+        self._children.remove(ended)
+        if ended.has_worked and not self._is_closed:  # One that cannot start must not loop.
+            self.start()
 
     async def run(self, job: Callable[[S], Awaitable[T]], key: str) -> T:
         child = await self._child_for(key)
