@@ -1,9 +1,10 @@
-"""Fills a new lab: `identity` before the services start, `resources` after."""
+"""Fills the lab: `identity` before the services start, `resources` after, or an extra by name."""
 
 import sys
 
 import openstack
-from layout import PASSWORD, SERVICES, internal_port, public_port
+from layout import CORE, PASSWORD, PEERS, SERVICES, internal_url, public_url
+from openstack.connection import Connection
 from settings import PROJECTS
 
 FLAVORS = {
@@ -12,42 +13,50 @@ FLAVORS = {
     "m1.medium": (2, 4096, 40),
     "m1.large": (4, 8192, 80),
 }
+SECOND_TYPES = {"cinder": ["volumev3"], "manila": ["shared-file-system"]}
 
 
-def identity(cloud: openstack.connection.Connection) -> None:
+def add_user(cloud: Connection, name: str, project: object, *roles: str) -> None:
+    keystone = cloud.identity
+    user = keystone.create_user(name=name, password=PASSWORD, domain_id="default")
+    for role in roles:
+        keystone.assign_project_role_to_user(project, user, next(keystone.roles(name=role)))
+
+
+def register(cloud: Connection, name: str) -> None:
+    """Gives a service its user and its place in the catalog."""
+    keystone = cloud.identity
+    project = next(keystone.projects(name="service", domain_id="default"))
+    add_user(cloud, name, project, "admin", "service")
+    kind, _, path = SERVICES[name]
+    for catalog_type in (kind, *SECOND_TYPES.get(name, [])):
+        service = keystone.create_service(name=name, type=catalog_type)
+        for interface, url in (("public", public_url), ("internal", internal_url)):
+            keystone.create_endpoint(
+                service_id=service.id,
+                interface=interface,
+                region_id="RegionOne",
+                url=url(name) + path,
+            )
+
+
+def identity(cloud: Connection) -> None:
     keystone = cloud.identity
     keystone.create_role(name="heat_stack_user")
     keystone.create_role(name="load-balancer_member")
-    roles = {role.name: role for role in keystone.roles()}
-
-    def add_user(name: str, project: object, *role_names: str) -> None:
-        user = keystone.create_user(name=name, password=PASSWORD, domain_id="default")
-        for role in role_names:
-            keystone.assign_project_role_to_user(project, user, roles[role])
-
     for name in PROJECTS:
         project = keystone.create_project(name=name, domain_id="default")
-        add_user(name, project, "member", "load-balancer_member")
-    service_project = keystone.create_project(name="service", domain_id="default")
-    for name, (kind, _, path) in SERVICES.items():
-        if name == "keystone":
-            continue
-        add_user(name, service_project, "admin", "service")
-        for catalog_type in (kind, "volumev3") if name == "cinder" else (kind,):
-            service = keystone.create_service(name=name, type=catalog_type)
-            for interface, port in (("public", public_port), ("internal", internal_port)):
-                keystone.create_endpoint(
-                    service_id=service.id,
-                    interface=interface,
-                    region_id="RegionOne",
-                    url=f"http://127.0.0.1:{port(name)}{path}",
-                )
+        add_user(cloud, name, project, "member", "load-balancer_member")
+    keystone.create_project(name="service", domain_id="default")
+    for name in (*CORE, *PEERS):
+        if name != "keystone":
+            register(cloud, name)
     domain = keystone.create_domain(name="heat")
     user = keystone.create_user(name="heat_domain_admin", password=PASSWORD, domain_id=domain.id)
-    keystone.assign_domain_role_to_user(domain, user, roles["admin"])
+    keystone.assign_domain_role_to_user(domain, user, next(keystone.roles(name="admin")))
 
 
-def resources(cloud: openstack.connection.Connection) -> None:
+def resources(cloud: Connection) -> None:
     for name, (vcpus, ram, disk) in FLAVORS.items():
         cloud.compute.create_flavor(name=name, vcpus=vcpus, ram=ram, disk=disk)
     for name in ("cirros", "ubuntu"):
@@ -76,7 +85,21 @@ def resources(cloud: openstack.connection.Connection) -> None:
     cloud.compute.create_aggregate(name="freepool")
 
 
+def manila(cloud: Connection) -> None:
+    register(cloud, "manila")
+    for name, has_servers in (("default", False), ("networked", True)):
+        specs = {
+            "driver_handles_share_servers": has_servers,
+            "snapshot_support": True,
+            "create_share_from_snapshot_support": True,
+        }
+        body = {"share_type": {"name": name, "extra_specs": specs}}
+        cloud.session.post(internal_url("manila") + "/v2/types", json=body)
+
+
 if __name__ == "__main__":
-    {"identity": identity, "resources": resources}[sys.argv[1]](
-        openstack.connect("lab-admin-direct")
-    )
+    part, admin = sys.argv[1], openstack.connect("lab-admin-direct")
+    if step := {"identity": identity, "resources": resources, "manila": manila}.get(part):
+        step(admin)
+    else:
+        register(admin, part)

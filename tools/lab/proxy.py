@@ -79,9 +79,11 @@ def forwarder(label: str, service: str, session: aiohttp.ClientSession):
                 allow_redirects=False,
                 headers=end_to_end(request.headers),
             ) as reply:
-                return web.Response(
-                    status=reply.status, headers=end_to_end(reply.headers), body=await reply.read()
-                )
+                headers = end_to_end(reply.headers)
+                if request.method == "HEAD" and "Content-Length" in reply.headers:
+                    # Swift gives an object's size this way, with no body to measure.
+                    headers.append(("Content-Length", reply.headers["Content-Length"]))
+                return web.Response(status=reply.status, headers=headers, body=await reply.read())
         except aiohttp.ClientError as error:
             return web.Response(status=502, text=f"{service} is not answering: {error}")
 
@@ -121,10 +123,21 @@ def forwarder(label: str, service: str, session: aiohttp.ClientSession):
     return handle
 
 
+async def fire_alarm(request: web.BaseRequest) -> web.Response:
+    url, body = internal_url("gnocchi") + request.path, await request.content.read()
+    try:
+        async with aiohttp.request(request.method, url, data=body) as reply:
+            return web.json_response(status=reply.status, body=await reply.read())
+    except aiohttp.ClientError:
+        return web.Response(status=502, text="Aodh is not running: use `lab up aodh`")
+
+
 async def control(request: web.BaseRequest) -> web.Response:
+    if request.path.startswith("/alarms/"):
+        return await fire_alarm(request)
     store = {"/rules": rules, "/log": log}.get(request.path)
     if store is None:
-        return web.Response(status=404, text="use /rules or /log")
+        return web.Response(status=404, text="use /rules, /log or /alarms/ID")
     wanted = request.query.get("project")
     if request.method == "DELETE":
         kept = [item for item in store if wanted and item.get("project") != wanted]

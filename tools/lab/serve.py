@@ -1,9 +1,13 @@
-"""Serves one service's WSGI application: serve.py MODULE PORT CONFIG_FILE."""
+"""Serves one service's WSGI application: serve.py MODULE PORT CONFIG_FILE.
+
+In place of a module, `config:PATH` names a PasteDeploy file.
+"""
 
 import importlib
 import sys
 
 from gunicorn.app.base import BaseApplication
+from paste.deploy import loadapp
 
 module, port, config_file = sys.argv[1:]
 
@@ -25,6 +29,8 @@ class Server(BaseApplication):
 
     def load(self) -> object:
         sys.argv[1:] = ["--config-file", config_file]  # The services read their own argv.
+        if module.startswith("config:"):
+            return loadapp(module)
         return importlib.import_module(module).application
 
 

@@ -1,4 +1,4 @@
-"""Writes each service's configuration file and clouds.yaml."""
+"""Writes clouds.yaml, and the configuration of the default services and the peers."""
 
 import json
 import shutil
@@ -13,10 +13,10 @@ from layout import (
     PASSWORD,
     RABBIT,
     SENLIN_VENV,
-    SERVICES,
     VENV,
     internal_url,
     public_port,
+    public_url,
 )
 
 Sections = dict[str, dict[str, object]]
@@ -64,7 +64,7 @@ def common(name: str) -> Sections:
         "oslo_messaging_notifications": {"driver": "noop"},
         "keystone_authtoken": account(name)
         | {
-            "www_authenticate_uri": f"http://127.0.0.1:{public_port('keystone')}/v3",
+            "www_authenticate_uri": public_url("keystone") + "/v3",
             "interface": "internal",
             "memcached_servers": f"127.0.0.1:{MEMCACHED}",
             "service_token_roles": "service",
@@ -99,6 +99,8 @@ def specific() -> dict[str, Sections]:
             "files": {"filesystem_store_datadir": DATA / "glance/images"},
             "os_glance_tasks_store": {"filesystem_store_datadir": DATA / "glance/tasks"},
             "os_glance_staging_store": {"filesystem_store_datadir": DATA / "glance/staging"},
+            # Tests serve the images to import on loopback, at any port.
+            "import_filtering_opts": {"allowed_hosts": "127.0.0.1", "allowed_ports": ""},
             "paste_deploy": {
                 "flavor": "keystone",
                 "config_file": VENV / "etc/glance/glance-api-paste.ini",
@@ -168,7 +170,7 @@ def specific() -> dict[str, Sections]:
         "neutron": {
             "DEFAULT": {
                 "core_plugin": "ml2",
-                "service_plugins": "router,trunk,qos",
+                "service_plugins": "router,trunk,qos,port_forwarding,segments,metering,vpnaas",
                 "api_paste_config": VENV / "etc/neutron/api-paste.ini",
                 "dhcp_agent_notification": False,
                 "rpc_workers": 0,
@@ -176,12 +178,14 @@ def specific() -> dict[str, Sections]:
                 "network_auto_schedule": False,
             },
             "ml2": {
-                "type_drivers": "local,flat,vxlan",
+                "type_drivers": "local,flat,vlan,vxlan",
                 "tenant_network_types": "vxlan",
                 "project_network_types": "vxlan",
                 "mechanism_drivers": "lab",
                 "extension_drivers": "port_security,qos",
             },
+            "ml2_type_vlan": {"network_vlan_ranges": "physnet1,physnet2"},
+            "service_providers": {"service_provider": "VPN:lab:labdrivers.vpn.Tunnels:default"},
             "ml2_type_vxlan": {"vni_ranges": "1:2000"},
             "quotas": {
                 f"quota_{kind}": -1
@@ -201,7 +205,7 @@ def specific() -> dict[str, Sections]:
         "octavia": {
             "oslo_messaging": {"topic": "octavia_prov"},
             "certificates": {
-                "cert_manager": "noop_cert_manager",
+                "cert_manager": "lab",
                 "server_certs_key_passphrase": "0123456789abcdef0123456789abcdef",
                 "ca_certificate": DATA / "octavia/ca.pem",
                 "ca_private_key": DATA / "octavia/ca.key",
@@ -297,11 +301,15 @@ def cloud(user: str, port: int, interface: str) -> dict[str, object]:
     }
 
 
+def write_services(own: dict[str, Sections]) -> None:
+    for name, sections in own.items():
+        (DATA / name).mkdir(parents=True, exist_ok=True)
+        (ETC / f"{name}.conf").write_text(render(common(name), sections))
+
+
 def write() -> None:
     extra = specific()
-    for name in SERVICES:
-        (DATA / name).mkdir(parents=True, exist_ok=True)
-        (ETC / f"{name}.conf").write_text(render(common(name), extra[name]))
+    write_services(extra)
     shutil.copy(ETC / "glance.conf", ETC / "glance-api.conf")
     shutil.copy(VENV / "etc/nova/api-paste.ini", ETC / "api-paste.ini")
     for host in COMPUTE_HOSTS:

@@ -1,23 +1,16 @@
 """A storage back end with no disks, whose faults are set through volume metadata."""
 
-import collections
-import time
-
 from cinder import exception
 from cinder.volume import driver
+
+from labdrivers.faults import fails
 
 
 class Storage(driver.VolumeDriver):
     VERSION = "1"
 
-    def __init__(self, *args, **kwargs):
-        super().__init__(*args, **kwargs)
-        self._failures = collections.Counter()
-
     def _perform(self, step, volume):
-        time.sleep(float(volume.metadata.get(f"lab_slow_{step}", 0)))
-        if self._failures[volume.id, step] < int(volume.metadata.get(f"lab_fail_{step}", 0)):
-            self._failures[volume.id, step] += 1
+        if fails(step, volume.id, volume.metadata):
             raise exception.VolumeBackendAPIException(data=f"back end failed to {step}")
 
     def create_volume(self, volume):
