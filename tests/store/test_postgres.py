@@ -58,7 +58,7 @@ def test_a_database_that_cannot_be_used_is_left_alone(sim, postgres):
 
     url = postgres.new_database(owner="boss")
     postgres.ask("REVOKE CREATE ON SCHEMA public FROM PUBLIC", database_of(url))
-    said = refusal(sim, url)
+    said = sim.stack("protect", "web", state=url).expect(2).err
     assert "permission denied" in said and "damaged" not in said
 
 

@@ -2,8 +2,10 @@
 
 import asyncio
 import math
+import os
 import time
 from collections import Counter
+from contextlib import suppress
 
 import sqlalchemy as sa
 
@@ -17,6 +19,7 @@ from stoker.stacks.spec import Settings
 from stoker.store.schema import holds, owners
 from stoker.store.store import Store
 from support.parts import attr, port, ref, resource, server, server_with_volume
+from support.real_service import family
 from support.served import ServedWorld
 
 STACK = server_with_volume() | {
@@ -97,10 +100,16 @@ class Machines(ServedWorld):
         assert set(self.statuses()) == {f"{action}_COMPLETE"}, self.logs()
 
     def holders(self):
-        """By stack, the process that has begun on it."""
+        """By stack, the daemon that has begun on it."""
         query = sa.select(holds.c.name, holds.c.token).join(owners, owners.c.id == holds.c.name)
         rows = self.store.rows(query.where(owners.c.epoch > 0))
-        return {name: int(token.split()[-2]) for name, token in rows}
+        daemons = {pid: each.pid for each in self.processes for pid in family(each.pid)}
+        return {name: daemons.get(int(token.split()[-2])) for name, token in rows}
+
+    def signal_all(self, daemon, number):
+        for pid in family(daemon.pid):
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
 
     def epochs(self):
         return dict(self.store.rows(sa.select(owners.c.id, owners.c.epoch)))

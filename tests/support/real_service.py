@@ -10,8 +10,16 @@ from support.services import Answer, Service, free_port
 
 
 def children_of(pid):
-    listed = Path(f"/proc/{pid}/task").glob("*/children")
-    return [int(child) for file in listed for child in file.read_text().split()]
+    found = []
+    with suppress(OSError):
+        for file in Path(f"/proc/{pid}/task").glob("*/children"):
+            with suppress(OSError):
+                found += map(int, file.read_text().split())
+    return found
+
+
+def family(pid):
+    return [pid, *(each for child in children_of(pid) for each in family(child))]
 
 
 class RealService(Service):

@@ -14,9 +14,10 @@ def test_fifty_stacks_outlive_a_kill_a_freeze_and_a_crash_of_the_database(machin
     machines.hold_back_volumes()
     machines.wish_for(50)
     machines.until(lambda: len(machines.holders()) == 50)
+    holders, before = machines.holders(), machines.epochs()
     killed.kill()
-    frozen.send_signal(signal.SIGSTOP)
-    struck_at, holders, before = time.monotonic(), machines.holders(), machines.epochs()
+    machines.signal_all(frozen, signal.SIGSTOP)
+    struck_at = time.monotonic()
     shares = Counter(holders.values())
     assert set(shares) == {killed.pid, frozen.pid, spared.pid}
     print(f"\nthe workers had {sorted(shares.values())} stacks")
@@ -34,7 +35,7 @@ def test_fifty_stacks_outlive_a_kill_a_freeze_and_a_crash_of_the_database(machin
     machines.until(all_are_taken_over)
     print(f"seconds until the last was taken over: {took}")
 
-    frozen.send_signal(signal.SIGCONT)
+    machines.signal_all(frozen, signal.SIGCONT)
     machines.cloud.faults.rules.clear()
     machines.until(lambda: machines.accepted("/volumes") >= 5)
     postgres.stop()

@@ -100,6 +100,8 @@ class Forecast:
             try:
                 async with asyncio.timeout(left if waits else min(left, OPTIONAL_READ_LIMIT)):
                     return await question()
+            except MemoryError:
+                raise
             except Exception as error:  # Not even a bug here may stand in the way of a delete.
                 why = self.ledger.mask(str(error) if isinstance(error, CloudError) else repr(error))
                 if isinstance(error, NotFound | Unreachable | NoSuchService):

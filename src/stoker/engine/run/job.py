@@ -92,6 +92,8 @@ class EntryJob(EntryWork):
             raise
         except StokerError as error:
             return Failed(str(error))
+        except MemoryError:  # It is the whole run that is too large, and not this entry.
+            raise
         except Exception as error:  # Not even a bug may stop the work on other entries.
             log.debug("unexpected error at %s", self.name, exc_info=True)
             return Failed(f"unexpected {type(error).__name__}: {error}")
