@@ -22,7 +22,7 @@ from stoker.schema.formats import FORMATS
 from stoker.schema.properties import Prop, Schema, Unsupported, anything, mapping, text_mapping
 from stoker.services.senlin.policies import POLICIES
 from stoker.services.senlin.profiles import PROFILES
-from stoker.stacks.group_types import GROUPS
+from stoker.stacks.container_types import GROUPS
 
 DOCS = Path(__file__).parents[1] / "docs"
 NOTICE = "<!-- Written by tools/reference.py. Change the code, then run `make docs`. -->"

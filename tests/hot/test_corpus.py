@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 from stoker.cli import main
 from stoker.drivers.registry import TYPES
-from stoker.stacks.group_types import GROUPS
+from stoker.stacks.container_types import GROUPS
 
 pytestmark = pytest.mark.corpus
 CORPUS = Path(os.environ.get("CORPUS", "no corpus"))

@@ -35,7 +35,7 @@ from stoker.services.blazar import filters
 from stoker.services.senlin.policies import POLICIES, role
 from stoker.services.senlin.profiles import PROFILES, single_things
 from stoker.stacks import planner
-from stoker.stacks.group_types import GROUPS
+from stoker.stacks.container_types import GROUPS
 
 FUZZ = float(os.environ.get("FUZZ", "1"))
 CPU_SECONDS, MOST_KILOBYTES = 10, 2**19  # For one input.

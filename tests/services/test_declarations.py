@@ -14,7 +14,7 @@ from support.examples import (
 from stoker.base.errors import BadInput
 from stoker.drivers.purge_rules import GoesWith
 from stoker.schema.properties import Prop
-from stoker.stacks.group_types import GROUPS
+from stoker.stacks.container_types import GROUPS
 
 every_type = pytest.mark.parametrize("declared", DECLARED, ids=lambda each: each.name)
 

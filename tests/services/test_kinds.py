@@ -11,12 +11,17 @@ import pytest
 from support.example_stacks import ExampleStack
 from support.examples import DECLARED, cloud_drivers, stack_of, updated_example, without_subject
 from support.snapshots import Snapshot
+from support.worlds import WRITES_BY_GET
 
 from stoker.drivers.purge_rules import NotPurged
 from stoker.drivers.registry import TYPES
 
 IN_THE_CLOUD = [each.name for each in DECLARED if cloud_drivers(each)]
-every_type = pytest.mark.parametrize("name", IN_THE_CLOUD)
+QUICK = ("OS::Nova::Server", "OS::Cinder::Volume", "OS::Neutron::Port", "OS::Swift::Container")
+every_type = pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=() if n in QUICK else pytest.mark.exhaustive) for n in IN_THE_CLOUD],
+)
 pytestmark = pytest.mark.thorough
 
 
@@ -42,7 +47,8 @@ def undisturbed(world_class, name):
         collection = getattr(cloud_drivers(TYPES[name])[0], "path", "").rpartition("/")[2]
         writes = world.writes(start)
         method, path = next((w for w in writes if w[1].endswith(f"/{collection}")), writes[0])
-        create = {"method": method, "path": re.sub(r"[0-9a-f-]{32,}", "[^/]+", path) + "$"}
+        pattern = re.sub(r"[0-9a-f-]{32,}", "[^/]+", path).replace("?", r"\?")
+        create = {"method": method, "path": pattern + "$"}
         stack.assert_settled(resources)
         stack.delete()
         return Undisturbed(resources, stack.is_admin, create, before, after)
@@ -76,18 +82,20 @@ def test_one_with_no_cloud_object_of_its_own_is_created_and_deleted(sim, name):
 def test_each_write_with_no_good_answer_takes_effect_once(world, name):
     stack, usual = prepared(world, name)
     ids, rest = stack.ids, without_subject(usual.resources)
+    is_by_get = usual.create["method"] == "GET"
+    delete = {"method": "GET", "path": WRITES_BY_GET} if is_by_get else {"method": "DELETE|PUT"}
     for on_create, on_delete in (("drop", "lose_reply"), ("reject", "swallow")):
         created = apply_despite(stack, usual.resources, on_create, **usual.create)
         assert created.differences(usual.after) == [], on_create
-        deleted = apply_despite(stack, rest, on_delete, method="DELETE|PUT")
+        deleted = apply_despite(stack, rest, on_delete, **delete)
         assert (deleted.differences(usual.before), stack.ids) == ([], ids), on_delete
 
     created = apply_despite(stack, usual.resources, "swallow", **usual.create)
     assert created.differences(usual.after) == []
     if updated := updated_example(TYPES[name]):
-        ids, any_write = stack.ids, "POST|PUT|PATCH|DELETE"
-        assert apply_despite(stack, updated, "lose_reply", method=any_write).differences(created)
-        restored = apply_despite(stack, usual.resources, "swallow", method=any_write)
+        ids, write = stack.ids, delete if is_by_get else {"method": "POST|PUT|PATCH|DELETE"}
+        assert apply_despite(stack, updated, "lose_reply", **write).differences(created)
+        restored = apply_despite(stack, usual.resources, "swallow", **write)
         assert (restored.differences(created), stack.ids) == ([], ids)
     stack.delete()
 

@@ -6,6 +6,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from stoker.drivers.base import Driver
 from stoker.drivers.registry import TYPES
 from support.examples import DRIVER_OF, SUBJECT, planned, without_subject
@@ -34,7 +36,17 @@ class ExampleStack:
             resource_type = TYPES[resources[SUBJECT]["type"]]
             driver = DRIVER_OF.get(resource_type.kind, Driver)
             # These are different each time, whatever the template says.
-            random = {*driver.secret, "console_urls", "os_collect_config"}
+            random = {
+                *driver.secret,
+                "console_urls",
+                "os_collect_config",
+                "serial",
+                "HeadContainer",
+                "host",
+            }
+            random |= (
+                {"private_key", "public_key"} if resource_type.kind == "secret order" else set()
+            )
             names = () if resource_type.needs_signals else resource_type.attributes.keys() - random
             outputs = {name: {"value": {"get_attr": [SUBJECT, name]}} for name in names}
         signals = ["--skip-signals"] if planned(resources).stack.signal_users else []
@@ -46,6 +58,12 @@ class ExampleStack:
 
     def apply(self, resources):
         """A tenant tries first, so that only what needs an admin is done as one."""
+        kinds = {TYPES[each["type"]].kind for each in resources.values() if each["type"] in TYPES}
+        for kind in kinds & DRIVER_OF.keys():
+            service = getattr(DRIVER_OF[kind], "service", None)
+            if service and not self.world.has(service.name.lower()):
+                pytest.skip(f"it needs `lab up {service.name.lower()}`")
+        self._known_ids |= {(kind, "") for kind in kinds}
         ran = self.world.stack("apply", *self.arguments(resources, "--yes"))
         if ran.code and not self.is_admin and re.search(r"\b403\b|(?i:policy|admin)", ran.text):
             self.is_admin = True

@@ -14,7 +14,7 @@ from stoker.hot.files import Files
 from stoker.schema import coerce
 from stoker.schema.properties import Prop, anything, mapping, text_mapping
 from stoker.schema.samples import example_of
-from stoker.stacks.group_types import GROUPS
+from stoker.stacks.container_types import GROUPS
 from stoker.stacks.planner import validate
 
 SUBJECT = "it"  # The name of the resource under test.

@@ -192,6 +192,13 @@ class LabWorld(World):
                 process.terminate()
         assert process.returncode == 0
 
+    def has(self, service):
+        return any(each["name"] == service for each in self._tokens["user"][1]["catalog"])
+
+    def localised(self, text):
+        """The lab's Glance downloads only from loopback, so its list of faults serves as a disk."""
+        return text.replace("https://images.example.org/disk.raw", f"{self._control}/rules")
+
     def endpoint(self, service, by="user"):
         token, about = self._tokens[by]
         endpoints = next(each for each in about["catalog"] if each["name"] == service)["endpoints"]
@@ -203,9 +210,12 @@ class LabWorld(World):
         project_id = self._tokens[by][1]["project"]["id"]
         root = re.match(r"http://[^/]+", url)[0] + ROOTS[service].format(project_id)
         versions = {"nova": "compute 2.85", "cinder": "volume 3.44"}
+        headers["X-OpenStack-Manila-API-Version"] = "2.50"
         if service in versions:
             headers["OpenStack-API-Version"] = versions[service]
         reply = requests.request(method, root + path, json=body, headers=headers)
+        if method == "HEAD":
+            return reply.status_code, {name.lower(): text for name, text in reply.headers.items()}
         is_json = reply.content and "json" in reply.headers.get("Content-Type", "")
         return reply.status_code, reply.json() if is_json else None
 

@@ -24,11 +24,31 @@ COLLECTIONS = {
     for driver in DRIVERS
     if issubclass(driver, RestDriver) and vars(driver).get("hot_types")
 }
+_USUAL = {
+    driver.name
+    for (service, path), driver in COLLECTIONS.items()
+    if service in ("nova", "cinder", "octavia", "neutron")
+    and not re.match("/(vpn|floatingips/)", path)
+}
+_QUERIES = {
+    "flavor": {"is_public": None},
+    "volume type": {"is_public": None},
+    "share type": {"is_public": "all"},
+}
+_QUERIES |= {kind: {} for kind in ("segment", "metering rule")}
+_QUERIES |= {f"load balancer {a}{b}": {} for a in ("flavor", "zone") for b in ("", " profile")}
+_QUOTAS = {
+    "nova": "/os-quota-sets",
+    "cinder": "/os-quota-sets",
+    "neutron": "/quotas",
+    "octavia": "/quotas",
+}
 # Fields that tell of an object's history, or of where the cloud has put it.
 _HISTORY = re.compile(
     r".*_at|created|updated|revision_number|standard_attr_id|links|hostId|host_name|attachment_id"
     r"|OS-EXT-SRV-ATTR:(host|hypervisor_hostname|instance_name|reservation_id)|instance_name"
     r"|binding:(host_id|vif_.*)|os-vol-host-attr:host|operating_status|stoker_(marker|owner)|uuid"
+    r"|serial|version|\w*timestamp|made_by|self|file|checksum|os_hash_\w+|os_glance_\w+|stores"
     r"|fingerprint|cluster_node_index|provider:segmentation_id"
     # These follow the order in which ports and volumes were attached, and those stay attached.
     r"|device|first_address"
@@ -95,36 +115,74 @@ def _listing(world, service, path, driver):
     else:
         paths = [path + driver.list_suffix]
     query = driver.service.project_query(Tenant(world.project_id, world.user_id(), False))
-    query = urlencode({"is_public": None} if driver.key == "flavor" else query)
+    query = _QUERIES.get(driver.name, {"limit": 100} if service == "barbican" else query)
+    query = {"owner": world.project_id} if service == "glance" else query
     found = []
     for each in paths:
-        reply = world.api(service, "GET", f"{each.removeprefix('/lbaas')}?{query}".rstrip("?"))
-        found += reply[key]
+        target = f"{each.removeprefix('/lbaas')}?{urlencode(query)}".rstrip("?")
+        reply = world.api(service, "GET", target)
+        found += reply if isinstance(reply, list) else reply[key]
     found = [each[driver.key] if list(each) == [driver.key] else each for each in found]
-    return [each for each in found if each.get("project_id") in (None, world.project_id)]
+    own = (each for each in found if each.get("project_id") in (None, world.project_id))
+    return [driver.service.with_id(each) if service != "nova" else each for each in own]
 
 
 def _id(found):
     return str(found.get("id", found.get("name")))
 
 
+def _details(world, kind, found):
+    """What a list leaves out."""
+
+    def get(service, path, key=None):
+        reply = world.api(service, "GET", path.format(found["id"]))
+        return reply[key] if key else reply
+
+    if kind == "flavor":
+        return get("nova", "/flavors/{}/os-extra_specs")
+    if kind == "share":
+        return {"rules": get("manila", "/share-access-rules?share_id={}", "access_list")}
+    if kind == "share network":
+        listed = get("manila", "/security-services?share_network_id={}", "security_services")
+        return {"services": [each["id"] for each in listed]}
+    if kind == "volume type":
+        access = {} if found["is_public"] else get("cinder", "/types/{}/os-volume-type-access")
+        return access | {"encryption": get("cinder", "/types/{}/encryption")}
+    if kind in ("user", "user group"):
+        roles = get("keystone", f"/role_assignments?{kind.split()[-1]}.id={{}}", "role_assignments")
+        groups = get("keystone", "/users/{}/groups", "groups") if kind == "user" else []
+        return {"roles": roles, "groups": [each["id"] for each in groups]}
+    if kind == "project":
+        return {service: get(service, f"{path}/{{}}") for service, path in _QUOTAS.items()}
+    return {}
+
+
+def _containers(world):
+    names = [each["name"] for each in world.api("swift", "GET", "?format=json") or ()]
+    headers = {name: world.api("swift", "HEAD", f"/{name}") for name in names}
+    return {
+        ("container", name): {"id": name, "name": name}
+        | {k: v for k, v in each.items() if k.startswith("x-container-") and "stoker" not in k}
+        for name, each in headers.items()
+    }
+
+
 def _read(world, known_ids):
     """Of objects that belong to no project, such as flavors, only those of the stack count."""
-    held = {}
+    kinds = {kind for kind, _ in known_ids}
+    held = _containers(world) if "container" in kinds else {}
     for (service, path), driver in COLLECTIONS.items():
-        if f"no-{service}" in world.variants or not world.offers(path.lstrip("/")):
+        if not (world.has(service) and world.offers(path.lstrip("/"))):
             continue
-        if isinstance(driver.purge, NotPurged):
-            if not any(kind == driver.name for kind, _ in known_ids):
+        is_global = isinstance(driver.purge, NotPurged) or driver.name == "segment"
+        # The rarer kinds are read only for a stack that has had one, which saves much time.
+        if driver.name not in kinds and (is_global or driver.name not in _USUAL):
+            if not (driver.name == "secret" and "secret order" in kinds):
                 continue
-            listed = _listing(world, service, path, driver)
-            listed = [each for each in listed if (driver.name, _id(each)) in known_ids]
-        else:
-            listed = _listing(world, service, path, driver)
+        listed = _listing(world, service, path, driver)
         for each in listed:
-            if driver.key == "flavor":
-                each |= world.api(service, "GET", f"{path}/{each['id']}/os-extra_specs")
-            held[driver.name, str(each.get(driver.service.id_field, each.get("name")))] = each
+            if not is_global or (driver.name, _id(each)) in known_ids:
+                held[driver.name, _id(each)] = each | _details(world, driver.name, each)
     # Neutron makes a project's default group whenever it likes.
     default = {id_ for (_, id_), each in held.items() if each.get("name") == "default"}
     return {
@@ -179,6 +237,11 @@ def take_snapshot(world, resources, outputs=None, known_ids=()):
         if not isinstance(value, str):
             return value
         text = names.get(value) or (value if value in written else _in_pooled(value, pooled))
+        text = re.sub(
+            r"\b[0-9a-f]{32}\b",
+            lambda id_: names.get(id_[0], "<id>") if value not in written else id_[0],
+            text,
+        )
         text = re.sub(_UUID, lambda id_: names.get(id_[0], "<id>"), text)
         return _without_digest(re.sub(r"\bhost-[\da-f-]+", "<host name>", text))
 

@@ -5,6 +5,7 @@ A test acts by hand through `api`, which no fault touches, and judges by what th
 
 import asyncio
 import copy
+import json
 import re
 import signal
 import subprocess
@@ -21,6 +22,7 @@ from stoker.cli import main
 from stoker.cli.simulated import SimulatedRuntime
 from stoker.demo.simulation import Simulation
 from stoker.drivers.registry import DRIVERS
+from stoker.sim.api import RAW
 from stoker.sim.cloud import SimulatedCloud
 from stoker.sim.faults import Rule
 from stoker.sim.loop import VirtualLoop
@@ -35,6 +37,7 @@ ROOTS = {name: dialect.version_path for name, dialect in DIALECTS.items()} | {
     "octavia": "/v2/lbaas",
     "blazar": "/v1",
     "heat": "/v1/{}",
+    "swift": "/v1/AUTH_{}",
 }
 READ_ONLY = ("list", "show", "output", "events", "graph", "validate", "rehearse", "calendar")
 READ_ONLY += ("history", "template", "diff", "protect", "unprotect", "watch")
@@ -62,6 +65,7 @@ def _services_by_collection():
 
 SERVICE_OF = _services_by_collection()
 COLLECTIONS = [name for name in _services_by_collection() if name not in _UNCOUNTED]
+WRITES_BY_GET = "/qos-specs/[^/]+/(dis)?associate"
 
 
 class World:
@@ -117,8 +121,11 @@ class World:
     def template(self, resources, name="template.yaml", **sections):
         path = self.folder / name
         body = {"heat_template_version": "2018-08-31", "resources": resources, **sections}
-        path.write_text(yaml.dump(body, Dumper=yaml.CSafeDumper))
+        path.write_text(self.localised(yaml.dump(body, Dumper=yaml.CSafeDumper)))
         return path
+
+    def localised(self, text):
+        return text
 
     def apply_arguments(self, template, *more, name="web", **parameters):
         path = self.template(template) if isinstance(template, dict) else TEMPLATES / template
@@ -287,7 +294,8 @@ class World:
         return [
             (each["method"], each["path"])
             for each in self.log()[since:]
-            if each["method"] != "GET" and ">" not in each["service"]
+            if each["method"] not in ("GET", "HEAD") or re.search(WRITES_BY_GET, each["path"])
+            if ">" not in each["service"]
         ]
 
 
@@ -449,9 +457,17 @@ class SimWorld(World):
 
     def send(self, by, service, method, path, body=None):
         user = self._users[by]
-        return self.cloud.request(
-            user, service, method, ROOTS[service].format(user.project_id) + path, body
-        )
+        target = ROOTS[service].format(user.project_id) + path
+        status, reply = self.cloud.request(user, service, method, target, body)
+        if isinstance(reply, dict) and RAW in reply:
+            is_head = method == "HEAD"
+            reply = (
+                reply["headers"] if is_head else reply[RAW][:1] == "[" and json.loads(reply[RAW])
+            )
+        return status, reply
+
+    def has(self, service):
+        return service not in self.cloud.absent
 
     def census(self):
         """Like `holds`, from the inside: it has members too, and servers that lists hide."""

@@ -210,7 +210,7 @@ class Trial:
     def lull(self):
         self._storm += 1
         self.sim.heal()
-        self.cloud.neutron.quotas.clear()
+        self.cloud.neutron.quotas.limits.clear()
         if not self.worker:  # Time is free, and what was done by hand should be seen next time.
             self.sim.sleep(max(self.judge.disturbed_until - self.sim.now(), 0))
 

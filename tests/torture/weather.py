@@ -49,7 +49,7 @@ def _use_up_a_quota(trial):
     else:
         neutron, project = trial.cloud.neutron, trial.sim.project_id
         used = len(neutron.where(name, project_id=project))
-        neutron.quotas[project, name] = used + trial.dice.randint(0, 1)
+        neutron.quotas.limits.setdefault(project, {})[name[:-1]] = used + trial.dice.randint(0, 1)
     return f"the quota of {name} is nearly used up"
 
 

@@ -121,7 +121,10 @@ class Cloud:
                 f"the cloud has no {service.catalog_type} service ({service.name}) "
                 f"in region {self.identity.region!r}"
             )
-        return service.root(url), self.identity.proxy(url)
+        root = service.root(url)
+        return service.root_for(root, self.tenant) if self.is_acting else root, self.identity.proxy(
+            url
+        )
 
     @asynccontextmanager
     async def write_slot(self, service: Service) -> AsyncIterator[None]:
@@ -172,6 +175,7 @@ class Cloud:
     async def request(self, call: Call, headers: Mapping[str, str], timeout: float) -> HttpReply:
         """Send a call with these headers in place of our token, and do not judge the reply."""
         headers = {**call.service.headers(call), **call.headers, **headers}
+        headers |= call.service.acting_headers(self.tenant) if self.is_acting else {}
         return await self._transport.request(call, *self.route(call.service), headers, timeout)
 
     async def _pages(

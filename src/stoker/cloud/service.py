@@ -78,6 +78,7 @@ class Service:
     project_fields: ClassVar[tuple[str, ...]] = ("project_id", "tenant_id")
     marker_field: ClassVar[MarkerField] = "description"  # It has to be one that a create takes.
     longest_text: ClassVar[int] = 255  # Of a name or description.
+    lets_admins_act: ClassVar[bool] = True  # An admin can list another project's objects.
 
     # Requests
 
@@ -89,6 +90,13 @@ class Service:
     def headers(self, call: Call) -> dict[str, str]:
         version = call.microversion or self.microversion
         return {"OpenStack-API-Version": f"{self.microversion_name} {version}"} if version else {}
+
+    def root_for(self, url: str, tenant: Tenant) -> str:
+        """The root at which an admin reaches another project."""
+        return url
+
+    def acting_headers(self, tenant: Tenant) -> dict[str, str]:
+        return {}
 
     def wrap(self, key: str, fields: Json) -> Json:
         return {key: fields} if self.has_envelope else fields
@@ -106,7 +114,7 @@ class Service:
         if isinstance(reply.json, dict):
             return reply.json
         # Some actions are accepted in plain text.
-        if call.method != "GET" and (reply.status == 202 or not reply.content):
+        if reply.status == 202 or (call.method != "GET" and not reply.content):
             return {}
         raise Unavailable(f"{self.name} answered {reply.status} with something other than JSON")
 
@@ -193,6 +201,9 @@ class KeystoneDialect(Service):
     """It is here, and not under `services/`, because logging in needs it."""
 
     name, catalog_type, version_path = "Keystone", "identity", "/v3"
+
+    def update_call(self, path: str, key: str, changes: Json) -> Call:
+        return Call(self, "PATCH", path, self.wrap(key, changes))
 
     def own_error(self, reply: HttpReply) -> Refused | None:
         match reply.json:

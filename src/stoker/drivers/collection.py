@@ -10,7 +10,7 @@ from stoker.cloud.client import Cloud
 from stoker.cloud.errors import CloudError, Refused, Unavailable
 from stoker.cloud.service import Call, MarkerField, Query
 from stoker.drivers.base import Driver, Item, Located, Reading
-from stoker.drivers.marker import Marker
+from stoker.drivers.marker import Marker, unmarked
 
 
 def segment(text: str) -> str:
@@ -53,6 +53,10 @@ class RestDriver(Driver):
 
     def query_for(self, items: Sequence[Item]) -> Query:
         """An object that was adopted may lack our marker, and then needs the wider filter."""
+        if projects := {item.fields.get("project_id", self.cloud.project_id) for item in items} - {
+            self.cloud.project_id
+        }:
+            return {"project_id": sorted({*projects, self.cloud.project_id})}
         markers = (Marker.on(item.seen) for item in items if item.seen)
         is_marked = all(map(items[0].marker.shares_owner, markers))
         return (
@@ -135,9 +139,14 @@ class RestDriver(Driver):
     def ours(self, items: Sequence[Item], readings: Mapping[str, Reading]) -> list[Reading]:
         """An object that was handed to another project is gone, as far as we are concerned."""
         return [
-            None if isinstance(reading, dict) and not self.in_project(reading) else reading
-            for reading in (readings.get(item.id) for item in items)
+            None if isinstance(found, dict) and not self._is_in_place(item, found) else found
+            for item, found in ((item, readings.get(item.id)) for item in items)
         ]
+
+    def _is_in_place(self, item: Item, found: Json) -> bool:
+        """An admin's template can put an object in another project."""
+        chosen = item.fields.get("project_id")
+        return self.in_project(found) or bool(chosen and chosen == found.get("project_id"))
 
     async def find(self, items: Sequence[Item]) -> list[list[Json]]:
         return self.marked(items, await self.listing(self.query_for(items)))
@@ -145,9 +154,8 @@ class RestDriver(Driver):
     def marked(self, items: Sequence[Item], listed: Sequence[Json]) -> list[list[Json]]:
         by_marker: dict[Marker | None, list[Json]] = {}
         for found in sorted(listed, key=lambda f: f.get("created_at") or f.get("created") or ""):
-            if self.in_project(found):
-                by_marker.setdefault(Marker.on(found), []).append(found)
-        return [by_marker.get(item.marker, []) for item in items]
+            by_marker.setdefault(Marker.on(found), []).append(found)
+        return [[e for e in by_marker.get(i.marker, []) if self._is_in_place(i, e)] for i in items]
 
     async def owned(self) -> list[Json]:
         return list(filter(self.is_owned, await self.listing(self.project_query())))
@@ -189,6 +197,14 @@ class RestDriver(Driver):
         path = f"{self.path}/{segment(item.id)}"
         await self.cloud.send(self.service.update_call(path, self.key, changes))
 
+    def keeping_marker(self, item: Item, changes: Json) -> Json:
+        """A new text gets the marker too, if there is room for both."""
+        field = self.marker_field or self.service.marker_field
+        if field not in changes or (self.has_natural_key and not self.marks_its_objects):
+            return changes
+        marked = item.marker.in_description(text := changes[field] or "", self.service.longest_text)
+        return changes | {field: marked if marked.startswith(text) else text}
+
     async def update_metadata(
         self, item: Item, keys: Json, step: str = "metadata", key: str = "metadata"
     ) -> None:
@@ -201,3 +217,27 @@ class RestDriver(Driver):
 
     async def delete(self, item: Item) -> None:
         await self.cloud.send(self.call("DELETE", item.id))
+
+
+class DescribedDriver(RestDriver):
+    """For an object with the marker in its description, which an ordinary update can change."""
+
+    async def update(self, item: Item, changes: Json) -> None:
+        await super().update(item, self.keeping_marker(item, changes))
+
+    async def mark(self, item: Item) -> None:
+        await self.update(item, {"description": unmarked(item.seen).get("description")})
+
+    async def unmark(self, item: Item) -> None:
+        if Marker.on(item.seen):
+            await super().update(item, {"description": unmarked(item.seen)["description"]})
+
+
+class BrieflyMarkedDriver(RestDriver):
+    """For an object that has only a name. The marker leaves it once the id is known."""
+
+    marker_field = "name"
+
+    def changes(self, item: Item, wanted: Json) -> Json:
+        plain = {"name": wanted["name"]} if Marker.on(item.seen) else {}
+        return super().changes(item, wanted) | plain

@@ -71,6 +71,10 @@ class StackView(Protocol):
         """The URL at which this resource gets its signals."""
 
     @property
+    def digest(self) -> str:
+        """It changes whenever the stack's template or parameters do."""
+
+    @property
     def listens(self) -> bool: ...
 
     @property

@@ -11,7 +11,7 @@ from stoker.drivers.registry import DRIVERS, TYPES
 from stoker.engine.claims import Claim
 from stoker.heat_migration.tree import HeatResource, HeatStack
 from stoker.services.heat.stack import HeatStackDriver
-from stoker.stacks.group_types import GROUPS
+from stoker.stacks.container_types import GROUPS
 
 # The kinds that leave nothing behind: records, and parts that are deleted with something else.
 _HARMLESS = {

@@ -1,5 +1,6 @@
 """A template with every file and value that it needs. The state keeps one, whole."""
 
+import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -11,6 +12,7 @@ from stoker.base.errors import suggestion
 from stoker.base.masking import Secrets
 from stoker.base.values import Json, leaves
 from stoker.hot.environment import Environment, Registry, beside, is_template
+from stoker.hot.evaluate import dig
 from stoker.hot.files import DISK, Files
 from stoker.hot.findings import Findings, Place, TemplateError
 from stoker.hot.parameters import Parameter
@@ -33,6 +35,7 @@ class Bundle:
     def __post_init__(self) -> None:
         self.findings = Findings(Secrets())
         self._parsed: dict[str, tuple[Template | None, Findings]] = {}
+        self._inline: dict[str, str] = {}
 
     def to_json(self) -> Json:
         return {each.name: getattr(self, each.name) for each in fields(self)}
@@ -56,17 +59,25 @@ class Bundle:
 
     def template(self, file: str, through: Sequence[Place] = ()) -> Template | None:
         """None if it is beyond reading. A template's faults count only once it is used."""
-        if file not in self.templates and file not in self._parsed:
+        if not (file in self.templates or file in self._parsed or file in self._inline):
             raise TemplateError(through[-1], f"a template's name cannot be computed: {file}")
         template, own = self._parse(file)
         self.findings.include(own, through)
         return template
 
+    def add_inline(self, text: str, beside_file: str) -> str:
+        """The name of a template that a property holds. It is that of its file, if it has one."""
+        usual = f"{beside_file} (inner {hashlib.sha256(text.encode()).hexdigest()[:8]})"
+        file = next((name for name, content in self.files.items() if content == text), usual)
+        if file not in self._parsed:
+            self._inline[file] = text
+        return file
+
     def _parse(self, file: str) -> tuple[Template | None, Findings]:
         if file not in self._parsed:
             template, own = None, Findings(self.findings.secrets)
             with own.noting():
-                template = Template.parse(self.templates[file], file, own)
+                template = Template.parse(self._inline.get(file) or self.templates[file], file, own)
             self._parsed[file] = template, own
         return self._parsed[file]
 
@@ -146,6 +157,11 @@ class Bundle:
 
 def _templates_named_in(written: Map) -> Iterator[tuple[str, Place]]:
     """As a resource's or a member's type, or in a chain's list."""
+    if isinstance(url := written.get("TemplateURL"), str):
+        yield url, written.at("TemplateURL")
+    if written.get("type") == "OS::Heat::Stack":
+        if isinstance(name := dig(written, ["properties", "template", "get_file"]), str):
+            yield name, written.place  # So that the files which that one names are read too.
     for key in ("type", "resources"):
         for name in leaves(written.get(key)):
             if isinstance(name, str) and is_template(name):

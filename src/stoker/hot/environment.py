@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
+from urllib.parse import urljoin
 
 from stoker.base.errors import suggestion
 from stoker.base.values import Json
@@ -23,11 +24,13 @@ _BUILT_IN = {"OS::Quantum*": "OS::Neutron*"}
 
 
 def is_template(type_name: str) -> bool:
-    return type_name.endswith((".yaml", ".yml", ".template", ".json"))
+    return "://" in type_name or type_name.endswith((".yaml", ".yml", ".template", ".json"))
 
 
 def beside(file: str, reference: str) -> str:
     """The name of a file that another refers to."""
+    if "://" in file:  # A template from the web must not name a file of this machine.
+        return urljoin(file, reference.removeprefix("file://"))
     if "://" in (reference := reference.removeprefix("file://")):
         return reference
     return posixpath.normpath(posixpath.join(posixpath.dirname(file), reference))

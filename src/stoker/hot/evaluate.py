@@ -9,7 +9,7 @@ from stoker.base.values import UNKNOWN, NotKnownYet, Unknown, is_known, shaping
 from stoker.hot.budget import Budget
 from stoker.hot.environment import beside
 from stoker.hot.findings import Malformed, Place, TemplateError, TooMuch
-from stoker.hot.functions import EQUALS, SPANS, Function, functions_of, query
+from stoker.hot.functions import CLOUDFORMATION, EQUALS, SPANS, Function, functions_of, query
 from stoker.hot.source import Map
 from stoker.hot.template import Template
 from stoker.hot.versions import JUNO, LIBERTY, PIKE, WALLABY
@@ -78,6 +78,8 @@ class Evaluator:
         self._template = template
         self._version = template.version
         self._functions = functions_of(template.version)
+        if template.is_cloudformation:
+            self._functions = self._functions | CLOUDFORMATION
         self._surroundings = surroundings
         self._deciding: list[str] = []
         self._decided: dict[str, bool] = {}
@@ -109,8 +111,10 @@ class Evaluator:
             return ""
         name: str = next(iter(expression))
         since, _ = SPANS[name]
-        if since <= self._version:
+        if since <= self._version or self._template.is_cloudformation:
             return name
+        if since == "9":  # No version of HOT has it.
+            return ""
         message = f"{name} is plain data here: as a function it needs heat_template_version {since}"
         self._surroundings.warn(TemplateError(expression.place, message))
         return ""
@@ -137,6 +141,8 @@ class Evaluator:
         """What is wrong with a call as it is written."""
         if function:
             return "" if function.fits(written) else f"it takes {function.usage}"
+        if self._template.is_cloudformation:
+            return ""
         if name in SPANS and (until := SPANS[name][1]) <= self._version:
             return f"heat_template_version {until} and later no longer have it"
         return ""
@@ -214,6 +220,8 @@ class Evaluator:
         name = next(iter(expression))
         later = ("yaql", "contains") if self._version >= PIKE else ()
         if name in ("get_param", "equals", "not", "and", "or", *later):
+            return str(name)
+        if self._template.is_cloudformation and name in ("Ref", "Fn::FindInMap"):
             return str(name)
         if self._function_in(expression):
             raise TemplateError(expression.place, f"a condition cannot use {name} in this version")

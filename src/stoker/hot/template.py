@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from stoker.base.errors import suggestion
+from stoker.hot import cloudformation
 from stoker.hot.findings import Findings, Place, TemplateError
 from stoker.hot.parameters import Parameter
 from stoker.hot.source import Map, load
@@ -37,6 +38,7 @@ class Template:
     resources: dict[str, Resource]
     outputs: dict[str, Map]
     description: str
+    is_cloudformation: bool
     # What its costly calls have come to. Drafts, final values and members repeat the same ones.
     answers: dict[bytes, Any] = field(default_factory=dict, compare=False, repr=False)
 
@@ -44,6 +46,8 @@ class Template:
     def parse(cls, text: str, file: str, findings: Findings) -> Self:
         """It raises only if nothing at all can be made of the text."""
         top = load(text, file, findings)
+        if is_aws := cloudformation.is_cloudformation(top):
+            top = cloudformation.as_hot(top, findings)
         parser = _Parser(_version(top), findings)
         parser.allow_only(top, _SECTIONS, "section")
         parameters = {
@@ -65,16 +69,14 @@ class Template:
             {name: parser.resource(name, body) for name, body in resources.items()},
             {name: parser.output(name, body) for name, body in outputs.items()},
             str(top.get("description") or ""),
+            is_aws,
         )
 
 
 def _version(top: Map) -> str:
     if "heat_template_version" not in top:
-        is_aws = top.keys() & {"AWSTemplateFormatVersion", "HeatTemplateFormatVersion"}
-        why = (
-            "CloudFormation's format is not read" if is_aws else "heat_template_version is missing"
-        )
-        raise TemplateError(Place(top.place.file), f"it is not a HOT template: {why}")
+        message = "it is not a HOT template: heat_template_version is missing"
+        raise TemplateError(Place(top.place.file), message)
     version = str(top["heat_template_version"])
     if version not in VERSIONS:
         message = f"unknown heat_template_version {version!r}: use one of {', '.join(VERSIONS)}"

@@ -11,6 +11,7 @@ from stoker.operations.caller import Backend
 from stoker.operations.orchestration import StackRecord
 from stoker.services.heat.signalled import Receiver, ScalingPolicy
 from stoker.stacks.signals import NoSuchAddress, Target
+from stoker.stacks.spec import id_at
 from stoker.store.records import Entry, Phase
 
 
@@ -56,5 +57,6 @@ def resource_metadata(stack: StackRecord, entry: Entry) -> Json:
 
 def _server_metadata(server: Target) -> Json:
     own = server.metadata()
-    offered = software.offered(server.store, server.owner.project_id, server.entry.cloud_id)
+    server_id = server.entry.cloud_id or id_at(server.owner, server.entry.path)
+    offered = software.offered(server.store, server.owner.project_id, server_id)
     return own | {"deployments": offered}

@@ -19,7 +19,7 @@ from stoker.services.heat.dialect import HEAT
 # Other names in the catalog for services that have drivers, and services that hold no objects.
 _NOTHING_TO_PURGE = (
     *("volume", "volumev2", "volumev3", "block-store", "compute_legacy", "cloudformation"),
-    *("identity", "placement"),
+    *("identity", "placement", "metric", "share", "shared-file-system"),
 )
 
 
@@ -66,7 +66,7 @@ class _InventoryReader:
             await owners.add_heat_stacks(self._context, inventory)
         owners.add_own(self._context, inventory)
         self._protect_from_gaps()
-        covered = {drivers[kind].service.catalog_type for kind in LISTED}
+        covered = {drivers[k].service.catalog_type for k in LISTED if self._is_in_reach(k)}
         covered |= {HEAT.catalog_type, *_NOTHING_TO_PURGE}
         catalog = self._context.cloud.identity.catalog_types
         inventory.uncovered = [each for each in catalog if each not in covered]
@@ -85,9 +85,12 @@ class _InventoryReader:
                 self._inventory.unreachable.setdefault(service.name, str(error))
                 self._inventory.unread_kinds.add(kind)
 
+    def _is_in_reach(self, kind: str) -> bool:
+        return self._drivers[kind].service.lets_admins_act or not self._context.cloud.is_acting
+
     async def _list(self, kind: str) -> list[Json]:
         with self._reading(kind, self._drivers[kind].service):
-            return await self._drivers[kind].owned()
+            return await self._drivers[kind].owned() if self._is_in_reach(kind) else []
         return []
 
     def _add(self, kind: str, found: Json) -> None:

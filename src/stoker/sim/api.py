@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 Json = dict[str, Any]
 Reply = tuple[int, Json | None]
+RAW = "raw reply"
 Handler = TypeVar("Handler", bound=Callable[..., Reply])
 
 
@@ -54,6 +55,11 @@ def route(method: str, pattern: str) -> Callable[[Handler], Handler]:
         return handler
 
     return mark
+
+
+def raw(status: int, text: str = "", headers: dict[str, str] | None = None) -> Reply:
+    """A reply that is not JSON."""
+    return status, {RAW: text, "headers": headers or {}}
 
 
 def lookup(table: dict[str, Json], key: str, noun: str) -> Json:

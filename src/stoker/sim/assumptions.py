@@ -6,6 +6,7 @@ from functools import partial
 
 from stoker.sim.api import Json, User
 from stoker.sim.cloud import SimulatedCloud
+from stoker.sim.tables import Tables
 
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _NEUTRON_TABLES = {
@@ -14,6 +15,15 @@ _NEUTRON_TABLES = {
     "QoS policy": "policies",
     "address scope": "address_scopes",
     "segment": "segments",
+}
+_MANILA_TABLES = {
+    "share type": "share_types",
+    "share network": "share_networks",
+    "share snapshot": "snapshots",
+    "security service": "security_services",
+}
+_KEYSTONE_TABLES = {"user group": "groups"} | {
+    each: f"{each}s" for each in ("domain", "role", "region", "service")
 }
 
 
@@ -46,7 +56,17 @@ class Assumptions:
                 cloud.cinder.backups, f | {"size": 1, "volume_metadata": {}}
             ),
             "volume type": self._volume_type,
-            "load balancer flavor": self._balancer_flavor,
+            "volume type by id": self._volume_type,
+            **{
+                sort: partial(self._in_table, tables, name)
+                for tables, names in (
+                    (cloud.octavia.more, {"load balancer flavor": "flavors"}),
+                    (cloud.services["designate"].more, {"zone": "zones"}),
+                    (cloud.services["manila"].more, _MANILA_TABLES),
+                    (cloud.keystone.identities.more, _KEYSTONE_TABLES),
+                )
+                for sort, name in names.items()
+            },
             "project": self._project,
             "user": self._project,
         }
@@ -132,9 +152,9 @@ class Assumptions:
         self._cloud.cinder.types.append(fields["name"])
         return fields
 
-    def _balancer_flavor(self, fields: Json) -> Json:
-        self._cloud.octavia.flavors.append(flavor := self._cloud.new_object(self._user, fields))
-        return flavor
+    def _in_table(self, tables: Tables, name: str, fields: Json) -> Json:
+        own = {"name": fields["name"].rstrip(".") + "."} if name == "zones" else {}
+        return tables.add(self._user, tables[name], fields | own)
 
     def _project(self, fields: Json) -> Json:
         return {"id": self._cloud.keystone.add_user(fields["name"]).project_id}

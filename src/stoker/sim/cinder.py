@@ -72,12 +72,6 @@ class Cinder(Service):
     def show(self, request: Request, table: str, object_id: str) -> Reply:
         return 200, {table[:-1]: self.get(request.user, table, object_id)}
 
-    @route("GET", "/types")
-    def list_types(self, request: Request) -> Reply:
-        return 200, {
-            "volume_types": [{"id": f"type-{n}", "name": name} for n, name in enumerate(self.types)]
-        }
-
     @route("GET", "/types/default")
     def show_default_type(self, request: Request) -> Reply:
         return 200, {"volume_type": {"id": "type-0", "name": self.types[0]}}

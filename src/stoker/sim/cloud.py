@@ -4,20 +4,28 @@ import asyncio
 import json
 import re
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from aiohttp import web
 
-from stoker.sim.api import Reply
+from stoker.sim.aodh import Aodh
+from stoker.sim.api import RAW, Reply
+from stoker.sim.barbican import Barbican
 from stoker.sim.blazar import Blazar
 from stoker.sim.cinder import Cinder
+from stoker.sim.designate import Designate
+from stoker.sim.extensions import VolumeTypes, neutron_tables, octavia_tables
 from stoker.sim.faults import Replica
 from stoker.sim.glance import Glance
 from stoker.sim.heat import Heat
 from stoker.sim.keystone import Keystone
+from stoker.sim.manila import Manila
 from stoker.sim.neutron import Neutron
 from stoker.sim.nova import Nova
 from stoker.sim.octavia import Octavia
+from stoker.sim.quotas import Quotas
 from stoker.sim.service import World
+from stoker.sim.swift import Swift
 
 _UNAUTHORIZED = {"error": {"code": 401, "message": "The request requires authentication."}}
 
@@ -46,6 +54,20 @@ class SimulatedCloud(World):
         self.octavia = Octavia(self, self.neutron)
         self.blazar = Blazar(self)
         self.heat = Heat(self)
+        self.neutron.more = neutron_tables(self.neutron)
+        self.octavia.more = octavia_tables(self.octavia)
+        self.volume_types = VolumeTypes(self.cinder)
+        self.cinder.extensions.append(self.volume_types)
+        for limited, key, names in (
+            (
+                self.nova,
+                "quota_set",
+                "cores instances ram key_pairs metadata_items server_groups server_group_members",
+            ),
+            (self.cinder, "quota_set", "volumes gigabytes snapshots backups backup_gigabytes"),
+            (self.octavia, "quota", "load_balancer listener pool member health_monitor"),
+        ):
+            limited.extensions.append(Quotas(self, key, names))
         self.services = {
             service.name: service
             for service in (
@@ -57,6 +79,7 @@ class SimulatedCloud(World):
                 self.keystone,
                 self.blazar,
                 self.heat,
+                *(each(self) for each in (Designate, Barbican, Swift, Manila, Aodh)),
             )
         }
         public = {"name": "public", "router:external": True, "is_default": True}
@@ -105,7 +128,7 @@ class SimulatedCloud(World):
             return web.Response(status=rule.status or 204)
         headers, body = {}, json.loads(text or "{}")
         reply: Reply
-        if service == "keystone" and not re.match("v3/(projects|users|OS-TRUST)", rest):
+        if service == "keystone" and not re.match("v3/(?!auth)\\w", rest):
             origin = str(request.url.origin())
             reply, headers = self.keystone.answer(
                 request.method, rest, body, request.headers, origin
@@ -114,7 +137,7 @@ class SimulatedCloud(World):
             sent = {name.lower(): value for name, value in request.headers.items()}
             reply = self.request(user, service, request.method, f"/{rest}", body, sent)
             lags = any(each.action == "stale" for each in self.faults.rules)
-            if lags and request.method == "GET" and reply[1]:
+            if lags and request.method == "GET" and isinstance(reply[1], dict):
                 lag = rule.seconds if rule and action == "stale" else 0
                 asked = f"{project} {request.rel_url.raw_path_qs}"
                 reply = reply[0], self._replica.answer(asked, reply[1], self.now(), lag)
@@ -126,4 +149,7 @@ class SimulatedCloud(World):
             request.transport.abort()
         if reply[1] is None:
             return web.Response(status=reply[0])
+        if RAW in reply[1]:
+            raw: dict[str, Any] = reply[1]
+            return web.Response(status=reply[0], text=raw[RAW], headers=raw["headers"])
         return web.json_response(reply[1], status=reply[0], headers=headers)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from stoker.sim.api import ApiError, Json, User
+from stoker.sim.quotas import Quotas
 from stoker.sim.service import Service, World
 
 _UP = {"name": "", "admin_state_up": True, "status": "ACTIVE"}
@@ -12,6 +13,8 @@ _RULE_KEYS = (
     *("protocol", "port_range_min", "port_range_max"),
     *("remote_ip_prefix", "remote_group_id", "remote_address_group_id"),
 )
+_LIMITED = "network subnet subnetpool port router floatingip rbac_policy"
+_LIMITED += " security_group security_group_rule"
 _PROTOCOLS = {"1": "icmp", "6": "tcp", "17": "udp"}
 # Each collection's word in errors, and its defaults.
 TABLES: dict[str, tuple[str, Json]] = {
@@ -80,7 +83,8 @@ class Fabric(Service):
     def __init__(self, cloud: World) -> None:
         super().__init__(cloud)
         self.tables: dict[str, dict[str, Json]] = {table: {} for table in TABLES}
-        self.quotas: dict[tuple[str, str], int] = {}
+        self.quotas = Quotas(cloud, "quota", _LIMITED)
+        self.extensions.append(self.quotas)
         self.absent: set[str] = set()  # The tables of extensions that this cloud lacks.
         self._adders: dict[str, Callable[[User, Json], object]] = {
             "networks": self._add_network,
@@ -130,7 +134,7 @@ class Fabric(Service):
         common = {"description": "", "revision_number": 1}
         made = self.cloud.new_object(user, common, TABLES[table][1], fields, {"tags": []})
         refuse_if(len(made["description"]) > 255, "BadRequest", "description is too long", 400)
-        if (limit := self.quotas.get((made["project_id"], table), -1)) >= 0:
+        if (limit := self.quotas.limits.get(made["project_id"], {}).get(table[:-1], -1)) >= 0:
             used = len(self.where(table, project_id=made["project_id"]))
             refuse_if(
                 used >= limit, "OverQuota", f"Quota exceeded for resources: ['{table[:-1]}']."

@@ -16,6 +16,7 @@ class Glance(Service):
         public = {"owner": cloud.admin.project_id, "visibility": "public", "status": "active"}
         made = [cloud.new_object(cloud.admin, public, {"name": n}) for n in ("cirros", "ubuntu")]
         self.images = {image["id"]: image for image in made}
+        self._members: list[tuple[str, str]] = []
 
     def holdings(self) -> Mapping[str, Mapping[str, Json]]:
         return {"images": self.images}
@@ -39,9 +40,27 @@ class Glance(Service):
 
     @route("POST", "/images")
     def create(self, request: Request) -> Reply:
-        return 201, self.reserve(
-            request.user, {"name": request.body["name"], "metadata": request.body}
-        )
+        usual = {"visibility": "shared", "tags": []} | request.body
+        return 201, self.reserve(request.user, {"name": request.body["name"], "metadata": usual})
+
+    @route("POST", "/images/*/(import|actions/reactivate|actions/deactivate)")
+    def act(self, request: Request, image_id: str, action: str) -> Reply:
+        self.images[image_id]["status"] = "deactivated" if "deactivate" in action else "active"
+        return 202, None
+
+    @route("GET", "/images/*/members")
+    def members(self, request: Request, image_id: str) -> Reply:
+        return 200, {"members": [{"member_id": m} for each, m in self._members if each == image_id]}
+
+    @route("POST", "/images/*/members")
+    def offer(self, request: Request, image_id: str) -> Reply:
+        self._members.append((image_id, request.body["member"]))
+        return 200, request.body
+
+    @route("DELETE", "/images/*/members/*")
+    def withdraw(self, request: Request, image_id: str, member: str) -> Reply:
+        self._members.remove((image_id, member))
+        return 204, None
 
     @route("GET", "/images/*")
     def show(self, request: Request, image_id: str) -> Reply:
@@ -54,8 +73,9 @@ class Glance(Service):
         steps: Any = request.body
         for step in steps:
             key = step["path"].removeprefix("/")
-            del self.images[image_id][key]
-            self.images[image_id] |= {key: step["value"]} if step["op"] == "replace" else {}
+            if step["op"] != "add":
+                del self.images[image_id][key]
+            self.images[image_id] |= {key: step["value"]} if step["op"] != "remove" else {}
         return self.show(request, image_id)
 
     @route("DELETE", "/images/*")

@@ -10,10 +10,9 @@ from stoker.sim.api import (
     Reply,
     Request,
     User,
-    matching,
-    require_admin,
     route,
 )
+from stoker.sim.identities import Identities
 from stoker.sim.service import Service, World
 
 PASSWORD = "sim"
@@ -31,21 +30,11 @@ class Keystone(Service):
         self.token_life = 3600.0
         self.grants: dict[str, tuple[User, Json]] = {}  # Trusts and application credentials.
         self.offers = {"trust", "application_credential"}
+        self.identities = Identities(cloud, lambda: self.users.values())
+        self.extensions.append(self.identities)
 
     def error_body(self, error: ApiError) -> Json:
         return {"error": {"code": error.status, "message": error.message}}
-
-    @route("GET", "/(projects|users)")
-    def index(self, request: Request, table: str) -> Reply:
-        require_admin(request, f"identity:list_{table}")
-        listed = ({"id": user.project_id, "name": user.name} for user in self.users.values())
-        return 200, {table: matching(request, listed)}
-
-    @route("GET", "/(projects|users)/*")
-    def show(self, request: Request, table: str, project_id: str) -> Reply:
-        if not self.project_name(project_id):
-            raise ApiError(404, f"Could not find {table[:-1]}: {project_id}.")
-        return 200, {table[:-1]: {"id": project_id, "name": self.project_name(project_id)}}
 
     def _grant(self, request: Request, sort: str, **more: str) -> Reply:
         if request.user.through or sort not in self.offers:

@@ -28,12 +28,6 @@ class Neutron(Routing):
         unknown = ApiError(404, "The resource could not be found.", "HTTPNotFound")
         return unknown.status, self.error_body(unknown)
 
-    @route("PUT", "/quotas/*")
-    def set_quota(self, request: Request, project_id: str) -> Reply:
-        require_admin(request, "update_quota")
-        self.quotas |= {(project_id, f"{k}s"): v for k, v in request.body["quota"].items()}
-        return 200, request.body
-
     @route("GET", _COLLECTION)
     def index(self, request: Request, collection: str) -> Reply:
         table = _table(collection)
@@ -95,6 +89,8 @@ class Neutron(Routing):
     def delete(self, request: Request, collection: str, object_id: str) -> Reply:
         table = _table(collection)
         self.remove(request.user, table, self._writable(request, table, object_id))
+        for segment in self.where("segments", network_id=object_id):
+            self.discard("segments", segment)
         return 204, None
 
     @route("PUT", "/routers/*/(add|remove)_router_interface")
@@ -133,6 +129,9 @@ class Neutron(Routing):
         elif table == "security_groups":
             rules = self.where("security_group_rules", security_group_id=found["id"])
             shown["security_group_rules"] = rules
+        elif table == "policies":
+            kinds = [each for each in self.more.tables.values() if each.path.startswith("/qos")]
+            shown["rules"] = [r for each in kinds for r in each.where(qos_policy_id=found["id"])]
         elif table == "ports":
             for trunk in self.where("trunks", port_id=found["id"]):
                 shown["trunk_details"] = {"trunk_id": trunk["id"], "sub_ports": trunk["sub_ports"]}

@@ -55,7 +55,6 @@ class Octavia(Service):
         super().__init__(cloud)
         self.neutron = neutron
         self.tables: dict[str, dict[str, Json]] = {table: {} for table in _DEFAULTS}
-        self.flavors: list[Json] = []
 
     def holdings(self) -> Mapping[str, Mapping[str, Json]]:
         return self.tables
@@ -113,10 +112,6 @@ class Octavia(Service):
     def _require_mutable(self, balancer_id: str) -> None:
         if self.tables["loadbalancers"][balancer_id][STATUS] != "ACTIVE":
             raise ApiError(409, f"Load Balancer {balancer_id} is immutable and cannot be updated.")
-
-    @route("GET", "/lbaas/flavors")
-    def list_flavors(self, request: Request) -> Reply:
-        return 200, {"flavors": matching(request, self.flavors)}
 
     @route("GET", _COLLECTION)
     def index(self, request: Request, table: str) -> Reply:

@@ -12,6 +12,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from stoker.sim.api import ApiError, Json, Reply, Request, User
 from stoker.sim.faults import Faults
+from stoker.sim.tables import Tables
 
 
 class World:
@@ -82,7 +83,7 @@ class World:
                 and found.get("name") != "default"
             ]
             for service in self.services.values()
-            for name, table in service.holdings().items()
+            for name, table in service.all_holdings().items()
         }
         return {name: found for name, found in held.items() if found}
 
@@ -95,22 +96,39 @@ class Service:
 
     def __init__(self, cloud: World) -> None:
         self.cloud = cloud
+        self.more = Tables(cloud.new_object)  # Its collections that need no routes of their own.
+        self.extensions: list[Service] = []  # They answer under its address.
         self._failures: dict[tuple[str, str], int] = {}
         members = [member for kind in type(self).__mro__ for member in vars(kind).values()]
         self._routes = [(*m.route, m) for m in members if hasattr(m, "route")]
 
     def handle(self, request: Request) -> Reply:
-        path = re.sub(f"^{self.version}", "", request.path)
+        try:
+            reply = self._route(request, re.sub(f"^{self.version}", "", request.path))
+        except ApiError as error:
+            return error.status, self.error_body(error)
+        except (KeyError, TypeError, ValueError) as error:
+            return 400, self.error_body(ApiError(400, f"Invalid input: {error!r}"))
+        return reply or (
+            404,
+            {"message": "The resource could not be found.", "code": "404 Not Found"},
+        )
+
+    def _route(self, request: Request, path: str) -> Reply | None:
         for method, pattern, handler in self._routes:
             if method == request.method and (match := pattern.fullmatch(path)):
-                try:
-                    reply: Reply = handler(self, request, *match.groups())
-                except ApiError as error:
-                    return error.status, self.error_body(error)
-                except (KeyError, TypeError, ValueError) as error:
-                    return 400, self.error_body(ApiError(400, f"Invalid input: {error!r}"))
+                reply: Reply = handler(self, request, *match.groups())
                 return reply
-        return 404, {"message": "The resource could not be found.", "code": "404 Not Found"}
+        for extension in self.extensions:
+            if found := extension._route(request, path):
+                return found
+        return self.more.handle(request, path)
+
+    def all_holdings(self) -> Mapping[str, Mapping[str, Json]]:
+        own = {f"{self.name} {name}": table.rows for name, table in self.more.tables.items()}
+        for extension in self.extensions:
+            own |= {name: dict(rows) for name, rows in extension.all_holdings().items()}
+        return {**self.holdings(), **own}
 
     def holdings(self) -> Mapping[str, Mapping[str, Json]]:
         """Its tables of objects that belong to a project or a user."""

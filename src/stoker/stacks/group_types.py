@@ -183,7 +183,13 @@ class AutoScalingGroup(GroupNode):
         "rolling_updates": replace(_ROLLING, default={}),
     }
     attribute_docs = _ATTRIBUTES
-    attributes = ("outputs", "outputs_list", "current_size", "refs", "refs_map")
+    attributes: ClassVar[tuple[str, ...]] = (
+        "outputs",
+        "outputs_list",
+        "current_size",
+        "refs",
+        "refs_map",
+    )
 
     def _roster(self, settings: Json) -> tuple[int, Iterator[str]]:
         keys = ("min_size", "max_size", "desired_capacity", "cooldown")
@@ -303,16 +309,3 @@ class StructuredDeploymentGroup(SoftwareDeploymentGroup):
     doc = "The same `StructuredDeployment` on several servers."
     member_type = "OS::Heat::StructuredDeployment"
     properties = _for_many(member_type)
-
-
-GROUPS = {
-    name: group
-    for group in (
-        ResourceGroup,
-        ResourceChain,
-        AutoScalingGroup,
-        SoftwareDeploymentGroup,
-        StructuredDeploymentGroup,
-    )
-    for name in (group.name, *group.aliases)
-}

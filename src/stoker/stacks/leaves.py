@@ -1,6 +1,7 @@
 """Plain resources: each is one entry, with any helpers that its type asks for."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from functools import cache, cached_property, partial
 from typing import Any
@@ -57,6 +58,10 @@ class Leaf(TemplateNode):
     def address(self) -> str:
         self.stack.findings.secrets.add(self.stack.spec.signature(self.origin.key))
         return self.stack.spec.address(self.stack.id, self.origin.key)
+
+    @property
+    def digest(self) -> str:
+        return self.stack.spec.signature(json.dumps(self.stack.bundle.to_json(), default=str))[:12]
 
     @property
     def listens(self) -> bool:

@@ -14,7 +14,7 @@ from stoker.hot.bundle import Bundle
 from stoker.hot.environment import is_template
 from stoker.hot.findings import TemplateError, TooMuch
 from stoker.schema.limits import DEEPEST_VALUE
-from stoker.stacks.group_types import GROUPS
+from stoker.stacks.container_types import GROUPS
 from stoker.stacks.leaves import ExternalLeaf, Leaf
 from stoker.stacks.nesting import Nested
 from stoker.stacks.nodes import Faulty, Position, Stack, TemplateNode

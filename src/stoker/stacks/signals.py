@@ -75,7 +75,7 @@ class Target:
 
     def metadata(self) -> Json:
         """For a server: its resource's `metadata`, which `os-collect-config` polls."""
-        if self.entry.kind != "server":
+        if self.entry.kind not in ("server", "deployed server"):
             raise NoSuchAddress
         entries = self.store.entries(self.owner.id, f"{self.entry.path}/metadata")
         return next((each.fields["metadata"] for each in entries if each.phase is Phase.LIVE), {})

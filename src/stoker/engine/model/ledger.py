@@ -325,6 +325,12 @@ class Ledger:
             return next(e for ref in parents for e in self.with_ref(ref) if self.is_protected(e))
         return found
 
+    @property
+    def other_projects(self) -> set[str]:
+        """Those that the template has put objects in."""
+        chosen = (entry.fields.get("project_id") for entry in self.entries.values())
+        return set(filter(None, chosen)) - {self.owner.project_id}
+
     @cached_property
     def protected_elsewhere(self) -> dict[tuple[str, str], str]:
         """By kind and id, the objects that other owners in the project protect, and who does."""

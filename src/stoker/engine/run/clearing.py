@@ -35,7 +35,10 @@ def ownership(obstacle: Obstacle, ledger: Ledger) -> Ownership:
     if entry and entry.phase is not Phase.KEPT:
         return Ownership.OURS
     if obstacle.project not in (None, ledger.owner.project_id):
-        return Ownership.UNTOUCHABLE
+        # An admin's stack can have objects in another project, and those have parts there.
+        is_inside = obstacle.nature is Nature.PART and obstacle.project in ledger.other_projects
+        if not is_inside or (obstacle.remedy and not obstacle.part_of):
+            return Ownership.UNTOUCHABLE
     if obstacle.nature is Nature.LINK:
         return Ownership.CLEARABLE
     if (obstacle.kind, obstacle.id) in ledger.protected_elsewhere:

@@ -118,6 +118,8 @@ _FUNCTIONS = (
     ),
 )
 EQUALS = Function("equals", NEWTON, lambda pair: pair[0] == pair[1], "[value, value]", _PAIR)
+_FIND = Function("Fn::FindInMap", "9", cloudformation.find, "[mapping's name, key, key]", _items(4))
+CLOUDFORMATION = {each.name: each for each in (*_FUNCTIONS, _FIND) if each.name.startswith("Fn::")}
 # The first version of each, and the first that no longer has it. The evaluator has the last few.
 SPANS = {each.name: (each.since, each.until) for each in reversed(_FUNCTIONS)} | {
     **dict.fromkeys(
@@ -125,6 +127,7 @@ SPANS = {each.name: (each.since, each.until) for each in reversed(_FUNCTIONS)} |
     ),
     **dict.fromkeys(("Ref", "Fn::GetAZs", "Fn::ResourceFacade"), (ICEHOUSE, JUNO)),
     "if": (NEWTON, "9"),
+    _FIND.name: ("9", "9"),
 }
 
 

@@ -56,3 +56,15 @@ def members_to_map(argument: Any) -> dict[str, str]:
             members[int(match[1])][match[2]] = match[3]
     whole = (each for _, each in sorted(members.items()) if key in each and value in each)
     return {each[key]: each[value] for each in whole}
+
+
+def find(argument: Any) -> Any:
+    """The template's `Mappings` come first in its argument."""
+    found, *keys = argument
+    for key in keys:
+        if not isinstance(found, dict) or str(key) not in (
+            named := {str(k): v for k, v in found.items()}
+        ):
+            raise ValueError(f"the mappings have no {key!r} there")
+        found = named[str(key)]
+    return found

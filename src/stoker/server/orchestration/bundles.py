@@ -18,6 +18,7 @@ from stoker.server.call import ApiRequest
 from stoker.server.routes import unbuilt
 
 TEMPLATE, ENVIRONMENT, EARLIER = "template", "environment", "earlier environment"
+MOST_FETCHED = 20
 _SENT: Schema = {
     "template": Prop(anything),
     "template_url": TEXT,
@@ -34,14 +35,14 @@ def _text(content: Any) -> str:
     return content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
 
 
-async def _fetch(call: ApiRequest, url: str) -> str:
+async def _fetch(call: ApiRequest, url: str, what: str = "the template_url") -> str:
     try:
         status, text = await call.backend.authorities.web.visit(url, most=bodies.LARGEST + 1)
     except Unreachable as error:
-        raise BadInput(f"the template_url gives {error}") from error
+        raise BadInput(f"{what} gives {error}") from error
     if status != 200 or len(text.encode()) > bodies.LARGEST:
         why = f"answers {status}" if status != 200 else "gives too large a file"
-        raise BadInput(f"the template_url {why}")
+        raise BadInput(f"{what} {why}")
     return bodies.check_text(text)
 
 
@@ -74,7 +75,12 @@ async def read(call: ApiRequest, before: Bundle | None = None) -> Bundle:
     if site := call.backend.config.environment:
         texts |= site.texts
         environments.insert(0, site.name)
-    return Bundle.read(root, environments, sent["parameters"], Files(texts))
+    for _ in range(MOST_FETCHED):
+        bundle = Bundle.read(root, environments, sent["parameters"], files := Files(texts))
+        if not (url := next((name for name in files.missing if "://" in name), None)):
+            return bundle
+        texts[url] = await _fetch(call, url, url)
+    raise BadInput(f"the template names more than {MOST_FETCHED} URLs")
 
 
 def _environment(bundle: Bundle) -> Json:

@@ -15,7 +15,7 @@ from stoker.server.orchestration import bundles
 from stoker.server.orchestration.lookup import ROOT
 from stoker.server.routes import ADMIN, PUBLIC, READ, WRITE, Reply, Routes, unbuilt
 from stoker.stacks import planner
-from stoker.stacks.group_types import GROUPS
+from stoker.stacks.container_types import GROUPS
 
 discovery, routes = Routes(), Routes(ROOT)
 _SECTION = "heat_template_version"

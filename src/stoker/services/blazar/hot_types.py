@@ -80,6 +80,7 @@ HOT_TYPES = [
         kind="managed host",
         doc="A compute host that is set aside for leases.",
         example={"name": "host1"},
+        is_for_admins=True,
     ),
 ]
 CREATED_AFTER = {"lease": (After("managed host"),)}

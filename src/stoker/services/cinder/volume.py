@@ -404,16 +404,3 @@ class Volume(RestDriver):
                     Obstacle(Nature.FOREIGN, "volume group", group, "holds the volume", command)
                 )
         return [found[volume_id] for volume_id in ids]
-
-
-LOOKUPS = [
-    Lookup(
-        ("cinder.vtype",),
-        "volume type",
-        CINDER,
-        "/types",
-        "volume_types",
-        id_field="name",
-        filters_by_name=False,
-    )
-]

@@ -14,6 +14,7 @@ LONGEST_REASON = 300
 
 class WaitHandle(Record):
     name = "wait handle"
+    fixed = ("for",)
 
 
 class ScalingPolicy(Record):
@@ -35,7 +36,7 @@ class _Listener(TimedRecord):
 
 class WaitCondition(_Listener):
     name = "wait condition"
-    fixed = ("handle",)
+    fixed = ("handle", "for")
 
     def listens_to(self, path: str, fields: Json) -> str:
         return str(fields["handle"])
@@ -100,9 +101,10 @@ class Deployment(_Listener):
     async def leave(self, item: Item, signals: Sequence[Json]) -> Json | None:
         if "DELETE" not in item.fields["actions"] or not item.fields["listens"]:
             return None
-        server = await self.peer("server", RestDriver).one(item.fields["server"])
-        if not server or server["status"] != "ACTIVE":
-            return None
+        if not item.fields.get("is_elsewhere"):
+            server = await self.peer("server", RestDriver).one(item.fields["server"])
+            if not server or server["status"] != "ACTIVE":
+                return None
         return self._begun(item, item.fields, "DELETE", signals) | {"leaving": True}
 
     def follow(self, item: Item, signals: Sequence[Json]) -> Json:

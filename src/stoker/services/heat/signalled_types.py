@@ -12,6 +12,8 @@ from stoker.schema.properties import Prop, PropertyError, at_least, one_of
 from stoker.schema.samples import example_of
 
 _HANDLES = ("OS::Heat::WaitConditionHandle", "AWS::CloudFormation::WaitConditionHandle")
+_SWIFT_HANDLE, _UPDATE_HANDLE = "OS::Heat::SwiftSignalHandle", "OS::Heat::UpdateWaitConditionHandle"
+_SCALING_GROUPS = ("OS::Heat::AutoScalingGroup", "AWS::AutoScaling::AutoScalingGroup")
 # All of these come down to one signed URL, which agents use whatever the transport is called.
 TRANSPORTS = ("CFN_SIGNAL", "TEMP_URL_SIGNAL", "HEAT_SIGNAL", "NO_SIGNAL", "ZAQAR_SIGNAL")
 _ADJUSTMENTS = ("change_in_capacity", "exact_capacity", "percent_change_in_capacity")
@@ -44,11 +46,24 @@ def _handle(fields: Json, expansion: Expansion) -> Json:
     return found
 
 
+def _swift_handle(fields: Json, expansion: Expansion) -> Json:
+    url = expansion.here.address
+    return {"url": url, "endpoint": url, "token": "", "curl_cli": f"curl -i -X PUT '{url}'"}
+
+
 def _condition(fields: Json, expansion: Expansion) -> Json:
-    return fields | {
-        "handle": path_of(fields["handle"], expansion, "handle", *_HANDLES),
-        "listens": expansion.here.listens,
-    }
+    handle = expansion.here.neighbour(fields["handle"])
+    renewed = {"for": expansion.here.digest} if handle and handle.type == _UPDATE_HANDLE else {}
+    return (
+        fields
+        | renewed
+        | {
+            "handle": path_of(
+                fields["handle"], expansion, "handle", *_HANDLES, _SWIFT_HANDLE, _UPDATE_HANDLE
+            ),
+            "listens": expansion.here.listens,
+        }
+    )
 
 
 def _scaling_policy(fields: Json, expansion: Expansion) -> Json:
@@ -57,7 +72,7 @@ def _scaling_policy(fields: Json, expansion: Expansion) -> Json:
     group = fields["group"]
     # Templates in the wild name one that is not there, and Heat minds only when it is signalled.
     found = expansion.here.neighbour(group)
-    if found and found.type == "OS::Heat::AutoScalingGroup":
+    if found and found.type in _SCALING_GROUPS:
         group = found.path
     elif is_known(group):
         expansion.here.warn(
@@ -115,6 +130,45 @@ HOT_TYPES = [
         kind="wait handle",
         doc="A handle whose `get_resource` is its URL.",
         example={},
+    ),
+    ResourceType(
+        _UPDATE_HANDLE,
+        {},
+        finish=lambda fields, expansion: (
+            _handle(fields, expansion) | {"for": expansion.here.digest}
+        ),
+        reference="url",
+        needs_signals=True,
+        kind="wait handle",
+        doc="A handle that forgets its signals whenever the template or its parameters change.",
+        example={},
+    ),
+    ResourceType(
+        _SWIFT_HANDLE,
+        {},
+        same("token", "endpoint", "curl_cli"),
+        _swift_handle,
+        reference="url",
+        needs_signals=True,
+        kind="wait handle",
+        doc="A handle that takes a PUT. Its URL is a signed one of Stoker's, and not in Swift.",
+        example={},
+        attribute_docs={
+            "token": "Empty.",
+            "endpoint": "Its URL.",
+            "curl_cli": "A command that signals.",
+        },
+    ),
+    ResourceType(
+        "OS::Heat::SwiftSignal",
+        _WAIT,
+        same("data"),
+        _condition,
+        needs_signals=True,
+        kind="wait condition",
+        doc="`OS::Heat::WaitCondition`, for a `SwiftSignalHandle`.",
+        example={"handle": example_of(_SWIFT_HANDLE), "timeout": 60},
+        attribute_docs={"data": _DATA},
     ),
     ResourceType(
         "OS::Heat::WaitCondition",

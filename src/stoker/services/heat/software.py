@@ -23,7 +23,14 @@ from stoker.services.heat import mime
 from stoker.services.heat.signalled_types import TRANSPORTS
 
 _CONFIGS = tuple(
-    f"OS::Heat::{n}" for n in ("SoftwareConfig", "StructuredConfig", "CloudConfig", "MultipartMime")
+    f"OS::Heat::{n}"
+    for n in (
+        "SoftwareConfig",
+        "StructuredConfig",
+        "CloudConfig",
+        "MultipartMime",
+        "SoftwareComponent",
+    )
 )
 _UNGROUPED = "Heat::Ungrouped"
 
@@ -112,6 +119,8 @@ def _deployment(fields: Json, expansion: Expansion) -> Json:
         "url": here.address,
         "listens": here.listens,
     }
+    if server and server.type == "OS::Heat::DeployedServer":
+        terms["is_elsewhere"] = True
     given = fields.get("input_values", {})
     if (
         isinstance(source, Unknown)
@@ -122,6 +131,8 @@ def _deployment(fields: Json, expansion: Expansion) -> Json:
     declared = {each["name"]: each for each in source.get("inputs", [])}
     values = {name: each.get("default") for name, each in declared.items()} | given
     config = source.get("config", "")
+    if isinstance(config, dict) and source.get("group") == "component":
+        terms["actions"] = sorted({a for each in config["configs"] for a in each["actions"]})
     if "input_key" in fields:
         known = values | {"deploy_server_id": fields["server"]}
         config = _with_inputs(
@@ -206,7 +217,39 @@ _RESULTS = {
     "deploy_status_code": "The config's exit code.",
 }
 
+_STEP: Schema = {
+    "actions": Prop(items=Prop(), default=["CREATE", "UPDATE"], doc="When it runs."),
+    "config": Prop(doc="Its text."),
+    "tool": Prop(required=True, doc="The hook that runs it."),
+}
+
+
+def _component(fields: Json, expansion: Expansion) -> Json:
+    steps = fields.pop("configs")
+    actions = [action for each in steps for action in each["actions"]] if is_known(steps) else []
+    if len(set(actions)) < len(actions):
+        raise PropertyError(["configs"], "can have only one config for each action")
+    return fields | {"group": "component", "config": {"configs": steps} if actions else UNKNOWN}
+
+
 HOT_TYPES = [
+    ResourceType(
+        "OS::Heat::SoftwareComponent",
+        {
+            "configs": Prop(
+                items=Prop(keys=_STEP),
+                required=True,
+                samples=[[{"tool": each, "config": "true"}] for each in ("script", "puppet")],
+                doc="A config for each action of a deployment.",
+            ),
+            **{name: prop for name, prop in _CONFIG.items() if name != "group"},
+        },
+        same("config"),
+        _component,
+        kind="record",
+        doc="A config with a part for each action.",
+        example={"configs": [{"tool": "script", "config": "true"}]},
+    ),
     ResourceType(
         "OS::Heat::SoftwareConfig",
         {"config": Prop(doc="The script or other text."), **_CONFIG},

@@ -12,8 +12,8 @@ from stoker.schema import coerce
 from stoker.schema.properties import (
     Prop,
     PropertyError,
-    Unsupported,
     anything,
+    at_least,
     between,
     flag,
     one_of,
@@ -65,7 +65,7 @@ _CHARACTERS = {
 _LEAST = between(1, 512, default=1, doc="At least so many characters come from it.")
 _CLASS = one_of(*_CHARACTERS, default="lettersdigits", doc="The class of characters.")
 _SEQUENCE = Prop(required=True, doc="The characters.")
-_LOAD_TEST = Unsupported("it only puts load on Heat's own engine")
+_LOAD_TEST = "It puts load on Heat's own engine, and has no effect here."
 
 HOT_TYPES = [
     ResourceType(
@@ -167,9 +167,9 @@ class TestResource(TimedRecord):
                     },
                     doc="Overrides `wait_secs` for single actions.",
                 ),
+                **dict.fromkeys(("client_name", "entity_name"), Prop(doc=_LOAD_TEST)),
                 **dict.fromkeys(
-                    ("constraint_prop_secs", "attr_wait_secs", "client_name", "entity_name"),
-                    _LOAD_TEST,
+                    ("constraint_prop_secs", "attr_wait_secs"), Prop(coerce.number, doc=_LOAD_TEST)
                 ),
             },
             {"output": "value"},
@@ -198,3 +198,48 @@ class TestResource(TimedRecord):
             return item.seen
         fails = item.fields["fail"] and not item.seen.get("leaving")
         return self.ended(item, "it was told to fail" if fails else "")
+
+
+class Delay(TimedRecord):
+    name = "delay"
+    hot_types = (
+        ResourceType(
+            "OS::Heat::Delay",
+            {
+                "min_wait": at_least(0, coerce.number, default=0, doc="The seconds that it waits."),
+                "max_jitter": at_least(
+                    0, coerce.number, default=0, doc="Up to so many more, at random."
+                ),
+                "jitter_multiplier": at_least(
+                    0, coerce.number, default=1, doc="A factor for those."
+                ),
+                "actions": Prop(
+                    items=one_of("CREATE", "DELETE", "SUSPEND", "RESUME"),
+                    default=["CREATE"],
+                    doc="When it waits.",
+                ),
+            },
+            doc="Holds up what depends on it for a while.",
+            example={"min_wait": 1},
+        ),
+    )
+
+    def _begun(self, fields: Json, **more: Any) -> Json:
+        jitter = self.cloud.clock.dice.random() * fields["max_jitter"] * fields["jitter_multiplier"]
+        seconds = fields["min_wait"] + jitter
+        return self.begun(f"waiting for {seconds:.0f} s", seconds=seconds, **more)
+
+    def is_stale(self, item: Item, wanted: Json) -> bool:
+        return bool(item.seen.get("leaving"))
+
+    async def start(self, item: Item, desired: Json, signals: Sequence[Json]) -> Json:
+        waits = "CREATE" in desired["actions"]
+        return self._begun(desired) if waits else {"state": "done", "reason": ""}
+
+    async def leave(self, item: Item, signals: Sequence[Json]) -> Json | None:
+        return (
+            self._begun(item.fields, leaving=True) if "DELETE" in item.fields["actions"] else None
+        )
+
+    def follow(self, item: Item, signals: Sequence[Json]) -> Json:
+        return self.ended(item) if self.waited(item) >= item.seen["seconds"] else item.seen

@@ -1,24 +1,27 @@
-"""Finds projects and users by name."""
+"""Finds the stack's own project, which a member can always name but may not look up."""
 
 from stoker.base.values import OWN_PROJECT
-from stoker.cloud.service import KEYSTONE
 from stoker.drivers.lookup import Finder, Lookup, NotFound
 
 
-async def _if_own(finder: Finder, name: str) -> str | None:
-    """A member may not list projects, but can always name their own."""
+async def if_own(finder: Finder, name: str) -> str | None:
     identity = finder.cloud.identity
     return identity.project_id if name in ("", identity.project_id, identity.project_name) else None
 
 
 async def _only_own(finder: Finder, name: str) -> str:
-    if not (project_id := await _if_own(finder, name)):
-        raise NotFound(f"a stack has one project, and {name!r} is another")
+    if not (project_id := await if_own(finder, name)):
+        raise NotFound(f"it must be in the stack's own project, and {name!r} is another")
     return project_id
 
 
+async def _own_region(finder: Finder, name: str) -> str:
+    if name != (own := finder.cloud.identity.region):
+        raise NotFound(f"a stack has one region, {own!r}: apply a second stack in {name!r}")
+    return name
+
+
 LOOKUPS = [
-    Lookup(("keystone.project",), "project", KEYSTONE, "/projects", "projects", resolve=_if_own),
-    Lookup(("keystone.user",), "user", KEYSTONE, "/users", "users"),
     Lookup(kind=OWN_PROJECT, resolve=_only_own),
+    Lookup(kind="own region", resolve=_own_region),
 ]

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from stoker.base.values import Json
 from stoker.drivers.base import Item
-from stoker.drivers.collection import RestDriver
+from stoker.drivers.collection import BrieflyMarkedDriver
 from stoker.drivers.hot_type import ResourceType, with_name
 from stoker.drivers.lookup import Lookup
-from stoker.drivers.marker import Marker
 from stoker.drivers.obstacle import Nature, Obstacle, openstack
 from stoker.drivers.purge_rules import Delete, is_shared
 from stoker.schema import coerce
@@ -17,10 +16,9 @@ from stoker.services.neutron.dialect import NEUTRON
 from stoker.services.neutron.properties import NAME, PROJECT
 
 
-class AddressScope(RestDriver):
+class AddressScope(BrieflyMarkedDriver):
     name, path, key = "address scope", "/address-scopes", "address_scope"
     service = NEUTRON
-    marker_field = "name"  # It has no description and no tags.
     synchronous = is_optional = True
     hot_types = (
         ResourceType(
@@ -49,11 +47,6 @@ class AddressScope(RestDriver):
     def forcing(self, sent: Json, wanted: Json) -> list[str]:
         is_unshared = bool(sent.get("shared")) and not wanted["shared"]
         return super().forcing(sent, wanted) + ["shared"] * is_unshared
-
-    def changes(self, item: Item, wanted: Json) -> Json:
-        """The marker leaves the name once the id is known, as people find a scope by its name."""
-        plain = {"name": wanted["name"]} if Marker.on(item.seen) else {}
-        return super().changes(item, wanted) | plain
 
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         pools = await where(self.cloud, "/subnetpools", "address_scope_id", [i.id for i in items])

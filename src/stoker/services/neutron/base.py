@@ -17,20 +17,24 @@ from stoker.services.neutron.dialect import NEUTRON
 _CORE = ("/networks", "/subnets", "/ports")  # Every other collection is from an extension.
 
 
-async def collect(cloud: Cloud, path: str, query: Query) -> list[Json]:
+async def collect(cloud: Cloud, path: str, query: Query, key: str = "") -> list[Json]:
     """The objects that a filter lets through. An extension that the cloud lacks has none."""
     try:
-        return await cloud.collect(NEUTRON, path, path.strip("/").replace("-", "_"), query)
+        return await cloud.collect(
+            NEUTRON, path, key or path.split("/")[-1].replace("-", "_"), query
+        )
     except NotOffered:
         if path in _CORE:
             raise
         return []
 
 
-async def where(cloud: Cloud, path: str, name: str, values: Collection[str]) -> list[Json]:
+async def where(
+    cloud: Cloud, path: str, name: str, values: Collection[str], key: str = ""
+) -> list[Json]:
     """The objects whose field has one of these values. An empty filter would list everything."""
     wanted = set(values)
-    listed = await collect(cloud, path, {name: sorted(wanted)}) if wanted else []
+    listed = await collect(cloud, path, {name: sorted(wanted)}, key) if wanted else []
     return [each for each in listed if each.get(name) in wanted]
 
 
@@ -72,10 +76,17 @@ class NeutronDriver(RestDriver):
             )
         ]
 
+    def forcing_when_seen(self, item: Item, wanted: Json) -> list[str]:
+        """Giving the stack's own project, or dropping that, changes nothing."""
+        own = self.cloud.project_id
+        is_moved = item.fields.get("project_id", own) != wanted.get("project_id", own)
+        return ["project_id"] * is_moved
+
     async def listed(self, items: Sequence[Item]) -> list[Json]:
-        if len(items) > IDS_IN_A_URL:  # One list of the project is cheaper than many by id.
+        # One list of the project is cheaper than many by id.
+        if len(items) > IDS_IN_A_URL and not any("project_id" in item.fields for item in items):
             return await self.listing(self.project_query())
-        return await where(self.cloud, self.path, "id", [item.id for item in items])
+        return await where(self.cloud, self.path, "id", [item.id for item in items], self.list_key)
 
     async def create(self, items: Sequence[Item]) -> list[str]:
         if len(items) == 1:
@@ -88,12 +99,8 @@ class NeutronDriver(RestDriver):
         return [found[0]["id"] for found in made]
 
     async def update(self, item: Item, changes: Json) -> None:
-        fields = {k: v for k, v in changes.items() if k not in self.afterwards}
-        if (text := fields.get("description")) is not None:
-            marked = item.marker.in_description(text)
-            fields["description"] = marked if marked.startswith(text) else text
-        if fields:
-            await super().update(item, fields)
+        if fields := {k: v for k, v in changes.items() if k not in self.afterwards}:
+            await super().update(item, self.keeping_marker(item, fields))
         if "tags" in changes:
             await self.cloud.send(self.call("PUT", item.id, "/tags", {"tags": changes["tags"]}))
 

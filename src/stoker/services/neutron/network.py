@@ -114,6 +114,7 @@ class Network(NeutronDriver):
             with_name,
             doc="A network that an admin maps to the physical network.",
             example={"network_type": "vxlan", "shared": False},
+            is_for_admins=True,
             can_be_external=True,
         ),
     )
@@ -160,6 +161,4 @@ async def _network_of_subnet(finder: Finder, name: str) -> str:
 LOOKUPS = [
     Lookup(kind=EXTERNAL_NETWORK, resolve=_external_network),
     Lookup(kind=NETWORK_OF_SUBNET, resolve=_network_of_subnet, name_is_of="subnet"),
-    Lookup(("neutron.segment",), "segment", NEUTRON, "/segments", "segments"),
-    Lookup(("neutron.qos_policy",), "QoS policy", NEUTRON, "/qos/policies", "policies"),
 ]

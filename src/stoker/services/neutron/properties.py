@@ -94,8 +94,9 @@ DESCRIPTION = Prop(unset="", doc="Free text about it.")
 TAGS = Prop(items=TEXT, unset=[], doc="Its tags. Those that others add are left alone.")
 PROJECT = replace(
     TENANT,
-    doc="Its project, which must be the stack's own.",
-    untested="it can have only one value",
+    names="project",
+    doc="Its project. Only an admin can give another than the stack's own.",
+    untested="a test knows no other project by name",
 )
 ENABLED = flag(True, doc="Whether it is switched on.")
 VALUE_SPECS = Prop(

@@ -40,6 +40,7 @@ class Aggregate(ImmediateDriver):
             },
             doc="A group of compute hosts. Only an admin can create one.",
             example={"name": "example"},
+            is_for_admins=True,
         ),
     )
     purge = NotPurged("it belongs to the whole cloud")

@@ -74,6 +74,7 @@ class Flavor(ImmediateDriver):
             _flavor,
             doc="A size of server. Only an admin can create one.",
             example={"ram": 64, "vcpus": 1},
+            is_for_admins=True,
             can_be_external=True,
         ),
     )

@@ -161,7 +161,7 @@ def _disks(fields: Json) -> list[Disk]:
     return disks
 
 
-def _collector(here: StackView) -> Json:
+def collector(here: StackView) -> Json:
     """The settings with which the server's agent finds its deployments."""
     return {"collectors": ["request", "local"], "request": {"metadata_url": here.address}}
 
@@ -178,7 +178,7 @@ def _user_data(fields: Json, expansion: Expansion) -> Any:
     elif user:
         parts.append(mime.Part(f"#cloud-config\nuser: {json.dumps(user)}\n", "cloud-config"))
     if style == "SOFTWARE_CONFIG" and expansion.here.listens:
-        settings = json.dumps({"os-collect-config": _collector(expansion.here), "deployments": []})
+        settings = json.dumps({"os-collect-config": collector(expansion.here), "deployments": []})
         script = (
             "#!/bin/sh\numask 077\nmkdir -p /var/lib/heat-cfntools\n"
             f"printf %s {shlex.quote(settings)} > /var/lib/heat-cfntools/cfn-init-data\n"
@@ -353,7 +353,7 @@ SERVER_TYPE = ResourceType(
         "networks": Computed(_networks, ("addresses", "port_details"), "fixed_ips"),
         "first_address": Computed(_first_address, ("addresses",), "fixed_ips"),
         "console_urls": Extra(),
-        "os_collect_config": FromStack(_collector),
+        "os_collect_config": FromStack(collector),
     },
     _server,
     doc="A server, with the ports and volumes that it asks for.",

@@ -1,16 +1,19 @@
 """Listeners."""
 
+from stoker.base.ref import Ref
 from stoker.base.values import Json
 from stoker.drivers.hot_type import ResourceType, same, with_name
 from stoker.drivers.lookup import Lookup
 from stoker.schema import coerce
 from stoker.schema.properties import TEXT, Prop, between, link
 from stoker.schema.samples import example_of
+from stoker.services.barbican.dialect import id_in
 from stoker.services.neutron.properties import address_range
 from stoker.services.octavia.children import BalancerChild
-from stoker.services.octavia.properties import COMMON, PROJECT, protocol
+from stoker.services.octavia.properties import COMMON, PROJECT, certificates, protocol
 
-_NO_CERTIFICATES = "it needs a certificate in Barbican, which the lab does not have"
+_NO_CERTIFICATES = "it needs a real certificate, so an example in the manual tests it"
+_STORED_AS = ("secret", "secret container")
 
 
 class Listener(BalancerChild):
@@ -77,6 +80,11 @@ class Listener(BalancerChild):
         ),
     )
     lookup = Lookup(("octavia.listener", "neutron.lbaas.listener"))
+
+    def needs(self, fields: Json, seen: Json) -> set[Ref]:
+        """Octavia reads the certificates again at each change, and Barbican does not guard them."""
+        own = {self.ref(kind, id_in(url)) for url in certificates(fields) for kind in _STORED_AS}
+        return super().needs(fields, seen) | own
 
     def claims(self, fields: Json) -> set[str]:
         family = fields["protocol"] if fields["protocol"] in ("UDP", "SCTP") else "TCP"

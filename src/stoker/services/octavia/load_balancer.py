@@ -20,15 +20,19 @@ from stoker.drivers.obstacle import Nature, Obstacle, openstack
 from stoker.drivers.purge_rules import Delete, needs, used_by, uses
 from stoker.schema.properties import Prop, formatted, link
 from stoker.schema.samples import example_of
+from stoker.services.barbican.dialect import id_in
 from stoker.services.neutron.base import where
 from stoker.services.neutron.floating_ip import added_addresses
 from stoker.services.neutron.router_ports import address_obstacle
 from stoker.services.octavia.base import STATUS, OctaviaDriver
-from stoker.services.octavia.dialect import OCTAVIA
-from stoker.services.octavia.properties import COMMON, PROJECT
+from stoker.services.octavia.properties import COMMON, PROJECT, certificates
 
 POLLS_IN_A_TURN = 8
 _PORT_IS_GONE = "vip_port_is_gone"
+
+
+def _certificates(balancer: Json) -> list[str]:
+    return [id_in(url) for child in balancer.get("children", ()) for url in certificates(child)]
 
 
 def _member_addresses(balancer: Json) -> list[tuple[str, Any]]:
@@ -103,6 +107,10 @@ class LoadBalancer(OctaviaDriver):
             needs("subnet", "additional_vips.subnet_id", goes_first=True),
             needs("security group", "vip_sg_ids", goes_first=True),
             needs("subnet", "children.subnet_id", goes_first=True),
+            *(
+                needs(kind, _certificates, goes_first=True)
+                for kind in ("secret", "secret container")
+            ),
             uses("port", _member_addresses, _port_addresses),
         ),
         parts="children",
@@ -207,8 +215,3 @@ class LoadBalancer(OctaviaDriver):
     async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         addresses = await added_addresses(self, [{"id": x.seen["vip_port_id"]} for x in items])
         return [a + b for a, b in zip(await super().additions(items), addresses, strict=True)]
-
-
-LOOKUPS = [
-    Lookup(("octavia.flavor",), "load balancer flavor", OCTAVIA, "/lbaas/flavors", "flavors")
-]

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from stoker.base.values import Json
 from stoker.schema.properties import TENANT, Prop, Schema, flag, link, one_of
 
 ADMIN_STATE = flag(True, doc="Whether it is enabled.")
@@ -17,3 +18,8 @@ POOL = link("pool", api="pool_id", required=True, fixed=True, doc="The pool that
 def protocol(doc: str, *samples: str) -> Prop:
     choices = ("TCP", "HTTP", "HTTPS", "TERMINATED_HTTPS", "PROXY", "UDP")
     return one_of(*choices, required=True, fixed=True, doc=doc, samples=samples)
+
+
+def certificates(listener: Json) -> list[str]:
+    urls = [listener.get("default_tls_container_ref"), *(listener.get("sni_container_refs") or ())]
+    return [url for url in urls if isinstance(url, str)]

@@ -1,0 +1,1 @@
+"""CloudFormation's types, each as another way to write a native one."""

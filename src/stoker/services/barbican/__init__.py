@@ -1,0 +1,1 @@
+"""Barbican: secrets, their containers, and orders."""

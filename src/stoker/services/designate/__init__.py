@@ -1,0 +1,1 @@
+"""Designate: DNS zones and record sets."""

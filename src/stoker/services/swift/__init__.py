@@ -1,0 +1,1 @@
+"""Swift: containers of objects."""

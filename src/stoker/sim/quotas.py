@@ -1,0 +1,31 @@
+"""Quotas as settings. Only Neutron's are enforced."""
+
+from stoker.sim.api import Json, Reply, Request, require_admin, route
+from stoker.sim.service import Service, World
+
+_PATH = "(?:/os-quota-sets|(?:/lbaas)?/quotas)/*"
+
+
+class Quotas(Service):
+    name = "quotas"
+
+    def __init__(self, cloud: World, key: str, names: str) -> None:
+        super().__init__(cloud)
+        self._key, self._usual = key, dict.fromkeys(names.split(), 10)
+        self.limits: dict[str, Json] = {}  # By project.
+
+    @route("GET", _PATH + "(/defaults?|)")
+    def show(self, request: Request, project_id: str, defaults: str) -> Reply:
+        return 200, {self._key: self._usual | ({} if defaults else self.limits.get(project_id, {}))}
+
+    @route("PUT", _PATH)
+    def update(self, request: Request, project_id: str) -> Reply:
+        require_admin(request, "update_quota")
+        self.limits[project_id] = self.limits.get(project_id, {}) | request.body[self._key]
+        return self.show(request, project_id, "")
+
+    @route("DELETE", _PATH)
+    def reset(self, request: Request, project_id: str) -> Reply:
+        require_admin(request, "delete_quota")
+        self.limits.pop(project_id, None)
+        return 202, None
