@@ -145,7 +145,7 @@ def test_tab_in_a_real_bash(sim):
         (default / "state.db").symlink_to(sim.state)
         # Ctrl-A goes to the start of the line, so that it is echoed and not run.
         typed = 'eval "$(_STOKER_COMPLETE=bash_source stoker)"\n'
-        typed += "stoker sta\tgr\tw\t-t temp\t--form\td\t\x01echo >line \nexit\n"
+        typed += "stoker stac\tgr\tw\t-t temp\t--form\td\t\x01echo >line \nexit\n"
         os.write(ours, typed.encode())
         while bash.poll() is None:
             if select.select([ours], [], [], 0.1)[0]:

@@ -194,7 +194,7 @@ def test_heat_is_not_disturbed_while_it_makes_a_copy(sim, faked):
 
 def test_rounds_end_if_heat_gets_no_further(sim, faked):
     ids = faked.create(network() | {"share": {"type": "OS::Heat::None", "depends_on": "subnet"}})
-    share = {"resource_type": "OS::Manila::Share", "physical_resource_id": ids["network"]}
+    share = {"resource_type": "OS::Trove::Instance", "physical_resource_id": ids["network"]}
     record_of(sim)["resources"]["share"] |= share
     assert faked.delete() == "DELETE_FAILED"
     assert "Heat says: Resource DELETE failed" in rescue(faked, "--yes", code=3).out
@@ -338,9 +338,9 @@ def test_what_only_heat_knows_goes_between_what_needs_it_and_what_it_needs(sim, 
     unknown = {"type": "OS::Heat::None", "depends_on": "subnet"}
     faked.create(network() | {"share": unknown, "port": port(depends_on="share")})
     (record,) = sim.cloud.heat.stacks.values()
-    record["resources"]["share"]["resource_type"] = "OS::Manila::Share"
+    record["resources"]["share"]["resource_type"] = "OS::Trove::Instance"
     start = len(sim.log())
-    assert "share (OS::Manila::Share) is left to Heat" in rescue(faked, "--yes").err
+    assert "share (OS::Trove::Instance) is left to Heat" in rescue(faked, "--yes").err
     asked = [path.split("/")[-3 if "stacks" in path else -2] for _, path in sim.writes(start)]
     assert asked == ["ports", "stacks", "subnets", "networks", "stacks"]
     assert (faked.stacks(), sim.census()) == ({}, {})

@@ -46,7 +46,7 @@ TEMPLATES = {
     + "parameters: {p: {type: number, default: 4, constraints: [{range: {max: 3}}]}}\n",
     "t.yaml:2: cannot read missing.yaml: No such file": HEAD
     + "resources: {a: {type: missing.yaml}}\n",
-    "only local files are read": NET + "    properties: {name: {get_file: 'http://a.invalid/b'}}\n",
+    "only https URLs are read": NET + "    properties: {name: {get_file: 'http://a.invalid/b'}}\n",
     "nested more than 10 deep": HEAD + "resources: {a: {type: t.yaml}}\n",
     "aliases expand too far": HEAD + BOMB,
     "nested more than 100 deep": "[" * 150,

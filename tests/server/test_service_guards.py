@@ -312,8 +312,9 @@ def test_access_rules_hold_for_routes_and_for_templates(service, world):
 
 
 def test_a_members_template_enrols_no_host(sim_service, sim):
-    url = sim_service.create({"host": resource("OS::Blazar::Host", name=HOSTS[0])})
-    assert "only an admin" in sim_service.wait(url, "CREATE_FAILED")["stack_status_reason"]
+    template = HOT | {"resources": {"host": resource("OS::Blazar::Host", name=HOSTS[0])}}
+    refusal = sim_service.heat("POST", "/stacks", {"stack_name": "a", "template": template}, 403)
+    assert "may not use the type OS::Blazar::Host" in str(refusal)
     assert sim_service.blazar("GET", "/os-hosts", by="admin") == []
 
 

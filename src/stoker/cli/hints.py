@@ -10,7 +10,7 @@ _COMMANDS: dict[str, dict[str, str]] = {
         "destroy delete down stack-delete": "stack delete NAME",
         "plan preview diff": "stack plan NAME -t FILE",
         "validate template-validate orchestration": "stack validate -t FILE",
-        "list ls state stacks stack-list": "stack list",
+        "list ls stacks stack-list": "stack list",
         "show status stack-show resource-list": "stack show NAME",
         "output output-show": "stack output NAME KEY",
         "graph": "stack graph NAME",

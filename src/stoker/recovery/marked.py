@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from stoker.base.errors import BadInput
 from stoker.base.values import Json
+from stoker.cloud.errors import NoSuchService, NotOffered, Refused
 from stoker.drivers.collection import RestDriver
 from stoker.drivers.description import Chosen, FoundObject
 from stoker.drivers.marker import Marker, unmarked
@@ -79,6 +80,17 @@ async def _unowned_objects(context: Context) -> list[FoundObject]:
     for driver in drivers.values():
         # Such as flavors, which carry markers but belong to no project.
         if isinstance(driver.purge, NotPurged) and isinstance(driver, RestDriver):
-            listed = [] if driver.has_natural_key else await driver.listing(driver.project_query())
-            found += [FoundObject(driver.name, each, {}) for each in listed]
+            found += [FoundObject(driver.name, each, {}) for each in await _listed(driver)]
     return [part for part in found if (part.kind, part.seen["id"]) not in inventory.owned]
+
+
+async def _listed(driver: RestDriver) -> list[Json]:
+    """Whoever may not list a kind, or is on a cloud without it, has made none."""
+    try:
+        return [] if driver.has_natural_key else await driver.listing(driver.project_query())
+    except (NoSuchService, NotOffered):
+        return []
+    except Refused as refusal:
+        if refusal.status != 403:
+            raise
+        return []
