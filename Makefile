@@ -50,7 +50,7 @@ test-cloud: $(READY) $(CLIENTS)
 	{ $(BIN)/pytest -q -n 4 --dist worksteal -m "$(MARKS) and not hosts" $(ARGS) || [ $$? = 5 ]; }
 
 test-suites: $(READY) $(CLIENTS)
-	settings="$$($(LAB) up)" && eval "$$settings" && .venv-clients/bin/python tools/suites.py $(BIN)/stoker
+	settings="$$($(LAB) up swift)" && eval "$$settings" && .venv-clients/bin/python tools/suites.py $(BIN)/stoker
 
 test-corpus: $(READY)
 	@test -f '$(CORPUS)/cases.jsonl' || { echo 'Set CORPUS to a folder with a cases.jsonl'; exit 2; }

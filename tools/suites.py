@@ -21,6 +21,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.request import urlopen
 
+import heat_functional
 import openstack
 
 AT_ONCE = 10  # Senlin's tests sleep for 5 s before each look.
@@ -32,7 +33,7 @@ WORDED = "it wants Senlin's very words"
 REFUSED = {
     "TestProfileTypeList.test_profile_type_list": "it wants the Docker profile",
     "TestProfileTypeOpeList.test_profile_type_operation_list": "it wants change_password",
-}
+} | heat_functional.MISSES
 
 
 def cases(suite: Any) -> Iterator[unittest.TestCase]:
@@ -58,7 +59,7 @@ def outcomes(suite: unittest.TestSuite) -> dict[str, str]:
 
 
 @contextmanager
-def service(stoker: str, folder: Path) -> Iterator[str]:
+def service(stoker: str, folder: Path, swift: str) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     words = [
@@ -69,6 +70,7 @@ def service(stoker: str, folder: Path) -> Iterator[str]:
         str(folder / "state.db"),
         "--bind",
         address,
+        *("--allow-url", swift),  # Some tests keep their templates in the lab's Swift.
     ]
     with (
         (folder / "serve.log").open("w") as log,
@@ -190,10 +192,15 @@ def main(stoker: str) -> bool:
     with TemporaryDirectory() as name, ExitStack() as undo:
         folder = Path(name)
         accounts = [new_project(admin, undo, stoker, folder) for _ in range(AT_ONCE)]
-        url = undo.enter_context(service(stoker, folder))
+        swift = str(admin.endpoint_for("object-store")).partition("AUTH_")[0]
+        url = undo.enter_context(service(stoker, folder, swift))
         verdicts = [report("Heat's gabbi steps", run_heat(url, accounts[0]))]
-        found = run_senlin(admin, undo, url, accounts, folder)
-        for sort in ("positive", "negative"):
+        own = heat_functional.run(admin, undo, url, accounts, folder)
+        verdicts.append(report("Heat's functional tests", own))
+        found = (
+            {} if os.environ.get("HEAT_ONLY") else run_senlin(admin, undo, url, accounts, folder)
+        )
+        for sort in ("positive", "negative") if found else ():
             own = {k.split()[1]: v for k, v in found.items() if k.startswith(sort)}
             verdicts.append(report(f"Senlin's {sort} tests", own, judged=sort == "positive"))
         bugs = [

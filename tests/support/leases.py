@@ -32,7 +32,9 @@ class Site:
         for pool in self.aggregates().values():
             for host in set(pool["hosts"]) & set(HOSTS):
                 self.by_hand(pool["name"], "remove_host", host=host)
-            if (pool["availability_zone"] or "").startswith("blazar_"):
+            if (pool["availability_zone"] or "").startswith("blazar_") or "reservation" in pool[
+                "metadata"
+            ]:
                 self.world.call("os-aggregates", "DELETE", f"/{pool['id']}")
 
     # Stoker

@@ -117,6 +117,7 @@ class Driver:
     ] = ()  # Fields that a generated template leaves to the cloud.
     extras_needing_write: ClassVar[tuple[str, ...]] = ()  # Extras that it takes a write to get.
     copied_as: ClassVar[str] = ""  # The kind of the copy that a Snapshot policy makes.
+    sources: ClassVar[tuple[str, ...]] = ()  # The fields that say what its data starts as.
     pace: ClassVar[float] = 1.0  # Seconds between the first polls.
     synchronous: ClassVar[bool] = False  # A write has usually taken effect when it is answered.
     bulk_size: ClassVar[int] = 1
@@ -130,6 +131,7 @@ class Driver:
     check_before_delete: ClassVar[bool] = False  # Its delete harms others without being refused.
     expendable: ClassVar[bool] = False  # Nothing is lost with it, so nobody need be asked.
     holds_data: ClassVar[bool] = False
+    can_suspend: ClassVar[bool] = False
     rebuilt_when_broken: ClassVar[bool] = True
     deletes_while_busy: ClassVar[bool] = False
     needs_parent_stopped: ClassVar[bool] = False  # Taking it from a running parent risks data.
@@ -391,6 +393,15 @@ class Driver:
     def copy_for(self, object_id: str, fields: Json) -> tuple[str, Json]:
         """The kind and the fields of the copy that a Snapshot policy makes."""
         return self.copied_as, {"source": object_id}
+
+    @classmethod
+    def restored(cls, copy_id: str, count: int) -> Json:
+        """What stands in for its `sources` to give it a copy's data. `count` rises each time."""
+        raise NotImplementedError
+
+    def suspension(self, item: Item, *, is_suspended: bool) -> Remedy | None:
+        """What would suspend or resume it, or None if nothing is left to do."""
+        return None
 
     def is_guarded(self, item: Item) -> bool:
         """Whether its delete is refused if anything that matters has changed since it was read."""

@@ -42,7 +42,7 @@ class Owners:
         hint = suggestion(name, (owner.name for owner in self.living(store)))
         raise BadInput(f"there is no {self.sort} {name!r} in {store.path}{hint}")
 
-    def bound(self, context: Context, name: str) -> Owner | None:
+    def bound(self, context: Context, name: str, *, only_here: bool = False) -> Owner | None:
         """The living owner of this name in the credentials' project and region.
 
         One that is bound elsewhere is refused, because all its objects would read as gone.
@@ -54,7 +54,8 @@ class Owners:
         for owner in alive:
             if (owner.project_id, owner.region) == (context.cloud.project_id, identity.region):
                 return owner
-        if alive and not context.permissions:  # A user of the service learns of no other project's.
+        # A user of the service learns of no other project's.
+        if alive and not (context.permissions or only_here):
             owner = alive[0]
             raise BadInput(
                 f"{self.sort} {name!r} is bound to project {owner.project_name} "

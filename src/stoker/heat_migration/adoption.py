@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 from stoker.base.errors import BadInput, Conflict
 from stoker.base.masking import Secrets
+from stoker.base.status import Status
+from stoker.base.times import parse_iso
 from stoker.cloud.errors import CloudError
 from stoker.cloud.service import Call
 from stoker.drivers.marker import Marker
@@ -14,6 +16,7 @@ from stoker.engine.model.edits import Edits
 from stoker.engine.model.preview import Preview
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
+from stoker.heat_migration import addresses
 from stoker.heat_migration.bundle import bundle_of
 from stoker.heat_migration.diagnosis import refuse_if_adopted
 from stoker.heat_migration.hidden import verify_hidden
@@ -28,7 +31,7 @@ from stoker.stacks.spec import Settings, StackSpec
 from stoker.store.records import Entry, Owner
 from stoker.store.specs import Goal
 
-_HEALTHY = tuple(
+HEALTHY = tuple(
     f"{each}_COMPLETE"
     for each in ("CREATE", "UPDATE", "CHECK", "RESUME", "ADOPT", "RESTORE", "SNAPSHOT", "ROLLBACK")
 )
@@ -67,7 +70,7 @@ async def adopt(
     if owner:
         _correct(context, owner, request.parameters)
     owner = owner or await _take_over(context, request, confirm)
-    warnings = await _mark(context, owner)
+    warnings = await mark(context, owner)
     proposal = await propose(context, owner, StackSpec.of(owner).inputs, wait_for_cloud=False)
     if users := list(dict.fromkeys(proposal.planned.stack.signal_users)):
         warnings.append(
@@ -83,23 +86,63 @@ async def _take_over(
 ) -> Owner:
     cloud, found = context.cloud, await find_stack(context.cloud, request.name)
     stack = await HeatStack.read(cloud, found["stack_name"], found["id"])
-    refuse_if_adopted(context, stack)
-    if stack.status not in _HEALTHY:
+    if stack.status not in HEALTHY:
         raise BadInput(
             f"only a healthy stack can be adopted, and Heat's is {stack.status}. "
             f"To tear it down: stoker stack rescue {stack.name}"
         )
+    matching = await match(context, STACKS.new(context, stack.name), stack, request)
+    verified = await verify_hidden(matching)
+    confirm()
+    return store(matching, stack, verified)
+
+
+async def match(
+    context: Context,
+    owner: Owner,
+    stack: HeatStack,
+    request: AdoptionRequest,
+    *,
+    keeps_addresses: bool = False,
+) -> HeatMatching:
+    """Find the objects of Heat's stack. The new owner gets that stack's id and times."""
+    refuse_if_adopted(context, stack)
     planner.check_name(stack.name)
-    bundle = await bundle_of(cloud, stack, request.parameters, request.ask)
-    owner = STACKS.new(context, stack.name)
+    if not context.store.outlines_of([stack.id]):  # It may have been adopted and forgotten before.
+        owner.id = stack.id
+    owner.created_at = parse_iso(stack.shown["creation_time"])
+    bundle = await bundle_of(context.cloud, stack, request.parameters, request.ask)
     spec = await inputs_for(context, owner, StackRequest(owner.name, bundle, request.signal_url))
     inherit(spec, owner, stack)
     planned = planner.plan_stack(spec, owner.name, owner.id, owner.project_id)
-    await (matching := HeatMatching(context, owner, stack, planned)).run()
-    verified = await verify_hidden(matching)
-    confirm()
-    details = StackSpec(spec, _settings(stack), adopted_from=stack.id, verified_parameters=verified)
-    matching.store(details, f"adopt from Heat's stack {stack.id}")
+    matching = HeatMatching(context, owner, stack, planned)
+    matching.keeps_addresses = keeps_addresses
+    await matching.run()
+    return matching
+
+
+def store(matching: HeatMatching, stack: HeatStack, verified: list[str]) -> Owner:
+    state, owner, inputs = (
+        matching.context.store,
+        matching.ledger.owner,
+        matching.planned.stack.spec,
+    )
+    details = StackSpec(
+        inputs, _settings(stack), adopted_from=stack.id, verified_parameters=verified
+    )
+    details.is_suspended = stack.status.startswith("SUSPEND")
+    with state.write():
+        matching.store(details, f"adopt from Heat's stack {stack.id}")
+        addresses.keep(state, owner)
+        if stack.status not in HEALTHY:
+            owner.status = Status(stack.status)
+            owner.status_reason = matching.ledger.mask(stack.shown["stack_status_reason"])
+            if owner.status.is_failed:
+                owner.good_spec, owner.good_revision = None, 0
+            matching.ledger.flush(conclude=True)
+        if changed_at := stack.shown.get("updated_time"):
+            owner.updated_at = parse_iso(changed_at)
+            state.submit(owner, None)
     return owner
 
 
@@ -134,10 +177,10 @@ def _settings(stack: HeatStack) -> Settings:
     )
 
 
-async def _mark(context: Context, owner: Owner) -> list[str]:
+async def mark(context: Context, owner: Owner) -> list[str]:
     """Only the recorded id makes an object ours, but the marker tells other owners so."""
 
-    async def mark(entry: Entry) -> str:
+    async def one(entry: Entry) -> str:
         try:
             if (seen := await gateway.read(entry)) and not Marker.on(seen):
                 await gateway.set_marker(entry, is_ours=True)
@@ -155,7 +198,7 @@ async def _mark(context: Context, owner: Owner) -> list[str]:
         gateway = context.gateway(ledger)
         entries = [each for each in ledger.entries.values() if each.cloud_id]
         try:
-            failures = await asyncio.gather(*map(mark, entries))
+            failures = await asyncio.gather(*map(one, entries))
             await asyncio.gather(*map(wait_until_idle, entries))
         finally:
             await gateway.close()

@@ -31,6 +31,7 @@ class Bundle:
     parameter_defaults: Json = field(default_factory=dict)
     registry: dict[str, str] = field(default_factory=dict)
     resource_registry: Json = field(default_factory=dict)  # The entries for single resources.
+    event_sinks: list[Json] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.findings = Findings(Secrets())
@@ -38,7 +39,9 @@ class Bundle:
         self._inline: dict[str, str] = {}
 
     def to_json(self) -> Json:
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+        """A stored digest is made from this, so a field that was added later counts only if set."""
+        found = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {name: value for name, value in found.items() if value or name != "event_sinks"}
 
     def given(self, parameters: Mapping[str, Any]) -> Self:
         """The same, but for these parameters."""
@@ -73,11 +76,14 @@ class Bundle:
             self._inline[file] = text
         return file
 
+    def text_of(self, file: str) -> str:
+        return self._inline.get(file) or self.templates[file]
+
     def _parse(self, file: str) -> tuple[Template | None, Findings]:
         if file not in self._parsed:
             template, own = None, Findings(self.findings.secrets)
             with own.noting():
-                template = Template.parse(self._inline.get(file) or self.templates[file], file, own)
+                template = Template.parse(self.text_of(file), file, own)
             self._parsed[file] = template, own
         return self._parsed[file]
 
@@ -127,6 +133,7 @@ class Bundle:
         bundle.parameters = environment.parameters | dict(parameters)
         bundle.parameter_defaults = environment.parameter_defaults
         bundle.registry, bundle.resource_registry = environment.types, environment.resources
+        bundle.event_sinks = environment.event_sinks
         places = environment.places | dict.fromkeys(parameters, Place("--parameter"))
         bundle._check_names({name: places[name] for name in bundle.parameters})
         for target in leaves([bundle.registry, bundle.resource_registry]):

@@ -1,25 +1,33 @@
 """Environment files: parameter values, how those of several files merge, and the registry."""
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import urljoin
 
-from stoker.base.errors import suggestion
+from stoker.base.errors import BadInput, suggestion
 from stoker.base.values import Json
 from stoker.hot.findings import Findings, Place, TemplateError
 from stoker.hot.parameters import Parameter
 from stoker.hot.source import Map
 from stoker.schema import coerce
 from stoker.schema.coerce import describe
+from stoker.schema.properties import REQUIRED, Prop, Schema, at_least, checked, one_of
 
 _STRATEGIES = ("overwrite", "merge", "deep_merge")
 _SECTIONS = ("parameters", "parameter_defaults", "parameter_merge_strategies", "resource_registry")
-_UNSUPPORTED_SECTIONS = ("event_sinks", "encrypted_param_names")
-_UNSUPPORTED_ENTRIES = ("base_url", "hooks")
-_RESTRICTED, _RESTRICTABLE = "restricted_actions", ("update", "replace")
+_SECTIONS_OF_LISTS = ("event_sinks", "encrypted_param_names")
+_RESTRICTED, _HOOKS = "restricted_actions", "hooks"
+HOOKS = [f"{when}-{what}" for what in ("create", "update", "delete") for when in ("pre", "post")]
+_CHOICES = {_RESTRICTED: ["update", "replace"], _HOOKS: HOOKS}
+MOST_SINKS = 10
+_SINK: Schema = {
+    "type": one_of("zaqar-queue", required=True),
+    "target": REQUIRED,
+    "ttl": at_least(60, default=3600),
+}
 _BUILT_IN = {"OS::Quantum*": "OS::Neutron*"}
 
 
@@ -62,6 +70,14 @@ class Registry:
         actions = self._entries_for(resource).get(_RESTRICTED)
         return actions if isinstance(actions, list) else []
 
+    def hooks(self, above: str = "") -> Iterator[tuple[str, list[str]]]:
+        """Each pattern for a path that has hooks, with those."""
+        for pattern, entries in self.resources.items():
+            if isinstance(entries, dict):
+                if isinstance(names := entries.get(_HOOKS), list):
+                    yield above + pattern, names
+                yield from Registry({}, entries).hooks(f"{above}{pattern}/")
+
     def _entries_for(self, resource: str) -> Json:
         own: Json = {}
         for pattern in sorted(self.resources, key=lambda pattern: pattern == resource):
@@ -84,14 +100,18 @@ class Environment:
     parameter_defaults: Json = field(default_factory=dict)
     types: dict[str, str] = field(default_factory=dict)
     resources: Json = field(default_factory=dict)
+    event_sinks: list[Json] = field(default_factory=list)
     places: dict[str, Place] = field(default_factory=dict)  # Of each parameter and each file.
     _strategies: dict[str, str] = field(default_factory=dict)
 
     def add(self, top: Map, declared: Mapping[str, Parameter], findings: Findings) -> None:
         """Lay one more file over those before it."""
-        top.allow_only(_SECTIONS + _UNSUPPORTED_SECTIONS, "environment section", findings)
-        for key in filter(top.get, _UNSUPPORTED_SECTIONS):
-            findings.error(TemplateError(top.at(key), f"{key} is not supported"))
+        top.allow_only(_SECTIONS + _SECTIONS_OF_LISTS, "environment section", findings)
+        if top.get("encrypted_param_names"):
+            message = "encrypted_param_names is not supported: only Heat can decrypt those"
+            findings.error(TemplateError(top.at("encrypted_param_names"), message))
+        with findings.noting():
+            self._add_sinks(top)
         with findings.noting():
             self._add_values(self.parameters, top, "parameters", declared, findings)
             section = top.section("parameters")
@@ -100,6 +120,15 @@ class Environment:
             self._add_values(self.parameter_defaults, top, "parameter_defaults", declared, findings)
         with findings.noting():
             self._add_registry(top.section("resource_registry"), findings)
+
+    def _add_sinks(self, top: Map) -> None:
+        try:
+            given = checked({"event_sinks": Prop(items=Prop(keys=_SINK))}, top, strict=False)
+        except BadInput as error:
+            raise TemplateError(top.at("event_sinks"), str(error)) from None
+        self.event_sinks += [e for e in given.get("event_sinks", ()) if e not in self.event_sinks]
+        if len(self.event_sinks) > MOST_SINKS:
+            raise TemplateError(top.at("event_sinks"), f"a stack may have {MOST_SINKS} event sinks")
 
     def _add_values(
         self,
@@ -129,12 +158,12 @@ class Environment:
     def _entries(self, registry: Map, findings: Findings) -> Json:
         entries: Json = {}
         for name, target in registry.items():
-            if name in _UNSUPPORTED_ENTRIES and not isinstance(target, Map):
+            if name == "base_url" and not isinstance(target, Map):
                 findings.error(TemplateError(registry.at(name), f"{name} is not supported"))
-            elif name == _RESTRICTED and not isinstance(target, Map):
+            elif name in _CHOICES and not isinstance(target, Map):
                 entries[name] = actions = target if isinstance(target, list) else [target]
-                if not all(action in _RESTRICTABLE for action in actions):
-                    message = f"{name} must be update, replace, or a list of both"
+                if not all(action in _CHOICES[name] for action in actions):
+                    message = f"{name} must be {', '.join(_CHOICES[name])}, or a list of these"
                     findings.error(TemplateError(registry.at(name), message))
             elif isinstance(target, Map):
                 entries[name] = self._entries(target, findings)

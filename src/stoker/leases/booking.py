@@ -97,7 +97,7 @@ class Search:
         self, fixed: Shares, preferred: Collection[int], excluded: Collection[int]
     ) -> Shares:
         """Choose hosts. `fixed` are those that a running lease has already, and keeps."""
-        reservations = self._lease.reservations
+        reservations = self._lease.of_hosts
         matching = [self.matching(each) for each in reservations]
         free = [[h for h in self.free(each, preferred) if h not in excluded] for each in matching]
         if (shares := share_out(reservations, free, fixed)) is None:
@@ -109,9 +109,7 @@ class Search:
         if not self._hosts:
             return NoRoom("no host is enrolled: an operator does that with `stoker host add`")
         lines = [f"there is no room from {shown(self._start)} to {shown(lease.end)}"]
-        for index, (reservation, hosts) in enumerate(
-            zip(lease.reservations, matching, strict=True)
-        ):
+        for index, (reservation, hosts) in enumerate(zip(lease.of_hosts, matching, strict=True)):
             others = [host for host in hosts if host.id not in fixed]
             unfit = [host for host in others if not host.is_reservable]
             booked = sum(host.is_reservable and host.id in self.taken for host in others)
@@ -137,7 +135,7 @@ class Search:
         return NoRoom("\n".join(lines), earliest)
 
     def _earliest(self, usable: list[list[int]]) -> float | None:
-        reservations = self._lease.reservations
+        reservations = self._lease.of_hosts
         if share_out(reservations, usable, {}) is None:
             return None
         rooms = self._rooms({host for hosts in usable for host in hosts})
@@ -159,7 +157,8 @@ class Search:
 
     def _rooms(self, hosts: Collection[int]) -> dict[int, "_Room"]:
         length, first = self._lease.end - self._start, math.ceil(self._start)
-        # Starts and ends are sorted separately, which is faster than pairs and gives the same gaps.
+        # Starts and ends are sorted separately, which is faster than pairs and gives the same gaps,
+        # also where the slots of several leases overlap.
         starts, ends = defaultdict(list), defaultdict(list)
         for host_id, since, until in self._occupancy(math.inf):
             starts[host_id].append(since)

@@ -7,6 +7,7 @@ from stoker.engine.run.context import Context
 from stoker.leases.host_reconciler import HostReconciler
 from stoker.leases.lease_reconciler import LeaseReconciler
 from stoker.leases.pools import FREE
+from stoker.leases.slot_reconciler import DISPOSABLE
 from stoker.leases.workspace import Workspace
 from stoker.services.blazar.host_pools import FREE_POOL, HostPool, LeaseImage
 from stoker.store.book import Booking, Host, Lease, Subject
@@ -99,4 +100,4 @@ class LeaseController(Workspace):
 
 def _is_disposable(entry: Entry) -> bool:
     is_failed = entry.kind == LeaseImage.name and entry.seen.get("status") != "active"
-    return is_failed or entry.kind == HostPool.name
+    return is_failed or entry.kind in (HostPool.name, *DISPOSABLE)

@@ -59,7 +59,7 @@ class BookedLease(ChildDriver):
                 return (await operations.change(context, lease.id, terms_for)).id
             terms = operations.terms_from(fields, None, now)
             project = await operations.lessee(context, None)
-            return operations.create(context, project, terms, str(item.marker)).id
+            return (await operations.request(context, project, terms, str(item.marker))).id
 
     def remove(self, item: Item) -> str:
         return operations.delete(self.context, item.id).id

@@ -2,13 +2,15 @@
 
 from dataclasses import asdict, dataclass
 
+from stoker.base.values import Json
 from stoker.drivers.obstacle import openstack, project_of
 from stoker.engine.controller.tasks import Task
 from stoker.engine.model.outcome import Blocker, Verdict
 from stoker.engine.run.job import blocker
 from stoker.engine.run.runner import abridged
-from stoker.leases.workspace import Workspace
+from stoker.leases.workspace import SCHEDULING, Workspace
 from stoker.services.blazar.host_pools import FREE_POOL
+from stoker.services.blazar.slots import SlotPool, flavor_name, is_preemptible
 from stoker.services.nova.hosts import server_on_host
 from stoker.store.book import Booking, BookingStage, Host, HostStatus, Lease
 
@@ -39,6 +41,8 @@ class HostReconciler:
         self.blockers: list[Blocker] = []
         self.trouble = ""
         self.is_lost = False  # Leases that have booked it should get another host.
+        self.has_slots = False  # A running lease has slots on it.
+        self._has_guests = False  # Servers that are about to go: preemptible, or in a slot.
 
     @property
     def holder(self) -> Allocation | None:
@@ -51,6 +55,9 @@ class HostReconciler:
         ours = lease_pools | {work.pool_id(FREE_POOL)}
         self.pools = {each["id"] for each in work.inventory.aggregates_of(host.name)} & ours
         work.scopes_in_use.add(host.scope)
+        names = [each["name"] for each in work.inventory.aggregates_of(host.name)]
+        if (held := self.holder) and not held.pool_id and held.booking.reservation_id in names:
+            return  # Its lease has come from Blazar, and the aggregate is not recorded yet.
         if work.is_sure_of(host.scope):
             self._note_arrival()
         self._find_blockers(ours)
@@ -93,6 +100,7 @@ class HostReconciler:
             work.watched_hosts.add(host.name)
         if host.is_going:
             return
+        self._preempt()
         if zoning := work.inventory.zoning(host.name, ours):
             relation = f"puts {host.name} in zone {zoning['availability_zone']}"
             command = openstack("aggregate remove host", zoning["id"], host.name)
@@ -102,8 +110,30 @@ class HostReconciler:
         # A lease deletes its own servers only at its end, and not on a host that it gives up early.
         leaving = holder.lease.project_id if holder and holder.lease.end <= work.now else None
         for server in [] if is_leased else work.inventory.servers.get(host.name, []):
-            if project_of(server) != leaving:
+            if is_preemptible(server) or self._is_in_a_slot(server):
+                self._has_guests = True
+            elif project_of(server) != leaving:
                 self.blockers.append(blocker(server_on_host(server)))
+
+    def _is_in_a_slot(self, server: Json) -> bool:
+        """Only an admin can name a flavor, and its lease deletes the server before it ends."""
+        name = server["flavor"].get("original_name")
+        flavors = (e for e in self._work.ledger.under("leases") if e.kind == SlotPool.name)
+        return any(name == flavor_name(each.fields["name"]) for each in flavors)
+
+    def _preempt(self) -> None:
+        work, name = self._work, self.host.name
+        due = [e for e in self.allocations if e.booking.start <= work.now < e.booking.end]
+        # One may have been let in just before the host left the free pool.
+        if self.has_slots or any(work.now < each.booking.start + SCHEDULING for each in due):
+            work.watched_hosts.add(name)
+        holder = self.holder.lease.project_id if self.holder else None
+        for server in work.inventory.servers.get(name, []) if due or self.has_slots else ():
+            if is_preemptible(server) and project_of(server) != holder:
+                scope = f"preempted/{server['id']}"
+                if work.delete_server(scope, server, "a lease starts", work.summary):
+                    about = f"server {server['id']} ({server['name']}) of {project_of(server)}"
+                    work.say(self.host.scope, "PREEMPTING", f"deleting the preemptible {about}")
 
     def _destination(self) -> str | None:
         """The id of the aggregate to move to, "" to leave them all, or None to stay put."""
@@ -118,7 +148,7 @@ class HostReconciler:
         if self.host.is_going and self.pools <= {free}:
             return ""
         if self.pools == {free} and not (
-            self.blockers or work.inventory.service_fault(self.host.name)
+            self.blockers or self._has_guests or work.inventory.service_fault(self.host.name)
         ):
             for each in self.allocations:
                 if each.booking.start <= work.now < each.booking.end and each.is_open:

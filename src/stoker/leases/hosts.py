@@ -1,5 +1,6 @@
 """Enrols, changes and withdraws hosts. Operations and stacks share these."""
 
+import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
@@ -12,13 +13,14 @@ from stoker.leases import site as sites
 from stoker.leases.booking import Search
 from stoker.leases.inventory import HostInventory
 from stoker.leases.site import WaitResult, as_operator, record_request
+from stoker.services.blazar.placement import offers_of
 from stoker.services.nova.hosts import hypervisors, server_on_host
 from stoker.store.book import Book, Booking, BookingStage, Host, HostStatus
 from stoker.store.store import Store
 
 LONGEST_VALUE = 1024
 # Blazar's API shows a host's own properties beside these.
-_RESERVED = (
+RESERVED = (
     *HOST_FACTS,
     *("service_name", "id", "name", "status", "reservable", "trust_id", "availability_zone"),
     *("created_at", "updated_at"),
@@ -29,7 +31,7 @@ def check_properties(properties: Mapping[str, str]) -> None:
     for key, value in properties.items():
         if not re.fullmatch(r"[\w:.-]{1,64}", key):
             raise BadInput(f"{key!r} cannot be a property: use letters, digits, '_', ':', '.', '-'")
-        if key in _RESERVED:
+        if key in RESERVED:
             raise BadInput(f"{key!r} is reported by Nova or Stoker, and cannot be set")
         if len(value) > LONGEST_VALUE:
             raise BadInput(f"the value of {key!r} has more than {LONGEST_VALUE} characters")
@@ -78,7 +80,10 @@ async def inspect(context: Context, names: Sequence[str]) -> list[Json]:
         if servers:
             listed = "\n".join(f"{each} {each.relation}" for each in map(server_on_host, servers))
             raise BadInput(f"only an empty host can be enrolled, but\n{listed}")
-    return list(found.values())
+    return [
+        f | {"offers": await offers_of(context.cloud, f["hypervisor_hostname"])}
+        for f in found.values()
+    ]
 
 
 def enrol(
@@ -93,7 +98,8 @@ def enrol(
     context, book = as_operator(context, "enrol a host"), Book(context.store)
     with context.store.write():
         sites.ensure_site(context)
-        for facts in found:
+        for facts in map(dict, found):
+            offers = facts.pop("offers", {})
             name, now = facts["service_name"], context.cloud.clock.now()
             if not book.hosts(name):
                 book.add(
@@ -102,7 +108,7 @@ def enrol(
             (host,) = book.hosts(name)
             if host.is_going:
                 host.is_going, host.status = False, HostStatus.ENROLLING
-            host.facts, host.outcome = facts, ""
+            host.facts, host.offers, host.outcome = facts, offers, ""
             _amend(context, host, properties, (), cleaning, "asked to enrol it")
 
 
@@ -145,6 +151,12 @@ def withdraw(context: Context, names: Sequence[str]) -> list[str]:
             host.is_going, host.outcome, host.status = True, "", HostStatus.WITHDRAWING
             record_request(context, host, "asked to withdraw it")
             book.save(host)
+        for each in book.allotments_between(context.cloud.clock.now(), math.inf):
+            for host in (host for host in going if host.id == each.host_id):
+                name = book.lease(each.lease_id).name
+                raise Conflict(
+                    f"lease {name} has slots on {host.name}: wait for its end, or delete it"
+                )
         for host in going:
             for booking in book.bookings_on(host):
                 _rebook(context, host, booking)

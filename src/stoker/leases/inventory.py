@@ -11,7 +11,13 @@ from stoker.base.values import Json
 from stoker.cloud.client import Cloud
 from stoker.drivers.obstacle import project_of
 from stoker.services.blazar.host_pools import HostPool
-from stoker.services.nova.hosts import HOST, all_servers, compute_services, servers_on
+from stoker.services.nova.hosts import (
+    HOST,
+    all_servers,
+    compute_services,
+    servers_on,
+    with_soft_deleted,
+)
 
 
 @dataclass
@@ -23,10 +29,15 @@ class HostInventory:
     servers: dict[str, list[Json]] = field(default_factory=dict)
     # By project, for those that were asked for: whether it has a server that has no host yet.
     scheduling: dict[str, bool] = field(default_factory=dict)
+    of_lessees: dict[str, list[Json]] = field(default_factory=dict)  # Likewise, all its servers.
 
     @classmethod
     async def take(
-        cls, cloud: Cloud, hosts: Collection[str] = (), projects: Collection[str] = ()
+        cls,
+        cloud: Cloud,
+        hosts: Collection[str] = (),
+        projects: Collection[str] = (),
+        lessees: Collection[str] = (),
     ) -> Self:
         """Aggregates are read before servers, so none is missed in an aggregate that is closed."""
         began = cloud.clock.now()
@@ -40,6 +51,8 @@ class HostInventory:
                 (project_of(each), each["status"]) == (project, "BUILD") and not each.get(HOST)
                 for each in building
             )
+        for project in lessees:
+            inventory.of_lessees[project] = await with_soft_deleted(cloud, project_id=project)
         found = await asyncio.gather(*(servers_on(cloud, host) for host in hosts))
         inventory.servers = dict(zip(hosts, found, strict=True))
         return inventory

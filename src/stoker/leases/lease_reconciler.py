@@ -3,19 +3,21 @@
 from dataclasses import asdict
 from functools import partial
 
+from stoker.base.times import shown
 from stoker.base.values import Json
 from stoker.drivers.obstacle import project_of
 from stoker.engine.controller.controller import StepSummary
 from stoker.engine.controller.tasks import Task
 from stoker.engine.model.outcome import Verdict
 from stoker.engine.model.plan import single_plan
+from stoker.leases import limits
 from stoker.leases.booking import Search, counted
 from stoker.leases.host_reconciler import Allocation, HostReconciler
-from stoker.leases.workspace import Workspace
+from stoker.leases.slot_reconciler import SlotReconciler
+from stoker.leases.workspace import SCHEDULING, Workspace
 from stoker.services.blazar.host_pools import LESSEE, STOKERS, ZONE_PREFIX, LeasedServer, LeaseImage
 from stoker.store.book import Booking, BookingStage, Lease, LeaseStatus, Reservation
 
-SCHEDULING = 60.0  # How long the end waits for a server that was let in, and has no host yet.
 _CAN_BE_SAVED = ("ACTIVE", "SHUTOFF", "PAUSED", "SUSPENDED")
 
 
@@ -34,6 +36,7 @@ class LeaseReconciler:
             b for b in work.book.bookings_of(lease) if b.stage != BookingStage.RETURNED
         ]
         self._summary = StepSummary()
+        self._slots = SlotReconciler(work, lease, hosts, self._summary, self._delete)
         self._pools: dict[str, Task] = {}  # By the id of their reservation.
         self._allocations: dict[Booking, Allocation] = {}
         for booking in self.bookings:
@@ -59,7 +62,11 @@ class LeaseReconciler:
                 self._become(LeaseStatus.STARTING)
         if self.is_over:
             self._become(LeaseStatus.DELETING if lease.is_going else LeaseStatus.TERMINATING)
-        for reservation in lease.reservations:
+        elif work.now >= lease.before_end > lease.start and lease.warned_of != lease.end:
+            lease.warned_of = lease.end
+            self.say(f"it ends at {shown(lease.end)}, and its servers are deleted then", "ENDING")
+        self._slots.prepare()
+        for reservation in lease.of_hosts:
             self._pools[reservation.id] = pool = self._ensure_pool(reservation)
             self._summary.count("its aggregate", pool)
             for booking in self._of(reservation):
@@ -133,18 +140,9 @@ class LeaseReconciler:
         return task.has_given_up
 
     def _delete(self, server: Json) -> None:
-        work, scope = self._work, f"{self.lease.scope}/servers/{server['id']}"
-        about = f"server {server['id']} ({server['name']})"
-        work.scopes_in_use.add(scope)
-        if work.ledger.under(scope):
-            self._summary.count(about, work.tasks.clear(scope))
-            return
-        self._summary.waits.append(about)
-        if work.is_sure_of(scope):
-            work.tasks.forget(scope)
-            work.ledger.claim(scope, LeasedServer.name, "", server, "its lease is over")
-            self.say(f"deleting {about}")
-            work.tasks.clear(scope)
+        scope = f"{self.lease.scope}/servers/{server['id']}"
+        if self._work.delete_server(scope, server, "its lease is over", self._summary):
+            self.say(f"deleting server {server['id']} ({server['name']})")
 
     def conclude(self) -> None:
         work, lease, summary = self._work, self.lease, self._summary
@@ -228,8 +226,9 @@ class LeaseReconciler:
         lease, summary = self.lease, self._summary
         if summary.waits:
             return None
-        lease.is_degraded, status = False, LeaseStatus.ACTIVE
-        for reservation in lease.reservations:
+        lease.is_degraded = self._slots.is_short
+        status = LeaseStatus.ERROR if summary.failures and lease.is_degraded else LeaseStatus.ACTIVE
+        for reservation in lease.of_hosts:
             bookings = [each for each in self._of(reservation) if each.end > self._work.now]
             serving = sum(map(self._is_serving, bookings))
             lease.is_degraded |= serving < sum(not each.is_replaced for each in bookings)
@@ -252,6 +251,9 @@ class LeaseReconciler:
         lease.deleted_at = work.now if lease.is_going else None
         for scope in work.tasks.under(lease.scope):
             work.tasks.forget(scope)
+        work.reached = {k: v for k, v in work.reached.items() if not k.startswith(lease.scope)}
+        if limits.limits_of(work.context.store).check_url:
+            work.spawn(f"the end of {lease.id}", limits.tell_of_end(work.context, lease))
         return LeaseStatus.DELETED if lease.is_going else LeaseStatus.TERMINATED
 
     def _become(self, status: LeaseStatus, reason: str = "") -> None:
@@ -262,7 +264,7 @@ class LeaseReconciler:
     def _replace_lost_hosts(self) -> None:
         work, lease, search = self._work, self.lease, None
         used = {each.host_id for each in self.bookings}
-        for reservation in lease.reservations:
+        for reservation in lease.of_hosts:
             for booking in self._of(reservation):
                 reconciler = self._host_of(booking)
                 is_needed = booking.end > work.now and not booking.is_replaced

@@ -3,10 +3,10 @@
 import hashlib
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from stoker.base.errors import BadInput, Conflict, Missing, suggestion
-from stoker.base.times import LATEST, moment, shown
+from stoker.base.times import LATEST, shown
 from stoker.base.values import Json, Named
 from stoker.cloud.errors import CloudError, Refused
 from stoker.drivers.lookup import NotFound
@@ -14,44 +14,30 @@ from stoker.drivers.obstacle import project_of
 from stoker.engine.model.outcome import Verdict
 from stoker.engine.model.preview import Action, Change, Preview
 from stoker.engine.run.context import Context
+from stoker.leases import limits, sizing
 from stoker.leases import site as sites
 from stoker.leases.booking import NoRoom, Search, Shares, check_keys, counted
 from stoker.leases.site import WaitResult, record_request
+from stoker.leases.slots import Room
+from stoker.leases.terms import Terms as Terms
+from stoker.leases.terms import terms_from as terms_from
+from stoker.services.blazar.slots import flavor_name
 from stoker.services.nova.hosts import all_servers
 from stoker.services.nova.server import Server
-from stoker.store.book import Book, Booking, BookingStage, Host, Lease, LeaseStatus, Reservation
+from stoker.store.book import (
+    HOSTS,
+    Book,
+    Booking,
+    BookingStage,
+    Host,
+    Lease,
+    LeaseStatus,
+    Reservation,
+)
 from stoker.store.store import Store
 
 MOST_RESERVATIONS = 50
 LATE_START = 60.0  # Blazar's times are whole minutes, so one that is just past means now.
-
-
-@dataclass(frozen=True)
-class Terms:
-    """What a user asks of a lease. In a change, None leaves that term as it is."""
-
-    name: str | None = None
-    start: float | None = None
-    end: float | None = None
-    length: float | None = None  # In place of an end.
-    reservations: Sequence[Reservation] | None = None
-    notice: float | None = None
-    resets_notice: bool = False
-
-
-def terms_from(fields: Json, lease: Lease | None, now: float) -> Terms:
-    """From the fields of Blazar's API, whose reservations are in their stored form already."""
-    start, end, before_end = (
-        moment(fields[name], now).at if fields.get(name) else None
-        for name in ("start_date", "end_date", "before_end_date")
-    )
-    last = end or (lease.end if lease else 0)
-    if before_end and not (start or 0) <= before_end <= last:
-        raise BadInput("before_end_date must be from start_date to end_date")
-    intended = [Reservation(**each) for each in fields.get("reservations", ())]
-    notice = before_end and last - before_end
-    resets = "before_end_date" in fields and not before_end
-    return Terms(fields.get("name"), start, end, None, intended or None, notice, resets)
 
 
 def _operator(context: Context) -> Context | None:
@@ -106,6 +92,8 @@ def _check(lease: Lease) -> None:
     if not 0 < len(lease.reservations) <= MOST_RESERVATIONS:
         raise BadInput(f"a lease has from 1 to {MOST_RESERVATIONS} reservations")
     for each in lease.reservations:
+        if len(each.addresses) > each.max:
+            raise BadInput("it requires more floating IPs than its amount")
         if not 0 < each.min <= each.max:
             raise BadInput(f"the minimum ({each.min}) must be from 1 to the maximum ({each.max})")
 
@@ -130,48 +118,95 @@ def _submit(context: Context, lease: Lease, what: str) -> None:
     Book(context.store).save(lease)
 
 
+def draft(context: Context, project: tuple[str, str], terms: Terms, origin: str) -> Lease:
+    """A lease with these terms that is not booked yet."""
+    assert terms.name is not None and terms.reservations is not None
+    clock, now = context.cloud.clock, context.cloud.clock.now()
+    start = max(terms.start or 0, math.floor(now))
+    return Lease(
+        id=clock.new_id(),
+        name=terms.name,
+        project_id=project[0],
+        project_name=project[1],
+        user_id=context.cloud.identity.user_id,
+        start=start,
+        end=start + (terms.length or 0) if terms.end is None else terms.end,
+        reservations=[replace(each, id=clock.new_id()) for each in terms.reservations],
+        notice=terms.notice,
+        origin=origin,
+        created_at=now,
+        updated_at=now,
+    )
+
+
+async def request(context: Context, project: tuple[str, str], terms: Terms, origin: str) -> Lease:
+    """Look up what the terms name, ask the site's check, and then `create`."""
+    terms = await sizing.resolved(context, terms)
+    lease = draft(context, project, terms, origin)
+    if not (_operator(context) or _namesake(Book(context.store), lease)):
+        _check(lease)
+        await limits.ask_the_service(context, lease, None)
+    return create(context, project, terms, origin)
+
+
 def create(context: Context, project: tuple[str, str], terms: Terms, origin: str) -> Lease:
     """A lease of that name with the same `origin` is returned, so a request can be repeated."""
-    assert terms.name is not None and terms.reservations is not None
-    _operator(context)
-    book, clock = Book(context.store), context.cloud.clock
+    is_limited, book = not _operator(context), Book(context.store)
+    lease = draft(context, project, terms, origin)
     with context.store.write():
-        now = clock.now()
-        lease = Lease(
-            id=clock.new_id(),
-            name=terms.name,
-            project_id=project[0],
-            project_name=project[1],
-            start=0,
-            end=0,
-            reservations=[replace(each, id=clock.new_id()) for each in terms.reservations],
-            notice=terms.notice,
-            origin=origin,
-            created_at=now,
-            updated_at=now,
-        )
-        if (
-            (namesake := _namesake(book, lease))
-            and namesake.origin == origin
-            and namesake.end > now
-        ):
+        now, namesake = context.cloud.clock.now(), _namesake(book, lease)
+        if namesake and namesake.origin == origin and namesake.end > now:
             _submit(context, namesake, "asked for again")
             return namesake
         if namesake:
             raise Conflict(
                 f"project {project[1]} has a lease {lease.name!r}: it is {namesake.status}"
             )
-        lease.start = _start(terms.start, now)
-        lease.end = lease.start + (terms.length or 0) if terms.end is None else terms.end
-        _check(lease)
-        if lease.end <= now:
-            raise BadInput(f"its end, {shown(lease.end)}, has passed")
-        hosts = book.hosts()
-        check_keys(lease.reservations, hosts)
-        book.add(lease)
-        _book(book, hosts, lease, now, [], set())
+        book_new(book, lease, terms.start, now, is_limited=is_limited)
         _submit(context, lease, f"booked from {shown(lease.start)} to {shown(lease.end)}")
     return lease
+
+
+def book_new(
+    book: Book, lease: Lease, start: float | None, now: float, *, is_limited: bool
+) -> None:
+    _start(start, now)
+    _check(lease)
+    if lease.end <= now:
+        raise BadInput(f"its end, {shown(lease.end)}, has passed")
+    hosts = book.hosts()
+    check_keys(lease.reservations, hosts)
+    book.add(lease)
+    _book_all(book, hosts, lease, None, now, set(), is_limited=is_limited)
+
+
+def _book_all(
+    book: Book,
+    hosts: Sequence[Host],
+    lease: Lease,
+    before: Lease | None,
+    now: float,
+    in_use: Collection[int],
+    *,
+    is_limited: bool,
+) -> None:
+    held, bookings = book.allotments_of(lease), book.bookings_of(lease)
+    is_running = bool(before and before.start <= now)
+    start = now if is_running else lease.start
+    if lease.of_hosts or bookings:
+        most = limits.most_hosts(book, hosts, lease, start) if is_limited else len(hosts)
+        spared = {each.host_id for each in held if each.host_id and is_running}
+        _book(book, hosts, lease, now, bookings, in_use, most, spared)
+    for each in held:
+        book.remove(each)
+    if others := [each for each in lease.reservations if each.type != HOSTS]:
+        whole = {each.host_id for each in book.bookings_of(lease) if each.end > start}
+        room = Room(book, hosts, lease, start, whole)
+        for reservation in others:
+            own = [each for each in held if each.reservation_id == reservation.id]
+            book.add(*room.allot(reservation, own, is_running=is_running))
+    if is_limited:
+        limits.check(book, hosts, lease, before, now)
 
 
 def _book(
@@ -181,8 +216,14 @@ def _book(
     now: float,
     before: Sequence[Booking],
     in_use: Collection[int],
+    most: int,
+    spared: set[int],
 ) -> None:
-    """Make the bookings fit the lease. `in_use` are the hosts that have its servers."""
+    """Make the bookings of whole hosts fit the lease.
+
+    `in_use` are the hosts that have its servers, and `spared` those that have its slots. Beyond its
+    minimum, it gets no more than `most` in all.
+    """
     start = max(lease.start, now) if before and before[0].start <= now else lease.start
     search, names = Search(book, hosts, lease, start), {host.id: host for host in hosts}
     running = [each for each in before if each.start <= now < each.end]
@@ -195,7 +236,7 @@ def _book(
             )
         booking.end = lease.end
     fixed: Shares = {}
-    for index, reservation in enumerate(lease.reservations):
+    for index, reservation in enumerate(lease.of_hosts):
         own = [b for b in running if b.reservation_id == reservation.id and not b.is_replaced]
         own.sort(key=lambda each: (each.host_id not in in_use, each.stage != BookingStage.HELD))
         for surplus in own[reservation.max :]:
@@ -208,10 +249,14 @@ def _book(
     for booking in before:
         (book.remove if booking.start > now else book.save)(booking)
     unreturned = {b.host_id for b in before if b.start <= now and b.stage != BookingStage.RETURNED}
-    shares = search.choose(fixed, {each.host_id for each in before}, unreturned)
+    shares = search.choose(fixed, {each.host_id for each in before}, unreturned | spared)
+    for host_id, index in reversed([*shares.items()]) if len(shares) > most else ():
+        is_spare = [*shares.values()].count(index) > lease.of_hosts[index].min
+        if len(shares) > most and is_spare and host_id not in fixed:
+            del shares[host_id]
     book.add(
         *(
-            Booking(host_id, lease.id, lease.reservations[index].id, start, lease.end)
+            Booking(host_id, lease.id, lease.of_hosts[index].id, start, lease.end)
             for host_id, index in shares.items()
             if host_id not in fixed
         )
@@ -222,6 +267,9 @@ def host_ids(store: Store, lease: Lease) -> dict[str, int]:
     """The ids of its hosts, by the `hostId` that Nova shows its project in place of a name."""
     book = Book(store)
     ids = {b.host_id for b in book.bookings_of(lease) if b.stage != BookingStage.RETURNED}
+    ids |= {
+        each.host_id for each in book.allotments_of(lease) if each.host_id and not lease.ended_at
+    }
     return {
         hashlib.sha224((lease.project_id + host.name).encode()).hexdigest(): host.id
         for host in (book.hosts() if ids else ())
@@ -237,10 +285,14 @@ async def servers_of(context: Context, lease: Lease) -> dict[int, list[Json]]:
         listed = await all_servers(operator.cloud, project_id=lease.project_id)
     else:
         listed = await Server(context.cloud, {}).listing({})
+    shared = {each.host_id for each in Book(context.store).allotments_of(lease)}
+    flavors = {name for each in lease.reservations for name in (each.id, flavor_name(each.id))}
     found: dict[int, list[Json]] = {}
     for server in listed:
         if project_of(server) == lease.project_id and server["hostId"] in hosts:
-            found.setdefault(hosts[server["hostId"]], []).append(server)
+            flavor = server["flavor"].get("original_name") or server["flavor"].get("id")
+            if hosts[server["hostId"]] not in shared or flavor in flavors:
+                found.setdefault(hosts[server["hostId"]], []).append(server)
     return found
 
 
@@ -248,12 +300,17 @@ async def change(context: Context, name: str, terms_for: Callable[[Lease], Terms
     """Change all or nothing, and delete no server. The terms are made from the newest lease."""
     book, lease = Book(context.store), reachable(context, name)
     in_use = await servers_of(context, lease) if terms_for(lease).reservations else {}
+    is_limited, sizes = not _operator(context), sizing.Sizes(context)
+    await sizes.look_up(terms_for(lease).reservations or (), lease.reservations)
+    if is_limited and limits.limits_of(context.store).check_url:
+        _amend(context, changed := replace(lease), sizes.filled(terms_for(lease)))
+        await limits.ask_the_service(context, changed, lease)
     with context.store.write():
         now, lease = context.cloud.clock.now(), book.lease(lease.id)
         if lease.is_going:
             raise BadInput(f"lease {lease.name!r} is {lease.status}")
         before = replace(lease)
-        _amend(context, lease, terms_for(before))
+        _amend(context, lease, sizes.filled(terms_for(before)))
         _check(lease)
         if _namesake(book, lease) and not lease.ended_at:
             raise Conflict(f"project {lease.project_name} has a lease {lease.name!r} already")
@@ -265,11 +322,15 @@ async def change(context: Context, name: str, terms_for: Callable[[Lease], Terms
                 raise BadInput(f"{shown(lease.end)} has passed: to end it now, delete it")
             hosts = book.hosts()
             check_keys([r for r in lease.reservations if r not in before.reservations], hosts)
-            _book(book, hosts, lease, now, book.bookings_of(lease), in_use)
+            _book_all(book, hosts, lease, before, now, in_use, is_limited=is_limited)
         _submit(
             context, lease, f"changed: it lasts from {shown(lease.start)} to {shown(lease.end)}"
         )
     return lease
+
+
+def _sort_of(each: Reservation) -> tuple[object, ...]:
+    return each.type, each.where, each.size, each.affinity, each.network
 
 
 def _amend(context: Context, lease: Lease, terms: Terms) -> None:
@@ -287,8 +348,11 @@ def _amend(context: Context, lease: Lease, terms: Terms) -> None:
         lease.notice = terms.notice
     if (intended := terms.reservations) is None:
         return
-    if has_started and [each.where for each in intended] != [e.where for e in lease.reservations]:
+    if has_started and list(map(_sort_of, intended)) != list(map(_sort_of, lease.reservations)):
         raise BadInput(f"lease {lease.name!r} has started: only its numbers of hosts can change")
+    for new, old in zip(intended, lease.reservations, strict=True) if has_started else ():
+        if new.type != HOSTS and new.min < old.min:
+            raise BadInput(f"lease {lease.name!r} has started: an amount can only rise")
     ids = [each.id for each in lease.reservations]
     ids += [context.cloud.clock.new_id() for _ in intended[len(ids) :]]
     lease.reservations = [replace(each, id=key) for each, key in zip(intended, ids, strict=False)]
@@ -330,6 +394,9 @@ def delete(context: Context, lease_id: str) -> Lease:
         for booking in book.bookings_of(lease):
             booking.end = min(booking.end, now)
             (book.remove if booking.start > now else book.save)(booking)
+        for allotment in book.allotments_of(lease):
+            allotment.end = min(allotment.end, now)
+            (book.remove if allotment.start > now else book.save)(allotment)
         if lease.end > now:
             # Snapshots that are under way keep their time.
             lease.notice = now - lease.before_end

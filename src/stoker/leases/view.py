@@ -9,7 +9,19 @@ from datetime import UTC, datetime
 
 from stoker.base.times import timestamp
 from stoker.base.values import Json
-from stoker.store.book import Book, Booking, BookingStage, Host, Lease, LeaseStatus, Subject
+from stoker.services.blazar.reservations import SIZE
+from stoker.store.book import (
+    ADDRESSES,
+    Allotment,
+    Book,
+    Booking,
+    BookingStage,
+    Host,
+    Lease,
+    LeaseStatus,
+    Reservation,
+    Subject,
+)
 
 
 def summary(lease: Lease) -> Json:
@@ -30,7 +42,15 @@ def summary(lease: Lease) -> Json:
 
 def describe_leases(book: Book, leases: Sequence[Lease]) -> list[Json]:
     names = {host.id: host.name for host in book.hosts()}
-    return [_describe(lease, book.bookings_of(lease), names) for lease in leases]
+    described = [_describe(lease, book.bookings_of(lease), names) for lease in leases]
+    for lease, shown in zip(leases, described, strict=True):
+        allotments = book.allotments_of(lease) if lease.of_hosts != lease.reservations else []
+        for reservation, row in zip(lease.reservations, shown["reservations"], strict=True):
+            if own := [each for each in allotments if each.reservation_id == reservation.id]:
+                row |= _as_blazar_terms(reservation)
+                row["hosts"] = sorted(names[each.host_id] for each in own if each.host_id)
+                row["addresses"] = [each.address for each in own if each.address]
+    return described
 
 
 def _describe(lease: Lease, bookings: Sequence[Booking], names: dict[int, str]) -> Json:
@@ -41,7 +61,7 @@ def _describe(lease: Lease, bookings: Sequence[Booking], names: dict[int, str]) 
         "reservations": [
             {
                 "id": each.id,
-                "resource_type": "physical:host",
+                "resource_type": each.type,
                 "min": each.min,
                 "max": each.max,
                 "where": each.where,
@@ -98,6 +118,25 @@ def _blazar_ages(subject: Subject) -> Json:
     return {name: _blazar_time(at, "%Y-%m-%d %H:%M:%S") for name, at in ages.items()}
 
 
+def _as_blazar_terms(each: Reservation) -> Json:
+    if each.type == ADDRESSES:
+        return {
+            "amount": each.min,
+            "network_id": each.network,
+            "required_floatingips": each.addresses,
+        }
+    if each.is_of_slots:
+        size = {name: each.size.get(resource) for name, resource in SIZE.items()}
+        made = {"flavor_id": each.id, "source_flavor": each.flavor or None, "server_group_id": None}
+        return size | made | {"amount": each.min, "affinity": each.affinity}
+    before_end = "snapshot" if each.snapshots else "default"
+    return {"min": each.min, "max": each.max, "before_end": before_end}
+
+
+def blazar_span(booked: Booking | Allotment) -> Json:
+    return {"start_date": _blazar_time(booked.start), "end_date": _blazar_time(booked.end)}
+
+
 def as_blazar_lease(lease: Lease) -> Json:
     stage = 0 if lease.status == LeaseStatus.PENDING else 2 if lease.ended_at else 1
     events = (
@@ -114,7 +153,7 @@ def as_blazar_lease(lease: Lease) -> Json:
         "status": lease.status,
         "degraded": lease.is_degraded,
         "project_id": lease.project_id,
-        "user_id": None,
+        "user_id": lease.user_id or None,
         "trust_id": None,
         "reservations": [
             common
@@ -123,10 +162,8 @@ def as_blazar_lease(lease: Lease) -> Json:
             | {
                 "id": each.id,
                 "resource_id": each.id,
-                "resource_type": "physical:host",
-                "min": each.min,
-                "max": each.max,
-                "before_end": "snapshot" if each.snapshots else "default",
+                "resource_type": each.type,
+                **_as_blazar_terms(each),
                 "status": ("pending", "active", "deleted")[stage],
                 "missing_resources": lease.is_degraded,
                 "resources_changed": False,

@@ -10,11 +10,12 @@ from stoker.engine.controller.tasks import Task
 from stoker.engine.run.context import Context
 from stoker.leases.inventory import HostInventory
 from stoker.leases.pools import PoolController
-from stoker.services.blazar.host_pools import HostPool
+from stoker.services.blazar.host_pools import HostPool, LeasedServer
 from stoker.store.book import Book
 from stoker.store.records import Owner, Phase
 
 READ_EVERY = 5.0
+SCHEDULING = 60.0  # How long the end waits for a server that was let in, and has no host yet.
 READ_SOON = 2.0  # After an inventory that failed, or while something is awaited.
 
 
@@ -35,6 +36,8 @@ class Workspace(PoolController):
         self.scopes_in_use: set[str] = set()
         self.watched_hosts: set[str] = set()
         self.watched_projects: set[str] = set()
+        self.watched_lessees: set[str] = set()  # The projects whose servers are all to be listed.
+        self.reached: dict[str, object] = {}  # By scope, the last goal that a task has reached.
         # By id, hosts that would not move: until when they cannot be booked, and why.
         self.resting: dict[int, tuple[float, str]] = {}
         self._is_outdated = False
@@ -43,6 +46,7 @@ class Workspace(PoolController):
     def begin_step(self) -> None:
         self.now, self._is_outdated = self.clock.now(), False
         self.scopes_in_use, self.watched_hosts, self.watched_projects = set(), set(), set()
+        self.watched_lessees = set()
         self.is_fresh, self._used_at = (
             self._used_at != self.inventory.taken_at,
             self.inventory.taken_at,
@@ -53,19 +57,18 @@ class Workspace(PoolController):
         is_lacking = self.watched_hosts - inventory.servers.keys() or (
             self.watched_projects - inventory.scheduling.keys()
         )
+        is_lacking = is_lacking or self.watched_lessees - inventory.of_lessees.keys()
         pause = READ_SOON if self.summary.waits or self.read_error else READ_EVERY
         is_urgent = (self._is_outdated or is_lacking) and not self.read_error
         if not self.is_busy_with("inventory") and (is_urgent or self.now >= self.read_at + pause):
             self.read_at = self.now
-            self.spawn(
-                "inventory",
-                self._read_inventory(sorted(self.watched_hosts), sorted(self.watched_projects)),
-            )
+            watched = (self.watched_hosts, self.watched_projects, self.watched_lessees)
+            self.spawn("inventory", self._read_inventory(*map(sorted, watched)))
 
-    async def _read_inventory(self, hosts: list[str], projects: list[str]) -> None:
+    async def _read_inventory(self, *watched: list[str]) -> None:
         try:
             self.inventory, self.read_error = (
-                await HostInventory.take(self.context.cloud, hosts, projects),
+                await HostInventory.take(self.context.cloud, *watched),
                 None,
             )
         except CloudError as error:
@@ -109,6 +112,20 @@ class Workspace(PoolController):
             task = self.tasks.get(entry.path)
             summary.count(f"its {entry.kind}", task if task and not task.is_done else Task(None))
         return bool(left)
+
+    def delete_server(self, scope: str, server: Json, why: str, summary: StepSummary) -> bool:
+        """It is true in the step that starts on it."""
+        about = f"server {server['id']} ({server['name']})"
+        self.scopes_in_use.add(scope)
+        if self.ledger.under(scope):
+            summary.count(about, self.tasks.clear(scope))
+            return False
+        summary.waits.append(about)
+        if is_time := self.is_sure_of(scope):
+            self.tasks.forget(scope)
+            self.ledger.claim(scope, LeasedServer.name, "", server, why)
+            self.tasks.clear(scope)
+        return is_time
 
     def say(self, scope: str, status: str, reason: str) -> None:
         self.ledger.announce(scope, status, reason)

@@ -78,6 +78,18 @@ class Authorities:
         authority = self._keeping_lasting(grant_id, previous) if grant.is_temporary else grant_id
         return self._context(authority, [grant])
 
+    async def take_trust(self, trust_id: str, *, keep: bool) -> str:
+        """The authority for a trust that Heat was given. It is empty if we cannot use that."""
+        try:
+            token = await self._keystone.log_in_by_trust(trust_id)
+        except (Refused, NeedsCredentials):
+            return ""
+        assert token.details.project
+        author = Author(token, token.details.project, frozenset({"orchestration"}))
+        if keep:
+            self._save(_grant_id(author), _grant(author, GrantSort.TRUST, trust_id))
+        return _grant_id(author)
+
     def _save(self, grant_id: str, grant: Grant) -> None:
         """Its time says that a request is using it. What it replaces is retired."""
         now, body = self._operator.cloud.clock.now(), msgspec.to_builtins(grant)

@@ -71,6 +71,11 @@ def calendar(store: Store, start: float, end: float | None) -> Calendar:
         raise BadInput(f"the calendar's end must be after its start, {shown(start)}")
     book = Book(store)
     bookings = book.bookings_between(start, end or start + MONTH)
+    slots = [each for each in book.allotments_between(start, end or start + MONTH) if each.host_id]
+    # To whoever wants a whole host, one with slots is taken.
+    bookings += [
+        Booking(e.host_id or 0, e.lease_id, e.reservation_id, e.start, e.end) for e in slots
+    ]
     end = end or min(max((each.end for each in bookings), default=start + 86400), start + MONTH)
     leases = {key: book.lease(key) for key in dict.fromkeys(each.lease_id for each in bookings)}
     return Calendar(start, end, book.hosts(), bookings, leases)
@@ -78,7 +83,9 @@ def calendar(store: Store, start: float, end: float | None) -> Calendar:
 
 async def create(context: Context, project: str | None, terms: Terms, origin: str) -> Lease:
     """The same `origin` again gives the lease that it has booked, so that a command can resume."""
-    return operations.create(context, await operations.lessee(context, project), terms, origin)
+    return await operations.request(
+        context, await operations.lessee(context, project), terms, origin
+    )
 
 
 async def extend(context: Context, name: str, end: float | None, span: float) -> Lease:

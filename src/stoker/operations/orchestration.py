@@ -1,22 +1,30 @@
 """What a user of the service can ask of a stack. Each change is stored, and left to a worker."""
 
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 
+from msgspec import structs
+
 from stoker.base.errors import BadInput, Conflict, Forbidden, Missing
 from stoker.base.masking import Secrets
+from stoker.base.paths import lineage
+from stoker.base.status import Status
 from stoker.base.values import Json
-from stoker.drivers.records import Group
 from stoker.drivers.registry import DRIVERS, TYPES
+from stoker.engine.model.plan import is_in_snapshot
 from stoker.engine.model.preview import Action as Action
+from stoker.heat_migration import exports
 from stoker.hot.bundle import Bundle
-from stoker.operations import stacks
+from stoker.operations import stack_actions, stacks
 from stoker.operations.access import Access
 from stoker.operations.caller import Caller, Page, PageRequest
 from stoker.stacks import listing as stack_listing
-from stoker.stacks import planner
+from stoker.stacks import nested_view, planner
+from stoker.stacks.as_built import as_built
+from stoker.stacks.nested_view import NestedView
 from stoker.stacks.proposal import STACKS, Proposal, StackRequest, good_inputs, propose_request
 from stoker.stacks.scope import identity
 from stoker.stacks.spec import Settings, StackInputs, StackSpec, id_at
@@ -30,6 +38,7 @@ from stoker.store.store import Store
 
 T = TypeVar("T")
 _SIGNALLED = {each.kind for each in TYPES.values() if each.needs_signals}
+_SERVICES = {driver.name: getattr(driver, "service", None) for driver in DRIVERS}
 _SECRET_FIELDS = {driver.name: driver.secret for driver in DRIVERS}
 
 
@@ -42,7 +51,21 @@ class _Contents:
     @cached_property
     def entries(self) -> list[Entry]:
         found = self._store.entries(self._owner.id)
+        found = [each for each in found if not is_in_snapshot(each.path)]
         return [each for each in found if each.phase not in (Phase.GONE, Phase.KEPT)]
+
+    @cached_property
+    def planned(self) -> planner.StackPlan:
+        return as_built(self._owner, self.entries)
+
+    @cached_property
+    def under(self) -> dict[str, list[Entry]]:
+        """By a path, the entries at or under it."""
+        found = defaultdict[str, list[Entry]](list)
+        for entry in self.entries:
+            for path in lineage(entry.path):
+                found[path].append(entry)
+        return found
 
     @cached_property
     def secrets(self) -> Secrets:
@@ -99,8 +122,27 @@ class StackRecord:
         row: Json = {name: getattr(owner, name, None) for name in Listed._fields}
         row |= {"id": self.id, "owner_id": owner.id, "path": self.path, "title": self.name}
         for entry in self.caller.store.entries(owner.id, self.path) if self.path else ():
-            row |= {"status": entry.status, "status_reason": entry.reason, "parent_id": above.id}
+            status, reason = self.status_of(entry)
+            row |= {"status": status, "status_reason": reason, "parent_id": above.id}
         return Listed(**row)
+
+    def status_of(self, holder: Entry) -> tuple[Status, str]:
+        """Of the nested template or group that has this entry."""
+        return nested_view.status_of(holder, self.contents.under[holder.path], self.owner.status)
+
+    def nested(self) -> NestedView:
+        """It plans the whole stack again, so it is not for lists."""
+        found = nested_view.view_of(self.contents.planned, self.path)
+        return found if self.shows_values else NestedView(found.template | {"resources": {}})
+
+    def type_of(self, entry: Entry) -> str:
+        """What the registry makes of the type that was written."""
+        assert self.spec
+        registry, target = self.spec.bundle.root_registry, entry.label
+        for path in reversed([*lineage(entry.path)][:-1]):
+            label = next((e.label for e in self.contents.under[path] if e.path == path), "")
+            target, registry = registry.resolve(label, path.rpartition("/")[2], "")
+        return target
 
     def events(self, asked: PageRequest, **filters: Any) -> Page[Event]:
         store = self.caller.store
@@ -234,10 +276,44 @@ def may_use(caller: Caller, type_name: str) -> bool:
     return caller.is_admin or not (type_name in TYPES and TYPES[type_name].is_for_admins)
 
 
+def is_offered(caller: Caller, type_name: str) -> bool:
+    """Whether the cloud has the service that a type needs."""
+    service = _SERVICES.get(TYPES[type_name].kind) if type_name in TYPES else None
+    return not service or bool(caller.backend.operator.cloud.identity.endpoint(service))
+
+
 def check_types(caller: Caller, planned: planner.StackPlan) -> None:
     for type_name in sorted({node.target for node in planned.stack.nodes.values()}):
         if not may_use(caller, type_name):
             raise Forbidden(f"you may not use the type {type_name}")
+        if not is_offered(caller, type_name):
+            raise BadInput(f"ResourceTypeUnavailable: the cloud has no service for {type_name}")
+
+
+async def adopt(stack: StackRecord, sent: Submission, exported: Json) -> StackRecord:
+    """Make a new stack of the objects that an export names."""
+    caller = stack.caller
+
+    def check(planned: planner.StackPlan) -> None:
+        check_types(caller, planned)
+        caller.check_quotas(stack.owner)
+
+    context = await caller.work_context()
+    await exports.adopt(context, stack.owner, _request(stack, sent), sent.settings, exported, check)
+    return stack
+
+
+async def restore(read_stack: Callable[[], StackRecord], key: str) -> None:
+    async def prepare() -> tuple[Owner, StackRequest, Settings]:
+        stacks.require_at_rest(owner := read_stack().staying().owner)
+        request = stack_actions.restoring(caller.store, owner, key)
+        most = caller.quotas.resources_per_stack
+        return owner, structs.replace(request, most_resources=most), StackSpec.of(owner).settings
+
+    caller = (first := read_stack()).caller
+    await stacks.submit_apply(
+        await caller.work_context(first.whole()), prepare, partial(_check_rules, caller)
+    )
 
 
 # The other changes
@@ -259,6 +335,26 @@ async def check(stack: StackRecord) -> None:
     stacks.submit_check(await stack.caller.standing_context(owner), owner)
 
 
+async def switch(stack: StackRecord, action: str) -> None:
+    owner = stack.whole()
+    stack_actions.submit_suspension(await stack.caller.work_context(owner), owner, action)
+
+
+async def snapshot(stack: StackRecord, name: str) -> Json:
+    owner = stack.whole()
+    return stack_actions.submit_snapshot(await stack.caller.work_context(owner), owner, name)
+
+
+async def delete_snapshot(stack: StackRecord, key: str) -> None:
+    stack_actions.show_snapshot(stack.caller.store, owner := stack.whole(), key)
+    stack_actions.submit_snapshot_delete(await stack.caller.work_context(owner), owner, key)
+
+
+def clear_hook(stack: StackRecord, entry: Entry, name: str) -> None:
+    stack.caller.require_writable(stack.owner)
+    stack_actions.clear_hooks(stack.caller.store, stack.owner, [entry.path], name)
+
+
 async def cancel_with_rollback(stack: StackRecord) -> None:
     owner = stack.whole()
     stacks.cancel_with_rollback(await stack.caller.standing_context(owner), owner)
@@ -273,8 +369,6 @@ def mark_unhealthy(
     stack: StackRecord, entry: Entry, *, is_unhealthy: bool, reason: str, shown_id: str
 ) -> None:
     stack.caller.require_writable(stack.owner)
-    if entry.kind == Group.name:
-        raise BadInput(f"{entry.path.rpartition('/')[2]!r} holds other resources: mark those")
     context = stack.caller.request_context()
     stacks.mark_unhealthy(
         context, stack.owner, entry, is_unhealthy=is_unhealthy, reason=reason, shown_id=shown_id

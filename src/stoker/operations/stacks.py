@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from stoker.base.errors import BadInput, Conflict, Missing
+from stoker.base.paths import is_under
 from stoker.base.status import COMPLETE, FAILED, IN_PROGRESS, Status
 from stoker.base.values import Json
 from stoker.engine.model.plan import Plan
@@ -124,7 +125,7 @@ async def apply(
             plan_id=saved.id if saved else "",
         )
         StackSpec.of(owner).timeout = owner.spec.fallback = None
-        _submit(context, proposed, "UPDATE" if owner.good_spec else "CREATE", options)
+        _submit(context, proposed, request.action_on(exists=bool(owner.good_spec)), options)
         return proposed
 
     submitted = await submit_when_settled(
@@ -192,7 +193,7 @@ async def submit_apply(
             rollback_on_failure=not settings.disable_rollback, first_revision=owner.revision + 1
         )
         with context.store.write():
-            _submit(context, proposed, "UPDATE" if owner.version else "CREATE", options)
+            _submit(context, proposed, request.action_on(exists=bool(owner.version)), options)
             check(proposed)
         return owner
 
@@ -214,7 +215,7 @@ def require_staying(owner: Owner) -> None:
         raise Conflict(f"stack {owner.name!r} is {owner.status}, and can only be deleted")
 
 
-def _require_at_rest(owner: Owner) -> None:
+def require_at_rest(owner: Owner) -> None:
     require_staying(owner)
     if owner.status.is_in_progress:
         raise Conflict(f"stack {owner.name!r} is {owner.status}: wait for that")
@@ -223,7 +224,7 @@ def _require_at_rest(owner: Owner) -> None:
 def submit_check(context: Context, owner: Owner) -> None:
     with context.store.write():
         context.store.refresh(owner)
-        _require_at_rest(owner)
+        require_at_rest(owner)
         runner.submit(context, owner, lifecycle.CHECK, owner.spec.options, Plan())
 
 
@@ -246,7 +247,7 @@ def cancel(context: Context, owner: Owner) -> None:
         if not newest.status.is_in_progress:
             raise Conflict(f"stack {newest.name!r} is {newest.status}, so nothing can be cancelled")
         newest.status = Status.of(newest.status.action, FAILED)
-        newest.status_reason = "a user has cancelled it"
+        newest.status_reason = runner.CANCELLED
         now = context.cloud.clock.now()
         return Event(newest.id, now, "", newest.status, newest.status_reason, newest.id)
 
@@ -260,13 +261,16 @@ def mark_unhealthy(
     store = context.store
     with store.write():
         store.refresh(owner)
-        _require_at_rest(owner)
-        spec, living = StackSpec.of(owner), {each.id for each in store.entries(owner.id)}
+        require_at_rest(owner)
+        spec, entries = StackSpec.of(owner), store.entries(owner.id)
+        living = {each.id for each in entries}
         if entry.id not in living:
             raise BadInput(f"{entry.path!r} has just been replaced")
-        spec.unhealthy = {k: v for k, v in spec.unhealthy.items() if k in living - {entry.id}}
+        # A nested template or a group stands for all the resources in it.
+        ids = {entry.id, *(e.id for e in entries if e.label and is_under(e.path, entry.path))}
+        spec.unhealthy = {k: v for k, v in spec.unhealthy.items() if k in living - ids}
         if is_unhealthy:
-            spec.unhealthy[entry.id] = reason = reason or MARKED
+            spec.unhealthy |= dict.fromkeys(sorted(ids), reason := reason or MARKED)
         status = Status.of(lifecycle.CHECK, FAILED if is_unhealthy else COMPLETE)
         now = context.cloud.clock.now()
         store.submit(owner, Event(owner.id, now, entry.path, status, reason, shown_id))

@@ -17,7 +17,10 @@ from stoker.server.call import ApiRequest
 from stoker.server.routes import Api, Refusal, Reply
 from stoker.worker.resources import Resources
 
-APIS = {api.name: api for api in (orchestration.API, clustering.API, reservation.API, signed.API)}
+APIS = {
+    api.name: api
+    for api in (orchestration.API, clustering.API, reservation.API, signed.API, signed.HEATS_API)
+}
 # An error gets the status of the first row that fits it.
 _STATUSES = (
     (Unauthenticated, 401),

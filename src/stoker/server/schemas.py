@@ -21,6 +21,7 @@ def describe(schema: Schema | None) -> Json:
 
 def _describe(prop: Prop) -> Json:
     shown: Json = {"type": _TYPES.get(prop.read, "string"), "required": prop.required}
+    shown |= {"description": prop.doc} if prop.doc else {}
     if prop.items:
         shown |= {"type": "list", "schema": {"*": _describe(prop.items)}}
     elif prop.keys is not None:

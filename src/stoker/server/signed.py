@@ -21,3 +21,14 @@ async def receive(call: ApiRequest, **_: str) -> None:
 
 
 API = Api("signals", routes.all, errors.as_heat)
+
+heats = Routes("/v1")
+
+
+@heats.on("POST PUT", "/signal/{arn...}", PUBLIC)
+async def receive_for_heat(call: ApiRequest, arn: str) -> None:
+    await signals.signal_heats_url(call.backend, call.query.get("Signature", ""), call.body)
+
+
+# It stands where Heat's second API stood, for the alarm URLs of stacks that were moved here.
+HEATS_API = Api("cloudformation", heats.all, errors.as_heat)

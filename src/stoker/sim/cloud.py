@@ -23,6 +23,7 @@ from stoker.sim.manila import Manila
 from stoker.sim.neutron import Neutron
 from stoker.sim.nova import Nova
 from stoker.sim.octavia import Octavia
+from stoker.sim.placement import Placement
 from stoker.sim.quotas import Quotas
 from stoker.sim.service import World
 from stoker.sim.swift import Swift
@@ -79,6 +80,7 @@ class SimulatedCloud(World):
                 self.keystone,
                 self.blazar,
                 self.heat,
+                Placement(self, self.nova),
                 *(each(self) for each in (Designate, Barbican, Swift, Manila, Aodh)),
             )
         }

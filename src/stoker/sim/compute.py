@@ -42,6 +42,16 @@ class Compute(Hosts):
         require_admin(request, "flavor-manage")
         return lookup(self.flavors, flavor_id, "Flavor")
 
+    def as_embedded(self, flavor_id: str) -> Json:
+        """Nova shows either the id or the rest, by the microversion."""
+        flavor = self.flavors.get(flavor_id, {})
+        specs = dict(flavor.get("extra_specs", {}))
+        return {"id": flavor_id, "original_name": flavor.get("name"), "extra_specs": specs}
+
+    @route("GET", "/flavors/*/os-extra_specs")
+    def list_specs(self, request: Request, flavor_id: str) -> Reply:
+        return 200, {"extra_specs": self._flavor(request, flavor_id)["extra_specs"]}
+
     @route("GET", "/flavors(?:/detail)?")
     def list_flavors(self, request: Request) -> Reply:
         sees_all = request.user.admin and request.param("is_public") == "None"

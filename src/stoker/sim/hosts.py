@@ -17,6 +17,8 @@ class Hosts(Service):
         self.aggregates: dict[str, Json] = {}
         self.hosts: dict[str, Json] = {}
         self.takes_any_host = False  # And any zone.
+        self.providers: dict[str, Json] = {}  # Placement's, other than the hosts' own.
+        self.devices: dict[str, Json] = {}  # By host, its further `inventories` and its `traits`.
         self._aggregates_made = 0
         for number in range(1, 7):
             self.add_host(f"host{number}")
@@ -38,7 +40,27 @@ class Hosts(Service):
     def _has_servers(self, *hosts: str) -> bool:
         return any(server.get(HOST, "") in hosts for server in self.servers.values())
 
-    def _lets_in(self, host: str, project_id: str, reservation: str | None) -> bool:
+    def slots_used(self, host: str, name: str) -> int:
+        flavors = (each["flavor"] for each in self.servers.values() if each.get(HOST) == host)
+        return sum(f"resources:{name}" in each.get("extra_specs", ()) for each in flavors)
+
+    def _has_slot(self, host: str, specs: Json, reservation: str) -> bool:
+        is_in = any(
+            e["metadata"].get("reservation") == reservation for e in self._memberships(host)
+        )
+        return is_in and any(
+            f"resources:{name}" in specs and inventory["total"] > self.slots_used(host, name)
+            for provider in self.providers.values()
+            for name, inventory in provider["inventories"].items()
+            if provider["host"] == host
+        )
+
+    def _lets_in(self, host: str, server: Json, reservation: str | None) -> bool:
+        project_id, specs = server["project_id"], server["flavor"].get("extra_specs", {})
+        if slotted := specs.get("aggregate_instance_extra_specs:reservation"):
+            return self._has_slot(host, specs, slotted)
+        if specs.get("blazar:preemptible") == "true":
+            return any(each["name"] == "freepool" for each in self._memberships(host))
         pools = [
             each
             for each in self._memberships(host)
@@ -60,7 +82,7 @@ class Hosts(Service):
             for name, host in self.hosts.items()
             if (host["state"], host["status"]) == ("up", "enabled")
             and (zone in ("", self._zone(name) or "nova") or self.takes_any_host)
-            and self._lets_in(name, server["project_id"], hints.get("reservation"))
+            and self._lets_in(name, server, hints.get("reservation"))
             and (policy != "anti-affinity" or name not in kin)
             and (policy != "affinity" or kin <= {name})
         ]

@@ -149,7 +149,7 @@ class Nova(Attachments):
             },
             {
                 "status": "BUILD",
-                "flavor": {"id": asked["flavorRef"]},
+                "flavor": self.as_embedded(asked["flavorRef"]),
                 "image": {"id": image} if image and not has_own_root else "",
                 "root_volume": root,
                 "asked_zone": asked.get("availability_zone"),
@@ -327,7 +327,11 @@ class Nova(Attachments):
             server = self._changeable(user, server_id, "ACTIVE", "SHUTOFF")
             self._check_fit(details["flavorRef"], server["image"] and server["image"]["id"])
             server |= {"status": "RESIZE", TASK: "resize_prep", "old_flavor": server["flavor"]}
-            done = {"status": "VERIFY_RESIZE", TASK: None, "flavor": {"id": details["flavorRef"]}}
+            done = {
+                "status": "VERIFY_RESIZE",
+                TASK: None,
+                "flavor": self.as_embedded(details["flavorRef"]),
+            }
             self.cloud.later(3, lambda: server.update(done))
         else:
             before, after = {
@@ -335,6 +339,11 @@ class Nova(Attachments):
                 "os-stop": ("ACTIVE", "SHUTOFF"),
                 "os-start": ("SHUTOFF", "ACTIVE"),
                 "pause": ("ACTIVE", "PAUSED"),
+                "unpause": ("PAUSED", "ACTIVE"),
+                "suspend": ("ACTIVE", "SUSPENDED"),
+                "resume": ("SUSPENDED", "ACTIVE"),
+                "rescue": ("ACTIVE", "RESCUE"),
+                "unrescue": ("RESCUE", "ACTIVE"),
             }[action]
             self._changeable(user, server_id, before)["status"] = after
         return 202, None

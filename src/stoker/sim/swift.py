@@ -40,7 +40,7 @@ class Swift(Service):
         if key not in self.containers:
             raise ApiError(404, "The resource could not be found.")
         if item:
-            return _at_object(request, self.containers[key]["objects"], item)
+            return _at_object(request, self.containers[key], item)
         return self._at_container(request, key, status)
 
     def _at_container(self, request: Request, key: str, status: int) -> Reply:
@@ -70,9 +70,13 @@ def _listing(request: Request, names: Iterable[str]) -> Reply:
     )
 
 
-def _at_object(request: Request, objects: list[str], name: str) -> Reply:
+def _at_object(request: Request, container: Json, name: str) -> Reply:
+    objects, texts = container["objects"], container.setdefault("texts", {})
     if request.method == "PUT":
         objects += [name] * (name not in objects)
+        texts[name] = json.dumps(request.body)
+    elif request.method == "GET" and name in objects:
+        return raw(200, texts.get(name, ""), _OWN)
     elif name not in objects:
         raise ApiError(404, "The resource could not be found.")
     elif request.method == "DELETE":

@@ -85,7 +85,10 @@ class InstanceGroup(AutoScalingGroup):
                     ["LaunchConfigurationName"], "must be a Ref to one of this stack"
                 )
         own = {
-            "Tags": settings.get("Tags"),
+            "Tags": [
+                *(shaping(settings.get("Tags")) or ()),
+                {"Key": "metering.groupname", "Value": self.own_id},
+            ],
             "SubnetId": next(iter(shaping(settings.get("subnets", []))), None),
         }
         launch = shaping(node.position.given("properties", not isinstance(given, Unknown)))

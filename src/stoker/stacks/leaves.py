@@ -34,6 +34,8 @@ from stoker.engine.model.plan import DesiredResource
 from stoker.hot.bundle import ANY_ATTRIBUTE
 from stoker.hot.evaluate import dig
 from stoker.schema.properties import PropertyError, translate
+from stoker.services.heat.values import TestResource
+from stoker.stacks import restoration
 from stoker.stacks.hints import Hints, ignore, without_hints
 from stoker.stacks.nodes import TemplateNode
 from stoker.stacks.spec import default_name_stem
@@ -143,6 +145,8 @@ class Leaf(TemplateNode):
         if hints.ignore_changes:
             with self._blaming("metadata"):
                 ignore(hints.ignore_changes, self.type, main, helpers)
+        for each in resources if self.stack.spec.restored else ():
+            restoration.apply_to(each, self.stack)
         return resources
 
     def _resources(self, final: bool) -> list[DesiredResource]:
@@ -224,6 +228,9 @@ class Leaf(TemplateNode):
         self.stack.plan.consulted.add(self.path)
         if not path:
             return {name: self.attribute([name]) for name in attributes}
+        if kept := self.stack.spec.kept_attributes.get(self.origin.key, {}).get(path[0]):
+            self.secrets.add(kept)
+            return kept
         value: Any
         match attributes.get(name := path[0]):
             case Computed(compute, sources, follows):
@@ -255,13 +262,16 @@ class ExternalLeaf(Leaf):
         return term != "update_policy"
 
     def _shape(self, *, final: bool) -> list[DesiredResource]:
-        if not self.type.can_be_external:
+        kind = self.type.kind
+        if kind == TestResource.name:  # It stands for an object of the kind that it names.
+            kind = str(dig(self._properties(False), ["entity_name"])).removesuffix("s")
+        if not (self.type.can_be_external or (kind != self.type.kind and kind in IN_THE_CLOUD)):
             raise self.position.error("external_id", f"{self.label} takes no external_id")
         if not isinstance(given := self.position.given("external_id", False), str):
             message = "external_id must be a string, and cannot depend on a resource"
             raise self.position.error("external_id", message)
-        self.stack.plan.borrowed.add(Named(self.type.kind, given))
-        fields = {"kind": self.type.kind, "id": Named(self.type.kind, given)}
+        self.stack.plan.borrowed.add(Named(kind, given))
+        fields = {"kind": kind, "id": Named(kind, given)}
         origin = f"{self.position.written.at('external_id')}: {self.path}"
         return [
             DesiredResource(

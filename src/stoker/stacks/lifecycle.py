@@ -1,4 +1,4 @@
-"""Carries out the spec that a stack has: its run, its rollback, or its check."""
+"""Carries out the spec that a stack has: a run, a rollback, a check or another action."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +15,7 @@ from stoker.engine.preview.drift import find_drift
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
-from stoker.stacks import rollback
+from stoker.stacks import rollback, snapshots, suspension
 from stoker.stacks.proposal import Choices, adopt_plan, propose
 from stoker.stacks.spec import StackSpec
 from stoker.store.records import Owner, Phase
@@ -31,6 +31,10 @@ async def resume(context: Context, owner: Owner) -> Result:
     """Carry on with the stored spec. It destroys no more than its author has agreed to."""
     if owner.status == Status.of(CHECK, IN_PROGRESS):
         return await _record_check(context, owner)
+    if owner.status.action in (suspension.SUSPEND, suspension.RESUME):
+        return await suspension.carry_out(context, owner)
+    if snapshots.is_at_work(owner):
+        return await snapshots.carry_out(context, owner)
     spec, options = StackSpec.of(owner), owner.spec.options
     if options.goal is not Goal.PRESENT:
         return await runner.execute(context, owner, Plan())
@@ -89,6 +93,8 @@ async def _record_check(context: Context, owner: Owner) -> Result:
         return await _conclude(context, owner, Status.of(CHECK, FAILED), str(error))
     drift = {each.path: f"{each.about}, and was added outside Stoker" for each in found.additions}
     drift |= {each.path: each.reason for each in found.changes}
+    unfinished = (e for e in context.store.entries(owner.id) if e.phase is Phase.LIVE and e.label)
+    drift |= {e.path: "it has never worked" for e in unfinished if not (e.proven or e.retired)}
     why = runner.abridged([f"{path}: {reason}" for path, reason in drift.items()])
     status = Status.of(CHECK, FAILED if drift else COMPLETE)
     return await _conclude(context, owner, status, why, drift)

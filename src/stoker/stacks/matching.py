@@ -10,7 +10,7 @@ from stoker.engine import claims
 from stoker.engine.model.plan import DesiredResource, Fact, in_order
 from stoker.engine.preview.existing import Existing, mark_complete
 from stoker.engine.run.context import Context
-from stoker.stacks import history
+from stoker.stacks import history, listing
 from stoker.stacks.planner import StackPlan
 from stoker.stacks.spec import StackSpec
 from stoker.store.records import Entry, Owner
@@ -19,6 +19,8 @@ from stoker.store.specs import Goal, RunOptions
 
 class Matching:
     """Walks a plan in order. A subclass finds the objects. Nothing is written until `store`."""
+
+    is_lenient = False  # Whether parts of the stack may be missing.
 
     def __init__(self, context: Context, owner: Owner, planned: StackPlan) -> None:
         self.context = context
@@ -55,7 +57,7 @@ class Matching:
 
     async def _match(self, desired: DesiredResource) -> Entry | None:
         leaders = [await self.visited[path] for path in desired.after]
-        if desired.unfold:
+        if desired.unfold and (all(leaders) or not self.is_lenient):
             await self._visit(desired.unfold())
         driver, facts = self.ledger.drivers[desired.kind], self.planned.plan.facts
         entry = self.ledger.add(desired.path, desired.kind, desired.label)
@@ -64,6 +66,7 @@ class Matching:
             facts[desired.path] = Fact(UNKNOWN, UNKNOWN)
             return None
         mark_complete(entry, desired)
+        entry.public_id = desired.public_id
         entry.revision, entry.after = 1, [leader.id for leader in leaders if leader]
         self.ledger.save(entry)
         seen, item = entry.seen, self.ledger.item(entry)
@@ -88,6 +91,9 @@ class Matching:
         owner.spec.details, owner.spec.secrets = spec, sorted(plan.secrets)
         owner.protection = dict.fromkeys(plan.protected, True)
         outputs = {k: v if is_known(v) else None for k, v in plan.outputs()[0].items()}
+        listing.describe(owner)
+        owner.spec.hooks = dict(spec.inputs.bundle.root_registry.hooks())
+        owner.spec.sinks = spec.inputs.bundle.event_sinks
         with context.store.write():
             claims.commit(context, self.ledger, "ADOPT", RunOptions(Goal.PRESENT, frozenset()))
             history.record(context, owner, summary)

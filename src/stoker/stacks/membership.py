@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from stoker.drivers.recorded import Recorded
 from stoker.drivers.records import Group
 from stoker.engine.model.preview import Preview
-from stoker.stacks.spec import Membership
+from stoker.stacks.spec import Membership, generation_id
 from stoker.store.records import Entry, Phase
 
 _SENT = (Phase.LIVE, Phase.UNANSWERED, Phase.TOMBSTONE)
@@ -22,7 +22,8 @@ def membership_of(
     for entry in sorted(entries, key=lambda entry: not entry.retired):
         group, _, name = entry.path.rpartition("/")
         if group and entry.label:
-            members[group][name] = entry.cloud_id or own_id(entry.path)
+            attempt = entry.attempt * (entry.kind != Group.name)
+            members[group][name] = entry.cloud_id or generation_id(own_id(entry.path), attempt)
     for entry in entries:
         references = entry.fields.get("references", {}) if entry.kind == Group.name else {}
         members[entry.path] |= {k: v for k, v in references.items() if k in members[entry.path]}

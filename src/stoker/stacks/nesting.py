@@ -14,7 +14,7 @@ from stoker.schema.limits import DEEPEST_NESTING
 from stoker.schema.properties import TEXT, PropertyError, PropertyErrors, mapping, misnamed
 from stoker.stacks.containers import Container
 from stoker.stacks.nodes import TemplateNode
-from stoker.stacks.scope import Scope
+from stoker.stacks.scope import Scope, identity
 
 # What Heat makes of a null, even for a parameter that has a default.
 _EMPTY = {"string": "", "number": 0, "boolean": False, "comma_delimited_list": [], "json": {}}
@@ -32,7 +32,7 @@ def _as_heat_passes_it(items: list[Any]) -> str:
 
 class Nested(Container):
     template: Template
-    _scope: Scope
+    scope: Scope
 
     @property
     def _through(self) -> tuple[Place, ...]:
@@ -82,7 +82,7 @@ class Nested(Container):
             final,
         )
         desired_resources = scope.expand()
-        self._scope, self.members = scope, scope.nodes
+        self.scope, self.members = scope, scope.nodes
         return self._gate(desired_resources)
 
     def check_spelling(self) -> None:
@@ -98,7 +98,13 @@ class Nested(Container):
     def reference(self, *, final: bool) -> Any:
         if final and "OS::stack_id" in self.template.outputs:
             return self.attribute(["OS::stack_id"])
-        return super().reference(final=final)
+        if not (final and self.stack.spec.has_arns):
+            return super().reference(final=final)
+        own = identity(self.origin.stack_name, self.origin.path, self.own_id)
+        name = self.stack.spec.inherited(f"{self.path}/", own)["OS::stack_name"]
+        arn = f"arn:openstack:heat::{self.stack.project_id}:stacks/{name}/{self.own_id}"
+        self.stack.by_reference[arn] = self
+        return arn
 
     def _check_own_attribute(self, path: Sequence[Any]) -> None:
         if path[0] not in (*self.template.outputs, "show"):
@@ -106,7 +112,7 @@ class Nested(Container):
 
     def _own_attribute(self, members: dict[str, TemplateNode], path: Sequence[Any]) -> Any:
         if not path:
-            return {name: self._scope.output(name) for name in self.template.outputs}
+            return {name: self.scope.output(name) for name in self.template.outputs}
         return (
-            dig(self._scope.output(path[0]), path[1:]) if path[0] in self.template.outputs else None
+            dig(self.scope.output(path[0]), path[1:]) if path[0] in self.template.outputs else None
         )

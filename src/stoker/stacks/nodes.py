@@ -12,7 +12,7 @@ from typing import Any
 
 from stoker.base.errors import suggestion
 from stoker.base.values import UNKNOWN, Json, NotKnownYet
-from stoker.engine.model.plan import DesiredResource, Plan
+from stoker.engine.model.plan import DesiredResource, Plan, is_in_snapshot
 from stoker.hot.budget import Budget, Room
 from stoker.hot.environment import Registry
 from stoker.hot.evaluate import dig, is_call
@@ -44,12 +44,13 @@ class Stack:
     signal_users: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)  # For the plan.
     hints: dict[str, Hints] = field(default_factory=dict)  # By path.
+    lapsed: set[str] = field(default_factory=set)  # Of the keys in the spec's `restored`.
     resources: int = 0
     budget: Budget = field(default_factory=Budget)
 
     def __post_init__(self) -> None:
         self.bundle, self.findings = self.spec.bundle, self.spec.bundle.findings
-        self.plan = Plan(secrets=self.findings.secrets)
+        self.plan = Plan(secrets=self.findings.secrets, leaves_out=is_in_snapshot)
 
     def admit(self, desired_resources: list[DesiredResource]) -> list[DesiredResource]:
         self.desired_resources |= {desired.path: desired for desired in desired_resources}

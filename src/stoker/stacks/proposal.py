@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from stoker.base.errors import BadInput, Conflict, suggestion
 from stoker.base.paths import is_under
+from stoker.base.values import Json
 from stoker.drivers.records import Group
 from stoker.engine.model.edits import Edits
-from stoker.engine.model.preview import Preview
+from stoker.engine.model.preview import Ground, Preview
 from stoker.engine.model.selection import narrow
 from stoker.engine.owners import Owners
 from stoker.engine.preview.prediction import predict_apply
@@ -26,7 +27,7 @@ from stoker.stacks.local_changes import add_local_changes
 from stoker.stacks.membership import membership_of
 from stoker.stacks.moves import Relocation
 from stoker.stacks.planner import StackPlan, plan_stack
-from stoker.stacks.spec import SORT, Move, StackInputs, StackSpec
+from stoker.stacks.spec import SORT, Move, Restored, StackInputs, StackSpec
 from stoker.store.records import Entry, Owner, Phase
 from stoker.store.specs import Goal, RunOptions
 
@@ -42,6 +43,13 @@ class Choices(Struct, frozen=True):
     prune: bool = False  # Remove what was added outside Stoker.
 
 
+class Restoration(Struct, frozen=True):
+    """What a snapshot adds to its template."""
+
+    groups: dict[str, Json]
+    copies: dict[str, Restored]  # By `Origin.key`.
+
+
 class StackRequest(Struct, frozen=True):
     """A template that a user wants a stack to match. A saved plan holds one."""
 
@@ -54,6 +62,10 @@ class StackRequest(Struct, frozen=True):
     moves_seen: int | None = None  # For the template of an earlier revision, as in `StackInputs`.
     secret_parameters: list[str] = []
     most_resources: int = MOST_RESOURCES
+    restoration: Restoration | None = None
+
+    def action_on(self, *, exists: bool) -> str:
+        return "RESTORE" if self.restoration else "UPDATE" if exists else "CREATE"
 
 
 @dataclass(frozen=True)
@@ -179,7 +191,7 @@ def _ids_to_replace(entries: Sequence[Entry], paths: Collection[str]) -> set[str
 async def inputs_for(context: Context, owner: Owner, request: StackRequest) -> StackInputs:
     """The request's template, with what the stack has to remember from its earlier inputs."""
     spec, bundle = StackSpec.of(owner), request.bundle
-    before = spec.stored_inputs or StackInputs(bundle)
+    before = spec.stored_inputs or StackInputs(bundle, has_arns=True)
     keeps_url = not (request.signal_url or request.skip_signals)
     if good := good_inputs(owner):
         _check_immutable(good.bundle, bundle)
@@ -191,6 +203,11 @@ async def inputs_for(context: Context, owner: Owner, request: StackRequest) -> S
         for name in before.secret_parameters
         if bundle.parameters.get(name) == before.bundle.parameters.get(name)
     )
+    if restoration := request.restoration:
+        before = replace(before, groups=restoration.groups, restored=restoration.copies)
+    elif before.restored:  # A resource that has been removed starts afresh if it is added again.
+        keys = {before.origin("", "", e.path).key for e in context.store.entries(owner.id)}
+        before = replace(before, restored={k: v for k, v in before.restored.items() if k in keys})
     return replace(
         before,
         bundle=bundle,
@@ -209,6 +226,10 @@ async def propose_request(
 ) -> Proposal:
     inputs, choices = await inputs_for(context, owner, request), request.choices
     marked, options = {*StackSpec.of(owner).unhealthy}, owner.spec.options
+    if request.restoration:  # A volume gets the data only as a new one.
+        is_repeat = owner.status.action == "RESTORE" and is_unfinished(owner, inputs)
+        is_repeat &= StackSpec.of(owner).inputs.restored.keys() == inputs.restored.keys()
+        marked |= options.replace if is_repeat else _restored_volumes(context, owner, inputs)
     if (
         choices.replace
         and options.replace_paths == choices.replace
@@ -230,6 +251,11 @@ async def propose_request(
     )
 
 
+def _restored_volumes(context: Context, owner: Owner, inputs: StackInputs) -> set[str]:
+    volumes = (e for e in context.store.entries(owner.id) if e.kind == "volume" and not e.retired)
+    return {e.id for e in volumes if inputs.origin("", "", e.path).key in inputs.restored}
+
+
 def is_unfinished(owner: Owner, inputs: StackInputs) -> bool:
     """Whether an earlier apply of the same template and parameters has not completed."""
     before = StackSpec.of(owner).stored_inputs
@@ -241,7 +267,7 @@ def is_settled(owner: Owner) -> bool:
     spec, good, options = StackSpec.of(owner), good_inputs(owner), owner.spec.options
     is_whole = options.goal is Goal.PRESENT and not (options.is_partial or spec.is_edited)
     is_same = good is not None and good.bundle == spec.inputs.bundle
-    return is_whole and is_same and not owner.status.is_in_progress
+    return is_whole and is_same and not (owner.status.is_in_progress or spec.is_suspended)
 
 
 def good_inputs(owner: Owner) -> StackInputs | None:
@@ -261,8 +287,15 @@ def _check_immutable(before: Bundle, after: Bundle) -> None:
 def submit(context: Context, proposal: Proposal, action: str, options: RunOptions) -> None:
     """It raises `Stale` if the stack has changed since the proposal was made."""
     preview, choices = proposal.preview, proposal.choices
-    if preview.violations:
+    # Heat's clients expect an update that is restricted to be accepted, and then to fail.
+    is_bound_to_fail = context.permissions and options.consent is None
+    is_bound_to_fail = is_bound_to_fail and all(
+        each.ground is Ground.RESTRICTED for each in preview.violations
+    )
+    if preview.violations and not is_bound_to_fail:
         raise PlanRefused(proposal)
+    if StackSpec.of(proposal.owner).is_suspended:
+        raise Conflict(f"stack {proposal.owner.name!r} is suspended: resume it first")
     options = replace(
         options,
         replace=preview.marked,
@@ -290,5 +323,9 @@ def submit_plan(
 
 def adopt_plan(owner: Owner, planned: StackPlan) -> None:
     # The spec shares the planner's memory, to which groups add as they unfold during the run.
-    StackSpec.of(owner).stored_inputs = replace(planned.stack.spec, groups=planned.stack.memory)
+    stack = planned.stack
+    restored = {key: each for key, each in stack.spec.restored.items() if key not in stack.lapsed}
+    StackSpec.of(owner).stored_inputs = replace(stack.spec, groups=stack.memory, restored=restored)
+    owner.spec.hooks = dict(stack.bundle.root_registry.hooks())
+    owner.spec.sinks = stack.bundle.event_sinks
     listing.describe(owner, planned.stack.budget.stored.used)

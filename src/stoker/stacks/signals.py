@@ -40,6 +40,10 @@ class NotNow(Conflict):
     pass
 
 
+class CoolingDown(NotNow):
+    pass
+
+
 @dataclass(frozen=True)
 class Target:
     store: Store
@@ -119,8 +123,10 @@ class Target:
         # Otherwise an alarm could finish an update that its author has broken off.
         if not proposal.is_settled(owner):
             raise NotNow(f"the stack is {owner.status}")
-        if now < before.get("cool_at", 0):
-            raise NotNow(f"the group is cooling down for {before['cool_at'] - now:.0f} s more")
+        # As in Heat, the group's own cooldown also follows its creation.
+        made_at = max(each.sent_at for each in self.store.entries(owner.id, policy["group"]))
+        if (left := before.get("cool_at", made_at + (before["cooldown"] or 0)) - now) > 0:
+            raise CoolingDown(f"the group is cooling down for {left:.0f} s more")
         after = resized(before, adjusted(before["size"], policy))
         if after["size"] == before["size"]:
             return None

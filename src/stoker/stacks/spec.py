@@ -41,6 +41,7 @@ class Origin(Struct, frozen=True, array_like=True):
     stack_id: str
     path: str
     reuse: int = 0  # Tells a resource from an earlier one that has moved away from the same path.
+    kept_id: str = ""  # The id that it had before it was adopted.
 
     @property
     def key(self) -> str:
@@ -48,7 +49,15 @@ class Origin(Struct, frozen=True, array_like=True):
 
     @property
     def own_id(self) -> str:
-        return own_id(self.stack_id, self.key)
+        return self.kept_id or own_id(self.stack_id, self.key)
+
+
+class Restored(Struct, frozen=True):
+    """A snapshot's copy, which stands in for what the template gives an object to start from."""
+
+    source: str  # What that is. The copy lapses once the template gives another.
+    copy_id: str = ""  # Empty once the snapshot is deleted. The object then stays as it is.
+    count: int = 0
 
 
 class StackInputs(Struct, omit_defaults=True):
@@ -67,12 +76,19 @@ class StackInputs(Struct, omit_defaults=True):
     # Copies of the software configs that it names by id. None if nobody has looked for them.
     configs: dict[str, Json] | None = None
     most_resources: int = MOST_RESOURCES  # Its project may have a lower quota.
+    restored: dict[str, Restored] = {}  # By `Origin.key`.
+    kept_ids: dict[str, str] = {}  # For an adopted stack, by `Origin.key`.
+    kept_attributes: dict[str, Json] = {}  # Likewise. They hold the addresses that Heat gave out.
+    # Whether `get_resource` gives a nested template's ARN. A stack of format 0003 gets its id.
+    has_arns: bool = False
 
     def origin(self, stack_name: str, stack_id: str, path: str) -> Origin:
+        found = Origin(stack_name, stack_id, path)
         for scope in lineage(path) if self.origins else ():
             if origin := self.origins.get(scope):
-                return msgspec.structs.replace(origin, path=relocated(path, scope, origin.path))
-        return Origin(stack_name, stack_id, path)
+                found = msgspec.structs.replace(origin, path=relocated(path, scope, origin.path))
+                break
+        return msgspec.structs.replace(found, kept_id=self.kept_ids.get(found.key, ""))
 
     def path_at(self, key: str) -> str | None:
         """The present path of the resource that has this `Origin.key` in its signal URL."""
@@ -116,6 +132,8 @@ class StackSpec(Struct, omit_defaults=True):
     moves: list[Move] = []  # All that were ever made within it, oldest first.
     # Resources were moved or forgotten by hand, so its template no longer says what it has.
     is_edited: bool = False
+    is_suspended: bool = False  # From the start of a suspension to the end of the resumption.
+    snapshot: str = ""  # The id of the one that was last to be made or deleted.
 
     @classmethod
     def of(cls, owner: "Owner") -> Self:
@@ -150,3 +168,8 @@ def own_id(stack_id: str, path: str) -> str:
 def default_name_stem(stack_name: str, path: str) -> str:
     """The start of a default name. It is cut short, since a server's name is its host name too."""
     return f"{stack_name}-{path}".replace("/", "-")[:54]
+
+
+def generation_id(first_id: str, attempt: int) -> str:
+    """The id that a resource with no cloud object shows once it has been replaced so often."""
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{first_id}/{attempt}")) if attempt else first_id

@@ -10,7 +10,7 @@ from stoker.base.times import timestamp
 from stoker.base.values import Json, is_known, map_leaves
 from stoker.drivers.records import External, Group
 from stoker.engine.model.preview import Action, Change, Difference, Preview
-from stoker.stacks.spec import id_at
+from stoker.stacks.spec import generation_id, id_at
 from stoker.store.history import Revision
 from stoker.store.records import Entry, Event, Owner, Phase, Progress
 
@@ -205,7 +205,8 @@ def resources(
 def _resource(owner: Owner, entry: Entry) -> Json:
     shown_id = entry.cloud_id or None
     if entry.phase is Phase.LIVE and not shown_id:
-        shown_id = entry.seen["id"] if entry.kind == External.name else id_at(owner, entry.path)
+        own = generation_id(id_at(owner, entry.path), entry.attempt * (entry.kind != Group.name))
+        shown_id = entry.seen["id"] if entry.kind == External.name else own
     return {
         "path": entry.path,
         "type": entry.label,

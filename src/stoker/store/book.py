@@ -8,10 +8,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from stoker.base.values import Json
-from stoker.store.schema import bookings, hosts, leases
+from stoker.store.schema import allotments, bookings, hosts, leases
 from stoker.store.store import Store
 
 LONGEST_NOTICE = 3600.0
+HOSTS, ADDRESSES = "physical:host", "virtual:floatingip"
 
 
 class HostStatus(StrEnum):
@@ -64,6 +65,8 @@ class Host(Subject):
     id: int = 0  # Blazar's clients want digits.
     facts: Json  # What Nova said of it at its enrolment.
     properties: dict[str, str] = field(default_factory=dict)
+    # From Placement: its `resources` beyond processors, memory and disk, and its `traits`.
+    offers: Json = field(default_factory=dict)
     cleaning: float = 0.0  # Seconds between two leases.
     status: HostStatus = HostStatus.ENROLLING
 
@@ -82,12 +85,25 @@ class Host(Subject):
 
 @dataclass
 class Reservation:
+    """Of whole hosts, slots for servers or floating IPs. For the last two, `min` is `max`."""
+
     min: int
     max: int
     where: list[Any] = field(default_factory=list)
     snapshots: bool = False
     id: str = ""
     given: Json = field(default_factory=dict)  # The filters as Blazar's clients wrote them.
+    type: str = HOSTS
+    size: dict[str, int] = field(default_factory=dict)  # Of a slot, by Placement's classes.
+    flavor: str = ""  # The one that gave the size.
+    specs: dict[str, str] = field(default_factory=dict)  # That flavor's extra specs.
+    affinity: bool | None = None  # Whether all slots are on one host, or each on another.
+    network: str = ""
+    addresses: list[str] = field(default_factory=list)  # Those that it must have.
+
+    @property
+    def is_of_slots(self) -> bool:
+        return self.type not in (HOSTS, ADDRESSES)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -103,6 +119,12 @@ class Lease(Subject):
     is_degraded: bool = False
     ended_at: float | None = None  # When the last of it was given back.
     deleted_at: float | None = None
+    user_id: str = ""
+    warned_of: float | None = None  # The end that its project has been warned of.
+
+    @property
+    def of_hosts(self) -> list[Reservation]:
+        return [each for each in self.reservations if each.type == HOSTS]
 
     @property
     def before_end(self) -> float:
@@ -132,7 +154,23 @@ class Booking:
     id: int = 0
 
 
-_TABLES = {Host: hosts, Lease: leases, Booking: bookings}
+@dataclass(eq=False)
+class Allotment:
+    """So many slots on one host, which other leases may share, or else one floating IP."""
+
+    lease_id: str
+    reservation_id: str
+    start: float
+    end: float
+    host_id: int | None = None
+    count: int = 1
+    size: dict[str, int] = field(default_factory=dict)
+    address: str = ""
+    id: int = 0
+
+
+Row = Host | Lease | Booking | Allotment
+_TABLES = {Host: hosts, Lease: leases, Booking: bookings, Allotment: allotments}
 
 
 def _lease(row: Any) -> Lease:
@@ -191,28 +229,48 @@ class Book:
     def bookings_between(self, start: float, end: float) -> list[Booking]:
         return self._bookings(bookings.c.end > start, bookings.c.start < end)
 
-    def occupancy(self, start: float, end: float, but_for: str) -> Sequence[Any]:
+    def occupancy(
+        self, start: float, end: float, but_for: str, *, with_slots: bool = True
+    ) -> Sequence[Any]:
         """Host, start and end of other leases' bookings. These are many, so they stay tuples."""
-        query = sa.select(bookings.c.host_id, bookings.c.start, bookings.c.end)
-        return self.store.rows(
-            query.where(
-                bookings.c.end > start, bookings.c.start < end, bookings.c.lease_id != but_for
+        queries = (
+            sa.select(table.c.host_id, table.c.start, table.c.end).where(
+                table.c.end > start,
+                table.c.start < end,
+                table.c.lease_id != but_for,
+                table.c.host_id.is_not(None),
             )
+            for table in (bookings, allotments)[: 1 + with_slots]
         )
+        return self.store.rows(sa.union_all(*queries))
 
-    def add(self, *records: Host | Lease | Booking) -> None:
+    def _allotments(self, *conditions: sa.ColumnElement[bool]) -> list[Allotment]:
+        query = sa.select(allotments).where(*conditions).order_by(allotments.c.id)
+        return [Allotment(**row) for row in self.store.read(query)]
+
+    def allotments_of(self, lease: Lease) -> list[Allotment]:
+        return self._allotments(allotments.c.lease_id == lease.id)
+
+    def allotments_between(self, start: float, end: float) -> list[Allotment]:
+        return self._allotments(allotments.c.end > start, allotments.c.start < end)
+
+    def overlapping(self, start: float, end: float, project_id: str | None = None) -> list[Lease]:
+        own = [] if project_id is None else [leases.c.project_id == project_id]
+        return self._leases(leases.c.end > start, leases.c.start < end, *own)
+
+    def add(self, *records: Row) -> None:
         """All of one sort. Those without an id get one in the store."""
         rows = [{k: v for k, v in asdict(each).items() if k != "id" or v} for each in records]
         with self.store.write() as connection:
             if rows:
                 connection.execute(sa.insert(_TABLES[type(records[0])]), rows)
 
-    def save(self, record: Host | Lease | Booking) -> None:
+    def save(self, record: Row) -> None:
         table = _TABLES[type(record)]
         with self.store.write() as connection:
             connection.execute(sa.update(table).where(table.c.id == record.id), asdict(record))
 
-    def remove(self, record: Host | Booking) -> None:
+    def remove(self, record: Row) -> None:
         table = _TABLES[type(record)]
         with self.store.write() as connection:
             connection.execute(sa.delete(table).where(table.c.id == record.id))

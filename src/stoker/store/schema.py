@@ -130,6 +130,7 @@ hosts = Table(
     *(Column(name, JSON, nullable=False) for name in ("facts", "properties", "blockers")),
     *(Column(name, Text, nullable=False) for name in ("origin", "status", "reason", "outcome")),
     Column("is_going", Boolean, nullable=False),
+    Column("offers", JSON, nullable=False, server_default="{}"),
     *(Column(name, Double, nullable=False) for name in ("cleaning", "created_at", "updated_at")),
     sqlite_autoincrement=True,
 )
@@ -145,7 +146,8 @@ leases = Table(
     *(Column(name, Boolean, nullable=False) for name in ("is_going", "is_degraded")),
     *(Column(name, Double, nullable=False) for name in ("start", "end", "created_at")),
     Column("updated_at", Double, nullable=False),
-    *(Column(name, Double) for name in ("notice", "ended_at", "deleted_at")),
+    *(Column(name, Double) for name in ("notice", "ended_at", "deleted_at", "warned_of")),
+    Column("user_id", Text, nullable=False, server_default=""),
     Index("leases_under_way", "ended_at", "start"),
 )
 
@@ -159,6 +161,19 @@ bookings = Table(
     *(Column(name, Double, nullable=False) for name in ("start", "end")),
     Column("is_replaced", Boolean, nullable=False),
     Index("bookings_by_end", "end", "start", "host_id", "lease_id"),
+)
+
+allotments = Table(
+    "allotments",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("lease_id", Text, ForeignKey("leases.id"), nullable=False, index=True),
+    Column("host_id", Integer, ForeignKey("hosts.id", ondelete="CASCADE")),
+    *(Column(name, Text, nullable=False) for name in ("reservation_id", "address")),
+    *(Column(name, Double, nullable=False) for name in ("start", "end")),
+    Column("count", Integer, nullable=False),
+    Column("size", JSON, nullable=False),
+    Index("allotments_by_end", "end", "start"),
 )
 
 documents = Table(

@@ -73,6 +73,9 @@ class OwnerSpec(Struct, omit_defaults=True):
     takes_all: bool = False  # Another owner's marker does not protect an object from this one.
     # By id, objects that must outlive this owner although they have no entry, and why.
     spared: dict[str, str] = field(default_factory=dict)
+    # By a pattern for a path, where a run pauses until a user lets it go on.
+    hooks: dict[str, list[str]] = field(default_factory=dict)
+    sinks: list[Json] = field(default_factory=list)  # The queues that get its events.
     details: Any = field(default_factory=dict)
 
     def details_as(self, sort: type[T]) -> T:

@@ -35,6 +35,7 @@ _RESULT = (
     *("status", "status_reason", "is_paused", "outputs", "protection"),
     *("spec", "good_spec", "good_revision", "deleted_at", "size"),
 )
+_END_WITH_OWNER = ("watch", "hook", "snapshot", "sink", "heat address")  # Sorts of documents.
 _SECRET_COLUMNS = {Owner: schema.SEALABLE[owners], Entry: schema.SEALABLE[entries]}
 _EVENT = sa.select(*(events.c[each.name] for each in fields(Event)))
 _KEY_ID = sa.select(schema.state.c.key_id).where(schema.state.c.key_id.is_not(None))
@@ -121,8 +122,9 @@ def _end_revision(connection: sa.Connection, owner: Owner) -> None:
     connection.execute(_END_REVISION, terms | result)
     if owner.deleted_at:  # Its templates may hold secrets.
         connection.execute(sa.update(history).where(_OWN_HISTORY).values(spec=None), terms)
-        own_watch = (schema.documents.c.sort == "watch") & (schema.documents.c.about == owner.id)
-        connection.execute(sa.delete(schema.documents).where(own_watch))
+        documents = schema.documents
+        own = documents.c.sort.in_(_END_WITH_OWNER) & (documents.c.about == owner.id)
+        connection.execute(sa.delete(documents).where(own))
 
 
 def has_secrets(owner: Owner) -> bool:
@@ -409,6 +411,11 @@ class Store:
                 self.add_event(event)
                 begun = str(Status.of(Status(event.status).action, IN_PROGRESS))
                 connection.execute(_END_REVISION, {"this": event.owner_id, "begun": begun} | result)
+
+    def set_authority(self, owner: Owner, authority: str) -> None:
+        with self.write() as connection:
+            connection.execute(_UPDATE_OWNER, {"this": owner.id, "authority": authority})
+        owner.authority = authority
 
     def hand_over(self, moved: Sequence[Entry], to: Owner) -> None:
         """Give entries to another owner. Both owners must be fenced in the same transaction."""

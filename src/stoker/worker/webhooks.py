@@ -15,6 +15,7 @@ from stoker.base.values import Json
 from stoker.cloud.web import Web
 from stoker.operations.config import Webhook
 from stoker.stacks.view import event_id
+from stoker.store.book import Book
 from stoker.store.outbox import Delivery, Outbox
 from stoker.store.records import Event
 from stoker.store.store import Outline
@@ -39,8 +40,16 @@ def _type(owner: Outline, event: Event) -> str:
     return ".".join([noun, status.action, ending] if ending else [noun, status]).lower()
 
 
-def _message(owner: Outline, event: Event) -> Json:
+def _message(book: Book, owner: Outline, event: Event) -> Json:
     about = {"id": owner.id, "name": owner.name, "project_id": owner.project_id}
+    sort, _, key = event.path.partition("/")
+    if (owner.sort, sort) == ("site", "leases") and (lease := book.find_lease(key)):
+        about = {"id": lease.id, "name": lease.name, "project_id": lease.project_id}
+        about |= {
+            "user_id": lease.user_id,
+            "start": timestamp(lease.start),
+            "end": timestamp(lease.end),
+        }
     what = {"status": event.status, "status_reason": event.reason}
     part = {"path": event.path, "object_id": event.cloud_id} if event.path else {}
     return {
@@ -66,7 +75,7 @@ async def deliver(shared: Resources) -> None:
 
     def address(owner: Outline, event: Event) -> Iterator[tuple[str, Json]]:
         if event.at >= oldest:
-            yield from ((target, _message(owner, event)) for target in webhooks)
+            yield from ((target, _message(Book(shared.store), owner, event)) for target in webhooks)
 
     if not (lock := shared.store.locks.take("webhooks")):
         return

@@ -1,7 +1,6 @@
 """`stoker lease`: parse, call, print."""
 
 import json
-import re
 import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
@@ -9,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stoker.cli import completion, options
+from stoker.cli.commands import lease_site
+from stoker.cli.commands import lease_terms as wanted
 
 if TYPE_CHECKING:
     from stoker.cli.session import Session
@@ -27,29 +28,9 @@ _notice = click.option(
 )
 
 
-def _counts(ctx: click.Context, param: click.Parameter, written: tuple[str, ...]) -> Any:
-    found = [re.fullmatch(r"(\d{1,6})(?::(\d{1,6}))?", each, re.ASCII) for each in written]
-    counts = [(int(each[1]), int(each[2] or each[1])) for each in found if each]
-    if len(counts) < len(written) or not all(0 < least <= most for least, most in counts):
-        raise click.BadParameter("write MIN or MIN:MAX, with 1 <= MIN <= MAX")
-    return counts
-
-
-def _hosts(text: str, *, required: bool = False) -> Callable[[options.F], options.F]:
-    return click.option(
-        "--hosts",
-        "counts",
-        multiple=True,
-        required=required,
-        callback=_counts,
-        metavar="MIN[:MAX]",
-        help=text,
-    )
-
-
 @click.group()
 def lease() -> None:
-    """Book whole compute hosts for a project, now or later.
+    """Book hosts, slots for servers and floating IPs, now or later.
 
     \b
     Example:
@@ -88,27 +69,20 @@ def _operate(session: "Session", work: Callable[["Context"], Awaitable["Lease"]]
 
 @lease.command()
 @click.argument("name")
-@_hosts("How many. Give it again for another reservation.", required=True)
+@wanted.reservations
 @_start
 @_end
 @_length
-@click.option(
-    "--where",
-    multiple=True,
-    metavar="FILTER",
-    help="vcpus>=8, or Blazar's JSON. With several --hosts, give one for each ('' for none).",
-)
 @click.option("--project", help="Whose it is. By default your own; another takes the operator.")
 @click.option(
     "--before-end",
     type=click.Choice(["default", "snapshot"]),
-    help="With snapshot, each server is saved as an image before it is deleted.",
+    help="With snapshot, each server on a whole host is saved as an image before it is deleted.",
 )
 @_notice
-@click.option("--type", "sort", default="physical:host", help="Only physical:host is supported.")
 @options.deleting
-def create(name: str, counts: list[tuple[int, int]], where: tuple[str, ...], **given: Any) -> None:
-    """Book hosts. A lease that starts now is waited for. At its end its servers are deleted.
+def create(name: str, **given: Any) -> None:
+    """Book hosts, slots or floating IPs. At the lease's end its servers are deleted.
 
     \b
     Example:
@@ -116,29 +90,69 @@ def create(name: str, counts: list[tuple[int, int]], where: tuple[str, ...], **g
     """
     from stoker.cli.session import Session
     from stoker.operations import leases
-    from stoker.services.blazar import filters, reservations
 
-    reservations.check_type(given.pop("sort"))
     own = ("start", "end", "length", "project", "before_end", "notice")
     start, end, length, project, before_end, notice = asked = [given.pop(key) for key in own]
+    intended, written = wanted.take_reservations(given, snapshots=before_end == "snapshot")
     _check_one_end(end, length, required=True)
-    tests = [filters.parse(text) for text in where]
-    if len(counts) == 1 or not tests:
-        tests = [filters.all_of(tests)] * len(counts)
-    if len(tests) != len(counts):
-        raise click.UsageError("with several --hosts, give one --where for each ('' for none)")
-    intended = [
-        leases.Reservation(*count, test, before_end == "snapshot")
-        for count, test in zip(counts, tests, strict=True)
-    ]
-    session = Session(**given)
+    origin, session = json.dumps([*written[:2], *asked, *written[2:]]), Session(**given)
 
     async def work(context: "Context") -> "Lease":
         now = context.cloud.clock.now()
         terms = leases.Terms(name, _moment(start, now), _moment(end, now), length, intended, notice)
-        return await leases.create(context, project, terms, json.dumps([counts, where, *asked]))
+        return await leases.create(context, project, terms, origin)
 
     _operate(session, work)
+
+
+@lease.command()
+@wanted.reservations
+@click.option("--start", metavar="TIME", help=f"Not before this time, such as {_TIME}.")
+@click.option("--for", "length", type=options.Span(), required=True, help="Such as 2h or 1d12h.")
+@click.option("--count", type=click.IntRange(1, 50), default=3, help="How many times to give.")
+@options.writing
+def find(start: str | None, length: float, count: int, **given: Any) -> None:
+    """Give the earliest times at which a lease would fit. It books nothing.
+
+    \b
+    Example:
+      stoker lease find --hosts 4 --for 8h
+    """
+    from stoker.cli.output import report
+    from stoker.cli.session import Session
+    from stoker.operations import lease_planning, leases
+
+    intended, _ = wanted.take_reservations(given, snapshots=False)
+    session = Session(**given)
+    terms = leases.Terms("any", _moment(start, session.runtime.clock.now()), None, length, intended)
+    found = session.run(lambda context: lease_planning.earliest(context, terms, count))
+    rows = found if session.as_json else [each | {"gets": " ".join(each["gets"])} for each in found]
+    report.listing(
+        rows, ("start", "end", "gets"), "It fits at no time soon.", as_json=session.as_json
+    )
+
+
+@lease.command()
+@click.option("--start", metavar="TIME", help="By default, 30 days before the end.")
+@click.option("--end", metavar="TIME", default="now", help=f"Such as {_TIME}.")
+@options.reading
+def usage(start: str | None, end: str, state: str, as_json: bool) -> None:
+    """Report the host-hours that each project has held.
+
+    \b
+    Example:
+      stoker lease usage --start '2027-01-01 00:00' --end '2027-02-01 00:00'
+    """
+    from stoker.cli.output import report
+    from stoker.cli.session import current_runtime
+    from stoker.operations import lease_planning
+    from stoker.operations.state import read_state
+
+    last = _moment(end, now := current_runtime().clock.now()) or now
+    with read_state(state) as store:
+        found = lease_planning.usage(store, _moment(start, now) or last - 30 * 86400, last)
+    keys = ("project", "leases", "host_hours", "address_hours")
+    report.listing(found, keys, "No project has held anything then.", as_json=as_json)
 
 
 @lease.command()
@@ -172,7 +186,7 @@ def extend(
 @lease.command("set")
 @_name
 @click.option("--name", "new_name", help="Its new name.")
-@_hosts("Once for each of its reservations. Only hosts without servers are given up.")
+@wanted.hosts("Once for each of its reservations. Only hosts without servers are given up.")
 @_start
 @_end
 @_length
@@ -293,3 +307,7 @@ def calendar(start: str, end: str | None, length: float | None, state: str, as_j
     with read_state(state) as store:
         found = leases.calendar(store, first, last if length is None else first + length)
         show_calendar(found, store, as_json=as_json)
+
+
+lease.add_command(lease_site.limits)
+lease.add_command(lease_site.address)

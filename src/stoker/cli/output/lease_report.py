@@ -31,16 +31,29 @@ def _describe_lease(console: Console, lease: Lease, described: Json) -> None:
     }
     report.show_facts(console, facts)
     rows = (
-        (r["id"], f"{r['min']}:{r['max']}", filters.in_words(r["where"]), " ".join(r["hosts"]))
+        (
+            r["id"],
+            f"{r['min']}:{r['max']}",
+            _terms(r),
+            " ".join([*r["hosts"], *r.get("addresses", ())]),
+        )
         for r in described["reservations"]
     )
     report.line(console)
     report.table(console, ["RESERVATION", "MIN:MAX", "WHERE", "HOSTS"], rows)
     if lease.status in (LeaseStatus.PENDING, LeaseStatus.ACTIVE):
-        hint = f"--hint reservation={lease.reservations[0].id}"
-        report.line(console)
-        report.line(console, f"To use it: openstack server create {hint} ...")
+        hints = [f"--hint reservation={each.id}" for each in lease.of_hosts[:1]]
+        for hint in hints + [f"--flavor {e.id}" for e in lease.reservations if e.is_of_slots]:
+            report.line(console)
+            report.line(console, f"To use it: openstack server create {hint} ...")
     report.show_blockers(console, described["blockers"])
+
+
+def _terms(reservation: Json) -> str:
+    size = "slots of {vcpus} vCPUs, {memory_mb} MB and {disk_gb} GB"
+    what = size.format_map(reservation) if "vcpus" in reservation else ""
+    what = "floating IPs" if "network_id" in reservation else what
+    return ", ".join(filter(None, (what, filters.in_words(reservation["where"]))))
 
 
 def _title(lease: Lease) -> str:

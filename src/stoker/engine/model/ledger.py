@@ -19,6 +19,7 @@ from stoker.drivers.marker import Marker
 from stoker.drivers.records import Generated, Record
 from stoker.engine.model.plan import EVERYTHING, Plan
 from stoker.engine.model.protection import mark_of
+from stoker.store.hooks import Hooks
 from stoker.store.records import Entry, Event, Owner, Phase
 from stoker.store.store import Outline, Store
 
@@ -60,6 +61,7 @@ class Ledger:
         self.spares_other_owners = not owner.spec.takes_all
         self.spared: Mapping[str, str] = owner.spec.spared
         self._store = store
+        self.hooks = Hooks(store, owner)
         self._flushed_at = 0.0
         self._watcher = watcher
         self.secrets = plan.secrets

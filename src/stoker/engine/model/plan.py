@@ -11,6 +11,7 @@ from stoker.base.values import IdOf, Json, Named, Unknown, leaves, map_leaves
 from stoker.engine.model.edits import Edits
 from stoker.store.records import Entry
 
+SNAPSHOTS = "(snapshots)"  # The copies that a stack's snapshots hold lie under this path.
 EVERYTHING = "*"  # In `ignored`: not even the object's absence is drift.
 
 
@@ -108,6 +109,10 @@ class Plan:
             DesiredResource(path, kind, "", after, fields, draft, **terms)
         )
         return IdOf(path)
+
+
+def is_in_snapshot(path: str) -> bool:
+    return is_under(path, SNAPSHOTS)
 
 
 def single_plan(path: str, kind: str, fields: Json) -> Plan:

@@ -8,7 +8,7 @@ from stoker.base.errors import BadInput
 from stoker.base.paths import is_under, lineage, parent_of
 from stoker.drivers.marker import unmarked
 from stoker.drivers.records import Group, Pause
-from stoker.engine.model.plan import DesiredResource, Fact, Plan
+from stoker.engine.model.plan import DesiredResource, Fact, Plan, is_in_snapshot
 from stoker.store.records import Entry, Phase
 
 _STRUCTURAL = (Group.name, Pause.name)
@@ -52,7 +52,7 @@ def narrow(
             return not decided[owner]
         return bool(_under([path], excluded) or (only and not _under([path], only)))
 
-    plan.leaves_out = leaves_out
+    plan.leaves_out = lambda path: is_in_snapshot(path) or leaves_out(path)
     plan.desired_resources = [_without(d, leaves_out) for d in resources if d.path in chosen]
     for entry in entries:  # Outputs may need these.
         if entry.proven and entry.phase is Phase.LIVE and not entry.retired:

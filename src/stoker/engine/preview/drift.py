@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from stoker.base.errors import StokerError
 from stoker.drivers.base import State
 from stoker.engine.model.decision import GONE
-from stoker.engine.model.plan import EVERYTHING, Plan
+from stoker.engine.model.plan import EVERYTHING, Plan, is_in_snapshot
 from stoker.engine.model.preview import Action, Preview
 from stoker.engine.preview.forecast import Forecast
 from stoker.engine.run.context import Context
@@ -17,6 +17,7 @@ async def find_drift(
 ) -> Preview:
     """`words` has the user's name for each field, by the label of an entry."""
     async with Forecast(context, context.ledger(owner), Plan(), wait_for_cloud=True) as forecast:
+        forecast.entries = [each for each in forecast.entries if not is_in_snapshot(each.path)]
         await forecast.read_all()
         settled = [e for e in forecast.entries if e.proven and e.cloud_id and not e.retired]
         await forecast.find_additions(settled)

@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from stoker.base.status import Status
+from stoker.base.status import IN_PROGRESS, Status
 from stoker.base.values import Json
 from stoker.cloud.errors import Refused, Unavailable
 from stoker.drivers.base import READY, State
 from stoker.drivers.compare import either
 from stoker.drivers.marker import unmarked
-from stoker.drivers.records import Pause, Record
+from stoker.drivers.records import Group, Pause, Record
 from stoker.engine.model.decision import Cause, Generation, Objection, decide, is_irreplaceable
 from stoker.engine.model.outcome import AGAIN, Done, Failed, Outcome, Wait
 from stoker.engine.model.plan import DesiredResource, Fact, is_under
+from stoker.engine.run import hooks
 from stoker.engine.run.clearing import apply_remedies, clear
 from stoker.engine.run.job import EntryJob
 from stoker.engine.run.recovery import GRACE, has_expired, is_anothers
@@ -27,6 +28,10 @@ MOST_UNANSWERED = 8
 MOST_VANISHED = 3
 
 
+def _restriction(action: str) -> str:
+    return f"{action} is restricted for resource."  # Clients look for Heat's words.
+
+
 class Converge(EntryJob):
     """Creates, updates or replaces the object of one desired resource, as `decide` says."""
 
@@ -34,8 +39,12 @@ class Converge(EntryJob):
         entry = run.ledger.current(desired.path, desired.kind)
         super().__init__(run, entry or run.ledger.add(desired.path, desired.kind, desired.label))
         self.desired = desired
+        self._other_types = [e for e in run.ledger.at(desired.path) if e.kind != desired.kind]
+        if not entry and self._other_types and isinstance(self.driver, Record):
+            self.entry.attempt = max(each.attempt for each in self._other_types) + 1
         self._apply_policies()
         self._creating = not self.entry.proven
+        self._was_updating = self.entry.status == Status.of("UPDATE", IN_PROGRESS)
         self._fields: Json | None = None
         self._unanswered = self._vanished = 0
         self._replaced: set[Entry] = set()
@@ -66,6 +75,8 @@ class Converge(EntryJob):
         if self.desired.unfold:
             self.run.unfold(self.desired)
             return AGAIN
+        if "replace" in self.desired.restricted and any(e.proven for e in self._other_types):
+            return Failed(_restriction("replace"))
         if self._fields is None:
             self._fields = self.desired.fields()
         predecessors = (self.run.converging[path].entry for path in self.desired.after)
@@ -157,8 +168,11 @@ class Converge(EntryJob):
                 waiting |= self.wait_for(removal, Need.ENDING)
         return waiting
 
-    def _settle(self, fields: Json, names: Json) -> Done:
+    def _settle(self, fields: Json, names: Json) -> Outcome:
         entry = self.entry
+        has_worked = self._creating or self.has_begun or self._was_updating
+        if has_worked and (wait := hooks.after(self.run, entry, self.action.lower())):
+            return wait
         entry.fields, entry.names, entry.proven, entry.tries = fields, names, True, {}
         entry.retain, entry.snapshot = self.desired.retain, self.desired.snapshot
         self.ledger.save(entry)
@@ -178,15 +192,28 @@ class Converge(EntryJob):
         entry = self.entry
         wanted, _ = await self.gateway.resolve(template, driver, {})
         if entry.phase is Phase.PLANNED:
-            entry.fields = wanted
+            entry.fields, entry.sent_at = wanted, self.clock.now()
+        is_changed = entry.proven and wanted != entry.fields
+        if is_changed and "update" in self.desired.restricted:
+            return Failed(_restriction("update"))
+        if is_changed or not entry.proven:
+            if wait := hooks.before(self.run, entry, self.action.lower()):
+                return wait
+        is_changed |= entry.proven and isinstance(driver, Group) and self._has_changed_members()
+        if is_changed and entry.label:
+            self.begin()
         if entry.phase is Phase.PLANNED or driver.is_stale(self.item, wanted):
             seen = await driver.start(self.item, wanted, self.ledger.signals(entry, wanted))
-            if entry.proven and entry.label and wanted != entry.fields:
-                self.begin()
             entry.phase, entry.seen = Phase.LIVE, seen
         entry.fields, self._started = wanted, entry
         self.ledger.save(entry)
         return self._follow_record(driver)
+
+    def _has_changed_members(self) -> bool:
+        under = self.ledger.under(self.entry.path)
+        return self.entry.path in self.run.begun or any(
+            e.label and (e in self.run.removals or self.run.is_new(e)) for e in under
+        )
 
     def _follow_record(self, driver: Record) -> Outcome:
         condition = self.follow(driver)
@@ -214,7 +241,9 @@ class Converge(EntryJob):
         item = self.ledger.item_to_update(entry, self.run.is_leaving)
         changes = self.ledger.changes(entry, item, wanted)
         if changes and entry.proven and "update" in self.desired.restricted:
-            return Failed("its restricted_actions forbid an update")
+            return Failed(_restriction("update"))
+        if changes and entry.proven and (wait := hooks.before(self.run, entry, "update")):
+            return wait
         if driver.erasure(entry.fields, wanted, changes):
             if self.run.protector(entry) is entry and (blocked := self.blocked_by_protection()):
                 return blocked
@@ -299,7 +328,9 @@ class Converge(EntryJob):
         if blocked := self.blocked_by_protection():
             return blocked
         if old.proven and "replace" in self.desired.restricted:
-            return Failed(f"it has to be replaced ({why}), which its restricted_actions forbid")
+            return Failed(_restriction("replace"))
+        if old.proven and (wait := hooks.before(self.run, old, "update")):
+            return wait
         if not self.run.may_destroy(old):
             return Failed(f"it has to be replaced ({why}), which was not foreseen: apply again")
         old.retired = True
@@ -316,6 +347,7 @@ class Converge(EntryJob):
         old.progress, old.reason = Progress.QUEUED if old.retired else Progress.DONE, ""
         self.ledger.save(old)
         self.entry = self.ledger.add(old.path, old.kind, old.label)
+        self.entry.attempt = old.attempt + 1 if isinstance(self.driver, Record) else 0
         self._creating, self._why = True, why
         self._apply_policies()
 
@@ -336,6 +368,8 @@ class Converge(EntryJob):
 
     async def _create(self, template: Json) -> Outcome:
         entry, driver = self.entry, self.driver
+        if wait := hooks.before(self.run, entry, "create"):
+            return wait
         entry.fields, entry.names = await self.gateway.resolve(template, driver, {})
         if outcome := await self._make_room(entry.fields):
             return outcome

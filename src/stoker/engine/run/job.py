@@ -7,6 +7,7 @@ from bisect import bisect
 from dataclasses import asdict
 
 from stoker.base.errors import StokerError
+from stoker.base.paths import lineage
 from stoker.base.status import COMPLETE, FAILED, IN_PROGRESS, Status
 from stoker.cloud.errors import NeedsCredentials, Refused, Unavailable
 from stoker.drivers.base import Condition, Driver, Impeded, Item, State
@@ -227,6 +228,7 @@ class EntryJob(EntryWork):
         entry = self.entry
         if not self.has_begun:
             self._begun = entry
+            self.run.begun.update(lineage(entry.path))
             entry.status, entry.progress = Status.of(self.action, IN_PROGRESS), Progress.WORKING
             entry.reason, entry.started_at = self.ledger.mask(reason), self.clock.now()
             self.ledger.touch(entry)

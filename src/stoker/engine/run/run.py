@@ -37,6 +37,7 @@ class Run(RunState):
     ) -> None:
         """With a scope it leaves all other paths alone, and other runs may work on those."""
         self.converging: dict[str, Converge] = {}
+        self._others: list[EntryWork] = []
         super().__init__(ledger, options, plan, gateway, admin, scope)
         for entry in ledger.under(scope):
             if not plan.leaves_out(entry.path):
@@ -111,7 +112,12 @@ class Run(RunState):
 
     @property
     def jobs(self) -> list[EntryWork]:
-        return [*self.converging.values(), *self.removals.values()]
+        return [*self.converging.values(), *self.removals.values(), *self._others]
+
+    def add(self, job: EntryWork) -> None:
+        """Add a job that neither converges nor removes its entry."""
+        self._others.append(job)
+        self.scheduler.add(job)
 
     def _add(self, desired_resources: list[DesiredResource], scope: str | None) -> None:
         self._folded += [desired for desired in desired_resources if desired.unfold]

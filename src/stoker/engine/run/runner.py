@@ -1,7 +1,7 @@
 """Carries out an owner's spec in this process: takes its lock, runs, and stores the result."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
@@ -15,6 +15,7 @@ from stoker.engine.model.preview import Readings
 from stoker.engine.model.protection import after_success, refuse_removal, with_hints
 from stoker.engine.run.context import Context
 from stoker.engine.run.run import Run
+from stoker.engine.run.sinks import forwarding
 from stoker.store.history import History
 from stoker.store.records import Entry, Event, Owner, Phase, Progress
 from stoker.store.specs import Goal, OwnerSpec, RunOptions
@@ -27,6 +28,7 @@ SWEEP_TIME_LIMIT = 30.0
 REASONS_IN_A_STATUS = 5
 NOWHERE = "/"  # A scope with no entries.
 INTERRUPTED = "interrupted; the same command resumes"
+CANCELLED = "a user has cancelled it"
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ async def execute(
 ) -> Result:
     """Carry out the owner's stored spec, whoever submitted it."""
     try:
-        async with holding(context.store, owner, defers=context.defers):
+        async with holding(context.store, owner, defers=context.defers), forwarding(context, owner):
             ledger, options = context.ledger(owner, plan), owner.spec.options
             run = Run(ledger, options, plan, context.gateway(ledger, readings), context.admin)
             verdict = await _supervise(run, context, context.deadline)
@@ -90,6 +92,47 @@ async def execute(
     except Fenced:
         return Result(Verdict.SUPERSEDED, owner, [])
     return Result(verdict, owner, entries)
+
+
+async def execute_aside(
+    context: Context,
+    owner: Owner,
+    plan: Plan,
+    scope: str,
+    *,
+    add_jobs: Callable[[Run], None] = lambda run: None,
+    end: Callable[[Verdict], None] = lambda verdict: None,
+) -> Result:
+    """Carry out an operation that leaves all entries outside `scope` as they are.
+
+    `end` is called in the transaction that stores the result, and may change the owner.
+    """
+    try:
+        async with holding(context.store, owner, defers=context.defers), forwarding(context, owner):
+            ledger = context.ledger(owner, plan)
+            run = Run(ledger, RunOptions(), plan, context.gateway(ledger), context.admin, scope)
+            run.has_hooks = False
+            add_jobs(run)
+            verdict = await _supervise(run, context, context.deadline)
+            entries = [job.entry for job in run.jobs]
+            ledger.flush()
+            if ledger.superseded or (verdict is Verdict.INTERRUPTED and context.defers):
+                return Result(Verdict.SUPERSEDED if ledger.superseded else verdict, owner, entries)
+            with context.store.write():
+                _set_status(owner, verdict, owner.status.action, explain(verdict, entries))
+                ledger.add_event(None, owner.status_reason)
+                end(verdict)
+                _drop_finished(run)
+                ledger.flush(conclude=True)
+    except Fenced:
+        return Result(Verdict.SUPERSEDED, owner, [])
+    return Result(verdict, owner, entries)
+
+
+def _set_status(owner: Owner, verdict: Verdict, action: str, reason: str) -> None:
+    state = {Verdict.DONE: COMPLETE, Verdict.INTERRUPTED: IN_PROGRESS}.get(verdict, FAILED)
+    owner.status, owner.status_reason = Status.of(action, state), reason
+    owner.is_paused = verdict is Verdict.INTERRUPTED
 
 
 @asynccontextmanager
@@ -119,11 +162,13 @@ def reason_to_stop(context: Context, ledger: Ledger, deadline: float) -> Verdict
 
 async def _supervise(run: Run, context: Context, deadline: float) -> Verdict:
     work = asyncio.create_task(run.finish())
-    cut_short = None
+    cut_short, is_cancelled = None, False
     try:
         while not work.done() and not cut_short:
             await asyncio.wait([work], timeout=FLUSH_EVERY)
             run.ledger.tick()
+            if run.ledger.superseded and _follow_cancellation(run, context.store):
+                is_cancelled = True
             cut_short = reason_to_stop(context, run.ledger, deadline)
         run.scheduler.halt()
         run.gateway.halted = True
@@ -136,9 +181,19 @@ async def _supervise(run: Run, context: Context, deadline: float) -> Verdict:
         finally:
             await run.gateway.close()
             await context.end_children(DRAIN)
-    if cut_short is Verdict.SUPERSEDED:
-        return cut_short
+    if cut_short is Verdict.SUPERSEDED or is_cancelled:
+        run.ledger.owner.revision -= is_cancelled  # So that the cancellation's status stays.
+        return Verdict.SUPERSEDED
     return run.verdict or cut_short or Verdict.FAILED
+
+
+def _follow_cancellation(run: Run, store: Store) -> bool:
+    """As in Heat, what has begun is finished after a cancellation, unless another change comes."""
+    (newest,) = store.outlines_of([run.ledger.owner.id])
+    if is_cancelled := newest.status.is_failed and newest.status_reason == CANCELLED:
+        run.ledger.owner.revision, run.ledger.superseded = newest.revision, False
+        run.wind_down()
+    return is_cancelled
 
 
 def _conclude(run: Run, verdict: Verdict, action: str, *, is_background: bool) -> Verdict:
@@ -155,9 +210,7 @@ def _conclude(run: Run, verdict: Verdict, action: str, *, is_background: bool) -
         owner.spec.output_errors = {name: ledger.mask(error) for name, error in errors.items()}
         first = list(owner.spec.output_errors.values())[:REASONS_IN_A_STATUS]
         reason = "; ".join(f"{error}, so it is null" for error in first)
-    state = {Verdict.DONE: COMPLETE, Verdict.INTERRUPTED: IN_PROGRESS}.get(verdict, FAILED)
-    owner.status, owner.status_reason = Status.of(action, state), reason
-    owner.is_paused = verdict is Verdict.INTERRUPTED
+    _set_status(owner, verdict, action, reason)
     owner.protection = with_hints(owner.protection, run.plan.protected)
     if verdict is Verdict.DONE and run.options.is_partial:
         owner.status_reason = reason = "; ".join(filter(None, (_part(run.options), reason)))

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from enum import IntEnum
 from typing import NamedTuple
@@ -64,6 +64,7 @@ class Scheduler:
         self._wake = asyncio.Event()
         self._stall_at = clock.now() + STALL
         self.halted = False
+        self._is_kept: Callable[[Job], bool] | None = None
 
     def add(self, job: Job) -> None:
         job.ending = None
@@ -79,6 +80,10 @@ class Scheduler:
         self.halted = True
         self._wake.set()
 
+    def keep_only(self, is_kept: Callable[[Job], bool]) -> None:
+        """Step no other job again. `run` returns when these have ended, or wait for another."""
+        self._is_kept = is_kept
+
     async def run(self) -> None:
         try:
             while True:
@@ -89,7 +94,7 @@ class Scheduler:
                     self._consider(self._ready.popleft())
                 if self._running or (self._timers and not self.halted):
                     await self._idle()
-                elif self._parked and not self.halted:
+                elif self._parked and not (self.halted or self._is_kept):
                     self._break_cycle()
                 else:
                     return
@@ -113,6 +118,8 @@ class Scheduler:
                     self.reconsider(job)
 
     def _consider(self, job: Job) -> None:
+        if self._is_kept and not self._is_kept(job):
+            return
         awaited: dict[Job, Need] = {}
         stuck = None
         for other, need in job.prerequisites():

@@ -11,6 +11,7 @@ from stoker.engine.model.ledger import Ledger
 from stoker.engine.model.plan import DesiredResource, Plan, erasure, is_kept_by, is_under
 from stoker.engine.run.gateway import Gateway
 from stoker.engine.run.scheduler import Edge, Job, Need, Scheduler
+from stoker.store.hooks import Hook
 from stoker.store.records import Entry, Phase
 from stoker.store.specs import Goal, RunOptions
 
@@ -76,6 +77,12 @@ class RunState(ABC):
         self.removed: set[Ref] = set()
         self.changes = 0  # Counts the changes that may have cleared a blocker.
         self.all_converged = _AllConverged(self.converging)
+        self.hooks: dict[
+            Hook, bool
+        ] = {}  # Those that it has reached, and whether they are cleared.
+        is_rollback = ledger.owner.status.action == "ROLLBACK"
+        self.has_hooks = not (is_rollback or options.skip_signals or options.goal is Goal.FORGOTTEN)
+        self.begun: set[str] = set()  # The paths at or under which a job has begun to work.
         self._folded: list[DesiredResource] = []
         self._followers: dict[str, list[Entry]] = {}
         self._keeps_any = bool(options.keep) or options.goal is Goal.FORGOTTEN
@@ -96,6 +103,10 @@ class RunState(ABC):
     @abstractmethod
     def asks_for(self, path: str, name: str) -> bool:
         """Whether the desired resource at this path sets a field."""
+
+    def wind_down(self) -> None:
+        """Start no more jobs, but let those that have begun come to their end."""
+        self.scheduler.keep_only(lambda job: job.name in self.begun)
 
     def is_new(self, entry: Entry) -> bool:
         """Whether this run has created the entry's object."""

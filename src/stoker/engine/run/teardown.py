@@ -17,6 +17,7 @@ from stoker.engine.model.outcome import (
     Outcome,
     Wait,
 )
+from stoker.engine.run import hooks
 from stoker.engine.run.clearing import Ownership, apply_remedies, clear, entry_of, ownership
 from stoker.engine.run.gateway import NoEffect
 from stoker.engine.run.job import EntryJob
@@ -117,7 +118,9 @@ class Remove(EntryJob, Removal):
                 ):
                     yield Edge(removal, Need.PREFERENCE)
             elif not self.is_expedited and (job := self.run.converging.get(follower.path)):
-                yield Edge(job, Need.ENDING)
+                # One that has not been updated may still rely on it, in a way that no field shows.
+                is_old = follower.proven and self.entry.proven
+                yield Edge(job, Need.SUCCESS if is_old else Need.ENDING)
 
     def cascading_removal(self) -> Removal | None:
         entry = self.entry
@@ -146,6 +149,9 @@ class Remove(EntryJob, Removal):
             return Done()
         if entry.phase in (Phase.UNANSWERED, Phase.TOMBSTONE):
             return await self._sweep()
+        has_hooks = entry.phase is Phase.LIVE and entry.proven and not entry.duplicate
+        if has_hooks and (wait := hooks.before(self.run, entry, "delete")):
+            return wait
         self.started = True
         if entry.phase is not Phase.LIVE or self._is_shared():
             return self._gone()
@@ -153,12 +159,15 @@ class Remove(EntryJob, Removal):
             return (
                 self.blocked_by_protection()
                 or await self._run_leave_action(self.driver)
+                or (hooks.after(self.run, entry, "delete") if has_hooks else None)
                 or self._gone()
             )
         seen = await self.gateway.read(entry, expected_gone=self._is_expected_gone())
         if seen is None:
             if self.may_yet_appear():
                 return self.poll("it was created, but does not show yet")
+            if has_hooks and (wait := hooks.after(self.run, entry, "delete")):
+                return wait
             return self._gone(
                 "" if self.tries("delete") or self._went_with_parent() else "it was gone already"
             )

@@ -1,7 +1,7 @@
 """Heat's API."""
 
 from stoker.server import errors
-from stoker.server.orchestration import catalogue, events, resources, software, stacks
+from stoker.server.orchestration import catalogue, events, resources, snapshots, software, stacks
 from stoker.server.orchestration import changes as changes
 from stoker.server.routes import Api, joined
 
@@ -15,6 +15,7 @@ API = Api(
         stacks.routes,
         resources.routes,
         events.routes,
+        snapshots.routes,
     ),
     errors.as_heat,
 )

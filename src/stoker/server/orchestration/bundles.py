@@ -15,10 +15,10 @@ from stoker.hot.source import load
 from stoker.schema.properties import MAPPING, TEXT, TEXTS, Prop, Schema, anything, checked
 from stoker.server import bodies
 from stoker.server.call import ApiRequest
-from stoker.server.routes import unbuilt
+from stoker.services.swift.files import read_object
 
 TEMPLATE, ENVIRONMENT, EARLIER = "template", "environment", "earlier environment"
-MOST_FETCHED = 20
+MOST_FETCHED, MOST_IN_A_CONTAINER = 20, 500
 _SENT: Schema = {
     "template": Prop(anything),
     "template_url": TEXT,
@@ -27,8 +27,12 @@ _SENT: Schema = {
     "files": Prop(MAPPING.read, default={}),
     "parameters": Prop(MAPPING.read, default={}),
     "clear_parameters": TEXTS,
+    "files_container": TEXT,
 }
-_UNBUILT = {"adopt_stack_data": "adoption from an export", "files_container": "files in Swift"}
+_EXPORT: Schema = {
+    "template": Prop(MAPPING.read, required=True),
+    **dict.fromkeys(("environment", "files", "resources"), Prop(MAPPING.read, default={})),
+}
 
 
 def _text(content: Any) -> str:
@@ -46,11 +50,30 @@ async def _fetch(call: ApiRequest, url: str, what: str = "the template_url") -> 
     return bodies.check_text(text)
 
 
+def exported(call: ApiRequest) -> Json | None:
+    """The export of a stack that is to be adopted, if one was sent."""
+    if not (given := call.body.get("adopt_stack_data")):
+        return None
+    found = load(_text(given), "adopt_stack_data", findings := Findings(Secrets()))
+    findings.check()
+    return checked(_EXPORT, found, strict=False)
+
+
+def _with_export(body: Json, export: Json) -> Json:
+    environment = dict(export["environment"])
+    values = (environment.get("parameters") or {}) | (body.get("parameters") or {})
+    if masked := [name for name, value in values.items() if value == MASK]:
+        raise BadInput(f"an export has no hidden parameter: give {', '.join(masked)} again")
+    own = {"template": export["template"], "environment_files": []}
+    files = export["files"] | (body.get("files") or {})
+    return body | own | {"environment": environment | {"parameters": values}, "files": files}
+
+
 async def read(call: ApiRequest, before: Bundle | None = None) -> Bundle:
     """With `before`, what is sent is laid over that."""
-    for name in filter(call.body.get, _UNBUILT):
-        raise unbuilt(_UNBUILT[name])
     sent = checked(_SENT, call.body, strict=False)
+    if export := exported(call):
+        sent = _with_export(sent, export)
     texts = before.files | before.templates if before else {}
     texts |= {beside("", name): _text(content) for name, content in sent["files"].items()}
     root = TEMPLATE
@@ -70,36 +93,43 @@ async def read(call: ApiRequest, before: Bundle | None = None) -> Bundle:
         template = Bundle(root, {root: texts[root]}).template(root)
         kept = set(template.parameters if template else ()) - set(sent.get("clear_parameters", ()))
         values = {name: value for name, value in before.parameters.items() if name in kept}
-        texts[EARLIER] = _text(_environment(before) | {"parameters": values})
+        texts[EARLIER] = _text(environment_as_sent(before) | {"parameters": values})
         environments.insert(0, EARLIER)
     if site := call.backend.config.environment:
         texts |= site.texts
         environments.insert(0, site.name)
-    for _ in range(MOST_FETCHED):
+    container, cloud = sent.get("files_container"), call.caller.request_context().cloud
+    fetched: set[str] = set()
+    while True:
         bundle = Bundle.read(root, environments, sent["parameters"], files := Files(texts))
-        if not (url := next((name for name in files.missing if "://" in name), None)):
+        if not (names := {name for name in files.missing if "://" in name or container} - fetched):
             return bundle
-        texts[url] = await _fetch(call, url, url)
-    raise BadInput(f"the template names more than {MOST_FETCHED} URLs")
+        fetched |= names
+        if len(fetched) > (most := MOST_IN_A_CONTAINER if container else MOST_FETCHED):
+            raise BadInput(f"the template names more than {most} files that have to be fetched")
+        for name in sorted(names):
+            if "://" in name:
+                texts[name] = await _fetch(call, name, name)
+            elif text := await read_object(cloud, str(container), name, bodies.LARGEST):
+                texts[name] = bodies.check_text(text)
+            if sum(len(texts.get(each, "")) for each in fetched) > MOST_FETCHED * bodies.LARGEST:
+                raise BadInput("the files that the template names are too large")
 
 
-def _environment(bundle: Bundle) -> Json:
+def environment_as_sent(bundle: Bundle) -> Json:
     return {
         "parameters": bundle.parameters,
         "parameter_defaults": bundle.parameter_defaults,
         "resource_registry": bundle.registry | {"resources": bundle.resource_registry},
+        "event_sinks": bundle.event_sinks,
     }
-
-
-def environment_as_sent(bundle: Bundle) -> Json:
-    return _environment(bundle) | {"event_sinks": [], "encrypted_param_names": []}
 
 
 def environment_of(bundle: Bundle) -> Json:
     """With the values of hidden parameters masked."""
     templates = filter(None, map(bundle.template, bundle.templates))
     hidden = {name for each in templates for name, p in each.parameters.items() if p.hidden}
-    shown = environment_as_sent(bundle)
+    shown: Json = environment_as_sent(bundle) | {"encrypted_param_names": []}
     for section in ("parameters", "parameter_defaults"):
         shown[section] = {k: MASK if k in hidden else v for k, v in shown[section].items()}
     return shown
@@ -121,6 +151,14 @@ def parameters_of(bundle: Bundle) -> dict[str, str]:
     for name, (parameter, value) in bundle.root_values().items():
         if isinstance(value, list) and parameter.type == "comma_delimited_list":
             value = ",".join(map(str, value))
-        written = _text(value) if isinstance(value, dict | list) else str(value)
-        shown[name] = MASK if parameter.hidden else written
+        shown[name] = MASK if parameter.hidden else as_text(value)
     return shown
+
+
+def as_text(value: Any) -> str:
+    return _text(value) if isinstance(value, dict | list) else str(value)
+
+
+def part(written: Json, name: str) -> Any:
+    """By its name in HOT or in CloudFormation."""
+    return written.get(name, written.get(name.title()))

@@ -1,21 +1,24 @@
 """What the service knows without any stack: versions, types, and whether a template is valid."""
 
 from stoker import __version__
-from stoker.base.errors import Missing
+from stoker.base.errors import Forbidden, Missing
 from stoker.base.values import Json, present
 from stoker.drivers.registry import TYPES
 from stoker.hot.bundle import Bundle
 from stoker.hot.functions import SPANS
+from stoker.hot.functions.descriptions import DESCRIPTIONS
 from stoker.hot.parameters import Parameter
 from stoker.hot.versions import NEWTON, VERSIONS, WALLABY
-from stoker.schema.properties import FLAG
+from stoker.operations import orchestration
+from stoker.schema.properties import FLAG, one_of
 from stoker.server import engines, schemas
 from stoker.server.call import ApiRequest
 from stoker.server.orchestration import bundles
 from stoker.server.orchestration.lookup import ROOT
-from stoker.server.routes import ADMIN, PUBLIC, READ, WRITE, Reply, Routes, unbuilt
+from stoker.server.routes import ADMIN, PUBLIC, READ, WRITE, Reply, Routes
 from stoker.stacks import planner
 from stoker.stacks.container_types import GROUPS
+from stoker.stacks.containers import Container
 
 discovery, routes = Routes(), Routes(ROOT)
 _SECTION = "heat_template_version"
@@ -25,6 +28,7 @@ _PARAMETER_TYPES = {
     "any": "json",
     "integer": "number",
 }
+_CLOUDFORMATION = ("AWSTemplateFormatVersion.2010-09-09", "HeatTemplateFormatVersion.2012-12-12")
 _LIMITS = {
     "length": {"min": "MinLength", "max": "MaxLength"},
     "range": {"min": "MinValue", "max": "MaxValue"},
@@ -35,8 +39,6 @@ _CONSTRAINTS = {
     "allowed_pattern": "AllowedPattern",
     "custom_constraint": "CustomConstraint",
 }
-# The public API suite expects these very words.
-_DESCRIPTIONS = {"get_file": "A function for including a file inline."}
 
 
 @discovery.on("GET", "", PUBLIC)
@@ -57,18 +59,22 @@ async def services(call: ApiRequest) -> Json:
     return {"services": engines.describe(call)}
 
 
-def _describe_parameter(parameter: Parameter, written: Json, bundle: Bundle) -> Json:
+def _titled(type_name: str) -> str:
+    return type_name.title().replace("_", "")
+
+
+def _describe_parameter(parameter: Parameter, written: Json, bundle: Bundle, file: str) -> Json:
     """Nothing is masked: the caller has just sent it all, and a form posts these values back."""
     name, constraints = parameter.name, written.get("constraints") or ()
     default = bundle.parameter_defaults.get(name)
     descriptions = (str(each["description"]) for each in constraints if each.get("description"))
     shown = {
-        "Type": parameter.type.title().replace("_", ""),
+        "Type": _titled(parameter.type),
         "Label": written.get("label", name),
-        "Description": written.get("description", ""),
+        "Description": bundles.part(written, "description") or "",
         "NoEcho": str(parameter.hidden).lower(),
         "Default": parameter.default if default is None else default,
-        "Value": bundle.parameters.get(name),
+        "Value": bundle.parameters.get(name) if file == bundle.root else None,
         "Tags": written.get("tags") or None,
         "ConstraintDescription": " ".join(descriptions) or None,
     }
@@ -83,34 +89,67 @@ def _describe_parameter(parameter: Parameter, written: Json, bundle: Bundle) -> 
 async def validate(call: ApiRequest) -> Json:
     """Forms ask this before they have any values, so a parameter may lack one."""
     bundle = await bundles.read(call)
-    planner.validate(bundle, "validated", is_partial=True)
-    written = bundles.template_of(bundle)
+    planned = planner.validate(bundle, "validated", is_partial=True)
+    shown = _describe_template(bundle, bundle.root)
+    if call.options({"show_nested": FLAG}).get("show_nested"):
+        shown |= _describe_nested(planned, "")
+    return shown | {"Environment": bundles.environment_as_sent(bundle)}
+
+
+def _describe_template(bundle: Bundle, file: str) -> Json:
+    written, template = bundles.template_of(bundle, file), bundle.template(file)
+    declared = bundles.part(written, "parameters")
     return {
-        "Description": written.get("description") or "No description",
+        "Description": bundles.part(written, "description") or "No description",
         "Parameters": {
-            name: _describe_parameter(parameter, written["parameters"][name], bundle)
-            for name, (parameter, _) in bundle.root_values().items()
+            name: _describe_parameter(parameter, declared[name], bundle, file)
+            for name, parameter in (template.parameters if template else {}).items()
         },
-        "Environment": bundles.environment_as_sent(bundle),
     } | present({"ParameterGroups": written.get("parameter_groups")})
+
+
+def _describe_nested(planned: planner.StackPlan, above: str) -> Json:
+    """One member stands for a whole group."""
+    found: Json = {}
+    for path, node in planned.stack.nodes.items():
+        parent, _, name = path.rpartition("/")
+        if parent == above and isinstance(node, Container) and not (found and name.isdigit()):
+            own: Json = {"Description": "No description", "Parameters": {}}
+            if node.target in planned.stack.bundle.templates:
+                own = _describe_template(planned.stack.bundle, node.target)
+            found[name] = own | {"Type": node.label} | _describe_nested(planned, path)
+    return {"NestedParameters": found} if found else {}
 
 
 @routes.on("GET", "/resource_types", READ, "stacks:list_resource_types")
 async def types(call: ApiRequest) -> Json:
-    names = sorted(name for name in (*TYPES, *GROUPS) if call.query.get("name", "") in name)
+    docs = {
+        name: (TYPES.get(name) or GROUPS[name]).doc
+        for name in sorted({*TYPES, *GROUPS})
+        if call.query.get("name", "") in name
+        if orchestration.may_use(call.caller, name) and orchestration.is_offered(call.caller, name)
+    }
     if call.options({"with_description": FLAG}).get("with_description"):
-        return {"resource_types": [{"resource_type": name, "description": ""} for name in names]}
-    return {"resource_types": names}
+        return {"resource_types": [{"resource_type": k, "description": v} for k, v in docs.items()]}
+    return {"resource_types": list(docs)}
 
 
 @routes.on("GET", "/resource_types/{name}", READ, "stacks:resource_schema")
 async def show_type(call: ApiRequest, name: str) -> Json:
     if not (declared := TYPES.get(name) or GROUPS.get(name)):
         raise Missing(f"The Resource Type ({name}) could not be found.")
+    if not orchestration.may_use(call.caller, name):
+        raise Forbidden(f"you may not use the type {name}")
+    docs = {"show": "The whole object, as its service shows it.", **declared.attribute_docs}
+    asked = call.options({"with_description": FLAG}).get("with_description")
     return {
+        **({"description": declared.doc} if asked else {}),
         "resource_type": name,
         "properties": schemas.describe(declared.properties),
-        "attributes": {each: {} for each in (*declared.attributes, "show")},
+        "attributes": {
+            each: {"description": docs.get(each, f"The object's `{each}`.")}
+            for each in (*declared.attributes, "show")
+        },
         "support_status": {"status": "SUPPORTED", "message": None, "version": None},
     }
 
@@ -118,13 +157,22 @@ async def show_type(call: ApiRequest, name: str) -> Json:
 @routes.on("GET", "/resource_types/{name}/template", READ, "stacks:generate_template")
 async def type_template(call: ApiRequest, name: str) -> Json:
     shown, own = await show_type(call, name), name.rpartition("::")[2]
-    if call.query.get("template_type", "hot") != "hot":
-        raise unbuilt("templates in CloudFormation's format")
+    asked = call.options({"template_type": one_of("cfn", "hot", default="cfn")})
     parameters = {
         key: {"type": _PARAMETER_TYPES.get(each["type"], each["type"])}
         | present({"default": each.get("default")})
         for key, each in shown["properties"].items()
     }
+    if asked["template_type"] == "cfn":
+        return {
+            "HeatTemplateFormatVersion": "2012-12-12",
+            "Parameters": {
+                key: {k.title(): v for k, v in each.items()} | {"Type": _titled(each["type"])}
+                for key, each in parameters.items()
+            },
+            "Resources": {own: {"Type": name, "Properties": {k: {"Ref": k} for k in parameters}}},
+            "Outputs": {key: {"Value": {"Fn::GetAtt": [own, key]}} for key in shown["attributes"]},
+        }
     return {
         _SECTION: WALLABY,
         "parameters": parameters,
@@ -144,15 +192,18 @@ async def template_versions(call: ApiRequest) -> Json:
             }
             for date in sorted(set(VERSIONS.values()))
         ]
+        + [{"version": each, "type": "cfn", "aliases": []} for each in _CLOUDFORMATION]
     }
 
 
 @routes.on("GET", "/template_versions/{version}/functions", READ, "stacks:list_template_functions")
 async def functions(call: ApiRequest, version: str) -> Json:
-    if not (date := VERSIONS.get(version.removeprefix(f"{_SECTION}."))):
+    date = VERSIONS.get(version.removeprefix(f"{_SECTION}."), "")
+    if not (date or version in _CLOUDFORMATION):
         raise Missing(f"there is no template version {version!r}")
     names = [name for name, (since, until) in SPANS.items() if since <= date < until]
+    names = names or [name for name in DESCRIPTIONS if name[0].isupper()]
     if call.options({"with_condition_func": FLAG}).get("with_condition_func") and date >= NEWTON:
         names += ["equals", "not", "and", "or"]
-    described = ({"functions": n, "description": _DESCRIPTIONS.get(n, "")} for n in sorted(names))
+    described = ({"functions": n, "description": DESCRIPTIONS[n]} for n in sorted(names))
     return {"template_functions": list(described)}

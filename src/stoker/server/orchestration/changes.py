@@ -1,5 +1,6 @@
 """Changing stacks. Each change is stored before the reply, so no poller reads the last result."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
@@ -9,13 +10,14 @@ from stoker.base.errors import BadInput
 from stoker.base.values import Json
 from stoker.operations import orchestration
 from stoker.operations.orchestration import Action, Submission
+from stoker.operations.stack_actions import RESUME, SUSPEND
 from stoker.schema import coerce
 from stoker.schema.properties import FLAG, REQUIRED, Prop, Schema, checked
 from stoker.server.call import ApiRequest
 from stoker.server.orchestration import bundles, resources
 from stoker.server.orchestration.lookup import ROOT, STACK, RequestedStack, find
 from stoker.server.orchestration.stacks import describe, export
-from stoker.server.routes import WRITE, Reply, Routes, unbuilt
+from stoker.server.routes import WRITE, Reply, Routes
 from stoker.stacks.spec import StackSpec
 
 routes = Routes(ROOT)
@@ -44,8 +46,8 @@ _EXTRAS: Schema = {
 
 async def _read(call: ApiRequest, stack: orchestration.StackRecord) -> Submission:
     before, is_patch = StackSpec.of(stack.owner).settings, call.method == "PATCH"
-    # As in Heat, tags and the time-out last until they are given again.
-    given = {"disable_rollback": before.disable_rollback or not is_patch}
+    # As in Heat, the time-out lasts until it is given again.
+    given: Json = {} if is_patch else {"disable_rollback": True, "tags": []}
     given |= checked(_EXTRAS, call.body, strict=False)
     settings = msgspec.structs.replace(before, user=before.user or call.caller.user_name, **given)
     bundle = await bundles.read(call, stack.spec.bundle if is_patch and stack.spec else None)
@@ -59,9 +61,11 @@ def _new(call: ApiRequest) -> RequestedStack:
 
 @routes.on("POST", "/stacks", WRITE, "stacks:create")
 async def create(call: ApiRequest) -> Reply:
-    stack = RequestedStack.of(
-        call, await orchestration.apply(lambda: _new(call), partial(_read, call))
-    )
+    if export := bundles.exported(call):
+        made = await orchestration.adopt(new := _new(call), await _read(call, new), export)
+    else:
+        made = await orchestration.apply(lambda: _new(call), partial(_read, call))
+    stack = RequestedStack.of(call, made)
     call.notes |= {"id": stack.id, "name": stack.name}
     body = {"stack": {"id": stack.id, "links": [stack.link("self")]}}
     return Reply(201, body, {"Location": stack.url()})
@@ -119,7 +123,9 @@ async def abandon(call: ApiRequest, name: str, stack_id: str) -> Json:
     return exported
 
 
-_ACTIONS = {
+_ACTIONS: dict[str, Callable[[RequestedStack], Awaitable[None]]] = {
+    "suspend": partial(orchestration.switch, action=SUSPEND),
+    "resume": partial(orchestration.switch, action=RESUME),
     "check": orchestration.check,
     "cancel_update": orchestration.cancel_with_rollback,
     "cancel_without_rollback": orchestration.cancel,
@@ -129,8 +135,6 @@ _ACTIONS = {
 @routes.on("POST", f"{STACK}/actions", WRITE, "actions:action")
 async def act(call: ApiRequest, name: str, stack_id: str) -> None:
     stack = find(call, stack_id)
-    if call.body.keys() & {"suspend", "resume"}:
-        raise unbuilt("suspending and resuming a stack")
     if len(call.body) != 1 or (action := next(iter(call.body))) not in _ACTIONS:
         raise BadInput(f"it takes one action of {', '.join(_ACTIONS)}")
     call.caller.enforce(f"actions:{action}", WRITE)

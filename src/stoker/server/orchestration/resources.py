@@ -11,16 +11,19 @@ from stoker.base.values import Json
 from stoker.drivers.hot_type import Computed
 from stoker.drivers.records import Group
 from stoker.drivers.registry import TYPES
+from stoker.hot.environment import HOOKS
 from stoker.operations import orchestration, signals
 from stoker.operations.caller import Entry
 from stoker.operations.orchestration import Phase
 from stoker.schema import coerce
 from stoker.schema.limits import DEEPEST_NESTING
-from stoker.schema.properties import FLAG, TEXT, Prop, checked
+from stoker.schema.properties import FLAG, TEXT, Prop, checked, one_of
 from stoker.server.call import ApiRequest
 from stoker.server.orchestration.lookup import ROOT, STACK, RequestedStack, find
-from stoker.server.routes import READ, WRITE, Routes, unbuilt
+from stoker.server.routes import READ, WRITE, Routes
 from stoker.services.heat.signalled import Deployment
+from stoker.services.heat.values import RandomString
+from stoker.services.nova.key_pair import GeneratedKey
 from stoker.stacks import view
 from stoker.stacks.spec import StackSpec, id_at
 
@@ -84,6 +87,8 @@ def _shown(stack: RequestedStack, depth: int) -> list[tuple[Entry, Json]]:
         if not is_within(stack, entry.path, depth):
             continue
         status, reason = row["status"], row["status_reason"]
+        if entry.kind == Group.name:
+            status, reason = stack.status_of(entry)
         if entry.id in marks and status.endswith("_COMPLETE"):
             status, reason = "CHECK_FAILED", marks[entry.id]
         shown: Json = _place(stack, entry.path, entry.label) | {
@@ -101,8 +106,11 @@ def _shown(stack: RequestedStack, depth: int) -> list[tuple[Entry, Json]]:
     return found
 
 
-def rows(stack: RequestedStack) -> list[Json]:
-    return [row for _, row in _shown(stack, 0)]
+def _generated(stack: RequestedStack, entry: Entry) -> Json:
+    """Without these an abandoned stack's passwords and keys would be lost."""
+    own = (e for e in stack.contents.under[entry.path] if e is entry or not e.label)
+    found = [e.seen for e in own if e.kind in (RandomString.name, GeneratedKey.name)]
+    return dict(found[0]) if found and entry.kind != Group.name else {}
 
 
 def exported(stack: RequestedStack) -> Json:
@@ -115,17 +123,25 @@ def exported(stack: RequestedStack) -> Json:
             "resource_id": row["physical_resource_id"],
             "action": action,
             "status": status,
+            "resource_data": _generated(stack, entry),
+            "metadata": {},
         }
+        if entry.kind == Group.name:
+            tree[entry.path] |= {
+                "template": stack.at(entry.path).nested().template,
+                "resources": {},
+            }
         parent = tree.get(entry.path.rpartition("/")[0], {})
         parent.setdefault("resources", {})[row["resource_name"]] = tree[entry.path]
     return dict(tree[stack.path]["resources"])
 
 
 def _attributes(stack: RequestedStack, entry: Entry) -> Json:
-    if entry.phase is not Phase.LIVE or not stack.shows_values:
+    if entry.phase is not Phase.LIVE or not (stack.shows_values and stack.spec):
         return {}
-    registry = stack.spec.bundle.registry if stack.spec else {}
-    declared, found = TYPES.get(registry.get(entry.label, entry.label)), dict[str, Any]()
+    if entry.kind == Group.name:
+        return stack.masked(stack.at(entry.path).nested().attributes)
+    declared, found = TYPES.get(stack.type_of(entry)), dict[str, Any]()
     for name, source in declared.attributes.items() if declared else ():
         found[name] = None
         if isinstance(source, Computed):
@@ -175,8 +191,10 @@ async def metadata(call: ApiRequest, name: str, stack_id: str, resource: str) ->
 async def signal(call: ApiRequest, name: str, stack_id: str, resource: str) -> None:
     entry, _ = one(stack := find(call, stack_id), resource)
     if "unset_hook" in call.body:
-        raise unbuilt("hooks")
-    await signals.signal_resource(stack, entry, call.body)
+        hook = checked({"unset_hook": one_of(*HOOKS, required=True)}, call.body)["unset_hook"]
+        orchestration.clear_hook(stack, entry, hook)
+    else:
+        await signals.signal_resource(stack, entry, call.body)
 
 
 @routes.on("PATCH", RESOURCE, WRITE, "resource:mark_unhealthy")

@@ -9,7 +9,6 @@ from stoker.base.status import COMPLETE, FAILED, IN_PROGRESS
 from stoker.base.times import timestamp
 from stoker.base.values import Json, present
 from stoker.hot.bundle import Bundle
-from stoker.hot.environment import beside
 from stoker.operations import orchestration
 from stoker.operations.orchestration import TAG_TESTS, Listed
 from stoker.schema.properties import FLAG, TEXT
@@ -47,17 +46,9 @@ def _bundle(stack: RequestedStack) -> Bundle:
 
 
 def _written(stack: RequestedStack) -> Json:
-    """A group has no template. Its members stand in."""
     if not stack.spec:
         return {}
-    if not stack.path:
-        return bundles.template_of(stack.spec.bundle)
-    bundle, label = stack.spec.bundle, next(e.label for e in stack.entries if e.path == stack.path)
-    names = (beside(file, bundle.registry.get(label, label)) for file in ("", *bundle.templates))
-    if file := next((name for name in names if name in bundle.templates), None):
-        return bundles.template_of(bundle, file)
-    members = {r["resource_name"]: {"type": r["resource_type"]} for r in resources.rows(stack)}
-    return {"heat_template_version": "2021-04-16", "resources": members}
+    return stack.nested().template if stack.path else bundles.template_of(stack.spec.bundle)
 
 
 def _outline(call: ApiRequest, stack: Listed, reason: str) -> Json:
@@ -82,18 +73,24 @@ def _outline(call: ApiRequest, stack: Listed, reason: str) -> Json:
 
 def describe(stack: RequestedStack) -> Json:
     written, extras = _written(stack), StackSpec.of(stack.owner).settings
-    description = stack.masked(written.get("description")) or "No description"
-    own = bundles.parameters_of(stack.spec.bundle) if stack.spec and not stack.path else {}
+    description = stack.masked(bundles.part(written, "description")) or "No description"
+    own, values, errors = dict[str, str](), stack.owner.outputs, stack.owner.spec.output_errors
+    if stack.spec and stack.path:
+        values, errors = (nested := stack.nested()).outputs, {}
+        own = {name: bundles.as_text(value) for name, value in nested.parameters.items()}
+    elif stack.spec:
+        own = bundles.parameters_of(stack.spec.bundle)
     pseudo = {"stack_name": stack.name, "stack_id": stack.id, "project_id": stack.owner.project_id}
-    declared = written.get("outputs") or {}
+    declared = bundles.part(written, "outputs") or {}
     outputs = [
         {
             "output_key": key,
-            "output_value": stack.masked(stack.owner.outputs.get(key)),
-            "description": stack.masked(declared[key].get("description")) or "No description given",
+            "output_value": stack.masked(values.get(key)),
+            "description": stack.masked(bundles.part(declared[key], "description"))
+            or "No description given",
         }
-        | present({"output_error": stack.masked(stack.owner.spec.output_errors.get(key))})
-        for key in (() if stack.path else declared)
+        | present({"output_error": stack.masked(errors.get(key))})
+        for key in declared
     ]
     listed = stack.listed()
     return _outline(stack.call, listed, stack.masked(listed.status_reason)) | {
@@ -216,8 +213,3 @@ async def output(call: ApiRequest, name: str, stack_id: str, key: str) -> Json:
         if each["output_key"] == key:
             return {"output": each}
     raise Missing(f"the stack has no output {key!r}")
-
-
-routes.lack("GET POST", f"{STACK}/snapshots", "stack snapshots")
-routes.lack("GET DELETE", STACK + "/snapshots/{snapshot}", "stack snapshots")
-routes.lack("POST", STACK + "/snapshots/{snapshot}/restore", "stack snapshots")

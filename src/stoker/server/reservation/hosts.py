@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from stoker.base.values import Json
-from stoker.leases.view import as_blazar_host
+from stoker.leases.view import as_blazar_host, blazar_span
 from stoker.operations import hosts
 from stoker.operations.leases import Host
 from stoker.schema import coerce
@@ -26,7 +26,7 @@ def _allocations(call: ApiRequest, some: Sequence[Host]) -> list[Json]:
         ids = {"lease_id": booking.lease_id, "reservation_id": booking.reservation_id}
         if all(call.query.get(name, own) == own for name, own in ids.items()):
             by_host[booking.host_id].append(
-                {"id": booking.reservation_id, "lease_id": booking.lease_id}
+                {"id": booking.reservation_id, "lease_id": booking.lease_id} | blazar_span(booking)
             )
     return [{"resource_id": str(host.id), "reservations": by_host[host.id]} for host in some]
 

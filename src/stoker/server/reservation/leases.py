@@ -7,7 +7,7 @@ from stoker.operations import leases
 from stoker.schema.properties import MAPPING, REQUIRED, TEXT, Prop, Schema, checked
 from stoker.server.call import ApiRequest
 from stoker.server.routes import PUBLIC, READ, WRITE, Reply, Routes
-from stoker.services.blazar.reservations import RESERVATION, check_type, terms_of, time
+from stoker.services.blazar.reservations import NEEDS, RESERVATION, check_type, terms_of, time
 
 discovery, routes = Routes(), Routes("/v1")
 _CHANGES: Schema = {
@@ -36,7 +36,7 @@ async def versions(call: ApiRequest) -> Reply:
 def _reservation(written: Json) -> Json:
     check_type(str(written.get("resource_type")))
     # Blazar's client also sends the fields of other types, with the text "None".
-    given = {name: value for name, value in written.items() if value != "None"}
+    given = {name: value for name, value in written.items() if value not in ("None", None)}
     return terms_of(checked(RESERVATION, given, strict=False))
 
 
@@ -65,6 +65,8 @@ async def update(call: ApiRequest, key: str) -> Json:
     def fields_for(lease: leases.Lease) -> Json:
         given = checked(_CHANGES, call.body)
         current = {each["id"]: each for each in as_blazar_lease(lease)["reservations"]}
+        for each in current.values():  # The flavor that it shows is the one that it makes.
+            each["flavor_id"] = each.get("source_flavor")
         if changes := given.pop("reservations", None):
             for change in changes:
                 if (own := str(change.get("id"))) not in current:
@@ -82,6 +84,6 @@ async def delete(call: ApiRequest, key: str) -> Reply:
     return Reply(204)
 
 
-routes.lack("GET POST", "/floatingips", "reservations of floating IPs")
-routes.lack("GET DELETE", "/floatingips/{key}", "reservations of floating IPs")
-routes.lack("GET", "/plugins", "a list of plugins")
+@routes.on("GET", "/plugins", READ, "blazar:plugins:get")
+async def plugins(call: ApiRequest) -> Json:
+    return {"plugins": [{"resource_type": name, "title": name} for name in NEEDS]}

@@ -5,10 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from stoker.base.values import Json, present
+from stoker.cloud.service import Call
 from stoker.drivers.base import Item
 from stoker.drivers.collection import RestDriver
 from stoker.drivers.hot_type import Expansion, ResourceType
 from stoker.drivers.marker import unmarked
+from stoker.drivers.obstacle import Remedy
 from stoker.drivers.purge_rules import Delete
 from stoker.schema import coerce
 from stoker.schema.properties import (
@@ -107,7 +109,7 @@ def _alarm_type(title: str, sort: str, doc: str, rule: Schema, example: Json) ->
 
 class Alarm(RestDriver):
     name, path, key, service = "alarm", "/alarms", "alarm", AODH
-    synchronous = True
+    synchronous = can_suspend = True
     fixed = ("type",)
     assigned = ("name",)
     hot_types = (
@@ -208,11 +210,20 @@ class Alarm(RestDriver):
         return super().changes(item, wanted)
 
     async def update(self, item: Item, changes: Json) -> None:
+        await self.cloud.send(self._put(item, changes))
+
+    def suspension(self, item: Item, *, is_suspended: bool) -> Remedy | None:
+        is_enabled = item.fields.get("enabled", True) and not is_suspended
+        call = self._put(item, {"enabled": is_enabled})
+        verb = "switch it on" if is_enabled else "switch it off"
+        return None if item.seen["enabled"] == is_enabled else Remedy(verb, (call,))
+
+    def _put(self, item: Item, changes: Json) -> Call:
         """A PUT replaces the whole alarm, and resets its state unless that is sent back."""
         whole = {name: item.seen.get(name) for name in (*_COMMON, "name", "type", "state", "rule")}
         own = {"rule": item.fields["rule"]} if "rule" in item.fields else {}
         body = present(whole) | own | self.keeping_marker(item, changes)
-        await super().update(item, _as_sent(body))
+        return self.call("PUT", item.id, "", _as_sent(body))
 
     async def mark(self, item: Item) -> None:
         await self.update(item, {"description": unmarked(item.seen)["description"]})

@@ -3,6 +3,7 @@
 from typing import Any
 
 from stoker.base import times
+from stoker.base.errors import BadInput
 from stoker.base.values import HOST_FACTS, UNKNOWN, Json, is_known, shaping
 from stoker.drivers.hot_type import Expansion, ResourceType, held_in
 from stoker.drivers.order import After
@@ -16,7 +17,10 @@ def _reservation(written: Json, index: int) -> Any:
         return UNKNOWN
     if written["min"] > written["max"]:
         raise PropertyError(["reservations", index, "min"], "is above max")
-    return terms_of(written)
+    try:
+        return terms_of(written)
+    except BadInput as error:
+        raise PropertyError(["reservations", index], f"is wrong: {error}") from None
 
 
 def _lease(fields: Json, expansion: Expansion) -> Json:
@@ -48,7 +52,7 @@ HOT_TYPES = [
                 items=Prop(keys=RESERVATION),
                 required=True,
                 samples=[[{"resource_type": HOSTS}]],
-                doc="The hosts that it asks for.",
+                doc="What it asks for.",
             ),
             "events": Unsupported("a lease has its start, its before_end_date and its end"),
         },
@@ -59,7 +63,7 @@ HOT_TYPES = [
         ),
         _lease,
         kind="lease",
-        doc="Whole hosts, reserved for a time.",
+        doc="Whole hosts, slots for servers or floating IPs, reserved for a time.",
         example={
             "name": "batch",
             "start_date": "2099-01-01 09:00",

@@ -33,6 +33,7 @@ from stoker.services.glance.image import Image, snapshot_devices
 
 # A field that Cinder lacks: the Nova zone of the server that the volume is made for.
 SERVER_ZONE = "server_zone"
+_SOURCES = ("imageRef", "snapshot_id", "source_volid", "backup_id")
 _CINDERS_KEYS = ("readonly", "attached_mode", "src_backup_id", "clone_depth")
 _ATTACH_STATES = ("in-use", "reserved", "attaching", "detaching")
 
@@ -113,7 +114,7 @@ def _volume(fields: Json, expansion: Expansion) -> Json:
         raise PropertyError(
             ["size"], "is required, unless there is a snapshot, volume or backup to copy"
         )
-    sources = sorted(fields.keys() & {"imageRef", "snapshot_id", "source_volid", "backup_id"})
+    sources = sorted(fields.keys() & set(_SOURCES))
     if len(sources) > 1:
         named = " and ".join(sources).replace("imageRef", "image")
         raise PropertyError([], f"can hold only one of {named}")
@@ -125,7 +126,7 @@ class Volume(RestDriver):
 
     name, path, key, service = "volume", "/volumes", "volume", CINDER
     list_suffix = "/detail"
-    copied_as = "backup"
+    copied_as, sources = "backup", _SOURCES
     holds_data = True
     rebuilt_when_broken = False  # An admin may yet save its data.
     assigned = ("snapshot_id", "source_volid", "backup_id")
@@ -315,6 +316,10 @@ class Volume(RestDriver):
             else:
                 raise CloudError(f"a volume cannot shrink from {item.seen['size']} GB")
         return found
+
+    @classmethod
+    def restored(cls, copy_id: str, count: int) -> Json:
+        return {"backup_id": copy_id}
 
     def as_fields(self, seen: Json) -> Json:
         shown = {k: v for k, v in super().as_fields(seen).items() if k != "imageRef"}

@@ -32,14 +32,17 @@ async def all_servers(cloud: Cloud, **filters: str) -> list[Json]:
     return await cloud.collect(NOVA, "/servers/detail", "servers", query)
 
 
-async def servers_on(cloud: Cloud, host: str) -> list[Json]:
-    """With those that are soft-deleted, which ordinary lists hide."""
+async def with_soft_deleted(cloud: Cloud, **filters: str) -> list[Json]:
+    """Ordinary lists hide those."""
     live, hidden = await asyncio.gather(
-        all_servers(cloud, host=host),
-        all_servers(cloud, host=host, deleted="true", status="SOFT_DELETED"),
+        all_servers(cloud, **filters),
+        all_servers(cloud, **filters, deleted="true", status="SOFT_DELETED"),
     )
-    found = {each["id"]: each for each in (*live, *hidden) if each["status"] != "DELETED"}
-    return [server for server in found.values() if server.get(HOST) == host]
+    return [*{e["id"]: e for e in (*live, *hidden) if e["status"] != "DELETED"}.values()]
+
+
+async def servers_on(cloud: Cloud, host: str) -> list[Json]:
+    return [each for each in await with_soft_deleted(cloud, host=host) if each.get(HOST) == host]
 
 
 def server_on_host(server: Json) -> Obstacle:

@@ -49,7 +49,7 @@ RECENT = 120.0  # Seconds for which a list of changes is asked to go back.
 _CAN_DETACH = ("ACTIVE", "PAUSED", "SHUTOFF")
 _MOVING = {"reserved", "attaching", "detaching"}  # Statuses of a volume.
 _POLICIES = {"imageRef": "REBUILD", "flavorRef": "RESIZE", "user_data": "REPLACE"}
-_NOT_SENT = ("policies", "port_tags", "generation", "remedy")
+_NOT_SENT = ("policies", "port_tags", "generation", "remedy", "restores")
 _CREATE_ONLY = ("networks", "generation")
 # Fields of a reading: the port of a server whose network Nova has picked, and the statuses of the
 # volumes that a deleted server has left.
@@ -125,7 +125,7 @@ class Server(RestDriver):
 
     `ports` lists the ids of its ports, `port_tags` has their device tags, and `policies` says how
     a change of image, flavor or user data is made. A new `remedy` (an `action` and a `count`)
-    reboots or rebuilds it.
+    reboots or rebuilds it, and a higher `restores` rebuilds it from the image that it is to have.
     """
 
     name, path, key, service = "server", "/servers", "server", NOVA
@@ -142,10 +142,10 @@ class Server(RestDriver):
     addition_names = ("volumes",)
     secret = ("adminPass",)
     extras_needing_write = ("console_urls",)
-    copied_as = "server image"
+    copied_as, sources = "server image", ("imageRef",)
     derived = {"ports": ("addresses", "port_details")}
     pace = 2.0
-    check_before_delete = holds_data = deletes_while_busy = True
+    check_before_delete = holds_data = deletes_while_busy = can_suspend = True
     hot_types = (SERVER_TYPE,)
     created_after = (After("trunk", "ports", "port_id"),)  # A bound port can get no trunk.
     lookup = Lookup(("nova.server",), filters_by_name=False)
@@ -235,6 +235,16 @@ class Server(RestDriver):
         if ROOT_VOLUME in fields:
             return "backup", {"source": fields[ROOT_VOLUME], "is_attached": True}
         return super().copy_for(object_id, fields)
+
+    @classmethod
+    def restored(cls, copy_id: str, count: int) -> Json:
+        return {"imageRef": copy_id, "restores": count}
+
+    def suspension(self, item: Item, *, is_suspended: bool) -> Remedy | None:
+        """One that is stopped stays so."""
+        action, before = ("suspend", "ACTIVE") if is_suspended else ("resume", "SUSPENDED")
+        is_due = item.seen["status"] == before
+        return Remedy(f"{action} it", (self._action(item.id, action),)) if is_due else None
 
     def claims(self, fields: Json) -> set[str]:
         ports = {f"port:{port}" for port in fields.get("ports", [])}
@@ -400,6 +410,8 @@ class Server(RestDriver):
         text = wanted.get("user_data")
         if "user_data" not in self.ignored(wanted) and text != item.fields.get("user_data"):
             found["user_data"] = text
+        if wanted.get("restores", 0) > item.fields.get("restores", 0) and item.seen["imageRef"]:
+            found |= {name: wanted[name] for name in ("imageRef", "restores")}
         found |= _port_changes(item, wanted) | _volume_changes(item, wanted)
         if found.keys() & set(self.erasing) and _policy(wanted, "imageRef").endswith("EPHEMERAL"):
             found["preserve_ephemeral"] = True
@@ -417,7 +429,7 @@ class Server(RestDriver):
         """The resize comes before the rebuild, as a new image may need the larger flavor."""
         if steps := changes.keys() & {*_ACTIONS, _STUCK}:
             return {name: changes[name] for name in steps}
-        rebuild = [*self.erasing, "preserve_ephemeral"]
+        rebuild = [*self.erasing, "preserve_ephemeral", "restores"]
         slow = [["ports"], [DEVICES], ["flavorRef"], rebuild, ["adminPass"]]
         later = [name for step in [s for s in slow if changes.keys() & s][1:] for name in step]
         now = {name: value for name, value in changes.items() if name not in later}

@@ -42,3 +42,21 @@ def upgrade() -> None:
     )
     for name, (table, columns) in _INDEXES.items():
         op.create_index(name, table, columns)
+    _add_allotments()
+
+
+def _add_allotments() -> None:
+    op.add_column("hosts", sa.Column("offers", sa.JSON, nullable=False, server_default="{}"))
+    op.add_column("leases", sa.Column("warned_of", sa.Double))
+    op.add_column("leases", sa.Column("user_id", sa.Text, nullable=False, server_default=""))
+    op.create_table(
+        "allotments",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("lease_id", sa.Text, sa.ForeignKey("leases.id"), nullable=False, index=True),
+        sa.Column("host_id", sa.Integer, sa.ForeignKey("hosts.id", ondelete="CASCADE")),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("reservation_id", "address")),
+        *(sa.Column(name, sa.Double, nullable=False) for name in ("start", "end")),
+        sa.Column("count", sa.Integer, nullable=False),
+        sa.Column("size", sa.JSON, nullable=False),
+    )
+    op.create_index("allotments_by_end", "allotments", ["end", "start"])
