@@ -40,6 +40,7 @@ def test_only_an_admin_moves_stacks(sim):
 
 
 @pytest.mark.lab
+@pytest.mark.thorough
 def test_tenants_go_on_with_their_old_ids_secrets_and_alarm_urls(lab):
     hidden = {"word": {"type": "string", "hidden": True}}
     resources = server_with_volume(metadata={"word": {"get_param": "word"}}) | {

@@ -16,7 +16,7 @@ from stoker.leases.slots import capacity
 from stoker.store.book import Book, Host, HostStatus, Lease, Reservation
 from stoker.store.store import Store
 
-pytestmark = pytest.mark.hosts
+pytestmark = [pytest.mark.hosts, pytest.mark.thorough]
 SIZE = ("--vcpus", "1", "--memory", "128", "--disk", "1")
 
 
@@ -155,7 +155,7 @@ def test_one_member_cannot_take_the_site_and_is_told_the_limit(sim_site, sim):
 def test_blazars_api_books_slots_and_only_raises_their_amount(sim_site, sim):
     wanted = {"resource_type": "virtual:instance", "vcpus": 1, "memory_mb": 64, "disk_gb": 1}
     body = {"name": "a", "start_date": "now", "end_date": "+1h", "events": []}
-    with Service(sim) as service:
+    with Service(sim, "--admin-cloud", sim.project) as service:
         refusal = service.blazar("POST", "/leases", body | {"reservations": [wanted]}, 400)
         assert "needs amount" in str(refusal)
         wanted |= {"amount": 1, "affinity": "None"}

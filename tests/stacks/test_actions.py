@@ -7,6 +7,7 @@ from support.parts import group, network, port, resource, server_with_volume, vo
 from stoker.sim.api import route
 from stoker.sim.service import Service
 
+pytestmark = pytest.mark.thorough
 STACK = server_with_volume()
 
 

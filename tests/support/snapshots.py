@@ -35,7 +35,7 @@ _QUERIES = {
     "volume type": {"is_public": None},
     "share type": {"is_public": "all"},
 }
-_QUERIES |= {kind: {} for kind in ("segment", "metering rule")}
+_QUERIES |= {kind: {} for kind in ("segment", "metering rule", "port forwarding")}
 _QUERIES |= {f"load balancer {a}{b}": {} for a in ("flavor", "zone") for b in ("", " profile")}
 _QUOTAS = {
     "nova": "/os-quota-sets",
@@ -123,6 +123,7 @@ def _listing(world, service, path, driver):
         reply = world.api(service, "GET", target)
         found += reply if isinstance(reply, list) else reply[key]
     found = [each[driver.key] if list(each) == [driver.key] else each for each in found]
+    found = [each for each in found if each.get("type") != "SOA"]  # Its serial follows the clock.
     own = (each for each in found if each.get("project_id") in (None, world.project_id))
     return [driver.service.with_id(each) if service != "nova" else each for each in own]
 

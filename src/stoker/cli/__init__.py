@@ -13,6 +13,7 @@ from stoker import __version__
 # Each command's module, and its line in the help.
 _COMMANDS = {
     "cluster": ("cluster", "Run clusters that keep their size and heal themselves."),
+    "console": ("worker", "Open the web console for yourself."),
     "demo": ("demo", "Watch Stoker cope with faults in a simulated cloud."),
     "host": ("host", "Manage the compute hosts that can be leased."),
     "lease": ("lease", "Book hosts, slots for servers and floating IPs, now or later."),

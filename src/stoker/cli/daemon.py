@@ -5,7 +5,7 @@ import gc
 import json
 import math
 import resource
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -27,6 +27,8 @@ from stoker.operations.state import OpenMode, open_state
 from stoker.worker.processes import Executor, InProcess, ProcessPool
 from stoker.worker.resources import Resources, background_context
 from stoker.worker.worker import Worker
+
+Trick = Callable[[], Awaitable[None]]
 
 
 @dataclass
@@ -72,6 +74,22 @@ class Daemon:
                     await worker.run(self._deadline, "serve")
 
         self._is_service = True
+        self.runtime.run(run())
+
+    def console(self, address: tuple[str, int], url: str, tricks: Mapping[str, Trick]) -> None:
+        from stoker.server.console.front import Local
+        from stoker.server.service import ApiServer
+
+        async def run() -> None:
+            async with self._worker() as worker:
+                if not worker.shared.backend:
+                    raise NoCloudChosen
+                handlers, local = self._executor(worker.shared, 2, spare=1), Local(tricks=tricks)
+                async with ApiServer(worker, handlers, url, self._log, local).listening(address):
+                    click.echo(f"{url}/console/?secret={local.secret}")
+                    self._say("open that address in a browser, and keep it to yourself")
+                    await worker.run(self._deadline, "console")
+
         self.runtime.run(run())
 
     @property

@@ -1,7 +1,9 @@
 """Plays a demo: runs its commands in this process, against the simulated cloud."""
 
+import io
 import os
 from collections.abc import Coroutine
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +14,7 @@ from stoker.cli.output import report
 from stoker.cli.session import Runtime
 from stoker.cloud.client import Cloud
 from stoker.demo.cluster import ClusterScenario
+from stoker.demo.console import ConsoleScene
 from stoker.demo.lease import LeaseScenario
 from stoker.demo.purge import PurgeScenario
 from stoker.demo.scenario import FILES, USER
@@ -87,3 +90,27 @@ def play_demo(main: click.Command, subject: str) -> None:
     with Simulation(speed=SPEED) as simulation:
         state = simulation.folder / "state.db"
         SCENARIOS[subject](simulation, state, _Terminal(main, simulation, state)).play()
+
+
+def serve_demo(main: click.Command, address: tuple[str, int], url: str) -> None:
+    """The scene is set in no time, and then the clock runs as a real one does."""
+    from stoker.cli.daemon import Daemon
+
+    report.line(report.errors(), "Setting up a simulated cloud...")
+    with Simulation() as simulation:
+        state, runtime = str(simulation.folder / "state.db"), SimulatedRuntime(simulation)
+
+        def stoker(*arguments: str) -> None:
+            with (
+                redirect_stdout(io.StringIO()),
+                redirect_stderr(io.StringIO()),
+                suppress(SystemExit),
+            ):
+                main.main([*arguments, "--state", state], obj=runtime)
+
+        scene = ConsoleScene(simulation)
+        scene.set_up(stoker)
+        simulation.loop.set_speed(1)
+        Daemon(USER, None, state, None, (), (), None, 10, runtime).console(
+            address, url, scene.tricks
+        )

@@ -103,6 +103,23 @@ class KeystoneClient:
     async def log_in_by_credential(self, credential: Credential) -> Token:
         return await self._log_in("application_credential", msgspec.to_builtins(credential), {})
 
+    async def log_in_by_password(self, name: str, domain: str, password: str, code: str) -> Token:
+        """`code` is the second factor, for a user who has one."""
+        user = {"name": name, "domain": {"name": domain}}
+        proofs: Json = {"password": {"user": user | {"password": password}}}
+        proofs |= {"totp": {"user": user | {"passcode": code}}} if code else {}
+        body = {"auth": {"identity": {"methods": list(proofs), **proofs}}}
+        return await self._token(Call(KEYSTONE, "POST", "/auth/tokens?nocatalog", body), {})
+
+    async def projects_of(self, token: str) -> list[NamedId]:
+        body, _ = await self._exchange(Call(KEYSTONE, "GET", "/auth/projects"), _as(token))
+        return sorted(msgspec.convert(body["projects"], list[NamedId]), key=lambda each: each.name)
+
+    async def scoped(self, token: str, project_id: str) -> Token:
+        return await self._log_in(
+            "token", {"id": token}, {"scope": {"project": {"id": project_id}}}
+        )
+
     async def log_in_by_trust(self, trust_id: str) -> Token:
         scope, own = {"scope": {"OS-TRUST:trust": {"id": trust_id}}}, await self._own_token()
         with suppress(Refused):  # It may be our own token that is at fault, and not the trust.

@@ -222,6 +222,9 @@ def assess(
     is_overdue = bool(node.tried) and not is_new and node.is_up
     if basic := [h for entry in servers if (h := _presence(entry, observation, is_overdue))]:
         return worst(basic)
+    if node.is_stopped and all(observation.server(e)["status"] != "ERROR" for e in servers):
+        if any(observation.server(entry)["status"] == "SHUTOFF" for entry in servers):
+            return Health(Finding.UNKNOWN, "it was stopped on purpose")
     found = [
         worst([test(entry, observation) for entry in servers])
         for mode, test in ((BY_STATUS, _by_status), (BY_HOST, _by_host))

@@ -109,6 +109,7 @@ class Node:
     addresses: list[Json] = field(default_factory=list)
     outputs: Json = field(default_factory=dict)
 
+    is_stopped: bool = False  # A user has had it stopped, so that is no illness.
     keeps_data: bool = False  # The work on it may destroy nothing that holds data.
     is_recovering: bool = False  # That work is a recovery, which replaces no volume.
     # The entries, and their `erasure`s, whose loss was not in the plan that a user reviewed.
@@ -158,6 +159,7 @@ class Node:
         self.stage, self.status, self.reason, self.blocker = stage, status, reason, None
         self.is_recovering = status == NodeStatus.RECOVERING
         self.round += 1
+        self.is_stopped &= not self.is_recovering
 
 
 # Adds an event about a node, or with None about the cluster.

@@ -112,7 +112,8 @@ def _order(cluster: Cluster) -> Callable[[Node], Any]:
         # A hash and not a random number, so that the nodes that go are those in the plan.
         "RANDOM": lambda node: hashlib.sha256(f"{node.name} {node.created_at}".encode()).digest(),
     }
-    return orders[cluster.policy("deletion").get("criteria", "YOUNGEST_FIRST")]
+    order = orders[cluster.policy("deletion").get("criteria", "YOUNGEST_FIRST")]
+    return lambda node: (not node.senlin.tainted, order(node))
 
 
 def resize(cluster: Cluster, cluster_name: str, now: float) -> None:

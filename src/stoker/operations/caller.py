@@ -221,6 +221,24 @@ class Caller:
         return shown
 
 
+class LocalCaller(Caller):
+    """The one user of a console on their own machine. It stores no grant, as a command does not."""
+
+    def request_context(self) -> Context:
+        own = self.backend.operator.in_background()
+        return replace(own, requester=f"{self.user_name} (in the console)")
+
+    async def work_context(self, owner: Owner | None = None) -> Context:
+        self.require_writable(owner)
+        return self.request_context()
+
+    async def standing_context(self, owner: Owner) -> Context:
+        return await self.work_context(owner)
+
+    async def removal_context(self, owner: Owner) -> Context:
+        return await self.work_context(owner)
+
+
 def check_room(sort: str, count: int, most: int) -> None:
     if count >= most:
         raise Conflict(f"this project has reached its limit of {most} for: {sort}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from stoker.base.errors import BadInput
 from stoker.base.values import Json
-from stoker.clusters import journal, operations, preview, view
+from stoker.clusters import journal, operations, preview, server_operations, view
 from stoker.clusters.check import ClusterCheck
 from stoker.clusters.check import check as check_cluster
 from stoker.clusters.controller import ClusterController
@@ -28,7 +28,9 @@ from stoker.schema.properties import PropertyError
 from stoker.services.senlin.document import SpecFile
 from stoker.services.senlin.policies import POLICIES, role
 from stoker.stacks import planner
+from stoker.store import listing
 from stoker.store.documents import Documents
+from stoker.store.paging import PageRequest
 from stoker.store.records import Event, Owner
 from stoker.store.specs import Goal, RunOptions
 from stoker.store.store import Stale, Store
@@ -186,6 +188,15 @@ async def scale(
     return await _resize(context, name, edit, review)
 
 
+def plan_resize(context: Context, owner: Owner, size: int) -> Preview:
+    return Preview(_effects(context, owner, lambda draft: draft.resize(size)))
+
+
+def submit_resize(context: Context, owner: Owner, size: int) -> Owner:
+    """Leave it to a worker."""
+    return operations.submit(context, owner, ClusterStatus.RESIZING, lambda d: d.resize(size))
+
+
 async def add_node(context: Context, name: str, profile: Json | None, review: Review) -> Result:
     return await _resize(context, name, lambda draft: draft.add(profile=profile), review)
 
@@ -232,6 +243,14 @@ async def recover(
     return await _carry_out(context, propose, review)
 
 
+async def operate(
+    context: Context, name: str, nodes: Sequence[str], operation: str, parameters: Json
+) -> Result:
+    owner = CLUSTERS.existing(context, name)
+    owner = await server_operations.operate(context, owner, nodes, operation, parameters)
+    return await ClusterController.control(context, owner)
+
+
 async def check(context: Context, name: str) -> ClusterCheck:
     return await check_cluster(context, CLUSTERS.existing(context, name))
 
@@ -263,3 +282,11 @@ def list_clusters(store: Store, project: str | None) -> list[Json]:
 
 def events(store: Store, name: str) -> list[Event]:
     return store.events(CLUSTERS.find(store, name, deleted_too=True).id)
+
+
+def news(store: Store, owner: Owner) -> list[Event]:
+    """Of its latest events, those about the cluster or a whole node."""
+    latest = listing.list_events(
+        store, owner.id, PageRequest(1000, order=[("id", "desc")]), depth=1
+    )
+    return [each for each in reversed(latest.rows) if each.notice or not each.path]

@@ -88,6 +88,7 @@ class Config(Section, frozen=True):
     proxies: tuple[str, ...] = ("127.0.0.0/8", "::1")  # Those whose `X-Forwarded-For` is believed.
     policy_file: Path | None = None
     environment: SiteEnvironment | None = None
+    websso: str = ""  # The federation protocol with which the console offers a log-in.
 
     def quotas_of(self, project_id: str) -> Quotas:
         own = msgspec.structs.asdict(self.quotas) | self.projects.get(project_id, {})

@@ -228,7 +228,7 @@ class Submission:
     service_url: str  # Where servers and alarms reach the service.
 
 
-def _request(stack: StackRecord, sent: Submission) -> StackRequest:
+def request_for(stack: StackRecord, sent: Submission) -> StackRequest:
     """A signal URL is in servers' user data, so a stack that uses one keeps it."""
     if not stack.spec:
         takes_url = True
@@ -242,7 +242,7 @@ def _request(stack: StackRecord, sent: Submission) -> StackRequest:
 
 async def preview(stack: StackRecord, sent: Submission) -> Proposal:
     stack.caller.require(Access.WRITE)
-    context, request = stack.caller.request_context(), _request(stack, sent)
+    context, request = stack.caller.request_context(), request_for(stack, sent)
     return await propose_request(context, stack.owner, request, wait_for_cloud=True)
 
 
@@ -254,15 +254,15 @@ async def apply(
 
     async def prepare() -> tuple[Owner, StackRequest, Settings]:
         sent = await read_submission(stack := read_stack())
-        return stack.owner, _request(stack, sent), sent.settings
+        return stack.owner, request_for(stack, sent), sent.settings
 
     first = read_stack()  # A request that is refused here leaves no credentials behind.
     context = await first.caller.work_context(first.owner)
-    owner = await stacks.submit_apply(context, prepare, partial(_check_rules, first.caller))
+    owner = await stacks.submit_apply(context, prepare, partial(check_rules, first.caller))
     return StackRecord.of_owner(first.caller, owner)
 
 
-def _check_rules(caller: Caller, proposal: Proposal) -> None:
+def check_rules(caller: Caller, proposal: Proposal) -> None:
     caller.check_quotas(proposal.owner)
     check_types(caller, proposal.planned)
 
@@ -299,7 +299,9 @@ async def adopt(stack: StackRecord, sent: Submission, exported: Json) -> StackRe
         caller.check_quotas(stack.owner)
 
     context = await caller.work_context()
-    await exports.adopt(context, stack.owner, _request(stack, sent), sent.settings, exported, check)
+    await exports.adopt(
+        context, stack.owner, request_for(stack, sent), sent.settings, exported, check
+    )
     return stack
 
 
@@ -312,7 +314,7 @@ async def restore(read_stack: Callable[[], StackRecord], key: str) -> None:
 
     caller = (first := read_stack()).caller
     await stacks.submit_apply(
-        await caller.work_context(first.whole()), prepare, partial(_check_rules, caller)
+        await caller.work_context(first.whole()), prepare, partial(check_rules, caller)
     )
 
 

@@ -127,6 +127,14 @@ async def purge(
     return PurgeResult(made, run, await _select(context, project, request, agreed))
 
 
+async def submit(context: Context, request: PurgeRequest, agreed: set[str]) -> Owner:
+    """Leave the purge to a worker. Only objects with the ids that were agreed to go."""
+    context, project = await _enter_project(context, request.project)
+    made = await _plan(context, project, request, agreed)
+    _submit(context, made, made.preview)
+    return made.ledger.owner
+
+
 async def _enter_project(context: Context, name: str | None) -> tuple[Context, PurgedProject]:
     """Find the project, and return a context in which it is ours."""
     identity = context.cloud.identity

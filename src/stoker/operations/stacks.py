@@ -116,16 +116,7 @@ async def apply(
             raise Stale(owner)
         if owner.status.is_in_progress:  # A process that has only stalled may still write.
             preview.readings.forget_objects()
-        options = RunOptions(
-            consent=preview.consent,
-            rollback_on_failure=request.rollback,
-            rollback_consent=frozenset(c.entry.id for c in preview.rollback_deletes if c.entry),
-            first_revision=rollback.first_revision(proposed),
-            skip_signals=request.skip_signals,
-            plan_id=saved.id if saved else "",
-        )
-        StackSpec.of(owner).timeout = owner.spec.fallback = None
-        _submit(context, proposed, request.action_on(exists=bool(owner.good_spec)), options)
+        _submit_reviewed(context, request, proposed, saved.id if saved else "")
         return proposed
 
     submitted = await submit_when_settled(
@@ -134,6 +125,43 @@ async def apply(
     readings = submitted.preview.readings
     result = await runner.execute(context, submitted.owner, submitted.planned.plan, readings)
     return await lifecycle.roll_back_if_asked(context, result)
+
+
+def _submit_reviewed(
+    context: Context, request: StackRequest, proposed: Proposal, plan_id: str
+) -> None:
+    owner, preview = proposed.owner, proposed.preview
+    options = RunOptions(
+        consent=preview.consent,
+        rollback_on_failure=request.rollback,
+        rollback_consent=frozenset(c.entry.id for c in preview.rollback_deletes if c.entry),
+        first_revision=rollback.first_revision(proposed),
+        skip_signals=request.skip_signals,
+        plan_id=plan_id,
+    )
+    StackSpec.of(owner).timeout = owner.spec.fallback = None
+    _submit(context, proposed, request.action_on(exists=bool(owner.good_spec)), options)
+
+
+async def submit_saved(
+    context: Context, name: str, file: str, check: Callable[[Proposal], None]
+) -> Owner:
+    """Leave just what a saved plan showed to a worker. `check` is as in `submit_apply`."""
+    saved = saved_plan.load(context.store, file, name)
+
+    async def attempt() -> Owner:
+        if (owner := _bound_or_new(context, name)).spec.options.plan_id == saved.id:
+            return owner  # It was sent twice.
+        await refuse_if_in_use(context, owner)
+        proposed = await _propose(context, owner, saved.request, wait_for_cloud=True)
+        saved_plan.verify(context, saved, proposed)
+        refuse_duplicate(proposed.preview)
+        with context.store.write():
+            _submit_reviewed(context, saved.request, proposed, saved.id)
+            check(proposed)
+        return owner
+
+    return await retry_if_stale(attempt)
 
 
 def _submit(context: Context, proposed: Proposal, action: str, options: RunOptions) -> None:

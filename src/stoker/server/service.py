@@ -22,6 +22,9 @@ from stoker.base.values import Json
 from stoker.operations.access import Authenticator
 from stoker.operations.caller import SIGNATURE, TooLarge
 from stoker.server import bodies, signed
+from stoker.server.console.front import ConsoleFront, Local
+from stoker.server.console.job import PageJob
+from stoker.server.console.page import ROOT
 from stoker.server.handling import APIS, Answer, ApiJob, answer_to
 from stoker.server.metrics import Metrics
 from stoker.server.routes import PUBLIC, Refusal
@@ -44,13 +47,17 @@ class ApiServer:
         handlers: Executor[Resources],
         public_url: str,
         log: Callable[[Json], None],
+        local: Local | None = None,
     ) -> None:
+        """With `local`, it answers only the console."""
         assert worker.shared.backend
         self._worker, self._handlers, self._clock, self._log = worker, handlers, worker.clock, log
         self._public_url = public_url.rstrip("/")
         self._proxies = list(map(ip_network, worker.shared.config.proxies))
         writes = {name: api.writes for name, api in APIS.items()}
         self._authenticator = Authenticator(worker.shared.backend.operator.cloud, writes)
+        place = (worker.shared.backend, self._authenticator, self._public_url)
+        self._console, self._is_local = ConsoleFront(*place, self._handle_page, local), bool(local)
         self._metrics = Metrics(worker)
         self._turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._waiting: Counter[str] = Counter()
@@ -89,6 +96,8 @@ class ApiServer:
 
     async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
         path = request.rel_url.raw_path
+        if self._is_local or path == ROOT or path.startswith(f"{ROOT}/"):
+            return await self._answer_for_console(request)
         if path == "/healthz":
             trouble = self._trouble()
             return web.json_response({"status": trouble or "ok"}, status=503 if trouble else 200)
@@ -96,6 +105,20 @@ class ApiServer:
             content_type = {"Content-Type": CONTENT_TYPE_LATEST}
             return web.Response(body=self._metrics.text(), headers=content_type)
         return await self._answer_for_api(request)
+
+    async def _answer_for_console(self, request: web.BaseRequest) -> web.Response:
+        notes = self._about(request, f"req-{self._clock.new_id()}")
+        response = await self._console.answer(request, notes)
+        if is_write := request.method == "POST":
+            self._worker.wake.set()
+        # An open page asks every second, which would drown the rest of the log.
+        if "error" in notes or not (self._is_local or "If-None-Match" in request.headers):
+            self._log(notes | {"status": response.status, "audit": is_write})
+        return response
+
+    async def _handle_page(self, job: PageJob, key: str, notes: Json) -> Answer:
+        async with self._turn(key):
+            return await self._handle(job, key, notes)
 
     async def _answer_for_api(self, request: web.BaseRequest) -> web.Response:
         started, request_id = self._clock.now(), f"req-{self._clock.new_id()}"
@@ -147,7 +170,7 @@ class ApiServer:
         finally:
             self._waiting -= Counter([key])
 
-    async def _handle(self, job: ApiJob, key: str, notes: Json) -> Answer:
+    async def _handle(self, job: ApiJob | PageJob, key: str, notes: Json) -> Answer:
         try:
             if job.method == "GET":  # A read is tried again if another request has killed it.
                 with suppress(ProcessDied):
@@ -159,7 +182,7 @@ class ApiServer:
             notes["error"] = str(error)
             raise Refusal(503, "the request was cut short, and may have taken effect") from error
 
-    async def _run(self, job: ApiJob, key: str) -> Answer:
+    async def _run(self, job: ApiJob | PageJob, key: str) -> Answer:
         try:
             return await self._handlers.run(job, key)
         except ProcessDied as death:

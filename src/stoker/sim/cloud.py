@@ -130,7 +130,7 @@ class SimulatedCloud(World):
             return web.Response(status=rule.status or 204)
         headers, body = {}, json.loads(text or "{}")
         reply: Reply
-        if service == "keystone" and not re.match("v3/(?!auth)\\w", rest):
+        if service == "keystone" and not re.match("v3/(?!auth/tokens)\\w", rest):
             origin = str(request.url.origin())
             reply, headers = self.keystone.answer(
                 request.method, rest, body, request.headers, origin

@@ -23,7 +23,7 @@ class Compute(Hosts):
 
     def add_flavor(self, asked: Json) -> Json:
         usual = {"id": self.cloud.new_id(), PUBLIC: True, "description": None, "project_id": ""}
-        flavor: Json = usual | {"extra_specs": {}, "access": []} | asked
+        flavor: Json = usual | {"extra_specs": {}, "access": [], "vcpus": 1, "disk": 1} | asked
         if any(
             flavor[key] == other[key] for other in self.flavors.values() for key in ("id", "name")
         ):

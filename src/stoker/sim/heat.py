@@ -35,6 +35,7 @@ class Heat(Service):
         usual |= {"events": [], "is_emptied": False}
         stack = self.cloud.new_object(user, usual, {"stack_name": name, "template": template}, more)
         self.stacks[stack["id"]] = stack
+        stack["creation_time"] = stack["created_at"]
         return stack
 
     def hold(self, stack: Json, name: str, sort: str, object_id: str, **more: object) -> None:

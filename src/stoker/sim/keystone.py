@@ -66,6 +66,11 @@ class Keystone(Service):
     def delete_credential(self, request: Request, user_id: str, key: str) -> Reply:
         return self.delete_trust(request, key)
 
+    @route("GET", "/auth/projects")
+    def own_projects(self, request: Request) -> Reply:
+        own = request.user.project_id
+        return 200, {"projects": [{"id": own, "name": self.project_name(own)}]}
+
     def add_colleague(self, name: str, of: User, *, is_reader: bool = False) -> User:
         self.users[name] = User(name, of.project_id, False, is_reader, self.cloud.new_id())
         return self.users[name]

@@ -3,21 +3,29 @@
 import asyncio
 import math
 import selectors
+import time
 
 
 class _Skipper(selectors.DefaultSelector):
     def __init__(self, speed: float) -> None:
         super().__init__()
         self.now = 0.0
-        self._speed = speed
+        self.speed = speed
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
         if timeout is None:
             return super().select()
         # Data on a Unix socket is readable as soon as it is written, so no I/O is skipped over.
-        events = super().select(timeout / self._speed)
-        if not events:
-            self.now += timeout
+        began = time.monotonic()
+        events = super().select(timeout / self.speed)
+        is_endless = self.speed == math.inf
+        self.now += (
+            timeout
+            if not events
+            else 0
+            if is_endless
+            else min((time.monotonic() - began) * self.speed, timeout)
+        )
         return events
 
 
@@ -29,3 +37,6 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
     def time(self) -> float:
         return self._skipper.now
+
+    def set_speed(self, speed: float) -> None:
+        self._skipper.speed = speed

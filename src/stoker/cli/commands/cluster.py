@@ -171,6 +171,36 @@ def recover(name: str, nodes: tuple[str, ...], action: str | None, **common: Any
     _operate(common, lambda context, review: clusters.recover(context, name, nodes, action, review))
 
 
+_OPERATIONS = "start stop pause unpause suspend resume lock unlock rescue unrescue evacuate migrate"
+
+
+@cluster.command()
+@_name
+@click.argument(
+    "operation", type=click.Choice([*_OPERATIONS.split(), "change_password"]), metavar="OPERATION"
+)
+@click.argument("nodes", nargs=-1)
+@options.parameters("admin_pass, or image for a rescue, or host for an evacuation.")
+@options.deleting
+def operate(
+    name: str, operation: str, nodes: tuple[str, ...], parameters: dict[str, str], **common: Any
+) -> None:
+    """Have Nova start, stop, pause, suspend, lock, rescue or move the named nodes, or all.
+
+    OPERATION is one of start, stop, pause, unpause, suspend, resume, lock, unlock, rescue,
+    unrescue, evacuate, migrate and change_password.
+
+    \b
+    Example:
+      stoker cluster operate web stop web-2
+    """
+    from stoker.operations import clusters
+
+    _operate(
+        common, lambda context, _: clusters.operate(context, name, nodes, operation, parameters)
+    )
+
+
 @cluster.command()
 @_name
 @options.force

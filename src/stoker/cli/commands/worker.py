@@ -1,4 +1,4 @@
-"""`stoker worker` and `stoker serve`."""
+"""`stoker worker`, `stoker serve` and `stoker console`."""
 
 import re
 from typing import Any
@@ -63,6 +63,47 @@ def serve(bind: str | tuple[str, int], public_url: str | None, **common: Any) ->
     if not public_url:
         if isinstance(bind, str) or bind[0] in _EVERYWHERE:
             raise click.UsageError("with that --bind, say in --public-url how clients reach it")
-        host = f"[{bind[0]}]" if ":" in bind[0] else bind[0]
-        public_url = f"http://{host}:{bind[1]}"
+        public_url = url_of(bind)
     Daemon(**common).serve(bind, public_url)
+
+
+def on_loopback(ctx: click.Context, param: click.Parameter, written: str) -> tuple[str, int]:
+    address = _address(ctx, param, written)
+    if isinstance(address, str) or not re.fullmatch(r"localhost|127(\.\d+){3}|::1", address[0]):
+        raise click.BadParameter(
+            "it has no TLS, so it listens only on loopback: use `stoker serve`"
+        )
+    return address
+
+
+def url_of(address: tuple[str, int]) -> str:
+    return (
+        f"http://[{address[0]}]:{address[1]}"
+        if ":" in address[0]
+        else "http://{}:{}".format(*address)
+    )
+
+
+console_address = click.option(
+    "--bind",
+    default="127.0.0.1:8005",
+    show_default=True,
+    callback=on_loopback,
+    metavar="ADDRESS",
+    help="Where the console listens, on loopback.",
+)
+
+
+@click.command()
+@options.serving
+@console_address
+def console(bind: tuple[str, int], **common: Any) -> None:
+    """Open the web console for yourself, and do a worker's job meanwhile.
+
+    \b
+    Example:
+      stoker console --os-cloud mycloud
+    """
+    from stoker.cli.daemon import Daemon
+
+    Daemon(**common).console(bind, url_of(bind), {})

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from stoker.base.errors import BadInput, Conflict
 from stoker.base.values import Json, present
-from stoker.clusters import moves, operations, orders
+from stoker.clusters import moves, operations, orders, server_operations
 from stoker.clusters.draft import Draft, Edit
 from stoker.clusters.model import (
     MOST_NODES,
@@ -18,16 +19,21 @@ from stoker.clusters.model import (
     key_of,
 )
 from stoker.clusters.operations import CLUSTERS
+from stoker.clusters.orders import no_change
 from stoker.engine.run.context import Context
 from stoker.operations.caller import Caller
 from stoker.operations.clustering import actions, records, specs
 from stoker.operations.clustering.actions import Accepted
 from stoker.operations.clustering.records import PROFILE, ClusterRecord, NodeRecord
+from stoker.schema.properties import Schema, checked, one_of
 from stoker.services.nova.server import Server
 from stoker.services.senlin.profiles import SERVER
 from stoker.store.documents import Document
 
 PLAIN_NAME = re.compile(r"[A-Za-z][\w.-]{0,54}", re.ASCII)  # Fit for a path and a host name.
+
+OPERATIONS: dict[str, Schema] = {"reboot": {"type": one_of("SOFT", "HARD")}, "rebuild": {}}
+OPERATIONS |= server_operations.PARAMETERS
 
 
 async def details(record: NodeRecord) -> Json:
@@ -186,9 +192,19 @@ async def recover(record: NodeRecord, action: str | None) -> Accepted:
 
 
 async def operate(
-    chosen: Sequence[NodeRecord], operation: str, reboot_type: str, *, as_cluster: bool
+    chosen: Sequence[NodeRecord], operation: str, given: Json | None, *, as_cluster: bool
 ) -> Accepted:
-    """Reboot or rebuild nodes of one cluster."""
+    """On nodes of one cluster. A reboot and a rebuild are recoveries."""
+    action = ("CLUSTER_OPERATION", "") if as_cluster else ("NODE_OPERATION", chosen[0].id)
+    if operation in server_operations.PARAMETERS:
+        parent, ids = chosen[0].parent, [each.id for each in chosen]
+        # These are done within the request, so with the caller's own rights.
+        parent.caller.require_writable(parent.owner)
+        standing = await parent.caller.standing_context(parent.owner)
+        own = replace(standing, cloud=parent.caller.request_context().cloud)
+        await server_operations.operate(own, parent.owner, ids, operation, given)
+        return actions.submit(standing, parent, ClusterStatus.CHECKING, no_change, *action)
+    reboot_type = checked(OPERATIONS[operation], given).get("type", "")
 
     def edit(draft: Draft) -> None:
         for node in (draft.node(each.id) for each in chosen):
@@ -197,7 +213,6 @@ async def operate(
             draft.recover([node.name], operation.upper(), is_forced=True)
             node.reboot_type = reboot_type
 
-    action = ("CLUSTER_OPERATION", "") if as_cluster else ("NODE_OPERATION", chosen[0].id)
     return await _submit_for(chosen[0].parent, ClusterStatus.RECOVERING, edit, *action)
 
 

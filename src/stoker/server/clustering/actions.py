@@ -13,7 +13,6 @@ from stoker.operations.clustering.records import ClusterRecord
 from stoker.schema.properties import FLAG, MAPPING, REQUIRED, TEXT, Prop, checked, text_mapping
 from stoker.server.call import ApiRequest
 from stoker.server.clustering import common
-from stoker.server.clustering.catalogue import OPERATIONS
 from stoker.server.clustering.nodes import chosen_operation, describe
 from stoker.server.routes import WRITE, Reply, Routes
 from stoker.services.senlin.policies import SCALE_IN, SCALE_OUT
@@ -89,6 +88,5 @@ async def operate(call: ApiRequest, key: str) -> Reply:
     ]
     if not found:
         raise BadInput("no node matches the filters")
-    reboot_type = checked(OPERATIONS[word], given.get("params")).get("type", "")
-    done = await nodes.operate(found, word, reboot_type, as_cluster=True)
+    done = await nodes.operate(found, word, given.get("params"), as_cluster=True)
     return common.accepted(call, done.action_id)

@@ -5,7 +5,8 @@ from functools import partial
 from stoker import __version__
 from stoker.base.errors import Missing
 from stoker.base.values import Json
-from stoker.schema.properties import PropertyError, Schema, one_of
+from stoker.operations.clustering.nodes import OPERATIONS
+from stoker.schema.properties import PropertyError
 from stoker.server import engines, schemas
 from stoker.server.call import ApiRequest
 from stoker.server.clustering import versions
@@ -15,7 +16,6 @@ from stoker.services.senlin.policies import POLICIES
 from stoker.services.senlin.profiles import PROFILES, SERVER
 
 routes = Routes("/v1")
-OPERATIONS: dict[str, Schema] = {"reboot": {"type": one_of("SOFT", "HARD")}, "rebuild": {}}
 _SUPPORTED = [{"status": "SUPPORTED", "since": "Stoker 0.1"}]  # The client needs text.
 
 
@@ -59,7 +59,7 @@ async def operations(call: ApiRequest, name: str) -> Json:
     offered = OPERATIONS if _identify(PROFILES, name)["type"] == SERVER else {}
     return {
         "operations": {
-            word: {"description": f"{word.title()} the server.", "parameters": schemas.describe(s)}
+            word: {"description": f"Have Nova do this: {word}.", "parameters": schemas.describe(s)}
             for word, s in offered.items()
         }
     }

@@ -5,6 +5,7 @@ from stoker.base.values import Json
 from stoker.clusters import orders
 from stoker.clusters.model import NodeStatus
 from stoker.operations.clustering import nodes, records
+from stoker.operations.clustering.nodes import OPERATIONS
 from stoker.operations.clustering.records import NodeRecord
 from stoker.schema.properties import (
     FLAG,
@@ -19,7 +20,6 @@ from stoker.schema.properties import (
 )
 from stoker.server.call import ApiRequest
 from stoker.server.clustering import common
-from stoker.server.clustering.catalogue import OPERATIONS
 from stoker.server.clustering.common import NAME, REQUIRED_NAME
 from stoker.server.routes import READ, WRITE, Reply, Routes, unbuilt
 from stoker.services.senlin.profiles import SERVER
@@ -35,10 +35,7 @@ _ADOPTION: Schema = {
     "overrides": MAPPING,
     "snapshot": FLAG,
 }
-_UNBUILT = (
-    *("change_password", "pause", "unpause", "suspend", "resume", "lock", "unlock", "start"),
-    *("stop", "rescue", "unrescue", "evacuate", "migrate", "snapshot", "abandon"),
-)
+_UNBUILT = ("snapshot", "abandon")
 
 
 def describe(record: NodeRecord) -> Json:
@@ -135,6 +132,5 @@ def chosen_operation(call: ApiRequest) -> tuple[str, Json]:
 @routes.on("POST", "/{key}/ops", WRITE, "nodes:operation")
 async def operate(call: ApiRequest, key: str) -> Reply:
     found, (word, given) = records.node(call.caller, key), chosen_operation(call)
-    reboot_type = checked(OPERATIONS[word], given).get("type", "")
-    done = await nodes.operate([found], word, reboot_type, as_cluster=False)
+    done = await nodes.operate([found], word, given, as_cluster=False)
     return common.accepted(call, done.action_id)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from stoker.base.values import Json
-from stoker.cloud.errors import CloudError, Gone
+from stoker.cloud.errors import CloudError, Gone, Refused
 from stoker.cloud.service import Call, Query
 from stoker.drivers.base import Item
 from stoker.drivers.collection import RestDriver
@@ -38,7 +38,9 @@ class _OfAReservation(KeyedDriver):
     async def _get(self, *steps: str) -> Json | None:
         try:
             return await self.cloud.get(self.request("GET", *steps))
-        except Gone:
+        except Refused as refusal:
+            if not refusal.says_gone(steps[1]):
+                raise
             return None
 
 

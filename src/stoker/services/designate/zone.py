@@ -33,7 +33,9 @@ def _condition(seen: Json) -> Condition:
     """Designate retries an ERROR by itself, so that is no reason to replace anything."""
     if seen.get("action") == "DELETE":
         return Condition(State.GOING, "Designate is deleting it")
-    if seen.get("action") == "CREATE" and seen["status"] != "ACTIVE":
+    if seen["status"] == "PENDING" or (
+        seen.get("action") == "CREATE" and seen["status"] != "ACTIVE"
+    ):
         return Condition(State.BUSY, f"it is {seen['status']}: the name servers do not have it yet")
     return READY
 

@@ -13,7 +13,7 @@ from stoker.drivers.purge_rules import NotPurged
 from stoker.schema import coerce
 from stoker.schema.properties import Prop, Schema, at_least, flag, link, one_of
 from stoker.schema.samples import example_of
-from stoker.services.neutron.base import NeutronDriver, where
+from stoker.services.neutron.base import NeutronDriver
 from stoker.services.neutron.dialect import NEUTRON
 from stoker.services.neutron.properties import DESCRIPTION, NAME, PROJECT
 
@@ -46,9 +46,11 @@ class QosPolicy(NeutronDriver):
     purge = _ADMINS
 
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
-        ids = [item.id for item in items]
+        """Neutron cannot filter these by their policy."""
+        query = {"fields": ["id", "name", "project_id", "description", "qos_policy_id"]}
         users = {
-            k: await where(self.cloud, f"/{k}s", "qos_policy_id", ids) for k in ("network", "port")
+            kind: await self.cloud.collect(self.service, f"/{kind}s", f"{kind}s", query)
+            for kind in ("network", "port")
         }
         verbs = {"network": "network set --no-qos-policy", "port": "port unset --qos-policy"}
         return [
