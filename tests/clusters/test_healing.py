@@ -118,6 +118,22 @@ def test_without_a_health_policy_only_what_is_gone_is_replaced(sim):
     sim.cluster("check", "web").expect(0)
 
 
+def test_a_node_that_was_told_to_stop_is_not_healed_until_it_is_started(sim):
+    fleet = Fleet(sim)
+    fleet.apply(2, health=health("REBOOT"))
+    fleet.do("operate", "stop", "web-1")
+    with sim.worker():
+        sim.sleep(60)
+    assert [each["status"] for _, each in sorted(fleet.servers().items())] == ["SHUTOFF", "ACTIVE"]
+
+    fleet.do("operate", "start", "web-1")
+    assert (fleet.servers()["web-1"]["status"], actions_tried(fleet)) == ("ACTIVE", [])
+    sim.act("servers", fleet.ids()["web-1"], "os-stop")
+    with sim.worker():
+        sim.until(lambda: actions_tried(fleet) == ["REBOOT"])
+        fleet.await_health(2)
+
+
 def test_a_paused_server_is_left_alone(sim):
     fleet = Fleet(sim)
     fleet.apply(1, health=health("RECREATE"))

@@ -19,7 +19,7 @@ def test_there_is_a_state_of_todays_format():
     assert (RELEASED / REVISION / "state.db").exists(), "see tests/released/record.py"
 
 
-@pytest.mark.parametrize("revision", ["0003", "0004"])
+@pytest.mark.parametrize("revision", ["0003", "0004", "0005"])
 def test_a_state_of_each_format_opens_whole_and_is_finished(sim, revision):
     for name in ("state.db", "state.db.key"):
         shutil.copy(RELEASED / revision / name, sim.folder)

@@ -3,7 +3,7 @@
 from stoker.drivers.hot_type import FromStack, ResourceType, with_name
 from stoker.drivers.records import Record
 from stoker.schema.properties import Prop, Unsupported, mapping, one_of
-from stoker.services.nova.server_type import collector
+from stoker.services.heat.software import collector
 
 _TRANSPORTS = ("POLL_SERVER_CFN", "POLL_SERVER_HEAT", "POLL_TEMP_URL", "ZAQAR_MESSAGE")
 

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from stoker.base.values import UNKNOWN, Json, Unknown, is_known
-from stoker.drivers.hot_type import Computed, Expansion, ResourceType, same
+from stoker.drivers.hot_type import Computed, Expansion, ResourceType, StackView, same
 from stoker.schema.properties import (
     Prop,
     PropertyError,
@@ -310,3 +310,8 @@ HOT_TYPES = [
         )
     ),
 ]
+
+
+def collector(here: StackView) -> Json:
+    """The settings with which the server's agent finds its deployments."""
+    return {"collectors": ["request", "local"], "request": {"metadata_url": here.address}}

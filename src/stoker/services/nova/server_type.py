@@ -12,7 +12,6 @@ from stoker.drivers.hot_type import (
     Extra,
     FromStack,
     ResourceType,
-    StackView,
     same,
     with_name,
 )
@@ -31,7 +30,7 @@ from stoker.schema.properties import (
 from stoker.schema.samples import example_of
 from stoker.services.cinder.volume import size_property
 from stoker.services.heat import mime
-from stoker.services.heat.software import config_text, parts_in
+from stoker.services.heat.software import collector, config_text, parts_in
 from stoker.services.neutron.port import PORT_EXTRAS, finish_port
 from stoker.services.nova.server_parts import DEVICES, Disk, Interface, add_parts
 
@@ -159,11 +158,6 @@ def _disks(fields: Json) -> list[Disk]:
         boots = str(shaping(device.get("device_name"))).removeprefix("/dev/") in ("vda", "sda")
         disks.append(_disk("block_device_mapping", n, device | {"boot_index": 0 if boots else -1}))
     return disks
-
-
-def collector(here: StackView) -> Json:
-    """The settings with which the server's agent finds its deployments."""
-    return {"collectors": ["request", "local"], "request": {"metadata_url": here.address}}
 
 
 def _user_data(fields: Json, expansion: Expansion) -> Any:
