@@ -119,3 +119,9 @@ def test_the_reference_is_what_the_code_gives():
     fresh = tool["pages"]()
     stale = [page.name for page in stored | fresh if stored.get(page) != fresh.get(page)]
     assert stale == [], "run `make docs`"
+
+
+def test_the_reference_tells_a_change_in_place_from_a_replacement():
+    text = (ROOT / "docs" / "reference" / "designate.md").read_text()
+    effects = dict(re.findall(r"^\| `(\w+)` \|.* \| ([\w ]+) \|$", text, re.MULTILINE))
+    assert (effects["records"], effects["zone"]) == ("In place", "Replaces")

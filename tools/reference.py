@@ -14,7 +14,7 @@ import click
 from stoker.base.values import OWN_PROJECT
 from stoker.cli import main
 from stoker.drivers.hot_type import ResourceType
-from stoker.drivers.records import Record
+from stoker.drivers.records import Generated
 from stoker.drivers.registry import DRIVERS, TYPES
 from stoker.operations.registry import CHILD_DRIVERS
 from stoker.schema import coerce
@@ -130,7 +130,7 @@ def effect_of_change(declared: ResourceType, path: str, prop: Prop) -> str:
         return ""
     driver = DRIVER_BY_NAME[declared.kind]
     fields = {prop.api or path, *(field for field, name in declared.words.items() if name == path)}
-    if fields & set(driver.fixed) or driver.forcing is Record.forcing:
+    if fields & set(driver.fixed) or driver.forcing is Generated.forcing:
         return "Replaces"
     if fields & set(driver.erasing):
         return "Erases"

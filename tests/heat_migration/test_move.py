@@ -1,12 +1,20 @@
 """`stoker migrate heat`, with the real Heat."""
 
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from support.heats import heat_of
+from support.lab_world import LabWorld
 from support.parts import attr, network, ref, resource, server_with_volume, volume
 from support.services import HOT, Service
+
+
+@pytest.fixture
+def lab(tmp_path):
+    with closing(LabWorld(tmp_path)) as world:
+        yield world
 
 
 def migrate(world, *more):

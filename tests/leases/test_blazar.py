@@ -137,9 +137,9 @@ def test_repair_stops_unless_it_can_read_every_lease(sim_site):
     assert site.pools() == {"hidden": HOSTS}
 
 
-@pytest.mark.lab
-@pytest.mark.thorough
-def test_repair_cures_a_mess_that_the_real_blazar_has_made(tmp_path):
+@pytest.fixture
+def real(tmp_path):
+    """A site whose hosts the real Blazar has, with functions that call that and book a lease."""
     with closing(LabWorld(tmp_path)) as world, closing(Site(world)) as site:
 
         def blazar(method, path, body=None, **options):
@@ -166,20 +166,45 @@ def test_repair_cures_a_mess_that_the_real_blazar_has_made(tmp_path):
             else:
                 blazar("POST", "/os-hosts", {"name": name})
         try:
-            first, reservation = lease("first")
-            assert site.host("repair", "--json").json()["stranded"] == []
-            path = f"/{site.aggregates()[reservation]['id']}/action"
-            rule = {"path": path, "body": "remove_host", "skip": 1, "times": 1}
-            world.fault("reject", project="service", **rule, **NOT_FOUND)
-            assert blazar("DELETE", f"/leases/{first}", ok=False) >= 400
-            assert site.pools()[reservation]
-
-            ran = site.host("repair", "--yes", "--json")
-            assert json.loads(ran.out)["stranded"][0]["name"] == reservation
-            site.assert_all_free()
-            blazar("DELETE", f"/leases/{lease('second')[0]}")
+            yield site, blazar, lease
         finally:
             for each in blazar("GET", "/leases")["leases"]:
                 blazar("DELETE", f"/leases/{each['id']}", ok=False)
             for host in blazar("GET", "/os-hosts")["hosts"]:
                 blazar("DELETE", f"/os-hosts/{host['id']}", ok=False)
+
+
+@pytest.mark.lab
+@pytest.mark.thorough
+def test_repair_cures_a_mess_that_the_real_blazar_has_made(real):
+    site, blazar, lease = real
+    world, (first, reservation) = site.world, lease("first")
+    assert site.host("repair", "--json").json()["stranded"] == []
+    path = f"/{site.aggregates()[reservation]['id']}/action"
+    rule = {"path": path, "body": "remove_host", "skip": 1, "times": 1}
+    world.fault("reject", project="service", **rule, **NOT_FOUND)
+    assert blazar("DELETE", f"/leases/{first}", ok=False) >= 400
+    assert site.pools()[reservation]
+
+    ran = site.host("repair", "--yes", "--json")
+    assert json.loads(ran.out)["stranded"][0]["name"] == reservation
+    site.assert_all_free()
+    blazar("DELETE", f"/leases/{lease('second')[0]}")
+
+
+@pytest.mark.lab
+@pytest.mark.thorough
+def test_a_running_lease_of_the_real_blazar_moves_and_ends_here(real):
+    site, _, lease = real
+    world, (key, reservation) = site.world, lease("first")
+    server, pool = site.boot(reservation, by=world), site.aggregates()[reservation]["id"]
+    for more, fate in ((["--dry-run"], "can move"), ([], "moved"), ([], "moved")):
+        ran = world.run(world.words("blazar", ["--json", *more], sort="migrate"))
+        assert {each["id"]: each["fate"] for each in ran.json()}[key] == fate
+    with world.worker():
+        world.sleep(8)
+    assert (site.show(key)["status"], site.aggregates()[reservation]["id"]) == ("ACTIVE", pool)
+    assert world.get("servers", server["id"])["status"] == "ACTIVE"
+    site.lease("delete", key, "--yes")
+    assert world.get("servers", server["id"]) is None
+    site.assert_all_free()

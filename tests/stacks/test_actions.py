@@ -26,35 +26,36 @@ def status_of(world, name="server"):
     return world.get("servers", world.ids()[name])["status"]
 
 
-def test_a_restore_brings_back_the_template_and_the_data_and_nothing_leaks(world):
-    world.apply(STACK)
-    before = world.ids()
-    world.stack("snapshot create", "web", "--name", "first").expect(0)
-    (made,) = snapshots(world)
-    assert (made["status"], copies(world)) == ("COMPLETE", (1, 1))
-    world.assert_settled(STACK)
+def test_a_restore_brings_back_the_template_and_the_data_and_nothing_leaks(sim):
+    """The lab's faked hosts upload no image, and its Cinder makes no backups."""
+    sim.apply(STACK)
+    before = sim.ids()
+    sim.stack("snapshot create", "web", "--name", "first").expect(0)
+    (made,) = snapshots(sim)
+    assert (made["status"], copies(sim)) == ("COMPLETE", (1, 1))
+    sim.assert_settled(STACK)
 
-    world.apply(STACK | {"more": volume()})
-    plan = world.stack("snapshot restore", "web", "first", "--dry-run", "--json").json()["changes"]
+    sim.apply(STACK | {"more": volume()})
+    plan = sim.stack("snapshot restore", "web", "first", "--dry-run", "--json").json()["changes"]
     assert {each["path"] for each in plan if each["loses_data"]} == {"server", "volume", "more"}
-    world.stack("snapshot restore", "web", "first").expect(2)  # Nobody has agreed to that.
-    world.stack("snapshot restore", "web", "first", "--yes").expect(0)
-    after = world.ids()
+    sim.stack("snapshot restore", "web", "first").expect(2)  # Nobody has agreed to that.
+    sim.stack("snapshot restore", "web", "first", "--yes").expect(0)
+    after = sim.ids()
     assert (after.keys(), after["server"]) == (before.keys(), before["server"])
-    assert world.get("servers", after["server"])["image"]["id"] == made["copies"]["server"]
-    assert world.get("volumes", before["volume"]) is None
-    world.assert_settled(STACK)
+    assert sim.get("servers", after["server"])["image"]["id"] == made["copies"]["server"]
+    assert sim.get("volumes", before["volume"]) is None
+    sim.assert_settled(STACK)
 
-    world.stack("snapshot delete", "web", "first", "--yes").expect(0)
-    assert (snapshots(world), copies(world), world.show()["status"]) == (
+    sim.stack("snapshot delete", "web", "first", "--yes").expect(0)
+    assert (snapshots(sim), copies(sim), sim.show()["status"]) == (
         [],
         (0, 0),
         "UPDATE_COMPLETE",
     )
-    world.assert_settled(STACK)
-    world.stack("snapshot create", "web").expect(0)
-    world.delete()
-    assert (copies(world), world.holds()) == ((0, 0), {})
+    sim.assert_settled(STACK)
+    sim.stack("snapshot create", "web").expect(0)
+    sim.delete()
+    assert (copies(sim), sim.holds()) == ((0, 0), {})
 
 
 def test_a_second_restore_rebuilds_again(sim):
