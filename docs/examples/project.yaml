@@ -1,16 +1,16 @@
 heat_template_version: 2021-04-16
 description: A new project with a user, quotas and a network. An admin applies it.
 parameters:
-  name: {type: string}
+  team: {type: string}
   password: {type: string, hidden: true}
 resources:
   project:
     type: OS::Keystone::Project
-    properties: {name: {get_param: name}}
+    properties: {name: {get_param: team}}
   user:
     type: OS::Keystone::User
     properties:
-      name: {get_param: name}
+      name: {get_param: team}
       password: {get_param: password}
       default_project: {get_resource: project}
       roles: [{role: member, project: {get_resource: project}}]

@@ -23,6 +23,7 @@ def dead_url():
         yield f"http://127.0.0.1:{reserved.getsockname()[1]}"
 
 
+@pytest.mark.exhaustive
 def test_a_cloud_that_cannot_be_used_changes_nothing(served, dead_url):
     for message, settings in {
         "Keystone refused the credentials": {"auth": {"password": "wrong"}},
@@ -52,6 +53,7 @@ def test_the_variables_of_an_openrc_file_and_a_hiccup_of_keystone(served):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.exhaustive
 def test_an_interrupted_apply_is_resumed_by_the_same_command(served, stop):
     process = served.start_stalled_apply()
     process.send_signal(stop)
@@ -93,6 +95,7 @@ def on_a_terminal(served, words, typed=""):
     return Ran(process.wait(), re.sub(r"\x1b\[[0-9;?]*\w", "", screen.decode()), "")
 
 
+@pytest.mark.exhaustive
 def test_on_a_terminal_there_is_a_live_tree_and_a_question(served):
     stack = {"first": volume(), "second": volume(depends_on="first")}
     screen = (

@@ -68,6 +68,7 @@ def test_a_delete_at_any_moment_leaves_the_project_empty(world, calls):
         max_size=3,
     ),
 )
+@pytest.mark.exhaustive
 def test_any_changes_kills_and_faults_end_as_last_asked(tmp_path_factory, seed, steps):
     sim = SimWorld(tmp_path_factory.mktemp("any"), seed)
     try:

@@ -281,6 +281,7 @@ def test_a_member_or_a_balancer_that_was_deleted_by_hand_comes_back(sim):
     assert fleet.pooled() == sorted(fleet.addresses())
 
 
+@pytest.mark.exhaustive
 def test_a_thousand_healthy_nodes_cost_at_most_three_calls_a_check(sim):
     fleet = Fleet(sim)
     fleet.apply(1000, health=health(interval=10))

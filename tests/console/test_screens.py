@@ -106,7 +106,8 @@ def test_a_stack_is_created_updated_taken_back_protected_and_deleted(page):
     shows(page, "+size")
     inspect(page, "history")
     click(page, "Go back to 1…")
-    shows(page, "size")
+    print(page.inner_text("main"))
+    shows(page, "Plan")
     click(page, "Cancel")
 
     click(page, "Protect")

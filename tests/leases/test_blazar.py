@@ -57,7 +57,7 @@ def test_a_member_cannot_enrol_by_template_and_a_lease_of_anothers_blocks_a_host
     ("cause", "change"),
     [
         (
-            "virtual:instance reservations",
+            "needs vcpus, memory_mb",
             {"reservations": [{"resource_type": "virtual:instance"}]},
         ),
         (

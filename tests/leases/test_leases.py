@@ -18,6 +18,7 @@ pytestmark = pytest.mark.hosts
 def test_only_the_lessee_boots_on_its_hosts_and_the_end_takes_all_back(site):
     world, tenant = site.world, site.tenant
     site.enrol().assert_all_free()
+    site.lease("limits", "--share", "100")
     with world.worker():
         asked = site.lease("create", "first", "--hosts", "1:2", "--for", "1h", "--json", by=tenant)
         (reservation,) = (each["id"] for each in asked.json()["reservations"])
@@ -258,7 +259,7 @@ def test_bad_input_names_its_cause_and_touches_nothing(site):
         ("cannot be read", "--where", '[">", "$gpus"'),
         ("did you mean 'gpus'", "--where", "gpu>1"),
         ("it would fit at no time", "--where", "gpus<9"),
-        ("virtual:instance reservations are not", "--type", "virtual:instance"),
+        ("--flavor", "--instances", "1"),
         ("no project 'nobody'", "--project", "nobody"),
     ]:
         assert cause in site.create("first", 1, *words, code=2)

@@ -154,7 +154,7 @@ def test_one_member_cannot_take_the_site_and_is_told_the_limit(sim_site, sim):
 
 def test_blazars_api_books_slots_and_only_raises_their_amount(sim_site, sim):
     wanted = {"resource_type": "virtual:instance", "vcpus": 1, "memory_mb": 64, "disk_gb": 1}
-    body = {"name": "a", "start_date": "now", "end_date": "+1h", "events": []}
+    body = {"name": "a", "start_date": "now", "end_date": "+4m", "events": []}
     with Service(sim, "--admin-cloud", sim.project) as service:
         refusal = service.blazar("POST", "/leases", body | {"reservations": [wanted]}, 400)
         assert "needs amount" in str(refusal)
@@ -166,9 +166,9 @@ def test_blazars_api_books_slots_and_only_raises_their_amount(sim_site, sim):
         service.blazar("PUT", url, {"reservations": [{"id": key, "amount": 1}]}, 400)
         sim.sleep(10)
         assert [sim_site.boot(by=sim, flavorRef=key)["status"] for _ in "ab"] == ["ACTIVE"] * 2
-        sim.sleep(3000)
+        sim.sleep(190)
         assert sim_site.story("a").count("its servers are deleted then") == 1
-        sim.sleep(700)
+        sim.sleep(100)
         assert (sim_site.show("a")["status"], left_of(sim_site, {"id": key})) == ("TERMINATED", [])
 
 

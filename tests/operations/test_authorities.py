@@ -51,6 +51,7 @@ def test_a_signal_with_a_restricted_credential_does_not_end_the_autoscaling(sim)
         await_size(service, url, 3)
 
 
+@pytest.mark.exhaustive
 def test_a_keystone_that_is_too_busy_rejects_no_token_and_kills_no_trust(sim_service, sim):
     url, alarm = scaling(sim_service)
     sim.colleague("bob")

@@ -15,6 +15,8 @@ def api(sim_site):
 
 
 def test_a_member_leases_hosts_and_the_delete_answers_once_they_are_back(api, sim_site):
+    assert "--share" in lease(api, 2, 403)["error_message"]
+    api.world.run(api.world.words("limits", ["--share", "100"], "admin", sort="lease")).expect(0)
     made = lease(api)
     key, reservation = made["id"], made["reservations"][0]["id"]
     api.world.until(lambda: api.blazar("GET", f"/leases/{key}.json")["status"] == "ACTIVE")
@@ -83,5 +85,5 @@ def test_a_lease_that_is_named_after_anothers_id_does_it_no_harm(world):
 
 
 def test_other_types_are_refused_by_name(api):
-    refusal = lease(api, 1, 400, resource_type="virtual:instance")
-    assert "virtual:instance reservations are not supported" in refusal["error_message"]
+    refusal = lease(api, 1, 400, resource_type="network")
+    assert "network" in refusal["error_message"]

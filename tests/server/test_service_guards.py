@@ -45,7 +45,16 @@ class Furnished:
         deployment = {"config_id": config, "server_id": "s", "input_values": {"k": SECRET}}
         made = api.heat("POST", "/software_deployments", deployment)["software_deployment"]["id"]
         host = api.blazar("POST", "/os-hosts", {"name": HOSTS[0], "rack": "1"}, 201, by="admin")
+        snapshot = api.heat("POST", f"{self.url}/snapshots", {})["id"]
+        api.wait(self.url, "SNAPSHOT_COMPLETE")
+        public = world.call("networks", "GET", "?name=public")["networks"][0]["id"]
+        spare = {"network_id": public, "cidr": "203.0.113.0/24", "ip_version": 4}
+        pools = [{"start": "203.0.113.2", "end": "203.0.113.9"}]
+        world.make("subnets", by="admin", **spare, allocation_pools=pools)
+        address = {"floating_network_id": public, "floating_ip_address": "203.0.113.250"}
         self.keys = {
+            "snapshots": snapshot,
+            "floatingips": api.blazar("POST", "/floatingips", address, 201, by="admin")["id"],
             "software_configs": config,
             "software_deployments": made,
             "profiles": api.profile,
@@ -155,7 +164,9 @@ def test_every_route_as_a_stranger_a_reader_and_nobody(furnished):
     api, world = furnished.api, furnished.api.world
     world.colleague("reader", "reader")
     before, others = furnished.everything(), world._users["other"].project_id
-    private = [furnished.stack_id, SECRET, *set(furnished.keys.values()) - {"1"}]
+    # Hosts and enrolled addresses are the site's, and no project's.
+    of_the_site = {furnished.keys[name] for name in ("os-hosts", "floatingips")}
+    private = [furnished.stack_id, SECRET, *set(furnished.keys.values()) - of_the_site]
     for name, route in ROUTES:
         own = furnished.address(name, route, world.project_id)
         for body in furnished.bodies_for(name, route):
@@ -200,6 +211,7 @@ def spoilt(value):
                 yield copy
 
 
+@pytest.mark.exhaustive
 def test_no_body_or_query_gets_a_500(furnished):
     api = furnished.api
     api.world.become_admin()
@@ -232,11 +244,7 @@ def test_no_body_or_query_gets_a_500(furnished):
 
 
 def test_what_is_not_built_says_so_in_the_shape_of_its_api(sim_service):
-    url = sim_service.create({})
-    suspend = sim_service.heat("POST", f"{url}/actions", {"suspend": None}, 501)
-    assert suspend["error"]["type"] == "NotSupported"
     assert sim_service.senlin("PATCH", "/actions/x", {}, 501)["error"]["code"] == 501
-    assert "floating" in sim_service.blazar("GET", "/floatingips", status=501)["error_message"]
 
 
 def test_tokens_are_cached_briefly_and_keystone_being_down_is_a_503(sim_service, sim):

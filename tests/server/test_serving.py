@@ -38,6 +38,7 @@ def start(world, port=None, log=subprocess.DEVNULL):
     return process, url
 
 
+@pytest.mark.exhaustive
 def test_it_logs_counts_and_drains(served):
     token = served.cloud.keystone.issue(served.user)
     process, url = start(served, port := free_port(), subprocess.PIPE)

@@ -21,8 +21,8 @@ BOX = {"box": resource("OS::Swift::Container", name="box")}
 
 
 def needs(world, *services):
-    for each in services:
-        world.require(each)
+    if missing := [each for each in services if not world.has(each)]:
+        pytest.skip(f"it needs `lab up {' '.join(missing)}`")
 
 
 def zone_of(world):
@@ -77,9 +77,9 @@ def test_a_purge_empties_a_project_that_uses_all_five(world):
     assert world.api("aodh", "GET", "/alarms") == []
 
 
-def test_the_example_project_is_not_deleted_with_someones_volume_in_it(world):
+def test_the_example_project_is_not_deleted_with_someones_network_in_it(world):
     world.become_admin()
-    given = {"name": f"{world.project}-new", "password": "long and secret"}
+    given = {"team": f"{world.project}-new", "password": "long and secret"}
     world.apply(EXAMPLES / "project.yaml", **given)
     project = world.ids()["project"]
     assert world.api("nova", "GET", f"/os-quota-sets/{project}")["quota_set"]["cores"] == 40
@@ -109,7 +109,8 @@ def test_the_example_site_grows_when_its_alarm_goes_off(world):
     needs(world, "designate", "barbican", "aodh")
     given = {"domain": f"{world.project}.example.", "pkcs12": self_signed()}
     with Service(world) as service:
-        world.apply(EXAMPLES / "site.yaml", "--signal-url", service.url, **given)
+        files = {"site-node.yaml": (EXAMPLES / "site-node.yaml").read_text()}
+        service.wait(service.create(EXAMPLES / "site.yaml", parameters=given, files=files))
         ids = world.ids()
         record = world.api("designate", "GET", f"/zones/{ids['zone']}/recordsets/{ids['www']}")
         assert record["records"] == [world.get("loadbalancers", ids["balancer"])["vip_address"]]

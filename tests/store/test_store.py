@@ -209,7 +209,7 @@ def line_up():
 location, name = sys.argv[1:]
 line_up()
 store = Store(location)
-place = SimpleNamespace(label="c", region="r", project_id="p", project_name="p")
+place = SimpleNamespace(label="c", region="r", project_id="p", project_name="p", user_id="")
 cloud = SimpleNamespace(identity=place, clock=Clock(lambda: 0.0), acting_on=lambda _: cloud)
 context = Context(store, cloud, 0)
 site = sites.ensure_site(context)

@@ -24,7 +24,7 @@ _COMMANDS: dict[str, dict[str, str]] = {
     },
     "stack": {
         "create update up deploy": "stack apply NAME -t FILE",
-        "repair resume": "stack apply NAME",
+        "repair": "stack apply NAME",
         "destroy remove rm down": "stack delete NAME",
         "preview": "stack plan NAME -t FILE",
         "mv rename": "stack move NAME PATH NEW_PATH",

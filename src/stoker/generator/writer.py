@@ -6,7 +6,7 @@ from contextlib import suppress
 from graphlib import TopologicalSorter
 from typing import Any
 
-from stoker.base.values import OWN_PROJECT, Json, Named, leaves, map_leaves
+from stoker.base.values import Json, Named, leaves, map_leaves
 from stoker.cloud.errors import CloudError
 from stoker.drivers.base import Item
 from stoker.drivers.directory import Directory
@@ -94,7 +94,7 @@ class Writer:
             if not isinstance(prop, Prop) or (prop.api or key) not in fields:
                 continue
             value = fields[prop.api or key]
-            is_usual = value in (prop.default, prop.unset) or prop.names == OWN_PROJECT
+            is_usual = value in (prop.default, prop.unset) or prop.api == "project_id"
             if value is None and prop.null_is_blank:
                 found[key] = None
             elif (prop.required or not is_usual) and value not in _EMPTY:

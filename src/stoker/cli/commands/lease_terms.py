@@ -54,7 +54,6 @@ reservations = options.together(
     click.option("--floating-ips", type=_AMOUNT, metavar="N", help="How many floating IPs."),
     click.option("--network", help="Their external network."),
     click.option("--address", multiple=True, metavar="IP", help="One that must be among them."),
-    click.option("--type", "sort", default="physical:host", hidden=True),
 )
 
 
@@ -67,7 +66,6 @@ def take_reservations(
     from stoker.services.blazar import filters
     from stoker.services.blazar import reservations as written
 
-    written.check_type(given.pop("sort"))
     counts, where, flavor = given.pop("counts"), given.pop("where"), given.pop("flavor")
     size = {name: given.pop(name) for name in written.SIZE}
     slots = size | {"amount": given.pop("instances"), "affinity": given.pop("affinity")}
@@ -75,6 +73,8 @@ def take_reservations(
     addresses["required_floatingips"] = list(given.pop("address")) or None
     if flavor and any(each is not None for each in size.values()):
         raise click.UsageError("give either --flavor, or --vcpus, --memory and --disk")
+    if slots["amount"] and not flavor and None in size.values():
+        raise click.UsageError("--instances needs --flavor, or --vcpus, --memory and --disk")
     sorts = {written.BY_FLAVOR if flavor else written.BY_SIZE: slots | {"flavor_id": flavor}}
     others = [
         {"resource_type": sort}

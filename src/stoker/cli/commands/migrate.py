@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from stoker.cli import options
+from stoker.cli import completion, options
 
 _dry_run = click.option("--dry-run", is_flag=True, help="Say what cannot move, and change nothing.")
 
@@ -64,6 +64,7 @@ def _run(move_all: Any, noun: str, common: dict[str, Any], *, only_reads: bool) 
     "--heat-config",
     type=Path,
     metavar="FILE",
+    shell_complete=completion.files,
     help="Heat's heat.conf, to read hidden parameters and trusts from its database.",
 )
 @options.signal_url
