@@ -2,8 +2,12 @@
 
 import os
 import re
+from contextlib import closing
 
 import pytest
+from support.lab_world import LabWorld
+from support.parts import server_with_volume
+from support.services import Service
 
 pytestmark = pytest.mark.exhaustive
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -106,9 +110,8 @@ def test_a_stack_is_created_updated_taken_back_protected_and_deleted(page):
     shows(page, "+size")
     inspect(page, "history")
     click(page, "Go back to 1…")
-    print(page.inner_text("main"))
-    shows(page, "Plan")
-    click(page, "Cancel")
+    shows(page, "cannot shrink")
+    page.go_back()
 
     click(page, "Protect")
     click(page, "Delete…")
@@ -184,3 +187,41 @@ def test_the_local_console_needs_its_secret_and_its_own_host_name(page, address)
     assert requests.get(address.partition("?")[0]).status_code == 401
     assert requests.get(f"{address}x").status_code == 401
     assert requests.get(address, headers={"Host": "other.example"}).status_code == 403
+
+
+@pytest.mark.lab
+@pytest.mark.thorough
+def test_a_member_of_the_lab_logs_in_builds_repairs_and_deletes(browser, tmp_path):
+    with closing(LabWorld(tmp_path)) as world, Service(world) as service:
+        page = browser.new_context().new_page()
+        page.goto(f"{service.url}/console/")
+        inspect(page, "login")
+        page.get_by_label("User").fill(world.project)
+        page.get_by_label("Password").fill("lab")
+        click(page, "Log in")
+        click(page, "New stack")
+        page.get_by_label("Name", exact=True).fill("web")
+        page.get_by_label("Template").fill(world.template(server_with_volume()).read_text())
+        for step in ("Show the plan", "Show the plan", "Apply this plan"):
+            if page.get_by_role("button", name=step).count():
+                click(page, step)
+        shows(page, "Create complete", "h1")
+        inspect(page, "lab-stack")
+        world.destroy("servers", world.ids()["server"])
+        for step in ("Drift", "Plan the repair…", "Apply this plan"):
+            click(page, step)
+        shows(page, "Update complete", "h1")
+        assert world.attached_to(world.ids()["volume"]) == [world.ids()["server"]]
+        for step in ("Delete…", "Delete the stack"):
+            click(page, step)
+        shows(page, "Delete complete", "h1")
+        assert world.holds() == {}
+
+        path = f"/users/{world.user_id()}/application_credentials"
+        made = world.api("keystone", "POST", path, {"application_credential": {"name": "a"}})
+        click(page, "Log out")
+        page.get_by_text("Use an application credential").click()
+        page.get_by_label("Its id").fill(made["application_credential"]["id"])
+        page.get_by_label("Its secret").fill(made["application_credential"]["secret"])
+        click(page, "Log in with it")
+        shows(page, "New stack")

@@ -115,7 +115,7 @@ def test_the_example_site_grows_when_its_alarm_goes_off(world):
         record = world.api("designate", "GET", f"/zones/{ids['zone']}/recordsets/{ids['www']}")
         assert record["records"] == [world.get("loadbalancers", ids["balancer"])["vip_address"]]
         if not service.is_simulated:
-            world.api("aodh", "PUT", f"/alarms/{ids['busy']}/state", "alarm")
+            world.fire_alarm(ids["busy"])
         else:  # The simulated Aodh calls nobody.
             (url,) = world.api("aodh", "GET", f"/alarms/{ids['busy']}")["alarm_actions"]
             service.send("POST", url, {"current": "alarm"}, by=None).expect(200)

@@ -223,6 +223,9 @@ class LabWorld(World):
         url = f"{self._control}/{path}?project={self.project}"
         return requests.request(method, url, **options).json()
 
+    def fire_alarm(self, key):
+        requests.post(f"{self._control}/alarms/{key}", json={"state": "alarm"}).raise_for_status()
+
     def require(self, variant):
         if variant not in self.variants:
             pytest.skip(f"it needs `lab up {variant}`")

@@ -7,7 +7,7 @@ import pytest
 from torture.schedule import crashes_of, play
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(40), 31191])
 def test_a_schedule_comes_right(seed):
     report = play(seed)
     assert not report.fault, f"{report.story}\nReplay it with: {report.replay}"

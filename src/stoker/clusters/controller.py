@@ -183,6 +183,8 @@ class ClusterController(Controller):
         is_out = self._reconcile_member(node)
         if node.is_up and self._needs_repair(node) and self._can_repair(node):
             self._repair(node)
+        elif node.is_up and self._repairs.get(node) == node.round and self._is_busy(node):
+            self.summary.waits.append(node.name)  # Its repair goes on once Nova has finished.
         elif node.stage == Stage.SERVE:
             self._sweep(node)
         elif node.stage == Stage.VERIFY:
@@ -224,14 +226,23 @@ class ClusterController(Controller):
         """A server that is gone or broken is for recovery, and one that is busy for its user."""
         if self._repairs.get(node) == node.round and self.tasks.is_under_way(node.scope):
             return True
-        observation, servers = self._monitor.observation, self._monitor.servers(node)
-        found = [observation.servers.get(e.cloud_id) for e in servers] if observation else [None]
         return node.group in self._groups and all(
             isinstance(each, dict)
             and each["status"] in ("ACTIVE", "SHUTOFF")
             and not each.get(TASK)
-            for each in found
+            for each in self._observed(node)
         )
+
+    def _is_busy(self, node: Node) -> bool:
+        """Whether Nova is working on its server, or that is newer than the last check."""
+        return any(
+            each is None or (isinstance(each, dict) and each.get(TASK))
+            for each in self._observed(node)
+        )
+
+    def _observed(self, node: Node) -> list[object]:
+        observation, servers = self._monitor.observation, self._monitor.servers(node)
+        return [observation.servers.get(e.cloud_id) for e in servers] if observation else [None]
 
     def _repair(self, node: Node) -> None:
         """Put back its ports, volumes and addresses. Its server keeps running as it is."""
