@@ -2,7 +2,7 @@
 
 import pytest
 from support.api_bodies import SERVER, create
-from support.clusters import NETWORK, health
+from support.clusters import BALANCING, NETWORK, health
 from support.services import HOT
 
 
@@ -214,3 +214,45 @@ def test_a_cluster_whose_author_is_gone_heals_again_after_a_members_write(api, s
     assert not servers(api)
     act(api, check={})
     assert len(servers(api)) == 1
+
+
+def slow_scale_out(api):
+    api.world.fault(
+        "reject", service="nova", method="POST", path="/servers$", status=503, times=999
+    )
+    return api.senlin("POST", "/clusters/web/actions", {"scale_out": {"count": 2}}, 202)
+
+
+def test_a_cancelled_scale_out_leaves_the_old_nodes_and_nothing_else(api, sim):
+    create(api)
+    before, action = (servers(api).keys(), sim.holds()), slow_scale_out(api)
+    sim.sleep(5)
+    api.senlin("PATCH", f"/actions/{action}", {"action": {"status": "READY"}}, 400)
+    api.senlin("PATCH", f"/actions/{action}", {"action": {"status": "CANCELLED"}}, 202)
+    sim.heal()
+    sim.until(lambda: api.senlin("GET", "/clusters/web")["status"] == "ACTIVE")
+    assert (servers(api).keys(), sim.holds()) == before
+    assert api.senlin("GET", f"/actions/{action}")["status"] == "CANCELLED"
+    api.senlin("PATCH", f"/actions/{action}", {"action": {"status": "CANCELLED"}}, 409)
+
+
+def test_an_action_fails_at_its_clusters_timeout(api, sim):
+    create(api, timeout=20)
+    action = slow_scale_out(api)
+    sim.sleep(25)
+    assert "timed out" in api.senlin("GET", f"/actions/{action}")["status_reason"]
+
+
+def test_a_disabled_balancer_stays_and_gets_no_new_member(api, sim):
+    create(api)
+    policy = api.spec("policy", "senlin.policy.loadbalance", **BALANCING)
+    act(api, policy_attach={"policy_id": policy})
+    (pool,) = (each["id"] for each in sim.all("pools"))
+    act(api, policy_update={"policy_id": policy, "enabled": False})
+    act(api, scale_out={"count": 1})
+    assert len(sim.members(pool)) == 2
+    act(api, policy_update={"policy_id": policy, "enabled": True})
+    assert len(sim.members(pool)) == 3
+    act(api, policy_update={"policy_id": policy, "enabled": False})
+    act(api, policy_detach={"policy_id": policy})
+    assert sim.all("loadbalancers") == []

@@ -133,6 +133,7 @@ class Furnished:
             r"/nodes/{key}$": [{"node": {"role": "n", "metadata": {}}}],
             r"/nodes/{key}/actions": [{"check": {}}],
             r"/nodes/{key}/ops": [{"reboot": {"type": "SOFT"}}],
+            r"/v1/actions/{key}": [{"action": {"status": "CANCELLED"}}],
             r"/receivers$": [{"receiver": hook | {"params": {"number": 1}}}],
             r"/receivers/{key}$": [{"receiver": {"params": {"count": 1}}}],
             r"/leases$": [
@@ -244,7 +245,7 @@ def test_no_body_or_query_gets_a_500(furnished):
 
 
 def test_what_is_not_built_says_so_in_the_shape_of_its_api(sim_service):
-    assert sim_service.senlin("PATCH", "/actions/x", {}, 501)["error"]["code"] == 501
+    assert sim_service.senlin("POST", "/receivers/x/notify", {}, 501)["error"]["code"] == 501
 
 
 def test_tokens_are_cached_briefly_and_keystone_being_down_is_a_503(sim_service, sim):

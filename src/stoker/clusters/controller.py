@@ -6,7 +6,7 @@ from stoker.base.errors import Forbidden
 from stoker.base.status import Status
 from stoker.base.values import Json
 from stoker.cloud.errors import Unreachable
-from stoker.clusters import balancer, journal, rollout, sizing
+from stoker.clusters import balancer, journal, rollout, schedule, sizing
 from stoker.clusters.health import Finding, Health, HealthPolicy
 from stoker.clusters.model import (
     BALANCER,
@@ -60,6 +60,7 @@ class ClusterController(Controller):
         self._repairs: dict[Node, int] = {}  # The round in which each repair began.
         self._reported: dict[str, str] = {}  # By scope, the last fault that was announced.
         self._has_settled = False
+        self._schedule_due_at = 0.0
 
     def _say(self, node: Node | None, reason: str) -> None:
         if node:
@@ -73,6 +74,10 @@ class ClusterController(Controller):
         self._reconcile_groups()
         self._recovery.act(self._update_health(now), now)
         self._rollout.act(self._is_in_service, now, self.summary)
+        # A command does only what its plan has shown.
+        if not self.context.command and now >= self._schedule_due_at:
+            self._schedule_due_at = now - now % 60 + 61
+            schedule.follow(cluster, now, self._say)
         sizing.resize(cluster, self.owner.name, now)
         for node in list(cluster.nodes.values()):
             self._reconcile_node(node, now)
@@ -171,7 +176,7 @@ class ClusterController(Controller):
 
     def _is_in_service(self, node: Node) -> bool:
         member = self._members.get(node)
-        has_joined = "loadbalance" not in self.cluster.policies or bool(member and member.is_done)
+        has_joined = not self.cluster.takes_members or bool(member and member.is_done)
         return node.stage == Stage.SERVE and node.status == NodeStatus.ACTIVE and has_joined
 
     # A node
@@ -280,6 +285,8 @@ class ClusterController(Controller):
         if node.stage != Stage.SERVE or not policy:
             self.summary.count(scope, task := self.tasks.clear(scope, time_limit=time_limit))
             return task.has_ended
+        if not (self.cluster.takes_members or self.ledger.current(scope, Member.name)):
+            return False
         if self._target and (fields := balancer.member_fields(node, self._target)):
             if (entry := self.ledger.current(scope, Member.name)) and entry.proven:
                 self.tasks.assume(scope, (entry.fields, 0))
@@ -402,6 +409,8 @@ class ClusterController(Controller):
             self._has_settled = True
             reason = self.ledger.mask(self.summary.reason)
             journal.settle(self.context.store, self.owner, verdict, reason, self.clock.now())
+        if not verdict and (timeout := self.cluster.senlin.timeout):
+            journal.time_out(self.context.store, self.owner, timeout, self.clock.now())
         if verdict:
             self._recovery.failed_orders.clear()
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from stoker.base.errors import BadInput, suggestion
 from stoker.base.masking import Secrets
@@ -20,7 +20,7 @@ from stoker.stacks import planner
 from stoker.store.records import Owner
 
 LIKE_AN_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_FOR_SERVERS = ("loadbalance", "affinity", "zone_placement")
+_FOR_SERVERS = ("loadbalance", "affinity", "zone_placement", "schedule")
 
 
 def check_fit(profile: Json, policy: Json) -> None:
@@ -43,6 +43,8 @@ class Draft:
     def finish(self) -> None:
         cluster = self.cluster
         sizing.check_size(cluster)
+        for each in cluster.policy("schedule").get("sizes", ()):
+            sizing.check_size(replace(cluster, size=sizing.within_bounds(cluster, each["size"])))
         try:
             for policy in cluster.policies.values():
                 check_fit(cluster.profiles[cluster.profile], policy)
@@ -130,6 +132,10 @@ class Draft:
 
     def attach(self, policy: Json, group: Json | None) -> None:
         """`group` is the server group of an affinity policy."""
+        if role(policy) == "schedule" and policy != Cluster.of(self.owner).policies.get("schedule"):
+            self.cluster.sized_at = self.now
+        for binding in self.cluster.senlin.policies.values():
+            binding.enabled |= binding.role == role(policy) == "loadbalance"
         self.cluster.policies[role(policy)] = policy
         if group:
             self.cluster.groups.setdefault(self.cluster.group, group)
@@ -140,6 +146,19 @@ class Draft:
         cluster.min = cluster.min if least is None else least
         cluster.max = cluster.max if most is None else None if most < 0 else most
         cluster.size = sizing.within_bounds(cluster, cluster.size) if size is None else size
+        if size is not None and "schedule" in cluster.policies:
+            cluster.sized_at = self.now
+
+    def stop_unfinished(self) -> None:
+        """Give up the nodes that have never come up, and start no more batches of an update."""
+        cluster = self.cluster
+        for node in reversed(cluster.staying):
+            is_counted = node in cluster.counted
+            if not (node.up_at or node.adopted) and (cluster.size > cluster.min or not is_counted):
+                cluster.size -= is_counted
+                sizing.dismiss(cluster, node, "its action was cancelled", stays=False)
+        if cluster.outdated:
+            cluster.halted = "the update was cancelled"
 
     def add(self, name: str = "", profile: Json | None = None, server_id: str = "") -> Node:
         cluster = self.cluster

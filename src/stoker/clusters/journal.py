@@ -32,6 +32,19 @@ def settle(store: Store, owner: Owner, verdict: Verdict, reason: str, now: float
             _end(store, action, "SUCCEEDED" if is_done else "FAILED", reason or "it is done", now)
 
 
+def time_out(store: Store, owner: Owner, seconds: int, now: float) -> None:
+    for action in Documents(store, ACTION).all(about=owner.id, status=RUNNING):
+        if now > action.created_at + seconds:
+            _end(store, action, "FAILED", f"it has timed out after {seconds} s; work goes on", now)
+
+
+def cancel(store: Store, owner: Owner, reason: str, now: float) -> None:
+    """Actions are laid over each other, so they end together. A delete is never cancelled."""
+    for action in Documents(store, ACTION).all(about=owner.id, status=RUNNING):
+        if action.name != "CLUSTER_DELETE":
+            _end(store, action, "CANCELLED", reason, now)
+
+
 def close(store: Store, owner: Owner, now: float) -> None:
     """For a cluster that is to be deleted: remove its receivers, and cancel its other work."""
     Documents(store, RECEIVER).remove(about=owner.id)

@@ -208,6 +208,7 @@ class Cluster:
     halted_by: list[Json] = field(default_factory=list)  # The blockers, if there were any.
     tripped: str = ""  # Why automatic recovery has stopped.
     next_batch_at: float = 0.0
+    sized_at: float = 0.0  # Its schedule's times up to this one are done with.
     cool_at: dict[str, float] = field(default_factory=dict)  # By a scaling policy's role.
     metadata: Json = field(default_factory=dict)
     # By the marker of a stack's entry: the policy or node that it stands for, or "" for the whole.
@@ -244,6 +245,13 @@ class Cluster:
     @property
     def outdated(self) -> list[Node]:
         return [n for n in self.counted if n.profile != self.profile and not n.has_own_profile]
+
+    @property
+    def takes_members(self) -> bool:
+        """A disabled loadbalance policy keeps its balancer and its members, and gets no more."""
+        bindings = self.senlin.policies.values()
+        is_disabled = any(each.role == "loadbalance" and not each.enabled for each in bindings)
+        return "loadbalance" in self.policies and not is_disabled
 
     @property
     def group(self) -> str:

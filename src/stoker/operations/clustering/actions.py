@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+from stoker.base.errors import Conflict
 from stoker.base.values import Json
 from stoker.clusters import journal, operations, orders
-from stoker.clusters.draft import Edit
+from stoker.clusters.draft import Draft, Edit
 from stoker.clusters.model import ClusterStatus
 from stoker.engine.run.context import Context
+from stoker.operations.caller import Caller
+from stoker.operations.clustering import records
 from stoker.operations.clustering.records import ClusterRecord
 
 
@@ -44,3 +47,20 @@ async def order(record: ClusterRecord, action: str, given: Json) -> Accepted:
     return submit(
         context, record, *await orders.prepare(context, record.owner, action, given), action
     )
+
+
+async def cancel(caller: Caller, key: str) -> str:
+    """What the action has finished stays. It gives the action's id."""
+    action = records.document(caller, journal.ACTION, key)
+    record = records.cluster(caller, action.about)
+    context = await caller.standing_context(record.owner)
+    with caller.store.write():
+        if (
+            status := records.document(caller, journal.ACTION, action.id).status
+        ) != journal.RUNNING:
+            raise Conflict(f"action {action.id} is {status}, so it cannot be cancelled")
+        if action.name.endswith("_DELETE"):
+            raise Conflict("a delete cannot be cancelled")
+        operations.submit(context, record.owner, ClusterStatus.UPDATING, Draft.stop_unfinished)
+        journal.cancel(caller.store, record.owner, "a user has cancelled it", caller.clock.now())
+    return action.id

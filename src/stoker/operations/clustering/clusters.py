@@ -80,8 +80,7 @@ async def bind(
     policy = records.referred_document(caller, POLICY, key)
     parsed, stays = specs.parse(policy), change is not BindingChange.DETACH
     name, group = role(parsed.spec), None
-    if stays and not enabled and name == "loadbalance":
-        raise BadInput("a loadbalance policy cannot be disabled: detach it")
+    keeps_balancer = name == "loadbalance" and change is not BindingChange.ATTACH
     if stays and enabled:
         group = await operations.server_group(context, parsed.spec)
         (trial := Draft(record.owner, caller.clock.now())).attach(parsed.spec, group)
@@ -93,8 +92,9 @@ async def bind(
         old = bindings.pop(policy.id, None)
         if not old and change is not BindingChange.ATTACH:
             raise BadInput(f"policy {policy.name!r} is not attached to cluster {record.name!r}")
-        if old and old.enabled:
-            del cluster.policies[name]
+        before = (
+            cluster.policies.pop(name, None) if old and (old.enabled or keeps_balancer) else None
+        )
         if stays:
             if name in (*cluster.policies, *(each.role for each in bindings.values())):
                 raise Conflict(f"cluster {record.name!r} has a {name} policy already")
@@ -102,6 +102,8 @@ async def bind(
             bindings[policy.id] = PolicyBinding(binding_id, name, enabled)
         if stays and enabled:
             draft.attach(parsed.spec, group)
+        elif stays and keeps_balancer and before:
+            cluster.policies[name] = before
         cluster.senlin.policies = bindings
 
     return actions.submit(context, record, ClusterStatus.UPDATING, edit, change.value)

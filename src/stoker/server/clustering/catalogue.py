@@ -28,6 +28,7 @@ def _identify(family: Family, name: str) -> Json:
 
 async def index(family: Family, call: ApiRequest) -> Json:
     pairs = [(name, each) for name, declared in family.types.items() for each in declared.versions]
+    pairs = [each for each in pairs if not each[0].startswith("stoker.")]  # Clients know Senlin's.
     shown: list[Json] = [{"name": f"{name}-{version}"} for name, version in pairs]
     if (versions.asked(call.headers) or 0) >= 5:
         shown = [{"name": n, "version": v, "support_status": {v: _SUPPORTED}} for n, v in pairs]

@@ -8,9 +8,11 @@ from stoker.clusters import journal
 from stoker.clusters.model import ClusterStatus
 from stoker.operations.caller import Document
 from stoker.operations.clustering import records
+from stoker.operations.clustering.actions import cancel
+from stoker.schema.properties import one_of
 from stoker.server.call import ApiRequest
 from stoker.server.clustering import common
-from stoker.server.routes import READ, Routes
+from stoker.server.routes import READ, WRITE, Reply, Routes
 from stoker.stacks.view import event_id
 
 routes = Routes("/v1")
@@ -48,7 +50,10 @@ async def action(call: ApiRequest, key: str) -> Json:
     return {"action": _describe(records.document(call.caller, journal.ACTION, key))}
 
 
-routes.lack("PATCH", "/actions/{key}", "cancelling an action: a newer one takes its place")
+@routes.on("PATCH", "/actions/{key}", WRITE, "actions:update")
+async def update(call: ApiRequest, key: str) -> Reply:
+    common.wrapped(call, journal.ACTION, {"status": one_of("CANCELLED", required=True)})
+    return common.accepted(call, await cancel(call.caller, key), {})
 
 
 def _events(call: ApiRequest) -> list[Json]:

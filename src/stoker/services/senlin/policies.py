@@ -19,6 +19,7 @@ from stoker.schema.properties import (
     at_least,
     between,
     flag,
+    formatted,
     one_of,
 )
 from stoker.services.senlin.document import Family, SpecType
@@ -235,6 +236,29 @@ def _check_zones(fields: Json) -> Iterator[PropertyError]:
         yield PropertyError(["zones"], "must list at least one zone, and none twice")
 
 
+_SIZE_AT: Schema = {
+    "at": formatted("cron_expression", required=True, doc="When the cluster gets this size."),
+    "size": at_least(0, required=True, doc="It is kept within the cluster's bounds."),
+}
+_SCHEDULE: Schema = {
+    "sizes": Prop(items=Prop(keys=_SIZE_AT), required=True),
+    "timezone": formatted("timezone", default="UTC", doc="The zone of the times."),
+}
+
+
+def _check_schedule(fields: Json) -> Iterator[PropertyError]:
+    from croniter import CroniterBadDateError, croniter
+
+    if not 0 < len(fields["sizes"]) <= 100:
+        yield PropertyError(["sizes"], "must list from 1 to 100 times")
+        return
+    for index, each in enumerate(fields["sizes"]):
+        try:
+            croniter(each["at"]).get_prev()
+        except CroniterBadDateError:
+            yield PropertyError(["sizes", index, "at"], "is a time that never comes")
+
+
 _TYPES = {
     "health": SpecType(("1.0", "1.1", "1.2"), _HEALTH, _check_health),
     "scaling": SpecType(("1.0",), _SCALING),
@@ -248,12 +272,13 @@ _TYPES = {
 }
 POLICIES = Family(
     "policy",
-    {PREFIX + name: declared for name, declared in _TYPES.items()},
+    {PREFIX + name: declared for name, declared in _TYPES.items()}
+    | {"stoker.policy.schedule": SpecType(("1.0",), _SCHEDULE, _check_schedule)},
     {PREFIX + "region_placement": "a cluster lives in one region"},
 )
 
 
 def role(spec: Json) -> str:
     """A cluster has one policy in each role, such as `health` or `CLUSTER_SCALE_IN`."""
-    name: str = spec["type"].removeprefix(PREFIX)
+    name: str = spec["type"].rpartition(".")[2]
     return spec["properties"]["event"] if name == "scaling" else name
