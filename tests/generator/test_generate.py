@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 from support.example_stacks import ExampleStack
-from support.examples import DECLARED, DRIVER_OF, cloud_drivers, stack_of
+from support.examples import DECLARED, cloud_drivers, stack_of
 from support.heats import heat_of
 from support.messes import tangle
 from support.parts import resource, volume
@@ -17,7 +17,8 @@ UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 IN_A_PROJECT = [
     each.name
     for each in DECLARED
-    if cloud_drivers(each) and not isinstance(DRIVER_OF[each.kind].purge, NotPurged)
+    if cloud_drivers(each) and not isinstance(cloud_drivers(each)[0].purge, NotPurged)
+    if each.name != "OS::Glance::WebImage"  # An image does not tell where it came from.
 ]
 
 

@@ -68,3 +68,10 @@ def test_a_purge_keeps_a_stack_whose_tags_it_cannot_read(sim, sim_service):
     lose_key(sim)
     sim.purge("--yes")
     assert sim.holds() == {"volumes": 1}
+
+
+def test_what_others_have_put_in_a_container_still_blocks(sim):
+    sealed(sim, {"box": resource("OS::Swift::Container", name="box")})
+    sim.api("swift", "PUT", "/box/photo", {})
+    sim.delete(code=3)
+    assert sim.api("swift", "HEAD", "/box")["x-container-object-count"] == "1"

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.thorough
 LACKS = {
     "dual-stack": (),
     "dns": (),
-    "no-routers": ("Router", "FloatingIP", "Route"),
+    "no-routers": ("Router", "FloatingIP", "EIP", "Route"),
     "no-octavia": ("Octavia",),
 }
 IN_A_PROJECT = [

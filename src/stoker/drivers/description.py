@@ -32,6 +32,7 @@ class Description:
     """How an object is written in a template."""
 
     fields: Json  # In the forms that its type's properties take, but under the API's names.
+    variant: int = 0  # Which of its driver's types it is.
     includes: list[str] = field(default_factory=list)  # Ids that need no resource of their own.
     attributes: dict[str, str] = field(default_factory=dict)  # The attribute that gives each id.
     ignored: list[str] = field(default_factory=list)  # For its hint `ignore_changes`.

@@ -5,7 +5,7 @@ reference that only the other object holds.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
 from typing import Any
@@ -76,6 +76,8 @@ class Delete:
     has_unlisted: bool = False
     # More fields for its delete, from the ids, by kind, of what it needs and what goes too.
     fields: Callable[[Mapping[str, list[str]]], Json] = lambda going: {}
+    # More again, which hold only in a purge, as that judges everything in the project.
+    in_a_purge: Json = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,10 @@ async def describe_project(
     async def describe(part: FoundObject) -> Described:
         driver = drivers[part.kind]
         description = await driver.describe(Located(part.seen, part.fields), chosen)
-        shown, known = description.fields, api_fields(driver.hot_types[0].properties or {})
+        shown, known = (
+            description.fields,
+            api_fields(driver.hot_types[description.variant].properties or {}),
+        )
         description.fields = {name: shown[name] for name, _ in known if name in shown}
         return Described(driver, part.seen, description)
 

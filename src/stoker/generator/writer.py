@@ -52,6 +52,8 @@ class Writer:
                 name = f"{own}_{(number := number + 1)}"
             self._names[found.id] = name
             self._references[found.id] = {"get_resource": name}
+            if url := found.seen.get(f"{getattr(found.driver, 'key', '')}_ref"):  # As in Barbican.
+                self._references[url] = {"get_resource": name}
             for object_id, attribute in found.description.attributes.items():
                 self._references[object_id] = {"get_attr": [name, attribute]}
 
@@ -73,7 +75,7 @@ class Writer:
 
     async def _resource(self, found: Described) -> Json:
         name, description = self._names[found.id], found.description
-        resource_type = found.driver.hot_types[0]
+        resource_type = found.driver.hot_types[description.variant]
         item = Item(found.id, Marker("", "", "", "", 0), {}, found.seen)
         usual = found.driver.defaults_for(item, description.fields)
         fields = {k: v for k, v in description.fields.items() if k not in usual or v != usual[k]}
@@ -113,7 +115,8 @@ class Writer:
             return value
         if value in self._included:  # The resource that includes it states this link.
             return None
-        if reference := self._references.get(value):
+        # A container's id is its own name.
+        if self._names.get(value) != name and (reference := self._references.get(value)):
             return reference
         return await self._outsider(prop.names, value, name) if prop.names else value
 

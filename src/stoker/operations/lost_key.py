@@ -6,7 +6,7 @@ An entry's id, kind, policy and order are stored in clear. The rest is read from
 from collections import defaultdict
 from collections.abc import Mapping
 
-from stoker.base.values import Json
+from stoker.base.values import Json, present
 from stoker.drivers.base import Driver, Located
 from stoker.drivers.purge_rules import Delete
 from stoker.drivers.records import Record
@@ -61,4 +61,4 @@ def _fields(driver: Driver, found: Located, leaders: list[Entry]) -> Json:
         needed[each.kind].append(each.cloud_id)
     more = driver.purge.fields(needed) if isinstance(driver.purge, Delete) else {}
     shown = driver.as_fields if driver.has_natural_key else driver.fields_of
-    return shown(found.seen) | found.fields | more
+    return present({"name": found.seen.get("name")}) | shown(found.seen) | found.fields | more

@@ -42,4 +42,4 @@ def _claim(inventory: Inventory, candidate: Candidate, going: set[str]) -> Claim
             by_kind[needed.kind].append(needed.id)
         elif needed.is_part:  # What the part needs is free only once this object has gone.
             claim.needs |= needed.needs
-    return replace(claim, fields=claim.fields | rule.fields(by_kind))
+    return replace(claim, fields=claim.fields | rule.fields(by_kind) | rule.in_a_purge)

@@ -13,6 +13,7 @@ from stoker.drivers.description import Chosen, FoundObject
 from stoker.drivers.marker import Marker, unmarked
 from stoker.drivers.purge_rules import NotPurged
 from stoker.engine.run.context import Context
+from stoker.purge.candidates import LISTED_AS
 from stoker.purge.inventory import take_inventory, unlisted_parts
 from stoker.services.heat.dialect import HEAT
 from stoker.stacks.spec import default_name_stem
@@ -48,9 +49,10 @@ async def find_marked(context: Context, new: Owner, chosen: str) -> Marked:
     drivers, marked, nameless = context.drivers(), list[tuple[str, FoundObject]](), []
     for part in await _unowned_objects(context):
         driver, marker = drivers[part.kind], Marker.on(part.seen)
-        if not (isinstance(driver, RestDriver) and driver.hot_types) or driver.has_natural_key:
+        is_plain = isinstance(driver, RestDriver) and not driver.has_natural_key
+        if not (driver.hot_types and (is_plain or (marker and driver.holds_data))):
             continue
-        if not marker and driver.marker_field == "name":
+        if not marker and isinstance(driver, RestDriver) and driver.marker_field == "name":
             nameless.append(part)
         elif marker and marker.name == digest and not any(marker.names_owner(o.id) for o in living):
             marked.append((marker.owner, part))
@@ -79,8 +81,17 @@ async def _unowned_objects(context: Context) -> list[FoundObject]:
     found += await unlisted_parts(drivers, Chosen(by_kind, lambda kind, seen: False, is_copy=False))
     for driver in drivers.values():
         # Such as flavors, which carry markers but belong to no project.
-        if isinstance(driver.purge, NotPurged) and isinstance(driver, RestDriver):
+        is_for_admins = driver.hot_types and driver.hot_types[0].is_for_admins
+        is_listed = any(part.kind == driver.name for part in found)
+        if not isinstance(driver, RestDriver) or is_listed:
+            continue
+        if isinstance(driver.purge, NotPurged) or is_for_admins:
             found += [FoundObject(driver.name, each, {}) for each in await _listed(driver)]
+        elif (alike := LISTED_AS.get(driver.name)) and not drivers[alike].hot_types:
+            own = by_kind.get(alike, {}).items()
+            found += [
+                FoundObject(driver.name, s, {}) for k, s in own if (alike, k) not in inventory.owned
+            ]
     return [part for part in found if (part.kind, part.seen["id"]) not in inventory.owned]
 
 

@@ -11,6 +11,7 @@ from stoker.base.paths import lineage, parent_of, relocated
 from stoker.base.values import IdOf, Json, is_known, leaves
 from stoker.drivers.base import Item, Located
 from stoker.drivers.description import FoundObject
+from stoker.drivers.keyed import KeyedDriver
 from stoker.drivers.records import Generated, Record
 from stoker.engine.children import ChildDriver
 from stoker.engine.model.plan import DesiredResource, in_order
@@ -79,8 +80,10 @@ class MarkerMatching(Matching):
             found = await self.existing.by_id(desired, given) if given else None
             if given and not found:
                 raise BadInput(f"{desired.path}: this project has no {desired.kind} {given}")
-        elif driver.has_natural_key:
+        elif driver.has_natural_key or isinstance(driver, KeyedDriver):
             found = await self._by_natural_key(desired)
+            if not found and self._marked.candidates(desired.kind):  # Its default name is lost.
+                found = await self._by_marker(desired)
         else:
             found = await self._by_marker(desired)
         if not found:
@@ -110,7 +113,14 @@ class MarkerMatching(Matching):
         is_named = isinstance(name, str) and not any(x in name for x in self.substitutes())
         if is_named:
             patterns = list(self._name_patterns(desired, str(name)))
-            free = [p for p in free if any(re.fullmatch(x, name_of(p.seen)) for x in patterns)]
+            free = [
+                part
+                for part in free
+                for shown in [self.ledger.drivers[desired.kind].as_fields(part.seen).get("name")]
+                if any(
+                    re.fullmatch(x, n) for x in patterns for n in (name_of(part.seen), shown or "")
+                )
+            ]
         if len(free) > 1:
             free = await self._read_whole(desired, free)
         distances = [await self._distance(desired, part) for part in free]

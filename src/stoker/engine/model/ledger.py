@@ -360,6 +360,9 @@ class Ledger:
         keys: set[_Key] = {("path", entry.path)}
         driver = self.driver(entry)
         for name in driver.secret:
+            if entry.id in self._store.unreadable:  # Without the key, it could not be encrypted.
+                entry.fields.pop(name, None)
+                entry.seen.pop(name, None)
             self.secrets.add([entry.fields.get(name), entry.seen.get(name)])
         if entry.cloud_id:
             keys.add(("object", self.ref(entry).unscoped))

@@ -91,7 +91,8 @@ class Existing:
         if not (seen := await self._gateway.read(entry)):
             raise BadInput(f"{desired.kind} {entry.cloud_id} has just gone")
         entry.fields = driver.fields_as_found(seen, wanted) | found.fields
-        if "name" in wanted and "name" in (live := driver.as_fields(seen)):
+        is_as_wanted = wanted.get("name") == seen.get("name")
+        if "name" in wanted and "name" in (live := driver.as_fields(seen)) and not is_as_wanted:
             entry.fields["name"] = live["name"]
         mark_complete(entry, desired)
         self._ledger.save(entry)

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from stoker.base.values import Json, present
 from stoker.cloud.service import Call
-from stoker.drivers.base import Item
+from stoker.drivers.base import Item, Located
 from stoker.drivers.collection import RestDriver
+from stoker.drivers.description import Chosen, Description
 from stoker.drivers.hot_type import Expansion, ResourceType
 from stoker.drivers.marker import unmarked
 from stoker.drivers.obstacle import Remedy
@@ -26,6 +27,7 @@ from stoker.schema.properties import (
 )
 from stoker.services.aodh.dialect import ACTIONS, AODH
 
+_TITLES: dict[str, str] = {}  # The resource type for each of Aodh's own.
 _OPERATORS = ("le", "ge", "eq", "lt", "gt", "ne")
 _URLS = [["http://a.test/", "http://b.test/"], ["http://c.test/"]]
 _WINDOW: Schema = {
@@ -98,7 +100,7 @@ def _alarm_type(title: str, sort: str, doc: str, rule: Schema, example: Json) ->
         return common | terms | {"name": expansion.here.default_name}
 
     return ResourceType(
-        f"OS::Aodh::{title}Alarm",
+        _TITLES.setdefault(sort, f"OS::Aodh::{title}Alarm"),
         {**rule, **_COMMON},
         finish=finish,
         doc=doc,
@@ -196,6 +198,16 @@ class Alarm(RestDriver):
         ),
     )
     purge = Delete()
+
+    async def describe(self, found: Located, chosen: Chosen) -> Description:
+        fields, rule = (await super().describe(found, chosen)).fields, found.seen["rule"]
+        if fields["type"] == "composite":
+            ((operator, rules),) = rule.items()
+            rule = {"composite_rule": {"operator": operator, "rules": rules}}
+        if (title := _TITLES.get(fields["type"])) is None:
+            return Description(fields, omissions=[f"no type makes an alarm of {fields['type']}"])
+        variant = [each.name for each in self.hot_types].index(title)
+        return Description(fields | rule, variant=variant)
 
     def body(self, item: Item) -> Json:
         return _as_sent(super().body(item))

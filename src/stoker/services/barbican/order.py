@@ -83,7 +83,7 @@ class Order(BarbicanDriver):
             Tie(Role.NEEDS, "secret", "secret_ref", "secret_ref", goes_first=True),
             Tie(Role.NEEDS, Container.name, "container_ref", "container_ref", goes_first=True),
         ),
-        fields=lambda going: {"leaves_keys": True},  # A purge judges each of those by itself.
+        in_a_purge={"leaves_keys": True},  # A purge judges each of those by itself.
     )
 
     def body(self, item: Item) -> Json:

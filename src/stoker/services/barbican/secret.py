@@ -10,6 +10,7 @@ from stoker.base.values import Json
 from stoker.cloud.errors import Refused
 from stoker.drivers.base import Item, Located, Reading
 from stoker.drivers.collection import RestDriver
+from stoker.drivers.description import Chosen, Description
 from stoker.drivers.hot_type import Expansion, Extra, ResourceType, same, with_name
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.obstacle import Nature, Obstacle, openstack
@@ -246,6 +247,12 @@ class Container(BarbicanDriver):
     lookup = Lookup(("barbican.container",), filters_by_name=False, id_field="container_ref")
     purge = Delete()
     links = {"secret_refs": "secret"}
+
+    async def describe(self, found: Located, chosen: Chosen) -> Description:
+        fields, held = self.as_fields(found.seen), found.seen.get("secret_refs") or []
+        slots = {each["name"]: each["secret_ref"] for each in held}
+        variant = ("generic", "certificate", "rsa").index(fields["type"])
+        return Description(slots | fields | {"secrets": held}, variant=variant)
 
     def needs(self, fields: Json, seen: Json) -> set[Ref]:
         return {self.ref("secret", each) for each in (*secrets_in(fields), *secrets_in(seen))}

@@ -110,7 +110,7 @@ class Zone(DescribedDriver):
     lookup = Lookup(("designate.zone",))
     purge = Delete(
         ties=(needs("zone", _parents, "name", goes_first=True),),
-        fields=lambda going: {"with_records": True},
+        in_a_purge={"with_records": True},
     )
 
     def claims(self, fields: Json) -> set[str]:

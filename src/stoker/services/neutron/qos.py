@@ -64,7 +64,7 @@ class QosPolicy(NeutronDriver):
                 )
                 for kind, listed in users.items()
                 for each in listed
-                if each["qos_policy_id"] == item.id
+                if each.get("qos_policy_id") == item.id
             ]
             for item in items
         ]

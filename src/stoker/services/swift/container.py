@@ -112,7 +112,7 @@ class Container(Driver):
             },
         ),
     )
-    purge = Delete(fields=lambda going: {"with_objects": True})
+    purge = Delete(in_a_purge={"with_objects": True})
 
     def _call(self, method: str, name: str, headers: dict[str, str] | None = None) -> Call:
         return Call(SWIFT, method, f"/{segment(name)}", b"", headers=headers or {})
