@@ -74,6 +74,7 @@ def test_ctrl_c_while_planning_changes_nothing(served):
     assert served.stack("list", "--json").json() == []
 
 
+@pytest.mark.exhaustive
 def test_a_delete_takes_over_from_an_apply_that_is_running(served):
     process = served.start_stalled_apply()
     served.delete()

@@ -11,6 +11,7 @@ from support.worlds import SimWorld, Survived
 
 
 @pytest.mark.parametrize("then", ["apply", "delete"])
+@pytest.mark.exhaustive
 def test_a_kill_after_each_write_of_a_create(tmp_path, then):
     for count in itertools.count(1):
         (folder := tmp_path / str(count)).mkdir()
@@ -82,5 +83,6 @@ def run_schedule(folder, seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.exhaustive
 def test_a_random_schedule_of_faults_leaks_and_doubles_nothing(tmp_path, seed):
     run_schedule(tmp_path, seed)

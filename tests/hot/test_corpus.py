@@ -54,6 +54,14 @@ def test_a_public_template(name, tmp_path):
                 for row in made
                 if row in expected or not re.fullmatch(r".*/\d+ .*Deployment", " ".join(row))
             ]
+        # Heat's preview shows a stack of its own as one row, and a group's server by an alias.
+        for path in (path for path, sort in expected if sort == "OS::Heat::Stack"):
+            inner = [row for row in made if row[0].startswith(f"{path}/")]
+            made = [row for row in made if row not in inner] + [(path, "OS::Heat::Stack")] * bool(
+                inner
+            )
+        for path, alias in [row for row in expected if row[1] == "OS::Heat::ScaledResource"]:
+            expected[path, "AWS::EC2::Instance"] = expected.pop((path, alias))
         assert len(made) == expected.total()
         for (pattern, sort), count in expected.items():
             assert sum(fnmatchcase(path, pattern) and sort == t for path, t in made) >= count, (

@@ -397,6 +397,7 @@ def test_an_operator_who_has_lost_the_role_is_told(sim_site):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.exhaustive
 def test_no_host_is_lost_or_left_open_under_seeded_faults(sim_site, seed):
     site, dice = sim_site, random.Random(seed)
     _, second = back_to_back(site)

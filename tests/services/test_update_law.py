@@ -185,6 +185,7 @@ def test_one_property(sim, declared):
 
 
 @pytest.mark.parametrize("group", share_of([g for g in GROUPS if len(g) > 1]), ids=named)
+@pytest.mark.exhaustive
 def test_many_properties_at_once(sim, group):
     assert_law_together(ExampleStack(sim), group)
 

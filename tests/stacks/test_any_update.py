@@ -51,6 +51,7 @@ def test_an_update_ends_where_a_first_apply_would(clouds, seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.exhaustive
 def test_so_does_one_that_follows_faults_crashes_and_vandals(clouds, seed):
     dice, sim = random.Random(seed), clouds[0]
     sim.apply(draw(dice))

@@ -294,7 +294,10 @@ def test_the_markers_text_is_fixed():
     }
 
 
-@given(st.text(max_size=200), st.lists(st.text()), st.dictionaries(st.text(), st.text()))
+OWN_TEXT = st.text(max_size=200).filter(lambda text: "stoker" not in text)  # That word is ours.
+
+
+@given(OWN_TEXT, st.lists(OWN_TEXT), st.dictionaries(OWN_TEXT, st.text()))
 def test_a_marker_can_be_found_and_taken_off_without_a_trace(description, tags, metadata):
     for field, plain, marked in [
         ("description", description, MARKER.in_description(description)),

@@ -7,7 +7,10 @@ import pytest
 from torture.schedule import crashes_of, play
 
 
-@pytest.mark.parametrize("seed", [*range(40), 31191])
+@pytest.mark.parametrize(
+    "seed",
+    [*range(10), *(pytest.param(n, marks=pytest.mark.exhaustive) for n in (*range(10, 40), 31191))],
+)
 def test_a_schedule_comes_right(seed):
     report = play(seed)
     assert not report.fault, f"{report.story}\nReplay it with: {report.replay}"
@@ -36,6 +39,7 @@ def test_a_seed_replays_to_the_last_request(seed):
 
 
 @pytest.mark.parametrize("case", ["server-volume/update/again", "values/create/delete"])
+@pytest.mark.exhaustive
 def test_a_crash_at_each_write_of_a_short_step(case):
     reports = [play(seed) for seed in crashes_of(case)]
     assert len(reports) >= 2

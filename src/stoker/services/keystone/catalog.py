@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from operator import add
 
-from stoker.base.values import Json
+from stoker.base.values import Json, is_known
 from stoker.cloud.service import KEYSTONE
 from stoker.drivers.base import Item
-from stoker.drivers.hot_type import ResourceType, with_name
+from stoker.drivers.hot_type import Expansion, ResourceType, with_name
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.obstacle import Nature, Obstacle, openstack
-from stoker.schema.properties import Prop, link, one_of
+from stoker.schema.properties import Prop, PropertyError, link, one_of
 from stoker.schema.samples import example_of
 from stoker.services.keystone.base import DESCRIPTION, ENABLED, NAME, KeystoneDriver
 
@@ -37,6 +37,13 @@ class _CatalogDriver(KeystoneDriver):
         ]
 
 
+def _region(fields: Json, expansion: Expansion) -> Json:
+    parent = fields.get("parent_region_id")
+    if "id" in fields and is_known(parent) and getattr(parent, "name", parent) == fields["id"]:
+        raise PropertyError(["parent_region"], "cannot be the region itself")
+    return fields
+
+
 class Region(_CatalogDriver):
     name, path, key = "region", "/regions", "region"
     check_before_delete = True  # Its delete takes the regions under it along.
@@ -51,6 +58,7 @@ class Region(_CatalogDriver):
                 "description": DESCRIPTION,
                 "enabled": ENABLED,
             },
+            finish=_region,
             doc="A region in the catalog.",
             example={},
             is_for_admins=True,
