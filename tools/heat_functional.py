@@ -64,6 +64,12 @@ _BY_REASON = {
     "it takes a nested stack's id from an output's text": [
         "SimultaneousUpdateNestedStackTest.test_nested_preemption"
     ],
+    "while a group grows, the list of its instances is null": [
+        "AutoScalingSignalTest.test_signal_with_policy_update"
+    ],
+    "the lab's faked hosts upload no image": [
+        "StackSnapshotRestoreTest.test_stack_snapshot_restore"
+    ],
     "it has a member create a Keystone domain": [
         "CreateUserTest.test_assign_user_role_with_domain"
     ],
