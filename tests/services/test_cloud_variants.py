@@ -15,6 +15,7 @@ LACKS = {
     "no-routers": ("Router", "FloatingIP", "EIP", "Route"),
     "no-octavia": ("Octavia",),
 }
+OFF_THE_NETWORK = ("Aodh", "Barbican", "Designate", "Glance", "Swift")  # One variant will do.
 IN_A_PROJECT = [
     each
     for each in DECLARED
@@ -47,6 +48,7 @@ def with_ipv6(resources):
         for variant in LACKS
         for each in IN_A_PROJECT
         if is_offered(each, variant)
+        if variant == "no-routers" or each.name.split("::")[1] not in OFF_THE_NETWORK
     ],
 )
 def test_a_type_is_created_updated_and_removed(world, variant, name):
