@@ -10,12 +10,17 @@ from stoker.base.values import Json, Named
 from stoker.cloud.client import Cloud
 from stoker.cloud.errors import NoRoute, Refused
 from stoker.cloud.service import Call, Query
-from stoker.drivers.lookup import Lookup, NotFound
+from stoker.drivers.lookup import Ambiguous, Lookup, NotFound
 from stoker.drivers.marker import unmarked
 from stoker.drivers.obstacle import project_of
 from stoker.drivers.registry import LOOKUPS
 
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32}")
+
+
+def _is_shared(found: Json) -> bool:
+    is_public = found.get("visibility") in ("public", "community")
+    return bool(is_public or found.get("shared") or found.get("router:external"))
 
 
 class Directory:
@@ -54,9 +59,11 @@ class Directory:
         exact = [each for each in listed if named.name in (each["id"], each[lookup.name_field])]
         own = [each for each in exact if project_of(each) == self.cloud.project_id]
         matches = own if own and lookup.prefers_own else exact
+        if self.cloud.is_acting:  # An admin is shown what the project's own users are not.
+            matches = [each for each in matches if each in own or _is_shared(each)] or matches
         if len(matches) > 1:
             ids = ", ".join(each["id"] for each in matches)
-            raise NotFound(f"the {named.kind} name {named.name!r} is ambiguous: use one of {ids}")
+            raise Ambiguous(f"the {named.kind} name {named.name!r} is ambiguous: use one of {ids}")
         return matches[0] if matches else await self.missing(named)
 
     async def missing(self, named: Named) -> Json:

@@ -14,6 +14,10 @@ class NotFound(CloudError):
     """A name matches no object, or more than one."""
 
 
+class Ambiguous(NotFound):
+    """A name matches more than one object."""
+
+
 class Finder(Protocol):
     cloud: Cloud
 

@@ -15,6 +15,7 @@ class Identities(Service):
     def __init__(self, cloud: World, users: Callable[[], Iterable[User]]) -> None:
         """`users` gives those who can log in. Each has a project of their name."""
         super().__init__(cloud)
+        self._users = users
         self.grants: list[Json] = []
         self.members: set[tuple[str, str]] = set()  # Each has a group's id and a user's.
 
@@ -91,6 +92,9 @@ class Identities(Service):
 
     @route("GET", "/role_assignments")
     def assignments(self, request: Request) -> Reply:
+        if request.param("effective"):
+            own = (e for e in self._users() if e.project_id == request.param("scope.project.id"))
+            return 200, {"role_assignments": [{"user": {"id": each.id}} for each in own]}
         wanted = {name.split(".")[-2]: values[0] for name, values in request.query.items()}
         found = [
             {k: {"id": v} for k, v in each.items() if k not in ("project", "domain")}

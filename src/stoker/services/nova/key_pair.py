@@ -7,10 +7,10 @@ from typing import Any
 from stoker.base.ref import Ref
 from stoker.base.values import FieldOf, Json, present
 from stoker.cloud.errors import Refused
-from stoker.cloud.service import Call, Query
+from stoker.cloud.service import KEYSTONE, Call, Query
 from stoker.drivers.base import Item, Reading
 from stoker.drivers.hot_type import Expansion, FromStack, ResourceType, StackView
-from stoker.drivers.lookup import Lookup
+from stoker.drivers.lookup import Finder, Lookup
 from stoker.drivers.marker import Marker
 from stoker.drivers.obstacle import Nature, Obstacle, openstack
 from stoker.drivers.purge_rules import NotPurged
@@ -36,6 +36,11 @@ def _key_pair(fields: Json, expansion: Expansion) -> Json:
 
 def _private_key(here: StackView) -> Any:
     return dig(here.helper("key") or {"private_key": ""}, ["private_key"])
+
+
+async def _as_given(directory: Finder, name: str) -> str | None:
+    """An admin who acts on a project does not know which of its users has the key pair."""
+    return name if directory.cloud.is_acting else None
 
 
 class KeyPair(ImmediateDriver):
@@ -91,6 +96,7 @@ class KeyPair(ImmediateDriver):
         ("nova.keypair",),
         filters_by_name=False,
         id_is_name=True,
+        resolve=_as_given,
         unwrap=lambda row: row["keypair"] | {"id": row["keypair"]["name"]},
     )
     purge = NotPurged("it belongs to a user")
@@ -122,6 +128,16 @@ class KeyPair(ImmediateDriver):
 
     async def _ours(self, item: Item) -> Json | None:
         user = item.seen.get("user_id") or item.fields.get("user_id")
+        if user or not self.cloud.is_acting:
+            return await self._ours_of(item, user)
+        query = {"scope.project.id": self.cloud.project_id, "effective": "true"}
+        reply = await self.cloud.get(Call(KEYSTONE, "GET", "/role_assignments", query=query))
+        for user in sorted({each["user"]["id"] for each in reply["role_assignments"]}):
+            if found := await self._ours_of(item, user):
+                return found
+        return None
+
+    async def _ours_of(self, item: Item, user: str | None) -> Json | None:
         try:
             found = await self.one(item.fields["name"], user=user)
         except Refused as error:
