@@ -1,13 +1,25 @@
 """`stoker migrate heat`, with the real Heat."""
 
+import json
 import os
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+from support.desks import Desk
 from support.heats import heat_of
 from support.lab_world import LabWorld
-from support.parts import attr, network, ref, resource, server_with_volume, volume
+from support.parts import (
+    PUBLIC_KEY,
+    attr,
+    group,
+    network,
+    ref,
+    resource,
+    server,
+    server_with_volume,
+    volume,
+)
 from support.services import HOT, Service
 
 
@@ -107,3 +119,72 @@ def test_tenants_go_on_with_their_old_ids_secrets_and_alarm_urls(lab):
         for url in urls.values():
             service.delete(url)
     assert lab.holds() == {}
+
+
+def test_key_pairs_and_names_are_found_as_their_project_sees_them(sim):
+    sim.call("os-keypairs", "POST", body={"keypair": {"name": "own"}})
+    sim.make("networks", by="other", name="theirs-too")
+    shared = sim.make("networks", by="admin", name="theirs-too", shared=True)
+    sim.make("subnets", by="admin", network_id=shared, cidr="10.7.0.0/24", ip_version=4)
+    resources = {
+        "key": resource("OS::Nova::KeyPair", name="made", public_key=PUBLIC_KEY),
+        "one": server(key_name=ref("key"), networks=[{"network": "theirs-too"}]),
+        "two": server(key_name="own", networks=[{"network": "theirs-too"}]),
+    }
+    heat_of(sim).create(resources)
+    assert fates(migrate(sim), 0) == {"web": "moved"}
+    sim.assert_settled(resources)
+    sim.delete()
+    assert sim.holds() == {"keypairs": 1}
+
+
+def _mixture(number):
+    """A template with a nested one, a group and a hidden parameter. Some have a server."""
+    inner = HOT | {"parameters": {"word": {"type": "string", "hidden": True}}}
+    inner["resources"] = {"net": resource("OS::Neutron::Net", name=f"inner{number}")}
+    resources = {
+        "nested": resource("inner.yaml", word={"get_param": "word"}),
+        "group": group(2, resource("OS::Heat::RandomString")),
+    }
+    if number < 2:
+        resources |= network() | {"key": resource("OS::Nova::KeyPair", name=f"key{number}")}
+        resources["server"] = server(key_name=ref("key"), metadata={"word": {"get_param": "word"}})
+    template = HOT | {"parameters": inner["parameters"], "resources": resources}
+    template["outputs"] = {"words": {"value": attr("group", "value")}}
+    return {"template": template, "files": {"inner.yaml": json.dumps(inner)}}
+
+
+@pytest.mark.lab
+@pytest.mark.thorough
+def test_thirty_stacks_of_three_projects_move_and_the_stock_client_goes_on(lab):
+    worlds, old = [lab, lab.neighbour(), lab.neighbour()], {}
+    for world in worlds:
+        heat = heat_of(world)
+        for number in range(10):
+            body = _mixture(number) | {"stack_name": f"s{number}", "parameters": {"word": "s3cr3t"}}
+            if (world, number) == (lab, 9):
+                body["template"]["resources"]["bad"] = resource("OS::Heat::TestResource", fail=True)
+            heat.api("POST", "/stacks", body)
+            heat.status(f"s{number}")
+        old[world] = [heat.api("GET", heat.address(f"s{n}"))["stack"] for n in range(10)]
+    servers = {world: {each["id"] for each in world.all("servers")} for world in worlds}
+    config = Path(os.environ["OS_CLIENT_CONFIG_FILE"]).with_name("heat.conf")
+    others = [word for world in worlds[1:] for word in ("--project", world.project)]
+    moves = migrate(lab, *others, "--heat-config", config).json()
+    assert [each["fate"] for each in moves] == ["moved"] * 30
+    assert sum("CREATE_FAILED" in each["reason"] for each in moves) == 1
+
+    with Service(lab) as service:
+        for world in worlds:
+            desk, stacks = Desk(service, world), old[world]
+            ids = [each["id"] for each in stacks]
+            assert sorted(desk.openstack("stack list -f value -c ID").split()) == sorted(ids)
+            for stack in stacks[:2]:
+                desk.openstack(f"stack update --existing --wait {stack['id']}")
+                shown = json.loads(desk.openstack(f"stack show -f json {stack['id']}"))
+                assert [e["output_value"] for e in shown["outputs"]] == [
+                    e["output_value"] for e in stack["outputs"]
+                ]
+            assert {each["id"] for each in world.all("servers")} == servers[world]
+            desk.openstack("stack delete --yes --wait", *ids)
+            assert world.holds() == {}

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 from support.lab_world import LabWorld
-from support.leases import HOST, HOSTS, NOT_FOUND, Site, iso
+from support.leases import ADDRESS, HOST, HOSTS, NOT_FOUND, Site, external_network, iso
 from support.parts import resource, server
 
 pytestmark = pytest.mark.hosts
@@ -145,19 +145,21 @@ def real(tmp_path):
         def blazar(method, path, body=None, **options):
             return world.api("blazar", method, path, body, **options)
 
-        def lease(name):
+        def lease(name, *others):
             wanted = {"resource_type": "physical:host", "min": 3, "max": 3}
             wanted |= {"hypervisor_properties": "", "resource_properties": ""}
             dates = {
                 "start_date": "now",
                 "end_date": iso(world.now() + 3600)[:16].replace("T", " "),
             }
-            body = {"name": name + world.project, "reservations": [wanted], "events": []} | dates
+            body = {"name": name + world.project, "reservations": list(others) or [wanted]}
+            body |= {"events": []} | dates
             made = blazar("POST", "/leases", body)["lease"]
             world.until(
                 lambda: blazar("GET", f"/leases/{made['id']}")["lease"]["status"] == "ACTIVE"
             )
-            return made["id"], made["reservations"][0]["id"]
+            own = (each for each in made["reservations"] if "floating" not in each["resource_type"])
+            return made["id"], next(own)["id"]
 
         known = {each["service_name"] for each in blazar("GET", "/os-hosts")["hosts"]}
         for name in HOSTS:
@@ -170,6 +172,8 @@ def real(tmp_path):
         finally:
             for each in blazar("GET", "/leases")["leases"]:
                 blazar("DELETE", f"/leases/{each['id']}", ok=False)
+            for each in blazar("GET", "/floatingips")["floatingips"]:
+                blazar("DELETE", f"/floatingips/{each['id']}", ok=False)
             for host in blazar("GET", "/os-hosts")["hosts"]:
                 blazar("DELETE", f"/os-hosts/{host['id']}", ok=False)
 
@@ -207,4 +211,30 @@ def test_a_running_lease_of_the_real_blazar_moves_and_ends_here(real):
     assert world.get("servers", server["id"])["status"] == "ACTIVE"
     site.lease("delete", key, "--yes")
     assert world.get("servers", server["id"]) is None
+    site.assert_all_free()
+
+
+@pytest.mark.lab
+@pytest.mark.thorough
+def test_running_slots_and_floating_ips_of_the_real_blazar_move_and_end_here(real):
+    site, blazar, lease = real
+    world, network = site.world, external_network(site.world)
+    blazar("POST", "/floatingips", {"floating_network_id": network, "floating_ip_address": ADDRESS})
+    slots = {"resource_type": "virtual:instance", "vcpus": 1, "memory_mb": 128, "disk_gb": 1}
+    slots |= {"amount": 2, "affinity": None, "resource_properties": ""}
+    address = {"resource_type": "virtual:floatingip", "network_id": network, "amount": 1}
+    key, flavor = lease("first", slots, address)
+    server, (floating,) = site.boot(by=world, flavorRef=flavor), world.all("floatingips")
+    ran = world.run(world.words("blazar", ["--json"], sort="migrate"))
+    assert {each["id"]: each["fate"] for each in ran.json()}[key] == "moved"
+    with world.worker():
+        world.sleep(8)
+    assert (site.show(key)["status"], site.show(key)["degraded"]) == ("ACTIVE", False)
+    assert [each["id"] for each in world.all("floatingips")] == [floating["id"]]
+    more = [site.boot(by=world, flavorRef=flavor) for _ in range(2)]
+    assert [world.get("servers", e["id"])["status"] for e in (server, *more)] == [
+        *("ACTIVE", "ACTIVE", "ERROR")
+    ]
+    site.lease("delete", key, "--yes")
+    assert (site.left_of(flavor), world.all("servers"), world.all("floatingips")) == ([], [], [])
     site.assert_all_free()

@@ -7,7 +7,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
-from support.leases import HOST, HOSTS, Site
+from support.leases import ADDRESS, HOST, HOSTS, Site, external_network
 from support.services import Service
 
 from stoker.base.errors import BadInput
@@ -37,20 +37,6 @@ def book(site, name, *terms, code=0, by=None):
     return ran.json()["reservations"][0] if not code else ran.err
 
 
-def left_of(site, reservation):
-    world, key = site.world, reservation["id"]
-    providers = world.api("placement", "GET", "/resource_providers")["resource_providers"]
-    name = f"/resource_classes/CUSTOM_RESERVATION_{key.upper().replace('-', '_')}"
-    found = {
-        "flavor": world.api("nova", "GET", f"/flavors/{key}", ok=False) == 200,
-        "class": world.api("placement", "GET", name, ok=False) == 200,
-        "aggregate": key in site.aggregates(),
-        "provider": any(len(each["name"]) == len(f"blazar_{key}") for each in providers),
-        "server": bool(site.servers()),
-    }
-    return [name for name, is_there in found.items() if is_there]
-
-
 def test_slots_take_just_their_number_of_servers_and_leave_nothing(site):
     slots = book(site, "a", "--instances", "2", *SIZE, "--anti-affinity")
     booted = [site.boot(flavorRef=slots["id"]) for _ in range(3)]
@@ -59,7 +45,7 @@ def test_slots_take_just_their_number_of_servers_and_leave_nothing(site):
     assert "no room" in book(site, "b", "--hosts", "2", code=2)
     site.world.api("nova", "DELETE", f"/flavors/{slots['id']}")
     site.lease("delete", "a", "--yes")
-    assert (left_of(site, slots), site.tenant.all("servers")) == ([], [])
+    assert (site.left_of(slots["id"]), site.tenant.all("servers")) == ([], [])
     site.assert_all_free()
 
 
@@ -75,7 +61,7 @@ def test_a_kill_at_any_write_of_a_start_or_an_end_leaves_nothing(sim_site, sim):
         (slots,) = killed_then_done(count, "create", "a", *terms, "--json").json()["reservations"]
         assert sim_site.boot(flavorRef=slots["id"])["status"] == "ACTIVE"
         killed_then_done(count, "delete", "a", "--yes")
-        assert left_of(sim_site, slots) == []
+        assert sim_site.left_of(slots["id"]) == []
 
 
 def test_a_flavor_gives_its_devices_and_traits(sim):
@@ -94,12 +80,7 @@ def test_a_flavor_gives_its_devices_and_traits(sim):
 
 
 def test_the_end_deletes_only_the_floating_ip_that_the_lease_made(site):
-    world, address = site.world, "203.0.113.250"
-    external = {"network": {"name": f"edge-{world.project}", "router:external": True}}
-    network = world.call("networks", "POST", body=external)["network"]["id"]
-    subnet = {"network_id": network, "cidr": "203.0.113.0/24", "ip_version": 4}
-    subnet["allocation_pools"] = [{"start": "203.0.113.2", "end": "203.0.113.9"}]
-    world.call("subnets", "POST", body={"subnet": subnet})
+    world, address, network = site.world, ADDRESS, external_network(site.world)
     assert "allocation pool" in site.lease("address add", network, "203.0.113.5", code=2).err
     site.lease("address add", network, address)
     terms = ("--floating-ips", "1", "--network", network)
@@ -169,7 +150,7 @@ def test_blazars_api_books_slots_and_only_raises_their_amount(sim_site, sim):
         sim.sleep(190)
         assert sim_site.story("a").count("its servers are deleted then") == 1
         sim.sleep(100)
-        assert (sim_site.show("a")["status"], left_of(sim_site, {"id": key})) == ("TERMINATED", [])
+        assert (sim_site.show("a")["status"], sim_site.left_of(key)) == ("TERMINATED", [])
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -4,16 +4,15 @@ import base64
 import json
 import os
 import re
-import subprocess
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import openstack
 import pytest
-import yaml
 from support.clusters import NETWORK, health
+from support.desks import Desk
 from support.lab_world import LabWorld
-from support.leases import HOSTS, Site
+from support.leases import ADDRESS, HOSTS, Site, external_network
 from support.parts import attr, network, ref, resource, server, volume
 from support.services import HOT, Service
 from support.worlds import TEMPLATES
@@ -26,41 +25,6 @@ DISKS = HOT | {
     "resources": {"disk": volume(size={"get_param": "size"})},
     "outputs": {"size": {"value": attr("disk", "size")}},
 }
-
-
-class Desk:
-    """A user whose `clouds.yaml` points the three APIs at the service."""
-
-    def __init__(self, service):
-        self.service, self.world = service, (world := service.world)
-        self.heat = f"{service.url}/orchestration/v1/{world.project_id}"
-        overrides = {
-            "orchestration_endpoint_override": self.heat,
-            "clustering_endpoint_override": f"{service.url}/clustering",
-        }
-        self.cloud = world._clouds[world.project] | overrides
-        file = self.file("desk.yaml", {"clouds": {"desk": self.cloud}})
-        self._environment = world._environment | {"OS_CLIENT_CONFIG_FILE": file, "OS_CLOUD": "desk"}
-
-    def file(self, name, content):
-        (path := self.world.folder / name).write_text(yaml.safe_dump(content))
-        return str(path)
-
-    def run(self, *words, code=0, **more):
-        done = subprocess.run(
-            list(map(str, words)),
-            env=self._environment | more,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=300,
-        )
-        assert done.returncode == code, done.stdout + done.stderr
-        return done.stdout + done.stderr * bool(code)
-
-    def openstack(self, command, *more, folder=None, **options):
-        program = Path(folder or os.environ["LAB_BIN"]) / "openstack"
-        return self.run(program, *command.split(), *more, **options)
 
 
 @pytest.fixture
@@ -226,6 +190,19 @@ def test_the_blazar_command(lab):
         assert before["id"] in blazar(lab, "allocation-list host")
         blazar(site.tenant, "lease-delete job")
         assert site.pools() == {"freepool": HOSTS[:1]}
+
+        network = external_network(lab)
+        blazar(lab, f"floatingip-create {network} {ADDRESS}")
+        slots = "virtual:instance,vcpus=1,memory_mb=128,disk_gb=1,amount=1,affinity=None"
+        requests = (slots, f"virtual:floatingip,network_id={network},amount=1")
+        options = [word for e in requests for word in ("--reservation", f"resource_type={e}")]
+        blazar(site.tenant, "lease-create parts", *options)
+        lab.until(lambda: service.blazar("GET", "/leases")[0]["status"] == "ACTIVE")
+        flavor = service.blazar("GET", "/leases")[0]["reservations"][0]["flavor_id"]
+        assert site.boot(flavorRef=flavor)["status"] == "ACTIVE"
+        assert [each["floating_ip_address"] for each in site.tenant.all("floatingips")] == [ADDRESS]
+        blazar(site.tenant, "lease-delete parts")
+        assert (site.left_of(flavor), site.tenant.all("floatingips")) == ([], [])
         blazar(lab, f"host-delete {HOSTS[0]}")
         assert site.pools() == {}
 

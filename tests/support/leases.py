@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime
 
 HOSTS = ["host4", "host5", "host6"]
+ADDRESS = "203.0.113.250"
 HOST = "OS-EXT-SRV-ATTR:host"
 NOT_FOUND = {
     "status": 404,
@@ -14,6 +15,16 @@ NOT_FOUND = {
 
 def iso(at):
     return datetime.fromtimestamp(at, UTC).isoformat()
+
+
+def external_network(world, by="user"):
+    """`ADDRESS` and the ones after it are in its subnet, but in no allocation pool."""
+    external = {"network": {"name": f"edge-{world.project}", "router:external": True}}
+    network = world.call("networks", "POST", body=external, by=by)["network"]["id"]
+    subnet = {"network_id": network, "cidr": "203.0.113.0/24", "ip_version": 4}
+    subnet["allocation_pools"] = [{"start": "203.0.113.2", "end": "203.0.113.9"}]
+    world.call("subnets", "POST", body={"subnet": subnet}, by=by)
+    return network
 
 
 class Site:
@@ -125,3 +136,17 @@ class Site:
         server = self.boot(by=self.world, availability_zone=f"{zone or 'nova'}:{host}")
         assert (server["status"], server[HOST]) == ("ACTIVE", host)
         return server["id"]
+
+    def left_of(self, key):
+        """What the cloud still has of a reservation of slots."""
+        world = self.world
+        providers = world.api("placement", "GET", "/resource_providers")["resource_providers"]
+        name = f"/resource_classes/CUSTOM_RESERVATION_{key.upper().replace('-', '_')}"
+        found = {
+            "flavor": world.api("nova", "GET", f"/flavors/{key}", ok=False) == 200,
+            "class": world.api("placement", "GET", name, ok=False) == 200,
+            "aggregate": key in self.aggregates(),
+            "provider": any(len(each["name"]) == len(f"blazar_{key}") for each in providers),
+            "server": bool(self.servers()),
+        }
+        return [name for name, is_there in found.items() if is_there]

@@ -36,6 +36,7 @@ ROOTS = {name: dialect.version_path for name, dialect in DIALECTS.items()} | {
     "cinder": "/v3/{}",
     "octavia": "/v2/lbaas",
     "blazar": "/v1",
+    "senlin": "/v1",
     "heat": "/v1/{}",
     "swift": "/v1/AUTH_{}",
 }

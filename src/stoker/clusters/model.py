@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from stoker.store.records import Owner
 
 MOST_NODES = 10_000
 BALANCER = "balancer"
+PLAIN_NAME = re.compile(r"[A-Za-z][\w.-]{0,54}", re.ASCII)  # Fit for a path and a host name.
 
 
 class Stage(StrEnum):
@@ -98,6 +100,7 @@ class Node:
     adopted: str = ""  # The id of its server, for as long as that is one that Stoker did not make.
     uid: str = ""  # Its id, once it has moved out of the cluster that this was derived from.
     senlin: NodeLabels = field(default_factory=NodeLabels)
+    heritage: Json = field(default_factory=dict)  # For a stack that Heat made: more of its inputs.
 
     stage: Stage = Stage.BUILD
     status: NodeStatus = NodeStatus.CREATING

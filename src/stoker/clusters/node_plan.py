@@ -43,9 +43,7 @@ def node_plan(
         )
         part.add("server", Server.name, {"tags": ledger.item(entry).marker.in_tags(None)})
     elif profile["type"] == STACK:
-        prefix = profile["properties"].get("name")
-        name = f"{prefix}-{node.index}" if prefix else node.name
-        inputs = StackInputs(Bundle(**profile["bundle"]))
+        name, inputs = stack_of(cluster, node)
         part = plan_stack(inputs, name, node.id(owner.id), owner.project_id).plan
     else:
         part = server_plan(owner, cluster, node, group_id, ledger.under(node.scope))
@@ -54,6 +52,14 @@ def node_plan(
     embed(whole, part, node.scope)
     whole.outputs = part.outputs
     return whole
+
+
+def stack_of(cluster: Cluster, node: Node) -> tuple[str, StackInputs]:
+    """The name and inputs of a node that is a stack."""
+    profile = cluster.profiles[node.profile]
+    prefix = profile["properties"].get("name")
+    name = f"{prefix}-{node.index}" if prefix else node.name
+    return name, StackInputs(Bundle(**profile["bundle"]), **node.heritage)
 
 
 def _fields_to_keep(ledger: Ledger, node: Node, running: dict[str, Json]) -> dict[str, Json]:

@@ -24,7 +24,7 @@ from stoker.services.heat.values import RandomString
 from stoker.services.nova.key_pair import GeneratedKey
 from stoker.stacks.container_types import GROUPS
 from stoker.stacks.group_types import AutoScalingGroup, ResourceGroup
-from stoker.stacks.matching import Matching
+from stoker.stacks.matching import StackMatching
 from stoker.stacks.planner import StackPlan
 from stoker.stacks.scope import identity
 from stoker.stacks.spec import StackInputs
@@ -87,7 +87,7 @@ def inherit(spec: StackInputs, owner: Owner, stack: HeatStack) -> None:
             spec.adopted_values[prefix] = {name: [usual[name], heats[name]] for name in usual}
 
 
-class HeatMatching(Matching):
+class HeatMatching(StackMatching):
     """Finds each resource's object by the id that Heat has recorded."""
 
     keeps_addresses = False  # Whether the service is to take over Heat's own address.

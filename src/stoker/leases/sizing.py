@@ -15,6 +15,16 @@ from stoker.services.nova.dialect import NOVA
 from stoker.store.book import Reservation
 
 
+def terms_of_flavor(flavor: Json) -> Json:
+    """The fields that it gives a reservation."""
+    specs, disk = flavor["extra_specs"], flavor["disk"] + flavor.get("OS-FLV-EXT-DATA:ephemeral", 0)
+    size = {"VCPU": flavor["vcpus"], "MEMORY_MB": flavor["ram"], "DISK_GB": disk}
+    size |= {k[10:]: int(v) for k, v in specs.items() if k.startswith("resources:") and int(v)}
+    if any(name.startswith("CUSTOM_RESERVATION_") for name in size):
+        raise BadInput(f"flavor {flavor['name']} is that of another reservation")
+    return {"flavor": flavor["id"], "size": size, "specs": specs}
+
+
 class Sizes:
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -41,16 +51,7 @@ class Sizes:
             return {"network": await directory.id_of(Named("network", wanted.network))}
         key = await directory.id_of(Named("flavor", wanted.flavor))
         call = Call(NOVA, "GET", f"/flavors/{segment(key)}", microversion="2.61")
-        flavor = (await cloud.get(call))["flavor"]
-        specs, disk = (
-            flavor["extra_specs"],
-            flavor["disk"] + flavor.get("OS-FLV-EXT-DATA:ephemeral", 0),
-        )
-        size = {"VCPU": flavor["vcpus"], "MEMORY_MB": flavor["ram"], "DISK_GB": disk}
-        size |= {k[10:]: int(v) for k, v in specs.items() if k.startswith("resources:") and int(v)}
-        if any(name.startswith("CUSTOM_RESERVATION_") for name in size):
-            raise BadInput(f"flavor {wanted.flavor} is that of another reservation")
-        return {"flavor": key, "size": size, "specs": specs}
+        return terms_of_flavor((await cloud.get(call))["flavor"])
 
     def filled(self, terms: Terms) -> Terms:
         found = [

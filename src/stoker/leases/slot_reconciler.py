@@ -14,16 +14,22 @@ from stoker.services.blazar.host_pools import FREE_POOL, STOKERS
 from stoker.store.book import ADDRESSES, HOSTS, Allotment, Lease, Reservation
 
 CHECK_EVERY = 60.0  # What was deleted by hand is made again after so long at the latest.
+BLAZARS = "(blazar)"  # Ends the path of the slots that Blazar had made before a lease moved here.
 DISPOSABLE = [
     each.name
     for each in (
         slots.SlotPool,
         slots.SlotClass,
         slots.SlotInventory,
+        slots.BlazarsInventory,
         slots.SlotFlavor,
         slots.LeasedAddress,
     )
 ]
+
+
+def parts_scope(lease: Lease, reservation: Reservation) -> str:
+    return f"{lease.scope}/parts/{reservation.id}"
 
 
 class SlotReconciler:
@@ -46,7 +52,7 @@ class SlotReconciler:
     def prepare(self) -> None:
         work, lease = self._work, self._lease
         for reservation in self.reservations if lease.start <= work.now else ():
-            scope = f"{lease.scope}/parts/{reservation.id}"
+            scope = parts_scope(lease, reservation)
             own = [each for each in self.allotments if each.reservation_id == reservation.id]
             if lease.end <= work.now:
                 self._close(scope, reservation)
@@ -95,7 +101,7 @@ class SlotReconciler:
             reconciler = self._hosts[allotment.host_id or 0]
             host, path = reconciler.host, f"{scope}/slots/{reconciler.host.name}"
             reconciler.has_slots = True
-            work.scopes_in_use.add(path)
+            work.scopes_in_use |= {path, path + BLAZARS}
             pools = [each["name"] for each in work.inventory.aggregates_of(host.name)]
             if fault := work.inventory.service_fault(host.name):
                 self._summary.warnings.append(f"{host.name}: {fault}")
@@ -109,8 +115,9 @@ class SlotReconciler:
                 continue
             ready.append(host.name)
             fields = {"class": name, "node": host.facts["hypervisor_hostname"]}
-            if has_class and not fault:
-                self._keep(path, slots.SlotInventory.name, fields | {"total": allotment.count})
+            total = allotment.count - sum(e.seen["total"] for e in work.ledger.at(path + BLAZARS))
+            if has_class and not fault and total > 0:
+                self._keep(path, slots.SlotInventory.name, fields | {"total": total})
         metadata = {
             "reservation": reservation.id,
             "filter_tenant_id": project,

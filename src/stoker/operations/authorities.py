@@ -78,14 +78,14 @@ class Authorities:
         authority = self._keeping_lasting(grant_id, previous) if grant.is_temporary else grant_id
         return self._context(authority, [grant])
 
-    async def take_trust(self, trust_id: str, *, keep: bool) -> str:
-        """The authority for a trust that Heat was given. It is empty if we cannot use that."""
+    async def take_trust(self, trust_id: str, api: str, *, keep: bool) -> str:
+        """The authority for a trust that a peer was given. It is empty if we cannot use that."""
         try:
             token = await self._keystone.log_in_by_trust(trust_id)
         except (Refused, NeedsCredentials):
             return ""
         assert token.details.project
-        author = Author(token, token.details.project, frozenset({"orchestration"}))
+        author = Author(token, token.details.project, frozenset({api}))
         if keep:
             self._save(_grant_id(author), _grant(author, GrantSort.TRUST, trust_id))
         return _grant_id(author)

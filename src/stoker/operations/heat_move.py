@@ -1,12 +1,11 @@
 """Moves all the stacks of a cloud's Heat into the state, with the operator's credentials."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from enum import StrEnum
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from stoker.base.errors import BadInput, StokerError
+from stoker.base.errors import BadInput
 from stoker.base.values import Json
 from stoker.cloud.errors import CloudError
 from stoker.cloud.web import AllowList
@@ -17,29 +16,12 @@ from stoker.heat_migration.database import HeatDatabase, StoredStack
 from stoker.heat_migration.tree import HeatStack
 from stoker.operations import projects
 from stoker.operations.authorities import Authorities
+from stoker.operations.moves import Fate, Move
+from stoker.senlin_migration.source import lone_id
 from stoker.services.heat.dialect import HEAT
 from stoker.stacks.proposal import STACKS, propose
 from stoker.stacks.spec import StackSpec
 from stoker.store.records import Owner
-
-
-class Fate(StrEnum):
-    MOVED = "moved"
-    CAN_MOVE = "can move"
-    CANNOT_MOVE = "cannot move"
-    DIFFERS = "moved, but differs"  # From its template, so its next update would change something.
-
-
-@dataclass
-class Move:
-    """What became of one stack."""
-
-    id: str
-    name: str
-    project: str
-    fate: Fate = Fate.CANNOT_MOVE
-    reason: str = ""
-    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -62,14 +44,10 @@ async def move_all(context: Context, request: MoveRequest) -> AsyncIterator[Move
             continue
         move = Move(found["id"], found["stack_name"], names.get(project_id, project_id))
         own = replace(context, cloud=context.cloud.acting_on(project_id))
-        try:
+        with move.attempt():
             if project_id not in names:
                 raise BadInput("its project is deleted: purge that")
             await _move(own, move, found, request, database)
-        except StokerError as error:
-            move.reason = str(error).removeprefix("nothing was adopted: ")
-        except Exception as error:  # Not even a bug may stop the other stacks.
-            move.reason = f"unexpected {type(error).__name__}: {error}"
         yield move
 
 
@@ -85,6 +63,12 @@ async def _move(
     owner = context.store.owner(move.id)
     if owner and owner.deleted_at:
         move.fate, move.reason = Fate.MOVED, "it has been deleted here since"
+        return
+    tags = dict(each.partition("=")[::2] for each in found.get("tags") or ())
+    if (node_id := tags.get("cluster_node_id")) and context.store.outlines_of(
+        [tags.get("cluster_id") or lone_id(node_id)]
+    ):
+        move.fate, move.reason = Fate.MOVED, "it is a node of a cluster that has moved"
         return
     if not owner:
         _check_status(found["stack_status"], move.name)
@@ -123,7 +107,8 @@ async def _take_trust(context: Context, stored: StoredStack | None, *, keep: boo
     """Only its trustee can use a trust, so this works if Stoker logs in as Heat's own user."""
     if not (stored and stored.trust_id):
         return ""
-    return await Authorities(context, AllowList()).take_trust(stored.trust_id, keep=keep)
+    authorities = Authorities(context, AllowList())
+    return await authorities.take_trust(stored.trust_id, HEAT.catalog_type, keep=keep)
 
 
 async def _finish(context: Context, owner: Owner, move: Move) -> None:

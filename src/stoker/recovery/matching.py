@@ -18,7 +18,7 @@ from stoker.engine.model.plan import DesiredResource, in_order
 from stoker.engine.run.context import Context
 from stoker.recovery.marked import Marked, name_of
 from stoker.services.nova.key_pair import GeneratedKey
-from stoker.stacks.matching import Matching
+from stoker.stacks.matching import StackMatching
 from stoker.stacks.moves import former_paths
 from stoker.stacks.planner import StackPlan
 from stoker.stacks.spec import default_name_stem
@@ -33,7 +33,7 @@ class Certainties:
     secrets: Mapping[str, str]  # By path, the value that was generated.
 
 
-class MarkerMatching(Matching):
+class MarkerMatching(StackMatching):
     """Where several objects fit, it goes on with the first and notes the doubt."""
 
     def __init__(

@@ -25,6 +25,7 @@ from stoker.sim.nova import Nova
 from stoker.sim.octavia import Octavia
 from stoker.sim.placement import Placement
 from stoker.sim.quotas import Quotas
+from stoker.sim.senlin import Senlin
 from stoker.sim.service import World
 from stoker.sim.swift import Swift
 
@@ -55,6 +56,7 @@ class SimulatedCloud(World):
         self.octavia = Octavia(self, self.neutron)
         self.blazar = Blazar(self)
         self.heat = Heat(self)
+        self.senlin = Senlin(self)
         self.neutron.more = neutron_tables(self.neutron)
         self.octavia.more = octavia_tables(self.octavia)
         self.volume_types = VolumeTypes(self.cinder)
@@ -80,6 +82,7 @@ class SimulatedCloud(World):
                 self.keystone,
                 self.blazar,
                 self.heat,
+                self.senlin,
                 Placement(self, self.nova),
                 *(each(self) for each in (Designate, Barbican, Swift, Manila, Aodh)),
             )

@@ -43,6 +43,11 @@ class Keystone(Service):
         self.grants[terms["id"]] = replace(request.user, through=terms["id"]), terms
         return 201, {sort: terms}
 
+    @route("GET", "/OS-TRUST/trusts")
+    def list_trusts(self, request: Request) -> Reply:
+        grants = (terms | {"id": key} for key, (_, terms) in self.grants.items())
+        return 200, {"trusts": [e for e in grants if e.get("trustee_user_id") == request.user.id]}
+
     @route("POST", "/OS-TRUST/trusts")
     def create_trust(self, request: Request) -> Reply:
         return self._grant(request, "trust")

@@ -12,10 +12,14 @@ from stoker.cli import completion, options
 
 _dry_run = click.option("--dry-run", is_flag=True, help="Say what cannot move, and change nothing.")
 
+_projects = click.option(
+    "--project", "projects", multiple=True, help="Only this project, by name or id."
+)
+
 
 @click.group()
 def migrate() -> None:
-    """Move all that a cloud's Heat or Blazar has into Stoker.
+    """Move all that a cloud's Heat, Senlin or Blazar has into Stoker.
 
     \b
     Example:
@@ -25,7 +29,7 @@ def migrate() -> None:
 
 def _conclude(moves: list[Any], noun: str, *, as_json: bool) -> None:
     from stoker.cli.output import report
-    from stoker.operations.heat_move import Fate
+    from stoker.operations.moves import Fate
 
     if as_json:
         report.print_json(list(map(asdict, moves)))
@@ -59,7 +63,7 @@ def _run(move_all: Any, noun: str, common: dict[str, Any], *, only_reads: bool) 
 
 
 @migrate.command()
-@click.option("--project", "projects", multiple=True, help="Only this project, by name or id.")
+@_projects
 @click.option(
     "--heat-config",
     type=Path,
@@ -103,3 +107,22 @@ def blazar(dry_run: bool, **common: Any) -> None:
 
     # Its dry run books the leases in a transaction that it then undoes.
     _run(lambda own: blazar_move.move_all(own, is_dry=dry_run), "Leases", common, only_reads=False)
+
+
+@migrate.command()
+@_projects
+@_dry_run
+@options.writing
+def senlin(projects: tuple[str, ...], dry_run: bool, **common: Any) -> None:
+    """Move Senlin's profiles, policies, clusters, nodes and receivers, with their ids.
+
+    \b
+    Example:
+      stoker migrate senlin --os-cloud admin
+    """
+    from stoker.operations import senlin_move
+
+    def move_all(context: Any) -> Any:
+        return senlin_move.move_all(context, projects, is_dry=dry_run)
+
+    _run(move_all, "Senlin's objects", common, only_reads=dry_run)

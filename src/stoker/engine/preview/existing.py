@@ -58,7 +58,9 @@ class Existing:
             if is_free and names.isdisjoint((each["id"], each["name"])):
                 addresses = wanted.get("fixed_ips", [])
                 has_all = all(any(covers(a, b) for a in each["fixed_ips"]) for b in addresses)
-                if has_all and covers(driver.as_fields(each), compared):
+                # A volume need not say any longer which image it was made from.
+                live = {"imageRef": compared.get("imageRef")} | driver.as_fields(each)
+                if has_all and covers(live, compared):
                     return Located(each, {})
         return None
 

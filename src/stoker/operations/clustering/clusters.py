@@ -6,7 +6,7 @@ from stoker.base.errors import BadInput, Conflict
 from stoker.base.values import Json
 from stoker.clusters import journal, operations, preview
 from stoker.clusters.draft import Draft
-from stoker.clusters.model import ClusterStatus, PolicyBinding
+from stoker.clusters.model import PLAIN_NAME, ClusterStatus, PolicyBinding
 from stoker.clusters.operations import CLUSTERS
 from stoker.operations.caller import Caller
 from stoker.operations.clustering import actions, nodes, records, specs
@@ -39,7 +39,7 @@ async def _set(record: ClusterRecord, given: Json, status: ClusterStatus, action
         spec = await specs.usable_profile(context, owner, profile)
     # Senlin takes any name, and any number of times. The commands need a plain and unique one.
     if not owner.revision and (
-        not nodes.PLAIN_NAME.fullmatch(owner.name) or CLUSTERS.bound(context, owner.name)
+        not PLAIN_NAME.fullmatch(owner.name) or CLUSTERS.bound(context, owner.name)
     ):
         owner.name = f"cluster-{owner.id[:13]}"
 

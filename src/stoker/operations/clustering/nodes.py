@@ -1,6 +1,5 @@
 """Creates, adopts, changes and deletes nodes, and moves them between clusters."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -10,6 +9,7 @@ from stoker.clusters import moves, operations, orders, server_operations
 from stoker.clusters.draft import Draft, Edit
 from stoker.clusters.model import (
     MOST_NODES,
+    PLAIN_NAME,
     Cluster,
     ClusterStatus,
     Node,
@@ -29,8 +29,6 @@ from stoker.schema.properties import Schema, checked, one_of
 from stoker.services.nova.server import Server
 from stoker.services.senlin.profiles import SERVER
 from stoker.store.documents import Document
-
-PLAIN_NAME = re.compile(r"[A-Za-z][\w.-]{0,54}", re.ASCII)  # Fit for a path and a host name.
 
 OPERATIONS: dict[str, Schema] = {"reboot": {"type": one_of("SOFT", "HARD")}, "rebuild": {}}
 OPERATIONS |= server_operations.PARAMETERS

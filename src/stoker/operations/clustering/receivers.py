@@ -3,6 +3,7 @@
 import hmac
 from contextlib import suppress
 
+from stoker.base.clock import Clock
 from stoker.base.errors import Conflict
 from stoker.base.values import Json
 from stoker.cloud.errors import NeedsCredentials
@@ -15,15 +16,18 @@ from stoker.stacks.signals import NoSuchAddress
 from stoker.store.documents import Document, Documents
 
 
+def new_body(clock: Clock, action: str, params: Json) -> Json:
+    _check(body := {"action": action, "params": params})
+    return body | {"signature": f"{clock.dice.getrandbits(256):064x}"}
+
+
 def _check(body: Json) -> None:
     checked(orders.PARAMETERS[body["action"]], body["params"], strict=False)
 
 
 async def create(caller: Caller, name: str, cluster: str, action: str, params: Json) -> Document:
-    body: Json = {"action": action, "params": params}
-    _check(body)
+    body = new_body(caller.clock, action, params)
     body["authority"] = (await caller.work_context()).authority
-    body["signature"] = f"{caller.clock.dice.getrandbits(256):064x}"
     with caller.store.write():
         owner = records.referred_cluster(caller, cluster).owner
         caller.store.refresh(owner)  # It locks the cluster, so that a delete finds this receiver.

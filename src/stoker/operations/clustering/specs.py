@@ -37,13 +37,16 @@ def _check_urls(caller: Caller, policy: Json) -> None:
         caller.backend.authorities.allowed.check(url.replace("{nodename}", "node"))
 
 
+def body_of(sort: str, spec: Json, metadata: Json) -> Json:
+    parsed = _parse(sort, spec).spec
+    return {"spec": spec, "type": f"{parsed['type']}-{parsed['version']}", "metadata": metadata}
+
+
 def validate(caller: Caller, sort: str, spec: Json, metadata: Json) -> Document:
     """Return the document that it would be, without storing it."""
-    parsed = _parse(sort, spec)
+    body = body_of(sort, spec, metadata)
     if sort == POLICY:
-        _check_urls(caller, parsed.fields)
-    versioned = f"{parsed.spec['type']}-{parsed.spec['version']}"
-    body = {"spec": spec, "type": versioned, "metadata": metadata}
+        _check_urls(caller, _parse(sort, spec).fields)
     return Document("", sort, caller.project_id, f"validated_{sort}", caller.clock.now(), body)
 
 

@@ -99,6 +99,21 @@ class SlotInventory(_OfAReservation):
         await self.cloud.send(self.request("DELETE", "resource_providers", self._uuid(item.fields)))
 
 
+class BlazarsInventory(_OfAReservation):
+    """Slots that a real Blazar has made, in a `provider` that it shares among all its leases."""
+
+    name, service, key_fields = "Blazar's slot inventory", PLACEMENT, ("class", "provider")
+
+    async def look(self, fields: Json) -> Json | None:
+        found = await self._get("resource_providers", fields["provider"], "inventories")
+        own = found["inventories"].get(fields["class"]) if found else None
+        return {"total": own["total"]} if own else None
+
+    async def delete(self, item: Item) -> None:
+        steps = item.fields["provider"], "inventories", item.fields["class"]
+        await self.cloud.send(self.request("DELETE", "resource_providers", *steps))
+
+
 class SlotFlavor(_OfAReservation):
     """Its id is the reservation's. Its fields are its `size`, its `specs` and its `projects`."""
 
