@@ -7,6 +7,7 @@ from support.parts import PUBLIC_KEY, attr, resource
 from .holdings import STRANGERS
 
 PARTS = ("firewall", "router", "volume", "server", "balancer", "group", "ipv6", "key")
+PARTS += ("dns", "secret", "container", "share", "alarm")
 VOLUME_KEYS = ("volume", "volume2")
 KEPT_SIZE = 2  # Only a server's volume that is not deleted on termination has this size.
 COLLECTIONS = {
@@ -28,6 +29,14 @@ COLLECTIONS = {
     "OS::Octavia::Pool": ["pools"],
     "OS::Octavia::HealthMonitor": ["healthmonitors"],
     "OS::Octavia::PoolMember": ["members"],
+    "OS::Designate::Zone": ["designate zones"],
+    "OS::Designate::RecordSet": ["designate recordsets"],
+    "OS::Barbican::Secret": ["barbican secrets"],
+    "OS::Barbican::GenericContainer": ["barbican containers"],
+    "OS::Barbican::Order": ["barbican orders", "barbican secrets"],
+    "OS::Swift::Container": ["swift containers"],
+    "OS::Manila::Share": ["manila shares"],
+    "OS::Aodh::EventAlarm": ["aodh alarms"],
 }
 
 
@@ -59,6 +68,7 @@ class Design:
             self._balancer()
         if "group" in has:
             self._group()
+        self._other_services(has)
 
     @property
     def volume_path(self):
@@ -219,6 +229,52 @@ class Design:
         self._add("group", "OS::Heat::ResourceGroup", count=count, resource_def=member)
         self.census.update(COLLECTIONS[member["type"]] * count)
 
+    def _other_services(self, has):
+        dice, ref = self._dice, self._ref
+        if "dns" in has:
+            name = f"{self._key('zone')}.{self.stack}.test."
+            self._add("zone", "OS::Designate::Zone", name=name, email="hostmaster@example.org")
+            address = attr(self._key("port"), "fixed_ips", 0, "ip_address")
+            terms = {"name": dice.choice(["www", "www", "app"]), "type": "A", "records": [address]}
+            self._add("record", "OS::Designate::RecordSet", zone=ref("zone"), **terms)
+            self._expect(
+                "the record leads to the port",
+                lambda the: the("designate recordsets")["records"] == [the.address()],
+            )
+        if "secret" in has:
+            word = dice.choice(["first-word", "first-word", "second-word"])
+            self._add("secret", "OS::Barbican::Secret", name="secret", payload=word)
+            held = [{"name": "one", "ref": ref("secret")}]
+            self._add("bundle", "OS::Barbican::GenericContainer", secrets=held)
+            self._expect(
+                "the container has the secret",
+                lambda the: the("barbican containers")["secret_refs"][0]["secret_ref"].endswith(
+                    the.secret(word)["id"]
+                ),
+            )
+            if dice.random() < 0.5:
+                self._add(
+                    "order", "OS::Barbican::Order", type="key", algorithm="aes", bit_length=256
+                )
+        if "container" in has:
+            readers = dice.choice([".r:*", None])
+            self._add("files", "OS::Swift::Container", **{"X-Container-Read": readers})
+            self._expect(
+                "the container has its readers",
+                lambda the: the("swift containers")["headers"].get("x-container-read") == readers,
+            )
+        if "share" in has:
+            note = dice.choice(["one", "two"])
+            self._add("share", "OS::Manila::Share", share_protocol="NFS", size=1, description=note)
+            self._expect("the share has its note", lambda the: the("manila shares")["description"] == note)
+        if "alarm" in has:
+            event = dice.choice(["compute.*", "volume.*"])
+            self._add("alarm", "OS::Aodh::EventAlarm", event_type=event)
+            self._expect(
+                "the alarm has its event",
+                lambda the: the("aodh alarms")["event_rule"]["event_type"] == event,
+            )
+
     def keeps_volume(self, path, found, other_paths):
         """Whether this design has the volume that now stands at `path`, and need not replace it."""
         key = self._keys.get("volume")
@@ -249,6 +305,9 @@ class _Finder:
     def address(self):
         addresses = (each["ip_address"] for each in self("ports", "port")["fixed_ips"])
         return next((each for each in addresses if "." in each), "")
+
+    def secret(self, payload):
+        return next((e for e in self._held["barbican secrets"] if e["payload"] == payload), {"id": "none"})
 
     def flavor(self):
         return self._cloud.nova.flavors[self("servers")["flavor"]["id"]]["name"]

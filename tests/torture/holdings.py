@@ -18,7 +18,9 @@ def is_going(found):
 
 def marked_name(found):
     """The digest of its owner's name, if the object carries a marker."""
-    places = [found.get(key) for key in ("description", "metadata", "tags", "name")]
+    places = [
+        found.get(key) for key in ("description", "metadata", "tags", "name", "headers", "meta")
+    ]
     match = _NAME_IN_MARKER.search(str(places))
     return match and match[1]
 
@@ -32,7 +34,7 @@ class Holdings:
     def by_id(self):
         """Each object with its collection. A key pair's id is its name."""
         return {
-            found.get("id", found.get("name")): (name, found)
+            found.get("id") or found.get("alarm_id") or found["name"]: (name, found)
             for name, held in self._cloud.inventory(self._user).items()
             for found in held
         }
@@ -60,7 +62,7 @@ class Holdings:
             if theirs.isdisjoint((key, found.get("volume_id"), user)) and (
                 not stack or self._belongs(key, stack, everything)
             ):
-                held[name].append(found | {"id": key} if name == "keypairs" else found)
+                held[name].append(found if "id" in found else found | {"id": key})
         return dict(held)
 
     def _belongs(self, key, stack, everything):

@@ -17,6 +17,7 @@ from .holdings import is_going, marked_name
 from .orders import Order, Plan
 from .weather import LAG
 
+READS = ("GET", "HEAD")
 SETTLING = 5  # The longest that the cloud takes to finish a change that it has accepted.
 ANSWERED = 1  # A request that lands later than this may have been given up by its sender.
 _GOOD_REFUSALS = re.compile(
@@ -114,7 +115,7 @@ class Judge:
         name, found = held.get(key, ("rules", {}))
         if found.get("status") in ("BUILD", "REBUILD", "ERROR", "creating", "error"):
             return
-        has_data = name == "volumes" or (name == "servers" and not found["root_volume"])
+        has_data = name in ("volumes", "manila shares") or (name == "servers" and not found["root_volume"])
         is_retained = name == "volumes" and found["size"] == KEPT_SIZE
         self.assets.setdefault(key, Asset(stack, path, found, has_data, is_retained))
         if name == "servers":
@@ -139,7 +140,7 @@ class Judge:
     # Writes
 
     def _watch(self, user, service, method, target, body=None, headers=None):
-        if method == "GET" or service == "keystone" or SENDER not in (headers or {}):
+        if method in READS or service == "keystone" or SENDER not in (headers or {}):
             return self._request(user, service, method, target, body, headers)
         name, sent_at = headers[SENDER].split()
         order, sent_at, now = self.orders[int(name)], float(sent_at), self._sim.now()

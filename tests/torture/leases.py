@@ -1,8 +1,11 @@
 """Random leases on three hosts. The cloud has to bear out every booking that was granted."""
 
+from collections import Counter
 from datetime import datetime
 
-from support.leases import HOST, HOSTS
+from support.leases import HOST, HOSTS, external_network
+
+from stoker.services.blazar.slots import class_name
 
 from .orders import Order
 
@@ -16,6 +19,7 @@ class Estate:
         self._squatters = []
         self._smuggled = set()  # Each host that was added to a pool by hand, with that pool.
         self._stowaways = []  # Jobs on those. They go only if their lease comes to hold the host.
+        self.network = None  # That of the enrolled addresses, if the schedule has slots and those.
 
     def words(self, sort, command, *arguments):
         return self._sim.words(command, arguments, cloud=OPERATOR, sort=sort)
@@ -53,6 +57,33 @@ class Estate:
             else:
                 self._jobs[job] = name
         return pools and f"the lessee boots {job} in {name}"
+
+    def _slot_flavors(self):
+        return {k: e for k, e in self._nova.flavors.items() if e["name"].startswith("reservation:")}
+
+    def _addresses(self):
+        return self._trial.cloud.neutron.where("floatingips", floating_network_id=self.network)
+
+    def boot_in_slot(self, trial):
+        if not (flavors := list(self._slot_flavors())):
+            return None
+        key = trial.dice.choice(flavors)
+        if self._sim.api("nova", "GET", f"/flavors/{key}", ok=False) != 200:
+            return None
+        job = self._boot("user", flavorRef=key)
+        if HOST not in self._nova.servers[job]:
+            del self._nova.servers[job]
+            return None
+        self._jobs[job] = key
+        return f"the lessee boots {job} in a slot of {key}"
+
+    def delete_a_part(self, trial):
+        parts = [("nova", f"/flavors/{key}") for key in self._slot_flavors()]
+        parts += [("neutron", f"/floatingips/{each['id']}") for each in self._addresses()]
+        if parts:
+            service, path = trial.dice.choice(parts)
+            self._sim.api(service, "DELETE", path, by="admin")
+        return parts and f"{path} is deleted by hand"
 
     def squat(self, trial):
         host = trial.dice.choice(HOSTS)
@@ -96,6 +127,11 @@ class Estate:
             if _time(lease["start"]) <= now < _time(lease["end"])
             for reservation in lease["reservations"]
         }
+        everything, running = running, {k: v for k, v in running.items() if _is_whole(v[1])}
+        self._check_parts({k: v for k, v in everything.items() if k not in running}, pools)
+        pools = {
+            name: pool for name, pool in pools.items() if name in running or name not in everything
+        }
         placed = sorted(host for pool in pools.values() for host in pool["hosts"])
         assert placed == HOSTS, f"each host is not in exactly one pool: {pools}"
         for name, (lease, reservation) in running.items():
@@ -105,7 +141,24 @@ class Estate:
         held = {name for name, pool in pools.items() if pool["hosts"]} - {"freepool"}
         assert held <= running.keys(), f"hosts are held for no lease: {pools}"
         for job, name in self._jobs.items():
-            assert (job in self._nova.servers) == (name in running), f"server {job} of {name}"
+            assert (job in self._nova.servers) == (name in everything), f"server {job} of {name}"
+
+    def _check_parts(self, running, pools):
+        slots = {k: v for k, v in running.items() if "instance" in v[1]["resource_type"]}
+        assert self._slot_flavors().keys() == slots.keys(), f"flavors: {self._slot_flavors()}"
+        totals = Counter()
+        for provider in self._nova.providers.values():
+            assert provider["inventories"], f"leaked: {provider}"
+            totals.update({name: each["total"] for name, each in provider["inventories"].items()})
+        booked = {class_name(key): each["min"] for key, (_, each) in slots.items()}
+        assert totals == booked, f"Placement has {totals}, and not {booked}"
+        assert self._trial.cloud.services["placement"].classes.keys() == booked.keys()
+        for key, (_, each) in slots.items():
+            assert sorted(pools.get(key, {}).get("hosts", [])) == each["hosts"], f"pool of {key}"
+            assert {*each["hosts"]} <= {*pools["freepool"]["hosts"]}, f"{key} is overbooked"
+        found = sorted((e["floating_ip_address"], e["project_id"]) for e in self._addresses())
+        wanted = [(a, lease["project_id"]) for lease, e in running.values() for a in e["addresses"]]
+        assert found == sorted(wanted), f"the floating IPs are {found}, and not {wanted}"
 
     def check_all_free(self):
         self.check([])
@@ -116,6 +169,20 @@ def _time(text):
     return datetime.fromisoformat(text).timestamp()
 
 
+def _is_whole(reservation):
+    return reservation["resource_type"] == "physical:host"
+
+
+def _draw_terms(estate, dice):
+    sorts = [["--hosts", dice.choice(["1", "1:2", "2", "1:3"])]]
+    if estate.network:
+        size = ["--vcpus", "1", "--memory", "128", "--disk", "1"]
+        apart = dice.choice([[], ["--affinity"], ["--anti-affinity"]])
+        sorts += [["--instances", dice.randint(1, 3), *size, *apart]] * 2
+        sorts += [["--floating-ips", dice.randint(1, 2), "--network", estate.network]]
+    return dice.choice(sorts)
+
+
 def _draw_command(estate, dice, names):
     if names and dice.random() < 0.4:
         command, *more = dice.choice(
@@ -124,7 +191,7 @@ def _draw_command(estate, dice, names):
         return estate.words("lease", command, dice.choice(names), *more)
     names.append(f"lease{len(names)}")
     return estate.words(
-        *("lease", "create", names[-1], "--hosts", dice.choice(["1", "1:2", "2", "1:3"])),
+        *("lease", "create", names[-1], *_draw_terms(estate, dice)),
         *("--start", dice.choice(["now", "now", "+5s", "+15s"])),
         *("--for", dice.choice(["10s", "20s", "1h"]), "--project", dice.choice(["demo", "other"])),
     )
@@ -138,10 +205,17 @@ def play(trial):
         trial.attempt(enrol, Order())
         trial.calm()
     trial.run(enrol).expect(0)
+    mishaps = [*[estate.boot_job] * 3, *[estate.meddle] * 2, estate.squat, estate.fail_host]
+    if dice.random() < 0.5:
+        estate.network = external_network(sim, by=OPERATOR)
+        for last in (250, 251, 252):
+            words = estate.words("lease", "address add", estate.network, f"203.0.113.{last}")
+            trial.run(words).expect(0)
+        mishaps += [estate.boot_in_slot] * 4 + [estate.delete_a_part] * 2
     for _ in range(dice.randint(2, 4)):
         if dice.random() < 0.4:
             trial.start_worker(OPERATOR, dice.randint(5, 100))
-        trial.storm([*[estate.boot_job] * 3, *[estate.meddle] * 2, estate.squat, estate.fail_host])
+        trial.storm(mishaps)
         for _ in range(dice.choice([1, 1, 2])):
             trial.attempt(_draw_command(estate, dice, names), Order(may_refuse=True))
         trial.await_commands()

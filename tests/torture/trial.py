@@ -8,7 +8,7 @@ from collections import Counter
 
 from . import strangers, weather
 from .holdings import Holdings, marked_name
-from .judge import Judge
+from .judge import READS, Judge
 from .orders import Order
 
 MOST_BLOCKS = 8
@@ -62,13 +62,13 @@ class Trial:
         self.tally["commands"] += 1
 
         def on_call(process, method):
-            if reads_count or method != "GET":
+            if reads_count or method not in READS:
                 self.tally["calls"] += 1
                 if process in self.fuses:
                     self.fuses[process] -= 1
                     if not self.fuses[process]:
                         return process.kill()
-            return method == "GET" or order.is_daemon or judge.see_write(order)
+            return method in READS or order.is_daemon or judge.see_write(order)
 
         def on_output(process, text):
             if text.strip():

@@ -6,13 +6,16 @@ from stoker.sim.faults import Rule, bad_luck
 
 from .holdings import STATUS, TASK
 
+OTHERS = "designate|barbican|swift|manila|aodh|placement"
 LAG = 10  # The most that a stale list is behind.
 
 
 def _outage(trial, status):
     """Everything that one service is asked fails for a while. A single failure is just retried."""
     dice, rules = trial.dice, trial.cloud.faults.rules
-    rule = Rule("reject", service=dice.choice(["nova", "neutron", "cinder", "octavia", r"\w+"]))
+    rule = Rule(
+        "reject", service=dice.choice(["nova", "neutron", "cinder", "octavia", OTHERS, r"\w+"])
+    )
     rule.status = status
     rules.append(rule)
     trial.cloud.later(dice.uniform(1, 8), lambda: setattr(rule, "times", 0))
