@@ -71,3 +71,52 @@ def test_files_come_from_a_container(sim_service, sim):
     sim.api("swift", "PUT", "/templates/inner.yaml", INNER)
     sim_service.wait(sim_service.create(OUTER, files_container="templates"))
     assert sim.holds()["volumes"] == 2
+
+
+def preview(service, url, template, **more):
+    body = {"template": template, "files": FILES, **more}
+    changes = service.heat("PUT", f"{url}/preview", body)["resource_changes"]
+    return {k: sorted(each["resource_name"] for each in v) for k, v in changes.items() if v}
+
+
+def test_a_preview_lists_nested_templates_as_heat_does(sim_service):
+    sim_service.wait(url := sim_service.create({"one": MEMBER}, files=FILES))
+    same = preview(sim_service, url, HOT | {"resources": {"one": MEMBER}})
+    assert same == {"unchanged": ["disk", "key"], "updated": ["one"]}
+    other = preview(sim_service, url, HOT | {"resources": {"one": resource("OS::Heat::None")}})
+    assert other == {"replaced": ["one"], "deleted": ["disk", "key"]}
+
+
+def test_only_new_parameters_make_a_nested_template_updated(sim_service):
+    sim_service.wait(url := sim_service.create({"one": MEMBER, "two": MEMBER}, files=FILES))
+    resources = {"one": MEMBER, "two": resource("inner.yaml", size=1, word="another-word")}
+    sim_service.heat("PUT", url, {"template": HOT | {"resources": resources}, "files": FILES}, 202)
+    sim_service.wait(url, "UPDATE_COMPLETE")
+    statuses = {name: each["resource_status"] for name, each in sim_service.resources(url).items()}
+    assert statuses == {"one": "CREATE_COMPLETE", "two": "UPDATE_COMPLETE"}
+
+
+def test_a_restricted_change_fails_the_stack_and_not_the_resource(sim_service):
+    sim_service.wait(url := sim_service.create({"disk": volume()}))
+    registry = {"resources": {"disk": {"restricted_actions": "update"}}}
+    body = {"template": HOT | {"resources": {"disk": volume(size=2)}}}
+    sim_service.heat("PUT", url, body | {"environment": {"resource_registry": registry}}, 202)
+    assert "restricted" in sim_service.wait(url, "UPDATE_FAILED")["stack_status_reason"]
+    assert sim_service.resources(url)["disk"]["resource_status"] == "CREATE_COMPLETE"
+
+
+def test_a_template_that_stands_in_for_another_has_to_have_its_outputs(sim_service):
+    files = FILES | {"bare.yaml": json.dumps(INNER | {"outputs": {}})}
+    registry = {"My::Type": "inner.yaml", "resources": {"one": {"My::Type": "bare.yaml"}}}
+    template = HOT | {"resources": {"one": MEMBER | {"type": "My::Type"}}}
+    body = {"stack_name": "web", "template": template, "files": files}
+    body["environment"] = {"resource_registry": registry}
+    assert "lacks its output 'key'" in str(sim_service.heat("POST", "/stacks", body, 400))
+
+
+def test_a_deployment_may_be_for_a_server_that_nova_does_not_know(sim_service, sim):
+    url = sim_service.create({"run": resource("OS::Heat::SoftwareDeployment", server="elsewhere")})
+    sim.sleep(5)
+    assert "server elsewhere" in sim_service.resources(url)["run"]["resource_status_reason"]
+    sim_service.heat("POST", f"{url}/resources/run/signal", {})
+    sim_service.wait(url)

@@ -35,7 +35,12 @@ def test_an_admin_lists_shows_and_deletes_any_projects_stack(sim_service, sim, a
     assert (listed["project"], listed["links"][0]["href"]) == (sim.project_id, url)
     assert not admins(sim_service, "GET", "/stacks?global_tenant=1&tenant=other")["stacks"]
     admins(sim_service, "GET", "/stacks/web", status=404)
-    admins(sim_service, "PUT", f"/stacks/web/{listed['id']}", {"template": HOT}, 403)
+    # What an admin adds has to be the tenant's, so it needs the stack's own credentials.
+    more = {"template": HOT | {"resources": network() | {"vm": server(), "disk": volume()}}}
+    status = 409 if author == "has gone" else 202
+    admins(sim_service, "PUT", f"/stacks/web/{listed['id']}", more, status)
+    sim.sleep(15)
+    assert len(sim.all("volumes")) == (status == 202)
     sim_service.delete(url, by="admin")
     assert sim.census() == {}
 

@@ -190,8 +190,6 @@ def test_every_route_as_a_stranger_a_reader_and_nobody(furnished):
             )
             if name == "orchestration":
                 assert ask(own, by="other").status == 403, where
-                if not ("{stack_id}" in route.path and route.method in ("GET", "DELETE")):
-                    assert ask(own, by="admin").status == 403, where
             answer = ask(theirs := furnished.address(name, route, others), by="other")
             is_ours = any(key in theirs for key in private)
             assert answer.status in (400, 403, 404, 501) or not is_ours, where

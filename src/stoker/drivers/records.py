@@ -15,6 +15,10 @@ class Record(Driver):
     name = "record"
     expendable = True
 
+    def differs(self, recorded: Json, wanted: Json) -> bool:
+        """Whether new fields count as an update of it."""
+        return recorded != wanted
+
     def is_stale(self, item: Item, wanted: Json) -> bool:
         """Whether one that exists has to be started again."""
         return repr(item.fields) != repr(wanted)  # To `==`, 1 is true.
@@ -44,6 +48,10 @@ class Group(Record):
     """The point at which all the entries under a path are in place."""
 
     name = "group"
+
+    def differs(self, recorded: Json, wanted: Json) -> bool:
+        """An entry of format 0003, or of an adoption, may lack fields."""
+        return any(recorded[name] != wanted[name] for name in recorded.keys() & wanted.keys())
 
 
 class External(Record):

@@ -100,6 +100,9 @@ class Caller:
     def quotas(self) -> Quotas:
         return self.backend.config.quotas_of(self.project_id)
 
+    def quotas_for(self, owner: Owner) -> Quotas:
+        return self.backend.config.quotas_of(owner.project_id)
+
     # Contexts
 
     def request_context(self) -> Context:
@@ -129,13 +132,21 @@ class Caller:
 
         Some objects, such as key pairs, are in reach only for the user who made them.
         """
+        try:
+            return await self.changing_context(owner)
+        except NeedsCredentials:
+            if owner.project_id == self.project_id:
+                raise
+            return self._as_admin(await self.work_context())
+
+    async def changing_context(self, owner: Owner) -> Context:
+        """An admin's token would create objects in the wrong project, so the owner's is used."""
         if owner.project_id == self.project_id:
             return await self.work_context(owner)
         self.require(Access.ADMIN)
-        try:
-            context = await self.backend.acting_for(owner, owner.authority, must_last=True)
-        except NeedsCredentials:
-            context = await self.work_context()
+        return self._as_admin(await self.backend.acting_for(owner, owner.authority, must_last=True))
+
+    def _as_admin(self, context: Context) -> Context:
         return replace(context, requester=f"{self.user_name} (an admin, through the API)")
 
     # Owners
@@ -143,7 +154,7 @@ class Caller:
     def require_writable(self, owner: Owner | None) -> None:
         self.require(Access.WRITE)
         if owner and owner.project_id != self.project_id:
-            raise Forbidden(f"an admin can read and delete another project's {owner.sort}, only")
+            raise Forbidden(f"an admin cannot do that to another project's {owner.sort}")
 
     def can_see(self, owner: Owner) -> bool:
         is_in_reach = owner.project_id == self.project_id or self.is_admin
@@ -162,12 +173,13 @@ class Caller:
     def check_quotas(self, owner: Owner) -> None:
         """Call it in the transaction that has stored the owner, so that requests cannot race."""
         used = {
-            sort: listing.usage(self.store, self.project_id, sort, but=owner.id)
+            sort: listing.usage(self.store, owner.project_id, sort, but=owner.id)
             for sort in ("stack", "cluster")
         }
+        quotas = self.quotas_for(owner)
         if owner.revision == 1:
-            check_room(owner.sort, used[owner.sort][0], getattr(self.quotas, f"{owner.sort}s"))
-        most = self.quotas.stored_megabytes
+            check_room(owner.sort, used[owner.sort][0], getattr(quotas, f"{owner.sort}s"))
+        most = quotas.stored_megabytes
         if owner.size and owner.size + sum(size for _, size in used.values()) > most * 2**20:
             raise TooLarge(f"this project's stacks and clusters may store {most} MB in all")
 
@@ -235,7 +247,7 @@ class LocalCaller(Caller):
     async def standing_context(self, owner: Owner) -> Context:
         return await self.work_context(owner)
 
-    async def removal_context(self, owner: Owner) -> Context:
+    async def changing_context(self, owner: Owner) -> Context:
         return await self.work_context(owner)
 
 

@@ -165,7 +165,7 @@ class StackRecord:
         return self.owner
 
     def staying(self) -> Self:
-        self.caller.require_writable(self.owner)
+        self.caller.require(Access.WRITE)
         stacks.require_staying(self.whole())
         return self
 
@@ -236,13 +236,16 @@ def request_for(stack: StackRecord, sent: Submission) -> StackRequest:
         takes_url = False
     else:
         takes_url = bool(planner.validate(replace(sent.bundle), stack.name).stack.signal_users)
-    url, most = sent.service_url if takes_url else None, stack.caller.quotas.resources_per_stack
+    url = sent.service_url if takes_url else None
+    most = stack.caller.quotas_for(stack.owner).resources_per_stack
     return StackRequest(stack.owner.name, sent.bundle, url, most_resources=most)
 
 
 async def preview(stack: StackRecord, sent: Submission) -> Proposal:
-    stack.caller.require(Access.WRITE)
-    context, request = stack.caller.request_context(), request_for(stack, sent)
+    caller, request = stack.caller, request_for(stack, sent)
+    caller.require(Access.WRITE)
+    is_own = stack.owner.project_id == caller.project_id
+    context = caller.request_context() if is_own else await caller.changing_context(stack.owner)
     return await propose_request(context, stack.owner, request, wait_for_cloud=True)
 
 
@@ -257,7 +260,7 @@ async def apply(
         return stack.owner, request_for(stack, sent), sent.settings
 
     first = read_stack()  # A request that is refused here leaves no credentials behind.
-    context = await first.caller.work_context(first.owner)
+    context = await first.caller.changing_context(first.owner)
     owner = await stacks.submit_apply(context, prepare, partial(check_rules, first.caller))
     return StackRecord.of_owner(first.caller, owner)
 
@@ -309,12 +312,12 @@ async def restore(read_stack: Callable[[], StackRecord], key: str) -> None:
     async def prepare() -> tuple[Owner, StackRequest, Settings]:
         stacks.require_at_rest(owner := read_stack().staying().owner)
         request = stack_actions.restoring(caller.store, owner, key)
-        most = caller.quotas.resources_per_stack
+        most = caller.quotas_for(owner).resources_per_stack
         return owner, structs.replace(request, most_resources=most), StackSpec.of(owner).settings
 
     caller = (first := read_stack()).caller
     await stacks.submit_apply(
-        await caller.work_context(first.whole()), prepare, partial(check_rules, caller)
+        await caller.changing_context(first.whole()), prepare, partial(check_rules, caller)
     )
 
 
@@ -339,17 +342,17 @@ async def check(stack: StackRecord) -> None:
 
 async def switch(stack: StackRecord, action: str) -> None:
     owner = stack.whole()
-    stack_actions.submit_suspension(await stack.caller.work_context(owner), owner, action)
+    stack_actions.submit_suspension(await stack.caller.changing_context(owner), owner, action)
 
 
 async def snapshot(stack: StackRecord, name: str) -> Json:
     owner = stack.whole()
-    return stack_actions.submit_snapshot(await stack.caller.work_context(owner), owner, name)
+    return stack_actions.submit_snapshot(await stack.caller.changing_context(owner), owner, name)
 
 
 async def delete_snapshot(stack: StackRecord, key: str) -> None:
     stack_actions.show_snapshot(stack.caller.store, owner := stack.whole(), key)
-    stack_actions.submit_snapshot_delete(await stack.caller.work_context(owner), owner, key)
+    stack_actions.submit_snapshot_delete(await stack.caller.changing_context(owner), owner, key)
 
 
 def clear_hook(stack: StackRecord, entry: Entry, name: str) -> None:

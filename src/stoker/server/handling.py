@@ -87,9 +87,10 @@ class ApiJob:
             caller = Caller.admitted(shared.backend, self.author, route.access, route.rule)
             self.author.check_access_rules(self.api, self.method, self.path)
             # The links to a stack have its own project, and an admin may follow them.
-            is_link = "stack_id" in quoted and self.method in ("GET", "DELETE")
-            is_own = quoted.pop("project", caller.project_id) == caller.project_id
-            if not (is_own or (is_link and caller.is_admin)):
+            if (
+                quoted.pop("project", caller.project_id) != caller.project_id
+                and not caller.is_admin
+            ):
                 raise Forbidden("the token is for another project")
         parts = {key: bodies.check_text(unquote(part)) for key, part in quoted.items()}
         bodies.check_text("".join(value for _, value in self.query))

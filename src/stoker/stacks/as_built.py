@@ -29,4 +29,5 @@ def as_built(owner: Owner, entries: Sequence[Entry]) -> StackPlan:
                 unfold(desired.unfold()) if desired.unfold else None
 
     unfold(planned.plan.desired_resources)
+    planned.stack.is_as_built = True
     return planned

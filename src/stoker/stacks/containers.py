@@ -63,7 +63,10 @@ class Container(TemplateNode):
             return member.attribute(rest) if rest else member.reference(final=True)
         if path:
             self._check_own_attribute(path)
-        return self._own_attribute(self.members, path)
+        members, facts = self.members, self.stack.plan.facts
+        if self.stack.is_as_built:
+            members = {name: node for name, node in members.items() if node.path in facts}
+        return self._own_attribute(members, path)
 
     def _check_own_attribute(self, path: Sequence[Any]) -> None:
         raise NotImplementedError

@@ -1,10 +1,12 @@
 """A resource that is a template of its own."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-from stoker.base.errors import suggestion
-from stoker.base.values import UNKNOWN, Json, is_known, shaping
+from stoker.base.errors import BadInput, suggestion
+from stoker.base.values import UNKNOWN, Json, NotKnownYet, is_known, shaping
 from stoker.engine.model.plan import DesiredResource
 from stoker.hot.evaluate import dig
 from stoker.hot.findings import Place, TooMuch
@@ -83,7 +85,15 @@ class Nested(Container):
         )
         desired_resources = scope.expand()
         self.scope, self.members = scope, scope.nodes
-        return self._gate(desired_resources)
+        return self._gate(desired_resources, self._digest)
+
+    def _digest(self) -> Json:
+        """New parameters make it count as updated, even if none of its resources change."""
+        with suppress(BadInput, NotKnownYet):
+            if is_known(given := self._properties(True)):
+                text = json.dumps(given, sort_keys=True, default=repr)
+                return {"parameters": self.stack.spec.signature(f"//{text}")[:16]}
+        return {}
 
     def check_spelling(self) -> None:
         with self.stack.findings.noting():

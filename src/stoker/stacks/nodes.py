@@ -35,6 +35,7 @@ class Stack:
     membership: Membership
     make_node: Callable[[str, "Position"], "TemplateNode"]
     is_partial: bool = False  # It is only checked, and may lack its parameters and its parent.
+    is_as_built: bool = False  # It is only shown, so a group tells of the members that exist.
     unset_parameters: set[str] = field(default_factory=set)
     desired_resources: dict[str, DesiredResource] = field(default_factory=dict)
     nodes: dict[str, "TemplateNode"] = field(default_factory=dict)  # By path.

@@ -11,8 +11,9 @@ from stoker.base.values import UNKNOWN, Json, NotKnownYet, Unknown
 from stoker.drivers.registry import TYPES
 from stoker.engine.model.plan import DesiredResource, Fact, Plan, in_order
 from stoker.hot.bundle import Bundle
-from stoker.hot.environment import is_template
+from stoker.hot.environment import Registry, is_template
 from stoker.hot.findings import TemplateError, TooMuch
+from stoker.hot.template import Template
 from stoker.schema.limits import DEEPEST_VALUE
 from stoker.stacks.container_types import GROUPS
 from stoker.stacks.leaves import ExternalLeaf, Leaf
@@ -61,6 +62,23 @@ def _make_node(type_name: str, position: Position) -> TemplateNode:
     return node
 
 
+def _check_facade(position: Position, type_name: str, template: Template) -> None:
+    """A template that one resource has in place of its type's usual one has to fit its users."""
+    usual, _ = Registry(position.registry.types, {}).resolve(type_name, "", position.file)
+    if usual == template.file or not is_template(usual):
+        return
+    if not (facade := position.stack.bundle.template(usual, position.through)):
+        return
+    required = {name for name, each in facade.parameters.items() if each.default is None}
+    for noun, lacking in (
+        ("parameter", required - template.parameters.keys()),
+        ("output", facade.outputs.keys() - template.outputs.keys()),
+    ):
+        for name in sorted(lacking):
+            message = f"{template.file} stands in for {usual}, but lacks its {noun} {name!r}"
+            raise position.error("type", message)
+
+
 def _of_type(type_name: str, position: Position) -> TemplateNode:
     target, registry = position.registry.resolve(
         type_name, position.path.rpartition("/")[2], position.file
@@ -74,6 +92,7 @@ def _of_type(type_name: str, position: Position) -> TemplateNode:
             return Faulty(position, type_name, target)
         nested = Nested(position, type_name, target, registry)
         nested.template = template
+        _check_facade(position, type_name, template)
         return nested
     if target in GROUPS:
         return GROUPS[target](position, type_name, target, registry)

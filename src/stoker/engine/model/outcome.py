@@ -55,6 +55,7 @@ class Blocked:
 @dataclass(frozen=True)
 class Failed:
     reason: str
+    is_untouched: bool = False  # The object is as it was, so it keeps its status.
 
 
 @dataclass(frozen=True)

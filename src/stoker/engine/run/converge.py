@@ -28,8 +28,9 @@ MOST_UNANSWERED = 8
 MOST_VANISHED = 3
 
 
-def _restriction(action: str) -> str:
-    return f"{action} is restricted for resource."  # Clients look for Heat's words.
+def _restricted(action: str) -> Failed:
+    """Clients look for Heat's words."""
+    return Failed(f"{action} is restricted for resource.", is_untouched=True)
 
 
 class Converge(EntryJob):
@@ -76,7 +77,7 @@ class Converge(EntryJob):
             self.run.unfold(self.desired)
             return AGAIN
         if "replace" in self.desired.restricted and any(e.proven for e in self._other_types):
-            return Failed(_restriction("replace"))
+            return _restricted("replace")
         if self._fields is None:
             self._fields = self.desired.fields()
         predecessors = (self.run.converging[path].entry for path in self.desired.after)
@@ -193,9 +194,9 @@ class Converge(EntryJob):
         wanted, _ = await self.gateway.resolve(template, driver, {})
         if entry.phase is Phase.PLANNED:
             entry.fields, entry.sent_at = wanted, self.clock.now()
-        is_changed = entry.proven and wanted != entry.fields
+        is_changed = entry.proven and driver.differs(entry.fields, wanted)
         if is_changed and "update" in self.desired.restricted:
-            return Failed(_restriction("update"))
+            return _restricted("update")
         if is_changed or not entry.proven:
             if wait := hooks.before(self.run, entry, self.action.lower()):
                 return wait
@@ -241,7 +242,7 @@ class Converge(EntryJob):
         item = self.ledger.item_to_update(entry, self.run.is_leaving)
         changes = self.ledger.changes(entry, item, wanted)
         if changes and entry.proven and "update" in self.desired.restricted:
-            return Failed(_restriction("update"))
+            return _restricted("update")
         if changes and entry.proven and (wait := hooks.before(self.run, entry, "update")):
             return wait
         if driver.erasure(entry.fields, wanted, changes):
@@ -328,7 +329,7 @@ class Converge(EntryJob):
         if blocked := self.blocked_by_protection():
             return blocked
         if old.proven and "replace" in self.desired.restricted:
-            return Failed(_restriction("replace"))
+            return _restricted("replace")
         if old.proven and (wait := hooks.before(self.run, old, "update")):
             return wait
         if not self.run.may_destroy(old):

@@ -271,7 +271,9 @@ class EntryJob(EntryWork):
             if reason not in self._told:
                 self._told.add(reason)
                 self.ledger.add_event(entry, reason)
-            entry.status, entry.progress = Status.of(self.action, FAILED), Progress.FAILED
+            is_untouched = isinstance(outcome, Failed) and outcome.is_untouched
+            entry.status = previous[0] if is_untouched else Status.of(self.action, FAILED)
+            entry.progress = Progress.FAILED
             if isinstance(outcome, Blocked):
                 entry.progress = Progress.BLOCKED
                 masked = (each.masked(self.ledger.mask) for each in outcome.blockers)

@@ -7,7 +7,9 @@ from typing import Any
 import msgspec
 
 from stoker.base.errors import BadInput
+from stoker.base.paths import lineage, parent_of
 from stoker.base.values import Json
+from stoker.drivers.records import Group
 from stoker.operations import orchestration
 from stoker.operations.orchestration import Action, Submission
 from stoker.operations.stack_actions import RESUME, SUSPEND
@@ -18,6 +20,7 @@ from stoker.server.orchestration import bundles, resources
 from stoker.server.orchestration.lookup import ROOT, STACK, RequestedStack, find
 from stoker.server.orchestration.stacks import describe, export
 from stoker.server.routes import WRITE, Reply, Routes
+from stoker.stacks.containers import Container
 from stoker.stacks.spec import StackSpec
 
 routes = Routes(ROOT)
@@ -92,18 +95,27 @@ async def preview_create(call: ApiRequest) -> Json:
 @routes.on("PATCH", f"{STACK}/preview", WRITE, "stacks:preview_update_patch")
 async def preview_update(call: ApiRequest, name: str, stack_id: str) -> Json:
     stack = find(call, stack_id).staying()
-    preview = (await orchestration.preview(stack, await _read(call, stack))).preview
+    proposal = await orchestration.preview(stack, await _read(call, stack))
     labels = {entry.path: entry.label for entry in stack.entries if entry.label}
-    headings = dict.fromkeys(labels, "unchanged")
-    for change in preview.changes:
-        steps = change.path.split("/")
-        for above in ("/".join(steps[:n]) for n in range(1, len(steps))):
-            if headings.get(above) == "unchanged":
-                headings[above] = "updated"
+    headings, before = dict.fromkeys(labels, "unchanged"), set(labels)
+    for change in proposal.preview.changes:
         if change.label:
             is_reused = change.action is Action.KEEP and change.entry and change.entry.retired
             labels[change.path] = change.label
             headings[change.path] = "updated" if is_reused else _HEADINGS[change.action]
+        elif headings.get(resource := parent_of(change.path)) == "unchanged":
+            headings[resource] = "updated"
+    # A plan leaves nested templates and groups out. Heat lists each that stays as updated.
+    old = {entry.path for entry in stack.entries if entry.label and entry.kind == Group.name}
+    nodes = proposal.planned.stack.nodes
+    new = {path: node for path, node in nodes.items() if isinstance(node, Container)}
+    for path in sorted({*old, *new}):
+        if path in nodes:
+            is_kept = path in old and path in new
+            headings[path] = "updated" if is_kept else "replaced" if path in before else "added"
+            labels[path] = nodes[path].label
+        elif not any(each in new and new[each].members is None for each in lineage(path)):
+            headings[path] = "deleted"
     changes: Json = {heading: [] for heading in ("unchanged", *_HEADINGS.values())}
     for path, heading in headings.items():
         changes[heading].append(resources.foreseen(stack, path, labels[path]))

@@ -81,7 +81,7 @@ class Deployment(_Listener):
 
     def _begun(self, item: Item, fields: Json, action: str, signals: Sequence[Json]) -> Json:
         return self.begun(
-            "waiting for the server to run it",
+            f"waiting for server {fields['server']} to run it",
             action=action,
             # An agent runs a config once for each id.
             run=self.cloud.clock.new_id(),

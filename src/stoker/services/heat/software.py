@@ -7,8 +7,9 @@ from typing import Any
 
 import yaml
 
-from stoker.base.values import UNKNOWN, Json, Unknown, is_known
+from stoker.base.values import UNKNOWN, Json, Named, Unknown, is_known
 from stoker.drivers.hot_type import Computed, Expansion, ResourceType, StackView, same
+from stoker.drivers.lookup import Ambiguous, Finder, Lookup, NotFound
 from stoker.schema.properties import (
     Prop,
     PropertyError,
@@ -33,6 +34,20 @@ _CONFIGS = tuple(
     )
 )
 _UNGROUPED = "Heat::Ungrouped"
+_ANY_SERVER = "server of any cloud"
+
+
+async def _server_id(finder: Finder, name: str) -> str:
+    """As in Heat, one that Nova does not know goes by what the template calls it."""
+    try:
+        return str((await finder.object(Named("server", name)))["id"])
+    except Ambiguous:
+        raise
+    except NotFound:
+        return name
+
+
+LOOKUPS = (Lookup(kind=_ANY_SERVER, resolve=_server_id, name_is_of="server"),)
 
 
 def config_text(given: Any, expansion: Expansion, *path: Any) -> Any:
@@ -187,7 +202,12 @@ _PART: Schema = {
 }
 _AGENT = example_of("server", user_data_format="SOFTWARE_CONFIG")
 _DEPLOYMENT: Schema = {
-    "server": Prop(names="server", required=True, samples=[_AGENT], doc="The server to run on."),
+    "server": Prop(
+        names=_ANY_SERVER,
+        required=True,
+        samples=[_AGENT],
+        doc="The server to run on. It need not be one of this cloud.",
+    ),
     "config": Prop(
         samples=[example_of(_CONFIGS[0], config=text) for text in ("true", "false")],
         doc="The config to run.",
