@@ -2,7 +2,7 @@ PYTHON ?= python3
 LAB := tools/lab/lab
 MARKS ?= lab
 PEERS ?= heat blazar senlin
-CLIENTS ?= .venv-clients/ready
+CLIENTS ?= .venv-clients/ready .venv-horizon/ready
 BIN := .venv/bin
 READY := .venv/ready
 # Without cached bytecode, every command that a test starts compiles the source again.
@@ -19,9 +19,9 @@ $(READY): pyproject.toml constraints.txt
 	$(BIN)/python -m compileall -q src
 	touch $@
 
-.venv-clients/ready: tools/clients.txt
-	$(PYTHON) -m venv .venv-clients
-	.venv-clients/bin/pip install --quiet --disable-pip-version-check --no-compile -r $<
+.venv-%/ready: tools/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-compile -r $<
 	touch $@
 
 demo: $(READY)
@@ -49,7 +49,7 @@ test-cloud: $(READY) $(CLIENTS)
 	{ $(BIN)/pytest -q -m "$(MARKS) and hosts" $(ARGS) || [ $$? = 5 ]; } && \
 	{ $(BIN)/pytest -q -n 4 --dist worksteal -m "$(MARKS) and not hosts" $(ARGS) || [ $$? = 5 ]; }
 
-test-suites: $(READY) $(CLIENTS)
+test-suites: $(READY) .venv-clients/ready
 	settings="$$($(LAB) up swift)" && eval "$$settings" && .venv-clients/bin/python tools/suites.py $(BIN)/stoker
 
 test-corpus: $(READY)

@@ -1,11 +1,18 @@
 """The console of `stoker serve`: log-in, other sites, other projects and readers."""
 
+import base64
 import html
+import os
 import re
+from contextlib import closing
 from urllib.parse import urlencode
 
+import pytest
+from cryptography.hazmat.primitives.hashes import SHA1
+from cryptography.hazmat.primitives.twofactor.totp import TOTP
+from support.lab_world import LabWorld
 from support.parts import attr, resource, volume
-from support.services import HOT
+from support.services import HOT, Service
 
 from stoker.sim.keystone import PASSWORD
 
@@ -16,13 +23,15 @@ SECRET = HOT | {
 
 
 class Browser:
-    def __init__(self, service, user, password=PASSWORD):
+    def __init__(self, service, user, password=PASSWORD, **more):
         self.service, self.cookie, self.csrf = service, "", ""
-        self.entry = self.post(
-            "/login?next=//other.example", user=user, password=password, domain="Default"
-        )
-        if self.entry.status == 303:
-            self.cookie = self.entry.headers["Set-Cookie"].partition(";")[0]
+        typed = {"user": user, "password": password, "domain": "Default", **more}
+        self.enter(self.post("/login?next=//other.example", **typed))
+
+    def enter(self, answer):
+        self.entry = answer
+        if answer.status == 303:
+            self.cookie = answer.headers["Set-Cookie"].partition(";")[0]
             self.csrf = self.field("/", "csrf")
 
     def get(self, path):
@@ -85,3 +94,31 @@ def test_a_purge_deletes_only_what_its_page_has_shown(sim_service, sim):
     later = sim.call("volumes", "POST", body={"volume": {"size": 1}})["volume"]["id"]
     assert member.post("/purge", agreed=agreed, name=sim.project).status == 303
     sim.until(lambda: [each["id"] for each in sim.all("volumes")] == [later])
+
+
+@pytest.mark.lab
+def test_a_second_factor_websso_and_the_project_switcher_work_with_the_real_keystone(tmp_path):
+    with closing(LabWorld(tmp_path)) as lab, Service(lab, websso="openid") as service:
+        service.wait(service.create({}, name="first-stack"))
+        other, seed = lab.neighbour(), os.urandom(20)
+        other._grant("member", user_id=lab.user_id())
+        totp = {"type": "totp", "user_id": lab.user_id(), "blob": base64.b32encode(seed).decode()}
+        lab._ask_keystone("POST", "/credentials", json={"credential": totp})
+        rules = {"multi_factor_auth_enabled": True}
+        rules["multi_factor_auth_rules"] = [["password", "totp"]]
+        lab._ask_keystone("PATCH", f"/users/{lab.user_id()}", json={"user": {"options": rules}})
+        assert Browser(service, lab.project, "lab").entry.status == 401
+        code = TOTP(seed, 6, SHA1(), 30).generate(lab.now()).decode()
+        member = Browser(service, lab.project, "lab", code=code)
+        for project, is_shown in ((other, False), (lab, True)):
+            assert member.post("/project", project=project.project_id).status == 303
+            assert ("first-stack" in member.get("/").text) == is_shown
+
+        # Keystone's page for WebSSO posts a token back, from its own site.
+        guest, back = Browser(service, "nobody"), {"origin": lab._keystone, "token": other.token()}
+        assert guest.post("/websso", **back).status == 403
+        away = guest.get("/websso").headers
+        assert "/auth/OS-FEDERATION/websso/openid?origin=" in away["Location"]
+        guest.cookie = away["Set-Cookie"].partition(";")[0]
+        guest.enter(guest.post("/websso", **back))
+        assert other.project in guest.get("/").text

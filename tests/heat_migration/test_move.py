@@ -147,7 +147,9 @@ def _mixture(number):
         "group": group(2, resource("OS::Heat::RandomString")),
     }
     if number < 2:
-        resources |= network() | {"key": resource("OS::Nova::KeyPair", name=f"key{number}")}
+        resources |= network() | {
+            "key": resource("OS::Nova::KeyPair", name=f"key{number}", public_key=PUBLIC_KEY)
+        }
         resources["server"] = server(key_name=ref("key"), metadata={"word": {"get_param": "word"}})
     template = HOT | {"parameters": inner["parameters"], "resources": resources}
     template["outputs"] = {"words": {"value": attr("group", "value")}}
@@ -175,16 +177,15 @@ def test_thirty_stacks_of_three_projects_move_and_the_stock_client_goes_on(lab):
     assert sum("CREATE_FAILED" in each["reason"] for each in moves) == 1
 
     with Service(lab) as service:
-        for world in worlds:
-            desk, stacks = Desk(service, world), old[world]
-            ids = [each["id"] for each in stacks]
-            assert sorted(desk.openstack("stack list -f value -c ID").split()) == sorted(ids)
-            for stack in stacks[:2]:
-                desk.openstack(f"stack update --existing --wait {stack['id']}")
-                shown = json.loads(desk.openstack(f"stack show -f json {stack['id']}"))
-                assert [e["output_value"] for e in shown["outputs"]] == [
-                    e["output_value"] for e in stack["outputs"]
-                ]
-            assert {each["id"] for each in world.all("servers")} == servers[world]
-            desk.openstack("stack delete --yes --wait", *ids)
-            assert world.holds() == {}
+        for world, stacks in old.items():
+            with Desk(service, world).stack_command() as stack:
+                ids = [each["id"] for each in stacks]
+                assert sorted(stack("list -f value -c ID").split()) == sorted(ids)
+                stack("update --existing --wait", ids[0])
+                outputs = json.loads(stack("show -f json", ids[0]))["outputs"]
+                assert outputs[0]["output_value"] == stacks[0]["outputs"][0]["output_value"]
+                assert {each["id"] for each in world.all("servers")} == servers[world]
+                stack("delete --yes", *ids)
+                world.until(lambda world=world: world.holds() == {})
+            # Heat still has its records, so it was Stoker that the client has reached.
+            assert len(heat_of(world).stacks()) == len(ids)

@@ -42,14 +42,8 @@ def desk(lab):
 
 
 def test_openstack_stack(desk, lab, request):
-    """It ignores an endpoint override, so the service gets into the catalog in a region apart."""
     request.addfinalizer((listing := ExitStack()).close)
-    listing.enter_context(lab.in_catalog("orchestration", desk.heat, region=lab.project))
-    cloud = lab._clouds[lab.project] | {"region_name": lab.project}
-    clouds = desk.file("apart.yaml", {"clouds": {"desk": cloud}})
-
-    def stack(command, *more, **options):
-        return desk.openstack(f"stack {command}", *more, OS_CLIENT_CONFIG_FILE=clouds, **options)
+    stack = listing.enter_context(desk.stack_command())
 
     def shown(command):
         return json.loads(stack(f"{command} -f json"))

@@ -62,6 +62,12 @@ def prepared(world, name):
     return stack, usual
 
 
+def deleting(usual):
+    """Matches the request that deletes it."""
+    is_by_get = usual.create["method"] == "GET"
+    return {"method": "GET", "path": WRITES_BY_GET} if is_by_get else {"method": "DELETE|PUT"}
+
+
 def apply_despite(stack, resources, action, **rule):
     stack.world.fault(action, times=1, **rule)
     after = stack.apply(resources)
@@ -82,8 +88,7 @@ def test_one_with_no_cloud_object_of_its_own_is_created_and_deleted(sim, name):
 def test_each_write_with_no_good_answer_takes_effect_once(world, name):
     stack, usual = prepared(world, name)
     ids, rest = stack.ids, without_subject(usual.resources)
-    is_by_get = usual.create["method"] == "GET"
-    delete = {"method": "GET", "path": WRITES_BY_GET} if is_by_get else {"method": "DELETE|PUT"}
+    is_by_get, delete = usual.create["method"] == "GET", deleting(usual)
     for on_create, on_delete in (("drop", "lose_reply"), ("reject", "swallow")):
         created = apply_despite(stack, usual.resources, on_create, **usual.create)
         assert created.differences(usual.after) == [], on_create
@@ -114,6 +119,19 @@ def test_it_is_made_again_after_a_delete_by_hand_and_a_purge_removes_it(world, n
         world.state = world.folder / "empty.db"  # So the purge has only the cloud to go by.
         world.purge("--yes")
         stack.assert_nothing_is_left()
+
+
+@every_type
+def test_a_kill_during_its_create_or_its_delete_leaks_nothing(world, name):
+    stack, usual = prepared(world, name)
+    # The request is still under way when the command dies, and lands a moment later.
+    world.fault("delay", seconds=1, times=1, **usual.create)
+    world.kill(lambda: world.fired() == [1], world.words("apply", stack.arguments(usual.resources)))
+    assert stack.apply(usual.resources).differences(usual.after) == []
+    world.heal()
+    world.fault("delay", seconds=1, times=1, **deleting(usual))
+    world.kill(lambda: world.fired() == [1], world.words("delete", ["web", "--yes"]))
+    stack.delete()
 
 
 @every_type

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import yaml
@@ -40,3 +41,17 @@ class Desk:
     def openstack(self, command, *more, folder=None, **options):
         program = Path(folder or os.environ["LAB_BIN"]) / "openstack"
         return self.run(program, *command.split(), *more, **options)
+
+    @contextmanager
+    def stack_command(self):
+        """It ignores an endpoint override, so the service is put in the catalog."""
+        region = self.world.project
+        clouds = self.file("apart.yaml", {"clouds": {"desk": self.cloud | {"region_name": region}}})
+
+        def stack(command, *more, **options):
+            return self.openstack(
+                f"stack {command}", *more, OS_CLIENT_CONFIG_FILE=clouds, **options
+            )
+
+        with self.world.in_catalog("orchestration", self.heat, region=region):
+            yield stack

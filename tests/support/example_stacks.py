@@ -56,14 +56,17 @@ class ExampleStack:
     def plan(self, resources):
         return self.world.stack("plan", *self.arguments(resources)).json()["changes"]
 
-    def apply(self, resources):
-        """A tenant tries first, so that only what needs an admin is done as one."""
+    def require_services(self, resources):
         kinds = {TYPES[each["type"]].kind for each in resources.values() if each["type"] in TYPES}
         for kind in kinds & DRIVER_OF.keys():
             service = getattr(DRIVER_OF[kind], "service", None)
             if service and not self.world.has(service.name.lower()):
                 pytest.skip(f"it needs `lab up {service.name.lower()}`")
         self._known_ids |= {(kind, "") for kind in kinds}
+
+    def apply(self, resources):
+        """A tenant tries first, so that only what needs an admin is done as one."""
+        self.require_services(resources)
         ran = self.world.stack("apply", *self.arguments(resources, "--yes"))
         if ran.code and not self.is_admin and re.search(r"\b403\b|(?i:policy|admin)", ran.text):
             self.is_admin = True

@@ -25,7 +25,12 @@ class Heat:
         return self.world.api("heat", method, path, body, **options)
 
     def stacks(self):
-        return {each["stack_name"]: each for each in self.api("GET", "/stacks")["stacks"]}
+        own = self.world.project_id  # An admin is shown those of all projects.
+        return {
+            each["stack_name"]: each
+            for each in self.api("GET", "/stacks")["stacks"]
+            if each.get("project", own) == own
+        }
 
     def address(self, name):
         return f"/stacks/{name}/{self.stacks()[name]['id']}"

@@ -93,6 +93,20 @@ class LabWorld(World):
         finally:
             self._ask_keystone("DELETE", f"/services/{place['service_id']}")
 
+    @contextmanager
+    def in_another_region(self, type_name, url):
+        """Gives a service a second endpoint, in a new region, whose name it yields."""
+        (service,) = self._ask_keystone("GET", f"/services?type={type_name}")["services"]
+        self._ask_keystone("POST", "/regions", json={"region": {"id": self.project}})
+        place = {"service_id": service["id"], "interface": "public", "url": url}
+        body = {"endpoint": place | {"region_id": self.project}}
+        made = self._ask_keystone("POST", "/endpoints", json=body)["endpoint"]
+        try:
+            yield self.project
+        finally:
+            self._ask_keystone("DELETE", f"/endpoints/{made['id']}")
+            self._ask_keystone("DELETE", f"/regions/{self.project}")
+
     def colleague(self, name, role="member"):
         named = {"name": f"{self.project}-{name}", "domain_id": "default", "password": "lab"}
         user_id = self._ask_keystone("POST", "/users", json={"user": named})["user"]["id"]

@@ -11,7 +11,8 @@ def senlin_of(world):
 
 
 def spec(type_name, version=1.0, **properties):
-    return {"type": type_name, "version": version, "properties": properties}
+    given = {name: value for name, value in properties.items() if value is not None}
+    return {"type": type_name, "version": version, "properties": given}
 
 
 class RealSenlin:
@@ -87,7 +88,7 @@ class FakedSenlin:
             server["block_device_mapping_v2"] = [disk | {"source_type": "volume", "uuid": volume}]
         server |= {"name": node["name"], "networks": [{"port": made}]}
         server |= {"flavorRef": world.flavor_id(given["flavor"])}
-        server |= {"imageRef": self._named("images", given["image"])} if given["image"] else {}
+        server |= {"imageRef": self._named("images", given["image"])} if "image" in given else {}
         hints = {"group": group} if (group := data.get("placement", {}).get("servergroup")) else {}
         body = {"server": server, "os:scheduler_hints": hints}
         node["physical_id"] = world.call("servers", "POST", body=body)["server"]["id"]

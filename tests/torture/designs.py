@@ -266,7 +266,9 @@ class Design:
         if "share" in has:
             note = dice.choice(["one", "two"])
             self._add("share", "OS::Manila::Share", share_protocol="NFS", size=1, description=note)
-            self._expect("the share has its note", lambda the: the("manila shares")["description"] == note)
+            self._expect(
+                "the share has its note", lambda the: the("manila shares")["description"] == note
+            )
         if "alarm" in has:
             event = dice.choice(["compute.*", "volume.*"])
             self._add("alarm", "OS::Aodh::EventAlarm", event_type=event)
@@ -307,7 +309,9 @@ class _Finder:
         return next((each for each in addresses if "." in each), "")
 
     def secret(self, payload):
-        return next((e for e in self._held["barbican secrets"] if e["payload"] == payload), {"id": "none"})
+        return next(
+            (e for e in self._held["barbican secrets"] if e["payload"] == payload), {"id": "none"}
+        )
 
     def flavor(self):
         return self._cloud.nova.flavors[self("servers")["flavor"]["id"]]["name"]

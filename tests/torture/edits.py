@@ -54,6 +54,9 @@ def forget(stack, stacks):
             trial.holdings.moved[key] = None
             if asset := trial.judge.assets.get(key):
                 asset.stack = "nobody"
+        # A replacement that did not finish has left a second one at the path.
+        for other in trial.holdings.by_id().keys() & ran.text.split():
+            trial.holdings.moved[other] = None
         return ran.code == 0
     return False
 
@@ -116,7 +119,7 @@ def apply_revision(stack, stacks):
     trial = stack.trial
     if history := trial.read(stack.words("history")):
         number = trial.dice.randint(1, len(history))
-        if shown := trial.read(stack.words("template", "--revision", number)):
+        if shown := trial.read(stack.words("template", "--revision", number, "--show-secrets")):
             stack.design = stack.designs[
                 int(yaml.safe_load(shown["files"][shown["template"]])["description"])
             ]

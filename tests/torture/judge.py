@@ -115,7 +115,9 @@ class Judge:
         name, found = held.get(key, ("rules", {}))
         if found.get("status") in ("BUILD", "REBUILD", "ERROR", "creating", "error"):
             return
-        has_data = name in ("volumes", "manila shares") or (name == "servers" and not found["root_volume"])
+        has_data = name in ("volumes", "manila shares") or (
+            name == "servers" and not found["root_volume"]
+        )
         is_retained = name == "volumes" and found["size"] == KEPT_SIZE
         self.assets.setdefault(key, Asset(stack, path, found, has_data, is_retained))
         if name == "servers":
@@ -237,7 +239,8 @@ class Judge:
         """Running an unfinished `apply --rollback` again carries on with it, and with its right."""
         birth, since = self._births.get(key), order.shown_at
         makers = [order]
-        for earlier in reversed(self.orders[: self.orders.index(order)]):
+        before = (each for each in self.orders if each.first_step < order.first_step)
+        for earlier in sorted(before, key=lambda each: each.first_step, reverse=True):
             if earlier.stack == order.stack and earlier.last_step and order.has("--rollback"):
                 if earlier.design is not order.design or not earlier.has("--rollback"):
                     break

@@ -5,6 +5,7 @@ from .holdings import marked_name
 from .orders import Order
 
 _KINDS = {"servers": "server", "volumes": "volume", "loadbalancers": "load-balancer"}
+_KINDS["manila shares"] = "share"
 
 
 def _keep_stack(trial, stack):

@@ -85,6 +85,7 @@ def specific() -> dict[str, Sections]:
             "fernet_tokens": {"key_repository": DATA / "keystone/fernet"},
             "fernet_receipts": {"key_repository": DATA / "keystone/fernet"},
             "credential": {"key_repository": DATA / "keystone/credential"},
+            "auth": {"methods": "password,token,application_credential,totp"},
             "identity": {"password_hash_rounds": 4},
             "cache": {
                 "enabled": True,
@@ -100,7 +101,7 @@ def specific() -> dict[str, Sections]:
             "os_glance_tasks_store": {"filesystem_store_datadir": DATA / "glance/tasks"},
             "os_glance_staging_store": {"filesystem_store_datadir": DATA / "glance/staging"},
             # Tests serve the images to import on loopback, at any port.
-            "import_filtering_opts": {"allowed_hosts": "127.0.0.1", "allowed_ports": ""},
+            "import_filtering_opts": {"allowed_hosts": "[127.0.0.1]", "allowed_ports": "[]"},
             "paste_deploy": {
                 "flavor": "keystone",
                 "config_file": VENV / "etc/glance/glance-api-paste.ini",

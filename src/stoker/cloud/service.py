@@ -209,6 +209,8 @@ class KeystoneDialect(Service):
         match reply.json:
             case {"error": {"code": int(), "message": str(text)}}:
                 return Refused(self.name, reply.status, text)
+            case {"receipt": dict(), "required_auth_methods": list()}:
+                return Refused(self.name, reply.status, "this user needs a second factor")
         return None
 
 

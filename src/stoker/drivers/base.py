@@ -221,6 +221,10 @@ class Driver:
         """
         return await self._locate_like(self.heat_id, ids)
 
+    def id_from_heat(self, recorded: str) -> str:
+        """For a kind that has an id of its own."""
+        return recorded
+
     async def locate_own(self, ids: Collection[str]) -> dict[str, Located | None]:
         """The same, by the ids that Stoker records."""
         return await (self._locate_like(self.own_id, ids) if self.own_id else self.locate(ids))

@@ -154,6 +154,7 @@ class ResourceType:
     finish: Callable[[Json, Expansion], Json] = lambda fields, expansion: fields
     other_attributes: str = ""  # If it takes any name as an attribute: the field that holds them.
     reference: str = ""  # The field that `get_resource` gives, if that is not its id.
+    is_named_by_content: bool = False  # `get_resource` gives a name that changes with it.
     kind: str = ""  # Its driver's name. A type that is declared in its driver leaves it out.
     doc: str = ""  # One line, for the reference.
     # Properties with which it can be created alone. `{"get_resource": KIND}` stands for the example

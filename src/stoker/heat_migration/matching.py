@@ -185,12 +185,15 @@ class HeatMatching(StackMatching):
         entry.fields, entry.names = await self.gateway.resolve(desired.fields(), driver, {})
         if isinstance(driver, ChildDriver):
             raise NotAdopted(f"{entry.path} is another service's {driver.name}")
-        if driver.has_natural_key and not (entry.label and isinstance(driver, RestDriver)):
+        name = str(entry.fields.get("name", ""))
+        is_unnamed = bool(desired.default_name) and name.startswith(desired.default_name)
+        has_id = entry.label and (isinstance(driver, RestDriver) or is_unnamed)
+        if driver.has_natural_key and not has_id:
             entry.cloud_id = next((each["id"] for each in await self.gateway.search(entry)), "")
+        elif entry.label:
+            entry.cloud_id = driver.id_from_heat(self._resource(entry).id)
         else:
-            entry.cloud_id = (
-                self._resource(entry).id if entry.label else await self._helper(entry, desired)
-            )
+            entry.cloud_id = await self._helper(entry, desired)
         if not entry.cloud_id or not await self.gateway.read(entry):
             raise _NotThere(f"the {driver.name} of {entry.path} is not there")
         condition = driver.condition(entry.seen)
@@ -201,7 +204,7 @@ class HeatMatching(StackMatching):
                 f"{entry.path} is marked as part of another stack, whose id "
                 f"starts {marker.owner[:8]}"
             )
-        if desired.default_name and entry.fields.get("name", "").startswith(desired.default_name):
+        if is_unnamed:
             adopted = self.planned.stack.spec.adopted_values.setdefault(entry.path, {})
             adopted["name"] = [entry.fields["name"], entry.seen["name"]]
             entry.fields["name"] = entry.seen["name"]

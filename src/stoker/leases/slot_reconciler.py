@@ -12,6 +12,7 @@ from stoker.leases.workspace import SCHEDULING, Workspace
 from stoker.services.blazar import slots
 from stoker.services.blazar.host_pools import FREE_POOL, STOKERS
 from stoker.store.book import ADDRESSES, HOSTS, Allotment, Lease, Reservation
+from stoker.store.records import Phase
 
 CHECK_EVERY = 60.0  # What was deleted by hand is made again after so long at the latest.
 BLAZARS = "(blazar)"  # Ends the path of the slots that Blazar had made before a lease moved here.
@@ -136,7 +137,7 @@ class SlotReconciler:
     def _close(self, scope: str, reservation: Reservation) -> None:
         """The flavor goes first, so that no more servers come. The class goes last."""
         work, lease = self._work, self._lease
-        paths = {each.path for each in work.ledger.under(scope)}
+        paths = {e.path for e in work.ledger.under(scope) if e.phase is not Phase.TOMBSTONE}
         if not (reservation.is_of_slots and paths - {f"{scope}/flavor"}):
             return
         work.watched_lessees.add(lease.project_id)

@@ -91,7 +91,7 @@ class Api:
     describe_error: Callable[[int, str], Json]
     # Checks a request's version headers, and returns those for the reply.
     negotiate: Callable[[Mapping[str, str]], Mapping[str, str]] = lambda headers: {}
-    suffix: str = ""  # Any path may end in this.
+    optional: str = "^$"  # A pattern for the part that any path may have, and that means nothing.
 
     @property
     def writes(self) -> list[tuple[str, str]]:
@@ -100,7 +100,7 @@ class Api:
         return [(route.method, re.sub(r"{[\w.]+}", "x", route.path)) for route in built]
 
     def find(self, method: str, path: str) -> tuple[ApiRoute, dict[str, str]]:
-        path, is_known = path.removesuffix(self.suffix).rstrip("/"), False
+        path, is_known = re.sub(self.optional, "", path).rstrip("/"), False
         for route in self.routes:
             if match := route.pattern.fullmatch(path):
                 if route.method == method:

@@ -207,6 +207,11 @@ class Leaf(TemplateNode):
             return name if isinstance(name, Unknown) else str(name)
         if not final:
             return UNKNOWN if self.type.reference else IdOf(self.path)
+        if self.type.is_named_by_content:
+            text = json.dumps(self._properties(False), sort_keys=True, default=repr)
+            name = self.default_name + self.stack.spec.signature(f"//{text}")[:4]
+            self.stack.by_reference[name] = self
+            return name
         if not self.type.reference:
             if (reference := self._fill(IdOf(self.path))) == self.origin.own_id:
                 self.stack.by_reference[reference] = self  # A nested template may be given it.

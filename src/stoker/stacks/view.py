@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from stoker.base.masking import MASK, Secrets
 from stoker.base.paths import lineage
+from stoker.base.status import INITIAL
 from stoker.base.times import timestamp
 from stoker.base.values import Json, is_known, map_leaves
 from stoker.drivers.records import External, Group
@@ -191,7 +192,8 @@ def resources(
     """One row for each resource. Its helpers show only through its status."""
     rows: dict[str, tuple[Entry, Json]] = {}
     past = (Phase.GONE, Phase.KEPT, Phase.TOMBSTONE)
-    for entry in sorted(entries, key=lambda entry: (entry.phase in past, entry.retired)):
+    # Until its successor has been started on, a resource is what it was.
+    for entry in sorted(entries, key=lambda e: (e.phase in past, e.status == INITIAL, e.retired)):
         is_shown = entry.label and (groups or entry.kind != Group.name)
         if is_shown and entry.phase is not Phase.TOMBSTONE:
             rows.setdefault(entry.path, (entry, _resource(owner, entry)))

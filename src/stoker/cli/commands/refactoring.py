@@ -19,7 +19,8 @@ def _report(edited: "Edited", text: str, *, as_json: bool) -> None:
     from stoker.cli.output import report
     from stoker.stacks import view
 
-    resources = [row for _, row in view.resources(edited.owner, edited.entries)]
+    # A replacement that has not finished has two objects at one path.
+    resources = [row for each in edited.entries for _, row in view.resources(edited.owner, [each])]
     if as_json:
         report.print_json(
             {"stack": edited.owner.name, "resources": resources, "warnings": edited.warnings}

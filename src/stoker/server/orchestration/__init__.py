@@ -18,4 +18,6 @@ API = Api(
         snapshots.routes,
     ),
     errors.as_heat,
+    # An ARN ends in its stack's name and id, so clients put it in their place.
+    optional=r"(?i)(?<=/stacks/)arn(:|%3A)[^/]+/(?=[^/]+/[^/]+)",
 )

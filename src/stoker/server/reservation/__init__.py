@@ -8,5 +8,5 @@ API = Api(
     "reservation",
     joined(leases.discovery, leases.routes, hosts.routes, addresses.routes),
     errors.as_blazar,
-    suffix=".json",
+    optional=r"\.json$",
 )

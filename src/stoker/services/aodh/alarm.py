@@ -1,8 +1,11 @@
 """Alarms."""
 
 import json
+import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from stoker.base.values import Json, present
 from stoker.cloud.service import Call
@@ -28,6 +31,7 @@ from stoker.schema.properties import (
 from stoker.services.aodh.dialect import ACTIONS, AODH
 
 _TITLES: dict[str, str] = {}  # The resource type for each of Aodh's own.
+_AODHS_OWN = re.compile(r"Alarm when .+ event occurred\.|\w+ alarm rule")
 _OPERATORS = ("le", "ge", "eq", "lt", "gt", "ne")
 _URLS = [["http://a.test/", "http://b.test/"], ["http://c.test/"]]
 _WINDOW: Schema = {
@@ -211,6 +215,11 @@ class Alarm(RestDriver):
 
     def body(self, item: Item) -> Json:
         return _as_sent(super().body(item))
+
+    def defaults_for(self, item: Item, wanted: Json) -> Mapping[str, Any]:
+        """Aodh describes an alarm that Heat has made without a description."""
+        text = unmarked(item.seen).get("description") or ""
+        return {**self.defaults, "description": text if _AODHS_OWN.fullmatch(text) else ""}
 
     def changes(self, item: Item, wanted: Json) -> Json:
         """Aodh wraps a tenant's query in a filter by project, which is no drift."""

@@ -24,6 +24,7 @@ HOT_TYPES = [
         {k: replace(p, untested=AS_NATIVE) if isinstance(p, Prop) else p for k, p in LAUNCH.items()}
         | {"InstanceId": FROM_AN_INSTANCE},
         kind="record",
+        is_named_by_content=True,
         doc="What the instances of a group are like.",
         example={"ImageId": "cirros", "InstanceType": "m1.tiny"},
     ),

@@ -208,6 +208,7 @@ HOT_TYPES = [
             "VolumeId": example_of("volume"),
             "Device": "/dev/vdb",
         },
+        reference="volume_id",
     ),
     front(
         "AWS::EC2::SecurityGroup",

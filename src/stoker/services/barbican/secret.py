@@ -11,7 +11,7 @@ from stoker.cloud.errors import Refused
 from stoker.drivers.base import Item, Located, Reading
 from stoker.drivers.collection import RestDriver
 from stoker.drivers.description import Chosen, Description
-from stoker.drivers.hot_type import Expansion, Extra, ResourceType, same, with_name
+from stoker.drivers.hot_type import Computed, Expansion, Extra, ResourceType, same, with_name
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.obstacle import Nature, Obstacle, openstack
 from stoker.drivers.purge_rules import Delete
@@ -45,6 +45,9 @@ class BarbicanDriver(RestDriver):
 
     def forcing(self, sent: Json, wanted: Json) -> list[str]:
         return [name for name in sent | wanted if sent.get(name) != wanted.get(name)]
+
+    def id_from_heat(self, recorded: str) -> str:
+        return id_in(recorded)
 
     async def locate(self, ids: Collection[str]) -> dict[str, Located | None]:
         """Heat, and people, give the whole URL."""
@@ -173,6 +176,10 @@ def secrets_in(container: Json) -> list[str]:
     return [id_in(each) for each in references if isinstance(each, str)]
 
 
+def _by_name(held: list[Json] | None) -> Json:
+    return {each["name"]: each["secret_ref"] for each in held or ()}
+
+
 def _container_type(sort: str, title: str, doc: str, slots: Schema, example: Json) -> ResourceType:
     def finish(fields: Json, expansion: Expansion) -> Json:
         named = (
@@ -184,9 +191,11 @@ def _container_type(sort: str, title: str, doc: str, slots: Schema, example: Jso
     return ResourceType(
         f"OS::Barbican::{title}Container",
         {"name": NAME, **slots},
-        same("status", "container_ref", "secret_refs", "consumers"),
+        same("status", "container_ref", "consumers")
+        | {"secret_refs": Computed(_by_name, ("secret_refs",))},
         finish,
         reference="container_ref",
+        attribute_docs={"secret_refs": "Its secrets' URLs, by their names in it."},
         doc=f"{doc} Its `get_resource` is its URL.",
         example=example,
     )

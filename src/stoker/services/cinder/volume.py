@@ -1,7 +1,7 @@
 """Cinder's volumes."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -330,6 +330,12 @@ class Volume(RestDriver):
             "read_only": shown["metadata"].get("readonly") == "True",
             "metadata": {k: v for k, v in shown["metadata"].items() if k not in _CINDERS_KEYS},
         }
+
+    def defaults_for(self, item: Item, wanted: Json) -> Mapping[str, Any]:
+        """Heat gives the volume of an `AWS::EC2::Volume` its name as its description too."""
+        text = unmarked(item.seen).get("description")
+        is_heats = text == item.seen.get("name") and "description" not in item.fields
+        return {**self.defaults, "description": text if is_heats else None}
 
     def ignored(self, wanted: Json) -> set[str]:
         return {SERVER_ZONE}

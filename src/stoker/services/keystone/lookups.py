@@ -1,12 +1,31 @@
-"""Finds the stack's own project, which a member can always name but may not look up."""
+"""Names in another domain, and the stack's own project, which a member may not look up."""
 
-from stoker.base.values import OWN_PROJECT
+import re
+from collections.abc import Awaitable, Callable
+
+from stoker.base.values import OWN_PROJECT, Named
+from stoker.cloud.service import KEYSTONE
 from stoker.drivers.lookup import Finder, Lookup, NotFound
 
 
 async def if_own(finder: Finder, name: str) -> str | None:
     identity = finder.cloud.identity
     return identity.project_id if name in ("", identity.project_id, identity.project_name) else None
+
+
+def in_domain(collection: str) -> Callable[[Finder, str], Awaitable[str | None]]:
+    """Reads Heat's `name{domain}`."""
+
+    async def resolve(finder: Finder, written: str) -> str | None:
+        if not (match := re.fullmatch(r"(.+)\{(.+)\}", written)):
+            return await if_own(finder, written) if collection == "projects" else None
+        domain = await finder.object(Named("domain", match[2]))
+        query = {"name": match[1], "domain_id": domain["id"]}
+        for found in await finder.cloud.collect(KEYSTONE, f"/{collection}", collection, query):
+            return str(found["id"])
+        raise NotFound(f"domain {match[2]!r} has no {collection[:-1]} {match[1]!r}")
+
+    return resolve
 
 
 async def _only_own(finder: Finder, name: str) -> str:

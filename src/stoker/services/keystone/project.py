@@ -16,7 +16,7 @@ from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
 from stoker.drivers.purge_rules import Delete
 from stoker.schema.properties import TEXT, Prop, link
 from stoker.services.keystone.base import DESCRIPTION, DOMAIN, ENABLED, NAME, KeystoneDriver
-from stoker.services.keystone.lookups import if_own
+from stoker.services.keystone.lookups import in_domain
 
 
 async def _inside(driver: KeystoneDriver, item: Item, field: str, *kinds: str) -> list[Obstacle]:
@@ -82,7 +82,7 @@ class Project(KeystoneDriver):
             can_be_external=True,
         ),
     )
-    lookup = Lookup(("keystone.project",), resolve=if_own)
+    lookup = Lookup(("keystone.project",), resolve=in_domain("projects"))
 
     def needs(self, fields: Json, seen: Json) -> set[Ref]:
         return super().needs(fields, {})  # One at the top shows its domain as its parent.

@@ -13,6 +13,7 @@ from stoker.drivers.purge_rules import NotPurged
 from stoker.schema.properties import Prop, PropertyError, link
 from stoker.schema.samples import example_of
 from stoker.services.keystone.base import DESCRIPTION, DOMAIN, ENABLED, NAME, KeystoneDriver
+from stoker.services.keystone.lookups import in_domain
 
 _ROLES = Prop(
     items=Prop(
@@ -160,7 +161,7 @@ class User(_Actor):
             is_for_admins=True,
         ),
     )
-    lookup = Lookup(("keystone.user",))
+    lookup = Lookup(("keystone.user",), resolve=in_domain("users"))
 
 
 class Group(_Actor):
@@ -175,7 +176,7 @@ class Group(_Actor):
             is_for_admins=True,
         ),
     )
-    lookup = Lookup(("keystone.group",))
+    lookup = Lookup(("keystone.group",), resolve=in_domain("groups"))
 
 
 class Role(KeystoneDriver):
@@ -196,7 +197,7 @@ class Role(KeystoneDriver):
             is_for_admins=True,
         ),
     )
-    lookup = Lookup(("keystone.role",))
+    lookup = Lookup(("keystone.role",), resolve=in_domain("roles"))
 
     async def find(self, items: Sequence[Item]) -> list[list[Json]]:
         """A domain's own roles are listed only when that domain is asked for."""

@@ -97,9 +97,9 @@ class Container(Driver):
             {
                 "DomainName": Computed(lambda url: urlsplit(url).hostname, ("url",)),
                 "WebsiteURL": "url",
-                "RootURL": Computed(lambda url: "/".join(url.split("/")[:3]), ("url",)),
-                "ObjectCount": "count",
-                "BytesUsed": "bytes",
+                "RootURL": Computed(lambda url: url.rpartition("/")[0], ("url",)),
+                "ObjectCount": Computed(str, ("count",)),
+                "BytesUsed": Computed(str, ("bytes",)),
                 "HeadContainer": Extra(),
             },
             with_name,
@@ -107,7 +107,7 @@ class Container(Driver):
             example={},
             attribute_docs={
                 "DomainName": "The host in its URL.",
-                "RootURL": "Its URL, without the path.",
+                "RootURL": "The URL of its account.",
                 "HeadContainer": "The headers that describe it.",
             },
         ),
