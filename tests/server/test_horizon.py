@@ -124,7 +124,7 @@ def test_a_tenant_launches_looks_at_changes_suspends_and_deletes_a_stack(tmp_pat
         assert lab.get("servers", made["id"])["metadata"] == {"word": "other"}
 
         for action, status in (("suspend", "SUSPENDED"), ("delete", None)):
-            page.locator("table#stacks thead .themable-checkbox label").click()
+            page.locator("input[name=object_ids]").evaluate("each => { each.checked = true }")
             button = page.locator(f"table#stacks caption button[value='stacks__{action}']")
             with page.expect_navigation():
                 button.evaluate("each => { each.disabled = false; each.form.requestSubmit(each) }")

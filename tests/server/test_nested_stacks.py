@@ -1,8 +1,9 @@
 """Nested templates and groups as stacks, exports, and files in Swift."""
 
 import json
+from urllib.parse import quote
 
-from support.parts import attr, group, resource, volume
+from support.parts import attr, group, ref, resource, volume
 from support.services import HOT
 
 INNER = HOT | {
@@ -120,3 +121,22 @@ def test_a_deployment_may_be_for_a_server_that_nova_does_not_know(sim_service, s
     assert "server elsewhere" in sim_service.resources(url)["run"]["resource_status_reason"]
     sim_service.heat("POST", f"{url}/resources/run/signal", {})
     sim_service.wait(url)
+
+
+def test_an_arn_stands_for_a_stacks_name_and_id(sim_service):
+    template = HOT | {"resources": {"one": MEMBER}, "outputs": {"arn": {"value": ref("one")}}}
+    sim_service.wait(url := sim_service.create(template, files=FILES))
+    path = f"/stacks/{quote(sim_service.outputs(url)['arn'])}"
+    assert sim_service.resources(path).keys() == {"disk", "key"}
+
+
+def test_a_launch_configuration_has_a_name_that_changes_with_it(sim):
+    def name_with(flavor):
+        launch = resource("AWS::AutoScaling::LaunchConfiguration", ImageId="cirros")
+        launch["properties"]["InstanceType"] = flavor
+        sim.apply(sim.template({"launch": launch}, outputs={"name": {"value": ref("launch")}}))
+        return sim.show()["outputs"]["name"]
+
+    first, second, third = map(name_with, ("m1.tiny", "m1.small", "m1.small"))
+    assert first.startswith("web-launch-")
+    assert first != second == third

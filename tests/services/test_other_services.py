@@ -9,7 +9,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import pkcs12
-from support.parts import resource
+from support.parts import ref, resource
 from support.services import Service
 
 from stoker.drivers.registry import TYPES
@@ -122,3 +122,20 @@ def test_the_example_site_grows_when_its_alarm_goes_off(world):
         world.until(lambda: len(world.members(ids["pool"])) == 2)
         world.delete()
     assert world.holds() == {}
+
+
+def test_a_user_is_found_by_heats_way_of_naming_its_domain(world):
+    world.become_admin()
+    name = f"{world.project}-more"
+    first = {"domain": resource("OS::Keystone::Domain", name=name)}
+    first["user"] = resource("OS::Keystone::User", name=world.project, domain=ref("domain"))
+    world.apply(first, name="first")
+    roles = [{"role": "reader", "project": world.project_id}]
+    grant = resource(
+        "OS::Keystone::UserRoleAssignment", user=f"{world.project}{{{name}}}", roles=roles
+    )
+    world.apply({"grant": grant})
+    path = f"/role_assignments?user.id={world.ids('first')['user']}"
+    assert len(world.api("keystone", "GET", path)["role_assignments"]) == 1
+    world.delete()
+    world.delete(name="first")

@@ -10,12 +10,20 @@ _USUAL: Json = {"state": "insufficient data", "time_constraints": []}
 _USUAL |= {f"{state}_actions": [] for state in ("alarm", "ok", "insufficient_data")}
 
 
+def _describe(alarm: Json) -> None:
+    event = alarm.get("event_rule", {}).get("event_type")
+    usual = f"Alarm when {event} event occurred." if event else f"{alarm['type']} alarm rule"
+    alarm["description"] = alarm.get("description") or usual
+
+
 class Aodh(Service):
     name, catalog_type, version = "aodh", "alarming", "/v2"
 
     def __init__(self, cloud: World) -> None:
         super().__init__(cloud)
-        self.alarms = Table("/alarms", "alarm", _USUAL, id_field="alarm_id", has_envelope=False)
+        self.alarms = Table(
+            "/alarms", "alarm", _USUAL, id_field="alarm_id", has_envelope=False, on_create=_describe
+        )
         self.more = Tables(cloud.new_object, self.alarms)
 
     def error_body(self, error: ApiError) -> Json:
