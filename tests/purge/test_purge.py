@@ -205,6 +205,17 @@ def test_what_appears_later_is_spared_also_after_a_kill(sim):
     assert everything(sim) == {"volumes": 1}
 
 
+def test_a_stack_is_applied_again_only_once_a_killed_purge_has_let_it_go(sim):
+    sim.apply(server_with_volume())
+    sim.kill(after_writes(sim, 1), sim.purge_words("--yes"))
+    assert "--keep stack:web" in sim.apply(server_with_volume(), "--yes", code=2).err
+    sim.purge("--yes", "--keep", "stack:web")
+    sim.apply(server_with_volume(), "--yes")
+    with sim.worker():
+        sim.sleep(60)
+    sim.assert_settled(server_with_volume())
+
+
 def test_a_service_that_cannot_be_read_is_named_and_one_that_is_absent_is_skipped(sim):
     sim.apply(server_with_volume())
     sim.stack("forget", "web").expect(0)

@@ -22,6 +22,7 @@ SETTLING = 5  # The longest that the cloud takes to finish a change that it has 
 ANSWERED = 1  # A request that lands later than this may have been given up by its sender.
 _GOOD_REFUSALS = re.compile(
     "still running|pass --yes|looks like a rename|protect|another command|changed meanwhile"
+    "|is being purged"
     "|of its own already"  # Both ends of a `moved_from` hint have an object.
 )
 _DISRUPTIONS = ("resize", "reboot", "os-stop")

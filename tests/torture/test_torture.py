@@ -6,10 +6,15 @@ import pytest
 
 from torture.schedule import crashes_of, play
 
+ONCE_FAILED = (31191, 100233, 100949, 200112, 201004)
+
 
 @pytest.mark.parametrize(
     "seed",
-    [*range(10), *(pytest.param(n, marks=pytest.mark.exhaustive) for n in (*range(10, 40), 31191))],
+    [
+        *range(10),
+        *(pytest.param(n, marks=pytest.mark.exhaustive) for n in (*range(10, 40), *ONCE_FAILED)),
+    ],
 )
 def test_a_schedule_comes_right(seed):
     report = play(seed)

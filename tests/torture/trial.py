@@ -137,6 +137,10 @@ class Trial:
             if advice := re.findall(r"To lose its data, pass: (--replace) (\S+)", ran.err):
                 words = [*words, *(word for pair in advice for word in pair)]
                 continue
+            if "is being purged" in ran.err:
+                self.start_worker(self.sim.project)
+                self.sim.sleep(60)
+                continue
             assert ran.code == 3, f"it neither converged nor is blocked: exit {ran.code}"
             self.tally["blocked"] += 1
             if order.is_delete:

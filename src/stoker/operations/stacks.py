@@ -17,6 +17,7 @@ from stoker.engine.run.runner import Result
 from stoker.engine.submission import InUse as InUse
 from stoker.engine.submission import refuse_if_in_use, retry_if_stale, submit_when_settled
 from stoker.heat_migration.tree import owners_in_heat
+from stoker.purge.owners import refuse_if_being_purged
 from stoker.stacks import history, lifecycle, proposal, rollback, saved_plan
 from stoker.stacks.proposal import STACKS as STACKS
 from stoker.stacks.proposal import PlanRefused as PlanRefused
@@ -172,6 +173,7 @@ def _submit(context: Context, proposed: Proposal, action: str, options: RunOptio
     is_resumed = is_same and owner.status == Status.of(action, IN_PROGRESS)
     is_idle = is_same and owner.status.is_complete and not preview.has_changes
     with context.store.write():
+        refuse_if_being_purged(context.store, owner)
         proposal.submit(context, proposed, action, options)
         if not (is_resumed or is_idle):
             history.record(context, owner, history.summary_of(preview))

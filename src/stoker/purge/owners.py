@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from stoker.base.errors import Conflict
 from stoker.base.times import created_at
 from stoker.base.values import Json
 from stoker.clusters import operations as clusters
@@ -36,6 +37,7 @@ from stoker.stacks.spec import StackSpec
 from stoker.store.book import Book, Lease
 from stoker.store.records import Entry, Owner, Phase
 from stoker.store.specs import Goal, RunOptions
+from stoker.store.store import Store
 
 
 class PurgedOwner(ChildDriver):
@@ -81,6 +83,17 @@ class PurgedLease(BookedLease):
 
     def claims(self, fields: Json) -> set[str]:
         return set()
+
+
+def refuse_if_being_purged(store: Store, owner: Owner) -> None:
+    """The purge, or a worker for it, would go on to delete whatever an apply makes."""
+    for entry in store.entries_of_others(owner, PurgedOwner.name, owner.id):
+        purge = store.owner(entry.owner_id)
+        if purge and purge.status.is_in_progress and not purge.is_paused:
+            raise Conflict(
+                f"{owner.sort} {owner.name!r} is being purged. Run the purge again to finish that, "
+                f"or with --keep {owner.sort}:{owner.name} to save what is left"
+            )
 
 
 def mark_for_deletion(context: Context, owner: Owner) -> None:

@@ -69,6 +69,8 @@ class Remove(EntryJob, Removal):
             for user in self.ledger.users(entry) if self.driver.holds_data else ():
                 if (removal := run.removals.get(user)) and not run.kept_for(user):
                     yield Edge(removal, Need.ENDING)  # Its delete may leave a residue on ours.
+                elif not (removal or self.is_expedited) and (job := run.job_of(user)):
+                    yield Edge(job, Need.ENDING)  # It may yet turn out to be replaced.
             return
         yield from map(Edge._make, self.awaited.items())
         yield from self._wait_for_users()
