@@ -16,19 +16,16 @@ _ROLLING = [
     f"{group}UpdatePolicyTest.test_instance_group_update_{case}"
     for group in ("AutoscalingGroup", "InstanceGroup")
     for case in (
-        *("replace", "replace_with_adjusted_capacity"),
-        *("no_replace", "no_replace_with_adjusted_capacity"),
-        *("replace_huge_batch_size", "replace_huge_min_in_service"),
+        "replace_with_adjusted_capacity",
+        "no_replace_with_adjusted_capacity",
+        "replace_huge_min_in_service",
     )
 ]
 _BY_REASON = {
-    "it wants a member shown as updated although nothing in it has changed": _ROLLING,
-    "it wants a whole group replaced for a property that has no effect": [
+    "it wants the oldest members deleted, with their data, after a rolling update": _ROLLING,
+    "it wants all members deleted, with their data, for a property that has no effect": [
         f"{group}BasicTest.test_update_group_replace"
         for group in ("AutoscalingGroup", "InstanceGroup")
-    ],
-    "an admin reads and deletes another project's stack, but does not change it": [
-        f"AdminActionsTest.test_admin_{each}_stack_actions" for each in ("simple", "complex")
     ],
     "it needs Heat's message bus, or heat-manage": [
         *(f"NotificationTest.test_{each}_notifications" for each in ("asg", "basic")),
@@ -38,40 +35,13 @@ _BY_REASON = {
         "ImmutableParametersTest.test_immutable_param_field_error",
         "ResourceGroupTest.test_resource_group_zero_novalidate",
         "TemplateResourceErrorMessageTest.test_fail",
-        "ValidateFacadeTest.test_missing_output",
+        *(f"ValidateFacadeTest.test_missing_{each}" for each in ("output", "param")),
     ],
-    "a provider template is not compared with the one that it overrides": [
-        "ValidateFacadeTest.test_missing_param"
-    ],
-    "it deploys to servers that do not exist": [
-        f"SoftwareDeploymentGroupTest.test_deployment{each}"
-        for each in ("_crud", "_crud_with_rolling_update", "s_create_delete_in_progress")
-    ],
-    "a resource whose change is restricted shows as failed": [
-        f"UpdateRestrictedStackTest.test_{each}"
-        for each in ("update", "replace", "update_type_changed")
-    ],
-    "a preview lists a nested template by what changes in it": [
-        f"UpdatePreviewStackTestNested.test_nested_resources_{each}"
-        for each in ("nochange", "replace")
-    ],
-    "an export that lacks a resource is refused at once": [
+    "an export that lacks a resource is refused at once, and makes no failed stack": [
         "AwsStackTest.test_nested_stack_adopt_fail"
     ],
     "a nested stack goes only with its parent": [
         "TemplateResourceTest.test_nested_stack_delete_then_delete_parent_stack"
-    ],
-    "it takes a nested stack's id from an output's text": [
-        "SimultaneousUpdateNestedStackTest.test_nested_preemption"
-    ],
-    "while a group grows, the list of its instances is null": [
-        "AutoScalingSignalTest.test_signal_with_policy_update"
-    ],
-    "the lab's faked hosts upload no image": [
-        "StackSnapshotRestoreTest.test_stack_snapshot_restore"
-    ],
-    "it has a member create a Keystone domain": [
-        "CreateUserTest.test_assign_user_role_with_domain"
     ],
 }
 MISSES = {name: reason for reason, names in _BY_REASON.items() for name in names}
