@@ -124,6 +124,10 @@ async def apply(
         context, lambda: _bound_or_new(context, request.name), attempt, take_over=allowed.take_over
     )
     readings = submitted.preview.readings
+    # A deleted namesake's create may have landed late, and have the name that this one needs.
+    for other in context.store.owners(STACKS.sort, request.name):
+        if other.deleted_at and other.id in {each.id for each in context.store.owners_to_sweep()}:
+            await runner.sweep_owner(context.in_background(), other)
     result = await runner.execute(context, submitted.owner, submitted.planned.plan, readings)
     return await lifecycle.roll_back_if_asked(context, result)
 

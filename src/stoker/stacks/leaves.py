@@ -209,7 +209,8 @@ class Leaf(TemplateNode):
             return UNKNOWN if self.type.reference else IdOf(self.path)
         if self.type.is_named_by_content:
             text = json.dumps(self._properties(False), sort_keys=True, default=repr)
-            name = self.default_name + self.stack.spec.signature(f"//{text}")[:4]
+            stem = "-".join([self.origin.stack_name, *self.origin.path.split("/")])
+            name = f"{stem}-{self.stack.spec.signature(f'{self.origin.key}//{text}')[:12]}"
             self.stack.by_reference[name] = self
             return name
         if not self.type.reference:

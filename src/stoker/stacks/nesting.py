@@ -14,7 +14,7 @@ from stoker.hot.template import Template
 from stoker.schema.coerce import describe
 from stoker.schema.limits import DEEPEST_NESTING
 from stoker.schema.properties import TEXT, PropertyError, PropertyErrors, mapping, misnamed
-from stoker.stacks.containers import Container
+from stoker.stacks.containers import Container, NoSuchMember
 from stoker.stacks.nodes import TemplateNode
 from stoker.stacks.scope import Scope, identity
 
@@ -118,7 +118,7 @@ class Nested(Container):
 
     def _check_own_attribute(self, path: Sequence[Any]) -> None:
         if path[0] not in (*self.template.outputs, "show"):
-            raise self._refuse_attribute(path[0], list(self.template.outputs))
+            raise NoSuchMember(str(self._refuse_attribute(path[0], list(self.template.outputs))))
 
     def _own_attribute(self, members: dict[str, TemplateNode], path: Sequence[Any]) -> Any:
         if not path:
