@@ -32,7 +32,6 @@ FLAVORS, IMAGES = ("1", "new_flavor"), ("cirros-0.4.0-x86_64-disk", "new_image")
 WORDED = "it wants Senlin's very words"
 REFUSED = {
     "TestProfileTypeList.test_profile_type_list": "it wants the Docker profile",
-    "TestProfileTypeOpeList.test_profile_type_operation_list": "it wants Senlin's very words",
 } | heat_functional.MISSES
 
 

@@ -23,10 +23,9 @@ WRONG_IN_HEAT = {
 }
 BEYOND_HEAT = {
     **dict.fromkeys(
-        (f"OS::Neutron::{each}" for each in ("IKEPolicy", "IPsecPolicy", "IPsecSiteConnection")),
-        "Neutron answers its request with 500",
+        ("OS::Neutron::VPNService", "OS::Neutron::IPsecSiteConnection"),
+        "it waits for a status of the service that needs a connection",
     ),
-    "OS::Neutron::VPNService": "it waits for a status that needs a connection",
     "OS::Neutron::FloatingIPPortForward": "it fails with a KeyError",
     "OS::Octavia::Quota": "it fails with a TypeError",
     "OS::Aodh::LBMemberHealthAlarm": "it needs a real pool, and has no attributes",

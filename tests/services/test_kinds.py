@@ -47,7 +47,7 @@ def undisturbed(world_class, name):
         collection = getattr(cloud_drivers(TYPES[name])[0], "path", "").rpartition("/")[2]
         writes = world.writes(start)
         method, path = next((w for w in writes if w[1].endswith(f"/{collection}")), writes[0])
-        pattern = re.sub(r"[0-9a-f-]{32,}", "[^/]+", path).replace("?", r"\?")
+        pattern = re.sub(r"[0-9a-f-]{32,}|(?<=-)[0-9a-f]{8}$", "[^/]+", path).replace("?", r"\?")
         create = {"method": method, "path": pattern + "$"}
         stack.assert_settled(resources)
         stack.delete()

@@ -210,8 +210,9 @@ class LabWorld(World):
         return any(each["name"] == service for each in self._tokens["user"][1]["catalog"])
 
     def localised(self, text):
-        """The lab's Glance downloads only from loopback, so its list of faults serves as a disk."""
-        return text.replace("https://images.example.org/disk.raw", f"{self._control}/rules")
+        """The lab's Glance downloads only from loopback, so an empty list serves as a disk."""
+        disk = f"{self._control}/rules?project=none"
+        return text.replace("https://images.example.org/disk.raw", disk)
 
     def endpoint(self, service, by="user"):
         token, about = self._tokens[by]

@@ -37,6 +37,7 @@ _QUERIES = {
 }
 _QUERIES |= {kind: {} for kind in ("segment", "metering rule", "port forwarding")}
 _QUERIES |= {f"load balancer {a}{b}": {} for a in ("flavor", "zone") for b in ("", " profile")}
+_QUERIES |= {d.name: {} for (_, path), d in COLLECTIONS.items() if path.endswith("_rules")}
 _QUOTAS = {
     "nova": "/os-quota-sets",
     "cinder": "/os-quota-sets",
@@ -58,7 +59,7 @@ _CHOSEN = ("ip_address", "mac_address", "floating_ip_address", "vip_address", "p
 # Values that a service cannot remove once they were set, and that mean the same as none.
 _AS_IF_UNSET = (("readonly", "False"), ("default_quota", 0), ("default_quota", None))
 _ORDERED = ("dns_nameservers",)
-_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_UUID = r"[0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}"
 
 
 @dataclass
@@ -123,7 +124,11 @@ def _listing(world, service, path, driver):
         reply = world.api(service, "GET", target)
         found += reply if isinstance(reply, list) else reply[key]
     found = [each[driver.key] if list(each) == [driver.key] else each for each in found]
-    found = [each for each in found if each.get("type") != "SOA"]  # Its serial follows the clock.
+    if driver.name == "record set":  # A zone's own SOA and NS come and go with it.
+        found = [each for each in found if not driver.is_own_part(None, each)]
+    if driver.name == "zone" and any(each["status"] == "PENDING" for each in found):
+        world.sleep(1)  # It is still passing on a change of its records.
+        return _listing(world, service, path, driver)
     own = (each for each in found if each.get("project_id") in (None, world.project_id))
     return [driver.service.with_id(each) if service != "nova" else each for each in own]
 
@@ -154,7 +159,11 @@ def _details(world, kind, found):
         groups = get("keystone", "/users/{}/groups", "groups") if kind == "user" else []
         return {"roles": roles, "groups": [each["id"] for each in groups]}
     if kind == "project":
-        return {service: get(service, f"{path}/{{}}") for service, path in _QUOTAS.items()}
+        quotas = {service: get(service, f"{path}/{{}}") for service, path in _QUOTAS.items()}
+        # Cinder has quotas for each of the cloud's volume types, which other tests make too.
+        limits = quotas["cinder"]["quota_set"].items()
+        quotas["cinder"] = {k: v for k, v in limits if not ("_" in k and v == -1)}
+        return quotas
     return {}
 
 
@@ -233,7 +242,8 @@ def take_snapshot(world, resources, outputs=None, known_ids=()):
             return sorted(
                 map(plain, value), key=lambda each: "" if key in _ORDERED else _text(each)
             )
-        if key == "id" and isinstance(value, int):
+        is_chosen = key == "id" or (key == "segmentation_id" and str(value) not in written)
+        if is_chosen and isinstance(value, int):
             return "<number>"
         if not isinstance(value, str):
             return value

@@ -25,6 +25,7 @@ _POLICY: Schema = {
     "auth_algorithm": one_of(
         *("sha1", "sha256", "sha384", "sha512", "aes-xcbc", "aes-cmac"),
         default="sha1",
+        samples=["sha384", "sha512"],
         fixed=True,
         doc="The hash.",
     ),
@@ -32,6 +33,7 @@ _POLICY: Schema = {
         "3des",
         *(aes + mode for mode in _MODES for aes in _AES),
         default="aes-128",
+        samples=["aes-192", "aes-256"],
         fixed=True,
         doc="The cipher.",
     ),
@@ -53,6 +55,8 @@ _POLICY: Schema = {
         doc="How long a key is used.",
     ),
 }
+# The newest Neutron answers SHA-1, which is Heat's default and its own, with 500.
+_STRONG = {"auth_algorithm": "sha256"}
 _ROUTER = example_of("router", external_gateway_info={"network": "public"})
 
 
@@ -92,7 +96,7 @@ class IkePolicy(_VpnDriver):
             same(*_POLICY, "ike_version", "phase1_negotiation_mode", "tenant_id"),
             with_name,
             doc="How the ends of a VPN agree on keys.",
-            example={},
+            example=_STRONG,
         ),
     )
     lookup, purge = Lookup(), Delete()
@@ -116,7 +120,7 @@ class IpsecPolicy(_VpnDriver):
             same(*_POLICY, "transform_protocol", "encapsulation_mode", "tenant_id"),
             with_name,
             doc="How a VPN's traffic is protected.",
-            example={},
+            example=_STRONG,
         ),
     )
     lookup, purge = Lookup(), Delete()
