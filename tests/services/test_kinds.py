@@ -40,7 +40,7 @@ class Undisturbed:
 def undisturbed(world_class, name):
     resources = stack_of(TYPES[name], TYPES[name].example)
     with TemporaryDirectory() as folder, closing(world_class(Path(folder))) as world:
-        stack = ExampleStack(world)
+        stack = ExampleStack(world, is_admin=TYPES[name].is_for_admins)
         before, start = stack.apply(without_subject(resources)), len(world.log())
         after = stack.apply(resources)
         assert after.differences(before), "its example changes nothing that these tests can see"

@@ -58,6 +58,7 @@ _HISTORY = re.compile(
 _CHOSEN = ("ip_address", "mac_address", "floating_ip_address", "vip_address", "public_key")
 # Values that a service cannot remove once they were set, and that mean the same as none.
 _AS_IF_UNSET = (("readonly", "False"), ("default_quota", 0), ("default_quota", None))
+_AS_IF_UNSET += (("description", ""), ("description", None))
 _ORDERED = ("dns_nameservers",)
 _UUID = r"[0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}"
 
@@ -144,6 +145,8 @@ def _details(world, kind, found):
         reply = world.api(service, "GET", path.format(found["id"]))
         return reply[key] if key else reply
 
+    if kind == "VPN service":  # Its status tells whether it has ever had a connection.
+        return {"status": None}
     if kind == "flavor":
         return get("nova", "/flavors/{}/os-extra_specs")
     if kind == "share":
@@ -249,7 +252,7 @@ def take_snapshot(world, resources, outputs=None, known_ids=()):
             return value
         text = names.get(value) or (value if value in written else _in_pooled(value, pooled))
         text = re.sub(
-            r"\b[0-9a-f]{32}\b",
+            r"(?<![0-9a-z])[0-9a-f]{32}\b",
             lambda id_: names.get(id_[0], "<id>") if value not in written else id_[0],
             text,
         )
