@@ -9,7 +9,7 @@ from stoker.engine.run.context import Context
 from stoker.leases.slot_reconciler import BLAZARS, parts_scope
 from stoker.services.blazar import slots
 from stoker.services.blazar.placement import providers
-from stoker.services.neutron.base import where
+from stoker.services.neutron.base import collect
 from stoker.store.book import ADDRESSES, Lease, Reservation
 
 
@@ -19,7 +19,7 @@ async def made_for(
     """`nodes` has the hypervisor's name of each host that the reservation has slots on."""
     cloud, scope, key = context.cloud, parts_scope(lease, reservation), reservation.id
     if reservation.type == ADDRESSES:
-        tagged = await where(cloud, "/floatingips", "tags", [f"reservation:{key}"])
+        tagged = await collect(cloud, "/floatingips", {"tags": f"reservation:{key}"})
         names = ("floating_network_id", "floating_ip_address", "project_id", "tags")
         return [
             Claim(path, slots.LeasedAddress.name, each, fields={name: each[name] for name in names})
