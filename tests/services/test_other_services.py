@@ -93,6 +93,22 @@ def test_the_example_project_is_not_deleted_with_someones_network_in_it(world):
     assert world.api("keystone", "GET", f"/projects/{project}", ok=False) == 404
 
 
+def test_the_example_project_is_made_again_and_deleted_after_a_delete_by_hand(world):
+    world.become_admin()
+    given = {"team": f"{world.project}-new", "password": "long and secret"}
+    for _ in range(2):
+        world.apply(EXAMPLES / "project.yaml", "--yes", **given)
+        ids = world.ids()
+        limits = world.api("nova", "GET", f"/os-quota-sets/{ids['project']}")["quota_set"]
+        assert limits["cores"] == 40
+        world.api("keystone", "DELETE", f"/projects/{ids['project']}")
+    planned = world.stack("plan", *world.apply_arguments(EXAMPLES / "project.yaml", **given))
+    assert 'tenant_id: "project" -> (known after apply)' in planned.out
+    world.delete()
+    assert world.get("networks", ids["network"]) is None
+    assert world.api("keystone", "GET", f"/users/{ids['user']}", ok=False) == 404
+
+
 def self_signed():
     key, name = rsa.generate_private_key(65537, 2048), x509.Name.from_rfc4514_string("CN=www")
     times = datetime(2020, 1, 1, tzinfo=UTC), datetime(2040, 1, 1, tzinfo=UTC)

@@ -42,7 +42,8 @@ class KeyedDriver(Driver):
             found = await self.look(fields)
         except Refused as refusal:
             ends = (self.peer(ref.kind, RestDriver).one(ref.id) for ref in self.needs(fields, {}))
-            if refusal.status == 404 and not all(await asyncio.gather(*ends)):
+            # Nova answers 400 about the quotas of a project that is gone.
+            if refusal.status in (400, 404) and not all(await asyncio.gather(*ends)):
                 return None
             raise
         key = {name: fields[name] for name in self.key_fields if name in fields}

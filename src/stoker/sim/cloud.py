@@ -70,7 +70,8 @@ class SimulatedCloud(World):
             (self.cinder, "quota_set", "volumes gigabytes snapshots backups backup_gigabytes"),
             (self.octavia, "quota", "load_balancer listener pool member health_monitor"),
         ):
-            limited.extensions.append(Quotas(self, key, names))
+            projects = self.keystone.identities.more["projects"] if limited is self.nova else None
+            limited.extensions.append(Quotas(self, key, names, projects))
         self.services = {
             service.name: service
             for service in (

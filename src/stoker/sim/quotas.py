@@ -1,7 +1,8 @@
 """Quotas as settings. Only Neutron's are enforced."""
 
-from stoker.sim.api import Json, Reply, Request, require_admin, route
+from stoker.sim.api import ApiError, Json, Reply, Request, require_admin, route
 from stoker.sim.service import Service, World
+from stoker.sim.tables import Table
 
 _PATH = "(?:/os-quota-sets|(?:/lbaas)?/quotas)/*"
 
@@ -9,13 +10,18 @@ _PATH = "(?:/os-quota-sets|(?:/lbaas)?/quotas)/*"
 class Quotas(Service):
     name = "quotas"
 
-    def __init__(self, cloud: World, key: str, names: str) -> None:
+    def __init__(self, cloud: World, key: str, names: str, projects: Table | None = None) -> None:
+        """With `projects`, it refuses a project that is not among them, as Nova does."""
         super().__init__(cloud)
+        self._projects = projects
         self._key, self._usual = key, dict.fromkeys(names.split(), 10)
         self.limits: dict[str, Json] = {}  # By project.
 
     @route("GET", _PATH + "(/defaults?|)")
     def show(self, request: Request, project_id: str, defaults: str) -> Reply:
+        known = self._projects and [each["id"] for each in self._projects.visible(request.user)]
+        if known and project_id not in known:
+            raise ApiError(400, f"Project ID {project_id} is not a valid project.")
         return 200, {self._key: self._usual | ({} if defaults else self.limits.get(project_id, {}))}
 
     @route("PUT", _PATH)

@@ -7,7 +7,7 @@ from stoker.drivers.recorded import Recorded
 from stoker.drivers.records import Group
 from stoker.engine.model.preview import Preview
 from stoker.stacks.spec import Membership, generation_id
-from stoker.store.records import Entry, Phase
+from stoker.store.records import Entry, Phase, paths_by_id
 
 _SENT = (Phase.LIVE, Phase.UNANSWERED, Phase.TOMBSTONE)
 
@@ -35,7 +35,7 @@ def membership_of(
 def recorded_by_resource(entries: Sequence[Entry], prefix: str = "") -> dict[str, list[Recorded]]:
     """Each resource's own entries and its helpers', by its path without the prefix."""
     entries = [e for e in entries if e.phase in _SENT and not e.duplicate]
-    paths = {e.cloud_id: e.path.removeprefix(prefix) for e in entries if e.cloud_id}
+    paths = {key: path.removeprefix(prefix) for key, path in paths_by_id(entries).items()}
     found: defaultdict[str, list[Recorded]] = defaultdict(list)
     for entry in sorted(entries, key=lambda entry: (entry.retired, entry.path)):
         path, name = entry.path.removeprefix(prefix), ""

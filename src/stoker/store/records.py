@@ -1,5 +1,6 @@
 """The rows of the state. Their fields and enum values are a stored format."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -125,3 +126,9 @@ class Event:
     cloud_id: str = ""
     notice: bool = False  # It concerns something that is not ours, so it is always printed.
     id: int = 0  # Once it is stored. Later ones have higher ids.
+
+
+def paths_by_id(entries: Iterable[Entry]) -> dict[str, str]:
+    """A quota has its project's id, which still stands for the project."""
+    owners_last = sorted(entries, key=lambda each: each.cloud_id not in each.fields.values())
+    return {each.cloud_id: each.path for each in owners_last if each.cloud_id}

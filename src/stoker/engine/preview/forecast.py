@@ -25,7 +25,7 @@ from stoker.engine.run.context import Context
 from stoker.engine.run.job import blocker
 from stoker.engine.run.preserve import needs_copy, waiver
 from stoker.engine.run.state import needs_consent
-from stoker.store.records import Entry, Phase
+from stoker.store.records import Entry, Phase, paths_by_id
 
 T = TypeVar("T")
 OPTIONAL_READ_LIMIT = 15.0  # The most that a question may take if we can do without its answer.
@@ -76,7 +76,7 @@ class Forecast:
         ]
         for entry in self.entries:
             self.names |= {cloud_id: key.partition(":")[2] for key, cloud_id in entry.names.items()}
-        self.names |= {entry.cloud_id: entry.path for entry in self.entries if entry.cloud_id}
+        self.names |= paths_by_id(self.entries)
 
     async def __aenter__(self) -> Self:
         return self
