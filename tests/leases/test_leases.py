@@ -44,6 +44,18 @@ def test_only_the_lessee_boots_on_its_hosts_and_the_end_takes_all_back(site):
     assert (site.pools(), site.statuses()) == ({}, {})
 
 
+def test_hosts_join_a_pool_one_at_a_time(sim):
+    site = Site(sim).enrol()
+    sim.fault("delay", seconds=5, path="/action$", body="add_host", times=1)
+    with sim.worker():
+        reservation = site.create("first", 3, "--start", iso(math.ceil(sim.now()) + 10))
+        sim.until(lambda: sim.fired() == [1])
+        sim.sleep(2)
+        assert site.aggregates()[reservation]["hosts"] == []
+        site.until("first", "ACTIVE")
+    assert site.pools() == {reservation: HOSTS}
+
+
 @pytest.mark.thorough
 def test_a_worker_starts_moving_hosts_within_a_second(site):
     world = site.world

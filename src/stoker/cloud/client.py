@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlencode
+from weakref import WeakValueDictionary
 
 from stoker.base.clock import Clock
 from stoker.base.values import Json
@@ -49,6 +50,7 @@ class _Lane:
         self.reads = asyncio.Semaphore(READS_IN_FLIGHT)
         self.writes = asyncio.Semaphore(WRITES_IN_FLIGHT)
         self.writers: set[asyncio.Task[Any] | None] = set()
+        self.exclusive: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self.quiet_until = 0.0
         self.rejected_tokens: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
 
@@ -144,7 +146,10 @@ class Cloud:
 
     async def send(self, call: Call) -> Json:
         """Send a write, once."""
-        async with self.write_slot(call.service):
+        lock, locks = asyncio.Lock(), self._lanes[call.service].exclusive
+        if key := call.service.exclusive_key(call):
+            lock = locks.setdefault(key, lock)
+        async with self.write_slot(call.service), lock:
             return await self._exchange(call, WRITE_TIMEOUT)
 
     async def get(self, call: Call) -> Json:

@@ -157,6 +157,10 @@ class Service:
         """The error, if the reply has the shape in which this service itself words one."""
         raise NotImplementedError
 
+    def exclusive_key(self, write: Call) -> str | None:
+        """Writes with the same key must not overlap."""
+        return None
+
     def is_over_quota(self, refusal: Refused) -> bool:
         return "quota" in refusal.message.lower()
 
