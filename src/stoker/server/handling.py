@@ -2,7 +2,9 @@
 
 import json
 import traceback
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 from urllib.parse import unquote
 
 from multidict import CIMultiDict, MultiDict
@@ -54,10 +56,28 @@ def explain(error: Exception, notes: Json) -> tuple[int, str]:
     return 500, "Stoker has a bug: its log has the cause, under this request's id"
 
 
-def answer_to(error: Exception, api: Api, state: object = None) -> Answer:
+Failure = Callable[[int, str], Answer]  # Words a status and a message for an API, or as a page.
+
+
+def api_failure(api: Api, status: int, message: str) -> Answer:
+    return Answer(status, json.dumps(api.describe_error(status, message)).encode())
+
+
+def answer_to(error: Exception, failure: Failure, state: object = None) -> Answer:
     status, message = explain(error, notes := Json())
-    body = api.describe_error(status, message.replace(f" in {state}", ""))
-    return Answer(status, json.dumps(body).encode(), notes=notes)
+    answer = failure(status, message.replace(f" in {state}", ""))
+    answer.notes = notes
+    return answer
+
+
+async def answered(work: Awaitable[Answer], failure: Failure, shared: Resources) -> Answer:
+    """Running out of memory is left to the process, which has to end."""
+    try:
+        return await work
+    except MemoryError:
+        raise
+    except Exception as error:
+        return answer_to(error, failure, shared.store.path)
 
 
 @dataclass(frozen=True)
@@ -72,12 +92,7 @@ class ApiJob:
     public_url: str
 
     async def __call__(self, shared: Resources) -> Answer:
-        try:
-            return await self._answer(shared)
-        except MemoryError:
-            raise
-        except Exception as error:
-            return answer_to(error, APIS[self.api], shared.store.path)
+        return await answered(self._answer(shared), partial(api_failure, APIS[self.api]), shared)
 
     async def _answer(self, shared: Resources) -> Answer:
         route, quoted = APIS[self.api].find(self.method, self.path)

@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from ipaddress import ip_address, ip_network
 from urllib.parse import unquote
 from weakref import WeakValueDictionary
@@ -25,7 +26,7 @@ from stoker.server import bodies, signed
 from stoker.server.console.front import ConsoleFront, Local
 from stoker.server.console.job import PageJob
 from stoker.server.console.page import ROOT
-from stoker.server.handling import APIS, Answer, ApiJob, answer_to
+from stoker.server.handling import APIS, Answer, ApiJob, answer_to, api_failure
 from stoker.server.metrics import Metrics
 from stoker.server.routes import PUBLIC, Refusal
 from stoker.worker.processes import Executor, ProcessDied
@@ -147,7 +148,7 @@ class ApiServer:
                 job = ApiJob(name, request.method, path, *sent, author, self._public_url)
                 answer = await self._handle(job, key, notes)
         except Exception as error:
-            answer = answer_to(error, api)
+            answer = answer_to(error, partial(api_failure, api))
         if is_write := request.method not in ("GET", "HEAD"):
             self._worker.wake.set()
         seconds = self._clock.now() - started

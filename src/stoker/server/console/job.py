@@ -1,15 +1,15 @@
 """Answers one request for a page, whose visitor is known."""
 
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import unquote
 
-from stoker.base.values import Json
 from stoker.operations.access import Author
 from stoker.operations.caller import Caller, LocalCaller
 from stoker.server import bodies, errors
 from stoker.server.console import changing, clusters, home, leases, page, stacks
 from stoker.server.console.visit import Visit
-from stoker.server.handling import Answer, explain
+from stoker.server.handling import Answer, answered
 from stoker.server.routes import Api, joined
 from stoker.worker.resources import Resources
 
@@ -29,17 +29,7 @@ class PageJob:
     public_url: str
 
     async def __call__(self, shared: Resources) -> Answer:
-        try:
-            return await self._answer(shared)
-        except MemoryError:
-            raise
-        except Exception as error:
-            status, message = explain(error, notes := Json())
-            answer = page.failure(
-                self.visitor, status, message.replace(f" in {shared.store.path}", "")
-            )
-            answer.notes = notes
-            return answer
+        return await answered(self._answer(shared), partial(page.failure, self.visitor), shared)
 
     async def _answer(self, shared: Resources) -> Answer:
         route, quoted = PAGES.find(self.method, self.path)
