@@ -125,8 +125,10 @@ async def apply(
     )
     readings = submitted.preview.readings
     # A deleted namesake's create may have landed late, and have the name that this one needs.
-    for other in context.store.owners(STACKS.sort, request.name):
-        if other.deleted_at and other.id in {each.id for each in context.store.owners_to_sweep()}:
+    deleted = [e for e in context.store.owners(STACKS.sort, request.name) if e.deleted_at]
+    unswept = {each.id for each in context.store.owners_to_sweep()} if deleted else set()
+    for other in deleted:
+        if other.id in unswept:
             await runner.sweep_owner(context.in_background(), other)
     result = await runner.execute(context, submitted.owner, submitted.planned.plan, readings)
     return await lifecycle.roll_back_if_asked(context, result)
