@@ -200,3 +200,30 @@ def test_a_command_does_not_wipe_a_node_that_fails_after_its_plan(sim):
 
     fleet.do("recover")
     assert fleet.ids()["web-1"] != server
+
+
+@pytest.mark.parametrize("stage", ["serving", "being built", "unanswered"])
+def test_a_stopped_node_is_planned_for_and_does_not_halt_an_update(sim, stage):
+    fleet, policies = Fleet(sim), {"health": health("REBUILD")}
+    first = sim.words("apply", fleet.arguments(1, None, **policies), sort="cluster")
+    if stage == "serving":
+        sim.run(first).expect(0)
+    else:
+        statuses = {"ACTIVE"} if stage == "being built" else {"ACTIVE", "BUILD"}
+        sim.kill(lambda: any(each["status"] in statuses for each in sim.all("servers")), first)
+        sim.sleep(10)
+    (server,) = (each["id"] for each in sim.all("servers"))
+    stop(sim, server)
+    ran = fleet.apply(1, {"metadata": {"release": "2"}}, **policies)
+    assert "is SHUTOFF; it is rebuilt or recreated" in ran.text
+    (now,) = sim.all("servers")
+    assert (now["status"], now["metadata"]["release"]) == ("ACTIVE", "2")
+
+
+def test_a_stopped_node_that_nothing_heals_is_updated_with_the_rest(sim):
+    fleet = Fleet(sim)
+    fleet.apply(2)
+    stop(sim, fleet.ids()["web-1"])
+    fleet.apply(2, {"metadata": {"release": "2"}})
+    found = [(each["status"], each["metadata"]["release"]) for each in fleet.servers().values()]
+    assert found == [("SHUTOFF", "2"), ("ACTIVE", "2")]

@@ -9,8 +9,12 @@ from stoker.clusters import health, parts
 from stoker.clusters.health import Finding, Health, HealthPolicy, Observation
 from stoker.clusters.model import Cluster, Node, NodeStatus, scope_of
 from stoker.clusters.parts import Fault
+from stoker.drivers.base import STOPPED
+from stoker.drivers.marker import Marker
+from stoker.engine.model.ledger import Ledger
 from stoker.engine.run.context import Context
-from stoker.store.records import Owner
+from stoker.services.nova.server import Server
+from stoker.store.records import Entry, Owner, Phase
 
 
 @dataclass(frozen=True)
@@ -39,14 +43,34 @@ class ClusterCheck:
         return [each.node.name for each in self.nodes if each.of_server.finding is Finding.ILL]
 
 
+def _sent_servers(ledger: Ledger, node: Node) -> list[Entry]:
+    sent = (e for e in ledger.under(node.scope) if e.phase in (Phase.LIVE, Phase.UNANSWERED))
+    return [entry for entry in sent if entry.kind == Server.name and not entry.retired]
+
+
+def _stopped(ledger: Ledger, servers: list[Entry], observation: Observation) -> str:
+    """The id of one of them that is stopped. Building a node leaves such a server as it is."""
+    for entry in servers:
+        marker = ledger.marker(entry.id, entry.attempt)
+        unanswered = (each for each in observation.listed if Marker.on(each) == marker)
+        server = observation.server(entry) if entry.cloud_id else next(unanswered, {})
+        if server.get("status") == "SHUTOFF" and STOPPED not in entry.fields:
+            return str(server.get("id", entry.cloud_id))
+    return ""
+
+
 async def check(context: Context, owner: Owner) -> ClusterCheck:
     cluster, ledger = Cluster.of(owner), context.ledger(owner)
     policy = HealthPolicy.of(cluster).with_status
     pending = {node: health.pending_servers(ledger, node) for node in cluster.staying}
     servers = {n: pending[n] or health.servers_among(ledger.under(n.scope)) for n in pending}
+    unfinished = {node: _sent_servers(ledger, node) for node in pending if not node.is_up}
 
     async def observe() -> Observation | CloudError:
-        listed = [entry for entries in servers.values() for entry in entries]
+        listed = [
+            entry for entries in (*servers.values(), *unfinished.values()) for entry in entries
+        ]
+        listed = list(dict.fromkeys(listed))
         try:
             return await health.observe(context, ledger.marker(), listed, policy)
         except CloudError as error:
@@ -64,6 +88,8 @@ async def check(context: Context, owner: Owner) -> ClusterCheck:
         if isinstance(observation, CloudError):
             return Health(Finding.UNKNOWN, str(observation))
         if not (node.is_up or pending[node]):
+            if not node.is_stopped and (stopped := _stopped(ledger, unfinished[node], observation)):
+                return Health(Finding.ILL, f"server {stopped} is SHUTOFF", unfinished[node])
             finding = Finding.ILL if node.status == NodeStatus.ERROR else Finding.UNKNOWN
             return Health(finding, node.reason or "it is being created")
         # A missing port or volume explains a failing URL, and is no reason to touch the server.

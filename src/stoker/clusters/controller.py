@@ -72,8 +72,8 @@ class ClusterController(Controller):
         cluster, now = self.cluster, self.clock.now()
         self._reconcile_balancer()
         self._reconcile_groups()
-        self._recovery.act(self._update_health(now), now)
-        self._rollout.act(self._is_in_service, now, self.summary)
+        self._recovery.act(healths := self._update_health(now), now)
+        self._rollout.act(self._is_in_service, self._checked(healths), now, self.summary)
         # A command does only what its plan has shown.
         if not self.context.command and now >= self._schedule_due_at:
             self._schedule_due_at = now - now % 60 + 61
@@ -167,6 +167,15 @@ class ClusterController(Controller):
             if health:
                 healths[node] = health
         return healths
+
+    def _checked(self, healths: dict[Node, Health]) -> rollout.Checked:
+        def is_stopped(node: Node) -> bool:
+            return any(
+                isinstance(each, dict) and each["status"] == "SHUTOFF"
+                for each in self._observed(node)
+            )
+
+        return rollout.Checked(healths.keys(), is_stopped)
 
     def _serve(self, node: Node, reason: str) -> None:
         node.stage, node.is_disturbed, node.blocker = Stage.SERVE, False, None

@@ -95,6 +95,7 @@ class Observation:
     servers: dict[str, Reading]
     hosts: dict[str, Json] | None = None  # Compute services, by the `hostId` that servers show.
     host_trouble: str = ""
+    listed: Sequence[Json] = ()  # Also those whose create has not been answered.
 
     def server(self, entry: Entry) -> Json:
         """As it is, or else as it last was."""
@@ -135,7 +136,8 @@ async def observe(
     """One list, and a read by id of each server that is not in it. It raises if the list fails."""
     nova, at = Server(context.cloud, {}), context.cloud.clock.now()
     listed = await nova.listing(nova.owner_query(marker)) if servers else []
-    observation = Observation(at, await nova.confirm([entry.cloud_id for entry in servers], listed))
+    ids = [entry.cloud_id for entry in servers if entry.cloud_id]
+    observation = Observation(at, await nova.confirm(ids, listed), listed=listed)
     if health_policy.needs_hosts and servers:
         try:
             observation.hosts = await read_hosts(context)

@@ -184,7 +184,7 @@ def predict_healing(context: Context, found: ClusterCheck, after: Cluster) -> It
         if each.of_server.finding is Finding.GONE:
             yield _of_node(Action.CREATE, node, f"{reason}; it gets a new one")
         elif each.of_server.finding is Finding.ILL and not node.ordered and not node.fallback:
-            if node.pending or (policy.heals and node.is_up):
+            if node.pending or (policy.heals and each.of_server.servers):
                 is_reboot = (node.pending or policy.action) == REBOOT and not node.tried
                 how = "it is rebooted" if is_reboot else "it is rebuilt or recreated"
                 yield _of_node(Action.UPDATE, node, f"{reason}; {how}", wipes=not is_reboot)

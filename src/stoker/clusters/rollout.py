@@ -1,6 +1,7 @@
 """Moves a cluster's nodes to its profile in batches, and stops at the first that goes wrong."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 
 from stoker.base.values import Json
 from stoker.clusters import sizing
@@ -22,6 +23,14 @@ def switch(node: Node, profile: str, status: NodeStatus, reason: str) -> None:
     node.profile, node.adopted, node.replacing = profile, "", replacing
 
 
+@dataclass(frozen=True)
+class Checked:
+    """The nodes whose health is known, so that no earlier fault is blamed on the update."""
+
+    nodes: Collection[Node]
+    is_stopped: Callable[[Node], bool]
+
+
 class RollingUpdate:
     """Starts each batch of a rolling update once the last one is in service."""
 
@@ -31,7 +40,13 @@ class RollingUpdate:
         self._say = say
         self._has_halted = False  # In this process, so that a waiting command reports a failure.
 
-    def act(self, is_in_service: Callable[[Node], bool], now: float, summary: StepSummary) -> None:
+    def act(
+        self,
+        is_in_service: Callable[[Node], bool],
+        checked: Checked,
+        now: float,
+        summary: StepSummary,
+    ) -> None:
         cluster, batch = self._cluster, self._cluster.policy("batch")
         for node in cluster.staying:
             if node.succeeds and is_in_service(node):
@@ -52,10 +67,12 @@ class RollingUpdate:
             cluster.good_profile = cluster.profile
         elif now < cluster.next_batch_at:
             summary.waits.append("the pause before the next batch")
+        elif any(node.is_up and node not in checked.nodes for node in cluster.outdated):
+            summary.waits.append("a health check before the next batch")
         else:
-            self._start_batch(now, summary)
+            self._start_batch(checked, now, summary)
 
-    def _start_batch(self, now: float, summary: StepSummary) -> None:
+    def _start_batch(self, checked: Checked, now: float, summary: StepSummary) -> None:
         cluster, batch = self._cluster, self._cluster.policy("batch")
         succeeded = {node.succeeds for node in cluster.staying}
         ready = [node for node in cluster.outdated if node.is_up and node.name not in succeeded]
@@ -83,7 +100,8 @@ class RollingUpdate:
                     reason=reason,
                 )
             else:
-                node.fallback = node.profile
+                # A stopped server stays so, and cannot show whether the profile works.
+                node.fallback = "" if checked.is_stopped(node) else node.profile
                 switch(node, cluster.profile, NodeStatus.UPDATING, "it gets the new profile")
             self._say(node, node.reason)
             summary.waits.append(f"{node.name}: its update")
