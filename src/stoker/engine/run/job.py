@@ -48,6 +48,7 @@ class EntryJob(EntryWork):
         self.awaited: dict[Job, Need] = {}  # Prerequisites that a step has discovered.
         self._begun: Entry | None = None
         self._errors = 0
+        self._stepped_at_change = 0
         self._told: set[str] = set()
         self._reason, self._reason_since = "", 0.0
         self._previous_state: State | None = None
@@ -69,6 +70,7 @@ class EntryJob(EntryWork):
         raise NotImplementedError
 
     async def step(self) -> Outcome:
+        self._stepped_at_change = self.run.changes
         try:
             outcome = await self.advance()
         except (Unavailable, Refused) as error:  # Writes handle their own refusals.
@@ -252,7 +254,9 @@ class EntryJob(EntryWork):
         if isinstance(outcome, Wait):
             self._record_wait(outcome)
             return
-        self.ended_at_change = self.run.changes
+        # A blocker may have been cleared while it was being read.
+        is_blocked = isinstance(outcome, Blocked)
+        self.ended_at_change = self._stepped_at_change if is_blocked else self.run.changes
         reason, previous = self.ledger.mask(outcome.reason), (entry.status, entry.reason)
         entry.reason, entry.finished_at, entry.blockers = reason, self.clock.now(), []
         self.ledger.touch(entry)
