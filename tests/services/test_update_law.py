@@ -75,6 +75,8 @@ def assert_plan_was_true(changes, ids_before, ids_after, before, after, has_writ
             assert actions.get(path) == "replace", f"{path} has a new id, but the plan is {actions}"
         assert path == SUBJECT or actions.get(path) != "replace", f"{path} was to stay"
     destroyed = {change["id"] for change in changes if change["action"] in ("replace", "delete")}
+    # A setting with no id of its own goes by that of the resource that it is set on.
+    destroyed -= {each for path, each in ids_after.items() if path not in actions}
     for kind, object_id in before.objects.keys() - after.objects.keys():
         # A service deletes its own parts, such as a router's ports. No plan lists those.
         is_ours = before.markers[kind, object_id] and not DRIVER_OF[kind].expendable
@@ -197,4 +199,7 @@ def test_on_the_lab(tmp_path, group):
     if not (group := [each for each in group if str(each) not in BEYOND_THE_LAB]):
         pytest.skip("the lab cannot do it")
     with closing(LabWorld(tmp_path)) as lab:
-        assert_law_together(ExampleStack(lab), group)
+        try:
+            assert_law_together(ExampleStack(lab), group)
+        finally:  # What an admin leaves is in the way of the next test.
+            lab.stack("delete", "web", "--yes")

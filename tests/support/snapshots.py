@@ -212,6 +212,9 @@ def take_snapshot(world, resources, outputs=None, known_ids=()):
         if "cluster_node_index" in found.get("metadata", ()):  # No number is ever used again.
             found["name"] = re.sub(r"-\d+$", "", found["name"])
     written = {str(leaf).lower() for leaf in leaves(resources)}
+    for found in held.values():  # Nova names a port after the host name that a server began with.
+        if found.get("device_owner", "").startswith("compute:") and found.get("dns_name"):
+            found |= {"dns_name": "<host name>", "dns_assignment": []}
     names = dict.fromkeys(default, "<default group>")
     names |= {world.project_id: "<project>", world.user_id(): "<user>"}
     for (kind, id_), found in held.items():

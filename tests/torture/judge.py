@@ -188,7 +188,8 @@ class Judge:
 
     def _check_loss(self, order, sent_at, key):
         for stranger in (each for each in self._holdings.strangers if key in each.ids):
-            is_allowed = stranger.is_part and self._may_clear(order, sent_at, stranger)
+            is_part = stranger.is_part or self._is_remnant(stranger)
+            is_allowed = is_part and self._may_clear(order, sent_at, stranger)
             is_allowed = is_allowed or self._is_purged(order, sent_at, key)
             assert is_allowed, f"harmed: the stranger who {stranger.deed} loses {key}"
             stranger.forfeits.add(key)
@@ -250,6 +251,12 @@ class Judge:
             bool(birth) and birth.at >= since and (birth.order in makers or birth.order.is_daemon)
         )
 
+    def _is_remnant(self, stranger):
+        """A purge that was to delete all of it has left only a port. With no user that is a part."""
+        held = self._holdings.by_id()
+        left = {held[key][0] for key in stranger.ids & held.keys()}
+        return stranger.ids <= stranger.forfeits and left <= {"ports"}
+
     def _may_clear(self, order, sent_at, stranger):
         """A part or a link goes if the plan names it, or with the object that it hangs on."""
         for mandate in self._mandates(order, sent_at):
@@ -257,7 +264,8 @@ class Judge:
                 continue
             if mandate.is_purge and stranger.ids & mandate.plan.destroyed:
                 return True
-            if stranger.ground and any(name in mandate.plan.cleared for name in stranger.names):
+            may_go = stranger.ground or self._is_remnant(stranger)
+            if may_go and any(name in mandate.plan.cleared for name in stranger.names):
                 return True
             if any(key not in self.assets or self._allows(mandate, key) for key in stranger.ground):
                 return True

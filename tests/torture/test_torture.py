@@ -6,7 +6,7 @@ import pytest
 
 from torture.schedule import crashes_of, play
 
-ONCE_FAILED = (31191, 100233, 100949, 200112, 201004, 201788)
+ONCE_FAILED = (31191, 100233, 100949, 200112, 201004, 201788, 203111, 300318, 300888)
 
 
 @pytest.mark.parametrize(
