@@ -23,10 +23,6 @@ _ROLLING = [
 ]
 _BY_REASON = {
     "it wants the oldest members deleted, with their data, after a rolling update": _ROLLING,
-    "it wants all members deleted, with their data, for a property that has no effect": [
-        f"{group}BasicTest.test_update_group_replace"
-        for group in ("AutoscalingGroup", "InstanceGroup")
-    ],
     "it needs Heat's message bus, or heat-manage": [
         *(f"NotificationTest.test_{each}_notifications" for each in ("asg", "basic")),
         "PurgeTest.test_purge",
@@ -37,11 +33,8 @@ _BY_REASON = {
         "TemplateResourceErrorMessageTest.test_fail",
         *(f"ValidateFacadeTest.test_missing_{each}" for each in ("output", "param")),
     ],
-    "an export that lacks a resource is refused at once, and makes no failed stack": [
+    "it wants a failed adoption to make a stack, whose delete would destroy what it has adopted": [
         "AwsStackTest.test_nested_stack_adopt_fail"
-    ],
-    "a nested stack goes only with its parent": [
-        "TemplateResourceTest.test_nested_stack_delete_then_delete_parent_stack"
     ],
 }
 MISSES = {name: reason for reason, names in _BY_REASON.items() for name in names}

@@ -140,3 +140,69 @@ def test_a_launch_configuration_has_a_name_that_changes_with_it(sim):
     first, second, third = map(name_with, ("m1.tiny", "m1.small", "m1.small"))
     assert first.startswith("web-launch-")
     assert first != second == third
+
+
+def test_a_nested_stack_is_deleted_alone_and_comes_back_with_the_next_update(service, world):
+    service.wait(url := service.create(OUTER, files=FILES))
+    second = nested(service, nested(service, url, "all"), "1")
+    doomed = service.resources(second)["disk"]["physical_resource_id"]
+    (spared,) = {each["id"] for each in world.all("volumes")} - {doomed}
+    world.fault("lose_reply", service="cinder", method="DELETE", times=1)
+    for _ in range(2):
+        service.heat("DELETE", second, status=204)
+    service.wait(url, "UPDATE_COMPLETE")
+    assert [each["id"] for each in world.all("volumes")] == [spared]
+    assert "all/1 is deleted" in service.stack(url)["stack_status_reason"]
+    service.heat("GET", second, status=404)
+
+    service.heat("PATCH", url, {}, 202)
+    service.wait(url, "UPDATE_COMPLETE")
+    assert len(now := {each["id"] for each in world.all("volumes")}) == 2
+    assert spared in now
+
+
+def test_a_nested_stack_that_is_needed_or_protected_is_not_deleted(sim_service, sim):
+    net = HOT | {"resources": {"net": resource("OS::Neutron::Net")}}
+    template = {
+        "used": resource("net.yaml"),
+        "port": resource("OS::Neutron::Port", network=attr("used", "resource.net")),
+        "guarded": MEMBER | {"metadata": {"stoker": {"protect": True}}},
+    }
+    sim_service.wait(
+        url := sim_service.create(template, files=FILES | {"net.yaml": json.dumps(net)})
+    )
+    for name, why in (("used", "port needs used/net"), ("guarded", "protected")):
+        assert why in str(sim_service.heat("DELETE", nested(sim_service, url, name), status=409))
+    assert sim.holds() == {"networks": 1, "ports": 1, "volumes": 1}
+
+
+def test_other_zones_give_a_group_a_new_id_and_keep_its_servers(sim_service, sim):
+    def in_zone(zone):
+        own = {"LaunchConfigurationName": ref("config"), "AvailabilityZones": [zone]}
+        step = {"AdjustmentType": "ChangeInCapacity", "ScalingAdjustment": 1}
+        launch = {"ImageId": "cirros", "InstanceType": "m1.tiny"}
+        resources = {
+            "config": resource("AWS::AutoScaling::LaunchConfiguration", **launch),
+            "all": resource("AWS::AutoScaling::AutoScalingGroup", MinSize=1, MaxSize=2, **own),
+            "up": resource(
+                "AWS::AutoScaling::ScalingPolicy", AutoScalingGroupName=ref("all"), **step
+            ),
+        }
+        return HOT | {"resources": resources, "outputs": {"all": {"value": ref("all")}}}
+
+    def group_id():
+        shown = sim_service.resources(url)["all"]["physical_resource_id"]
+        assert sim_service.stack(nested(sim_service, url, "all"))["id"] == shown
+        assert sim_service.outputs(url)["all"] == shown
+        return shown
+
+    sim_service.wait(url := sim_service.create(in_zone("a")))
+    ids, (server,) = [group_id()], sim.all("servers")
+    for _ in range(2):
+        sim_service.heat("PUT", url, {"template": in_zone("b")}, 202)
+        sim_service.wait(url, "UPDATE_COMPLETE")
+        ids.append(group_id())
+    assert ids[0] != ids[1] == ids[2]
+    assert [each["id"] for each in sim.all("servers")] == [server["id"]]
+    sim_service.heat("POST", f"{url}/resources/up/signal", {})
+    sim.until(lambda: len(sim.all("servers")) == 2)

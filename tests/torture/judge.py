@@ -252,7 +252,7 @@ class Judge:
         )
 
     def _is_remnant(self, stranger):
-        """A purge that was to delete all of it has left only a port. With no user that is a part."""
+        """A purge that was to delete all of it has left just a port, which is then a part."""
         held = self._holdings.by_id()
         left = {held[key][0] for key in stranger.ids & held.keys()}
         return stranger.ids <= stranger.forfeits and left <= {"ports"}

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from stoker.base.errors import BadInput, Conflict, Forbidden, Missing
 from stoker.base.masking import Secrets
-from stoker.base.paths import lineage
+from stoker.base.paths import is_under, lineage
 from stoker.base.status import Status
 from stoker.base.values import Json
 from stoker.drivers.registry import DRIVERS, TYPES
@@ -22,7 +22,7 @@ from stoker.operations import stack_actions, stacks
 from stoker.operations.access import Access
 from stoker.operations.caller import Caller, Page, PageRequest
 from stoker.stacks import listing as stack_listing
-from stoker.stacks import nested_view, planner
+from stoker.stacks import nested_removal, nested_view, planner
 from stoker.stacks.as_built import as_built
 from stoker.stacks.nested_view import NestedView
 from stoker.stacks.proposal import STACKS, Proposal, StackRequest, good_inputs, propose_request
@@ -128,7 +128,10 @@ class StackRecord:
 
     def status_of(self, holder: Entry) -> tuple[Status, str]:
         """Of the nested template or group that has this entry."""
-        return nested_view.status_of(holder, self.contents.under[holder.path], self.owner.status)
+        whole, going = self.owner.status, nested_removal.path_of(self.owner)
+        if going and is_under(holder.path, going):
+            whole = Status.of("DELETE", whole.state)
+        return nested_view.status_of(holder, self.contents.under[holder.path], whole)
 
     def nested(self) -> NestedView:
         """It plans the whole stack again, so it is not for lists."""
@@ -325,8 +328,12 @@ async def restore(read_stack: Callable[[], StackRecord], key: str) -> None:
 
 
 async def delete(stack: StackRecord) -> None:
-    if not stack.owner.deleted_at:
-        owner = stack.whole()
+    if (owner := stack.owner).deleted_at:
+        return
+    if stack.path:
+        context = await stack.caller.changing_context(owner)
+        stack_actions.submit_nested_delete(context, owner, stack.path)
+    else:
         stacks.submit_delete(await stack.caller.removal_context(owner), owner)
 
 

@@ -1,4 +1,4 @@
-"""Snapshots, suspension and hooks. A command waits for the result, and an API only submits."""
+"""What a stack can do short of an apply. A command waits, and an API only submits."""
 
 from collections.abc import Callable, Collection
 from typing import TypeVar
@@ -13,7 +13,7 @@ from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
 from stoker.engine.submission import refuse_if_in_use
 from stoker.operations.stacks import require_at_rest, require_staying
-from stoker.stacks import history, lifecycle, snapshots
+from stoker.stacks import history, lifecycle, nested_removal, snapshots
 from stoker.stacks.proposal import STACKS, StackRequest
 from stoker.stacks.snapshots import Snapshot
 from stoker.stacks.spec import StackSpec
@@ -54,6 +54,14 @@ async def switch(context: Context, name: str, action: str) -> Result:
     await refuse_if_in_use(context, owner := STACKS.existing(context, name))
     submit_suspension(context, owner, action)
     return await lifecycle.resume(context, owner)
+
+
+# Nested stacks
+
+
+def submit_nested_delete(context: Context, owner: Owner, path: str) -> None:
+    if not (owner.status.is_in_progress and nested_removal.path_of(owner) == path):
+        _at_rest(context, owner, lambda: nested_removal.submit(context, owner, path))
 
 
 # Snapshots

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
 from stoker.base.values import UNKNOWN, IdOf, Json, Unknown, is_known, present, shaping
+from stoker.hot.evaluate import dig
 from stoker.hot.source import Map
 from stoker.schema import coerce
 from stoker.schema.limits import MOST_RESOURCES
@@ -22,6 +24,7 @@ from stoker.services.aws.autoscaling import FROM_AN_INSTANCE, LAUNCH_CONFIGURATI
 from stoker.services.aws.fronts import NOT_IN_HEAT, pairs
 from stoker.stacks.group_types import AutoScalingGroup
 from stoker.stacks.nodes import TemplateNode
+from stoker.stacks.spec import Origin
 
 
 def _seconds(value: Any) -> int:
@@ -46,7 +49,9 @@ _ROLLING = Prop(
     doc="Updates instances in batches.",
 )
 _COMMON: Schema = {
-    "AvailabilityZones": Prop(anything, required=True, doc="It is ignored, as in Heat."),
+    "AvailabilityZones": Prop(
+        anything, required=True, doc="It is ignored, as in Heat. A change gives the group a new id."
+    ),
     "LaunchConfigurationName": Prop(required=True, doc="The launch configuration of this stack."),
     "LoadBalancerNames": Unsupported("`AWS::ElasticLoadBalancing::LoadBalancer` is not offered"),
     "Tags": pairs("The instances' metadata."),
@@ -67,7 +72,23 @@ class InstanceGroup(AutoScalingGroup):
 
     def _roster(self, settings: Json) -> tuple[int, Iterator[str]]:
         sizes = dict.fromkeys(("min_size", "max_size"), settings.get("size"))
-        return super()._roster({"cooldown": 0} | sizes | settings)
+        roster = super()._roster({"cooldown": 0} | sizes | settings)
+        self.stack.memory[self.path] |= self._zoning
+        return roster
+
+    @cached_property
+    def _zoning(self) -> Json:
+        """Other zones make it a new group, as in Heat. They have no effect, so its members stay."""
+        before = self.stack.spec.groups.get(self.path, {})
+        zones = dig(self._properties(False), ["AvailabilityZones"])
+        if not is_known(zones):
+            zones = before.get("zones")
+        is_new = before.get("zones") not in (None, zones)
+        return {"zones": zones, "generation": before.get("generation", 0) + is_new}
+
+    @cached_property
+    def origin(self) -> Origin:
+        return self.stack.spec.origin(self.stack.name, self.stack.id, self.path, self._zoning)
 
     def _pacing(self, settings: Json, final: bool) -> Json:
         return super(AutoScalingGroup, self)._pacing(settings, final)

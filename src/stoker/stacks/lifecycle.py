@@ -15,7 +15,7 @@ from stoker.engine.preview.drift import find_drift
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
-from stoker.stacks import rollback, snapshots, suspension
+from stoker.stacks import nested_removal, rollback, snapshots, suspension
 from stoker.stacks.proposal import Choices, adopt_plan, propose
 from stoker.stacks.spec import StackSpec
 from stoker.store.records import Owner, Phase
@@ -35,6 +35,8 @@ async def resume(context: Context, owner: Owner) -> Result:
         return await suspension.carry_out(context, owner)
     if snapshots.is_at_work(owner):
         return await snapshots.carry_out(context, owner)
+    if nested_removal.path_of(owner):
+        return await nested_removal.carry_out(context, owner)
     spec, options = StackSpec.of(owner), owner.spec.options
     if options.goal is not Goal.PRESENT:
         return await runner.execute(context, owner, Plan())

@@ -82,13 +82,20 @@ class StackInputs(Struct, omit_defaults=True):
     # Whether `get_resource` gives a nested template's ARN. A stack of format 0003 gets its id.
     has_arns: bool = False
 
-    def origin(self, stack_name: str, stack_id: str, path: str) -> Origin:
+    def origin(
+        self, stack_name: str, stack_id: str, path: str, memory: Json | None = None
+    ) -> Origin:
+        """`memory` is what a group is about to remember, if not what it does now."""
         found = Origin(stack_name, stack_id, path)
         for scope in lineage(path) if self.origins else ():
             if origin := self.origins.get(scope):
                 found = msgspec.structs.replace(origin, path=relocated(path, scope, origin.path))
                 break
-        return msgspec.structs.replace(found, kept_id=self.kept_ids.get(found.key, ""))
+        found = msgspec.structs.replace(found, kept_id=self.kept_ids.get(found.key, ""))
+        memory = self.groups.get(path, {}) if memory is None else memory
+        if generation := memory.get("generation"):
+            return msgspec.structs.replace(found, kept_id=generation_id(found.own_id, generation))
+        return found
 
     def path_at(self, key: str) -> str | None:
         """The present path of the resource that has this `Origin.key` in its signal URL."""

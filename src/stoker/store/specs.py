@@ -43,6 +43,7 @@ class RunOptions(Struct, frozen=True):
     prune: frozenset[tuple[str, str]] = frozenset()
     replace_paths: frozenset[str] = frozenset()  # The paths that the user gave for `replace`.
     plan_id: str = ""  # The saved plan that is being applied.
+    removing: str = ""  # The path of a nested template or group that is deleted by itself.
 
     @property
     def is_partial(self) -> bool:
