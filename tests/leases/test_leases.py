@@ -10,7 +10,6 @@ import pytest
 from support.chaos import after_writes, trouble
 from support.lab_world import LabWorld
 from support.leases import HOST, HOSTS, NOT_FOUND, Site, iso
-from support.worlds import Survived
 
 pytestmark = pytest.mark.hosts
 
@@ -120,30 +119,16 @@ def test_the_report_when_the_removal_keeps_failing(site):
     assert site.pools() == {second: HOSTS}
 
 
-def assert_none_is_open_to_all(site):
-    assert {host for hosts in site.pools().values() for host in hosts} == set(HOSTS)
-
-
-def kill_after(site, writes, *command):
-    """Whether it was still running."""
-    try:
-        site.world.kill(after_writes(site.world, writes), site.words("lease", *command))
-    except Survived:
-        return False
-    assert_none_is_open_to_all(site)
-    return True
-
-
 @pytest.mark.thorough
 def test_a_kill_at_any_write_of_a_start_or_an_end_loses_no_host(site):
     site.enrol()
     for writes in range(1, 20):
         terms = site.terms(name := f"lease{writes}", 2, "--json")
-        in_start = kill_after(site, writes, "create", *terms)
+        in_start = site.kill_after(writes, "create", *terms)
         reservation = site.lease("create", *terms).json()["reservations"][0]["id"]
         assert site.pools() == {reservation: HOSTS[:2], "freepool": HOSTS[2:]}
         site.boot(reservation)
-        in_end = kill_after(site, writes, "delete", name, "--yes")
+        in_end = site.kill_after(writes, "delete", name, "--yes")
         site.lease("delete", name, "--yes")
         site.assert_all_free()
         if not (in_start or in_end):
@@ -154,8 +139,8 @@ def test_a_kill_at_any_write_of_a_start_or_an_end_loses_no_host(site):
 @pytest.mark.thorough
 def test_a_worker_finishes_what_a_kill_has_left_and_a_delete_works_in_mid_start(site):
     site.enrol()
-    assert kill_after(site, 4, "create", *site.terms("first", 3))
-    assert kill_after(site, 2, "delete", "first", "--yes")
+    assert site.kill_after(4, "create", *site.terms("first", 3))
+    assert site.kill_after(2, "delete", "first", "--yes")
     with site.world.worker():
         site.until("first", "DELETED")
     site.assert_all_free()
@@ -417,7 +402,7 @@ def test_no_host_is_lost_or_left_open_under_seeded_faults(sim_site, seed):
     with site.world.worker():
         for _ in range(100):
             site.world.sleep(0.3)
-            assert_none_is_open_to_all(site)
+            site.assert_none_is_open_to_all()
         site.world.heal()
         site.world.sleep(260)
     assert (site.pools(), site.servers()) == ({second: HOSTS}, [])

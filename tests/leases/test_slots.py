@@ -43,25 +43,57 @@ def test_slots_take_just_their_number_of_servers_and_leave_nothing(site):
     assert [each["status"] for each in booted] == ["ACTIVE", "ACTIVE", "ERROR"]
     assert sorted(each[HOST] for each in booted[:2]) == slots["hosts"]
     assert "no room" in book(site, "b", "--hosts", "2", code=2)
-    site.world.api("nova", "DELETE", f"/flavors/{slots['id']}")
     site.lease("delete", "a", "--yes")
     assert (site.left_of(slots["id"]), site.tenant.all("servers")) == ([], [])
     site.assert_all_free()
 
 
-def test_a_kill_at_any_write_of_a_start_or_an_end_leaves_nothing(sim_site, sim):
-    def killed_then_done(count, *words):
-        start = len(sim.log())
-        with suppress(AssertionError):  # It may need fewer writes.
-            sim.kill(lambda: len(sim.writes(start)) > count, sim_site.words("lease", *words))
-        return sim_site.lease(*words)
+def slot_and_address(site):
+    site.lease("address add", network := external_network(site.world), ADDRESS)
+    wanted = ["--instances", "1", *SIZE, "--floating-ips", "1", "--network", network]
+    return [*wanted, "--for", "1h", "--project", site.tenant.project, "--json"]
 
-    for count in range(9):
-        terms = ["--instances", "1", *SIZE, "--for", "1h", "--project", sim_site.tenant.project]
-        (slots,) = killed_then_done(count, "create", "a", *terms, "--json").json()["reservations"]
-        assert sim_site.boot(flavorRef=slots["id"])["status"] == "ACTIVE"
-        killed_then_done(count, "delete", "a", "--yes")
-        assert sim_site.left_of(slots["id"]) == []
+
+def start_and_boot(site, name, terms):
+    """It gives the id of the slots, which their flavor and aggregate have too."""
+    key = site.lease("create", name, *terms).json()["reservations"][0]["id"]
+    assert site.boot(flavorRef=key)["status"] == "ACTIVE"
+    assert [each["floating_ip_address"] for each in site.tenant.all("floatingips")] == [ADDRESS]
+    return key
+
+
+def end_and_find_nothing(site, name, key):
+    site.lease("delete", name, "--yes")
+    assert (site.left_of(key), site.tenant.all("floatingips")) == ([], [])
+    site.assert_all_free()
+
+
+def test_a_kill_at_any_write_of_a_start_or_an_end_leaves_nothing(site):
+    terms = slot_and_address(site)
+    for writes in range(1, 20):
+        in_start = site.kill_after(writes, "create", name := f"lease{writes}", *terms)
+        key = start_and_boot(site, name, terms)
+        in_end = site.kill_after(writes, "delete", name, "--yes")
+        end_and_find_nothing(site, name, key)
+        if not (in_start or in_end):
+            break
+    assert 6 <= writes < 19
+
+
+@pytest.mark.parametrize("gone", ["server", "flavor", "aggregate", "address"])
+def test_the_end_leaves_nothing_after_a_delete_by_hand(site, gone):
+    key = start_and_boot(site, "a", slot_and_address(site))
+    if gone == "server":
+        site.tenant.destroy("servers", site.servers()[0]["id"])
+    elif gone == "address":
+        site.tenant.destroy("floatingips", site.tenant.all("floatingips")[0]["id"])
+    elif gone == "flavor":
+        site.world.call("flavors", "DELETE", f"/{key}")
+    else:
+        for host in (pool := site.aggregates()[key])["hosts"]:
+            site.by_hand(key, "remove_host", host=host)
+        site.world.call("os-aggregates", "DELETE", f"/{pool['id']}")
+    end_and_find_nothing(site, "a", key)
 
 
 def test_a_flavor_gives_its_devices_and_traits(sim):

@@ -3,6 +3,9 @@
 import json
 from datetime import UTC, datetime
 
+from support.chaos import after_writes
+from support.worlds import Survived
+
 HOSTS = ["host4", "host5", "host6"]
 ADDRESS = "203.0.113.250"
 HOST = "OS-EXT-SRV-ATTR:host"
@@ -73,6 +76,19 @@ class Site:
         ran = self.lease("create", *self.terms(name, hosts, "--json", *more), code=code)
         return json.loads(ran.out)["reservations"][0]["id"] if ran.out else ran.err
 
+    def kill_after(self, writes, *command):
+        """Whether it was still running. That write is held up, so that the kill is not late."""
+        world = self.world
+        world.fault("delay", method="POST|PUT|DELETE", skip=writes - 1, times=1, seconds=1)
+        try:
+            world.kill(after_writes(world, writes), self.words("lease", *command))
+        except Survived:
+            return False
+        finally:
+            world.heal()
+        self.assert_none_is_open_to_all()
+        return True
+
     def show(self, name="first"):
         return self.lease("show", name, "--json").json()
 
@@ -103,6 +119,9 @@ class Site:
 
     def assert_all_free(self):
         assert (self.pools(), self.servers()) == ({"freepool": HOSTS}, [])
+
+    def assert_none_is_open_to_all(self):
+        assert {host for hosts in self.pools().values() for host in hosts} == set(HOSTS)
 
     def by_hand(self, pool, action, **details):
         self.world.act("os-aggregates", self.aggregates()[pool]["id"], action, details)
