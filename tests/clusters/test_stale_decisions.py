@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support.clusters import BALANCING, EVERYTHING, Fleet, health
+from support.clusters import BALANCING, EVERYTHING, NETWORK, Fleet, health
 
 from stoker.store.store import Store
 
@@ -227,3 +227,15 @@ def test_a_stopped_node_that_nothing_heals_is_updated_with_the_rest(sim):
     fleet.apply(2, {"metadata": {"release": "2"}})
     found = [(each["status"], each["metadata"]["release"]) for each in fleet.servers().values()]
     assert found == [("SHUTOFF", "2"), ("ACTIVE", "2")]
+
+
+@pytest.mark.parametrize("sort", ["cluster", "stack"])
+def test_a_delete_succeeds_if_another_ends_while_it_plans(sim, sort):
+    Fleet(sim).apply(1) if sort == "cluster" else sim.apply(NETWORK)
+    words = sim.words("delete", ["web", "--yes"], sort=sort)
+    sim.fault("delay", method="GET", seconds=20, times=1)
+    slow = sim.start(words)
+    sim.sleep(1)
+    sim.start(words).wait().expect(0)
+    assert slow.is_running
+    assert "DELETE_COMPLETE" in slow.wait().expect(0).text

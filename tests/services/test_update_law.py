@@ -83,9 +83,10 @@ def assert_plan_was_true(changes, ids_before, ids_after, before, after, has_writ
         is_ours = is_ours and not before.objects[kind, object_id].get(
             "device_owner", ""
         ).startswith("network:")
-        # The objects of a cluster are not listed one by one.
-        is_a_nodes = "cluster_id" in before.objects[kind, object_id].get("metadata", ())
-        is_announced = is_a_nodes and any(change["loses_data"] for change in changes)
+        # The objects of a cluster, and the secrets of an order, are not listed one by one.
+        is_unlisted = "cluster_id" in before.objects[kind, object_id].get("metadata", ())
+        is_unlisted |= kind == "secret" and ("secret order", ids_before[SUBJECT]) in before.objects
+        is_announced = is_unlisted and any(change["loses_data"] for change in changes)
         assert object_id in destroyed or is_announced or not is_ours, (
             f"a {kind} went, but the plan is {actions}"
         )

@@ -17,7 +17,7 @@ from stoker.engine.run.runner import Result
 from stoker.engine.submission import retry_if_stale
 from stoker.store.records import Event, Owner
 from stoker.store.specs import Goal, OwnerSpec, RunOptions
-from stoker.store.store import Stale, Store
+from stoker.store.store import JustDeleted, Stale, Store
 
 # Is given the plan before anything changes, and raises to cancel the operation.
 Review = Callable[[Preview], None]
@@ -93,6 +93,9 @@ class Owners:
         """Succeed for an owner that is deleted already, so that a delete can be repeated."""
         return Result(Verdict.DONE, self.find(context.store, name, deleted_too=True), [])
 
+    def deleted_meanwhile(self, context: Context, owner: Owner) -> Result:
+        return Result(Verdict.DONE, context.store.owner(owner.id) or owner, [])
+
     async def plan_delete(
         self, context: Context, name: str, *, keep: Sequence[str] = (), force: bool = False
     ) -> Preview:
@@ -139,7 +142,10 @@ class Owners:
                     preview.readings.forget_objects()
             return preview
 
-        preview = await retry_if_stale(attempt)
+        try:
+            preview = await retry_if_stale(attempt)
+        except JustDeleted:
+            return self.deleted_meanwhile(context, owner)
         return await runner.execute(context, owner, Plan(), preview.readings)
 
     async def forget(self, context: Context, name: str) -> Result:

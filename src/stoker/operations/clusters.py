@@ -33,7 +33,7 @@ from stoker.store.documents import Documents
 from stoker.store.paging import PageRequest
 from stoker.store.records import Event, Owner
 from stoker.store.specs import Goal, RunOptions
-from stoker.store.store import Stale, Store
+from stoker.store.store import JustDeleted, Stale, Store
 
 
 @dataclass(frozen=True)
@@ -266,7 +266,10 @@ async def delete(context: Context, name: str, review: Review, *, force: bool) ->
         for each in Documents(context.store, journal.RECEIVER).all(about=owner.id)
     ]
     review(shown)
-    operations.submit_delete(context, owner, RunOptions(Goal.ABSENT, forced=shown.forced))
+    try:
+        operations.submit_delete(context, owner, RunOptions(Goal.ABSENT, forced=shown.forced))
+    except JustDeleted:
+        return CLUSTERS.deleted_meanwhile(context, owner)
     return await operations.resume(context, owner)
 
 

@@ -1,6 +1,7 @@
 """What a user can ask of a stack. A command waits for the result, and an API only submits."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from stoker.base.errors import BadInput, Conflict, Missing
@@ -27,7 +28,7 @@ from stoker.stacks.saved_plan import SavedPlan
 from stoker.stacks.spec import Settings, StackSpec
 from stoker.store.records import Entry, Event, Owner
 from stoker.store.specs import Goal, RunOptions
-from stoker.store.store import Stale
+from stoker.store.store import JustDeleted, Stale
 
 USUAL_MINUTES = 60
 MARKED = "Marked unhealthy by api"
@@ -237,7 +238,8 @@ async def submit_apply(
 
 
 def submit_delete(context: Context, owner: Owner) -> None:
-    runner.submit_removal(context, owner, RunOptions(Goal.ABSENT))
+    with suppress(JustDeleted):
+        runner.submit_removal(context, owner, RunOptions(Goal.ABSENT))
 
 
 def submit_forget(context: Context, owner: Owner) -> None:

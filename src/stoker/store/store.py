@@ -74,6 +74,13 @@ class Stale(Conflict):
         super().__init__(f"another command or request has just changed {owner.sort} {owner.name!r}")
 
 
+class JustDeleted(Conflict):
+    """The owner has been deleted since it was read. To a delete, that is success."""
+
+    def __init__(self, owner: Owner) -> None:
+        super().__init__(f"another command has just deleted {owner.sort} {owner.name!r}")
+
+
 class Outline(NamedTuple):
     """An owner without its spec, which may be large."""
 
@@ -385,7 +392,7 @@ class Store:
         with self.write() as connection:
             connection.execute(_LOCK_OWNER, {"this": owner.id})
             if not (newest := self.owner(owner.id)) or newest.deleted_at is not None:
-                raise Conflict(f"another command has just deleted {owner.sort} {owner.name!r}")
+                raise JustDeleted(owner)
         was_current = owner.version == newest.version
         for each in fields(Owner):
             setattr(owner, each.name, getattr(newest, each.name))
