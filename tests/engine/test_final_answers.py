@@ -8,14 +8,14 @@ from support.parts import PUBLIC_KEY, balancer, network, resource
     ("status", "template", "path"),
     [(501, balancer(), "/healthmonitors"), (401, network(), "/subnets")],
 )
-def test_it_fails_within_minutes(sim, status, template, path):
-    sim.fault("reject", method="POST", path=path, status=status)
-    start = sim.now()
-    assert str(status) in sim.apply(template, code=1).out
-    assert sim.now() - start < 180
-    sim.heal()
-    sim.delete()
-    assert sim.holds() == {}
+@pytest.mark.thorough
+def test_it_fails_within_minutes(world, status, template, path):
+    world.fault("reject", method="POST", path=path, status=status)
+    ran = world.stack("apply", *world.apply_arguments(template, "--timeout", "3m")).expect(1)
+    assert str(status) in ran.out and "timed out" not in ran.out
+    world.heal()
+    world.delete()
+    assert world.holds() == {}
 
 
 def test_a_resource_that_has_failed_before_its_create_fails_in_the_same_way_again(world):

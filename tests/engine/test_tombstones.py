@@ -112,15 +112,23 @@ def test_so_it_does_after_a_create_that_may_still_be_on_its_way(sim, kind):
     _assert_a_second_create_stays(sim, kind, 504)
 
 
-@pytest.mark.parametrize(("status", "seconds"), [(503, 0), (504, 700), (504, 30 * 86400)])
-def test_an_object_made_by_hand_later_is_left(sim, status, seconds):
-    sim.fault("reject", status=status, times=1, method="POST", path="/os-keypairs")
-    sim.apply({"key": resource("OS::Nova::KeyPair", name="web", public_key=PUBLIC_KEY)})
-    sim.delete()
-    sim.sleep(seconds)
-    sim.call("os-keypairs", "POST", body={"keypair": {"name": "web", "public_key": PUBLIC_KEY}})
-    sim.apply(network(), name="another")
-    assert len(sim.all("os-keypairs")) == 1
+def test_an_object_made_by_hand_later_is_left(world):
+    _assert_a_later_key_pair_stays(world, 503, 0)
+
+
+@pytest.mark.parametrize("seconds", [700, 30 * 86400])
+def test_so_it_is_long_after_a_create_that_may_have_been_on_its_way(sim, seconds):
+    _assert_a_later_key_pair_stays(sim, 504, seconds)
+
+
+def _assert_a_later_key_pair_stays(world, status, seconds):
+    world.fault("reject", status=status, times=1, method="POST", path="/os-keypairs")
+    world.apply({"key": resource("OS::Nova::KeyPair", name="web", public_key=PUBLIC_KEY)})
+    world.delete()
+    world.sleep(seconds)
+    world.call("os-keypairs", "POST", body={"keypair": {"name": "web", "public_key": PUBLIC_KEY}})
+    world.apply(network(), name="another")
+    assert len(world.all("os-keypairs")) == 1
 
 
 def test_a_key_pair_that_lands_after_its_stack_is_deleted_is_swept(sim):

@@ -51,6 +51,37 @@ def test_a_signal_with_a_restricted_credential_does_not_end_the_autoscaling(sim)
         await_size(service, url, 3)
 
 
+@pytest.mark.lab
+@pytest.mark.thorough
+def test_nor_does_it_once_that_credential_is_deleted(tmp_path):
+    with closing(LabWorld(tmp_path)) as lab, Service(lab) as service:
+        url, alarm = scaling(service)
+        token = lab.credential_token(name="restricted")
+        service.heat("POST", f"{url}/resources/grow/signal", token=token)
+        await_size(service, url, 2)
+        path = f"/users/{lab.user_id()}/application_credentials"
+        (made,) = lab.api("keystone", "GET", f"{path}?name=restricted")["application_credentials"]
+        lab.api("keystone", "DELETE", f"{path}/{made['id']}")
+        service.send("POST", alarm, by=None).expect(200)
+        await_size(service, url, 3)
+
+
+@pytest.mark.thorough
+def test_an_alarms_scale_out_during_a_plan_is_not_overwritten(service, world):
+    _, alarm = scaling(service)
+    world.fault("delay", service="glance", seconds=15, times=1)  # The plan looks the image up.
+    more = SCALING["resources"] | {"boot": volume(image="cirros")}
+    file = world.template(more, outputs=SCALING["outputs"])
+    options = ["--yes", "--take-over", "--signal-url", service.url]
+    slow = world.start(world.words("apply", ["web", "-t", file, *options]))
+    world.until(lambda: world.fired() == [1])
+    service.send("POST", alarm, by=None).expect(200)
+    world.until(lambda: len(world.all("volumes")) == 2)
+    members = {each["id"] for each in world.all("volumes")}
+    slow.wait().expect(0)
+    assert {each["id"] for each in world.all("volumes")} == {*members, world.ids()["boot"]}
+
+
 @pytest.mark.exhaustive
 def test_a_keystone_that_is_too_busy_rejects_no_token_and_kills_no_trust(sim_service, sim):
     url, alarm = scaling(sim_service)

@@ -151,6 +151,14 @@ def test_force_does_not_delete_a_kept_object_that_is_in_the_way(sim):
 
 
 @thorough
+def test_a_stack_that_the_api_has_tagged_keep_is_kept(service, world):
+    service.wait(service.create({"data": volume()}, tags="keep"))
+    service.wait(service.create({"data": volume()}, name="scratch"))
+    world.purge("--yes")
+    assert [each["id"] for each in world.all("volumes")] == [world.ids()["data"]]
+
+
+@thorough
 def test_a_heat_stack_that_is_tagged_keep_is_still_kept_after_its_adoption(world):
     heat = heat_of(world)
     heat.tags = ["keep", "prod"]

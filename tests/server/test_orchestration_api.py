@@ -1,6 +1,8 @@
 """Heat's API, as its clients use it."""
 
+import base64
 import json
+import re
 
 import pytest
 from support.parts import attr, group, network, port, ref, resource, server, value, volume
@@ -185,25 +187,25 @@ def test_a_stack_outlives_the_service_that_took_it(sim):
     assert sim.census()["servers"] == 1
 
 
-def test_validation_needs_no_values_and_names_what_is_wrong(sim_service):
-    parameters = sim_service.heat("POST", "/validate", {"template": SIZED})["Parameters"]
+@pytest.mark.thorough
+def test_validation_needs_no_values_and_names_what_is_wrong(service):
+    parameters = service.heat("POST", "/validate", {"template": SIZED})["Parameters"]
     assert parameters["label"]["Type"] == "String"
     # Horizon posts its form back, so a mask would become the password.
     assert parameters["password"]["Default"] == "opensesame"
     defaults = {"template": SIZED, "environment": {"parameter_defaults": {"password": "other"}}}
-    parameters = sim_service.heat("POST", "/validate", defaults)["Parameters"]
+    parameters = service.heat("POST", "/validate", defaults)["Parameters"]
     assert parameters["password"]["Default"] == "other"
     wrong = {"template": HOT | {"resources": {"a": volume(sise=2)}}}
     assert (
-        "did you mean 'size'"
-        in sim_service.heat("POST", "/validate", wrong, 400)["error"]["message"]
+        "did you mean 'size'" in service.heat("POST", "/validate", wrong, 400)["error"]["message"]
     )
     unknown = {
         "stack_name": "web",
         "template": HOT | {"resources": network() | {"s": server(image="x")}},
     }
-    assert "no image" in sim_service.heat("POST", "/stacks", unknown, 400)["error"]["message"]
-    assert sim_service.heat("GET", "/stacks")["stacks"] == []
+    assert "no image" in service.heat("POST", "/stacks", unknown, 400)["error"]["message"]
+    assert service.heat("GET", "/stacks")["stacks"] == []
 
 
 def test_every_type_describes_itself(sim_service):
@@ -299,3 +301,28 @@ def test_a_detailed_list_may_end_in_a_slash_like_any_other_address(sim_service):
     (detailed,) = sim_service.heat("GET", "/stacks/detail")["stacks"]
     assert "parameters" in detailed
     assert sim_service.heat("GET", "/stacks/detail/")["stacks"] == [detailed]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("world", [pytest.param("lab", marks=pytest.mark.lab)], indirect=True)
+def test_a_deployment_reaches_the_server_of_another_stack(service, world):
+    config = resource("OS::Heat::SoftwareConfig", group="script", config="date")
+    host = network() | {"server": server(user_data_format="SOFTWARE_CONFIG"), "config": config}
+    service.wait(url := service.create(host))
+    ends = {
+        key: service.resources(url)[key]["physical_resource_id"] for key in ("server", "config")
+    }
+    app = service.create({"run": resource("OS::Heat::SoftwareDeployment", **ends)}, name="app")
+
+    told = world.get("servers", ends["server"], "admin")["OS-EXT-SRV-ATTR:user_data"]
+    address = re.search(rf"{service.url}/signals/[\w/-]+", base64.b64decode(told).decode())[0]
+
+    def deployments():
+        return service.send("GET", address, by=None).expect(200)["deployments"]
+
+    world.until(deployments)
+    (job,) = deployments()
+    inputs = {each["name"]: each["value"] for each in job["inputs"]}
+    assert (job["config"], inputs["deploy_server_id"]) == ("date", ends["server"])
+    service.send("POST", inputs["deploy_signal_id"], {}, by=None).expect(200)
+    service.wait(app)

@@ -88,12 +88,14 @@ def test_a_rule_for_all_ports_is_settled(world):
     world.assert_settled(template)
 
 
-def test_a_port_can_have_160_groups(sim):
+def test_a_port_can_have_160_groups(world):
+    room = {"quota": {"security_group": 200, "security_group_rule": 1000}}
+    world.api("neutron", "PUT", f"/quotas/{world.project_id}", room, by="admin")
     groups = {f"g{n}": resource("OS::Neutron::SecurityGroup") for n in range(160)}
-    sim.apply(network() | groups | {"port": port(security_groups=[*map(ref, groups)])})
-    sim.delete()
-    assert sim.census() == {}
-    assert max(len(each["path"]) for each in sim.log()) < 8000
+    world.apply(network() | groups | {"port": port(security_groups=[*map(ref, groups)])})
+    world.delete()
+    assert world.census() == {}
+    assert max(len(each["path"]) for each in world.log()) < 8000
 
 
 def test_additions_are_reported_and_left_until_they_are_pruned(world):

@@ -69,17 +69,17 @@ def test_a_create_that_a_worker_completes_during_the_plan_is_not_rolled_back(wor
 
 
 @pytest.mark.parametrize("delay", [2, 6, 14, 25])
-def test_an_apply_that_takes_over_from_a_delete_never_claims_a_volume_that_is_gone(sim, delay):
+def test_an_apply_that_takes_over_from_a_delete_never_claims_a_volume_that_is_gone(world, delay):
     template = {"data": volume(), "image": resource("OS::Heat::Value", value=1)}
-    sim.apply(template)
-    sim.fault("delay", method="DELETE", path="/volumes/", seconds=delay)
-    deleting = start(sim, "delete", "web", "--yes")
-    sim.until(lambda: sim.fired() == [1])
-    ran = sim.stack("apply", *sim.apply_arguments(template, "--yes", "--take-over"))
+    world.apply(template)
+    world.fault("delay", method="DELETE", path="/volumes/", seconds=delay)
+    deleting = start(world, "delete", "web", "--yes")
+    world.until(lambda: world.fired() == [1])
+    ran = world.stack("apply", *world.apply_arguments(template, "--yes", "--take-over"))
     deleting.wait()
-    sim.sleep(60)
+    world.sleep(delay + 10)
     assert ran.code == 0, ran.text
-    assert [each["id"] for each in sim.all("volumes")] == [sim.ids()["data"]]
+    assert [each["id"] for each in world.all("volumes")] == [world.ids()["data"]]
 
 
 def start_slow_delete(sim, *more):
