@@ -27,7 +27,8 @@ from stoker.engine.controller.pool import ANYTHING, LETTING_GO
 from stoker.engine.controller.tasks import TIME_LIMIT, Task
 from stoker.engine.model.plan import Plan, single_plan
 from stoker.engine.run.context import Context
-from stoker.services.nova.server import TASK, Server
+from stoker.services.nova.server import Server
+from stoker.services.nova.server_reading import TASK
 from stoker.services.octavia.member import Member
 from stoker.services.senlin.profiles import STACK
 from stoker.store.records import Owner, Phase

@@ -19,7 +19,8 @@ from stoker.engine.model.ledger import Ledger
 from stoker.engine.run.context import Context
 from stoker.schema import limits
 from stoker.services.nova.hosts import compute_services
-from stoker.services.nova.server import TASK, Server
+from stoker.services.nova.server import Server
+from stoker.services.nova.server_reading import TASK
 from stoker.services.senlin.policies import BY_HOST, BY_STATUS, BY_URL, REBOOT
 from stoker.store.records import Entry, Phase
 

@@ -13,7 +13,8 @@ from stoker.heat_migration.tree import HeatResource
 from stoker.services.cinder.volume import attachment_records
 from stoker.services.glance.image import snapshot_ids
 from stoker.services.neutron.base import where
-from stoker.services.nova.server import ROOT_VOLUME, TASK, holding
+from stoker.services.nova.server import ROOT_VOLUME, holding
+from stoker.services.nova.server_reading import TASK
 from stoker.services.nova.server_volumes import VOLUMES
 
 # These errors come from the delete itself, which Heat sends only once a `Snapshot` copy is made.

@@ -1,10 +1,8 @@
 """Nova's servers."""
 
 import base64
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -17,18 +15,19 @@ from stoker.drivers.collection import RestDriver, segment
 from stoker.drivers.description import Chosen, Description, FoundObject
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.marker import Marker, unmarked
-from stoker.drivers.obstacle import Nature, Obstacle, Remedy, openstack
+from stoker.drivers.obstacle import Obstacle, Remedy, openstack
 from stoker.drivers.order import After
 from stoker.drivers.purge_rules import Delete, needs, used_by, uses
 from stoker.services.cinder.metadata import added_keys
-from stoker.services.cinder.volume import attachment_obstacles
 from stoker.services.glance.image import Image, snapshot_devices
 from stoker.services.neutron.base import where
-from stoker.services.neutron.users import PortUsers, server_of
+from stoker.services.neutron.users import server_of
+from stoker.services.nova import server_obstacles
 from stoker.services.nova.dialect import NOVA
 from stoker.services.nova.server_description import attachments_among, describe_server
+from stoker.services.nova.server_obstacles import ATTACHMENTS, added_ports, added_volumes
 from stoker.services.nova.server_parts import DEVICES
-from stoker.services.nova.server_ports import port_fields
+from stoker.services.nova.server_reading import CAN_DETACH, LEFT, NOVAS_PORT, STUCK, TASK, completed
 from stoker.services.nova.server_type import SERVER_TYPE
 from stoker.services.nova.server_volumes import (
     IMAGE_VOLUMES,
@@ -36,43 +35,17 @@ from stoker.services.nova.server_volumes import (
     attached_ids,
     boot_time_devices,
     detachable_ids,
-    find_image_volumes,
-    image_volumes_to_delete,
     stuck_volume,
     volume_devices,
-    volume_obstacles,
 )
 
-TASK = "OS-EXT-STS:task_state"
 ROOT_VOLUME = "root_volume"  # A field of a volume-backed server that Stoker has not made.
 RECENT = 120.0  # Seconds for which a list of changes is asked to go back.
-_CAN_DETACH = ("ACTIVE", "PAUSED", "SHUTOFF")
-_MOVING = {"reserved", "attaching", "detaching"}  # Statuses of a volume.
 _POLICIES = {"imageRef": "REBUILD", "flavorRef": "RESIZE", "user_data": "REPLACE"}
 _NOT_SENT = ("policies", "port_tags", "generation", "remedy", "restores")
 _CREATE_ONLY = ("networks", "generation")
-# Fields of a reading: the port of a server whose network Nova has picked, and the statuses of the
-# volumes that a deleted server has left.
-_NOVAS_PORT, _LEFT = "novas_port", "volumes_left"
-_MOVING_SINCE, _STUCK = "volumes_moving_since", "stuck_volumes"
 _ACTIONS = {"restore", "confirmResize", "revertResize", "os-start"}
-LONGEST_ATTACH = 300.0  # Seconds. A volume that takes longer to attach or detach is stuck.
-_ATTACHMENTS = "/os-volume_attachments"
 _CONSOLES = {"novnc": "vnc", "spice-html5": "spice", "serial": "serial", "webmks": "mks"}
-
-
-def lock_obstacle(server: Json) -> Obstacle:
-    """An admin's delete would pass through a lock, so we honour it ourselves."""
-    unlock = Call(NOVA, "POST", f"/servers/{server['id']}/action", {"unlock": None})
-    return Obstacle(
-        Nature.FOREIGN,
-        "lock",
-        server["id"],
-        "protects the server",
-        openstack("server unlock", server["id"]),
-        Remedy.cutting("unlock the server", unlock),
-        name=server["name"],
-    )
 
 
 def holding(ports: Sequence[str], volumes: Sequence[str]) -> Json:
@@ -103,7 +76,7 @@ def _port_changes(item: Item, wanted: Json) -> Json:
     detach = [port for port in item.fields.get("ports", []) if port in live and port not in ports]
     attach = [{"port_id": port} | _tagged(wanted, port) for port in ports if port not in live]
     found: Json = {"ports": {"detach": detach, "attach": attach}} if detach or attach else {}
-    if "groups" in (port := item.seen.get(_NOVAS_PORT, {})):
+    if "groups" in (port := item.seen.get(NOVAS_PORT, {})):
         groups = wanted.get("security_groups") or port["default"]
         found |= {"security_groups": groups} if set(groups) != set(port["groups"]) else {}
     return found
@@ -251,7 +224,7 @@ class Server(RestDriver):
         return ports | {f"volume:{volume}" for volume in volume_devices(fields)}
 
     def without(self, item: Item, claims: set[str]) -> Json | None:
-        if item.seen["status"] not in _CAN_DETACH or any(c.startswith("volume:") for c in claims):
+        if item.seen["status"] not in CAN_DETACH or any(c.startswith("volume:") for c in claims):
             return None
         ports = [port for port in item.fields.get("ports", []) if f"port:{port}" not in claims]
         return item.fields | {"ports": ports}
@@ -276,79 +249,7 @@ class Server(RestDriver):
         return await self.post(self.path, {"server": server, **hints})
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
-        readings = await super().read(items)
-        there = [
-            (i, each) for i, each in zip(items, readings, strict=True) if isinstance(each, dict)
-        ]
-        settled = [
-            (item, server)
-            for item, server in there
-            if not item.deleting and self.condition(server).state is State.READY
-        ]
-        await self._read_ports(settled)
-        await self._read_volumes(settled)
-        for item, server in there:
-            if IMAGE_VOLUMES in item.seen:  # The image may be gone by now.
-                server.setdefault(IMAGE_VOLUMES, item.seen[IMAGE_VOLUMES])
-                continue
-            found = await find_image_volumes(self, item, server)
-            if found or server["status"] != "BUILD":
-                server[IMAGE_VOLUMES] = found
-        return [
-            await self._remains(item) if reading is None else reading
-            for item, reading in zip(items, readings, strict=True)
-        ]
-
-    async def _read_ports(self, settled: Sequence[tuple[Item, Json]]) -> None:
-        by_server = defaultdict(list)
-        for port in await where(self.cloud, "/ports", "device_id", [i.id for i, _ in settled]):
-            by_server[port["device_id"]].append(port)
-        for item, server in settled:
-            ports = by_server[item.id]
-            server |= port_fields(server, ports) | {"flavorRef": server["flavor"]["id"]}
-            server["imageRef"] = server["image"] and server["image"]["id"]
-            if ports and item.fields.get("networks") == "auto":
-                port = min(ports, key=lambda port: port["created_at"])
-                server[_NOVAS_PORT] = {"id": port["id"]}
-                if port.get("port_security_enabled", True):
-                    usual = await where(self.cloud, "/security-groups", "name", ["default"])
-                    server[_NOVAS_PORT]["groups"] = port["security_groups"]
-                    server[_NOVAS_PORT]["default"] = [g["id"] for g in usual if self.in_project(g)]
-
-    async def _read_volumes(self, settled: Sequence[tuple[Item, Json]]) -> None:
-        """Nova lists a volume from the start of its attach. Only Cinder shows how far that is."""
-        ids = [each for item, _ in settled for each in detachable_ids(item.fields)]
-        volumes = await self.peer("volume", RestDriver).fetch(ids)
-        for item, server in settled:
-            attached, detachable = attached_ids(server), detachable_ids(item.fields)
-            missing = [each for each in detachable if each not in attached]
-            server[DEVICES] = [
-                d for d in item.fields.get(DEVICES, []) if d.get("uuid") not in missing
-            ]
-            if IMAGE_VOLUMES in item.seen:  # One that was detached is no longer the server's.
-                server[IMAGE_VOLUMES] = [e for e in item.seen[IMAGE_VOLUMES] if e in attached]
-            statuses = {e: (volumes[e] or {}).get("status") for e in detachable if e in attached}
-            moving = {key: status for key, status in statuses.items() if status in _MOVING}
-            if server["status"] in _CAN_DETACH and moving:
-                now = self.cloud.clock.now()
-                server[_MOVING_SINCE] = since = item.seen.get(_MOVING_SINCE, now)
-                if now - since < LONGEST_ATTACH:
-                    server[TASK] = "attaching or detaching a volume"
-                else:
-                    server[_STUCK] = moving
-
-    async def _remains(self, item: Item) -> Json | None:
-        """A server does not count as gone until the volumes that Nova made for it are."""
-        if not (volumes := await image_volumes_to_delete(self, item)):
-            return None
-        left = {each["id"]: each["status"] for each in volumes}
-        return item.seen | {
-            "status": "DELETED",
-            TASK: None,
-            VOLUMES: [],
-            "locked": False,
-            _LEFT: left,
-        }
+        return await completed(self, items, await super().read(items))
 
     async def confirm(
         self, ids: Collection[str], listed: Sequence[Json], path: str = ""
@@ -364,7 +265,7 @@ class Server(RestDriver):
 
     def condition(self, seen: Json) -> Condition:
         status, task = seen["status"], seen.get(TASK)
-        if left := seen.get(_LEFT):
+        if left := seen.get(LEFT):
             if set(left.values()) == {"deleting"}:
                 return Condition(State.GOING, "Cinder is deleting its boot volume")
             return Condition(State.BROKEN, "the server is gone, but its boot volume is left")
@@ -400,7 +301,7 @@ class Server(RestDriver):
         if item.seen["status"] == "VERIFY_RESIZE":
             is_right = item.seen["flavorRef"] == wanted["flavorRef"]
             return {"confirmResize" if is_right else "revertResize": True}
-        return {_STUCK: item.seen[_STUCK]} if _STUCK in item.seen else {}
+        return {STUCK: item.seen[STUCK]} if STUCK in item.seen else {}
 
     def _changed_fields(self, item: Item, wanted: Json) -> Json:
         apart = {"ports", "user_data", "security_groups", DEVICES, *_CREATE_ONLY, *_NOT_SENT}
@@ -427,7 +328,7 @@ class Server(RestDriver):
 
     def first(self, changes: Json) -> Json:
         """The resize comes before the rebuild, as a new image may need the larger flavor."""
-        if steps := changes.keys() & {*_ACTIONS, _STUCK}:
+        if steps := changes.keys() & {*_ACTIONS, STUCK}:
             return {name: changes[name] for name in steps}
         rebuild = [*self.erasing, "preserve_ephemeral", "restores"]
         slow = [["ports"], [DEVICES], ["flavorRef"], rebuild, ["adminPass"]]
@@ -439,8 +340,8 @@ class Server(RestDriver):
 
     async def update(self, item: Item, changes: Json) -> None:
         send = self.cloud.send
-        if _STUCK in changes:
-            raise Impeded(*map(stuck_volume, changes[_STUCK].items()))
+        if STUCK in changes:
+            raise Impeded(*map(stuck_volume, changes[STUCK].items()))
         for action in changes.keys() & _ACTIONS:
             try:
                 await send(self._action(item.id, action))
@@ -458,13 +359,13 @@ class Server(RestDriver):
         if "security_groups" in changes:
             body = {"port": {"security_groups": changes["security_groups"]}}
             await send(
-                self.peer("port", RestDriver).call("PUT", item.seen[_NOVAS_PORT]["id"], "", body)
+                self.peer("port", RestDriver).call("PUT", item.seen[NOVAS_PORT]["id"], "", body)
             )
         if ports := changes.get("ports"):
             await self._swap(item, "/os-interface", "interfaceAttachment", **ports)
         if volumes := changes.get(DEVICES):
             attach = [e for e in volumes["attach"] if e["volumeId"] not in attached_ids(item.seen)]
-            await self._swap(item, _ATTACHMENTS, "volumeAttachment", volumes["detach"], attach)
+            await self._swap(item, ATTACHMENTS, "volumeAttachment", volumes["detach"], attach)
         if changes.keys() & set(self.erasing):
             await self._rebuild(item, changes)
         if "flavorRef" in changes:
@@ -528,11 +429,11 @@ class Server(RestDriver):
         await self.update(item, {"tags": item.marker.in_tags(unmarked(item.seen)["tags"])})
 
     async def unmark(self, item: Item) -> None:
-        if Marker.on(item.seen) and _LEFT not in item.seen:
+        if Marker.on(item.seen) and LEFT not in item.seen:
             await self.update(item, {"tags": unmarked(item.seen)["tags"]})
 
     async def delete(self, item: Item) -> None:
-        if left := item.seen.get(_LEFT):
+        if left := item.seen.get(LEFT):
             for volume_id in (each for each, status in left.items() if status != "deleting"):
                 await self.cloud.send(self.peer("volume", RestDriver).call("DELETE", volume_id))
         elif item.seen["status"] == "SOFT_DELETED":  # It would keep its ports and volumes.
@@ -541,28 +442,7 @@ class Server(RestDriver):
             await super().delete(item)
 
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
-        # A delete fails if a trunk is on a port that Nova made, and only such ports stay bound.
-        failed = [item.id for item in items if item.deleting and item.seen["status"] == "ERROR"]
-        ports = await where(self.cloud, "/ports", "device_id", failed)
-        ports = [port for port in ports if port.get("trunk_details")]
-        users = await PortUsers.of(self, ports, trunks=True)
-        found = {item.id: await self._volume_obstacles(item) for item in items}
-        for item in items:
-            found[item.id] += [lock_obstacle(item.seen)] if item.seen.get("locked") else []
-        for port in ports:
-            found[port["device_id"]] += users.trunks_on(port, part_of=users.network_of(port))
-        return [found[item.id] for item in items]
-
-    async def _volume_obstacles(self, item: Item) -> list[Obstacle]:
-        going = await image_volumes_to_delete(self, item)
-        can_detach, ours = item.seen["status"] in _CAN_DETACH, volume_devices(item.fields)
-        links = [
-            self._volume_link(item, volume)
-            for volume in item.seen.get(VOLUMES, [])
-            if volume["id"] not in (each["id"] for each in going)
-            and (volume["delete_on_termination"] or (can_detach and volume["id"] not in ours))
-        ]
-        return links + await volume_obstacles(self, item, going)
+        return await server_obstacles.of_delete(self, items)
 
     async def describe(self, found: Located, chosen: Chosen) -> Description:
         return await describe_server(self, found.seen, chosen)
@@ -572,72 +452,12 @@ class Server(RestDriver):
 
     async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         return [
-            [*self._added_ports(item), *self._added_volumes(item), *added_keys(self, item)]
+            [*added_ports(self, item), *added_volumes(self, item), *added_keys(self, item)]
             for item in items
         ]
 
-    def _added_ports(self, item: Item) -> list[Obstacle]:
-        ours = [*item.fields.get("ports", []), item.seen.get(_NOVAS_PORT, {}).get("id")]
-        return [
-            Obstacle(
-                Nature.LINK,
-                "interface",  # Not "port": it is an addition even if a stack has made the port.
-                port,
-                "is plugged into the server",
-                openstack("server remove port", item.id, port),
-                Remedy.cutting("detach it", self.call("DELETE", item.id, f"/os-interface/{port}")),
-                prop="networks",
-            )
-            for port in item.seen.get("ports", [])
-            if port not in ours
-        ]
-
-    def _added_volumes(self, item: Item) -> list[Obstacle]:
-        """Each has the id that an attachment's entry has, so the engine knows those of stacks."""
-        ours = [*volume_devices(item.fields), *item.seen.get(IMAGE_VOLUMES, [])]
-        return [
-            replace(
-                self._volume_link(item, {"id": volume, "delete_on_termination": False}),
-                kind="volume attachment",
-                id=f"{item.id}/{volume}",
-                relation="joins a volume to the server",
-                prop="volumes",
-            )
-            for volume in attached_ids(item.seen)
-            if volume not in ours
-        ]
-
-    def _volume_link(self, item: Item, volume: Json) -> Obstacle:
-        """`delete_on_termination` is cleared first. Unlike a detach, that works in ERROR too."""
-        detach = self.call("DELETE", item.id, f"{_ATTACHMENTS}/{volume['id']}")
-        is_flagged = volume["delete_on_termination"]
-        body = {"volumeAttachment": {"volumeId": volume["id"], "delete_on_termination": False}}
-        spare = replace(detach, method="PUT", body=body, microversion="2.85")
-        return Obstacle(
-            Nature.LINK,
-            "volume",
-            volume["id"],
-            "would be deleted with the server" if is_flagged else "is attached to the server",
-            openstack("server remove volume", item.id, volume["id"]),
-            Remedy.cutting("spare it", spare)
-            if is_flagged
-            else Remedy.cutting("detach it", detach),
-            optional=not is_flagged,
-        )
-
     async def write_obstacles(self, item: Item, refusal: Refused) -> list[Obstacle]:
-        ports = await where(self.cloud, "/ports", "id", item.fields.get("ports", []))
-        bound = [p for p in ports if server_of(p) not in ("", item.id) and self.in_project(p)]
-        users = await PortUsers.of(self, bound, trunks=False)
-        holders = (each for port in bound for each in users.holders_of(port))
-        volumes = [e for e in volume_devices(item.fields) if e not in attached_ids(item.seen)]
-        records = await attachment_obstacles(self, volumes)
-        return [
-            *([lock_obstacle(item.seen)] if item.seen.get("locked") else []),
-            # A server of the same owner gives the port up in its own update or delete.
-            *(each for each in holders if not item.marker.shares_owner(each.marker)),
-            *(record for of_volume in records.values() for record in of_volume),
-        ]
+        return await server_obstacles.of_write(self, item)
 
     def _action(self, server_id: str, action: str, details: Json | None = None) -> Call:
         return self.call("POST", server_id, "/action", {action: details})

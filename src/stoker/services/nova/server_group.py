@@ -13,7 +13,7 @@ from stoker.drivers.obstacle import Nature, Obstacle, openstack
 from stoker.drivers.purge_rules import Delete
 from stoker.schema.properties import Prop, PropertyError, at_least, one_of
 from stoker.services.nova.base import ImmediateDriver
-from stoker.services.nova.server import TASK
+from stoker.services.nova.server_reading import TASK
 
 
 def _server_group(fields: Json, expansion: Expansion) -> Json:

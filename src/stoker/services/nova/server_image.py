@@ -12,7 +12,7 @@ from stoker.drivers.base import READY, Condition, Driver, Item, Reading, State
 from stoker.drivers.collection import RestDriver
 from stoker.drivers.marker import MARKER_KEY, OWNER_KEY, Marker
 from stoker.services.glance.image import Image, snapshot_devices
-from stoker.services.nova.server import TASK
+from stoker.services.nova.server_reading import TASK
 
 IDLE_READS = 3  # With the server idle for this many reads, no upload is coming.
 

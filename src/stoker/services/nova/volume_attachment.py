@@ -22,8 +22,9 @@ from stoker.services.cinder.volume import (
     reset_status,
 )
 from stoker.services.nova.dialect import NOVA
-from stoker.services.nova.server import TASK, lock_obstacle
+from stoker.services.nova.server_obstacles import lock_obstacle
 from stoker.services.nova.server_parts import DEVICES
+from stoker.services.nova.server_reading import TASK
 from stoker.services.nova.server_volumes import VOLUMES, attachment_id
 
 
