@@ -227,3 +227,15 @@ def test_mixed_bookings_never_overbook(tmp_path, seed):
                     used.update({name: each.count * n for name, n in each.size.items()})
                 assert used <= capacity(host)
     assert 20 < booked < 80
+
+
+@pytest.mark.parametrize("path", ["/inventories$", "/os-extra_specs$"])
+def test_a_start_that_is_refused_halfway_through_an_object_leaves_nothing(site, path):
+    refusal = {"status": 429, "headers": {"Retry-After": "100"}, "times": 1}
+    site.world.fault("reject", method="PUT|POST", path=path, **refusal)
+    terms = ["--instances", "1", *SIZE, "--for", "1h", "--project", site.tenant.project]
+    site.world.run(site.words("lease", "create", "a", *terms, "--timeout", "15s"))
+    key = site.show("a")["reservations"][0]["id"]
+    assert site.world.fired() == [1]
+    site.lease("delete", "a", "--yes")
+    assert site.left_of(key) == []

@@ -332,6 +332,19 @@ def test_outputs_show_what_later_resources_add(world):
     world.delete()
 
 
+def test_a_servers_addresses_follow_its_floating_ip_at_once(world):
+    def shown(**more):
+        resources = routed | {"server": server(networks=[{"subnet": ref("subnet"), **more}])}
+        found = apply(world, resources, "--yes", networks=attr("server", "networks"))["networks"]
+        return found[world.ids()["network"]][1:]
+
+    public = resource("OS::Neutron::FloatingIP", floating_network="public")
+    routed = routed_network() | {"address": public | {"depends_on": "uplink"}}
+    assert shown() == []
+    assert shown(floating_ip=ref("address")) == [world.all("floatingips")[0]["floating_ip_address"]]
+    assert shown() == []
+
+
 def test_configs_become_user_data(sim):
     resources = network() | {
         "script": resource("OS::Heat::SoftwareConfig", config="#!/bin/sh\necho é"),

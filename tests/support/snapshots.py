@@ -53,6 +53,7 @@ _HISTORY = re.compile(
     r"|fingerprint|cluster_node_index|provider:segmentation_id"
     # These follow the order in which ports and volumes were attached, and those stay attached.
     r"|device|first_address"
+    r"|ip_allocation"  # It tells whether a port was created with an address.
 )
 # Fields whose value is chosen at random, unless the template gives it.
 _CHOSEN = ("ip_address", "mac_address", "floating_ip_address", "vip_address", "public_key")
@@ -212,6 +213,7 @@ def take_snapshot(world, resources, outputs=None, known_ids=()):
         if "cluster_node_index" in found.get("metadata", ()):  # No number is ever used again.
             found["name"] = re.sub(r"-\d+$", "", found["name"])
     written = {str(leaf).lower() for leaf in leaves(resources)}
+    written |= {each.replace("-", ":") for each in written}  # Either may be in a MAC address.
     for found in held.values():  # Nova names a port after the host name that a server began with.
         if found.get("device_owner", "").startswith("compute:") and found.get("dns_name"):
             found |= {"dns_name": "<host name>", "dns_assignment": []}
@@ -253,7 +255,10 @@ def take_snapshot(world, resources, outputs=None, known_ids=()):
             return "<number>"
         if not isinstance(value, str):
             return value
-        text = names.get(value) or (value if value in written else _in_pooled(value, pooled))
+        is_bound = key in ("start", "end")  # Of a pool, from which a port may have got just that.
+        text = (not is_bound and names.get(value)) or (
+            value if value in written else _in_pooled(value, pooled)
+        )
         text = re.sub(
             r"(?<![0-9a-z])[0-9a-f]{32}\b",
             lambda id_: names.get(id_[0], "<id>") if value not in written else id_[0],

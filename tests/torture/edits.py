@@ -53,7 +53,7 @@ def forget(stack, stacks):
         if ran.code != 2 and key not in stack.paths().values():
             trial.holdings.moved[key] = None
             if asset := trial.judge.assets.get(key):
-                asset.stack = "nobody"
+                asset.stack, asset.is_retained = "nobody", False  # An import brings new terms.
         # A replacement that did not finish has left a second one at the path.
         for other in trial.holdings.by_id().keys() & ran.text.split():
             trial.holdings.moved[other] = None

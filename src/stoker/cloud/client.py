@@ -5,7 +5,8 @@ import copy
 import json
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any, Self
@@ -41,6 +42,15 @@ LONGEST_QUERY = 4096  # Web servers commonly refuse a request line of 8 kB.
 # A 401 is final once a request has got it with this many tokens in a row. If it is not
 # keystonemiddleware's, it may be a gateway's passing fault, so it takes more.
 REJECTED_TOKENS, REJECTED_TOKENS_AT_A_GATEWAY = 3, 12
+_accepted: ContextVar[list[Call]] = ContextVar("accepted")
+
+
+@contextmanager
+def accepted_writes() -> Iterator[list[Call]]:
+    """It lists the writes of this task that succeed."""
+    with ExitStack() as undo:
+        undo.callback(_accepted.reset, _accepted.set(calls := list[Call]()))
+        yield calls
 
 
 class _Lane:
@@ -150,7 +160,9 @@ class Cloud:
         if key := call.service.exclusive_key(call):
             lock = locks.setdefault(key, lock)
         async with self.write_slot(call.service), lock:
-            return await self._exchange(call, WRITE_TIMEOUT)
+            reply = await self._exchange(call, WRITE_TIMEOUT)
+        _accepted.get([]).append(call)
+        return reply
 
     async def get(self, call: Call) -> Json:
         if self._shared_reads is None:

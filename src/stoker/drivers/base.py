@@ -195,6 +195,10 @@ class Driver:
         """For each item, what is in the way of its delete or would go too, in clearing order."""
         return [[] for _ in items]
 
+    async def lagging_fields(self, items: Sequence[Item]) -> list[Json]:
+        """For outputs: the true values of the fields that a reading has from a cache."""
+        return [{} for _ in items]
+
     async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         """For each item, the things that are in or on it and change what it does.
 

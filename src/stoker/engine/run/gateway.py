@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from stoker.base.values import Json, Named, leaves, map_leaves
-from stoker.cloud.client import Cloud
+from stoker.cloud.client import Cloud, accepted_writes
 from stoker.cloud.errors import CloudError, NeedsCredentials, NotDelivered, Refused, ServerError
 from stoker.drivers.base import Driver, Item, Reading
 from stoker.drivers.directory import Directory
@@ -85,6 +85,13 @@ class Gateway:
         if is_fresh and entry.id in previewed.obstacles:
             return previewed.obstacles.pop(entry.id)
         return await self._ask(driver.obstacles, driver, entry)
+
+    async def catch_up(self, entry: Entry) -> None:
+        """Correct the fields of its last reading in which its service lags."""
+        driver = self._ledger.driver(entry)
+        if current := await self._ask(driver.lagging_fields, driver, entry):
+            entry.seen = entry.seen | current
+            self._ledger.touch(entry)
 
     async def additions(self, entry: Entry) -> list[Obstacle]:
         ledger, driver = self._ledger, self._ledger.driver(entry)
@@ -224,8 +231,12 @@ class Gateway:
                 replace(ledger.item(e), prepared=p) for e, p in zip(entries, prepared, strict=True)
             )
             try:
-                ids = await driver.create(list(items))
+                with accepted_writes() as accepted:
+                    ids = await driver.create(list(items))
             except (Refused, NotDelivered, NeedsCredentials):
+                if accepted:  # It takes several requests, and the first has made the object.
+                    self.ended_creates.update(entries)
+                    raise
                 for entry in entries:
                     entry.phase = Phase.PLANNED
                     ledger.save(entry)

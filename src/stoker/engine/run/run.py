@@ -96,19 +96,21 @@ class Run(RunState):
         """Read the objects that outputs use again, since a floating IP, say, changes its server."""
 
         async def at(job: Converge) -> None:
-            seen = await self.gateway.read(job.entry)
-            if seen and job.driver.condition(seen).state is State.READY:
+            if job.ended_at_change < self.changes:
+                seen = await self.gateway.read(job.entry)
+                if not (seen and job.driver.condition(seen).state is State.READY):
+                    return
                 job.publish()
+            await self.gateway.catch_up(job.entry)
+            job.publish()
 
         self.plan.consulted.clear()
         self.plan.outputs()
         jobs = (self.converging[path] for path in sorted(self.plan.consulted & {*self.converging}))
-        outdated = [
-            job for job in jobs if job.entry.cloud_id and job.ended_at_change < self.changes
-        ]
+        used = [job for job in jobs if job.entry.cloud_id]
         with suppress(TimeoutError):  # The outputs then use the earlier readings.
             async with asyncio.timeout(OUTPUTS_TIME_LIMIT):
-                await asyncio.gather(*map(at, outdated), return_exceptions=True)
+                await asyncio.gather(*map(at, used), return_exceptions=True)
 
     @property
     def jobs(self) -> list[EntryWork]:

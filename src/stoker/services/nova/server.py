@@ -27,6 +27,7 @@ from stoker.services.nova.dialect import NOVA
 from stoker.services.nova.server_description import attachments_among, describe_server
 from stoker.services.nova.server_obstacles import ATTACHMENTS, added_ports, added_volumes
 from stoker.services.nova.server_parts import DEVICES
+from stoker.services.nova.server_ports import with_floating
 from stoker.services.nova.server_reading import CAN_DETACH, LEFT, NOVAS_PORT, STUCK, TASK, completed
 from stoker.services.nova.server_type import SERVER_TYPE
 from stoker.services.nova.server_volumes import (
@@ -250,6 +251,11 @@ class Server(RestDriver):
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
         return await completed(self, items, await super().read(items))
+
+    async def lagging_fields(self, items: Sequence[Item]) -> list[Json]:
+        ports = [port for item in items for port in item.seen.get("ports", [])]
+        floating = await where(self.cloud, "/floatingips", "port_id", ports)
+        return [{"addresses": with_floating(item.seen, floating)} for item in items]
 
     async def confirm(
         self, ids: Collection[str], listed: Sequence[Json], path: str = ""

@@ -23,6 +23,22 @@ def port_fields(server: Json, ports: Sequence[Json]) -> Json:
     }
 
 
+def with_floating(server: Json, floating_ips: Sequence[Json]) -> Json:
+    """Its `addresses`, with those of the floating IPs that lead to its ports."""
+    macs = {port["id"]: port["mac_address"] for port in server.get("port_details", [])}
+    found: Json = {}
+    for network, cached in server.get("addresses", {}).items():
+        found[network] = []
+        for mac in dict.fromkeys(each[_MAC] for each in cached):
+            found[network] += [e for e in cached if (e[_MAC], e[_TYPE]) == (mac, "fixed")]
+            found[network] += [
+                {"version": 4, "addr": each["floating_ip_address"], _TYPE: "floating", _MAC: mac}
+                for each in floating_ips
+                if macs.get(each["port_id"]) == mac
+            ]
+    return found
+
+
 def _current_addresses(cached: list[Json], ports: dict[str, Json]) -> list[Json]:
     current = []
     for mac in dict.fromkeys(each.get(_MAC, "") for each in cached):
