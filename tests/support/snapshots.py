@@ -148,6 +148,9 @@ def _details(world, kind, found):
 
     if kind == "VPN service":  # Its status tells whether it has ever had a connection.
         return {"status": None}
+    if kind == "pool":  # Octavia gives its ALPN list only to a new pool, and unsets none of these.
+        unused = () if found["tls_enabled"] else ("tls_versions", "tls_ciphers")
+        return dict.fromkeys(("alpn_protocols", *unused))
     if kind == "flavor":
         return get("nova", "/flavors/{}/os-extra_specs")
     if kind == "share":

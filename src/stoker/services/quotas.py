@@ -82,8 +82,8 @@ class _Quota(KeyedDriver):
         return set()  # The services keep the quotas of a deleted project.
 
     async def put(self, fields: Json) -> None:
-        limits = {name: value for name, value in fields.items() if name != "project"}
-        await self.cloud.send(self._call("PUT", fields, body={self.key: limits}))
+        if limits := {name: value for name, value in fields.items() if name != "project"}:
+            await self.cloud.send(self._call("PUT", fields, body={self.key: limits}))
 
     async def delete(self, item: Item) -> None:
         await self.cloud.send(self._call("DELETE", item.fields))

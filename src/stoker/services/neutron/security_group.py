@@ -161,7 +161,7 @@ def _rule_keys(*, protocol: str | None, fixed: bool) -> Schema:
             fixed=fixed,
             doc="The first port, or the ICMP type.",
             samples=[8, 11],
-            sampled_with={"protocol": "icmp"},
+            sampled_with={"protocol": "icmp", "port_range_max": None},
         ),
         "port_range_max": between(
             0,

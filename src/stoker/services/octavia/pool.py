@@ -16,6 +16,8 @@ from stoker.services.octavia.base import Child, OctaviaDriver, ids_of
 from stoker.services.octavia.children import BalancerChild
 from stoker.services.octavia.properties import COMMON, protocol
 
+_TLS_TERMS = ("tls_versions", "tls_ciphers")
+
 
 def _pool(fields: Json, expansion: Expansion) -> Json:
     if not fields.keys() & {"listener_id", "loadbalancer_id"}:
@@ -94,6 +96,8 @@ class Pool(BalancerChild):
 
     async def update(self, item: Item, changes: Json) -> None:
         if fields := {name: value for name, value in changes.items() if name != "listeners"}:
+            if fields.get("tls_enabled"):  # Null asks for the site's defaults, as in a new pool.
+                fields |= {name: None for name in _TLS_TERMS if item.seen.get(name, "") is None}
             await super().update(item, fields)
         else:
             body = {"listener": {"default_pool_id": item.id}}
