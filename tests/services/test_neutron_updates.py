@@ -187,3 +187,13 @@ def test_a_link_stays_when_a_property_takes_the_place_of_its_resource(world, tem
     world.assert_settled(inline)
     world.apply(apart, "--yes")
     world.assert_settled(apart)
+
+
+def test_a_subnet_pool_shrinks_within_its_address_scope(world):
+    def pool(*prefixes):
+        own = resource("OS::Neutron::SubnetPool", prefixes=[*prefixes], address_scope=ref("scope"))
+        return {"scope": resource("OS::Neutron::AddressScope", name="scope"), "pool": own}
+
+    world.apply(pool("10.16.0.0/16", "10.18.0.0/16"))
+    world.apply(pool("10.16.0.0/16"), "--yes")
+    assert [each["prefixes"] for each in world.all("subnetpools")] == [["10.16.0.0/16"]]

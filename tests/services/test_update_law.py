@@ -29,6 +29,8 @@ STEPS = ("set", "reordered", "shortened", "changed", "null", "set", "dropped")
 BEYOND_THE_LAB = {
     "OS::Cinder::Volume.volume_type",  # Its storage cannot retype.
     "OS::Nova::Server.block_device_mapping_v2.volume_type",
+    "OS::Neutron::IKEPolicy.auth_algorithm",  # Its Neutron fails on the default, SHA-1.
+    "OS::Neutron::IPsecPolicy.auth_algorithm",
     "OS::Nova::Server.networks.port_extra_properties.binding:vnic_type",  # It has no PCI devices.
     "OS::Nova::Server.networks.port_extra_properties.no_fixed_ips",  # Its Nova needs an address.
 }

@@ -50,6 +50,13 @@ class Site:
                 "metadata"
             ]:
                 self.world.call("os-aggregates", "DELETE", f"/{pool['id']}")
+        # With a second external network, a floating IP would have no default one.
+        for network in self.world.call("networks", "GET", "?router:external=true")["networks"]:
+            if network["name"].startswith("edge-test-"):
+                query = f"?floating_network_id={network['id']}"
+                for each in self.world.call("floatingips", "GET", query)["floatingips"]:
+                    self.world.destroy("floatingips", each["id"])
+                self.world.destroy("networks", network["id"])
 
     # Stoker
 

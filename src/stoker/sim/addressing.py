@@ -94,6 +94,11 @@ class Addressing(Fabric):
             )
         )
         refuse_if(old != new, "IllegalSubnetPoolPrefixUpdate", "Existing prefixes must stay.", 400)
+        scope = (pool | fields).get("address_scope_id")
+        others = self.where("subnetpools", address_scope_id=scope) if scope else []
+        taken = [ip_network(p) for e in others if e["id"] != pool["id"] for p in e["prefixes"]]
+        is_taken = any(ours.overlaps(theirs) for ours in new for theirs in taken)
+        refuse_if(is_taken, "AddressScopePrefixConflict", "A scope's prefixes must be unique.")
         fields |= {"prefixes": list(map(str, new))}
         pool.setdefault("default_prefixlen", pool["min_prefixlen"])
         for name in _LENGTHS:

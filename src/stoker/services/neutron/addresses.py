@@ -3,7 +3,7 @@
 import ipaddress
 from collections.abc import Collection, Sequence
 
-from stoker.base.values import Json
+from stoker.base.values import Json, is_known
 from stoker.drivers.compare import covers
 
 SELF_ASSIGNED = ("slaac", "dhcpv6-stateless")  # The IPv6 modes in which no address can be chosen.
@@ -19,6 +19,14 @@ def version_of(address: Json) -> int:
 
 def is_within(address: str, subnet: Json) -> bool:
     return ipaddress.ip_address(address) in ipaddress.ip_network(subnet["cidr"])
+
+
+def overlap(*ranges: object) -> bool:
+    """Whether two ranges are known to."""
+    if not (all(ranges) and is_known(list(ranges))):
+        return False
+    one, another = (ipaddress.ip_network(str(each), strict=False) for each in ranges)
+    return one.overlaps(another)
 
 
 def is_automatic(address: Json) -> bool:

@@ -113,6 +113,6 @@ ZONE_HINTS = Prop(
 AGENTS = Unsupported("Neutron's own scheduler picks the agents")
 COMMON: Schema = {"name": NAME, "tags": TAGS, "value_specs": VALUE_SPECS, "tenant_id": PROJECT}
 SAMPLE_ROUTES = [
-    [{"destination": f"10.{n}.0.0/24", "nexthop": "10.1.0.8"} for n in numbers]
+    [{"destination": f"10.{n}.0.0/24", "nexthop": f"10.1.0.{n}"} for n in numbers]
     for numbers in ((8, 9), (7,))
 ]

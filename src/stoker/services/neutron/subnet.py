@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from stoker.base.values import Json, is_known
+from stoker.base.values import Json
 from stoker.cloud.errors import Refused
 from stoker.drivers.base import Item
 from stoker.drivers.compare import canonical
@@ -24,7 +24,7 @@ from stoker.schema.properties import (
     one_of,
 )
 from stoker.schema.samples import example_of
-from stoker.services.neutron.addresses import SELF_ASSIGNED, subnets_of
+from stoker.services.neutron.addresses import SELF_ASSIGNED, overlap, subnets_of
 from stoker.services.neutron.base import NeutronDriver, where
 from stoker.services.neutron.properties import (
     COMMON,
@@ -196,11 +196,7 @@ class Subnet(NeutronDriver):
         return {f"ranges:{fields['network_id']}"} if "cidr" in fields else set()
 
     def conflicts(self, fields: Json, other: Json) -> bool:
-        ranges = [fields.get("cidr"), other.get("cidr")]
-        if not (all(ranges) and is_known(ranges)):
-            return False
-        one, another = (ipaddress.ip_network(str(each), strict=False) for each in ranges)
-        return one.overlaps(another)
+        return overlap(fields.get("cidr"), other.get("cidr"))
 
     async def write_obstacles(self, item: Item, refusal: Refused) -> list[Obstacle]:
         if refusal.error_type != "GatewayIpInUse":

@@ -16,6 +16,7 @@ from stoker.schema.properties import (
     at_least,
     link,
 )
+from stoker.services.neutron.addresses import overlap
 from stoker.services.neutron.base import NeutronDriver, where
 from stoker.services.neutron.properties import (
     NAME,
@@ -109,6 +110,13 @@ class SubnetPool(NeutronDriver):
         except TypeError:  # They are of the other IP version.
             grows = False
         return super().forcing(sent, wanted) + ["prefixes"] * (not grows)
+
+    def claims(self, fields: Json) -> set[str]:
+        return {f"prefixes:{scope}"} if (scope := fields.get("address_scope_id")) else set()
+
+    def conflicts(self, fields: Json, other: Json) -> bool:
+        ours, theirs = fields["prefixes"], other.get("prefixes", [])
+        return is_known([ours, theirs]) and any(overlap(a, b) for a in ours for b in theirs)
 
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         subnets = await where(self.cloud, "/subnets", "subnetpool_id", [item.id for item in items])
