@@ -13,6 +13,7 @@ from support.services import Service
 from stoker.base.errors import BadInput
 from stoker.leases import operations
 from stoker.leases.slots import capacity
+from stoker.services.blazar.slots import provider_id
 from stoker.store.book import Book, Host, HostStatus, Lease, Reservation
 from stoker.store.store import Store
 
@@ -239,3 +240,17 @@ def test_a_start_that_is_refused_halfway_through_an_object_leaves_nothing(site, 
     assert site.world.fired() == [1]
     site.lease("delete", "a", "--yes")
     assert site.left_of(key) == []
+
+
+def test_leases_share_a_hosts_provider_which_goes_only_with_the_host(site):
+    """A compute service fails its servers for minutes once a provider under it has gone."""
+    others = set(site.providers())
+    keys = [book(site, name, "--instances", "3", *SIZE, "--anti-affinity")["id"] for name in "ab"]
+    assert len(ours := {provider_id(host) for host in HOSTS} & set(site.providers())) == 3
+    site.lease("delete", "a", "--yes")
+    assert site.left_of(keys[0]) == []
+    assert site.boot(flavorRef=keys[1])["status"] == "ACTIVE"
+    site.lease("delete", "b", "--yes")
+    assert set(site.providers()) == others | ours
+    site.host("remove", *HOSTS)
+    assert set(site.providers()) == others - ours

@@ -163,16 +163,23 @@ class Site:
         assert (server["status"], server[HOST]) == ("ACTIVE", host)
         return server["id"]
 
+    def providers(self):
+        """The ids of those that Stoker or Blazar has made for slots."""
+        listed = self.world.api("placement", "GET", "/resource_providers")["resource_providers"]
+        return [each["uuid"] for each in listed if each["name"].startswith(("stoker_", "blazar_"))]
+
     def left_of(self, key):
         """What the cloud still has of a reservation of slots."""
         world = self.world
-        providers = world.api("placement", "GET", "/resource_providers")["resource_providers"]
-        name = f"/resource_classes/CUSTOM_RESERVATION_{key.upper().replace('-', '_')}"
+        name = f"CUSTOM_RESERVATION_{key.upper().replace('-', '_')}"
+        paths = (f"/resource_providers/{each}/inventories" for each in self.providers())
         found = {
             "flavor": world.api("nova", "GET", f"/flavors/{key}", ok=False) == 200,
-            "class": world.api("placement", "GET", name, ok=False) == 200,
+            "class": world.api("placement", "GET", f"/resource_classes/{name}", ok=False) == 200,
             "aggregate": key in self.aggregates(),
-            "provider": any(len(each["name"]) == len(f"blazar_{key}") for each in providers),
+            "inventory": any(
+                name in world.api("placement", "GET", p)["inventories"] for p in paths
+            ),
             "server": bool(self.servers()),
         }
         return [name for name, is_there in found.items() if is_there]

@@ -143,12 +143,16 @@ class Estate:
         for job, name in self._jobs.items():
             assert (job in self._nova.servers) == (name in everything), f"server {job} of {name}"
 
+    def has_providers(self):
+        return bool(self._nova.providers)
+
     def _check_parts(self, running, pools):
         slots = {k: v for k, v in running.items() if "instance" in v[1]["resource_type"]}
         assert self._slot_flavors().keys() == slots.keys(), f"flavors: {self._slot_flavors()}"
         totals = Counter()
+        hosts = [each["host"] for each in self._nova.providers.values()]
+        assert len(hosts) == len({*hosts}), f"leaked: {self._nova.providers}"
         for provider in self._nova.providers.values():
-            assert provider["inventories"], f"leaked: {provider}"
             totals.update({name: each["total"] for name, each in provider["inventories"].items()})
         booked = {class_name(key): each["min"] for key, (_, each) in slots.items()}
         assert totals == booked, f"Placement has {totals}, and not {booked}"
@@ -230,3 +234,6 @@ def play(trial):
     for lease in (each for each in leases if _time(each["end"]) > sim.now()):
         trial.run(estate.words("lease", "delete", lease["id"], "--yes")).expect(0)
     trial.eventually(estate.check_all_free)
+    if estate.has_providers():
+        trial.run(estate.words("host", "remove", *HOSTS)).expect(0)
+        assert not estate.has_providers(), "leaked: a provider has outlived its host"

@@ -162,7 +162,9 @@ class ClusterController(Controller):
                 is_late = now >= node.up_at + self._health_policy.grace + 10
                 if node.stage == Stage.VERIFY and is_late and not self._needs_repair(node):
                     self._serve(node, f"its health is unknown: {health.reason}")
-            elif node.fallback:
+                elif node.stage == Stage.VERIFY and self._is_busy(node):
+                    self.summary.waits.append(node.name)  # It may be a remedy whose reply was lost.
+            elif node.fallback and health.finding is not Finding.GONE:  # No profile deletes it.
                 self._rollout.fail(node, health.reason)
                 continue
             if health:

@@ -37,7 +37,7 @@ async def made_for(
     for host, node in nodes.items():
         for each in await providers(cloud, name=f"blazar_{node}"):
             fields = {"class": name, "provider": each["uuid"]}
-            wanted[f"slots/{host}{BLAZARS}"] = slots.BlazarsInventory, fields
+            wanted[f"slots/{host}{BLAZARS}"] = slots.SlotInventory, fields
     claims = []
     for path, (driver, fields) in wanted.items():
         if found := (await drivers[driver.name].locate_by([fields]))[0]:

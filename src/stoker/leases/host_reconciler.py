@@ -50,11 +50,15 @@ class HostReconciler:
             (each for each in self.allocations if each.booking.stage == BookingStage.HELD), None
         )
 
+    @property
+    def provider_scope(self) -> str:
+        return f"providers/{self.host.name}"
+
     def reconcile(self, free: Task, lease_pools: set[str]) -> None:
         work, host = self._work, self.host
         ours = lease_pools | {work.pool_id(FREE_POOL)}
         self.pools = {each["id"] for each in work.inventory.aggregates_of(host.name)} & ours
-        work.scopes_in_use.add(host.scope)
+        work.scopes_in_use |= {host.scope, *[self.provider_scope] * (not host.is_going)}
         names = [each["name"] for each in work.inventory.aggregates_of(host.name)]
         if (held := self.holder) and not held.pool_id and held.booking.reservation_id in names:
             return  # Its lease has come from Blazar, and the aggregate is not recorded yet.
@@ -196,7 +200,8 @@ class HostReconciler:
             news = f"is not reservable: {self.trouble}" if self.trouble else "is reservable again"
             work.say(host.scope, "WARNING" if self.trouble else "RECOVERED", f"it {news}")
         host.reason, host.blockers = self.trouble, [asdict(each) for each in self.blockers]
-        if host.is_going and self.task.is_done and not self.pools:
+        has_provider = any(each.cloud_id for each in work.ledger.at(self.provider_scope))
+        if host.is_going and self.task.is_done and not (self.pools or has_provider):
             work.book.remove(host)
             work.say(host.scope, "WITHDRAWN", "it is withdrawn, and open to all")
             return

@@ -162,13 +162,19 @@ def create(context: Context, project: tuple[str, str], terms: Terms, origin: str
             raise Conflict(
                 f"project {project[1]} has a lease {lease.name!r}: it is {namesake.status}"
             )
-        book_new(book, lease, terms.start, now, is_limited=is_limited)
+        book_new(book, lease, terms.start, now, terms.preferred, is_limited=is_limited)
         _submit(context, lease, f"booked from {shown(lease.start)} to {shown(lease.end)}")
     return lease
 
 
 def book_new(
-    book: Book, lease: Lease, start: float | None, now: float, *, is_limited: bool
+    book: Book,
+    lease: Lease,
+    start: float | None,
+    now: float,
+    preferred: Collection[int] = (),
+    *,
+    is_limited: bool,
 ) -> None:
     _start(start, now)
     _check(lease)
@@ -177,6 +183,7 @@ def book_new(
     hosts = book.hosts()
     check_keys(lease.reservations, hosts)
     book.add(lease)
+    hosts.sort(key=lambda host: host.id not in preferred)  # Among equals, the first are chosen.
     _book_all(book, hosts, lease, None, now, set(), is_limited=is_limited)
 
 

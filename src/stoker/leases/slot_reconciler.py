@@ -22,7 +22,7 @@ DISPOSABLE = [
         slots.SlotPool,
         slots.SlotClass,
         slots.SlotInventory,
-        slots.BlazarsInventory,
+        slots.SlotProvider,
         slots.SlotFlavor,
         slots.LeasedAddress,
     )
@@ -115,9 +115,13 @@ class SlotReconciler:
                 self.is_short |= bool(host.reason)
                 continue
             ready.append(host.name)
-            fields = {"class": name, "node": host.facts["hypervisor_hostname"]}
+            node = host.facts["hypervisor_hostname"]
+            fields = {"class": name, "provider": slots.provider_id(node)}
             total = allotment.count - sum(e.seen["total"] for e in work.ledger.at(path + BLAZARS))
-            if has_class and not fault and total > 0:
+            if fault or total <= 0:
+                continue
+            scope_of_provider = reconciler.provider_scope
+            if self._keep(scope_of_provider, slots.SlotProvider.name, {"node": node}) and has_class:
                 self._keep(path, slots.SlotInventory.name, fields | {"total": total})
         metadata = {
             "reservation": reservation.id,

@@ -20,6 +20,7 @@ class Terms:
     reservations: Sequence[Reservation] | None = None
     notice: float | None = None
     resets_notice: bool = False
+    preferred: frozenset[int] = frozenset()  # The ids of hosts that a new lease gets, if it can.
 
 
 def terms_from(fields: Json, lease: Lease | None, now: float) -> Terms:

@@ -1,6 +1,6 @@
 """What a user can ask of a lease, by a command or through Blazar's API."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from stoker.base.errors import BadInput, Conflict, Missing
@@ -138,10 +138,11 @@ def find_for(caller: Caller, lease_id: str) -> Lease:
     raise Missing(f"there is no lease {lease_id!r}")
 
 
-async def create_for(caller: Caller, fields: Json) -> Lease:
+async def create_for(caller: Caller, fields: Json, preferred: Collection[int] = ()) -> Lease:
     own = sum(each.project_id == caller.project_id for each in list_for(caller))
     check_room("lease", own, caller.quotas.leases)
     terms = operations.terms_from(fields, None, caller.clock.now())
+    terms = replace(terms, preferred=frozenset(preferred))
     return await create(caller.request_context(), None, terms, caller.clock.new_id())
 
 

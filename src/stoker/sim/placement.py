@@ -58,6 +58,10 @@ class Placement(Service):
         self._nova.providers[key] = request.body | own | {"inventories": {}}
         return 200, self._nova.providers[key]
 
+    @route("GET", "/resource_providers/*")
+    def show_provider(self, request: Request, key: str) -> Reply:
+        return 200, self._provider(key)
+
     @route("GET", "/resource_providers/*/(inventories|traits)")
     def show(self, request: Request, key: str, part: str) -> Reply:
         found = self._provider(key)
@@ -73,6 +77,16 @@ class Placement(Service):
         found["inventories"] = {name: {"reserved": 0} | each for name, each in given.items()}
         found["generation"] += 1
         return self.show(request, key, "inventories")
+
+    @route("DELETE", "/resource_providers/*/inventories/*")
+    def delete_inventory(self, request: Request, key: str, name: str) -> Reply:
+        if name not in (found := self._provider(key))["inventories"]:
+            raise ApiError(404, f"No inventory of class {name} found for delete")
+        if self._nova.slots_used(found["host"], name):
+            raise ApiError(409, f"Unable to delete inventory of class {name}: it is in use.")
+        del found["inventories"][name]
+        found["generation"] += 1
+        return 204, None
 
     @route("DELETE", "/resource_providers/*")
     def delete(self, request: Request, key: str) -> Reply:

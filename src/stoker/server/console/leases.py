@@ -1,5 +1,6 @@
 """The calendar, and a lease's pages."""
 
+import re
 from collections import defaultdict
 from datetime import datetime, timedelta
 
@@ -70,7 +71,9 @@ def _rows(visit: Visit, calendar: Calendar, now: float) -> list[Json]:
         if host.is_reservable and free_at < calendar.end:
             bars.append(bar(free_at, calendar.end, "free"))
         name = host.name if visit.caller.is_admin else f"Host {host.id}"
-        rows.append({"name": name, "bars": bars, "is_reservable": host.is_reservable})
+        rows.append(
+            {"id": host.id, "name": name, "bars": bars, "is_reservable": host.is_reservable}
+        )
     return rows
 
 
@@ -111,7 +114,11 @@ async def book(visit: Visit) -> Answer:
         datetime.fromtimestamp(now + later, visit.visitor.tz).strftime(LOCAL)
         for later in (0, USUAL_LENGTH)
     )
-    given = {"name": "", "hosts": "1"} | dict(zip(("start", "end"), usual, strict=True)) | given
+    given = (
+        {"name": "", "hosts": "1", "host": ""}
+        | dict(zip(("start", "end"), usual, strict=True))
+        | given
+    )
     try:
         if visit.form:
             start, end = (_moment(visit, given[name]) for name in ("start", "end"))
@@ -120,7 +127,8 @@ async def book(visit: Visit) -> Answer:
             fields: Json = {"start_date": "now" if start.timestamp() <= now else start.isoformat()}
             fields |= {"name": given["name"].strip(), "end_date": end.isoformat()}
             fields["reservations"] = [terms_of(checked(RESERVATION, wanted))]
-            return go_to(url("leases", (await leases.create_for(visit.caller, fields)).id))
+            chosen = [int(host) for host in re.findall(r"^[0-9]{1,9}$", given["host"])]
+            return go_to(url("leases", (await leases.create_for(visit.caller, fields, chosen)).id))
     except BadInput as error:
         trouble = str(error)
     return visit.show("book", 400 if trouble else 200, given=given, trouble=trouble)

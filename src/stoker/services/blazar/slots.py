@@ -24,14 +24,18 @@ def class_name(reservation_id: str) -> str:
     return f"CUSTOM_RESERVATION_{reservation_id.upper().replace('-', '_')}"
 
 
+def provider_id(node: str) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"stoker_{node}"))
+
+
 def is_preemptible(server: Json) -> bool:
     """Only an admin can give a flavor this spec, and Nova keeps it with the server."""
     specs = server["flavor"].get("extra_specs") or {}
     return str(specs.get("blazar:preemptible")).lower() == "true"
 
 
-class _OfAReservation(KeyedDriver):
-    """Its key holds the reservation's id, so whatever has that key is ours."""
+class _SlotPart(KeyedDriver):
+    """Its key holds a reservation's id or Stoker's name, so whatever has that key is ours."""
 
     adopts = True
 
@@ -51,7 +55,7 @@ class SlotPool(Aggregate):
     adopts = expendable = True
 
 
-class SlotClass(_OfAReservation):
+class SlotClass(_SlotPart):
     name, service, key_fields = "slot class", PLACEMENT, ("name",)
 
     async def look(self, fields: Json) -> Json | None:
@@ -64,57 +68,53 @@ class SlotClass(_OfAReservation):
         await self.cloud.send(self.request("DELETE", "resource_classes", item.fields["name"]))
 
 
-class SlotInventory(_OfAReservation):
-    """A provider of its own under the `node`, so that no two leases write to the same one."""
+class SlotProvider(_SlotPart):
+    """It holds the slots of all leases on one `node`, and lasts until the host is withdrawn.
 
-    name, service, key_fields = "slot inventory", PLACEMENT, ("class", "node")
+    A compute service remembers the providers under its node for minutes. While one of those is
+    missing, it fails every server that it is given.
+    """
 
-    def _uuid(self, fields: Json) -> str:
-        return str(uuid.uuid5(uuid.NAMESPACE_URL, self.id_of(fields)))
+    name, service, key_fields = "slot provider", PLACEMENT, ("node",)
 
     async def look(self, fields: Json) -> Json | None:
-        if not (found := await self._get("resource_providers", self._uuid(fields), "inventories")):
-            return None
-        total = found["inventories"].get(fields["class"], {}).get("total", 0)
-        return {"total": total, "generation": found["resource_provider_generation"]}
+        return await self._get("resource_providers", provider_id(fields["node"]))
 
     async def put(self, fields: Json) -> None:
-        own, node = self._uuid(fields), fields["node"]
-        if not (found := await self.look(fields)):
-            if not (parents := await providers(self.cloud, name=node)):
-                raise CloudError(f"Placement does not know {node}")
-            body = {
-                "uuid": own,
-                "name": f"blazar_{own}",
-                "parent_provider_uuid": parents[0]["uuid"],
-            }
-            found = await self.cloud.send(self.request("POST", "resource_providers", body=body))
-        inventory = {fields["class"]: {"total": fields["total"], "max_unit": 1}}
-        body = {"resource_provider_generation": found["generation"], "inventories": inventory}
-        await self.cloud.send(
-            self.request("PUT", "resource_providers", own, "inventories", body=body)
-        )
+        if not (parents := await providers(self.cloud, name=(node := fields["node"]))):
+            raise CloudError(f"Placement does not know {node}")
+        body = {"uuid": provider_id(node), "name": f"stoker_{node}"}
+        body["parent_provider_uuid"] = parents[0]["uuid"]
+        await self.cloud.send(self.request("POST", "resource_providers", body=body))
 
     async def delete(self, item: Item) -> None:
-        await self.cloud.send(self.request("DELETE", "resource_providers", self._uuid(item.fields)))
+        own = provider_id(item.fields["node"])
+        await self.cloud.send(self.request("DELETE", "resource_providers", own))
 
 
-class BlazarsInventory(_OfAReservation):
-    """Slots that a real Blazar has made, in a `provider` that it shares among all its leases."""
+class SlotInventory(_SlotPart):
+    """One reservation's slots in a `provider`. That is a real Blazar's if the lease began there."""
 
-    name, service, key_fields = "Blazar's slot inventory", PLACEMENT, ("class", "provider")
+    name, service, key_fields = "slot inventory", PLACEMENT, ("class", "provider")
 
     async def look(self, fields: Json) -> Json | None:
         found = await self._get("resource_providers", fields["provider"], "inventories")
         own = found["inventories"].get(fields["class"]) if found else None
         return {"total": own["total"]} if own else None
 
+    async def put(self, fields: Json) -> None:
+        """Placement refuses it if another lease has written to the provider since the read."""
+        steps = "resource_providers", fields["provider"], "inventories"
+        body = await self.cloud.get(self.request("GET", *steps))
+        body["inventories"][fields["class"]] = {"total": fields["total"], "max_unit": 1}
+        await self.cloud.send(self.request("PUT", *steps, body=body))
+
     async def delete(self, item: Item) -> None:
         steps = item.fields["provider"], "inventories", item.fields["class"]
         await self.cloud.send(self.request("DELETE", "resource_providers", *steps))
 
 
-class SlotFlavor(_OfAReservation):
+class SlotFlavor(_SlotPart):
     """Its id is the reservation's. Its fields are its `size`, its `specs` and its `projects`."""
 
     name, cli, service, key_fields = "slot flavor", "flavor", NOVA, ("flavor",)
