@@ -277,6 +277,11 @@ class Design:
                 lambda the: the("aodh alarms")["event_rule"]["event_type"] == event,
             )
 
+    def drop_move(self):
+        self._moves = not self.resources[self._key("volume")]["metadata"]["stoker"].pop(
+            "moved_from"
+        )
+
     def keeps_volume(self, path, found, other_paths):
         """Whether this design has the volume that now stands at `path`, and need not replace it."""
         key = self._keys.get("volume")

@@ -66,13 +66,20 @@ def delete(stack):
     stack.trial.attempt(stack.words("delete", "--yes", *options), order)
 
 
+def _drop_hint(stack):
+    """Only the user can choose between two volumes at the ends of a `moved_from`."""
+    assert all(map(stack.paths().get, VOLUME_KEYS)), "untrue: only one of them has a volume"
+    stack.design.drop_move()
+    stack.apply_words()  # It writes the template again.
+
+
 def _finish(stack):
     """In the calm, the last template can be applied, and then the stack can be deleted."""
     trial = stack.trial
     if trial.dice.random() < 0.6 or not stack.paths():
         edits.unprotect(stack)
         order = partial(stack.order, design=stack.design)
-        trial.insist(stack.apply_words("--yes"), order)
+        trial.insist(stack.apply_words("--yes"), order, partial(_drop_hint, stack))
         if trial.dice.random() < 0.15 and not trial.strangers:
             edits.lose_and_recover(stack)
     edits.unprotect(stack)

@@ -127,7 +127,7 @@ class Trial:
             self._commands.pop().wait()
         self.check()
 
-    def insist(self, words, make_order=Order):
+    def insist(self, words, make_order=Order, drop_hint=None):
         """In the calm it is done, or blocked by what is truly in the way, until that is cleared."""
         for _ in range(MOST_BLOCKS):
             order = make_order()
@@ -136,6 +136,9 @@ class Trial:
                 return
             if advice := re.findall(r"To lose its data, pass: (--replace) (\S+)", ran.err):
                 words = [*words, *(word for pair in advice for word in pair)]
+                continue
+            if drop_hint and "To keep that one, remove this hint" in ran.err:
+                drop_hint()
                 continue
             if "is being purged" in ran.err:
                 self.start_worker(self.sim.project)
