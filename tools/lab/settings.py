@@ -123,6 +123,8 @@ def specific() -> dict[str, Sections]:
             "wsgi": {"api_paste_config": VENV / "etc/nova/api-paste.ini"},
             "conductor": {"workers": 1},
             "scheduler": {"workers": 1},
+            # A host fails its servers while it remembers a provider that a test has deleted.
+            "compute": {"resource_provider_association_refresh": 3},
             "vnc": {"enabled": False},
             "filter_scheduler": {
                 "available_filters": [
