@@ -82,7 +82,8 @@ def test_a_replaced_server_has_a_new_root_and_is_stopped_before_its_data_moves(w
     after, new = by_size(world), world.ids()["server"]
     assert (after[3] != before[3], after[2]) == (True, before[2])
     assert [world.attached_to(each) for each in after.values()] == [[new], [new]]
-    assert [method for method, path in world.writes(start) if old in path] == ["POST", "DELETE"]
+    sent = dict.fromkeys(world.writes(start))  # A delete that is slow to show is sent again.
+    assert [method for method, path in sent if old in path] == ["POST", "DELETE"]
     world.assert_settled(second)
     start = len(world.log())
     world.delete()

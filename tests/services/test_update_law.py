@@ -133,7 +133,9 @@ def assert_law(stack, properties):
             is_node_replaced = any(
                 c["path"] == f"{SUBJECT}/node" and c["loses_data"] for c in changes
             )
-            if stack.ids[SUBJECT] == ids[SUBJECT] and not is_node_replaced:
+            # A port whose given MAC address is dropped looks just like its successor.
+            drops_mac = step in ("null", "dropped") and "mac_address" in str(properties[0])
+            if stack.ids[SUBJECT] == ids[SUBJECT] and not (is_node_replaced or drops_mac):
                 assert_same_objects_stay(before, after)
             stack.assert_settled(resources)
         except AssertionError as failure:

@@ -98,6 +98,8 @@ def manila(cloud: Connection) -> None:
 
 
 def catalog(cloud: Connection) -> None:
+    # Neutron loads its policy at its first request, and refuses others that come meanwhile.
+    list(cloud.network.networks(name="public"))
     for service in cloud.identity.services():
         is_listed = service.name not in sys.argv[2:]
         if service.name in SERVICES and service.is_enabled != is_listed:
