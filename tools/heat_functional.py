@@ -45,7 +45,6 @@ def run(admin: Any, undo: ExitStack, url: str, accounts: list[Any], folder: Path
     (source,) = Path(os.environ["LAB_BIN"]).parent.glob(f"lib/*/site-packages/{PACKAGE}")
     (root := folder / "heat").mkdir()
     (root / PACKAGE).symlink_to(source)  # The rest of the lab's packages must stay out of reach.
-    small, large = sorted(admin.compute.flavors(), key=lambda flavor: flavor.ram)[:2]
     (root / "taken").mkdir()
 
     def run_share(index: int) -> dict[str, str]:
@@ -58,8 +57,8 @@ def run(admin: Any, undo: ExitStack, url: str, accounts: list[Any], folder: Path
             "region": admin.config.get_region_name() or "RegionOne",
             **dict.fromkeys(("user_domain_name", "project_domain_name"), "Default"),
             **dict.fromkeys(("image_ref", "minimal_image_ref"), "cirros"),
-            "minimal_instance_type": small.name,
-            "instance_type": large.name,
+            "minimal_instance_type": "m1.tiny",
+            "instance_type": "m1.small",
             "fixed_network_name": "private",
             "build_interval": 1,
             "build_timeout": 75,

@@ -326,3 +326,12 @@ def test_a_deployment_reaches_the_server_of_another_stack(service, world):
     assert (job["config"], inputs["deploy_server_id"]) == ("date", ends["server"])
     service.send("POST", inputs["deploy_signal_id"], {}, by=None).expect(200)
     service.wait(app)
+
+
+def test_a_type_whose_service_the_cloud_lacks_is_refused_as_unavailable(sim):
+    sim.require("no-manila")
+    share = resource("OS::Manila::Share", share_protocol="NFS", size=1)
+    with Service(sim) as service:
+        body = {"stack_name": "web", "template": HOT | {"resources": {"share": share}}}
+        message = service.heat("POST", "/stacks", body, 400)["error"]["message"]
+    assert message.startswith("ResourceTypeUnavailable") and message.endswith("OS::Manila::Share")

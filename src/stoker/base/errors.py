@@ -39,3 +39,7 @@ def suggestion(word: object, choices: Iterable[str], cutoff: float = 0.75) -> st
         likely = nsmallest(_MOST_COMPARED, likely, key=lambda each: len(letters ^ set(each)))
     close = get_close_matches(text, likely, n=1, cutoff=cutoff)
     return f" (did you mean {close[0]!r}?)" if close else ""
+
+
+class LacksService(BadInput):
+    """A template needs a service that the cloud does not have."""

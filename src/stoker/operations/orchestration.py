@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 
 from msgspec import structs
 
-from stoker.base.errors import BadInput, Conflict, Forbidden, Missing
+from stoker.base.errors import BadInput, Conflict, Forbidden, LacksService, Missing
 from stoker.base.masking import Secrets
 from stoker.base.paths import is_under, lineage
 from stoker.base.status import Status
@@ -264,7 +264,10 @@ async def apply(
 
     first = read_stack()  # A request that is refused here leaves no credentials behind.
     context = await first.caller.changing_context(first.owner)
-    owner = await stacks.submit_apply(context, prepare, partial(check_rules, first.caller))
+    try:
+        owner = await stacks.submit_apply(context, prepare, partial(check_rules, first.caller))
+    except LacksService as error:
+        raise _unavailable(str(error)) from None
     return StackRecord.of_owner(first.caller, owner)
 
 
@@ -293,7 +296,11 @@ def check_types(caller: Caller, planned: planner.StackPlan) -> None:
         if not may_use(caller, type_name):
             raise Forbidden(f"you may not use the type {type_name}")
         if not is_offered(caller, type_name):
-            raise BadInput(f"ResourceTypeUnavailable: the cloud has no service for {type_name}")
+            raise _unavailable(f"the cloud has no service for {type_name}")
+
+
+def _unavailable(cause: str) -> BadInput:
+    return BadInput(f"ResourceTypeUnavailable: {cause}")  # Clients look for that word.
 
 
 async def adopt(stack: StackRecord, sent: Submission, exported: Json) -> StackRecord:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from stoker.base.errors import BadInput
+from stoker.base.errors import BadInput, LacksService
 from stoker.base.values import UNKNOWN, Json, Named, NotKnownYet, is_known, leaves, map_leaves
 from stoker.cloud.errors import CloudError, NoSuchService
 from stoker.drivers.base import Driver, Item, State
@@ -86,11 +86,12 @@ class _Prediction(Forecast):
         self._imports = Imports(self)
 
     async def make(self, *, prune: bool) -> None:
-        try:
-            for driver in self._drivers_of(self.plan.desired_resources):
-                self.context.cloud.route(driver.service)
-        except NoSuchService as error:
-            raise BadInput(str(error)) from error
+        for desired in {each.kind: each for each in self.plan.desired_resources}.values():
+            try:
+                for driver in self._drivers_of([desired]):
+                    self.context.cloud.route(driver.service)
+            except NoSuchService as error:
+                raise LacksService(f"{error}, for {desired.label or desired.path}") from None
         await self._wait_for_unanswered_deletes()
         await self.read_all()
         await self._visit(self.plan.desired_resources)
