@@ -23,10 +23,10 @@ _ROLLING = [
 ]
 _BY_REASON = {
     "it wants the oldest members deleted, with their data, after a rolling update": _ROLLING,
-    "it needs Heat's message bus, or heat-manage": [
-        *(f"NotificationTest.test_{each}_notifications" for each in ("asg", "basic")),
-        "PurgeTest.test_purge",
+    "it needs Heat's message bus, and reads a setting that oslo.messaging no longer has": [
+        f"NotificationTest.test_{each}_notifications" for each in ("asg", "basic")
     ],
+    "it runs heat-manage": ["PurgeTest.test_purge"],
     "it wants Heat's very words": [
         "ImmutableParametersTest.test_immutable_param_field_error",
         "ResourceGroupTest.test_resource_group_zero_novalidate",
