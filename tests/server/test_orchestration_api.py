@@ -78,7 +78,7 @@ def test_nested_templates_are_stacks_with_resources_and_events(sim_service):
     nested = next(link["href"] for link in top["outer"]["links"] if link["rel"] == "nested")
     assert sim_service.stack(nested)["parent"] == url.rpartition("/")[2]
     assert sorted(sim_service.resources(nested)) == ["0", "1"]
-    sim_service.heat("DELETE", nested, status=400)
+    sim_service.heat("PATCH", nested, {}, 400)
     deep = sim_service.heat("GET", f"{url}/resources?nested_depth=2&type=OS::Cinder::Volume")
     made = {each["id"] for each in sim_service.world.all("volumes")}
     assert {each["physical_resource_id"] for each in deep["resources"]} == made
