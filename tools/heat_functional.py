@@ -12,17 +12,7 @@ from pathlib import Path
 from typing import Any
 
 PACKAGE = "heat_integrationtests"
-_ROLLING = [
-    f"{group}UpdatePolicyTest.test_instance_group_update_{case}"
-    for group in ("AutoscalingGroup", "InstanceGroup")
-    for case in (
-        "replace_with_adjusted_capacity",
-        "no_replace_with_adjusted_capacity",
-        "replace_huge_min_in_service",
-    )
-]
 _BY_REASON = {
-    "it wants the oldest members deleted, with their data, after a rolling update": _ROLLING,
     "it needs Heat's message bus, and reads a setting that oslo.messaging no longer has": [
         f"NotificationTest.test_{each}_notifications" for each in ("asg", "basic")
     ],
@@ -32,9 +22,6 @@ _BY_REASON = {
         "ResourceGroupTest.test_resource_group_zero_novalidate",
         "TemplateResourceErrorMessageTest.test_fail",
         *(f"ValidateFacadeTest.test_missing_{each}" for each in ("output", "param")),
-    ],
-    "it wants a failed adoption to make a stack, whose delete would destroy what it has adopted": [
-        "AwsStackTest.test_nested_stack_adopt_fail"
     ],
 }
 MISSES = {name: reason for reason, names in _BY_REASON.items() for name in names}

@@ -4,7 +4,7 @@ import json
 from urllib.parse import quote
 
 from support.parts import attr, group, ref, resource, volume
-from support.services import HOT
+from support.services import HOT, as_template
 
 INNER = HOT | {
     "parameters": {"size": {"type": "number"}, "word": {"type": "string", "hidden": True}},
@@ -44,6 +44,37 @@ def test_a_member_reads_as_a_stack_and_is_replaced_whole_when_it_is_marked(sim_s
     assert len(before & {each["id"] for each in sim.all("volumes")}) == 1
     now = sim_service.outputs(url)["keys"]
     assert (now[0] == keys[0], now[1] == keys[1], sim.holds()) == (True, False, {"volumes": 2})
+
+
+def test_an_export_that_lacks_a_resource_makes_a_failed_stack_that_holds_nothing(sim_service, sim):
+    sim_service.wait(url := sim_service.create({"a": volume(), "b": volume()}))
+    export = sim_service.heat("DELETE", f"{url}/abandon")
+    sim_service.wait(url, "DELETE_COMPLETE")
+    del export["resources"]["b"]
+    body = {"stack_name": "again", "adopt_stack_data": export}
+    url = sim_service.heat("POST", "/stacks", body, 201)["stack"]["links"][0]["href"]
+    assert "gives b" in sim_service.wait(url, "ADOPT_FAILED")["stack_status_reason"]
+    assert sim_service.resources(url)["b"]["resource_status"] == "ADOPT_FAILED"
+    assert "adopt again" in str(sim_service.heat("PATCH", url, {}, 409))
+    sim_service.delete(url)
+    assert sim.holds() == {"volumes": 2}
+
+
+def test_a_nested_template_that_succeeds_another_member_reads_as_updated(sim_service):
+    def terms(salt):
+        inner = as_template({"word": resource("OS::Heat::RandomString", salt=salt)})
+        rolling = {"min_in_service": 2}
+        own = {"min_size": 2, "max_size": 2, "resource": resource("inner.yaml")}
+        whole = {"all": resource("OS::Heat::AutoScalingGroup", rolling_updates=rolling, **own)}
+        return {"template": as_template(whole), "files": {"inner.yaml": json.dumps(inner)}}
+
+    sim_service.wait(url := sim_service.create(**terms("old")))
+    sim_service.heat("PUT", url, terms("new"), 202)
+    sim_service.wait(url, "UPDATE_COMPLETE")
+    shown = sim_service.resources(url, "?nested_depth=1")
+    assert {name: each["resource_status"] for name, each in shown.items()} == dict.fromkeys(
+        ("all", "1", "2"), "UPDATE_COMPLETE"
+    )
 
 
 def test_an_abandoned_stack_is_adopted_from_its_export_by_its_own_project_only(sim_service, sim):

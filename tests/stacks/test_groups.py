@@ -122,6 +122,74 @@ def test_a_kill_in_a_rolling_update_leaves_no_stand_in(sim, writes):
     assert all(each["user_data"] for each in sim.cloud.nova.servers.values())
 
 
+def scaling(size, batch, in_service, member):
+    terms = {"rolling_updates": {"max_batch_size": batch, "min_in_service": in_service}}
+    terms |= {"min_size": size, "max_size": size, "resource": member}
+    return network() | {"all": resource("OS::Heat::AutoScalingGroup", **terms)}
+
+
+def members(world):
+    return sorted({int(path.split("/")[1]) for path in world.ids() if path.startswith("all/")})
+
+
+@pytest.mark.parametrize(
+    ("batch", "in_service", "first"), [(4, 4, 3), (2, 20, 2), (5, 5, 5), (3, 1, 0)]
+)
+def test_extra_members_succeed_the_oldest_if_those_would_be_replaced(sim, batch, in_service, first):
+    sim.apply(scaling(5, batch, in_service, server()))
+    samples, made = watch(sim), len(sim.cloud.faults.log)
+    sim.apply(new := scaling(5, batch, in_service, server(user_data="new")), "--yes")
+    assert min(serving for _, serving in samples) >= min(in_service, 5)
+    assert members(sim) == [*range(first, first + 5)]
+    creates = [e for e in sim.cloud.faults.log[made:] if e.method == "POST"]
+    assert sum(each.path.endswith("/servers") for each in creates) == 5
+    assert [sim.census()[each] for each in ("servers", "ports")] == [5, 5]
+    sim.assert_settled(new)
+
+
+@pytest.mark.parametrize("change", ["in place", "beside a volume"])
+def test_a_member_that_would_keep_anything_has_no_successor(sim, change):
+    def apply(**properties):
+        own = {"server": server(networks=[{"allocate_network": "none"}], **properties)}
+        sim.template(own | ({} if change == "in place" else {"data": volume()}), name="inner.yaml")
+        sim.apply(scaling(2, 2, 2, resource("inner.yaml")), "--yes")
+        return {
+            path: key
+            for path, key in sim.ids().items()
+            if change == "in place" or path.endswith("data")
+        }
+
+    before = apply()
+    assert apply(**{"flavor": "m1.small"} if change == "in place" else {"user_data": "2"}) == before
+    assert members(sim) == [0, 1]
+
+
+def test_the_oldest_stay_if_their_successors_fail_and_serve_again_with_the_old_template(world):
+    world.apply(scaling(2, 1, 2, server()))
+    before = world.ids()
+    bad = server(user_data="new", metadata={"lab_fail_spawn": 99})
+    world.apply(scaling(2, 1, 2, bad), "--yes", code=1)
+    assert sorted(each["status"] for each in world.all("servers")) == ["ACTIVE", "ACTIVE", "ERROR"]
+    world.apply(scaling(2, 1, 2, server()), "--yes")
+    assert (world.ids(), world.holds()["servers"]) == (before, 2)
+    world.apply(scaling(2, 1, 2, server(user_data="new")), "--yes")
+    assert (members(world), world.holds()["servers"]) == ([1, 2], 2)
+    world.delete()
+    assert world.holds() == {}
+
+
+@pytest.mark.parametrize("writes", range(1, 11))
+def test_a_kill_does_not_change_which_members_have_successors(sim, writes):
+    sim.apply(scaling(3, 2, 3, server()))
+    samples = watch(sim)
+    later = sim.apply_arguments(scaling(3, 2, 3, server(user_data="new")), "--yes")
+    sim.kill(after_writes(sim, writes), sim.words("apply", later))
+    sim.stack("apply", *later).expect(0)
+    assert min(serving for _, serving in samples) == 3
+    assert (members(sim), sim.census()["servers"], sim.census()["ports"]) == ([2, 3, 4], 3, 3)
+    assert all(each["user_data"] for each in sim.cloud.nova.servers.values())
+
+
 def test_a_chain_runs_in_order_unless_it_is_concurrent(sim):
     (sim.folder / "types.yaml").write_text("resource_registry: {My::Step: OS::Heat::TestResource}")
     for concurrent, seconds in ((False, 30), (True, 10)):

@@ -111,6 +111,14 @@ def test_a_hint_that_cannot_be_meant_is_refused(sim, template, words):
     assert (sim.ids(), sim.writes(start)) == (ids, [])
 
 
+def test_the_advice_on_a_likely_rename_works_for_a_group_that_is_half_deleted(sim):
+    sim.apply({"old": group(1, volume(metadata={"lab_fail_delete": 99}))})
+    assert sim.stack("delete", "web", "--yes").code
+    assert "--replace old" in sim.apply({"new": group(1, volume())}, "--yes", code=2).err
+    ran = sim.stack("apply", *sim.apply_arguments({"new": group(1, volume())}, "--replace", "old"))
+    assert "pass --yes" in ran.err
+
+
 def test_a_likely_rename_is_refused_with_both_ways_on(world):
     world.apply({"data": volume()})
     data = world.ids()["data"]

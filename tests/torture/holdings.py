@@ -25,6 +25,10 @@ def marked_name(found):
     return match and match[1]
 
 
+def _device(port):
+    return (port.get("device_id") or "").removeprefix("lb-")
+
+
 class Holdings:
     def __init__(self, sim):
         self._cloud, self._user = sim.cloud, sim.cloud.keystone.users[sim.project]
@@ -58,7 +62,7 @@ class Holdings:
         theirs |= {key for each in self.strangers if each.objects for key in each.aliases}
         everything, held = self.by_id(), defaultdict(list)
         for key, (name, found) in everything.items():
-            user = None if found.get("device_owner") == "compute:nova" else found.get("device_id")
+            user = None if found.get("device_owner") == "compute:nova" else _device(found)
             if theirs.isdisjoint((key, found.get("volume_id"), user)) and (
                 not stack or self._belongs(key, stack, everything)
             ):
@@ -76,6 +80,11 @@ class Holdings:
             return any(hashlib.sha256(each).hexdigest().startswith(digest) for each in names)
         parent = next((found[field] for field in _PARENTS if found.get(field) in everything), key)
         return parent != key and self._belongs(parent, stack, everything)
+
+    def whole_of(self, name, found):
+        """A balancer for its own port, and otherwise the object itself."""
+        is_own_port = found.get("device_owner") == "Octavia"
+        return self.by_id()[_device(found)] if is_own_port else (name, found)
 
     def with_needs(self, ids):
         """These objects, and all without which they would not work as they do."""

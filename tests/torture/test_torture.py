@@ -7,7 +7,7 @@ import pytest
 from torture.schedule import crashes_of, play
 
 ONCE_FAILED = (31191, 100233, 100949, 200112, 201004, 201788, 203111, 300318, 300888)
-ONCE_FAILED += (302016, 302923, 303779, 307207, 308071, 309256)
+ONCE_FAILED += (302016, 302923, 303779, 307207, 308071, 309256, 600406, 600905)
 
 
 @pytest.mark.parametrize(

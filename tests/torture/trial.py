@@ -247,6 +247,7 @@ class Trial:
         if chances:
             deed, name, found = self.dice.choice(chances)
             if stranger := deed(self.sim, found):
+                name, found = self.holdings.whole_of(name, found)
                 is_late = bool(marked_name(found)) and self.judge.has_landed_late(found["id"])
                 stranger.late_ground = (name, found) * is_late
                 self.welcome(stranger)

@@ -1,7 +1,7 @@
 """The contract between the engine and the driver for one sort of cloud object."""
 
 import re
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -43,6 +43,8 @@ class Item:
     is_helper: bool = False  # It was made for another resource, as a server's own port is.
     # For an update: the objects that it needs now, and that this apply is going to delete.
     leaving: frozenset[Ref] = frozenset()
+    # Whether its owner has an object of this kind and id, which is then no addition.
+    has_sibling: Callable[[str, str], object] = field(default=lambda *_: False, compare=False)
 
 
 class Located(NamedTuple):

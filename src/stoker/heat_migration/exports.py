@@ -6,11 +6,12 @@ from stoker.base.errors import BadInput
 from stoker.base.values import Json
 from stoker.engine.run.context import Context
 from stoker.heat_migration.adoption import mark
-from stoker.heat_migration.matching import HeatMatching, by_path, inherit
+from stoker.heat_migration.matching import HeatMatching, LacksResource, by_path, inherit
 from stoker.heat_migration.tree import HeatResource, HeatStack
 from stoker.schema.limits import DEEPEST_NESTING
 from stoker.schema.properties import MAPPING, TEXT, Prop, Schema, checked
 from stoker.stacks import planner
+from stoker.stacks.matching import StackMatching
 from stoker.stacks.proposal import StackRequest, inputs_for
 from stoker.stacks.spec import Settings, StackSpec
 from stoker.store.records import Owner
@@ -56,8 +57,16 @@ async def adopt(
     for path in inputs.kept_ids.keys() & planned.stack.desired_resources.keys():
         if planned.stack.desired_resources[path].public_id:
             raise BadInput(f"the export has no resources for {path}")
-    await (matching := HeatMatching(context, owner, stack, planned)).run()
+    spec, summary = StackSpec(inputs, settings), "adopt from an export"
+    try:
+        await (matching := HeatMatching(context, owner, stack, planned)).run()
+    except LacksResource as error:
+        # Heat's clients expect a failed stack. It gets no object, so that its delete harms none.
+        with context.store.write():
+            StackMatching(context, owner, planned).store_failure(spec, summary, error.path, error)
+            check(planned)
+        return
     with context.store.write():
-        matching.store(StackSpec(inputs, settings), "adopt from an export")
+        matching.store(spec, summary)
         check(planned)
     await mark(context, owner)

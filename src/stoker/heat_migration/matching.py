@@ -44,6 +44,14 @@ class _NotThere(NotAdopted):
     pass
 
 
+class LacksResource(NotAdopted):
+    def __init__(self, path: str) -> None:
+        super().__init__(
+            f"with these parameters the template gives {path}, which Heat does not have"
+        )
+        self.path = path
+
+
 def _resource_path(entry: Entry) -> str:
     """A helper has no label, and lies just under its resource."""
     return entry.path if entry.label else entry.path.rpartition("/")[0]
@@ -150,9 +158,7 @@ class HeatMatching(StackMatching):
     def _resource(self, entry: Entry) -> HeatResource:
         path = _resource_path(entry)
         if not (resource := self.resources.get(path)):
-            raise NotAdopted(
-                f"with these parameters the template gives {path}, which Heat does not have"
-            )
+            raise LacksResource(path)
         return resource
 
     async def _attributes(self, entry: Entry) -> Json:

@@ -11,7 +11,7 @@ from msgspec import structs
 from stoker.base.errors import BadInput, Conflict, Forbidden, LacksService, Missing
 from stoker.base.masking import Secrets
 from stoker.base.paths import is_under, lineage
-from stoker.base.status import Status
+from stoker.base.status import COMPLETE, Status
 from stoker.base.values import Json
 from stoker.drivers.registry import DRIVERS, TYPES
 from stoker.engine.model.plan import is_in_snapshot
@@ -24,6 +24,7 @@ from stoker.operations.caller import Caller, Page, PageRequest
 from stoker.stacks import listing as stack_listing
 from stoker.stacks import nested_removal, nested_view, planner
 from stoker.stacks.as_built import as_built
+from stoker.stacks.groups import SUCCESSORS
 from stoker.stacks.nested_view import NestedView
 from stoker.stacks.proposal import STACKS, Proposal, StackRequest, good_inputs, propose_request
 from stoker.stacks.scope import identity
@@ -131,7 +132,13 @@ class StackRecord:
         whole, going = self.owner.status, nested_removal.path_of(self.owner)
         if going and is_under(holder.path, going):
             whole = Status.of("DELETE", whole.state)
-        return nested_view.status_of(holder, self.contents.under[holder.path], whole)
+        status, reason = nested_view.status_of(holder, self.contents.under[holder.path], whole)
+        # As in Heat, a nested template that a rolling update has put in another's place is updated.
+        group, _, name = holder.path.rpartition("/")
+        memory = self.spec.groups.get(group, {}) if self.spec else {}
+        if status == Status.of("CREATE", COMPLETE) and name in memory.get(SUCCESSORS, {}).values():
+            return Status.of("UPDATE", COMPLETE), reason
+        return status, reason
 
     def nested(self) -> NestedView:
         """It plans the whole stack again, so it is not for lists."""

@@ -22,24 +22,40 @@ def _cut(names: Sequence[str], size: int, pause: float) -> list[Batch]:
     return [Batch(names[start : start + size], pause) for start in range(0, len(names), size)]
 
 
+def _room(size: int, rolling: Json) -> int:
+    """How many members may be out of service at once."""
+    return max(size - int(rolling.get("min_in_service", 0)), 0)
+
+
+def extra_members(size: int, changing: int, rolling: Json) -> int:
+    """How many more it takes for whole batches to leave enough in service."""
+    return max(min(int(rolling["max_batch_size"]), changing) - _room(size, rolling), 0)
+
+
 def roll_out(
-    size: int, new: Sequence[str], changing: Sequence[str], spare: Sequence[str], policy: Json
+    size: int,
+    new: Sequence[str],
+    changing: Sequence[str],
+    spare: Sequence[str],
+    policy: Json,
+    outgoing: int,
 ) -> Rollout:
     """New members come first, so that they serve while the others change.
 
-    Members that are in no batch are in no order. `spare` has names for stand-ins.
+    Members that are in no batch are in no order. `spare` has names for stand-ins. `outgoing` counts
+    former members that serve until the last batch is done.
     """
     creating, rolling = (
         policy.get("batch_create"),
         policy.get("rolling_update") if changing else None,
     )
-    if not (rolling or creating):
+    if not (rolling or creating or outgoing):
         return Rollout()
     stand_ins: Sequence[str] = ()
     updates = []
     if rolling:
         at_once = min(rolling["max_batch_size"], len(changing))
-        if (room := size - rolling.get("min_in_service", 0)) > 0:
+        if room := _room(size, rolling) + outgoing:
             at_once = min(at_once, room)
         else:
             stand_ins = spare[:at_once]

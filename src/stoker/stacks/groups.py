@@ -18,6 +18,9 @@ from stoker.stacks.batches import Rollout, roll_out
 from stoker.stacks.containers import Container
 from stoker.stacks.nodes import TemplateNode
 
+# In a group's memory: by the name of each member that a rolling update retires, its successor's.
+SUCCESSORS = "successors"
+
 
 class GroupNode(Container):
     name: ClassVar[str]
@@ -29,6 +32,8 @@ class GroupNode(Container):
     attributes: ClassVar[tuple[str, ...]]
     definition_key: ClassVar[str] = ""  # The property that defines a member, if one does.
     skips_nulls: ClassVar[bool] = False  # For its members' properties.
+    rolling_update: Json | None = None  # Its policy, once its shape is known.
+    changing: Sequence[str] = ()  # The existing members that this apply changes.
 
     def _roster(self, settings: Json) -> tuple[int, Iterator[str]]:
         """How many members it has, and their names. More names may follow those."""
@@ -67,7 +72,9 @@ class GroupNode(Container):
         with self._blaming():
             size, roster = self._roster(known)
         names = list(itertools.islice(roster, size))
-        rollout = self._rollout(names, roster, self._pacing(known, final))
+        retiring = self.stack.memory.get(self.path, {}).get(SUCCESSORS, ())
+        outgoing = [f"{self.path}/{name}" for name in retiring if name in self._existing]
+        rollout = self._rollout(names, roster, self._pacing(known, final), outgoing)
 
         @cache
         def definition(name: str, as_final: bool) -> Json:
@@ -106,19 +113,32 @@ class GroupNode(Container):
         self.members = {name: members[name] for name in names}
         if not names:
             self.check_spelling()
-        return self._gate(desired_resources, self._references)
+        gated = self._gate(desired_resources, self._references)
+        gated[-1].supersedes = outgoing
+        return gated
 
-    def _rollout(self, names: list[str], spare: Iterator[str], policy: Json) -> Rollout:
+    def _rollout(
+        self, names: list[str], spare: Iterator[str], policy: Json, outgoing: list[str]
+    ) -> Rollout:
         for setting in leaves(policy):
             shaping(setting)
-        existing, changing = self._existing, self.stack.membership.changing
+        existing, membership = self._existing, self.stack.membership
+        changing = [n for n in names if n in existing and f"{self.path}/{n}" in membership.changing]
+        # One that is not in service yet must be, before others are taken out.
+        changing.sort(key=lambda name: f"{self.path}/{name}" in membership.proven)
+        self.rolling_update, self.changing = policy.get("rolling_update"), changing
         rollout = roll_out(
             len(names),
             [name for name in names if name not in existing],
-            [name for name in names if name in existing and f"{self.path}/{name}" in changing],
+            changing,
             list(itertools.islice(spare, len(names))),
             policy,
+            len(outgoing),
         )
+        if outgoing:
+            self.stack.notices.append(
+                f"{self.path} has {', '.join(outgoing)} until its other members are up to date"
+            )
         if batches := len(rollout.batches) > 1 and len(rollout.batches):
             extra = ", ".join(f"{self.path}/{name}" for name in rollout.stand_ins)
             more = f"; to keep enough in service, it has {extra} until the last is done" * bool(

@@ -29,7 +29,8 @@ def membership_of(
         members[entry.path] |= {k: v for k, v in references.items() if k in members[entry.path]}
     steps = (change.path.split("/") for change in (preview.changes if preview else ()))
     changing = {"/".join(each[: n + 1]) for each in steps for n in range(len(each))}
-    return Membership({path: found for path, found in members.items() if found}, changing, recorded)
+    filled = {path: found for path, found in members.items() if found}
+    return Membership(filled, changing, recorded, {each.path for each in entries if each.proven})
 
 
 def recorded_by_resource(entries: Sequence[Entry], prefix: str = "") -> dict[str, list[Recorded]]:

@@ -3,12 +3,13 @@
 import dataclasses
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from stoker.base.errors import BadInput, Conflict, suggestion
-from stoker.base.paths import is_under
+from stoker.base.paths import is_under, lineage
 from stoker.base.values import Json
 from stoker.drivers.records import Group
 from stoker.engine.model.edits import Edits
@@ -28,6 +29,7 @@ from stoker.stacks.membership import membership_of
 from stoker.stacks.moves import Relocation
 from stoker.stacks.planner import StackPlan, plan_stack
 from stoker.stacks.spec import SORT, Move, Restored, StackInputs, StackSpec
+from stoker.stacks.succession import with_successors, without_successors
 from stoker.store.records import Entry, Owner, Phase
 from stoker.store.specs import Goal, RunOptions
 
@@ -171,7 +173,7 @@ async def propose(
 
 
 def _check_paths(planned: StackPlan, entries: Sequence[Entry], choices: Choices) -> None:
-    known = {*planned.stack.nodes, *(entry.path for entry in entries)}
+    known = {*planned.stack.nodes, *(path for e in entries for path in lineage(e.path) if path)}
     for path in sorted((choices.replace | choices.only | choices.excluded) - known):
         raise BadInput(f"neither the template nor the stack has {path!r}{suggestion(path, known)}")
     for path in sorted(filter(planned.plan.leaves_out, choices.replace)):
@@ -203,6 +205,9 @@ async def inputs_for(context: Context, owner: Owner, request: StackRequest) -> S
         for name in before.secret_parameters
         if bundle.parameters.get(name) == before.bundle.parameters.get(name)
     )
+    if before.groups:
+        entries = context.store.entries(owner.id)
+        before = replace(before, groups=without_successors(before.groups, entries))
     if restoration := request.restoration:
         before = replace(before, groups=restoration.groups, restored=restoration.copies)
     elif before.restored:  # A resource that has been removed starts afresh if it is added again.
@@ -246,9 +251,22 @@ async def propose_request(
             choices=replace(choices, replace=frozenset()),
         )
         return dataclasses.replace(proposal, choices=choices)
-    return await propose(
-        context, owner, inputs, wait_for_cloud=wait_for_cloud, marked=marked, choices=choices
+    ask = partial(
+        propose, context, owner, wait_for_cloud=wait_for_cloud, marked=marked, choices=choices
     )
+    proposal = await ask(inputs)
+    if groups := _successors(context, proposal):
+        return await ask(replace(inputs, groups=inputs.groups | groups))
+    return proposal
+
+
+def _successors(context: Context, proposal: Proposal) -> dict[str, Json]:
+    stack, preview = proposal.planned.stack, proposal.preview
+    is_plain = proposal.choices == Choices() and not (proposal.moves or preview.violations)
+    if not (is_plain and stack.memory and (preview.changes or preview.revised)):
+        return {}
+    ledger = context.in_background().ledger(proposal.owner)
+    return with_successors(stack, preview, [*ledger.entries.values()], ledger.drivers)
 
 
 def _restored_volumes(context: Context, owner: Owner, inputs: StackInputs) -> set[str]:
@@ -296,6 +314,11 @@ def submit(context: Context, proposal: Proposal, action: str, options: RunOption
         raise PlanRefused(proposal)
     if StackSpec.of(proposal.owner).is_suspended:
         raise Conflict(f"stack {proposal.owner.name!r} is suspended: resume it first")
+    if StackSpec.of(proposal.owner).has_adopted_nothing:
+        raise Conflict(
+            f"stack {proposal.owner.name!r} has adopted nothing, so an update would create all of "
+            "it a second time: delete it, and adopt again"
+        )
     options = replace(
         options,
         replace=preview.marked,

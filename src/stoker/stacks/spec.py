@@ -134,6 +134,7 @@ class StackSpec(Struct, omit_defaults=True):
     timeout: float | None = None  # In seconds. A command has its own.
     unhealthy: dict[str, str] = {}  # Why each marked entry is to be replaced, by its id.
     adopted_from: str = ""  # The id of the stack in Heat.
+    has_adopted_nothing: bool = False  # Its export lacked a resource.
     is_recovered: bool = False
     verified_parameters: list[str] = []  # Hidden ones that were seen to be right at the adoption.
     moves: list[Move] = []  # All that were ever made within it, oldest first.
@@ -159,6 +160,7 @@ class Membership:
     changing: Collection[str] = ()  # The paths at or under which this apply changes something.
     # By a resource's path, its own entries and those of its helpers.
     recorded: Mapping[str, Sequence[Recorded]] = field(default_factory=dict)
+    proven: Collection[str] = ()  # The paths of the resources that have once been complete.
 
 
 def id_at(owner: "Owner", path: str) -> str:

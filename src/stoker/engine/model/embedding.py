@@ -42,6 +42,7 @@ def embed(whole: Plan, part: Plan, scope: str) -> None:
             after=under(desired.after),
             clears=under(desired.clears),
             dismisses=under(desired.dismisses),
+            supersedes=under(desired.supersedes),
             scope=desired.scope and f"{scope}/{desired.scope}",
             unfold=(lambda: list(map(moved, unfold()))) if unfold else None,
         )

@@ -200,7 +200,9 @@ class Ledger:
     def item(self, entry: Entry) -> Item:
         marker = self.marker(entry.id, entry.attempt)
         state = entry.fields, entry.seen, "delete" in entry.tries
-        return Item(entry.cloud_id, marker, *state, is_helper=not entry.label)
+        return Item(
+            entry.cloud_id, marker, *state, is_helper=not entry.label, has_sibling=self.with_id
+        )
 
     def item_to_update(self, entry: Entry, is_leaving: Callable[[Entry], bool]) -> Item:
         """The item, told which of the objects that it needs are about to be deleted."""

@@ -45,6 +45,7 @@ class DesiredResource:
     words: Mapping[str, str] = field(default_factory=dict)  # The user's name for each field.
     clears: Sequence[str] = ()  # Removals under these paths are done before it starts.
     dismisses: Sequence[str] = ()  # The resources under these paths are removed when it starts.
+    supersedes: Sequence[str] = ()  # What is under these paths stays until it has succeeded.
     # Gives the resources under `scope`, if it is unknown which there are until `after` settles.
     unfold: Callable[[], list["DesiredResource"]] | None = None
     scope: str = ""

@@ -104,6 +104,8 @@ class Preview:
     additions: list[Encounter] = field(default_factory=list)  # What others have added to ours.
     rollback_deletes: list[Change] = field(default_factory=list)  # Of objects that exist already.
     marked: frozenset[str] = frozenset()  # The entries that are replaced whatever their properties.
+    # The paths of nested templates with new parameters, even if none of their resources change.
+    revised: set[str] = field(default_factory=set)
     namesake: str = ""  # What is known of an owner with this name that the state does not have.
 
     violations: list[Violation] = field(default_factory=list)

@@ -11,7 +11,7 @@ from stoker.base.values import UNKNOWN, Json, Named, NotKnownYet, is_known, leav
 from stoker.cloud.errors import CloudError, NoSuchService
 from stoker.drivers.base import Driver, Item, State
 from stoker.drivers.marker import unmarked
-from stoker.drivers.records import External, Record
+from stoker.drivers.records import External, Group, Record
 from stoker.drivers.registry import LOOKUPS
 from stoker.engine.model.decision import Cause, Decision, Generation, decide, is_irreplaceable
 from stoker.engine.model.plan import DesiredResource, Fact, Plan, in_order, is_under
@@ -364,6 +364,8 @@ class _Prediction(Forecast):
             self.note(Action.READ, entry, _EXTERNAL)
         elif self.is_listed(desired.kind, desired.label) and (changed or not is_ready):
             self._note_update(desired, entry, wanted, changed)
+        elif isinstance(driver, Group) and driver.differs(entry.fields, wanted):
+            self.preview.revised.add(desired.path)
         return await self._record_fact(desired, driver, serving.item, wanted)
 
     async def _record_fact(

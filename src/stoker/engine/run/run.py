@@ -129,6 +129,7 @@ class Run(RunState):
         self.ledger.retain_objects(self.plan.borrowed)
         for desired in desired_resources:
             self.converging[desired.path] = job = Converge(self, desired)
+            self.superseding |= dict.fromkeys(desired.supersedes, job)
             self.scheduler.add(job)
         unwanted = [
             entry

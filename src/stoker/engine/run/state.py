@@ -83,6 +83,7 @@ class RunState(ABC):
         is_rollback = ledger.owner.status.action == "ROLLBACK"
         self.has_hooks = not (is_rollback or options.skip_signals or options.goal is Goal.FORGOTTEN)
         self.begun: set[str] = set()  # The paths at or under which a job has begun to work.
+        self.superseding: dict[str, EntryWork] = {}  # By the path that each job supersedes.
         self._folded: list[DesiredResource] = []
         self._followers: dict[str, list[Entry]] = {}
         self._keeps_any = bool(options.keep) or options.goal is Goal.FORGOTTEN

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from stoker.base.paths import is_under
 from stoker.base.ref import Ref
 from stoker.cloud.errors import NotDelivered, Refused, ServerError
 from stoker.drivers.base import STOPPED, Condition, Impeded, State
@@ -87,6 +88,9 @@ class Remove(EntryJob, Removal):
         if not self.is_expedited:
             if entry.retired and (successor := run.converging.get(entry.path)):
                 yield Edge(successor, Need.ENDING if entry.duplicate else Need.SUCCESS)
+            for scope, job in run.superseding.items():
+                if is_under(entry.path, scope) and not entry.duplicate:
+                    yield Edge(job, Need.SUCCESS)
             if run.options.rollback_on_failure:
                 yield Edge(run.all_converged, Need.SUCCESS)
 

@@ -100,8 +100,17 @@ class OctaviaDriver(RestDriver):
         relation = f"is under the {self.name}"
         return [[child.as_part(relation) for child in found[item.id]] for item in items]
 
+    def _without_siblings(self, item: Item) -> Json:
+        """Its object with only the children that its owner lacks. Usually that saves listing."""
+        return item.seen | {
+            field: [
+                {"id": k} for k in ids_of(item.seen.get(field)) if not item.has_sibling(kind, k)
+            ]
+            for kind, field in self.child_fields.items()
+        }
+
     async def additions(self, items: Sequence[Item]) -> list[list[Obstacle]]:
-        found = await self.children([item.seen for item in items], deep=False)
+        found = await self.children(list(map(self._without_siblings, items)), deep=False)
         relation = f"is under the {self.name}"
         return [
             [
