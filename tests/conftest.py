@@ -11,7 +11,7 @@ from support.lab_world import LabWorld  # noqa: E402
 from support.leases import Site  # noqa: E402
 from support.served import ServedWorld  # noqa: E402
 from support.services import Service  # noqa: E402
-from support.worlds import SimWorld  # noqa: E402
+from support.sim_world import SimWorld  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

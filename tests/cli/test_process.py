@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import pytest
 from support.parts import network, volume
+from support.processes import Ran
 from support.served import finish
-from support.worlds import Ran
 
 from stoker.sim.faults import Rule
 

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.clusters import BALANCING, EVERYTHING, Fleet, health
-from support.worlds import SimWorld, Survived
+from support.sim_world import SimWorld
+from support.worlds import Survived
 
 from stoker.sim.faults import bad_luck
 

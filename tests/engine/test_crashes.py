@@ -7,7 +7,8 @@ from contextlib import closing, suppress
 import pytest
 from support.chaos import after_writes, trouble, vandalise
 from support.parts import web_tier
-from support.worlds import SimWorld, Survived
+from support.sim_world import SimWorld
+from support.worlds import Survived
 
 
 @pytest.mark.parametrize("then", ["apply", "delete"])

@@ -9,7 +9,7 @@ import pytest
 from support.heat_answers.ask import ANSWERS, REFUSED, as_text, ask_all
 from support.heat_answers.cases import CASES
 from support.lab_world import LabWorld
-from support.worlds import SimWorld
+from support.sim_world import SimWorld
 
 PARTS = 12
 NUMBERS = itertools.count()

@@ -7,7 +7,8 @@ import sys
 import pytest
 from click.testing import CliRunner
 from support.parts import attr, group, port, ref, resource, server, value, volume
-from support.worlds import TEMPLATES, Ran
+from support.processes import Ran
+from support.worlds import TEMPLATES
 
 from stoker.cli import main
 

@@ -15,7 +15,7 @@ from support.clusters import Fleet, health
 from support.leases import HOSTS
 from support.parts import attr, network, resource, server_with_volume, volume
 from support.services import Service
-from support.worlds import SimWorld
+from support.sim_world import SimWorld
 
 from stoker.store.schema import REVISION
 

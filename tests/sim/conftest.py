@@ -7,7 +7,8 @@ import re
 
 import pytest
 import requests
-from support.worlds import SERVICE_OF, SimWorld
+from support.sim_world import SimWorld
+from support.worlds import SERVICE_OF
 
 SERVICES = SERVICE_OF | dict.fromkeys(("os-services", "os-availability-zone"), "nova")
 

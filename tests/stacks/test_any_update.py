@@ -5,7 +5,8 @@ from contextlib import closing, suppress
 
 import pytest
 from support.chaos import after_writes, trouble, vandalise
-from support.worlds import SimWorld, Survived
+from support.sim_world import SimWorld
+from support.worlds import Survived
 from torture.designs import PARTS, Design
 
 

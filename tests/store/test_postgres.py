@@ -13,8 +13,9 @@ from support.postgres import PASSWORD, database_of
 
 from stoker.store import holds
 from stoker.store.database import StoreError
+from stoker.store.errors import Fenced
 from stoker.store.records import Entry
-from stoker.store.store import Fenced, Store
+from stoker.store.store import Store
 
 needs_server = pytest.mark.postgres
 

@@ -22,10 +22,11 @@ from stoker.drivers.marker import Marker, unmarked
 from stoker.store import schema
 from stoker.store.book import Book, Booking, Host, Lease, Reservation
 from stoker.store.documents import Document, Documents
+from stoker.store.errors import Fenced, Stale
 from stoker.store.records import Entry, Event, Phase
 from stoker.store.retention import prune_events
 from stoker.store.specs import OwnerSpec
-from stoker.store.store import Fenced, Stale, Store
+from stoker.store.store import Store
 
 MARKER = Marker.of(
     "0a1b2c3d-0000-4000-8000-000000000000",

@@ -19,7 +19,8 @@ from click.testing import CliRunner
 
 from stoker.cli import main
 from stoker.store.store import Store
-from support.worlds import ROOTS, Ran, Survived, World
+from support.processes import Ran
+from support.worlds import ROOTS, Survived, World
 
 
 class LabWorld(World):

@@ -13,7 +13,8 @@ from stoker.sim.cloud import SimulatedCloud
 from stoker.sim.faults import Rule
 from stoker.sim.keystone import PASSWORD
 from support.parts import network
-from support.worlds import Ran, World
+from support.processes import Ran
+from support.worlds import World
 
 
 def finish(process):

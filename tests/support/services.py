@@ -10,7 +10,7 @@ import aiohttp
 import requests
 import yaml
 
-from support.worlds import SimWorld
+from support.sim_world import SimWorld
 
 HOT = {"heat_template_version": "2018-08-31"}
 

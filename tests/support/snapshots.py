@@ -17,7 +17,7 @@ from stoker.drivers.marker import Marker, unmarked
 from stoker.drivers.purge_rules import NotPurged
 from stoker.drivers.registry import DRIVERS
 from stoker.services.blazar.host_pools import FREE_POOL
-from support.worlds import SimWorld
+from support.sim_world import SimWorld
 
 COLLECTIONS = {
     (driver.service.name.lower(), driver.path): driver

@@ -8,7 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
 
-from support.worlds import Killed, SimWorld
+from support.processes import Killed
+from support.sim_world import SimWorld
 
 from stoker.cloud.errors import NoRoute
 from stoker.drivers.collection import RestDriver

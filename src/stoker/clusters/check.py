@@ -13,8 +13,7 @@ from stoker.drivers.base import STOPPED
 from stoker.drivers.marker import Marker
 from stoker.engine.model.ledger import Ledger
 from stoker.engine.run.context import Context
-from stoker.services.nova.server import Server
-from stoker.store.records import Entry, Owner, Phase
+from stoker.store.records import Entry, Owner
 
 
 @dataclass(frozen=True)
@@ -43,18 +42,13 @@ class ClusterCheck:
         return [each.node.name for each in self.nodes if each.of_server.finding is Finding.ILL]
 
 
-def _sent_servers(ledger: Ledger, node: Node) -> list[Entry]:
-    sent = (e for e in ledger.under(node.scope) if e.phase in (Phase.LIVE, Phase.UNANSWERED))
-    return [entry for entry in sent if entry.kind == Server.name and not entry.retired]
-
-
 def _stopped(ledger: Ledger, servers: list[Entry], observation: Observation) -> str:
     """The id of one of them that is stopped. Building a node leaves such a server as it is."""
     for entry in servers:
         marker = ledger.marker(entry.id, entry.attempt)
         unanswered = (each for each in observation.listed if Marker.on(each) == marker)
         server = observation.server(entry) if entry.cloud_id else next(unanswered, {})
-        if server.get("status") == "SHUTOFF" and STOPPED not in entry.fields:
+        if health.is_shut_off(server) and STOPPED not in entry.fields:
             return str(server.get("id", entry.cloud_id))
     return ""
 
@@ -64,7 +58,11 @@ async def check(context: Context, owner: Owner) -> ClusterCheck:
     policy = HealthPolicy.of(cluster).with_status
     pending = {node: health.pending_servers(ledger, node) for node in cluster.staying}
     servers = {n: pending[n] or health.servers_among(ledger.under(n.scope)) for n in pending}
-    unfinished = {node: _sent_servers(ledger, node) for node in pending if not node.is_up}
+    unfinished = {
+        node: health.servers_among(ledger.under(node.scope), unanswered=True)
+        for node in pending
+        if not node.is_up
+    }
 
     async def observe() -> Observation | CloudError:
         listed = [

@@ -7,7 +7,7 @@ from stoker.base.status import Status
 from stoker.base.values import Json
 from stoker.cloud.errors import Unreachable
 from stoker.clusters import balancer, journal, rollout, schedule, sizing
-from stoker.clusters.health import Finding, Health, HealthPolicy
+from stoker.clusters.health import Finding, Health, HealthPolicy, is_shut_off
 from stoker.clusters.model import (
     BALANCER,
     Cluster,
@@ -74,14 +74,15 @@ class ClusterController(Controller):
         self._reconcile_balancer()
         self._reconcile_groups()
         self._recovery.act(healths := self._update_health(now), now)
-        self._rollout.act(self._is_in_service, self._checked(healths), now, self.summary)
+        checked = rollout.Checked(healths.keys(), self._is_stopped)
+        self._rollout.act(self._is_in_service, checked, now, self.summary)
         # A command does only what its plan has shown.
         if not self.context.command and now >= self._schedule_due_at:
             self._schedule_due_at = now - now % 60 + 61
             schedule.follow(cluster, now, self._say)
         sizing.resize(cluster, self.owner.name, now)
         for node in list(cluster.nodes.values()):
-            self._reconcile_node(node, now)
+            self._reconcile_node(node, healths.get(node), now)
         cluster.forget_unused()
         self._clear_unused()
         self._monitor.start_due_checks()
@@ -151,7 +152,7 @@ class ClusterController(Controller):
             if not node.is_up:
                 continue
             if not (health := monitor.health(node)):
-                is_stopped = any(e.seen.get("status") == "SHUTOFF" for e in monitor.servers(node))
+                is_stopped = any(is_shut_off(each.seen) for each in monitor.servers(node))
                 if monitor.is_suspect(node) or node.ordered or is_stopped:
                     self.summary.waits.append(node.name)
             elif health.finding is Finding.WELL:
@@ -171,14 +172,8 @@ class ClusterController(Controller):
                 healths[node] = health
         return healths
 
-    def _checked(self, healths: dict[Node, Health]) -> rollout.Checked:
-        def is_stopped(node: Node) -> bool:
-            return any(
-                isinstance(each, dict) and each["status"] == "SHUTOFF"
-                for each in self._observed(node)
-            )
-
-        return rollout.Checked(healths.keys(), is_stopped)
+    def _is_stopped(self, node: Node) -> bool:
+        return any(isinstance(each, dict) and is_shut_off(each) for each in self._observed(node))
 
     def _serve(self, node: Node, reason: str) -> None:
         node.stage, node.is_disturbed, node.blocker = Stage.SERVE, False, None
@@ -193,7 +188,7 @@ class ClusterController(Controller):
 
     # A node
 
-    def _reconcile_node(self, node: Node, now: float) -> None:
+    def _reconcile_node(self, node: Node, health: Health | None, now: float) -> None:
         if node.is_up and self._lacks(node, Server.name):
             node.rework(Stage.BUILD, NodeStatus.RECOVERING, "its server is gone, and is made again")
             self._say(node, node.reason)
@@ -205,7 +200,9 @@ class ClusterController(Controller):
         elif node.stage == Stage.SERVE:
             self._sweep(node)
         elif node.stage == Stage.VERIFY:
-            if node.status != NodeStatus.ERROR:
+            # Recovery accounts for a node that it has found ill.
+            is_ill = health and health.finding in (Finding.ILL, Finding.GONE)
+            if not (is_ill and node.status == NodeStatus.ERROR):
                 self.summary.waits.append(f"{node.name}: its health check")
         elif not is_out and (node.is_disturbed or node.status != NodeStatus.RECOVERING):
             pass  # It leaves the pool first, unless its server is gone already.
@@ -369,6 +366,8 @@ class ClusterController(Controller):
             self._recovery.may_wipe.add(node.name)  # This command has made it, so it has no data.
         if node.fallback or node.tried:
             node.stage = Stage.VERIFY
+            if task.is_done and node.status == NodeStatus.ERROR:
+                node.status, node.reason = NodeStatus.RECOVERING, "it awaits its health check"
         else:
             self._serve(node, "it is up")
 

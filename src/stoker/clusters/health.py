@@ -107,8 +107,13 @@ class Observation:
         return (self.hosts or {}).get(self.server(entry).get("hostId", ""))
 
 
-def servers_among(entries: Iterable[Entry]) -> list[Entry]:
-    return [e for e in entries if e.kind == Server.name and e.phase is Phase.LIVE and not e.retired]
+def is_shut_off(server: Json) -> bool:
+    return server.get("status") == "SHUTOFF"
+
+
+def servers_among(entries: Iterable[Entry], *, unanswered: bool = False) -> list[Entry]:
+    phases = (Phase.LIVE, Phase.UNANSWERED) if unanswered else (Phase.LIVE,)
+    return [e for e in entries if e.kind == Server.name and e.phase in phases and not e.retired]
 
 
 def pending_servers(ledger: Ledger, node: Node) -> list[Entry]:
@@ -226,7 +231,7 @@ def assess(
     if basic := [h for entry in servers if (h := _presence(entry, observation, is_overdue))]:
         return worst(basic)
     if node.is_stopped and all(observation.server(e)["status"] != "ERROR" for e in servers):
-        if any(observation.server(entry)["status"] == "SHUTOFF" for entry in servers):
+        if any(is_shut_off(observation.server(entry)) for entry in servers):
             return Health(Finding.UNKNOWN, "it was stopped on purpose")
     found = [
         worst([test(entry, observation) for entry in servers])

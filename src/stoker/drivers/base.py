@@ -69,6 +69,7 @@ class Condition:
     admin_fix: Remedy | None = None  # What an admin can do if a delete makes no headway.
     command: str = ""  # The same, for a person.
     fix_target: Ref | None = None  # The object that the admin's fix touches, if that is another.
+    is_empty: bool = False  # It has lost its data, so it may be replaced.
 
 
 READY = Condition(State.READY)

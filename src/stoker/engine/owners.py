@@ -15,9 +15,10 @@ from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import Result
 from stoker.engine.submission import retry_if_stale
+from stoker.store.errors import JustDeleted, Stale
 from stoker.store.records import Event, Owner
 from stoker.store.specs import Goal, OwnerSpec, RunOptions
-from stoker.store.store import JustDeleted, Stale, Store
+from stoker.store.store import Store
 
 # Is given the plan before anything changes, and raises to cancel the operation.
 Review = Callable[[Preview], None]

@@ -7,9 +7,9 @@ from typing import TypeVar
 from stoker.base.errors import Conflict
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
+from stoker.store.errors import Fenced, Stale
 from stoker.store.records import Owner
 from stoker.store.specs import Command
-from stoker.store.store import Fenced, Stale
 
 T = TypeVar("T")
 

@@ -183,8 +183,7 @@ def book_new(
     hosts = book.hosts()
     check_keys(lease.reservations, hosts)
     book.add(lease)
-    hosts.sort(key=lambda host: host.id not in preferred)  # Among equals, the first are chosen.
-    _book_all(book, hosts, lease, None, now, set(), is_limited=is_limited)
+    _book_all(book, hosts, lease, None, now, set(), preferred, is_limited=is_limited)
 
 
 def _book_all(
@@ -194,6 +193,7 @@ def _book_all(
     before: Lease | None,
     now: float,
     in_use: Collection[int],
+    preferred: Collection[int] = (),
     *,
     is_limited: bool,
 ) -> None:
@@ -203,7 +203,7 @@ def _book_all(
     if lease.of_hosts or bookings:
         most = limits.most_hosts(book, hosts, lease, start) if is_limited else len(hosts)
         spared = {each.host_id for each in held if each.host_id and is_running}
-        _book(book, hosts, lease, now, bookings, in_use, most, spared)
+        _book(book, hosts, lease, now, bookings, in_use, most, spared, preferred)
     for each in held:
         book.remove(each)
     if others := [each for each in lease.reservations if each.type != HOSTS]:
@@ -225,6 +225,7 @@ def _book(
     in_use: Collection[int],
     most: int,
     spared: set[int],
+    preferred: Collection[int],
 ) -> None:
     """Make the bookings of whole hosts fit the lease.
 
@@ -256,7 +257,8 @@ def _book(
     for booking in before:
         (book.remove if booking.start > now else book.save)(booking)
     unreturned = {b.host_id for b in before if b.start <= now and b.stage != BookingStage.RETURNED}
-    shares = search.choose(fixed, {each.host_id for each in before}, unreturned | spared)
+    preferred = {*preferred, *(each.host_id for each in before)}
+    shares = search.choose(fixed, preferred, unreturned | spared)
     for host_id, index in reversed([*shares.items()]) if len(shares) > most else ():
         is_spare = [*shares.values()].count(index) > lease.of_hosts[index].min
         if len(shares) > most and is_spare and host_id not in fixed:

@@ -20,13 +20,13 @@ from stoker.store import listing
 from stoker.store.database import StoreError as StoreError
 from stoker.store.documents import Document as Document
 from stoker.store.documents import Documents
+from stoker.store.errors import Fenced as Fenced
 from stoker.store.listing import Selection
 from stoker.store.paging import Page as Page
 from stoker.store.paging import PageRequest as PageRequest
 from stoker.store.records import Entry as Entry
 from stoker.store.records import Event as Event
 from stoker.store.records import Owner as Owner
-from stoker.store.store import Fenced as Fenced
 
 T = TypeVar("T")
 LARGEST_DOCUMENT = 256 * 2**10

@@ -30,10 +30,11 @@ from stoker.services.senlin.policies import POLICIES, role
 from stoker.stacks import planner
 from stoker.store import listing
 from stoker.store.documents import Documents
+from stoker.store.errors import JustDeleted, Stale
 from stoker.store.paging import PageRequest
 from stoker.store.records import Event, Owner
 from stoker.store.specs import Goal, RunOptions
-from stoker.store.store import JustDeleted, Stale, Store
+from stoker.store.store import Store
 
 
 @dataclass(frozen=True)

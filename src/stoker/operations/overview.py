@@ -11,8 +11,7 @@ from stoker.operations.purge import PURGES
 from stoker.stacks.proposal import STACKS
 from stoker.stacks.watches import Watches
 from stoker.store.hooks import Hooks
-from stoker.store.records import Owner
-from stoker.store.store import Outline
+from stoker.store.records import Outline, Owner
 
 SOON = 86400
 

@@ -23,9 +23,10 @@ from stoker.stacks.moves import Relocation, moved_entry
 from stoker.stacks.planner import check_name
 from stoker.stacks.proposal import STACKS
 from stoker.stacks.spec import Move, StackInputs, StackSpec
+from stoker.store.errors import Stale
 from stoker.store.history import History
 from stoker.store.records import Entry, Event, Owner, Phase
-from stoker.store.store import Stale, Store
+from stoker.store.store import Store
 
 EDITED = Status.of("EDIT", COMPLETE)  # In a stack's history.
 _EMPTY = Bundle("empty.yaml", {"empty.yaml": "heat_template_version: 2018-08-31\n"})

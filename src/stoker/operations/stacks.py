@@ -26,9 +26,9 @@ from stoker.stacks.proposal import Proposal, StackRequest, propose_request
 from stoker.stacks.renames import likely_renames
 from stoker.stacks.saved_plan import SavedPlan
 from stoker.stacks.spec import Settings, StackSpec
+from stoker.store.errors import JustDeleted, Stale
 from stoker.store.records import Entry, Event, Owner
 from stoker.store.specs import Goal, RunOptions
-from stoker.store.store import JustDeleted, Stale
 
 USUAL_MINUTES = 60
 MARKED = "Marked unhealthy by api"

@@ -18,9 +18,9 @@ from stoker.engine.run.runner import Result
 from stoker.stacks import nested_removal, rollback, snapshots, suspension
 from stoker.stacks.proposal import Choices, adopt_plan, propose
 from stoker.stacks.spec import StackSpec
+from stoker.store.errors import Fenced, Stale
 from stoker.store.records import Owner, Phase
 from stoker.store.specs import Goal
-from stoker.store.store import Fenced, Stale
 
 CHECK = "CHECK"
 CHECK_TIME_LIMIT = 120.0

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from stoker.base.values import Json
-from stoker.store.records import Event
+from stoker.store.records import Event, Outline
 from stoker.store.schema import deliveries, events
-from stoker.store.store import Outline, Store
+from stoker.store.store import Store
 
 BATCH = 200
 

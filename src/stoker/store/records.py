@@ -132,3 +132,23 @@ def paths_by_id(entries: Iterable[Entry]) -> dict[str, str]:
     """A quota has its project's id, which still stands for the project."""
     owners_last = sorted(entries, key=lambda each: each.cloud_id not in each.fields.values())
     return {each.cloud_id: each.path for each in owners_last if each.cloud_id}
+
+
+class Outline(NamedTuple):
+    """An owner without its spec, which may be large."""
+
+    id: str
+    sort: str
+    name: str
+    cloud: str
+    region: str
+    project_id: str
+    status: Status
+    status_reason: str
+    is_paused: bool
+    revision: int
+    authority: str
+    created_at: float
+    updated_at: float
+    deleted_at: float | None
+    protection: dict[str, bool]

@@ -6,19 +6,20 @@ from dataclasses import fields
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import msgspec
 import sqlalchemy as sa
 
-from stoker.base.errors import BadState, Conflict, StokerError
+from stoker.base.errors import BadState, Conflict
 from stoker.base.status import IN_PROGRESS, Status
 from stoker.base.values import Json
 from stoker.store import schema
 from stoker.store.database import StoreError, cause_of, damaged, execute, transaction
+from stoker.store.errors import Fenced, JustDeleted, Stale
 from stoker.store.locks import FileLocks, Locks, NoLocks
 from stoker.store.opening import OpenMode, is_url, open_state, place_of
-from stoker.store.records import Entry, Event, Owner, Phase, Progress, Version
+from stoker.store.records import Entry, Event, Outline, Owner, Phase, Progress, Version
 from stoker.store.schema import entries, events, history, owners, signals
 from stoker.store.specs import OwnerSpec
 from stoker.store.vault import Vault, key_file_of
@@ -61,44 +62,6 @@ def _upsert_entry(dialect: str) -> sa.Executable:
     changes = {name: insert.excluded[name] for name in _COLUMNS[Entry]}
     statement: sa.Executable = insert.on_conflict_do_update(index_elements=["id"], set_=changes)
     return statement
-
-
-class Fenced(StokerError):
-    """Another process has taken the owner over, so this one may write no more."""
-
-
-class Stale(Conflict):
-    """The owner has changed since it was read, so what was decided from it has lapsed."""
-
-    def __init__(self, owner: Owner) -> None:
-        super().__init__(f"another command or request has just changed {owner.sort} {owner.name!r}")
-
-
-class JustDeleted(Conflict):
-    """The owner has been deleted since it was read. To a delete, that is success."""
-
-    def __init__(self, owner: Owner) -> None:
-        super().__init__(f"another command has just deleted {owner.sort} {owner.name!r}")
-
-
-class Outline(NamedTuple):
-    """An owner without its spec, which may be large."""
-
-    id: str
-    sort: str
-    name: str
-    cloud: str
-    region: str
-    project_id: str
-    status: Status
-    status_reason: str
-    is_paused: bool
-    revision: int
-    authority: str
-    created_at: float
-    updated_at: float
-    deleted_at: float | None
-    protection: dict[str, bool]
 
 
 def _row(record: Owner | Entry | Event) -> Json:

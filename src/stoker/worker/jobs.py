@@ -19,8 +19,7 @@ from stoker.leases import site as leases
 from stoker.operations import watching
 from stoker.stacks import lifecycle
 from stoker.stacks.watches import Watches
-from stoker.store.records import Entry, Event, Owner
-from stoker.store.store import Outline
+from stoker.store.records import Entry, Event, Outline, Owner
 from stoker.worker.resources import LASTING_SORTS, Resources, is_lasting
 
 LONGEST_RUN = 3600.0

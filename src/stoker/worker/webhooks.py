@@ -17,8 +17,7 @@ from stoker.operations.config import Webhook
 from stoker.stacks.view import event_id
 from stoker.store.book import Book
 from stoker.store.outbox import Delivery, Outbox
-from stoker.store.records import Event
-from stoker.store.store import Outline
+from stoker.store.records import Event, Outline
 from stoker.worker.resources import Resources
 
 LONGEST_PAUSE = 300.0

@@ -18,7 +18,8 @@ from stoker.engine.model.outcome import Verdict
 from stoker.stacks.watches import Watches
 from stoker.store.census import Census, take_census
 from stoker.store.outbox import Outbox
-from stoker.store.store import Outline, Store
+from stoker.store.records import Outline
+from stoker.store.store import Store
 from stoker.worker import housekeeping, jobs, webhooks
 from stoker.worker.dispatch import Dispatcher, QueueDispatcher
 from stoker.worker.jobs import NoRun, OwnerJob, has_work

@@ -12,8 +12,8 @@ from stoker.engine.model.outcome import Verdict
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.engine.run.runner import FLUSH_EVERY, Result
+from stoker.store.errors import Fenced
 from stoker.store.records import Owner
-from stoker.store.store import Fenced
 
 STEP_EVERY = 1.0
 

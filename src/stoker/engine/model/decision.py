@@ -84,7 +84,7 @@ def _objection(
     if entry.id in marked:
         return Objection(Cause.MARKED, "it is marked for replacement")
     if condition and condition.state in (State.BROKEN, State.STUCK):
-        may_be_lost = driver.rebuilt_when_broken or not entry.proven
+        may_be_lost = driver.rebuilt_when_broken or condition.is_empty or not entry.proven
         is_repairable = driver.repairs(item, generation.wanted)
         if may_be_lost and desired.replaced_when_broken and not is_repairable:
             return Objection(Cause.BROKEN, condition.reason)

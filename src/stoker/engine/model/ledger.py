@@ -20,8 +20,8 @@ from stoker.drivers.records import Generated, Record
 from stoker.engine.model.plan import EVERYTHING, Plan
 from stoker.engine.model.protection import mark_of
 from stoker.store.hooks import Hooks
-from stoker.store.records import Entry, Event, Owner, Phase
-from stoker.store.store import Outline, Store
+from stoker.store.records import Entry, Event, Outline, Owner, Phase
+from stoker.store.store import Store
 
 IDLE_CHECK = 1.0
 ALSO_NEEDS = "also_needs"  # A claimed entry's field, with needs that its driver cannot see.

@@ -19,8 +19,8 @@ from stoker.engine.run.recovery import GRACE, is_anothers, is_result_of
 from stoker.engine.run.scheduler import Halted, Job, Need
 from stoker.engine.run.state import EntryWork, RunState
 from stoker.store.database import StoreError
+from stoker.store.errors import Fenced
 from stoker.store.records import Entry, Phase, Progress
-from stoker.store.store import Fenced
 
 REFUSED_READS = 8
 NOTABLE_WAIT = 10.0

@@ -100,9 +100,10 @@ class Run(RunState):
                 seen = await self.gateway.read(job.entry)
                 if not (seen and job.driver.condition(seen).state is State.READY):
                     return
+            try:
+                await self.gateway.catch_up(job.entry)
+            finally:
                 job.publish()
-            await self.gateway.catch_up(job.entry)
-            job.publish()
 
         self.plan.consulted.clear()
         self.plan.outputs()

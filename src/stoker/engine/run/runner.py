@@ -16,10 +16,11 @@ from stoker.engine.model.protection import after_success, refuse_removal, with_h
 from stoker.engine.run.context import Context
 from stoker.engine.run.run import Run
 from stoker.engine.run.sinks import forwarding
+from stoker.store.errors import Fenced, Stale
 from stoker.store.history import History
 from stoker.store.records import Entry, Event, Owner, Phase, Progress
 from stoker.store.specs import Goal, OwnerSpec, RunOptions
-from stoker.store.store import Fenced, Stale, Store
+from stoker.store.store import Store
 
 FLUSH_EVERY = 0.25
 DRAIN = 5.0  # A stop waits so long for answers, as an unanswered create delays the next run.

@@ -69,6 +69,7 @@ async def delete(caller: Caller, key: str) -> Accepted:
     record = records.cluster(caller, key, any_project=True)
     context = await caller.removal_context(record.owner)
     with caller.store.write():
+        record = records.cluster(caller, record.owner.id, any_project=True)  # It may have gone.
         operations.submit_delete(context, record.owner)
         return actions.begin(context, record, "CLUSTER_DELETE")
 

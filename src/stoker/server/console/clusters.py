@@ -28,7 +28,8 @@ async def show(visit: Visit, key: str) -> Answer:
         stories[event.path.removeprefix("nodes/")].append(describe_event(event))
     told = {name: visit.caller.masked(each[-LONGEST_STORY:]) for name, each in stories.items()}
     nodes = sorted(shown["nodes"], key=lambda node: node["status"] == "ACTIVE")[:MOST_NODES]
-    updated = sum(node["profile"] == shown["profile"] for node in shown["nodes"])
+    settled = (node for node in shown["nodes"] if node["status"] != "UPDATING")
+    updated = sum(node["profile"] == shown["profile"] for node in settled)
     name = owner.title or owner.name
     return visit.show(
         "cluster", cluster=shown, name=name, nodes=nodes, stories=told, updated=updated

@@ -6,7 +6,7 @@ from typing import Any
 
 from stoker.base.values import Json, is_known
 from stoker.cloud.errors import Gone, Unavailable
-from stoker.drivers.base import READY, Condition, Item, State
+from stoker.drivers.base import READY, Condition, Item, Reading, State
 from stoker.drivers.hot_type import Expansion, Extra, ResourceType, same, with_name
 from stoker.drivers.obstacle import Obstacle
 from stoker.drivers.purge_rules import Delete, Role, Tie
@@ -22,6 +22,7 @@ from stoker.services.barbican.secret import (
 )
 
 _FOR_CERTIFICATES = ("request_type", "subject_dn", "source_container_ref", "ca_id", "profile")
+_KEYS_LEFT = "keys_left"
 _PARTS = ("public_key", "private_key", "certificate", "intermediates")
 
 
@@ -93,7 +94,21 @@ class Order(BarbicanDriver):
     def as_fields(self, seen: Json) -> Json:
         return super().as_fields(seen["meta"] | {"type": seen["type"]})
 
+    async def read(self, items: Sequence[Item]) -> list[Reading]:
+        """Barbican calls an order active although its keys have been deleted."""
+        readings = await super().read(items)
+        for item, order in zip(items, readings, strict=True):
+            if isinstance(order, dict) and order["status"] == "ACTIVE" and not item.deleting:
+                secrets, (ids, _) = self.peer("secret", Secret), await self._keys(order)
+                left = [each for each in ids if await secrets.one(each)]
+                if not left or left != ids:
+                    order[_KEYS_LEFT] = len(left)
+        return readings
+
     def condition(self, seen: Json) -> Condition:
+        if (left := seen.get(_KEYS_LEFT)) is not None:
+            reason = "one of its keys has been deleted" if left else "its key has been deleted"
+            return Condition(State.BROKEN, reason, is_empty=not left)
         if seen["status"] == "ERROR":
             return Condition(State.BROKEN, f"it has failed: {seen.get('error_reason')}")
         return READY if seen["status"] == "ACTIVE" else Condition(State.BUSY, "it is PENDING")
@@ -104,13 +119,17 @@ class Order(BarbicanDriver):
             reference and await self.peer(Container.name, Container).one(id_in(reference))
         ) or {}
 
+    async def _keys(self, order: Json) -> tuple[list[str], Json]:
+        """The ids of its secrets, and their container if they have one."""
+        container, single = await self._container(order), order.get("secret_ref")
+        return [id_in(single)] if single else secrets_in(container), container
+
     async def _made(self, item: Item) -> list[tuple[BarbicanDriver, str]]:
         """The secrets come first, since only their container names them."""
         if item.fields.get("leaves_keys"):
             return []
         order = await self.one(item.id) or {}  # It may have been pending when it was last read.
-        container, single = await self._container(order), order.get("secret_ref")
-        ids = [id_in(single)] if single else secrets_in(container)
+        ids, container = await self._keys(order)
         made: list[tuple[BarbicanDriver, str]] = [(self.peer("secret", Secret), e) for e in ids]
         if container:
             made.append((self.peer(Container.name, Container), container["id"]))
