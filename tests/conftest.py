@@ -79,6 +79,13 @@ def world(request, tmp_path):
 
 
 @pytest.fixture
+def lab(tmp_path):
+    """For a test that is marked `lab`."""
+    with closing(LabWorld(tmp_path)) as world:
+        yield world
+
+
+@pytest.fixture
 def site(world):
     with closing(Site(world)) as site:
         yield site

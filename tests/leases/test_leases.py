@@ -5,6 +5,7 @@ import math
 import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import datetime
 
 import pytest
 from support.chaos import after_writes, trouble
@@ -408,3 +409,24 @@ def test_no_host_is_lost_or_left_open_under_seeded_faults(sim_site, seed):
     assert (site.pools(), site.servers()) == ({second: HOSTS}, [])
     listed = json.loads(site.lease("list", "--json").out)
     assert [each["status"] for each in listed] == ["TERMINATED", "ACTIVE"]
+
+
+@pytest.mark.thorough
+def test_times_are_booked_as_people_mean_them(site):
+    site.enrol()
+    for day, (clock, length, seconds) in enumerate(
+        [
+            ("09.30", "2H", 7200),
+            ("9:30", "90min", 5400),
+            ("09.30", "1h30m", 5400),
+            ("9:30", "7D", 604800),
+        ],
+        2,
+    ):
+        start = datetime.fromtimestamp(site.world.now() + day * 86400).replace(
+            hour=9, minute=30, second=0, microsecond=0
+        )
+        site.create("first", 1, "--start", f"{start:%Y-%m-%d} {clock}", "--for", length)
+        times = (datetime.fromisoformat(site.show()[key]).timestamp() for key in ("start", "end"))
+        assert [*times] == [start.timestamp(), start.timestamp() + seconds]
+        site.lease("delete", "first", "--yes")

@@ -106,3 +106,20 @@ def test_the_service_finds_endpoints_under_the_old_name_of_an_interface(tmp_path
             service.wait(url := service.create({"data": volume()}))
             service.delete(url)
         assert lab.holds() == {}
+
+
+@pytest.mark.lab
+@pytest.mark.hosts  # Keystone is busy for everyone.
+@pytest.mark.thorough
+def test_a_real_trust_outlives_a_keystone_that_is_too_busy(lab):
+    with (service := Service(lab)):
+        url, alarm = scaling(service)
+    lab.colleague("bob")
+    with service:  # The trust has to log in again.
+        lab.fault("reject", service="keystone", status=429, project=None)
+        assert service.send("GET", url, by="bob").status == 503
+        assert service.send("POST", alarm, by=None).status == 503
+        lab.heal()
+        service.send("POST", alarm, by=None).expect(200)
+        await_size(service, url, 2)
+        service.delete(url)

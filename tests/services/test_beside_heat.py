@@ -9,6 +9,7 @@ from support.example_stacks import ExampleStack
 from support.examples import DECLARED, SUBJECT, cloud_drivers, stack_of
 from support.heats import heat_of
 from support.lab_world import LabWorld
+from support.parts import balancer, network, ref, resource
 from support.services import HOT
 
 from stoker.drivers.registry import TYPES
@@ -79,3 +80,57 @@ def test_its_attributes_are_heats(tmp_path, declared):
         stack.delete()
         unlike = {name: (ours[name], each) for name, each in heats.items() if ours[name] != each}
         assert not unlike, str(unlike)
+
+
+SUBNET = {"network": ref("network"), "cidr": "10.1.0.0/24"}
+POOL = {"loadbalancer": ref("balancer"), "protocol": "HTTP", "lb_algorithm": "ROUND_ROBIN"}
+ON_NETWORK = {"network": ref("network"), "depends_on": "subnet"}
+RANGE = {"allocation_pools": [{"start": "10.1.0.50", "end": "10.1.0.60"}]}
+PAIR = {"allowed_address_pairs": [{"ip_address": "10.9.0.0/24"}]}
+ADDRESSING = ("gateway_ip", "allocation_pools", "dns_nameservers", "host_routes", "enable_dhcp")
+FILTERING = ("port_security_enabled", "security_groups", "allowed_address_pairs")
+TLS = ("tls_enabled", "tls_versions", "tls_ciphers", "alpn_protocols", "session_persistence")
+# A type, its collection, its usual properties, the fields to compare, and pairs of more properties.
+IN_DOUBT = [
+    ("OS::Neutron::Subnet", "subnets", SUBNET, ADDRESSING, pair)
+    for pair in (
+        ({"gateway_ip": "10.1.0.254"}, {}),
+        ({}, {"gateway_ip": None}),
+        ({"gateway_ip": None}, {}),
+        (RANGE, {}),
+        (RANGE, {"allocation_pools": None}),
+        ({"dns_nameservers": ["10.0.0.2", "10.0.0.1"], "enable_dhcp": False}, {}),
+        ({}, {"cidr": "10.1.0.0/23"}),
+    )
+]
+IN_DOUBT += [
+    ("OS::Neutron::Port", "ports", ON_NETWORK, FILTERING, pair)
+    for pair in (
+        ({"port_security_enabled": False}, {}),
+        ({}, {"port_security_enabled": False}),
+        ({"security_groups": []}, {}),
+        ({}, {"security_groups": []}),
+        (PAIR, {"allowed_address_pairs": None}),
+    )
+]
+IN_DOUBT += [
+    ("OS::Octavia::Pool", "pools", POOL, TLS, ({}, {"tls_enabled": True})),
+    ("OS::Octavia::Pool", "pools", POOL, TLS, ({"session_persistence": {"type": "SOURCE_IP"}}, {})),
+]
+
+
+@pytest.mark.parametrize(("type_name", "collection", "usual", "fields", "pair"), IN_DOUBT)
+def test_an_update_gives_what_heat_creates(lab, type_name, collection, usual, fields, pair):
+    around = {
+        "subnets": {"network": network()["network"]},
+        "ports": network(),
+        "pools": network() | {"balancer": balancer()["balancer"]},
+    }[collection]
+    before, after = (around | {SUBJECT: resource(type_name, **usual | each)} for each in pair)
+    lab.apply(before)
+    lab.apply(after, "--yes")
+    (heat := heat_of(lab)).create(after, "heats")
+    ours, heats = (lab.get(collection, ids[SUBJECT]) for ids in (lab.ids(), heat.ids("heats")))
+    lab.delete()
+    heat.delete("heats")
+    assert {name: ours[name] for name in fields} == {name: heats[name] for name in fields}

@@ -97,7 +97,8 @@ def test_a_dns_name_is_settled_although_neutron_lower_cases_it(world):
     world.assert_settled(template)
 
 
-def test_a_dns_name_is_settled_although_neutron_ignores_it_under_its_default_domain(sim):
-    sim.cloud.neutron.dns_domain = "openstacklocal."
-    sim.apply(template := network() | {"port": port(dns_name="web")})
-    sim.assert_settled(template)
+def test_a_dns_name_is_settled_although_neutron_ignores_it_under_its_default_domain(world):
+    world.require("dns-default")
+    world.apply(template := network() | {"port": port(dns_name="web")})
+    assert not world.get("ports", world.ids()["port"])["dns_name"]
+    world.assert_settled(template)

@@ -52,6 +52,16 @@ def test_an_object_keeps_its_container(world):
     assert world.api("swift", "HEAD", "/box", ok=False) == 404
 
 
+def test_an_apply_asks_before_it_makes_a_vanished_container_again(world):
+    needs(world, "swift")
+    world.apply(BOX)
+    world.api("swift", "DELETE", "/box")
+    assert "the new one will be empty" in world.apply(BOX, code=2).err
+    world.apply(BOX, "--yes")
+    world.delete()
+    assert world.api("swift", "HEAD", "/box", ok=False) == 404
+
+
 def test_someone_elses_container_is_not_taken_over(world):
     needs(world, "swift")
     world.api("swift", "PUT", "/box")
@@ -155,3 +165,26 @@ def test_a_user_is_found_by_heats_way_of_naming_its_domain(world):
     assert len(world.api("keystone", "GET", path)["role_assignments"]) == 1
     world.delete()
     world.delete(name="first")
+
+
+@pytest.mark.parametrize("sort", ["key", "asymmetric"])
+def test_an_order_whose_keys_were_deleted_is_drift_and_is_made_again(world, sort):
+    needs(world, "barbican")
+    algorithm = {"key": ("aes", 256), "asymmetric": ("rsa", 2048)}[sort]
+    terms = dict(zip(("algorithm", "bit_length"), algorithm, strict=True))
+    world.apply(template := {"order": resource("OS::Barbican::Order", type=sort, **terms)})
+
+    def secrets():
+        found = world.api("barbican", "GET", "/secrets")["secrets"]
+        return [each["secret_ref"].rpartition("/")[2] for each in found]
+
+    first, *rest = before = secrets()
+    world.api("barbican", "DELETE", f"/secrets/{first}")
+    assert "has been deleted" in world.stack("check", "web").expect(4).out
+    for other in rest:  # What is left of a pair may still matter.
+        world.apply(template, "--yes", code=1)
+        world.api("barbican", "DELETE", f"/secrets/{other}")
+    world.apply(template, "--yes")
+    assert len({*secrets()} - {*before}) == len(before)
+    world.delete()
+    assert secrets() == world.api("barbican", "GET", "/containers")["containers"] == []

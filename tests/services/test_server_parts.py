@@ -109,20 +109,22 @@ def test_a_block_device_that_was_detached_by_hand_is_attached_again(world):
     world.assert_settled(template)
 
 
-def test_a_boot_volume_is_made_in_its_servers_zone(sim):
-    sim.cloud.nova.cross_az_attach = False
-    body = {"aggregate": {"name": "east", "availability_zone": "east"}}
-    east = sim.call("os-aggregates", "POST", body=body, by="admin")["aggregate"]["id"]
-    sim.act("os-aggregates", east, "add_host", {"host": "host5"}, "admin")
-    sim.cloud.cinder.zones.append("east")
-    template = with_disks(ROOT, SCRATCH, availability_zone="east")
-    sim.apply(template)
-    assert [each["availability_zone"] for each in sim.all("volumes")] == ["east", "east"]
-    sim.assert_settled(template)
-
-    sim.cloud.nova.cross_az_attach, sim.cloud.cinder.zones = True, ["nova"]
-    sim.apply(template, name="where-cinder-lacks-the-zone")
-    assert [each["availability_zone"] for each in sim.all("volumes")[2:]] == ["nova", "nova"]
+@pytest.mark.hosts
+@pytest.mark.parametrize(("zone", "of_volumes"), [("east", "east"), ("west", "nova")])
+def test_a_boot_volume_is_made_in_its_servers_zone_if_cinder_has_that(world, zone, of_volumes):
+    if zone == "east":
+        world.require("zones")
+    body = {"aggregate": {"name": world.project, "availability_zone": zone}}
+    pool = world.call("os-aggregates", "POST", body=body, by="admin")["aggregate"]["id"]
+    world.act("os-aggregates", pool, "add_host", {"host": "host5"}, "admin")
+    try:
+        world.apply(template := with_disks(ROOT, SCRATCH, availability_zone=zone))
+        assert [each["availability_zone"] for each in world.all("volumes")] == [of_volumes] * 2
+        world.assert_settled(template)
+    finally:
+        world.delete()
+        world.act("os-aggregates", pool, "remove_host", {"host": "host5"}, "admin")
+        world.call("os-aggregates", "DELETE", f"/{pool}", by="admin")
 
 
 def test_an_interface_keeps_its_port_when_its_neighbour_goes_and_when_it_is_named(world):

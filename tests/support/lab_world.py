@@ -44,7 +44,7 @@ class LabWorld(World):
         (folder / "clouds.yaml").write_text(json.dumps({"clouds": self._clouds}))
         self._environment = {k: v for k, v in os.environ.items() if not k.startswith("OS_")}
         self._environment["OS_CLIENT_CONFIG_FILE"] = str(folder / "clouds.yaml")
-        self._timers, self._neighbours = [], []
+        self._timers, self._neighbours, self._has_general_fault = [], [], False
 
     sleep, now = staticmethod(time.sleep), staticmethod(time.time)
 
@@ -123,11 +123,22 @@ class LabWorld(World):
     def user_id(self, by="user"):
         return self._tokens[by][1]["user"]["id"]
 
-    def credential_token(self, **terms):
+    def _credential(self, **terms):
         body = {"application_credential": {"name": uuid.uuid4().hex, **terms}}
         path = f"/users/{self._user_id}/application_credentials"
         made = self._ask_keystone("POST", path, "user", json=body)["application_credential"]
-        proof = {key: made[key] for key in ("id", "secret")}
+        return {key: made[key] for key in ("id", "secret")}
+
+    def use_credential(self, **terms):
+        """Commands log in with a new application credential from now on."""
+        proof = {f"application_credential_{k}": v for k, v in self._credential(**terms).items()}
+        own = self._clouds[self.project]
+        own["auth"] = {"auth_url": own["auth"]["auth_url"]} | proof
+        own["auth_type"] = "v3applicationcredential"
+        (self.folder / "clouds.yaml").write_text(json.dumps({"clouds": self._clouds}))
+
+    def credential_token(self, **terms):
+        proof = self._credential(**terms)
         identity = {"methods": ["application_credential"], "application_credential": proof}
         return self._issue({"identity": identity})[0]
 
@@ -256,7 +267,10 @@ class LabWorld(World):
         return image
 
     def fault(self, action, **rule):
-        self._proxy("POST", "rules", json={"action": action, "project": self.project, **rule})
+        """With `project=None` it strikes everyone, so such a test has to run alone."""
+        rule = {"action": action, "project": self.project, **rule}
+        self._has_general_fault |= rule["project"] is None
+        self._proxy("POST", "rules", json={k: v for k, v in rule.items() if v is not None})
 
     def fired(self):
         return [rule["fired"] for rule in self._proxy("GET", "rules")]
@@ -265,6 +279,8 @@ class LabWorld(World):
         if after:
             self._timers.append(threading.Timer(after, self.heal))
             self._timers[-1].start()
+        elif self._has_general_fault:
+            requests.delete(f"{self._control}/rules").raise_for_status()
         else:
             self._proxy("DELETE", "rules")
 

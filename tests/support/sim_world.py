@@ -173,6 +173,11 @@ class SimWorld(World):
         self.variants.add(variant)
         if variant == "dns":
             self.cloud.neutron.dns_domain = "lab.example."
+        elif variant == "dns-default":
+            self.cloud.neutron.dns_domain = "openstacklocal."
+        elif variant == "zones":
+            self.cloud.nova.cross_az_attach = False
+            self.cloud.cinder.zones.append("east")
         elif variant == "no-routers":
             self.cloud.neutron.absent |= {"routers", "floatingips"}
         else:

@@ -148,9 +148,8 @@ def _details(world, kind, found):
 
     if kind == "VPN service":  # Its status tells whether it has ever had a connection.
         return {"status": None}
-    if kind == "pool":  # Octavia gives its ALPN list only to a new pool, and unsets none of these.
-        unused = () if found["tls_enabled"] else ("tls_versions", "tls_ciphers")
-        return dict.fromkeys(("alpn_protocols", *unused))
+    if kind == "pool" and not found["tls_enabled"]:  # Octavia keeps these, but does not use them.
+        return dict.fromkeys(("alpn_protocols", "tls_versions", "tls_ciphers"))
     if kind == "flavor":
         return get("nova", "/flavors/{}/os-extra_specs")
     if kind == "share":

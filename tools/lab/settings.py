@@ -313,8 +313,14 @@ def write_services(own: dict[str, Sections]) -> None:
 def write(variants: list[str]) -> None:
     extra = specific()
     neutron = extra["neutron"]
+    if "zones" in variants:
+        extra["nova"]["cinder"]["cross_az_attach"] = False
+        cinder = extra["cinder"]
+        cinder["DEFAULT"]["enabled_backends"] = "lab,east"
+        cinder["east"] = cinder["lab"] | {"backend_availability_zone": "east"}
     if "dns" in variants:
         neutron["DEFAULT"]["dns_domain"] = "lab.example."
+    if {"dns", "dns-default"} & {*variants}:
         neutron["ml2"]["extension_drivers"] = "port_security,qos,dns"
     if "no-routers" in variants:
         neutron["DEFAULT"]["service_plugins"] = "trunk,qos"

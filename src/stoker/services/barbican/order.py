@@ -39,6 +39,7 @@ class Order(BarbicanDriver):
 
     name, path, key, cli = "secret order", "/orders", "order", "secret order"
     holds_data = check_before_delete = True
+    rebuilt_when_broken = False  # No template gives a generated key back.
     secret = ("passphrase",)
     hot_types = (
         ResourceType(
@@ -101,7 +102,7 @@ class Order(BarbicanDriver):
             if isinstance(order, dict) and order["status"] == "ACTIVE" and not item.deleting:
                 secrets, (ids, _) = self.peer("secret", Secret), await self._keys(order)
                 left = [each for each in ids if await secrets.one(each)]
-                if not left or left != ids:
+                if len(left) < (1 if order["type"] == "key" else 2):
                     order[_KEYS_LEFT] = len(left)
         return readings
 

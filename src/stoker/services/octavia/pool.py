@@ -16,7 +16,13 @@ from stoker.services.octavia.base import Child, OctaviaDriver, ids_of
 from stoker.services.octavia.children import BalancerChild
 from stoker.services.octavia.properties import COMMON, protocol
 
-_TLS_TERMS = ("tls_versions", "tls_ciphers")
+# What a new pool with TLS gets. Null asks for the site's default. An update cannot ask for its
+# ALPN list, so that is Octavia's own default.
+_TLS_TERMS = {
+    "tls_versions": None,
+    "tls_ciphers": None,
+    "alpn_protocols": ["h2", "http/1.1", "http/1.0"],
+}
 
 
 def _pool(fields: Json, expansion: Expansion) -> Json:
@@ -96,8 +102,8 @@ class Pool(BalancerChild):
 
     async def update(self, item: Item, changes: Json) -> None:
         if fields := {name: value for name, value in changes.items() if name != "listeners"}:
-            if fields.get("tls_enabled"):  # Null asks for the site's defaults, as in a new pool.
-                fields |= {name: None for name in _TLS_TERMS if item.seen.get(name, "") is None}
+            if fields.get("tls_enabled"):
+                fields |= {k: v for k, v in _TLS_TERMS.items() if item.seen.get(k, "") is None}
             await super().update(item, fields)
         else:
             body = {"listener": {"default_pool_id": item.id}}

@@ -55,6 +55,7 @@ class Container(Driver):
 
     name, service = "container", SWIFT
     synchronous = holds_data = has_natural_key = marks_its_objects = True
+    rebuilt_when_broken = False  # A new one would lack the objects.
     check_before_delete = True
     passing_refusals = ()
     hot_types = (
