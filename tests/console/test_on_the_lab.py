@@ -6,19 +6,12 @@ from datetime import datetime, timedelta
 
 import pytest
 from support.clusters import Fleet, health
-from support.lab_world import LabWorld
 from support.leases import HOSTS, Site
 from support.pages import click, create_update_protect_and_delete_a_stack, inspect, shows
 from support.parts import group, network, server_with_volume, volume
 from support.services import Service, free_port
 
 pytestmark = [pytest.mark.lab, pytest.mark.thorough]
-
-
-@pytest.fixture
-def lab(tmp_path):
-    with closing(LabWorld(tmp_path)) as world:
-        yield world
 
 
 @contextmanager

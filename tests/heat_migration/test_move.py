@@ -2,13 +2,11 @@
 
 import json
 import os
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 from support.desks import Desk
 from support.heats import heat_of
-from support.lab_world import LabWorld
 from support.parts import (
     PUBLIC_KEY,
     attr,
@@ -21,12 +19,6 @@ from support.parts import (
     volume,
 )
 from support.services import HOT, Service
-
-
-@pytest.fixture
-def lab(tmp_path):
-    with closing(LabWorld(tmp_path)) as world:
-        yield world
 
 
 def migrate(world, *more):

@@ -306,7 +306,6 @@ def volume_backed_server(world, heat, **terms):
 
 @pytest.mark.thorough
 def test_a_volume_backed_server_is_copied_as_a_backup_which_blocks_nothing(sim, faked):
-    """The lab has no backup service."""
     world, heat = sim, faked
     _, root = volume_backed_server(world, heat, deletion_policy="Snapshot")
     assert "a backup of it will stay" in rescue(heat, "--yes").err

@@ -11,7 +11,6 @@ import openstack
 import pytest
 from support.clusters import NETWORK, health
 from support.desks import Desk
-from support.lab_world import LabWorld
 from support.leases import ADDRESS, HOSTS, Site, external_network
 from support.parts import attr, network, ref, resource, server, volume
 from support.services import HOT, Service
@@ -25,12 +24,6 @@ DISKS = HOT | {
     "resources": {"disk": volume(size={"get_param": "size"})},
     "outputs": {"size": {"value": attr("disk", "size")}},
 }
-
-
-@pytest.fixture
-def lab(tmp_path):
-    with closing(LabWorld(tmp_path)) as world:
-        yield world
 
 
 @pytest.fixture

@@ -26,54 +26,53 @@ def status_of(world, name="server"):
     return world.get("servers", world.ids()[name])["status"]
 
 
-def test_a_restore_brings_back_the_template_and_the_data_and_nothing_leaks(sim):
-    """The lab's faked hosts upload no image, and its Cinder makes no backups."""
-    sim.apply(STACK)
-    before = sim.ids()
-    sim.stack("snapshot create", "web", "--name", "first").expect(0)
-    (made,) = snapshots(sim)
-    assert (made["status"], copies(sim)) == ("COMPLETE", (1, 1))
-    sim.assert_settled(STACK)
+def test_a_restore_brings_back_the_template_and_the_data_and_nothing_leaks(world):
+    world.apply(STACK)
+    before = world.ids()
+    world.stack("snapshot create", "web", "--name", "first").expect(0)
+    (made,) = snapshots(world)
+    assert (made["status"], copies(world)) == ("COMPLETE", (1, 1))
+    world.assert_settled(STACK)
 
-    sim.apply(STACK | {"more": volume()})
-    plan = sim.stack("snapshot restore", "web", "first", "--dry-run", "--json").json()["changes"]
+    world.apply(STACK | {"more": volume()})
+    plan = world.stack("snapshot restore", "web", "first", "--dry-run", "--json").json()["changes"]
     assert {each["path"] for each in plan if each["loses_data"]} == {"server", "volume", "more"}
-    sim.stack("snapshot restore", "web", "first").expect(2)  # Nobody has agreed to that.
-    sim.stack("snapshot restore", "web", "first", "--yes").expect(0)
-    after = sim.ids()
+    world.stack("snapshot restore", "web", "first").expect(2)  # Nobody has agreed to that.
+    world.stack("snapshot restore", "web", "first", "--yes").expect(0)
+    after = world.ids()
     assert (after.keys(), after["server"]) == (before.keys(), before["server"])
-    assert sim.get("servers", after["server"])["image"]["id"] == made["copies"]["server"]
-    assert sim.get("volumes", before["volume"]) is None
-    sim.assert_settled(STACK)
+    assert world.get("servers", after["server"])["image"]["id"] == made["copies"]["server"]
+    assert world.get("volumes", before["volume"]) is None
+    world.assert_settled(STACK)
 
-    sim.stack("snapshot delete", "web", "first", "--yes").expect(0)
-    assert (snapshots(sim), copies(sim), sim.show()["status"]) == (
+    world.stack("snapshot delete", "web", "first", "--yes").expect(0)
+    assert (snapshots(world), copies(world), world.show()["status"]) == (
         [],
         (0, 0),
         "UPDATE_COMPLETE",
     )
-    sim.assert_settled(STACK)
-    sim.stack("snapshot create", "web").expect(0)
-    sim.delete()
-    assert (copies(sim), sim.holds()) == ((0, 0), {})
+    world.assert_settled(STACK)
+    world.stack("snapshot create", "web").expect(0)
+    world.delete()
+    assert (copies(world), world.holds()) == ((0, 0), {})
 
 
-def test_a_second_restore_rebuilds_again(sim):
-    sim.apply(STACK)
-    sim.stack("snapshot create", "web", "--name", "a").expect(0)
+def test_a_second_restore_rebuilds_again(world):
+    world.apply(STACK)
+    world.stack("snapshot create", "web", "--name", "a").expect(0)
     for _ in range(2):
-        start, old = len(sim.log()), sim.ids()["volume"]
-        assert "imageRef" not in sim.stack("snapshot restore", "web", "a", "--yes").expect(0).out
-        assert sim.ids()["volume"] != old
-        assert ("POST", f"/v2.1/servers/{sim.ids()['server']}/action") in sim.writes(start)
+        start, old = len(world.log()), world.ids()["volume"]
+        assert "imageRef" not in world.stack("snapshot restore", "web", "a", "--yes").expect(0).out
+        assert world.ids()["volume"] != old
+        assert ("POST", f"/v2.1/servers/{world.ids()['server']}/action") in world.writes(start)
 
 
 @pytest.mark.parametrize("path", ["/backups$", "/action$"])
-def test_a_snapshot_that_is_killed_makes_each_copy_once(sim, path):
-    sim.apply(STACK)
-    sim.kill_at("POST", path, "snapshot create", "web", "--name", "a")
-    sim.stack("snapshot create", "web", "--name", "a").expect(0)
-    assert ([each["status"] for each in snapshots(sim)], copies(sim)) == (["COMPLETE"], (1, 1))
+def test_a_snapshot_that_is_killed_makes_each_copy_once(world, path):
+    world.apply(STACK)
+    world.kill_at("POST", path, "snapshot create", "web", "--name", "a")
+    world.stack("snapshot create", "web", "--name", "a").expect(0)
+    assert ([each["status"] for each in snapshots(world)], copies(world)) == (["COMPLETE"], (1, 1))
 
 
 def test_a_suspended_stack_takes_no_update_until_it_is_resumed(world):

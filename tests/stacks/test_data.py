@@ -85,6 +85,18 @@ def test_a_marker_whose_removal_is_accepted_but_lost_is_removed_again(world):
     assert (world.fired(), world.all("volumes")[0]["metadata"]) == ([1], {})
 
 
+def test_the_original_serves_again_if_its_successor_has_vanished(sim):
+    first, second = {"data": volume()}, {"data": volume(image="cirros")}
+    sim.apply(first)
+    original = sim.ids()["data"]
+    sim.fault("reject", method="DELETE", status=403)
+    sim.apply(second, "--yes", code=3)
+    sim.heal()
+    sim.destroy("volumes", sim.ids()["data"])
+    sim.apply(first)
+    assert volumes(sim) == {original}
+
+
 @pytest.mark.parametrize("ending", ["failure", "kill"])
 def test_going_back_from_an_unfinished_replacement_says_that_the_original_stays(world, ending):
     first = {"data": volume(image="cirros")}

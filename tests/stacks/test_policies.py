@@ -51,18 +51,18 @@ def precious(**more):
 
 
 @pytest.mark.parametrize("action", ["drop", "reject", "swallow", "lose_reply"])
-def test_a_volume_leaves_one_backup_whatever_the_answer(sim, action):
-    sim.apply(precious())
-    source = sim.ids()["volume"]
-    sim.fault(action, method="POST", path="/backups$", times=1)
-    sim.delete()
-    (backup,) = sim.all("backups")
+def test_a_volume_leaves_one_backup_whatever_the_answer(world, action):
+    world.apply(precious())
+    source = world.ids()["volume"]
+    world.fault(action, method="POST", path="/backups$", times=1)
+    world.delete()
+    (backup,) = world.all("backups")
     assert (backup["volume_id"], backup["status"], backup["description"]) == (
         source,
         "available",
         "",
     )
-    assert (sim.fired(), sim.census()) == ([1], {"backups": 1})
+    assert (world.fired(), world.holds()) == ([1], {})
 
 
 @pytest.mark.parametrize("writes", range(1, 9))
@@ -74,12 +74,12 @@ def test_a_kill_at_any_write_of_the_delete_leaves_one_backup(sim, writes):
     assert sim.census() == {"backups": 1}
 
 
-def test_a_volume_that_cannot_be_backed_up_stays_until_that_is_forced(sim):
-    sim.apply({"volume": volume(deletion_policy="Snapshot", metadata={"lab_fail_backup": 99})})
-    assert "the backup failed" in sim.delete(code=3).out
-    assert sim.census() == {"volumes": 1}
-    assert "delete it even if that fails" in sim.delete("--force").err
-    assert sim.census() == {}
+def test_a_volume_that_cannot_be_backed_up_stays_until_that_is_forced(world):
+    world.apply({"volume": volume(deletion_policy="Snapshot", metadata={"lab_fail_backup": 99})})
+    assert "the backup failed" in world.delete(code=3).out
+    assert (world.holds(), world.all("backups")) == ({"volumes": 1}, [])
+    assert "delete it even if that fails" in world.delete("--force").err
+    assert (world.holds(), world.all("backups")) == ({}, [])
 
 
 def test_a_replaced_volume_is_backed_up_and_can_be_restored(sim):

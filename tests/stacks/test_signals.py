@@ -151,6 +151,26 @@ def without_deployment(sim):
     return {name: each for name, each in resources.items() if name != "run"}
 
 
+def test_a_deployment_runs_before_its_server_is_suspended_and_after_it_is_resumed(sim):
+    agent = Agent(sim)
+    sim.apply(template := deploying(sim, actions=("CREATE", "SUSPEND", "RESUME")), *URL)
+    sim.kill_at("POST", "/action$", "suspend", "web")
+    for command in ("suspend", "resume", "suspend", "resume"):
+        sim.stack(command, "web").expect(0)
+    assert [action for action, _ in agent.ran] == ["CREATE", *["SUSPEND", "RESUME"] * 2]
+    assert sim.plan(template, *URL) == {}
+
+
+def test_a_failed_suspend_action_fails_the_command_and_the_stack_can_be_resumed(sim):
+    agent = Agent(sim)
+    sim.apply(template := deploying(sim, actions=("CREATE", "SUSPEND")), *URL)
+    agent.code = 3
+    assert "it exited with 3" in sim.stack("suspend", "web").expect(1).out
+    sim.stack("resume", "web").expect(0)
+    assert [each["status"] for each in sim.all("servers")] == ["ACTIVE"]
+    assert sim.plan(template, *URL) == {}
+
+
 def test_a_deployment_takes_another_stacks_config_and_reaches_its_server(sim):
     agent = Agent(sim)
     sim.apply(without_deployment(sim), *URL)

@@ -2,7 +2,6 @@
 
 from support.clusters import Fleet
 from support.heats import heat_of
-from support.lab_world import LabWorld
 from support.parts import balancer, port, volume
 
 
@@ -49,7 +48,7 @@ def tangle(world):
     ids["volume"] = make("volumes", name="data", size=1)
     ids["snapshot"] = make("snapshots", name="nightly", volume_id=ids["volume"])
     ids["clone"] = make("volumes", name="clone", snapshot_id=ids["snapshot"], size=1)
-    for is_incremental in () if isinstance(world, LabWorld) else (False, True):
+    for is_incremental in (False, True):
         make("backups", volume_id=ids["clone"], incremental=is_incremental)
     world.attach(ids["server"], ids["volume"])
     ids["balancer"] = make("loadbalancers", name="front", vip_subnet_id=ids["subnet"])

@@ -325,6 +325,9 @@ class Judge:
             self._check_apply(order)
 
     def _check_apply(self, order):
+        if moved := self._holdings.moved:  # An earlier revision may have imported one again.
+            shown = {row["id"] for row in self._show(order.stack)}
+            moved |= {key: order.stack for key in shown if moved.get(key, "") is None}
         design, held = order.design, self._holdings.ours(order.stack)
         design.check(self._sim.cloud, held, ignore_extras=self.has_late_arrival(held))
         going = [each["id"] for found in held.values() for each in found if is_going(each)]

@@ -164,6 +164,11 @@ class Estate:
         wanted = [(a, lease["project_id"]) for lease, e in running.values() for a in e["addresses"]]
         assert found == sorted(wanted), f"the floating IPs are {found}, and not {wanted}"
 
+    def check_all_ended(self):
+        """One that has ended before any worker ran keeps its bookings until a worker sees it."""
+        waiting = [each["name"] for each in self.granted() if each["status"] == "PENDING"]
+        assert not waiting, f"untrue: {waiting} should have ended"
+
     def check_all_free(self):
         self.check([])
         assert [pool["name"] for pool in self._pools()] == ["freepool"], self._pools()
@@ -235,5 +240,6 @@ def play(trial):
         trial.run(estate.words("lease", "delete", lease["id"], "--yes")).expect(0)
     trial.eventually(estate.check_all_free)
     if estate.has_providers():
+        trial.eventually(estate.check_all_ended)
         trial.run(estate.words("host", "remove", *HOSTS)).expect(0)
         assert not estate.has_providers(), "leaked: a provider has outlived its host"

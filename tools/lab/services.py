@@ -43,7 +43,7 @@ WSGI = {
 }
 DAEMONS = {
     "nova": ["nova-conductor", "nova-scheduler"],
-    "cinder": ["cinder-scheduler", "cinder-volume"],
+    "cinder": ["cinder-scheduler", "cinder-volume", "cinder-backup"],
     "octavia": ["octavia-worker"],
     "heat": ["heat-engine"],
     "blazar": ["blazar-manager"],

@@ -159,6 +159,8 @@ def specific() -> dict[str, Sections]:
                 "api_paste_config": VENV / "etc/cinder/api-paste.ini",
                 "resource_query_filters_file": VENV / "etc/cinder/resource_filters.json",
                 "enabled_backends": "lab",
+                "backup_manager": "labdrivers.backups.Manager",
+                "backup_driver": "labdrivers.backups.Backups",
                 "quota_volumes": -1,
                 "quota_snapshots": -1,
                 "quota_gigabytes": -1,

@@ -43,6 +43,10 @@ class Record(Driver):
         """Start its DELETE action and return its new value, or return None if it has no action."""
         return None
 
+    async def switch(self, item: Item, action: str, signals: Sequence[Json]) -> Json | None:
+        """Likewise for SUSPEND or RESUME. One that is under way or done is not started again."""
+        return None
+
 
 class Group(Record):
     """The point at which all the entries under a path are in place."""

@@ -174,8 +174,9 @@ def _rebook(context: Context, host: Host, booking: Booking) -> None:
     lease = book.lease(booking.lease_id)
     admin_fix = f"stoker lease delete {lease.id}"
     if booking.start <= now or booking.stage != BookingStage.BOOKED:
+        awaited = "its end" if now < booking.end else "a worker to finish ending it"
         raise Conflict(
-            f"lease {lease.name} has {host.name}: wait for its end, or run `{admin_fix}`"
+            f"lease {lease.name} has {host.name}: wait for {awaited}, or run `{admin_fix}`"
         )
     hosts = book.hosts()
     search, used = Search(book, hosts, lease, booking.start), book.bookings_of(lease)

@@ -1,10 +1,11 @@
-"""Suspends a stack's servers and alarms, and resumes them."""
+"""Suspends a stack's servers and alarms, and resumes them. Deployments run those actions."""
 
 from collections.abc import Iterator
 
 from stoker.base.status import Status
 from stoker.cloud.errors import Refused
 from stoker.drivers.base import State
+from stoker.drivers.records import Record
 from stoker.engine.model.outcome import Done, Failed, Outcome, Verdict, Wait
 from stoker.engine.model.plan import Plan, is_in_snapshot
 from stoker.engine.run import runner
@@ -41,6 +42,8 @@ class _Switch(EntryJob):
 
     async def advance(self) -> Outcome:
         entry, driver, verb = self.entry, self.driver, self.action.lower()
+        if isinstance(driver, Record):
+            return await self._run_action(driver)
         if not (entry.cloud_id and driver.can_suspend):
             return Done()
         if not await self.gateway.read(entry):
@@ -62,6 +65,20 @@ class _Switch(EntryJob):
             return Wait(self._trouble, 0, trouble=True)
         self.count_try(verb)
         return self.after_write(f"waiting for it to {verb}")
+
+    async def _run_action(self, driver: Record) -> Outcome:
+        entry = self.entry
+        if not self.has_begun:
+            signals = self.ledger.signals(entry, entry.fields)
+            if not (seen := await driver.switch(self.item, self.action, signals)):
+                return Done()
+            entry.seen = seen
+            self.begin()
+            self.ledger.save(entry)
+        condition = self.follow(driver)
+        if condition.state is State.BUSY:
+            return self.poll(condition.reason)
+        return Done() if condition.state is State.READY else Failed(condition.reason)
 
 
 def _add_jobs(run: Run) -> None:

@@ -99,8 +99,10 @@ class Converge(EntryJob):
         # A removal may have started during the reads.
         generations = [each for each, _ in observed if self._may_serve(each.entry)]
         decision = decide(self.desired, self.driver, generations, self.run.options.replace)
+        if decision.outgoing and not decision.outgoing.exists:
+            return self._restore(has_earlier=decision.serving is not None)
         if decision.objection and decision.outgoing:
-            return self._give_up_current(decision.objection, decision.outgoing)
+            return self._give_up_current(decision.objection)
         if (serving := decision.serving) and serving.entry is not self.entry:
             self._switch_to(serving.entry)
             return AGAIN
@@ -140,9 +142,7 @@ class Converge(EntryJob):
         )
         return Generation(entry, self.ledger.item(entry), wanted, exists), names
 
-    def _give_up_current(self, objection: Objection, current: Generation) -> Outcome:
-        if not current.exists:
-            return self._restore()
+    def _give_up_current(self, objection: Objection) -> Outcome:
         if objection.cause is Cause.GONE:
             return self.poll(self.driver.condition(self.entry.seen).reason)
         is_broken = objection.cause is Cause.BROKEN
@@ -311,11 +311,12 @@ class Converge(EntryJob):
         entry.fields = either(entry.fields, shown)
         self.ledger.save(entry)
 
-    def _restore(self) -> Outcome:
+    def _restore(self, *, has_earlier: bool) -> Outcome:
+        """With `has_earlier`, a replaced object will serve again, and none is created."""
         if self.may_yet_appear():
             return self.poll("it was created, but does not show yet")
         old = self.entry
-        if is_irreplaceable(old, self.driver) and not self.run.has_consent(old):
+        if is_irreplaceable(old, self.driver) and not (has_earlier or self.run.has_consent(old)):
             return Failed(f"it is gone, and a new {old.kind} would be empty: apply again")
         self._vanished += self.run.is_new(old)
         old.phase = Phase.GONE

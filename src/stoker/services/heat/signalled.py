@@ -98,14 +98,28 @@ class Deployment(_Listener):
         outputs = item.seen.get("outputs", {})
         return {"state": "done", "reason": "", "outputs": outputs, "made": True}
 
+    async def _can_run(self, fields: Json, action: str) -> bool:
+        if action not in fields["actions"] or not fields["listens"]:
+            return False
+        if fields.get("is_elsewhere"):
+            return True
+        server = await self.peer("server", RestDriver).one(fields["server"])
+        return bool(server and server["status"] == "ACTIVE")
+
     async def leave(self, item: Item, signals: Sequence[Json]) -> Json | None:
-        if "DELETE" not in item.fields["actions"] or not item.fields["listens"]:
+        if not await self._can_run(item.fields, "DELETE"):
             return None
-        if not item.fields.get("is_elsewhere"):
-            server = await self.peer("server", RestDriver).one(item.fields["server"])
-            if not server or server["status"] != "ACTIVE":
-                return None
         return self._begun(item, item.fields, "DELETE", signals) | {"leaving": True}
+
+    async def switch(self, item: Item, action: str, signals: Sequence[Json]) -> Json | None:
+        last, state = item.seen.get("switched"), item.seen["state"]
+        if not (last or state == "done"):
+            return None  # Its create or update has not worked, and the next apply must see that.
+        if last == action and state != "failed":
+            return item.seen
+        if await self._can_run(item.fields, action):
+            return self._begun(item, item.fields, action, signals) | {"switched": action}
+        return self.ended(item, switched=action) if last else None
 
     def follow(self, item: Item, signals: Sequence[Json]) -> Json:
         fields = item.fields
