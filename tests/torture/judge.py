@@ -91,7 +91,9 @@ class Judge:
         if order.design and not (order.has("--replace") or order.has("--rollback")):
             order.spared = self.kept_by(order.design, paths)
         for asset in self.volumes(paths):
-            if order.design and order.design.keeps_volume(asset.path, asset.found, ()):
+            is_moved = asset.found["id"] in order.plan.moved  # Going back undoes a move.
+            path = order.design.volume_path if order.design and is_moved else asset.path
+            if order.design and order.design.keeps_volume(path, asset.found, ()):
                 asset.is_retained &= order.design.retains
             if order.has("--keep"):
                 order.spared.add(asset.found["id"])

@@ -27,7 +27,7 @@ class Plan:
         self.losses = words(rows, "replace", "delete", "rebuild", "update", saying=_LOSS)
         self.certain_losses = words(certain, "replace", "delete", saying=_LOSS)
         self.changed = words(rows, "update", "rebuild", "replace", "delete", "keep", "move")
-        self.kept = words(rows, "keep")
+        self.kept, self.moved = words(rows, "keep"), words(rows, "move")
         self.cleared = "\n".join(_CLEARED.findall(text))  # What it says of other people's things.
         self.is_empty = "Plan: no changes." in text and not ("Warning" in text or self.cleared)
 

@@ -129,13 +129,14 @@ class Trial:
 
     def insist(self, words, make_order=Order, drop_hint=None):
         """In the calm it is done, or blocked by what is truly in the way, until that is cleared."""
+        advised = []
         for _ in range(MOST_BLOCKS):
             order = make_order()
-            ran = self.run([*words, "--json"], order)
+            ran = self.run([*words, *advised, "--json"], order)
             if ran.code == 0:
                 return
             if advice := re.findall(r"To lose its data, pass: (--replace) (\S+)", ran.err):
-                words = [*words, *(word for pair in advice for word in pair)]
+                advised += (word for pair in advice for word in pair)
                 continue
             if drop_hint and "To keep that one, remove this hint" in ran.err:
                 drop_hint()
@@ -143,6 +144,7 @@ class Trial:
             if "is being purged" in ran.err:
                 self.start_worker(self.sim.project)
                 self.sim.sleep(60)
+                advised = []  # What the advice named has been purged.
                 continue
             assert ran.code == 3, f"it neither converged nor is blocked: exit {ran.code}"
             self.tally["blocked"] += 1
