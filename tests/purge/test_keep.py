@@ -237,6 +237,16 @@ def test_what_a_failed_listing_cannot_have_protected_is_still_deleted(sim):
     assert (sim.census(), bool(sim.get("volumes", ids["data"]))) == ({"volumes": 1}, True)
 
 
+def test_a_list_that_lags_does_not_hide_a_kept_part_of_a_stacks_new_balancer(sim):
+    sim.sleep(120)
+    sim.apply(balancer())
+    sim.change("pools", sim.ids()["pool"], tags=["keep"])
+    sim.fault("stale", method="GET", path=r"/loadbalancers\?", seconds=100)
+    sim.purge("--yes")
+    sim.heal()
+    assert sim.holds().keys() >= {"loadbalancers", "pools"}
+
+
 def test_a_list_that_lags_does_not_hide_a_stacks_new_volume_from_keep(sim):
     sim.sleep(20)
     sim.apply({"data": volume(name="data")})

@@ -158,7 +158,12 @@ class RestDriver(Driver):
         return [[e for e in by_marker.get(i.marker, []) if self._is_in_place(i, e)] for i in items]
 
     async def owned(self) -> list[Json]:
-        return list(filter(self.is_owned, await self.listing(self.project_query())))
+        listed = await self.listing(self.project_query())
+        return await self.with_parts(list(filter(self.is_owned, listed)))
+
+    async def with_parts(self, found: list[Json]) -> list[Json]:
+        """The objects, with what a purge has to know of them and no list or read shows."""
+        return found
 
     def is_owned(self, found: Json) -> bool:
         """An object that shows no project is ours only if our own token's scope has listed it."""

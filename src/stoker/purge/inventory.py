@@ -111,21 +111,24 @@ class _InventoryReader:
         """A list that lags may lack a stack's new object, which its delete would still destroy."""
         inventory, cloud = self._inventory, self._context.cloud
         for kind, rule in LISTED.items():
-            driver = self._drivers[kind]
-            if isinstance(rule, Delete) and isinstance(driver, RestDriver):
+            if isinstance(rule, Delete) and isinstance(self._drivers[kind], RestDriver):
                 recorded = self._context.store.live_ids(
                     cloud.project_id, cloud.identity.region, kind
                 )
                 ids = [each for each in recorded if not inventory.get(kind, each)]
-                with self._reading(kind, driver.service):
-                    is_read = ids and kind not in inventory.unread_kinds
-                    for found in (await driver.fetch(ids)).values() if is_read else ():
-                        if found and driver.is_owned(found):
-                            self._add(kind, found)
+                if ids and kind not in inventory.unread_kinds:
+                    await self._add_by_id(kind, ids)
+
+    async def _add_by_id(self, kind: str, ids: list[str]) -> None:
+        driver = self._drivers[kind].peer(kind, RestDriver)
+        with self._reading(kind, driver.service):
+            there = filter(None, (await driver.fetch(ids)).values())
+            for found in await driver.with_parts(list(filter(driver.is_owned, there))):
+                self._add(kind, found)
 
     async def _add_unlisted(self, kind: str, rule: Delete) -> None:
         """Read by id those that other objects refer to, such as a soft-deleted server."""
-        inventory, driver = self._inventory, self._drivers[kind].peer(kind, RestDriver)
+        inventory = self._inventory
         if kind in inventory.unread_kinds:
             return
         ids = {
@@ -136,10 +139,7 @@ class _InventoryReader:
             for key in keys_of(tie.their, other.seen)
             if not inventory.get(kind, str(key))
         }
-        with self._reading(kind, driver.service):
-            for found in (await driver.fetch(sorted(ids))).values():
-                if found and driver.is_owned(found):
-                    self._add(kind, found)
+        await self._add_by_id(kind, sorted(ids))
 
     def _protect_from_gaps(self) -> None:
         """Any object that was not listed may be tagged keep, or be needed by one that is."""

@@ -71,8 +71,8 @@ class ShareNetwork(DescribedDriver):
         listed = await self.cloud.collect(MANILA, SecurityService.path, "security_services", query)
         return network | {"security_services": [each["id"] for each in listed]}
 
-    async def owned(self) -> list[Json]:
-        return [await self._with_services(each) for each in await super().owned()]
+    async def with_parts(self, found: list[Json]) -> list[Json]:
+        return [await self._with_services(each) for each in found]
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
         return [

@@ -121,10 +121,9 @@ class LoadBalancer(OctaviaDriver):
         self._writers: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._above: dict[str, str] = {}
 
-    async def owned(self) -> list[Json]:
-        balancers = await super().owned()
-        under = await self.children(balancers, deep=True)
-        return [b | {"children": [child.found for child in under[b["id"]]]} for b in balancers]
+    async def with_parts(self, found: list[Json]) -> list[Json]:
+        under = await self.children(found, deep=True)
+        return [b | {"children": [child.found for child in under[b["id"]]]} for b in found]
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
         """Octavia does not notice when a VIP port is deleted, so Neutron is asked as well."""
