@@ -241,6 +241,7 @@ def test_a_list_that_lags_does_not_hide_a_kept_part_of_a_stacks_new_balancer(sim
     sim.sleep(120)
     sim.apply(balancer())
     sim.change("pools", sim.ids()["pool"], tags=["keep"])
+    sim.sleep(5)
     sim.fault("stale", method="GET", path=r"/loadbalancers\?", seconds=100)
     sim.purge("--yes")
     sim.heal()
