@@ -229,6 +229,24 @@ def test_a_stopped_node_that_nothing_heals_is_updated_with_the_rest(sim):
     assert found == [("SHUTOFF", "2"), ("ACTIVE", "2")]
 
 
+@pytest.mark.parametrize("dies", [False, True])
+@pytest.mark.parametrize("sort", ["cluster", "stack"])
+def test_a_delete_that_another_takes_over_succeeds_even_if_that_one_dies(sim, sort, dies):
+    Fleet(sim).apply(1) if sort == "cluster" else sim.apply(NETWORK)
+    words = sim.words("delete", ["web", "--yes"], sort=sort)
+    sim.fault("reject", method="DELETE")
+    first = sim.start(words)
+    sim.sleep(3)
+    second = sim.start(words)
+    sim.sleep(3)
+    if dies:
+        second.kill()
+    sim.heal()
+    assert "DELETE_COMPLETE" in first.wait().expect(0).text
+    assert "servers" not in sim.census() if sort == "cluster" else sim.census() == {}
+    second.wait()
+
+
 @pytest.mark.parametrize("sort", ["cluster", "stack"])
 def test_a_delete_succeeds_if_another_ends_while_it_plans(sim, sort):
     Fleet(sim).apply(1) if sort == "cluster" else sim.apply(NETWORK)

@@ -82,20 +82,6 @@ def test_an_alarms_scale_out_during_a_plan_is_not_overwritten(service, world):
     assert {each["id"] for each in world.all("volumes")} == {*members, world.ids()["boot"]}
 
 
-@pytest.mark.exhaustive
-def test_a_keystone_that_is_too_busy_rejects_no_token_and_kills_no_trust(sim_service, sim):
-    url, alarm = scaling(sim_service)
-    sim.colleague("bob")
-    sim.sleep(4000)  # The trust has to log in again.
-    sim_service._tokens.clear()
-    sim.fault("reject", service="keystone", status=429, project=None)
-    assert sim_service.send("GET", url, by="bob").status == 503
-    assert sim_service.send("POST", alarm, by=None).status == 503
-    sim.heal()
-    sim_service.send("POST", alarm, by=None).expect(200)
-    await_size(sim_service, url, 2)
-
-
 @pytest.mark.lab
 def test_the_service_finds_endpoints_under_the_old_name_of_an_interface(tmp_path):
     with closing(LabWorld(tmp_path)) as lab:
@@ -108,18 +94,17 @@ def test_the_service_finds_endpoints_under_the_old_name_of_an_interface(tmp_path
         assert lab.holds() == {}
 
 
-@pytest.mark.lab
 @pytest.mark.hosts  # Keystone is busy for everyone.
 @pytest.mark.thorough
-def test_a_real_trust_outlives_a_keystone_that_is_too_busy(lab):
-    with (service := Service(lab)):
+def test_a_keystone_that_is_too_busy_rejects_no_token_and_kills_no_trust(world):
+    with (service := Service(world)):
         url, alarm = scaling(service)
-    lab.colleague("bob")
+    world.colleague("bob")
     with service:  # The trust has to log in again.
-        lab.fault("reject", service="keystone", status=429, project=None)
+        world.fault("reject", service="keystone", status=429, project=None)
         assert service.send("GET", url, by="bob").status == 503
         assert service.send("POST", alarm, by=None).status == 503
-        lab.heal()
+        world.heal()
         service.send("POST", alarm, by=None).expect(200)
         await_size(service, url, 2)
         service.delete(url)

@@ -1,7 +1,9 @@
 """Finds, deletes and forgets owners. That is the same for stacks and clusters."""
 
-from collections.abc import Callable, Sequence
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from stoker.base.clock import Clock
 from stoker.base.errors import BadInput, Missing, suggestion
@@ -22,6 +24,7 @@ from stoker.store.store import Store
 
 # Is given the plan before anything changes, and raises to cancel the operation.
 Review = Callable[[Preview], None]
+Resume = Callable[[Context, Owner], Awaitable[Result]]
 
 
 @dataclass(frozen=True)
@@ -147,7 +150,25 @@ class Owners:
             preview = await retry_if_stale(attempt)
         except JustDeleted:
             return self.deleted_meanwhile(context, owner)
-        return await runner.execute(context, owner, Plan(), preview.readings)
+        result = await runner.execute(context, owner, Plan(), preview.readings)
+        return await self.follow_delete(context, result, partial(runner.execute, plan=Plan()))
+
+    async def follow_delete(self, context: Context, result: Result, resume: Resume) -> Result:
+        """If another delete has taken this one over, wait for that, or finish it if it has died."""
+        store, clock, held_at = context.store, context.cloud.clock, context.cloud.clock.now()
+        while result.verdict is Verdict.SUPERSEDED and not context.defers:
+            owner = store.owner(result.owner.id)
+            if owner and owner.status == Status.of("DELETE", COMPLETE):
+                return self.deleted_meanwhile(context, owner)
+            if not owner or owner.status != Status.of("DELETE", IN_PROGRESS) or owner.is_paused:
+                break
+            if context.stop.is_set() or clock.now() > context.deadline:
+                break
+            held_at = clock.now() if store.locks.is_taken(owner.id) else held_at
+            if clock.now() > held_at + runner.HANDOVER:
+                result, held_at = await resume(context, owner), clock.now()
+            await asyncio.sleep(runner.FLUSH_EVERY)
+        return result
 
     async def forget(self, context: Context, name: str) -> Result:
         """Remove the markers from the owner's objects, and delete only its records."""

@@ -271,7 +271,8 @@ async def delete(context: Context, name: str, review: Review, *, force: bool) ->
         operations.submit_delete(context, owner, RunOptions(Goal.ABSENT, forced=shown.forced))
     except JustDeleted:
         return CLUSTERS.deleted_meanwhile(context, owner)
-    return await operations.resume(context, owner)
+    result = await operations.resume(context, owner)
+    return await CLUSTERS.follow_delete(context, result, operations.resume)
 
 
 def show(store: Store, name: str) -> tuple[Owner, Json]:

@@ -9,7 +9,7 @@ from stoker.cloud.errors import Gone, Unavailable
 from stoker.drivers.base import READY, Condition, Item, Reading, State
 from stoker.drivers.hot_type import Expansion, Extra, ResourceType, same, with_name
 from stoker.drivers.obstacle import Obstacle
-from stoker.drivers.purge_rules import Delete, Role, Tie
+from stoker.drivers.purge_rules import Delete, needs
 from stoker.schema.properties import Prop, PropertyError, Unsupported, one_of
 from stoker.services.barbican.dialect import id_in
 from stoker.services.barbican.secret import (
@@ -82,8 +82,8 @@ class Order(BarbicanDriver):
     )
     purge = Delete(
         ties=(
-            Tie(Role.NEEDS, "secret", "secret_ref", "secret_ref", goes_first=True),
-            Tie(Role.NEEDS, Container.name, "container_ref", "container_ref", goes_first=True),
+            needs("secret", "secret_ref", "secret_ref"),
+            needs(Container.name, "container_ref", "container_ref"),
         ),
         in_a_purge={"leaves_keys": True},  # A purge judges each of those by itself.
     )

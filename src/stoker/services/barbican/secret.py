@@ -14,7 +14,7 @@ from stoker.drivers.description import Chosen, Description
 from stoker.drivers.hot_type import Computed, Expansion, Extra, ResourceType, same, with_name
 from stoker.drivers.lookup import Lookup
 from stoker.drivers.obstacle import Nature, Obstacle, openstack
-from stoker.drivers.purge_rules import Delete
+from stoker.drivers.purge_rules import Delete, precedes
 from stoker.schema.properties import Prop, PropertyError, Schema, at_least, formatted, one_of
 from stoker.schema.samples import example_of
 from stoker.services.barbican.dialect import BARBICAN, id_in
@@ -121,7 +121,8 @@ class Secret(BarbicanDriver):
         ),
     )
     lookup = Lookup(("barbican.secret",), filters_by_name=False, id_field="secret_ref")
-    purge = Delete()
+    # If a purge is cut short, only the order still leads its stack's delete to the key.
+    purge = Delete(ties=(precedes("secret order", "secret_ref", "secret_ref"),))
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
         """One that has expired reads as gone, but to make it again would be refused."""
@@ -254,7 +255,7 @@ class Container(BarbicanDriver):
         ),
     )
     lookup = Lookup(("barbican.container",), filters_by_name=False, id_field="container_ref")
-    purge = Delete()
+    purge = Delete(ties=(precedes("secret order", "container_ref", "container_ref"),))
     links = {"secret_refs": "secret"}
 
     async def describe(self, found: Located, chosen: Chosen) -> Description:
