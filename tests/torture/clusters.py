@@ -25,7 +25,8 @@ def _lay_network(trial):
 
 def _stop_server(trial):
     if servers := trial.ours().get("servers"):
-        tail = f"/{trial.dice.choice(servers)['id']}/action"
+        trial.stopped.add(key := trial.dice.choice(servers)["id"])
+        tail = f"/{key}/action"
         trial.sim.call("servers", "POST", tail, {"os-stop": None}, ok=False)
     return servers and f"{tail} stops a server"
 

@@ -85,11 +85,17 @@ class Judge:
         if not order.is_saved:
             order.plan = Plan(text)
         order.shown_at = self._sim.now()
+        if order.still_spared:
+            order.spared &= order.still_spared()
         if not order.stack:
             return
         paths = self.take_stock(order.stack)
         if order.design and not (order.has("--replace") or order.has("--rollback")):
             order.spared = self.kept_by(order.design, paths)
+            # Undoing a move brings a volume back to a path that another may have got since.
+            volumes = {asset.found["id"] for asset in self.volumes(paths)}
+            if len(volumes) > 1 and (returning := volumes & order.plan.moved):
+                order.spared &= returning
         for asset in self.volumes(paths):
             is_moved = asset.found["id"] in order.plan.moved  # Going back undoes a move.
             path = order.design.volume_path if order.design and is_moved else asset.path

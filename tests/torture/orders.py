@@ -48,6 +48,7 @@ class Order:
     plan: Plan = field(default_factory=Plan)
     is_saved: bool = False  # The plan was reviewed beforehand, and what the apply prints is not.
     spared: set = field(default_factory=set)  # What it may not destroy, whatever its plan says.
+    still_spared: Callable | None = None  # A stack may let a volume go before the plan is made.
     needed: set = field(default_factory=set)  # What those needed when it began.
     on_success: Callable | None = None
     words: list = field(default_factory=list)

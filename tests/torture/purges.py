@@ -20,14 +20,14 @@ def _keep_stack(trial, stack):
 
 def purge(stack, stacks):
     trial, dice = stack.trial, stack.trial.dice
-    options, spared, held = [], set(), trial.holdings.by_id()
+    options, kept, spared, held = [], [], set(), trial.holdings.by_id()
     for each in stacks:
         assets = _keep_stack(trial, each)
         if each.is_tagged:
-            spared |= assets
+            kept.append(each)
         elif dice.random() < 0.3:
             options += ["--keep", f"stack:{each.name}"]
-            spared |= assets
+            kept.append(each)
         elif data := [key for key in sorted(assets) if trial.judge.assets[key].has_data]:
             if dice.random() < 0.3:  # A stack is kept whole, if any of it is.
                 options += ["--keep", f"{_KINDS[held[data[0]][0]]}:{data[0]}"]
@@ -39,6 +39,11 @@ def purge(stack, stacks):
                 spared.add(key)
     if dice.random() < 0.3:
         trial.tell(weather.fail_a_listing(trial))
-    order = Order(is_purge=True, spared=spared, needed=trial.holdings.with_needs(spared))
+
+    def all_spared():
+        return spared.union(*(_keep_stack(trial, each) for each in kept))
+
+    order = Order(is_purge=True, spared=all_spared(), still_spared=all_spared)
+    order.needed = trial.holdings.with_needs(order.spared)
     trial.tally["purges"] += 1
     trial.attempt(trial.sim.purge_words("--yes", *options), order)

@@ -22,6 +22,7 @@ class Trial:
         self.strangers = self.holdings.strangers
         self.tally = Counter()
         self.worker = None
+        self.stopped = set()  # The servers that were stopped by hand.
         self.fuses = {}  # For each process, how many calls it has left before it is killed.
         self._story, self._commands = [], []
         self._began, self._storm = sim.now(), 0
@@ -141,6 +142,10 @@ class Trial:
             if drop_hint and "To keep that one, remove this hint" in ran.err:
                 drop_hint()
                 continue
+            halted = re.search(r"update has stopped at \S+ server (\S+) is SHUTOFF", ran.out)
+            if halted and halted[1] in self.stopped:  # To Stoker, the new profile has done that.
+                self.stopped.remove(halted[1])
+                continue
             if "is being purged" in ran.err:
                 self.start_worker(self.sim.project)
                 self.sim.sleep(60)
@@ -170,6 +175,14 @@ class Trial:
                 self.tell(f"an admin resets volume {volume['id']}")
                 named.remove(volume["id"])
                 weather.unstick(self.sim, volume)
+        for key in self.holdings.moved.keys() & self.cloud.cinder.volumes.keys():
+            for server in named & set(self.sim.attached_to(key)):
+                self.tell(
+                    f"a user detaches volume {key}, which was moved out of its server's stack"
+                )
+                named.remove(server)
+                self.sim.call("servers", "DELETE", f"/{server}/os-volume_attachments/{key}")
+                self.sim.sleep(5)
         assert not named, f"these blockers are not true: {named}"
 
     # Workers
