@@ -325,6 +325,8 @@ class Nova(Attachments):
             return 202, {"image_id": image["id"]}
         elif action == "resize":
             server = self._changeable(user, server_id, "ACTIVE", "SHUTOFF")
+            if self.as_embedded(details["flavorRef"]) == server["flavor"]:
+                raise ApiError(400, "A resize needs another flavor.")
             self._check_fit(details["flavorRef"], server["image"] and server["image"]["id"])
             server |= {"status": "RESIZE", TASK: "resize_prep", "old_flavor": server["flavor"]}
             done = {
