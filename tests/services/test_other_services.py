@@ -188,3 +188,15 @@ def test_an_order_whose_keys_were_deleted_is_drift_and_is_made_again(world, sort
     assert len({*secrets()} - {*before}) == len(before)
     world.delete()
     assert secrets() == world.api("barbican", "GET", "/containers")["containers"] == []
+
+
+def test_an_order_whose_key_has_expired_is_left_as_it_is(world):
+    needs(world, "barbican")
+    end = f"{datetime.fromtimestamp(world.now() + 10, UTC):%Y-%m-%dT%H:%M:%S}"
+    terms = {"type": "key", "algorithm": "aes", "bit_length": 256, "expiration": end}
+    world.apply(template := {"order": resource("OS::Barbican::Order", **terms)})
+    (key,) = world.api("barbican", "GET", "/secrets")["secrets"]
+    world.api("barbican", "DELETE", f"/secrets/{key['secret_ref'].rpartition('/')[2]}")
+    world.sleep(12)
+    world.assert_settled(template)
+    world.delete()

@@ -69,6 +69,8 @@ def test_servers_and_their_ports(world, cloud):
     cloud.answers("a lock stops a member", f"DELETE /servers/{broken}", 409, "locked")
     cloud.answers("but no admin", f"DELETE /servers/{broken}", 204, by="admin")
 
+    same = {"resize": {"flavorRef": cloud.server()["flavorRef"]}}
+    cloud.answers("a resize needs another flavor", f"POST {at}/action", 400, body=same)
     cloud.shows("Nova made a port", len(cloud.listed(f"/ports?device_id={server}")), 2)
     cloud.answers("a delete is accepted", f"DELETE {at}", 204)
     cloud.shows("and takes time", world.get("servers", server), {TASK: "deleting"})

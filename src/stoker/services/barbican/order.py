@@ -97,13 +97,15 @@ class Order(BarbicanDriver):
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
         """Barbican calls an order active although its keys have been deleted."""
-        readings = await super().read(items)
+        readings, secrets = await super().read(items), self.peer("secret", Secret)
         for item, order in zip(items, readings, strict=True):
-            if isinstance(order, dict) and order["status"] == "ACTIVE" and not item.deleting:
-                secrets, (ids, _) = self.peer("secret", Secret), await self._keys(order)
-                left = [each for each in ids if await secrets.one(each)]
-                if len(left) < (1 if order["type"] == "key" else 2):
-                    order[_KEYS_LEFT] = len(left)
+            if item.deleting or not isinstance(order, dict) or order["status"] != "ACTIVE":
+                continue
+            if secrets.has_expired(order["meta"]):  # To make it again would be refused.
+                continue
+            left = [each for each in (await self._keys(order))[0] if await secrets.one(each)]
+            if len(left) < (1 if order["type"] == "key" else 2):
+                order[_KEYS_LEFT] = len(left)
         return readings
 
     def condition(self, seen: Json) -> Condition:

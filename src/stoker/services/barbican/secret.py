@@ -128,14 +128,14 @@ class Secret(BarbicanDriver):
         """One that has expired reads as gone, but to make it again would be refused."""
         return [
             item.seen | {"status": "EXPIRED"}
-            if found is None and self._has_expired(item)
+            if found is None and not item.deleting and self.has_expired(item.seen)
             else found
             for item, found in zip(items, await super().read(items), strict=True)
         ]
 
-    def _has_expired(self, item: Item) -> bool:
-        end = item.seen.get("expiration")
-        return bool(end) and not item.deleting and parse_iso(str(end)) <= self.cloud.clock.now()
+    def has_expired(self, terms: Json) -> bool:
+        end = terms.get("expiration")
+        return bool(end) and parse_iso(str(end)) <= self.cloud.clock.now()
 
     async def extra(self, item: Item, name: str) -> Any:
         return await self.payload(item.seen)
