@@ -197,3 +197,22 @@ def test_a_subnet_pool_shrinks_within_its_address_scope(world):
     world.apply(pool("10.16.0.0/16", "10.18.0.0/16"))
     world.apply(pool("10.16.0.0/16"), "--yes")
     assert [each["prefixes"] for each in world.all("subnetpools")] == [["10.16.0.0/16"]]
+
+
+def test_a_port_gets_a_new_address_under_an_association_of_its_own_stack(world):
+    def template(last):
+        ends = {"floatingip_id": ref("address"), "port_id": ref("port"), "depends_on": "uplink"}
+        return routed_network() | {
+            "port": port(fixed_ips=[{"subnet": ref("subnet"), "ip_address": f"10.1.0.{last}"}]),
+            "address": resource("OS::Neutron::FloatingIP", floating_network="public"),
+            "association": resource("OS::Neutron::FloatingIPAssociation", **ends),
+        }
+
+    world.apply(template(50))
+    before = world.ids()["address"]
+    world.apply(template(51))
+    assert [(e["id"], e["fixed_ip_address"]) for e in world.all("floatingips")] == [
+        (before, "10.1.0.51")
+    ]
+    world.assert_settled(template(51))
+    world.delete()

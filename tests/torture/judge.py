@@ -98,7 +98,7 @@ class Judge:
                 order.spared &= returning
         for asset in self.volumes(paths):
             is_moved = asset.found["id"] in order.plan.moved  # Going back undoes a move.
-            path = order.design.volume_path if order.design and is_moved else asset.path
+            path = (is_moved and order.design and order.design.volume_path) or asset.path
             if order.design and order.design.keeps_volume(path, asset.found, ()):
                 asset.is_retained &= order.design.retains
             if order.has("--keep"):

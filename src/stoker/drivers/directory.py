@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections import defaultdict
-from contextlib import suppress
 
 from stoker.base.errors import suggestion
 from stoker.base.values import Json, Named
@@ -44,17 +43,20 @@ class Directory:
 
     async def _search(self, named: Named) -> Json:
         lookup = LOOKUPS[named.kind]
+        is_filtered = lookup.filters_by_name
         if lookup.service and UUID.fullmatch(named.name) and not lookup.id_is_name:
             # A list may leave out what a read by id shows, such as a community image.
-            with suppress(Refused, NoRoute):
+            try:
                 call = Call(lookup.service, "GET", f"{lookup.path}/{named.name}")
                 reply = await self.cloud.get(call)
                 for found in (reply, *reply.values()):  # Glance does not wrap the object.
                     if isinstance(found, dict) and found.get("id") == named.name:
                         return found
-        query = (
-            {lookup.name_field: lookup.name_prefix + named.name} if lookup.filters_by_name else {}
-        )
+            except NoRoute:  # That may be a gateway's 404, so the id is looked for in the list.
+                is_filtered = False
+            except Refused:
+                pass
+        query = {lookup.name_field: lookup.name_prefix + named.name} if is_filtered else {}
         listed = await self._list(lookup, query)
         exact = [each for each in listed if named.name in (each["id"], each[lookup.name_field])]
         own = [each for each in exact if project_of(each) == self.cloud.project_id]

@@ -52,7 +52,7 @@ class Obstacle:
     optional: bool = False  # The delete is safe even if the remedy fails.
     leaving: bool = False  # It is already on its way out.
     prop: str = ""  # For an addition: the word for it in `ignore_changes`, such as "rules".
-    # For an addition: it is none if Stoker has any of these, since they can put it there too.
+    # The links that can put it there too. If Stoker has one, it is no addition, and may be cut.
     made_by: tuple[Ref, ...] = ()
     is_residue: bool = False  # An earlier delete should have removed it, and did not.
 

@@ -91,12 +91,17 @@ async def clear(job: EntryJob, obstacles: Iterable[Obstacle]) -> Outcome | None:
     clearable, blocking, leaving, waiting = [], [], [], False
     for obstacle in {each.command: each for each in obstacles}.values():
         whose = ownership(obstacle, ledger)
-        if whose is Ownership.OURS:
+        links = (entry for ref in obstacle.made_by for entry in ledger.with_ref(ref))
+        if any(_may_cut(job, obstacle, entry) for entry in links):
+            clearable.append(obstacle)
+        elif whose is Ownership.OURS:
             if obstacle.optional or (obstacle.nature is Nature.PART and not obstacle.remedy):
                 continue  # Deleting our object removes it.
             if obstacle.nature is not Nature.LINK and _waits_for_ours(job, obstacle):
                 waiting = True
-            elif obstacle.nature is Nature.LINK or _may_cut_ours(job, obstacle):
+            elif obstacle.nature is Nature.LINK or _may_cut(
+                job, obstacle, entry_of(obstacle, ledger)
+            ):
                 clearable.append(obstacle)
             else:
                 blocking.append(obstacle)
@@ -135,9 +140,8 @@ def _waits_for_ours(job: EntryJob, obstacle: Obstacle) -> bool:
     return other is not None and other is not job and job.wait_for(other, Need.ENDING)
 
 
-def _may_cut_ours(job: EntryJob, obstacle: Obstacle) -> bool:
+def _may_cut(job: EntryJob, obstacle: Obstacle, entry: Entry | None) -> bool:
     """A link to another entry may be cut if that one is being removed, or is yet to converge."""
-    entry = entry_of(obstacle, job.ledger)
     if not (entry and obstacle.remedy and obstacle.remedy.cuts):
         return False
     other = job.run.job_of(entry)

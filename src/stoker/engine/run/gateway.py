@@ -172,7 +172,7 @@ class Gateway:
         twins = (each for each in ledger.with_ref(ref) if each.phase is Phase.LIVE)
         return entry.phase is Phase.KEPT and (any(twins) or ledger.recorded_by_others(ref))
 
-    async def update_markers(self) -> list[str]:
+    async def update_markers(self, skip: Callable[[Entry], bool] = lambda _: False) -> list[str]:
         """Mark the objects that were imported or moved here, and unmark those that were forgotten.
 
         It returns what went wrong. Those markers are tried again by the next run.
@@ -188,7 +188,7 @@ class Gateway:
             self._ledger.touch(entry)
             return ""
 
-        entries = [entry for entry in self._ledger.entries.values() if entry.needs_marker]
+        entries = [e for e in self._ledger.entries.values() if e.needs_marker and not skip(e)]
         return list(filter(None, await asyncio.gather(*map(update, entries))))
 
     async def apply(self, remedy: Remedy, cloud: Cloud | None = None) -> None:

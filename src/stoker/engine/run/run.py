@@ -64,7 +64,8 @@ class Run(RunState):
         self._add(self.plan.desired_resources, self.scope)
         if self.scope is None:
             with suppress(Halted):
-                await self.gateway.update_markers()
+                # A marker that lands late would stay on an object that has been let go by then.
+                await self.gateway.update_markers(skip=self.is_kept)
         if self.options.rollback_on_failure:
             self.scheduler.add(self.all_converged)
         await self.scheduler.run()

@@ -34,6 +34,12 @@ KEY_TERMS: Schema = {
 _TEXT, _BYTES = "text/plain", "application/octet-stream"
 
 
+def _before_its_order(field: str) -> Delete:
+    """If a list lags or a purge is cut short, only the order still leads to what it has made."""
+    tie = precedes("secret order", "id", lambda order: [id_in(order.get(field) or "")])
+    return Delete(ties=(tie,), has_unlisted=True)
+
+
 class BarbicanDriver(RestDriver):
     """Nothing in Barbican can be changed, so every change replaces."""
 
@@ -121,8 +127,7 @@ class Secret(BarbicanDriver):
         ),
     )
     lookup = Lookup(("barbican.secret",), filters_by_name=False, id_field="secret_ref")
-    # If a purge is cut short, only the order still leads its stack's delete to the key.
-    purge = Delete(ties=(precedes("secret order", "secret_ref", "secret_ref"),))
+    purge = _before_its_order("secret_ref")
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
         """One that has expired reads as gone, but to make it again would be refused."""
@@ -255,7 +260,7 @@ class Container(BarbicanDriver):
         ),
     )
     lookup = Lookup(("barbican.container",), filters_by_name=False, id_field="container_ref")
-    purge = Delete(ties=(precedes("secret order", "container_ref", "container_ref"),))
+    purge = _before_its_order("container_ref")
     links = {"secret_refs": "secret"}
 
     async def describe(self, found: Located, chosen: Chosen) -> Description:

@@ -40,7 +40,7 @@ ROUTED_PORTS = [
 _NEEDS_DESIGNATE = "the lab has no Designate"
 
 
-def _associations(driver: Driver, address: Json, port: Json) -> tuple[Ref, ...]:
+def associations_of(driver: Driver, address: Json, port: Json) -> tuple[Ref, ...]:
     """An association names either the port, or the server that has it."""
     ends = filter(None, (port["id"], port.get("device_id")))
     return tuple(driver.ref("floating ip association", f"{address['id']}:{end}") for end in ends)
@@ -55,7 +55,7 @@ async def added_addresses(driver: Driver, ports: Sequence[Json]) -> list[list[Ob
             replace(
                 address_obstacle(address, Nature.FOREIGN, "is associated with it"),
                 prop="floating_ips",
-                made_by=_associations(driver, address, port),
+                made_by=associations_of(driver, address, port),
             )
             for address in addresses
             if address["port_id"] == port["id"]
@@ -175,7 +175,7 @@ class FloatingIp(NeutronDriver):
         ]
 
     def _added_association(self, address: Json, port: Json) -> Obstacle:
-        refs = _associations(self, address, port)
+        refs = associations_of(self, address, port)
         cut = address_obstacle(address, Nature.FOREIGN, f"leads to port {port['id']}")
         return replace(cut, kind=refs[0].kind, id=refs[0].id, prop="port_id", made_by=refs)
 

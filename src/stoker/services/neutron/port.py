@@ -37,7 +37,7 @@ from stoker.services.neutron.addresses import (
     with_former,
 )
 from stoker.services.neutron.base import NeutronDriver, unchanged, where
-from stoker.services.neutron.floating_ip import added_addresses
+from stoker.services.neutron.floating_ip import added_addresses, associations_of
 from stoker.services.neutron.orders import after_subnets
 from stoker.services.neutron.properties import (
     COMMON,
@@ -383,7 +383,10 @@ class Port(NeutronDriver):
         if not item.id or "floating ip" not in refusal.message.lower():
             return []
         return [
-            address_obstacle(address, Nature.FOREIGN, "holds on to the port's old address")
+            replace(
+                address_obstacle(address, Nature.FOREIGN, "holds on to the port's old address"),
+                made_by=associations_of(self, address, item.seen),
+            )
             for address in await where(self.cloud, "/floatingips", "port_id", [item.id])
         ]
 
