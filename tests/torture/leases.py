@@ -158,7 +158,9 @@ class Estate:
         assert totals == booked, f"Placement has {totals}, and not {booked}"
         assert self._trial.cloud.services["placement"].classes.keys() == booked.keys()
         for key, (_, each) in slots.items():
-            assert sorted(pools.get(key, {}).get("hosts", [])) == each["hosts"], f"pool of {key}"
+            assert sorted(pools.get(key, {}).get("hosts", [])) == each["hosts"], (
+                f"pool of {key}: {pools.get(key)}"
+            )
             assert {*each["hosts"]} <= {*pools["freepool"]["hosts"]}, f"{key} is overbooked"
         found = sorted((e["floating_ip_address"], e["project_id"]) for e in self._addresses())
         wanted = [(a, lease["project_id"]) for lease, e in running.values() for a in e["addresses"]]

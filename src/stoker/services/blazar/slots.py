@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from stoker.base.values import Json
 from stoker.cloud.errors import CloudError, Gone, Refused
@@ -53,6 +54,12 @@ class SlotPool(Aggregate):
 
     name, cli = "slot pool", "aggregate"
     adopts = expendable = True
+
+    def changes(self, item: Item, wanted: Json) -> Json:
+        """A host that was added by hand is taken out, as the lease has not booked it."""
+        return super().changes(
+            replace(item, fields=item.fields | {"hosts": item.seen["hosts"]}), wanted
+        )
 
 
 class SlotClass(_SlotPart):
