@@ -24,6 +24,8 @@ from stoker.schema.limits import MOST_RESOURCES
 from stoker.services.nova.zones import list_zones
 from stoker.stacks import configs, listing
 from stoker.stacks.corrections import corrected_parameters, corrections
+from stoker.stacks.group_types import AutoScalingGroup
+from stoker.stacks.groups import SUCCESSORS
 from stoker.stacks.local_changes import add_local_changes
 from stoker.stacks.membership import membership_of
 from stoker.stacks.moves import Relocation
@@ -205,7 +207,7 @@ async def inputs_for(context: Context, owner: Owner, request: StackRequest) -> S
         for name in before.secret_parameters
         if bundle.parameters.get(name) == before.bundle.parameters.get(name)
     )
-    if before.groups:
+    if any(memory.get(SUCCESSORS) for memory in before.groups.values()):
         entries = context.store.entries(owner.id)
         before = replace(before, groups=without_successors(before.groups, entries))
     if restoration := request.restoration:
@@ -263,7 +265,8 @@ async def propose_request(
 def _successors(context: Context, proposal: Proposal) -> dict[str, Json]:
     stack, preview = proposal.planned.stack, proposal.preview
     is_plain = proposal.choices == Choices() and not (proposal.moves or preview.violations)
-    if not (is_plain and stack.memory and (preview.changes or preview.revised)):
+    has_scaling = any(isinstance(node, AutoScalingGroup) for node in stack.nodes.values())
+    if not (is_plain and has_scaling and (preview.changes or preview.revised)):
         return {}
     ledger = context.in_background().ledger(proposal.owner)
     return with_successors(stack, preview, [*ledger.entries.values()], ledger.drivers)
