@@ -131,6 +131,19 @@ def _assert_a_later_key_pair_stays(world, status, seconds):
     assert len(world.all("os-keypairs")) == 1
 
 
+def test_a_late_key_pair_of_a_stack_that_has_failed_does_not_block_it_hours_later(sim):
+    template = {"key": resource("OS::Nova::KeyPair", name="web", public_key=PUBLIC_KEY)}
+    sim.fault("delay", seconds=200, times=1, method="POST", path="/os-keypairs")
+    sim.fault("reject", status=400, times=1, method="POST", path="/os-keypairs")
+    sim.apply(template, code=1)
+    sim.until(lambda: sim.all("os-keypairs"))
+    sim.apply(network(), name="another")
+    assert sim.all("os-keypairs") == []
+    sim.sleep(7200)
+    sim.apply(template)
+    assert len(sim.all("os-keypairs")) == 1
+
+
 def test_a_key_pair_that_lands_after_its_stack_is_deleted_is_swept(sim):
     sim.fault("delay", seconds=200, times=1, method="POST", path="/os-keypairs")
     sim.apply({"key": resource("OS::Nova::KeyPair", name="web", public_key=PUBLIC_KEY)})

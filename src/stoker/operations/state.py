@@ -10,6 +10,7 @@ from stoker.engine.model.ledger import Watcher
 from stoker.engine.run import runner
 from stoker.engine.run.context import Context
 from stoker.operations.registry import CHILD_DRIVERS
+from stoker.stacks.spec import SORT as STACK
 from stoker.store.opening import OpenMode as OpenMode
 from stoker.store.records import Entry
 from stoker.store.specs import Command
@@ -41,5 +42,5 @@ def command_context(
 
 
 async def delete_late_arrivals(context: Context) -> list[Entry]:
-    """Delete the objects that appeared after their owner was deleted, and return them."""
-    return await runner.sweep(context)
+    """Delete the objects that appeared after their create was given up, and return them."""
+    return await runner.sweep(context, STACK)

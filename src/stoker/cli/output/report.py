@@ -170,7 +170,7 @@ def show_resources(console: Console, resources: list[Json], keys: Sequence[str])
 
 def late_arrival(entry: Entry) -> Text:
     fate = "it is now deleted" if entry.phase is Phase.GONE else entry.reason
-    text = f"{entry.kind} {entry.cloud_id} appeared after its owner was deleted: {fate}"
+    text = f"{entry.kind} {entry.cloud_id} appeared after its create was given up: {fate}"
     return Text(printable(text), "yellow")
 
 

@@ -260,14 +260,28 @@ def abridged(reasons: Sequence[str]) -> str:
     return "; ".join([*reasons[:REASONS_IN_A_STATUS], *[f"and {more} more"] * (more > 0)])
 
 
-async def sweep(context: Context) -> list[Entry]:
-    """Remove what has landed late for owners that are deleted. Returns the entries it found."""
+async def sweep(context: Context, idle_sort: str = "") -> list[Entry]:
+    """Remove what has landed late for deleted owners, and return the entries that it found.
+
+    Owners of `idle_sort` have no controller to search for them, so living ones are swept too.
+    """
     identity, found = context.cloud.identity, []
     for outline in context.store.owners_to_sweep():
         is_ours = (outline.project_id, outline.region) == (identity.project_id, identity.region)
-        if is_ours and outline.deleted_at and (owner := context.store.owner(outline.id)):
-            found += await sweep_owner(context, owner)
+        if is_ours and (owner := context.store.owner(outline.id)):
+            if owner.deleted_at or (owner.sort == idle_sort and await _cannot_wait(context, owner)):
+                found += await sweep_owner(context, owner)
     return found
+
+
+async def _cannot_wait(context: Context, owner: Owner) -> bool:
+    """An object with no marker counts as someone else's unless it is found within minutes."""
+    command = owner.spec.command
+    if command and await context.store.locks.is_alive(command.lock):
+        return False
+    ledger = context.ledger(owner)
+    tombstones = (e for e in ledger.entries.values() if e.phase is Phase.TOMBSTONE)
+    return any(ledger.driver(each).has_natural_key for each in tombstones)
 
 
 async def sweep_owner(context: Context, owner: Owner) -> list[Entry]:
