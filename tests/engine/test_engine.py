@@ -120,6 +120,18 @@ def test_a_soft_deleted_server_is_restored_by_apply_and_reclaimed_by_delete(sim)
     assert sim.census() == {}
 
 
+def test_an_apply_names_a_volume_whose_detach_is_stuck_and_an_admin_cures_it(sim):
+    sim.apply(server_with_volume())
+    ids = sim.ids()
+    sim.fault("reject", service="nova>cinder", method="DELETE", times=1)
+    sim.api("nova", "DELETE", f"/servers/{ids['server']}/os-volume_attachments/{ids['volume']}")
+    ran = sim.apply(server_with_volume(), code=3)
+    assert f"openstack volume set --state in-use {ids['volume']}" in ran.out
+    assert not sim.cloud.nova.sessions
+    sim.apply(server_with_volume(), "--admin-cloud", "admin")
+    assert sim.ids() == ids and sim.cloud.nova.sessions == {(ids["server"], ids["volume"])}
+
+
 def test_a_delete_that_nova_has_lost_is_cured_only_by_an_admin(sim):
     sim.apply(network() | {"server": server()})
     sim.cloud.nova.servers[sim.ids()["server"]]["OS-EXT-STS:task_state"] = "deleting"

@@ -27,6 +27,8 @@ Reading = Json | None | CloudError
 
 
 STOPPED = "stopped_by_stoker"
+# A field of a link whose removal got stuck. A reset makes it look whole, although it may not be.
+WAS_STUCK = "was_stuck"
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from stoker.drivers.records import Group, Pause, Record
 from stoker.engine.model.decision import Cause, Generation, Objection, decide, is_irreplaceable
 from stoker.engine.model.outcome import AGAIN, Done, Failed, Outcome, Wait
 from stoker.engine.model.plan import DesiredResource, Fact, is_under
-from stoker.engine.run import hooks
+from stoker.engine.run import hooks, stuck
 from stoker.engine.run.clearing import apply_remedies, clear
 from stoker.engine.run.job import EntryJob
 from stoker.engine.run.recovery import GRACE, has_expired, is_anothers
@@ -102,7 +102,7 @@ class Converge(EntryJob):
         if decision.outgoing and not decision.outgoing.exists:
             return self._restore(has_earlier=decision.serving is not None)
         if decision.objection and decision.outgoing:
-            return self._give_up_current(decision.objection)
+            return await self._give_up_current(decision.objection)
         if (serving := decision.serving) and serving.entry is not self.entry:
             self._switch_to(serving.entry)
             return AGAIN
@@ -142,9 +142,9 @@ class Converge(EntryJob):
         )
         return Generation(entry, self.ledger.item(entry), wanted, exists), names
 
-    def _give_up_current(self, objection: Objection) -> Outcome:
+    async def _give_up_current(self, objection: Objection) -> Outcome:
         if objection.cause is Cause.GONE:
-            return self.poll(self.driver.condition(self.entry.seen).reason)
+            return await stuck.wait_out(self, self.driver.condition(self.entry.seen))
         is_broken = objection.cause is Cause.BROKEN
         if is_broken and self.needs_second_read(self.driver.condition(self.entry.seen)):
             return self.poll(objection.reason)
@@ -237,7 +237,7 @@ class Converge(EntryJob):
             if self.run.is_new(entry) or not self.desired.replaced_when_broken:
                 return Failed(condition.reason)
             if condition.state is State.STUCK:
-                return self.stuck(condition.reason, condition)
+                return stuck.report(self, condition.reason, condition)
             return Failed(f"{condition.reason}; have it repaired, or delete it to start afresh")
         item = self.ledger.item_to_update(entry, self.run.is_leaving)
         changes = self.ledger.changes(entry, item, wanted)

@@ -134,12 +134,6 @@ class EntryJob(EntryWork):
         previous, self._previous_state = self._previous_state, condition.state
         return condition.state in (State.BROKEN, State.STUCK) and previous is not condition.state
 
-    def stuck(self, relation: str, condition: Condition, cleared_by: str = "") -> Blocked:
-        """Report the job as blocked by the state of its own object."""
-        entry, name = self.entry, self.entry.seen.get("name") or ""
-        command = condition.command or self.driver.delete_command(self.item)
-        return Blocked((Blocker(entry.kind, entry.cloud_id, name, relation, command, cleared_by),))
-
     def blocked_by_protection(self) -> Blocked | None:
         if not (protector := self.run.protector(self.entry)):
             return None

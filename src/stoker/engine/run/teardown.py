@@ -11,14 +11,13 @@ from stoker.engine.model.outcome import (
     AGAIN,
     Blocked,
     Blocker,
-    ClearedBy,
     Done,
     Failed,
     Held,
     Outcome,
     Wait,
 )
-from stoker.engine.run import hooks
+from stoker.engine.run import hooks, stuck
 from stoker.engine.run.clearing import Ownership, apply_remedies, clear, entry_of, ownership
 from stoker.engine.run.gateway import NoEffect
 from stoker.engine.run.job import EntryJob
@@ -33,10 +32,7 @@ DELETE_TRIES = 6
 UNMARK_TRIES = 3
 STOP_TRIES = 4
 SHUTDOWN_WAIT = 75.0  # Seconds. By default Nova gives a guest 60 to shut down.
-ADMIN_FIX_TRIES = 3
 ADMIN_FIX_AFTER_TRIES = 2
-ADMIN_FIX_AFTER_SECONDS = 120.0
-STUCK_AFTER_SECONDS = 300.0
 OBSTACLES_LIFE = 15.0  # Obstacles are read again if the delete has queued for longer than this.
 
 
@@ -309,12 +305,12 @@ class Remove(EntryJob, Removal):
     async def _destroy(self, condition: Condition) -> Outcome:
         driver, state = self.driver, condition.state
         if state is State.GOING or (state is State.BUSY and not driver.deletes_while_busy):
-            return await self._wait_out(condition)
+            return await stuck.wait_out(self, condition)
         if self.needs_second_read(condition) and (state is State.STUCK or self.tries("delete")):
             return self.poll(condition.reason)
         if state is State.STUCK:
-            return await self._try_admin_fix(condition) or self._blocked(
-                condition.reason, condition
+            return await stuck.try_admin_fix(self, condition) or stuck.blocked(
+                self, condition.reason, condition
             )
         why = str(self._refusal or condition.reason or "the delete shows no effect yet")
         if wait := self.until_next_try("delete", why):
@@ -329,10 +325,10 @@ class Remove(EntryJob, Removal):
         if self.tries("delete") >= DELETE_TRIES:
             if self._refusal:
                 cause = condition.reason if condition.admin_fix and state is State.READY else why
-                return self._blocked(f"cannot be deleted: {cause}", condition)
+                return stuck.blocked(self, f"cannot be deleted: {cause}", condition)
             return Failed(f"still there after {DELETE_TRIES} deletes: {why}")
         if self.tries("delete") >= ADMIN_FIX_AFTER_TRIES + self.tries("admin fix"):
-            if outcome := await self._try_admin_fix(condition):
+            if outcome := await stuck.try_admin_fix(self, condition):
                 return outcome
         if self.driver.needs_parent_stopped and (outcome := await self._stop_outgoing_parents()):
             return outcome
@@ -397,15 +393,6 @@ class Remove(EntryJob, Removal):
             return await self._clear() or self.poll(reason)
         return self.poll(reason)
 
-    async def _wait_out(self, condition: Condition) -> Outcome:
-        """Wait for a busy object, but only for a while if its state is known to get stuck."""
-        waited = self.waited_for(condition.reason)
-        if waited > ADMIN_FIX_AFTER_SECONDS and (wait := await self._try_admin_fix(condition)):
-            return wait
-        if waited > STUCK_AFTER_SECONDS and condition.admin_fix:
-            return self._blocked(f"seems stuck: {condition.reason}", condition)
-        return self.poll(condition.reason)
-
     async def _send(self) -> Outcome:
         def intend() -> None:
             is_at_risk = self.driver.check_before_delete and not self.driver.is_guarded(self.item)
@@ -456,32 +443,6 @@ class Remove(EntryJob, Removal):
                 user = f" by {users[0]}" if users else ""
                 return await self._keep(f"kept: this duplicate is in use{user}")
         return await clear(self, obstacles)
-
-    def _admin_can_fix(self, condition: Condition) -> bool:
-        """The admin's credentials are used only on objects that this owner records."""
-        ours = self.ledger.with_ref(condition.fix_target or self.ledger.ref(self.entry))
-        return bool(condition.admin_fix and ours) and self.tries("admin fix") < ADMIN_FIX_TRIES
-
-    async def _try_admin_fix(self, condition: Condition) -> Wait | None:
-        if not (condition.admin_fix and self.run.admin and self._admin_can_fix(condition)):
-            return None
-        if wait := self.until_next_try("admin fix", condition.reason):
-            return wait
-        try:
-            await self.gateway.apply(condition.admin_fix, self.run.admin)
-        except Refused as refusal:
-            self.add_event(f"the admin could not {condition.admin_fix.verb}: {refusal}")
-        else:
-            self.add_event(f"the admin was asked to {condition.admin_fix.verb}", notice=True)
-            self.allow_now("delete")
-        self.count_try("admin fix")
-        return self.poll("waiting for the admin's fix to take effect")
-
-    def _blocked(self, relation: str, condition: Condition) -> Blocked:
-        cleared_by = (
-            ClearedBy.ADMIN if self._admin_can_fix(condition) and not self.run.admin else ""
-        )
-        return self.stuck(relation, condition, cleared_by)
 
     # Status and events
 

@@ -7,7 +7,7 @@ from stoker.base.ref import Ref
 from stoker.base.values import Json, present
 from stoker.cloud.errors import Refused
 from stoker.cloud.service import Call
-from stoker.drivers.base import READY, Condition, Driver, Item, Reading, State
+from stoker.drivers.base import READY, WAS_STUCK, Condition, Driver, Item, Reading, State
 from stoker.drivers.collection import RestDriver
 from stoker.drivers.hot_type import ResourceType
 from stoker.drivers.obstacle import Nature, Obstacle, openstack
@@ -46,6 +46,7 @@ def _joint_view(fields: Json, server: Json | None, volume: Json | None) -> Json 
         "mapped": mapped,
         "record": record.get("attachment_id"),
         "actual_device": record.get("device"),
+        WAS_STUCK: WAS_STUCK in fields,
     }
 
 
@@ -127,6 +128,8 @@ class VolumeAttachment(Driver):
         if not seen["mapped"]:
             reason = "is known to Cinder but not to Nova, although the server is still there"
             return Condition(State.STUCK, reason, command=forget_command(seen["record"]))
+        if seen.get(WAS_STUCK):
+            return Condition(State.BROKEN, "its detach got stuck, so the guest may lack the volume")
         # A shelved server is on no hypervisor, so its volumes are only reserved.
         if seen["record"] or seen["server"]["status"] == "SHELVED_OFFLOADED":
             return READY
