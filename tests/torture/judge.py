@@ -94,8 +94,8 @@ class Judge:
             order.spared = self.kept_by(order.design, paths)
             # Undoing a move brings a volume back to a path that another may have got since.
             volumes = {asset.found["id"] for asset in self.volumes(paths)}
-            if len(volumes) > 1 and (returning := volumes & order.plan.moved):
-                order.spared &= returning
+            if len(volumes) > 1 and (moved := volumes & order.plan.moved):
+                order.spared &= moved
         for asset in self.volumes(paths):
             is_moved = asset.found["id"] in order.plan.moved  # Going back undoes a move.
             path = (is_moved and order.design and order.design.volume_path) or asset.path
@@ -103,6 +103,10 @@ class Judge:
                 asset.is_retained &= order.design.retains
             if order.has("--keep"):
                 order.spared.add(asset.found["id"])
+        # These come under the design's deletion policy too, although the stack does not list them.
+        for key in order.plan.returning & self.assets.keys() if order.design else ():
+            if self.assets[key].found.get("name") == "volume":
+                self.assets[key].is_retained &= order.design.retains
 
     def see_write(self, order):
         order.last_step = next(self._steps)
