@@ -54,6 +54,22 @@ def test_a_slaac_subnet_is_not_deleted_from_under_a_strangers_server(world):
     assert world.get("subnets", ids["v6"])
 
 
+def test_a_port_leaves_one_slaac_subnet_although_neutron_puts_it_back_on_another(world):
+    rest = network() | {
+        "port": resource(
+            "OS::Neutron::Port", network=ref("network"), fixed_ips=[{"subnet": ref("subnet")}]
+        )
+    }
+    world.apply(rest | {"a": slaac_subnet()})
+    world.boot(uuid=world.ids()["network"])
+    world.apply(rest | {"b": slaac_subnet("fd00:2::/64")}, "--yes", code=3)
+    world.apply(rest, "--yes", code=3)
+    ids = world.ids()
+    assert [each["subnet_id"] for each in world.get("ports", ids["port"])["fixed_ips"]] == [
+        ids["subnet"]
+    ]
+
+
 def test_our_ipv6_subnet_leaves_a_shared_router_port_alone(world):
     home, router = world.make("networks"), world.make("routers")
     theirs = world.make("subnets", network_id=home, cidr="fd00:2::/64", **SLAAC)

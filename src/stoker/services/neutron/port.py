@@ -31,6 +31,7 @@ from stoker.services.neutron.addresses import (
     allocating,
     asked_for,
     giving_up,
+    is_automatic,
     subnets_of,
     usual_addresses,
     version_of,
@@ -267,6 +268,7 @@ class Port(NeutronDriver):
         super().__init__(cloud, drivers)
         self._default_groups: list[str] = []
         self._left: set[str] = set()  # The subnets that ports have left, since they are to go.
+        self._given_up: dict[str, set[str]] = {}  # Those that each port's last update has named.
 
     async def read(self, items: Sequence[Item]) -> list[Reading]:
         readings = await super().read(items)
@@ -366,11 +368,22 @@ class Port(NeutronDriver):
         subnets = await self._subnets([item.seen]) if wanted is None or lost else []
         if wanted is None:
             wanted = usual_addresses([*item.seen["fixed_ips"], *lost], subnets)
-        given_up = giving_up(leaving)
+        given_up = giving_up(self._to_give_up(item, leaving))
         if (as_before := with_former(wanted, lost, subnets)) != wanted:
             with suppress(Refused):  # The address may be taken, or not be ours to choose.
                 return await super().update(item, changes | {"fixed_ips": as_before + given_up})
         return await super().update(item, changes | {"fixed_ips": wanted + given_up})
+
+    def _to_give_up(self, item: Item, leaving: set[str]) -> set[str]:
+        """An update adds an address from each SLAAC subnet that the port is not on.
+
+        So if giving up one has added another, the port first gets them all, and then leaves all.
+        """
+        if self._given_up.pop(item.id, set()) - leaving:
+            return set()
+        automatic = {each["subnet_id"] for each in item.seen["fixed_ips"] if is_automatic(each)}
+        self._given_up[item.id] = leaving & automatic
+        return leaving
 
     async def extra(self, item: Item, name: str) -> Any:
         """Its `network`, or its `subnets`."""
