@@ -96,17 +96,20 @@ class Judge:
             volumes = {asset.found["id"] for asset in self.volumes(paths)}
             if len(volumes) > 1 and (moved := volumes & order.plan.moved):
                 order.spared &= moved
-        for asset in self.volumes(paths):
-            is_moved = asset.found["id"] in order.plan.moved  # Going back undoes a move.
-            path = (is_moved and order.design and order.design.volume_path) or asset.path
-            if order.design and order.design.keeps_volume(path, asset.found, ()):
-                asset.is_retained &= order.design.retains
-            if order.has("--keep"):
-                order.spared.add(asset.found["id"])
-        # These come under the design's deletion policy too, although the stack does not list them.
-        for key in order.plan.returning & self.assets.keys() if order.design else ():
-            if self.assets[key].found.get("name") == "volume":
-                self.assets[key].is_retained &= order.design.retains
+        if order.has("--keep"):
+            order.spared |= {asset.found["id"] for asset in self.volumes(paths)}
+        if order.design:
+            self._see_deletion_policy(order)
+
+    def _see_deletion_policy(self, order):
+        """It also holds for an original that serves again after an unfinished replacement."""
+        design = order.design
+        for key, asset in self.assets.items():
+            if asset.stack == order.stack and asset.found.get("name") == "volume":
+                if key in order.plan.moved:  # Going back undoes a move.
+                    asset.path = design.volume_path or asset.path
+                if design.keeps_volume(asset.path, asset.found, ()):
+                    asset.is_retained &= design.retains
 
     def see_write(self, order):
         order.last_step = next(self._steps)

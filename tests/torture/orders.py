@@ -28,7 +28,6 @@ class Plan:
         self.certain_losses = words(certain, "replace", "delete", saying=_LOSS)
         self.changed = words(rows, "update", "rebuild", "replace", "delete", "keep", "move")
         self.kept, self.moved = words(rows, "keep"), words(rows, "move")
-        self.returning = words(rows, "keep", saying="is used again")  # After a failed replacement.
         self.cleared = "\n".join(_CLEARED.findall(text))  # What it says of other people's things.
         self.is_empty = "Plan: no changes." in text and not ("Warning" in text or self.cleared)
 
