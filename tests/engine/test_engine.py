@@ -132,6 +132,19 @@ def test_an_apply_names_a_volume_whose_detach_is_stuck_and_an_admin_cures_it(sim
     assert sim.ids() == ids and sim.cloud.nova.sessions == {(ids["server"], ids["volume"])}
 
 
+@pytest.mark.parametrize("is_attached_again", [True, False])
+def test_a_reservation_that_a_failed_attach_has_left_is_removed(world, is_attached_again):
+    apart = {k: v for k, v in server_with_volume().items() if k != "attachment"}
+    world.apply(apart)
+    ends = {"volume_uuid": world.ids()["volume"], "instance_uuid": world.ids()["server"]}
+    world.call("attachments", "POST", body={"attachment": ends})
+    if is_attached_again:
+        world.apply(server_with_volume())
+        assert [each["status"] for each in world.all("attachments")] == ["attached"]
+    world.apply({k: v for k, v in apart.items() if k != "volume"}, "--yes")
+    assert not world.all("volumes") and not world.all("attachments")
+
+
 def test_a_delete_that_nova_has_lost_is_cured_only_by_an_admin(sim):
     sim.apply(network() | {"server": server()})
     sim.cloud.nova.servers[sim.ids()["server"]]["OS-EXT-STS:task_state"] = "deleting"

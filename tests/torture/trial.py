@@ -133,9 +133,15 @@ class Trial:
         advised = []
         for _ in range(MOST_BLOCKS):
             order = make_order()
+            order.may_refuse |= bool(advised)  # Any refusal that is not handled here fails below.
             ran = self.run([*words, *advised, "--json"], order)
             if ran.code == 0:
                 return
+            unknown = re.search(r"neither the template nor the stack has '(\S+)'", ran.err)
+            if unknown and unknown[1] in advised:  # A worker has deleted it since the advice.
+                assert unknown[1] not in self.judge.take_stock(order.stack), "untrue: it has that"
+                advised = []
+                continue
             if advice := re.findall(r"To lose its data, pass: (--replace) (\S+)", ran.err):
                 advised += (word for pair in advice for word in pair)
                 continue

@@ -15,7 +15,7 @@ from stoker.services.glance.image import snapshot_ids
 from stoker.services.neutron.base import where
 from stoker.services.nova.server import ROOT_VOLUME, holding
 from stoker.services.nova.server_reading import TASK
-from stoker.services.nova.server_volumes import VOLUMES
+from stoker.services.nova_family import VOLUMES
 
 # These errors come from the delete itself, which Heat sends only once a `Snapshot` copy is made.
 _PAST_THE_COPY = {

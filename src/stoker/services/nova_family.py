@@ -3,6 +3,8 @@
 from stoker.cloud.errors import Refused
 from stoker.cloud.service import HttpReply, Query, Service, Tenant
 
+VOLUMES = "os-extended-volumes:volumes_attached"  # Those that Nova maps to a server.
+
 
 class NovaFamily(Service):
     def project_query(self, tenant: Tenant) -> Query:

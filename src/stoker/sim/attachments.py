@@ -101,6 +101,8 @@ class Attachments(Compute):
         zone = self.cinder.get(user, "volumes", volume_id)["availability_zone"]
         if not self.cross_az_attach and server["asked_zone"] not in (None, zone):
             raise ApiError(400, "Server and volumes are not in the same availability zone.")
+        if volume_id in server["volumes"]:
+            raise ApiError(400, f"Invalid volume: volume {volume_id} already attached")
         record = self.cinder.reserve(user, volume_id, server["id"])
         is_flagged = asked.get("delete_on_termination", False)
         server["volumes"][volume_id] = {"id": volume_id, "delete_on_termination": is_flagged}
@@ -112,12 +114,12 @@ class Attachments(Compute):
 
     def _release(self, server: Json, volume_id: str) -> bool:
         cinder = self.cinder
-        for record in cinder.records_of(volume_id):
-            if record["instance"] == server["id"]:
-                path = f"/v3/{server['project_id']}/attachments/{record['id']}"
-                if not self.cloud.inner_call_works("nova>cinder", server, "DELETE", path):
-                    return False
-                cinder.forget(record)
+        own = [each for each in cinder.records_of(volume_id) if each["instance"] == server["id"]]
+        for record in own[-1:]:  # Nova has forgotten those of attaches that failed.
+            path = f"/v3/{server['project_id']}/attachments/{record['id']}"
+            if not self.cloud.inner_call_works("nova>cinder", server, "DELETE", path):
+                return False
+            cinder.forget(record)
         server["volumes"].pop(volume_id, None)
         return volume_id in cinder.volumes
 
@@ -133,6 +135,7 @@ class Attachments(Compute):
                 self._connect(server, record, string.ascii_lowercase[len(server["volumes"]) % 26])
             else:
                 self._release(server, asked["volumeId"])
+                server["volumes"].pop(asked["volumeId"], None)  # Even if Cinder was not told.
 
         self.perform("attach", server, 1.5, finish)
         return 200, {"volumeAttachment": asked | {"serverId": server_id}}

@@ -268,9 +268,12 @@ class Cinder(Service):
 
     def reserve(self, user: User, volume_id: str, server_id: str) -> Json:
         volume = self.get(user, "volumes", volume_id)
+        is_again = volume["status"] == "reserved" and any(
+            record["instance"] == server_id for record in self.records_of(volume_id)
+        )
         if volume["status"] == "available":
             volume["status"] = "reserved"
-        elif not (volume["volume_type"] == "multiattach" or is_assumed(volume)):
+        elif not (is_again or volume["volume_type"] == "multiattach" or is_assumed(volume)):
             raise ApiError(400, f"Invalid volume: volume {volume_id} status must be available.")
         ends = {"volume_id": volume_id, "instance": server_id, "project_id": volume["project_id"]}
         record = self.cloud.new_object(user, ends, {"status": "reserved"})
@@ -288,4 +291,5 @@ class Cinder(Service):
             others = [
                 each for each in volume["attachments"] if each["attachment_id"] != record["id"]
             ]
-            volume |= {"status": "in-use" if others else "available", "attachments": others}
+            free = "reserved" if self.records_of(volume["id"]) else "available"
+            volume |= {"status": "in-use" if others else free, "attachments": others}

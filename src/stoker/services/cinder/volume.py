@@ -30,6 +30,7 @@ from stoker.schema.samples import example_of
 from stoker.services.cinder.dialect import CINDER
 from stoker.services.cinder.metadata import added_keys
 from stoker.services.glance.image import Image, snapshot_devices
+from stoker.services.nova_family import VOLUMES
 
 # A field that Cinder lacks: the Nova zone of the server that the volume is made for.
 SERVER_ZONE = "server_zone"
@@ -43,6 +44,10 @@ def reset_status(volume_id: str, status: str, **more: str) -> tuple[Remedy, str]
     call = Call(CINDER, "POST", f"/volumes/{volume_id}/action", body)
     command = openstack(f"volume set --state {status}", volume_id)
     return Remedy(f"reset the volume's status to {status}", (call,)), command
+
+
+def forgetting(record_id: str) -> Call:
+    return Call(CINDER, "DELETE", f"/attachments/{record_id}")
 
 
 def forget_command(record_id: str) -> str:
@@ -64,6 +69,23 @@ async def attachment_records(cloud: Cloud, volume_ids: Sequence[str]) -> list[Js
     return await _of_volumes(cloud, "attachments", "/attachments", volume_ids)
 
 
+def _residue(record: Json, nature: Nature, relation: str) -> Obstacle:
+    remedy = Remedy.deleting(forgetting(record["id"]))
+    command = forget_command(record["id"])
+    return Obstacle(
+        nature, "attachment record", record["id"], relation, command, remedy, is_residue=True
+    )
+
+
+async def is_of_failed_attach(nova: RestDriver, record: Json) -> bool:
+    """Nova maps a volume before it reserves it, and drops the mapping if the attach fails."""
+    server = await nova.one(record["instance"]) if record["status"] == "reserved" else None
+    if not server or server["status"] not in ("ACTIVE", "SHUTOFF"):
+        return False
+    mapped = server[VOLUMES]
+    return all(each["id"] != record["volume_id"] for each in mapped)
+
+
 async def attachment_obstacles(driver: RestDriver, ids: Sequence[str]) -> dict[str, list[Obstacle]]:
     records = await attachment_records(driver.cloud, ids)
     server_ids = sorted({record["instance"] for record in records if record["instance"]})
@@ -72,7 +94,11 @@ async def attachment_obstacles(driver: RestDriver, ids: Sequence[str]) -> dict[s
     found: dict[str, list[Obstacle]] = {volume_id: [] for volume_id in ids}
     for record in records:
         volume_id, server_id = record["volume_id"], record["instance"]
-        if server := servers.get(server_id):
+        server = servers.get(server_id)
+        if server and await is_of_failed_attach(nova, record):
+            relation = f"is left from a failed attach to server {server_id}"
+            obstacle = _residue(record, Nature.PART, relation)
+        elif server:
             detach = nova.call("DELETE", server_id, f"/os-volume_attachments/{volume_id}")
             obstacle = Obstacle.about(
                 server,
@@ -83,18 +109,11 @@ async def attachment_obstacles(driver: RestDriver, ids: Sequence[str]) -> dict[s
                 remedy=Remedy.cutting("detach the volume from it", detach),
                 leaving=server.get("OS-EXT-STS:task_state") == "deleting",
             )
+        elif server_id:
+            relation = f"ties the volume to server {server_id}, which is gone"
+            obstacle = _residue(record, Nature.PART, relation)
         else:
-            obstacle = Obstacle(
-                Nature.PART if server_id else Nature.FOREIGN,
-                "attachment record",
-                record["id"],
-                f"ties the volume to server {server_id}, which is gone"
-                if server_id
-                else "ties the volume to a host outside Nova",
-                forget_command(record["id"]),
-                Remedy.deleting(Call(CINDER, "DELETE", f"/attachments/{record['id']}")),
-                is_residue=True,
-            )
+            obstacle = _residue(record, Nature.FOREIGN, "ties the volume to a host outside Nova")
         found[volume_id].append(obstacle)
     return found
 

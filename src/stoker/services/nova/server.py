@@ -32,13 +32,13 @@ from stoker.services.nova.server_reading import CAN_DETACH, LEFT, NOVAS_PORT, ST
 from stoker.services.nova.server_type import SERVER_TYPE
 from stoker.services.nova.server_volumes import (
     IMAGE_VOLUMES,
-    VOLUMES,
     attached_ids,
     boot_time_devices,
     detachable_ids,
     stuck_volume,
     volume_devices,
 )
+from stoker.services.nova_family import VOLUMES
 
 ROOT_VOLUME = "root_volume"  # A field of a volume-backed server that Stoker has not made.
 RECENT = 120.0  # Seconds for which a list of changes is asked to go back.

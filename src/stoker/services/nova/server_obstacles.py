@@ -15,12 +15,12 @@ from stoker.services.nova.dialect import NOVA
 from stoker.services.nova.server_reading import CAN_DETACH, NOVAS_PORT
 from stoker.services.nova.server_volumes import (
     IMAGE_VOLUMES,
-    VOLUMES,
     attached_ids,
     image_volumes_to_delete,
     volume_devices,
     volume_obstacles,
 )
+from stoker.services.nova_family import VOLUMES
 
 ATTACHMENTS = "/os-volume_attachments"
 

@@ -11,12 +11,12 @@ from stoker.services.nova.server_parts import DEVICES
 from stoker.services.nova.server_ports import port_fields
 from stoker.services.nova.server_volumes import (
     IMAGE_VOLUMES,
-    VOLUMES,
     attached_ids,
     detachable_ids,
     find_image_volumes,
     image_volumes_to_delete,
 )
+from stoker.services.nova_family import VOLUMES
 
 TASK = "OS-EXT-STS:task_state"
 CAN_DETACH = ("ACTIVE", "PAUSED", "SHUTOFF")

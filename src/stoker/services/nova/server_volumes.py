@@ -10,8 +10,8 @@ from stoker.drivers.obstacle import Nature, Obstacle
 from stoker.services.cinder.volume import reset_status
 from stoker.services.glance.image import Image, snapshot_devices
 from stoker.services.nova.server_parts import DEVICES
+from stoker.services.nova_family import VOLUMES
 
-VOLUMES = "os-extended-volumes:volumes_attached"
 # A field of a reading: the volumes that Nova has made for the server because its image lists
 # snapshots. They have no entries, and are deleted with the server.
 IMAGE_VOLUMES = "image_volumes"

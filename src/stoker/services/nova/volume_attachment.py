@@ -1,12 +1,12 @@
 """A volume's attachment to a server: there, or gone, only when Nova and Cinder agree."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from stoker.base.ref import Ref
 from stoker.base.values import Json, present
+from stoker.cloud.client import Cloud
 from stoker.cloud.errors import Refused
-from stoker.cloud.service import Call
 from stoker.drivers.base import READY, WAS_STUCK, Condition, Driver, Item, Reading, State
 from stoker.drivers.collection import RestDriver
 from stoker.drivers.hot_type import ResourceType
@@ -14,18 +14,20 @@ from stoker.drivers.obstacle import Nature, Obstacle, openstack
 from stoker.drivers.purge_rules import GoesWith
 from stoker.schema.properties import Prop, link
 from stoker.schema.samples import example_of
-from stoker.services.cinder.dialect import CINDER
 from stoker.services.cinder.volume import (
     attachment_obstacles,
     attachment_records,
     forget_command,
+    forgetting,
+    is_of_failed_attach,
     reset_status,
 )
 from stoker.services.nova.dialect import NOVA
 from stoker.services.nova.server_obstacles import lock_obstacle
 from stoker.services.nova.server_parts import DEVICES
 from stoker.services.nova.server_reading import TASK
-from stoker.services.nova.server_volumes import VOLUMES, attachment_id
+from stoker.services.nova.server_volumes import attachment_id
+from stoker.services.nova_family import VOLUMES
 
 
 def _joint_view(fields: Json, server: Json | None, volume: Json | None) -> Json | None:
@@ -82,6 +84,10 @@ class VolumeAttachment(Driver):
     purge = GoesWith("server")
     heat_id = r"(?P<volume_id>.+)"
 
+    def __init__(self, cloud: Cloud, drivers: Mapping[str, Driver]) -> None:
+        super().__init__(cloud, drivers)
+        self._reserved: set[str] = set()  # The volumes that were seen in that state.
+
     def is_restated(self, fields: Json, value: Any) -> bool:
         return any(device.get("uuid") == fields["volume_id"] for device in value)
 
@@ -101,6 +107,9 @@ class VolumeAttachment(Driver):
 
         # Nova lets go after Cinder, so in this order a record without a mapping is truly stale.
         servers, volumes = await fetch("server"), await fetch("volume")
+        self._reserved |= {
+            k for k, each in volumes.items() if each and each["status"] == "reserved"
+        }
         return [
             _joint_view(fields, servers[fields["server_id"]], volumes[fields["volume_id"]])
             for fields in (item.fields for item in items)
@@ -139,6 +148,8 @@ class VolumeAttachment(Driver):
 
     async def create(self, items: Sequence[Item]) -> list[str]:
         (item,) = items
+        if item.fields["volume_id"] in self._reserved:
+            await self._drop_failed_attaches(item.fields["server_id"], item.fields["volume_id"])
         body = present({"volumeId": item.fields["volume_id"], "device": item.fields.get("device")})
         await self.cloud.send(
             self.peer("server", RestDriver).call(
@@ -150,6 +161,13 @@ class VolumeAttachment(Driver):
         )
         return [attachment_id(item.fields)]
 
+    async def _drop_failed_attaches(self, server_id: str, volume_id: str) -> None:
+        """Cinder would add a second record for the same server, and the first would stay."""
+        nova = self.peer("server", RestDriver)
+        for record in await attachment_records(self.cloud, [volume_id]):
+            if record["instance"] == server_id and await is_of_failed_attach(nova, record):
+                await self.cloud.send(forgetting(record["id"]))
+
     async def delete(self, item: Item) -> None:
         server_id, volume_id = item.fields["server_id"], item.fields["volume_id"]
         if item.seen["server"]:
@@ -159,7 +177,7 @@ class VolumeAttachment(Driver):
             return
         for record in await attachment_records(self.cloud, [volume_id]):
             if record["instance"] == server_id:
-                await self.cloud.send(Call(CINDER, "DELETE", f"/attachments/{record['id']}"))
+                await self.cloud.send(forgetting(record["id"]))
 
     async def obstacles(self, items: Sequence[Item]) -> list[list[Obstacle]]:
         return [self._server_obstacles(item.seen["server"] or {}) for item in items]
