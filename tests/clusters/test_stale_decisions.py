@@ -257,3 +257,17 @@ def test_a_delete_succeeds_if_another_ends_while_it_plans(sim, sort):
     sim.start(words).wait().expect(0)
     assert slow.is_running
     assert "DELETE_COMPLETE" in slow.wait().expect(0).text
+
+
+def test_a_node_whose_recovery_has_failed_drops_a_volume_once_a_plan_has_shown_that(sim):
+    fleet = Fleet(sim)
+    disk = {"source_type": "blank", "destination_type": "volume", "volume_size": 1}
+    fleet.apply(1, {"block_device_mapping_v2": [disk]})
+    sim.call("servers", "DELETE", f"/{fleet.ids()['web-1']}")
+    sim.fault("reject", status=503, method="POST", path="/servers$")
+    fleet.do("recover", "--timeout", "10s", code=1)
+    sim.heal()
+    sim.fault("reject", status=403, times=1, method="POST", path="/servers$")
+    assert len(sim.all("volumes")) == 1
+    assert "its data will be lost" in fleet.apply(1).text
+    assert len(fleet.ids()) == 1 and not sim.all("volumes")

@@ -20,6 +20,7 @@ def switch(node: Node, profile: str, status: NodeStatus, reason: str) -> None:
     """Give a node another profile. An adopted server was made from none, so it is replaced."""
     replacing = [node.adopted] if node.adopted else [] if node.pending else node.replacing
     node.rework(Stage.BUILD, status, reason)
+    node.is_recovering &= profile == node.profile  # An update may drop what its plan has shown.
     node.profile, node.adopted, node.replacing = profile, "", replacing
 
 

@@ -347,6 +347,7 @@ class Converge(EntryJob):
         """Start a new generation. Both rows reach the store in one transaction."""
         old = self.entry
         old.progress, old.reason = Progress.QUEUED if old.retired else Progress.DONE, ""
+        old.blockers = []
         self.ledger.save(old)
         self.entry = self.ledger.add(old.path, old.kind, old.label)
         self.entry.attempt = old.attempt + 1 if isinstance(self.driver, Record) else 0
