@@ -166,7 +166,10 @@ class Trial:
 
     def _check_what_is_held_back(self, stack):
         pins = {name for stranger in self.strangers for name in stranger.pins}
-        if any(map(weather.is_stuck, self.cloud.cinder.volumes.values())):
+        volumes = self.cloud.cinder.volumes
+        # A volume that was moved here may still be attached to a protected server of another stack.
+        is_held = any(volumes[key]["attachments"] for key in self.holdings.moved.keys() & volumes)
+        if is_held or any(map(weather.is_stuck, volumes.values())):
             pins |= {"volumes", "attachments"}
         needless = self.holdings.ours(stack).keys() - pins
         assert not needless, f"no blocker needs what is left of {needless}"
