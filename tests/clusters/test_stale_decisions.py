@@ -271,3 +271,21 @@ def test_a_node_whose_recovery_has_failed_drops_a_volume_once_a_plan_has_shown_t
     assert len(sim.all("volumes")) == 1
     assert "its data will be lost" in fleet.apply(1).text
     assert len(fleet.ids()) == 1 and not sim.all("volumes")
+
+
+@pytest.mark.parametrize("has_successor", [True, False])
+def test_a_node_that_was_to_leave_with_its_data_keeps_it_if_its_recovery_fails(sim, has_successor):
+    fleet = Fleet(sim)
+    disk = {"source_type": "blank", "destination_type": "volume", "volume_size": 1}
+    policies = {"loadbalance": BALANCING, "deletion": {"destroy_after_deletion": False}}
+    fleet.apply(2, {"block_device_mapping_v2": [disk]}, **policies)
+    volumes, name = {each["id"] for each in sim.all("volumes")}, f"web-{2 - has_successor}"
+    sim.fault("reject", status=503, method="POST", path="/servers$")
+    ran = fleet.apply(2, {}, ["--timeout", "10s"], code=1, **policies)
+    assert "will be lost" not in ran.text
+    sim.call("servers", "DELETE", f"/{fleet.ids()[name]}")
+    sim.heal()
+    sim.fault("reject", status=403, times=2, method="POST", path="/servers$", body=f'"{name}"')
+    with sim.worker():
+        sim.until(lambda: {each["name"] for each in fleet.show()["nodes"]} == {"web-3", "web-4"})
+    assert {each["id"] for each in sim.all("volumes")} == volumes

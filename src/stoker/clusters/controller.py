@@ -332,7 +332,7 @@ class ClusterController(Controller):
         return node_plan(self.ledger, self.cluster, node, self._groups.get(node.group, ""), running)
 
     def _build(self, node: Node, now: float) -> None:
-        cluster, is_remedy = self.cluster, node.stage == Stage.REMEDY
+        is_remedy = node.stage == Stage.REMEDY
         task = self._work_on(node, (node.stage, node.round))
         if node.pending:  # Until the cloud has accepted it, `may_go_on` judges the outcome.
             return
@@ -348,8 +348,8 @@ class ClusterController(Controller):
             rollout.switch(
                 node, node.profile, NodeStatus.RECOVERING, f"server {node.adopted} is gone"
             )
-        elif node in cluster.outdated and not cluster.halted:
-            rollout.switch(node, cluster.profile, node.status, "it gets the new profile")
+        elif self._rollout.update_early(node):
+            pass
         elif (node.status, node.reason) != (NodeStatus.ERROR, task.reason):
             node.status, node.reason, node.is_disturbed = NodeStatus.ERROR, task.reason, False
             self._say(node, f"{task.reason}; it is tried again, with back-off")

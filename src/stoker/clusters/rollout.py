@@ -107,6 +107,20 @@ class RollingUpdate:
             self._say(node, node.reason)
             summary.waits.append(f"{node.name}: its update")
 
+    def update_early(self, node: Node) -> bool:
+        """The new profile may cure a node that cannot be built. It says whether it has acted."""
+        cluster = self._cluster
+        if node not in cluster.outdated or cluster.halted:
+            return False
+        if not (surges(cluster) and sizing.would_stay(cluster, node)):
+            switch(node, cluster.profile, node.status, "it gets the new profile")
+        elif any(each.succeeds == node.name for each in cluster.staying):
+            return False
+        else:  # The plan has said that its data stays, and an update in place might delete that.
+            sizing.dismiss(cluster, node, "a node with the new profile takes its place")
+            self._say(node, node.reason)
+        return True
+
     def fail(self, node: Node, reason: str, blockers: Sequence[Json] = ()) -> None:
         """A node on trial has gone wrong. The whole batch goes back."""
         cluster, self._has_halted = self._cluster, True

@@ -93,9 +93,14 @@ def add_node(cluster: Cluster, cluster_name: str, now: float, name: str = "", **
     return node
 
 
+def would_stay(cluster: Cluster, node: Node) -> bool:
+    """Whether its objects stay if it leaves. A node that never came up is deleted in any case."""
+    return bool(node.up_at) and not cluster.policy("deletion").get("destroy_after_deletion", True)
+
+
 def dismiss(cluster: Cluster, node: Node, reason: str, *, stays: bool | None = None) -> None:
-    if stays is None:  # A node that never came up is deleted whatever the policy says.
-        stays = bool(node.up_at) and not cluster.policy("deletion").get("destroy_after_deletion", 1)
+    if stays is None:
+        stays = would_stay(cluster, node)
     node.rework(Stage.LEAVE, NodeStatus.DELETING, reason)
     node.stays, node.ordered, node.fallback, node.succeeds = stays, "", "", ""
     for other in cluster.staying:
