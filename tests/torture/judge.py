@@ -73,7 +73,7 @@ class Judge:
 
     def admit(self, order):
         """It gives the name by which the order's requests are known."""
-        order.began_at = self._sim.now()
+        order.began_at, order.began_step = self._sim.now(), next(self._steps)
         self.orders.append(order)
         return str(len(self.orders) - 1)
 
@@ -312,13 +312,17 @@ class Judge:
                 self.see_success(order)
 
     def _rivals(self, order):
-        """The orders for the same stack that have written since this one began to."""
+        """The orders for the same stack that have written since this one began to.
+
+        If it has found nothing to write, they are those that have written while it ran.
+        """
+        since = order.first_step if order.last_step else order.began_step
         return [
             each
             for each in self.orders
             if each is not order
             and (each.concerns(order.stack) or order.is_purge)
-            and each.last_step > order.first_step
+            and each.last_step > since
         ]
 
     def see_success(self, order):

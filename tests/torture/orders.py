@@ -55,6 +55,7 @@ class Order:
 
     # The judge fills in these.
     began_at: float = 0.0
+    began_step: int = 0
     shown_at: float = math.inf
     lapsed_at: float = math.inf  # When a later order took its place.
     first_step: float = math.inf  # Its writes to the state or the cloud, among those of all orders.
