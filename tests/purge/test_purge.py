@@ -265,3 +265,16 @@ def test_a_purge_that_is_killed_and_unlucky_still_ends(sim, seed):
     sim.heal()
     sim.purge("--yes")
     assert (everything(sim), heat_of(sim).stacks()) == ({}, {})
+
+
+@pytest.mark.parametrize("is_given_up", [False, True])
+def test_a_kept_object_keeps_the_stack_that_has_not_learned_its_id(sim, is_given_up):
+    sim.fault("delay", seconds=100, times=1, method="POST", path="/volumes$")
+    sim.fault("reject", status=400, method="POST", path="/volumes$")
+    sim.apply({"volume": volume()}, "--timeout", "60s" if is_given_up else "5s", code=1)
+    sim.until(lambda: sim.all("volumes"))
+    (landed,) = sim.all("volumes")
+    sim.purge("--yes", "--keep", f"volume:{landed['id']}")
+    assert sim.get("volumes", landed["id"])
+    sim.purge("--yes")
+    assert everything(sim) == {}

@@ -213,6 +213,7 @@ class Judge:
         if order.is_purge:
             is_needed = key in order.needed and self._is_alone(order)
             assert not (is_needed or key in order.spared), f"lost: {key} was to be kept"
+            assert key not in order.plan.kept, f"untrue: the plan said that {key} would stay"
         if asset := self.assets.get(key):
             assert sent_at <= asset.protected_at, f"lost: {asset.path} {key} is protected"
             kind = "lost: the data of" if asset.has_data else "unplanned: the end of"

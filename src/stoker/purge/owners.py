@@ -110,7 +110,7 @@ class _Resource:
 
     kind: str
     id: str
-    policy: str | None  # `delete`, `retain` or `snapshot`. None if Heat no longer tells.
+    policy: str | None  # `delete`, `retain` or `snapshot`. None if that is not certain.
     references: set[str]  # The ids of the objects that it refers to.
 
 
@@ -243,12 +243,11 @@ def _add_owner(context: Context, inventory: Inventory, owner: Owner) -> None:
     for entry in ledger.entries.values():
         driver = ledger.driver(entry)
         holder.uses |= set(entry.names.values())
-        if entry.phase is Phase.UNANSWERED:
-            # Its create may have landed, and then only the marker tells whose the object is.
+        if entry.phase in (Phase.UNANSWERED, Phase.TOMBSTONE):
+            # Its create may have landed, and the owner's delete would then find it by its marker.
             marker = ledger.item(entry).marker
-            landed = {e.id for e in inventory.of(entry.kind) if e.marker == marker}
-            holder.needs |= landed
-            inventory.owned |= {(entry.kind, each) for each in landed}
+            landed = [each.id for each in inventory.of(entry.kind) if each.marker == marker]
+            resources += [_Resource(entry.kind, each, None, set()) for each in landed]
         elif entry.phase is Phase.LIVE and isinstance(driver, External):
             holder.needs |= _containers(inventory, {entry.seen["id"]})
         elif entry.phase is Phase.LIVE and entry.cloud_id:
