@@ -192,3 +192,19 @@ def test_a_second_apply_after_a_create_that_was_never_sent_fails_as_the_first_di
         assert "exists already" in world.apply(template, code=1).text
     world.delete()
     assert len(world.all("os-keypairs")) == 1
+
+
+def test_a_volume_that_was_half_let_go_has_its_marker_once_it_serves_again(sim):
+    def template(**properties):
+        return {"volume": volume(**properties) | {"deletion_policy": "Retain"}}
+
+    sim.apply(template())
+    original = sim.ids()["volume"]
+    sim.fault("lose_reply", method="DELETE", path="/metadata/stoker_")
+    sim.fault("reject", status=503, method="GET", path=f"/volumes/{original}")
+    sim.apply(template(image="cirros"), "--yes", "--timeout", "4s", code=1)
+    sim.heal()
+    assert "stoker_owner" not in sim.get("volumes", original)["metadata"]
+    sim.apply(template(), "--yes")
+    assert sim.ids()["volume"] == original
+    assert "stoker_owner" in sim.get("volumes", original)["metadata"]

@@ -1,6 +1,7 @@
 """One attempt to make an owner's entries match its plan."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -62,10 +63,9 @@ class Run(RunState):
     async def finish(self) -> None:
         """Returns when nothing more can be done, or the scheduler is halted."""
         self._add(self.plan.desired_resources, self.scope)
-        if self.scope is None:
-            with suppress(Halted):
-                # A marker that lands late would stay on an object that has been let go by then.
-                await self.gateway.update_markers(skip=self.is_kept)
+        # A marker that lands late would stay on an object that has been let go by then.
+        skipped = {e for e in self.ledger.entries.values() if e.needs_marker and self.is_kept(e)}
+        await self._update_markers(skip=skipped.__contains__)
         if self.options.rollback_on_failure:
             self.scheduler.add(self.all_converged)
         await self.scheduler.run()
@@ -75,11 +75,18 @@ class Run(RunState):
             if self.scheduler.halted or not self._retry_blocked():
                 break
             await self.scheduler.run()
+        # The run may have gone back to an object that it was about to let go.
+        await self._update_markers(skip=lambda e: e not in skipped or e in self.removals)
         for job in self.jobs:
             if isinstance(job.ending, Blocked):
                 self.ledger.add_event(job.entry, job.entry.reason)
         if all(isinstance(job.ending, Done) for job in self.converging.values()):
             await self._read_outputs_again()
+
+    async def _update_markers(self, skip: Callable[[Entry], bool]) -> None:
+        if self.scope is None:
+            with suppress(Halted):
+                await self.gateway.update_markers(skip)
 
     @property
     def verdict(self) -> Verdict | None:
