@@ -151,3 +151,13 @@ def test_a_key_pair_that_lands_after_its_stack_is_deleted_is_swept(sim):
     sim.until(lambda: sim.all("os-keypairs"))
     sim.apply(network(), name="another")
     assert sim.all("os-keypairs") == []
+
+
+def test_a_rollback_deletes_a_link_that_a_lagging_list_has_hidden_at_first(sim):
+    sim.apply(network())
+    failing = resource("OS::Cinder::Volume", size=1, depends_on="uplink")
+    sim.fault("stale", seconds=5, skip=1, times=2, method="GET", path=r"/ports\?device_id")
+    sim.fault("reject", status=400, method="POST", path="/volumes$")
+    ran = sim.apply(routed_network() | {"volume": failing}, "--rollback", code=1)
+    assert "it is there already" in ran.text
+    assert sim.all("routers") == []

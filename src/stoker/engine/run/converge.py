@@ -462,6 +462,9 @@ class Converge(EntryJob):
             tombstones = (e for e in ledger.at(entry.path) if e.phase is Phase.TOMBSTONE)
             if not joins_ours and all(has_expired(each, ledger) for each in tombstones):
                 return Failed(f"{about}, and is someone else's")
+        earlier = (e for e in ledger.under(entry.path) if e.kind == entry.kind)
+        if any(each.attempt and not each.proven for each in earlier):
+            entry.attempt = entry.attempt or 1  # It is our own work, which a rollback deletes.
         entry.phase, entry.cloud_id, entry.seen = Phase.LIVE, found["id"], found
         ledger.save(entry)
         self.begin("it is there already")
